@@ -1,0 +1,47 @@
+"""Every error that ruletide raises on purpose."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+Reason = Literal["malformed", "late", "conflict", "unknown_id"]
+
+
+class RuletideError(Exception):
+    """The base of all ruletide's errors."""
+
+
+class OptionError(RuletideError, ValueError):
+    """An option is unknown, or its value makes no sense."""
+
+
+class InputError(RuletideError, ValueError):
+    """The data can't be read as baskets."""
+
+
+class Rejected(InputError):
+    """An event was refused, and changed no basket.
+
+    `index` is its place among the baskets of that call, and `applied` is how many before it
+    took effect.
+    """
+
+    def __init__(self, reason: Reason, detail: str, event: object = None, index: int = 0) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+        self.event = event
+        self.index = index
+        self.applied: int | None = None
+
+    def __str__(self) -> str:
+        applied = "" if self.applied is None else f" ({self.applied} before it were applied)"
+        return f"basket {self.index} was refused{applied}: {self.detail}"
+
+
+class TooManyPatterns(RuletideError):
+    """The answer would hold more than `max_patterns` itemsets, or rules."""
+
+
+class PluginError(RuletideError):
+    """A plugin failed, broke its contract, or clashes with another."""

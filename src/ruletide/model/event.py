@@ -1,0 +1,33 @@
+"""Items, and the point-of-sale events that carry them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+import msgspec
+
+Item: TypeAlias = str | int
+BasketId: TypeAlias = str | int
+Time: TypeAlias = datetime | str | int | float
+Op: TypeAlias = Literal["sale", "append", "replace", "void"]
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """One message from a till.
+
+    A `sale` needs only `items`. `append` adds items to the basket with that `id`, or starts it;
+    `replace` swaps its items; `void` takes it out. `time` is a datetime, ISO 8601 text, or
+    epoch seconds or milliseconds.
+    """
+
+    items: Iterable[Item] | None = None
+    id: BasketId | None = None
+    time: Time | None = None
+    op: Op = "sale"
+
+
+def item_order(item: Item) -> tuple[bool, Item]:
+    """The sort key of items: ints first, then text by code point."""
+    return isinstance(item, str), item
