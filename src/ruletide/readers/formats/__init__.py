@@ -1,0 +1,84 @@
+"""Opening a source, whatever its format, as a `Grid`."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ruletide.model.errors import InputError
+from ruletide.readers.database import Database
+from ruletide.readers.formats.delimited import open_delimited
+from ruletide.readers.formats.jsonl import open_jsonl
+from ruletide.readers.formats.ragged import open_dat
+from ruletide.readers.formats.text import Text, decode
+from ruletide.readers.formats.typed import open_frame, open_parquet
+from ruletide.readers.formats.workbook import sheet_as_csv
+from ruletide.readers.grid import Grid
+from ruletide.readers.options import FileType, ReadOptions
+from ruletide.readers.table import Report
+
+_SUFFIXES: dict[str, FileType] = {
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "xlsx"),
+    ".dat": "dat",
+}
+
+
+def list_sources(source: Any) -> list[Any]:
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise InputError("there is no file to read")
+    for each in sources:
+        if not (_is_path(each) or hasattr(each, "columns")):
+            raise InputError(
+                f"read takes paths and pandas, Polars or Arrow frames, not {type(each).__name__}"
+            )
+    return sources
+
+
+def source_name(source: Any) -> str:
+    if not _is_path(source):
+        return "the data frame"
+    return "standard input" if source == "-" else str(Path(source))
+
+
+def open_grid(db: Database, source: Any, options: ReadOptions, report: Report) -> Grid:
+    name = source_name(source)
+    if not _is_path(source):
+        return open_frame(db, source, name)
+    path = Path(source)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    file_type = options.file_type or _SUFFIXES.get(suffix)
+    if file_type in ("parquet", "xlsx"):
+        if source == "-":
+            raise InputError(f"{file_type} can't be read from standard input. Give a file's name.")
+        path.open("rb").close()  # The system says best why a file can't be opened.
+    if file_type == "parquet":
+        return open_parquet(db, path, name)
+    if file_type == "xlsx":
+        text = sheet_as_csv(path, options.sheet, db.scratch_file())
+        return open_delimited(db, text, options, report)
+
+    text = decode(source, name, options.encoding, db.scratch_file())
+    if file_type is None:
+        file_type = report.guessed["file_type"] = _file_type(text)
+    if file_type == "dat":
+        return open_dat(db, text)
+    if file_type == "jsonl":
+        return open_jsonl(db, text)
+    return open_delimited(db, text, options, report)
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _file_type(text: Text) -> FileType:
+    head = text.head().lstrip()
+    if head.startswith(("{", '["')):
+        return "jsonl"
+    return "dat" if re.fullmatch(r"[\d \n]+", head) else "csv"

@@ -1,0 +1,110 @@
+"""CSV and TSV. DuckDB is told the dialect: its own guesses can drop rows without a word."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from ruletide.model.errors import InputError
+from ruletide.readers.database import Database
+from ruletide.readers.formats import sniff
+from ruletide.readers.formats.ragged import BROKEN_QUOTE, open_ragged
+from ruletide.readers.formats.sniff import Record
+from ruletide.readers.formats.text import Text
+from ruletide.readers.grid import Field, Grid
+from ruletide.readers.layout import is_mark
+from ruletide.readers.names import numbered
+from ruletide.readers.options import ReadOptions, flags
+from ruletide.readers.table import Report
+
+_MOST_REJECTS = 10_000
+
+
+def open_delimited(db: Database, text: Text, options: ReadOptions, report: Report) -> Grid:
+    head = text.head()
+    separator = text.separator or options.separator
+    if separator is None:
+        separator = sniff.find_separator(text.name, head, options)
+        if separator != ",":
+            report.guessed["separator"] = repr(separator)
+    rows = sniff.sample(head, separator)
+    if not rows:
+        raise InputError(f"{text.name} has no values near its top.")
+
+    header, ragged = _find_header(text.name, rows, options)
+    if options.header is None and header is not rows[0]:
+        report.guessed["header"] = f"on line {header.line}" if header else "absent"
+    body = rows[rows.index(header) + 1 :] if header else rows
+    skip = header.position + 1 if header else rows[0].position
+    if ragged:
+        return open_ragged(db, text, separator, skip)
+    names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
+    # A separator at the end of the header makes no column, unless there are values under it.
+    width = max(row.width for row in [header or rows[0], *body])
+    return _open_table(db, text, separator, skip, names[:width], body)
+
+
+def _find_header(name: str, rows: list[Record], options: ReadOptions) -> tuple[Record | None, bool]:
+    """The header, if there is one, and whether the rest is nothing but items."""
+    may_be_ragged = options.layout in (None, "baskets") and not options.columns
+    told = may_be_ragged and bool(options.layout or options.item_separator)
+    if options.header == 0:
+        return None, told or (may_be_ragged and sniff.looks_ragged(rows))
+    if options.header:
+        header = next((row for row in rows if row.line == options.header), None)
+        if header is None:
+            raise InputError(f"{name} has no header on line {options.header}.")
+        return header, told and not sniff.named_header([header], options)
+    if header := sniff.named_header(rows, options):
+        return header, False
+    header = sniff.first_full_row(rows)
+    one_hot = all(is_mark(cell) for row in rows[rows.index(header) + 1 :] for cell in row.cells[1:])
+    if may_be_ragged and sniff.heads_items(rows):
+        return rows[0], True
+    if told or (may_be_ragged and not one_hot and sniff.looks_ragged(rows)):
+        return None, True
+    return header, False
+
+
+def _open_table(
+    db: Database, text: Text, separator: str, skip: int, names: list[str], body: list[Record]
+) -> Grid:
+    fields = [
+        Field(name, f"c{i}", [row.cells[i] if i < len(row.cells) else "" for row in body])
+        for i, name in enumerate(names)
+    ]
+    # Under `Item 1, Item 2, ...` a row may stop early. Elsewhere a short row has lost a field,
+    # and nothing says which. DuckDB can't both pad rows and read in parallel.
+    padded = bool(numbered(names))
+    rejects = db.fresh_name()
+    relation = f"""read_csv({db.path(text.path)}, auto_detect = false, header = false,
+        skip = {skip}, delim = {db.value(separator)}, quote = '"', escape = '"',
+        columns = {{{", ".join(f"{field.sql}: 'VARCHAR'" for field in fields)}}},
+        null_padding = {padded}, parallel = {not padded}, rejects_limit = {_MOST_REJECTS},
+        rejects_table = '{rejects}', rejects_scan = '{rejects}_scan')"""
+
+    def locate(row: int) -> str:
+        with text.path.open(encoding="utf-8") as file:
+            rows = islice(sniff.records(file, separator), skip, None)
+            kept = (each for each in rows if each.width or len(each.cells) >= len(names))
+            return "".join(f"line {each.line}" for each in islice(kept, row, row + 1))
+
+    def verify() -> None:
+        found = db.run(f"SELECT line, error_type, csv_line FROM {rejects} ORDER BY line")
+        for line, kind, content in found:
+            # A line of spaces is only an empty row; but past the limit, it may hide a worse one.
+            if content.replace(separator, "").strip() or len(found) >= _MOST_REJECTS:
+                problem = _explain(kind, len(names))
+                raise InputError(f"{text.name}, line {line}: {problem}\n  {content.strip():.200}")
+
+    return Grid(text.name, relation, fields, locate, verify)
+
+
+def _explain(kind: str, width: int) -> str:
+    if kind not in ("TOO MANY COLUMNS", "MISSING COLUMNS"):
+        return BROKEN_QUOTE
+    amount = "more" if kind == "TOO MANY COLUMNS" else "fewer"
+    return (
+        f"the row has {amount} fields than the header's {width}. Mend it, with quotes around any "
+        f"field that holds the separator; or if each row is a basket, use "
+        f"{flags(layout='baskets', header=0)}."
+    )

@@ -1,0 +1,48 @@
+"""JSON Lines: a record for each sale or each line of one, or a bare list of items."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from ruletide.model.errors import InputError
+from ruletide.readers.database import Database
+from ruletide.readers.formats.text import Text
+from ruletide.readers.formats.typed import open_typed
+from ruletide.readers.grid import Grid
+
+
+def open_jsonl(db: Database, text: Text) -> Grid:
+    table = db.fresh_name()
+    db.run(f"CREATE TABLE {table} AS SELECT nullif(trim(line), '') AS line FROM {text.lines(db)}")
+
+    def refuse(condition: str, problem: str) -> None:
+        for (row,) in db.run(f"SELECT rowid FROM {table} WHERE {condition} ORDER BY 1 LIMIT 1"):
+            raise InputError(f"{text.name}, line {row + 1}: {problem}")
+
+    refuse("NOT json_valid(line)", "this is not JSON. Each line must be one whole record.")
+    [(structure,)] = db.run(f"SELECT json_group_structure(line::JSON) FROM {table}")
+    shape = _as_text(json.loads(structure))
+    if not isinstance(shape, dict | list):
+        raise InputError(f"{text.name}: its lines must be all records, or all lists of items.")
+    if isinstance(shape, list) and isinstance(shape[0], dict):
+        raise InputError(f"{text.name} holds a list of records. Put each on a line of its own.")
+    if "op" in shape and "items" in shape:
+        refuse(
+            "(line ->> 'op') IN ('append', 'replace', 'void')",
+            "this event changes an earlier sale. Feed such events to a Miner, which applies them.",
+        )
+
+    # DuckDB's own choice of types would turn some ids into dates and numbers.
+    parsed = f"json_transform(line, {db.value(json.dumps(shape))})"
+    columns = f"unnest({parsed})" if isinstance(shape, dict) else f"{parsed} AS items"
+    grid = open_typed(db, f"(SELECT {columns} FROM {table})", text.name)
+    return replace(grid, locate=lambda row: f"line {row + 1}")
+
+
+def _as_text(shape: Any) -> Any:
+    """The same structure, with every value read as text."""
+    if isinstance(shape, dict):
+        return {key: _as_text(child) for key, child in shape.items() if key} or "VARCHAR"
+    return [_as_text(shape[0])] if isinstance(shape, list) else "VARCHAR"

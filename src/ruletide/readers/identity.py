@@ -1,0 +1,80 @@
+"""Which basket each line belongs to."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from ruletide.model.arrays import Bools, Ints
+from ruletide.readers.layout import ITEM_SEPARATORS
+from ruletide.readers.lines import GLUE, Column, Lines
+from ruletide.readers.names import fold
+from ruletide.readers.options import flags
+from ruletide.readers.table import Report, counted
+
+
+def identify(lines: Lines, has_item: Bools, report: Report) -> tuple[Ints, Bools, Bools]:
+    """Each line's basket, numbered by first appearance; the lines with no id; and the headers."""
+    fields = lines.plans[0].basket
+    if not fields:
+        none = np.zeros(len(lines), np.bool_)
+        return lines.rows, none, none
+    table, baskets = lines.number("basket")
+
+    def having(key: str) -> Bools:
+        found = lines.db.run(f"SELECT rowid FROM {table} WHERE value = {lines.db.value(key)}")
+        return np.isin(baskets, found)
+
+    blank = having("")
+    # Exports that were joined with `cat` keep their headers.
+    headers = having(GLUE.join(field.name for field in fields))
+    if (blank & has_item).any() and _ids_head_their_rows(baskets[~blank & ~headers], lines):
+        above = np.maximum.accumulate(np.where(blank, 0, np.arange(len(lines))))
+        baskets, blank = baskets[above], blank[above]
+        report.notes.append("No id is on two rows, so a row with none joined the basket above it.")
+    if shared := _in_several_files(baskets, ~blank, lines):
+        report.notes.append(f"Joined {counted(shared, 'basket')} whose id is in several files.")
+    return baskets, blank, headers
+
+
+def check_grouping(lines: Lines, items: Column, baskets: Ints, no_id: Bools) -> None:
+    """Refuse a guess of one item a cell, or of several, that the whole table belies."""
+    plan = lines.plans[0]
+    if not plan.basket or not (plan.layout == "long" or plan.joiner):
+        return
+    rows = np.bincount(baskets[~no_id & (lines.places <= 1)], minlength=baskets.max() + 1)
+    if plan.joiner:
+        doubtful = rows[baskets] > 1
+    else:
+        most = rows.max()
+        known = set(map(fold, items.values))
+        parts = {label: re.split(f"[{ITEM_SEPARATORS}]", label) for label in items.values}
+        lists = {
+            label
+            for label, each in parts.items()
+            if len(each) > 1 and (most == 1 or known.issuperset(map(fold, each)))
+        }
+        # "Salt, Pepper" may be one product among many.
+        if most > 1 and len(lists) < len(known) / 10:
+            return
+        doubtful = items.where(lists.__contains__)
+    if doubtful.any():
+        raise lines.error(
+            doubtful,
+            f"a cell of {plan.items[0].name!r} could be one item or several. For one, use "
+            f"{flags(layout='long')}; for several, {flags(item_separator=plan.joiner or ',')}.",
+        )
+
+
+def _ids_head_their_rows(ids: Ints, lines: Lines) -> bool:
+    """Whether an id is written once, on its basket's first line, as in a printed report."""
+    return lines.plans[0].layout == "long" and len(ids) > 0 and np.bincount(ids).max() == 1
+
+
+def _in_several_files(baskets: Ints, has_id: Bools, lines: Lines) -> int:
+    if len(lines.grids) == 1:
+        return 0
+    files = [np.unique(baskets[a:b][has_id[a:b]]) for a, b in pairwise(lines.starts)]
+    return int(np.count_nonzero(np.bincount(np.concatenate(files)) > 1))

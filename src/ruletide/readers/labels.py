@@ -1,0 +1,54 @@
+"""From cells to items: one item for each label, however it was typed."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+import numpy as np
+
+from ruletide.model.event import Item
+from ruletide.readers.layout import NO, YES
+from ruletide.readers.lines import GLUE, Column, Lines
+from ruletide.readers.names import fold
+from ruletide.readers.options import flags
+
+
+def unify(column: Column) -> Column:
+    """Give labels that differ only in case, spacing or Unicode form their commonest spelling."""
+    counts = np.bincount(column.codes, minlength=len(column.values))
+    keys = [fold(value) for value in column.values]
+    spellings: dict[str, str] = {}
+    for code in np.argsort(-counts, kind="stable").tolist():
+        spellings.setdefault(keys[code], tidy(column.values[code]))
+    return Column([spellings[key] for key in keys], column.codes)
+
+
+def tidy(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def as_integers(values: list[str]) -> list[Item]:
+    """The values as ints, if that loses nothing: `007` is not 7."""
+    if all(re.fullmatch("|0|-?[1-9][0-9]{0,19}", value) for value in values):
+        return [int(value) if value else value for value in values]
+    return list(values)
+
+
+def marked_items(marks: Column, lines: Lines) -> Column:
+    """For each cell of a one-hot table, its column's name if it says yes, and blank if no."""
+    items = []
+    for code, mark in enumerate(marks.values):
+        name, _, cell = mark.partition(GLUE)
+        answer = fold(cell)
+        if answer in YES or answer in NO:
+            items.append(name if answer in YES else "")
+        elif re.fullmatch(r"-?\d*[.,]?\d+", answer):
+            items.append(name if float(answer.replace(",", ".")) > 0 else "")
+        else:
+            raise lines.error(
+                marks.codes == code,
+                f"{cell!r} in column {name!r} is neither yes nor no. If that column is not an "
+                f"item, give it a role, as in {flags(tag=name)}.",
+            )
+    return Column(items, marks.codes)

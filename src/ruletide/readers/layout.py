@@ -1,0 +1,153 @@
+"""What a grid's columns mean: as the user says, or as the header alone allows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ruletide.model.errors import InputError
+from ruletide.readers.grid import Field, Grid
+from ruletide.readers.names import candidates, numbered
+from ruletide.readers.options import Layout, ReadOptions, flags
+from ruletide.readers.table import Report
+
+ITEM_SEPARATORS = ",;|\n"
+
+# How a one-hot cell says yes or no. Any other number is a quantity.
+YES = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
+NO = frozenset({"0", "0.0", "false", "f", "no", "n", "?", "-", ""})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The columns that hold items, baskets' ids and quantities. With no id, a row is a basket.
+
+    A cell of items is split at `joiner`, or read as `['a', 'b']` if it is `bracketed`.
+    """
+
+    layout: Layout
+    items: list[Field]
+    basket: list[Field] = field(default_factory=list)
+    quantity: Field | None = None
+    joiner: str | None = None
+    bracketed: bool = False
+
+
+def is_mark(cell: str) -> bool:
+    return cell.lower() in YES or cell.lower() in NO
+
+
+def plan(grid: Grid, options: ReadOptions, report: Report) -> Plan:
+    planner = _Planner(grid, options, report)
+    found = planner.item_column() if options.item else planner.unnamed_items()
+    if (
+        options.layout is None
+        and (found.layout != "long" or not options.item)
+        and not grid.verbatim
+    ):
+        report.guessed["layout"] = found.layout
+    return found
+
+
+class _Planner:
+    def __init__(self, grid: Grid, options: ReadOptions, report: Report) -> None:
+        self.grid = grid
+        self.options = options
+        self.report = report
+        self.basket = [grid.find(name) for name in options.basket]
+        taken = [grid.find(name) for name in options.columns]
+        self.free = [field for field in grid.fields if field not in taken]
+        self.free_names = [field.name for field in self.free]
+
+    def unnamed_items(self) -> Plan:
+        """The plan when the user named no item column."""
+        layout = self.options.layout
+        if len(self.grid.fields) == 1 and self.grid.fields[0].is_list:
+            return Plan("baskets", self.grid.fields, joiner=self.options.item_separator)
+        # A one-hot table may have an id, a date, and the nameless index that pandas saves.
+        labels = candidates("basket", self.free_names) + candidates("time", self.free_names)
+        rest = [
+            field
+            for field in self.free
+            if field.name and (field.name not in labels or all(map(is_mark, field.sample)))
+        ]
+        if layout == "onehot" or (layout is None and _look_one_hot(rest)):
+            return Plan("onehot", rest, self.basket)
+        if layout != "long" and (run := numbered(self.free_names)):
+            return Plan("baskets", [self.grid.find(name) for name in run], self.basket)
+        if layout == "baskets" and not candidates("item", self.free_names):
+            return Plan("baskets", rest, self.basket, joiner=self.options.item_separator)
+        return self.item_column()
+
+    def item_column(self) -> Plan:
+        """The plan when the items are in one column, one to a cell or several."""
+        options = self.options
+        item = self.grid.find(options.item) if options.item else self.require("item")
+        cells = [cell for cell in item.sample if cell]
+        bracketed = not item.is_list and bool(cells) and all(c[0] + c[-1] == "[]" for c in cells)
+        if item.is_list or (bracketed and options.layout != "long"):
+            quantity = self.quantity(is_list=True)
+            return Plan("baskets", [item], self.basket, quantity, bracketed=bracketed)
+
+        marks = [mark for mark in ITEM_SEPARATORS if any(mark in cell for cell in cells)]
+        if options.layout == "baskets" or options.item_separator:
+            return Plan("baskets", [item], self.basket, joiner=self.joiner(item, marks))
+        basket = self.basket or [self.require("basket")]
+        if options.layout is None and marks:
+            ids = [key for key in zip(*(field.sample for field in basket), strict=True) if any(key)]
+            if len(set(ids)) == len(ids) >= len(cells):
+                return Plan("baskets", [item], basket, joiner=self.joiner(item, marks))
+        return Plan("long", [item], basket, self.quantity(is_list=False))
+
+    def joiner(self, item: Field, marks: list[str]) -> str:
+        if self.options.item_separator:
+            return self.options.item_separator
+        if len(marks) > 1:
+            raise InputError(
+                f"{self.grid.name}: the items in {item.name!r} could be separated by "
+                f"{' or '.join(map(repr, marks))}. Say which, as in "
+                f"{flags(item_separator=marks[0])}, or for one item a row, {flags(layout='long')}."
+            )
+        joiner = marks[0] if marks else ","
+        self.report.guessed["item_separator"] = repr(joiner)
+        return joiner
+
+    def quantity(self, is_list: bool) -> Field | None:
+        if self.options.quantity is not None:
+            return self.grid.find(self.options.quantity) if self.options.quantity else None
+        return self.guess("quantity", [each.name for each in self.free if each.is_list == is_list])
+
+    def guess(self, role: str, names: list[str]) -> Field | None:
+        found = candidates(role, names)
+        if len(found) > 1:
+            raise self.undecided(f"the {role} could be {' or '.join(map(repr, found))}", role)
+        if not found:
+            return None
+        self.report.guessed[role] = repr(found[0])
+        return self.grid.find(found[0])
+
+    def require(self, role: str) -> Field:
+        if found := self.guess(role, self.grid.names if role == "basket" else self.free_names):
+            return found
+        raise self.undecided(f"no column is clearly the {role}", role)
+
+    def undecided(self, problem: str, role: str) -> InputError:
+        given = {"basket": self.options.basket, "item": [self.options.item or ""]}
+        example = {
+            each: next(
+                filter(None, [*given.get(each, ()), *candidates(each, self.grid.names)]), "COL"
+            )
+            for each in ("basket", "item", role)
+        }
+        return InputError(
+            f"{self.grid.name}: {problem}. {self.grid.listing()}\n"
+            f"For a row per item, use {flags(**example)}.\n"
+            f"For a row per basket, use {flags(layout='baskets')}; "
+            f"for a column per item, {flags(layout='onehot')}."
+        )
+
+
+def _look_one_hot(fields: list[Field]) -> bool:
+    """Whether these columns hold only marks, under names that are not marks themselves."""
+    cells = set().union(*(field.sample for field in fields))
+    named = not all(is_mark(field.name) for field in fields)
+    return len(fields) > 1 and named and any(cells) and all(map(is_mark, cells))

@@ -1,0 +1,196 @@
+"""Every layout brought to one: a DuckDB table with a line for each item of each basket."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ruletide.model.arrays import Bools, Ints, Longs
+from ruletide.model.errors import InputError
+from ruletide.readers.database import Database
+from ruletide.readers.grid import Field, Grid
+from ruletide.readers.layout import Plan, plan
+from ruletide.readers.names import fold
+from ruletide.readers.options import ReadOptions, Skip, flags
+from ruletide.readers.table import Report
+
+# Joins the parts of a key, and a one-hot column's name to its cell.
+GLUE = "\x1f"
+
+
+class Column(NamedTuple):
+    """Line `i` holds `values[codes[i]]`. Python sees each value once, and NumPy sees the lines."""
+
+    values: list[str]
+    codes: Ints
+
+    def where(self, test: Callable[[str], object]) -> Bools:
+        """The lines whose value passes `test`."""
+        passes: Bools = np.array([bool(test(value)) for value in self.values])
+        return passes[self.codes]
+
+
+class Lines:
+    """The table `lines`, with the columns `item`, `basket`, `quantity`, `time`, `tag0`, `skip0`...
+
+    Its `place` is the line's place in its row, from 1; or 0 for a basket that is written as empty.
+    """
+
+    def __init__(self, db: Database, options: ReadOptions, report: Report) -> None:
+        self.db = db
+        self.grids: list[Grid] = []
+        self.plans: list[Plan] = []
+        self.starts = [0]
+        self._options = options
+        self._report = report
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def load(self, grid: Grid) -> None:
+        """Append one source."""
+        found = plan(grid, self._options, self._report)
+        if self.plans and _shape(found) != _shape(self.plans[0]):
+            raise InputError(f"{grid.name} is not laid out like {self.grids[0].name}.")
+        verb = "INSERT INTO lines" if self.grids else "CREATE TABLE lines AS"
+        [(added,)] = self.db.run(f"{verb} {self._select(grid, found)}")
+        grid.verify()
+        self.grids.append(grid)
+        self.plans.append(found)
+        self.starts.append(len(self) + added)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(grid.name for grid in self.grids)
+
+    @cached_property
+    def places(self) -> Ints:
+        if self.plans[0].layout == "long":
+            return np.ones(len(self), np.int32)
+        return self.db.arrays("SELECT place::INTEGER FROM lines")[0]
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The row that each line came from, counted over all the sources."""
+        return np.cumsum(self.places <= 1, dtype=np.int32) - 1
+
+    def number(self, column: str) -> tuple[str, Ints]:
+        """A table of a column's values in order of first appearance, and each line's row in it."""
+        table = self.db.fresh_name()
+        self.db.run(f"""CREATE TABLE {table} AS
+            SELECT {column} AS value FROM lines GROUP BY {column} ORDER BY min(rowid)""")
+        line, code = self.db.arrays(f"""
+            SELECT lines.rowid, {table}.rowid::INTEGER AS code
+            FROM lines JOIN {table} ON {column} = value""")
+        codes = np.empty(len(self), np.int32)
+        codes[line] = code  # A join keeps no order.
+        return table, codes
+
+    def column(self, name: str) -> Column:
+        table, codes = self.number(name)
+        return Column(self.db.arrays(f"FROM {table}")[0].tolist(), codes)
+
+    def error(self, culprits: Bools | Longs, problem: str) -> InputError:
+        """An error at the first of some lines, given by a mask or by their numbers."""
+        line = int(np.arange(len(self))[culprits][0])
+        source = bisect_right(self.starts, line) - 1
+        row = int(self.rows[line] - self.rows[self.starts[source]])
+        grid = self.grids[source]
+        return InputError(f"{grid.name}, {grid.locate(row)}: {problem}")
+
+    def _select(self, grid: Grid, plan: Plan) -> str:
+        options = self._options
+        item = self._items(plan)
+        columns = {"item": item}
+        if plan.basket:
+            columns["basket"] = _basket_key(plan.basket)
+        if options.time:
+            columns["time"] = _time_text([grid.find(name) for name in options.time])
+        if plan.quantity:
+            columns["quantity"] = plan.quantity
+        elif options.quantity:
+            raise InputError(
+                f"{grid.name}: quantities need a row per item, as with {flags(layout='long')}."
+            )
+        columns |= {f"tag{i}": grid.find(name) for i, name in enumerate(options.tag)}
+        for i, rule in enumerate(map(Skip.parse, options.skip)):
+            if skipped := skip_field(rule, grid, plan):
+                columns[f"skip{i}"] = skipped
+
+        if not item.is_list and (nested := [f.name for f in columns.values() if f.is_list]):
+            raise InputError(f"{grid.name}: {nested[0]!r} holds lists, but the items do not.")
+        rows = ", ".join(f"{field.sql} AS {name}" for name, field in columns.items())
+        cells = [
+            f"coalesce({f'unnest({name})' if field.is_list else name}, '') AS {name}"
+            for name, field in columns.items()
+        ]
+        if item.is_list:
+            places = (
+                "CASE WHEN item = [] THEN [0] ELSE generate_series(1, coalesce(len(item), 1)) END"
+            )
+            cells.append(f"coalesce(unnest({places}), 2)::INTEGER AS place")
+        return f"SELECT {', '.join(cells)} FROM (SELECT {rows} FROM {grid.relation})"
+
+    def _items(self, plan: Plan) -> Field:
+        """A row's one item, or the list of them."""
+        if plan.layout == "long":
+            return plan.items[0]
+        if plan.layout == "onehot":
+            sql = self._marks(plan.items)
+        elif plan.bracketed:
+            sql = f"nullif(trim({plan.items[0].sql}), '')::VARCHAR[]"
+        elif len(plan.items) == 1 and plan.items[0].is_list:
+            sql = plan.items[0].sql
+        else:
+            sql = f"[{', '.join(field.sql for field in plan.items)}]"
+        if plan.joiner:
+            parts = f"string_split(coalesce(cell, ''), {self.db.value(plan.joiner)})"
+            sql = f"flatten(list_transform({sql}, lambda cell: {parts}))"
+        return Field("item", sql, is_list=True)
+
+    def _marks(self, fields: list[Field]) -> str:
+        """A list of each column's name glued to its cell, but for the bulk that plainly say no."""
+        marks = ", ".join(
+            f"""CASE WHEN {field.sql} NOT IN ('0', 'false', 'False')
+                THEN {self.db.value(field.name + GLUE)} || {field.sql} END"""
+            for field in fields
+        )
+        filled = f"coalesce({', '.join(field.sql for field in fields)}) IS NOT NULL"
+        return f"CASE WHEN {filled} THEN list_filter([{marks}], lambda mark: mark IS NOT NULL) END"
+
+
+def skip_field(rule: Skip, grid: Grid, plan: Plan) -> Field | None:
+    """The column that a rule tests, or None if it tests the items, however they are laid out."""
+    if fold(rule.column) == "item" and "item" not in map(fold, grid.names):
+        return None
+    field = grid.find(rule.column)
+    return None if [field] == plan.items else field
+
+
+def _shape(plan: Plan) -> tuple[object, ...]:
+    return plan.layout, len(plan.basket), plan.quantity is None
+
+
+def _basket_key(fields: list[Field]) -> Field:
+    """One text for the id, NULL if any part is blank."""
+    parts = (f"nullif({_trimmed(field)}, '')" for field in fields)
+    return Field(fields[0].name, f" || '{GLUE}' || ".join(parts))
+
+
+def _time_text(fields: list[Field]) -> Field:
+    if len(fields) == 1:
+        return fields[0]
+    date, clock = map(_trimmed, fields)
+    # A date that was stored as a timestamp has a midnight of its own.
+    day = f"regexp_replace({date}, '[ T]00:00(:00)?$', '')"
+    return Field(fields[0].name, f"nullif({day}, '') || ' ' || nullif({clock}, '')")
+
+
+def _trimmed(field: Field) -> str:
+    if field.is_list:
+        raise InputError(f"{field.name!r} holds lists, where one value is needed.")
+    return f"trim({field.sql})"

@@ -1,0 +1,56 @@
+"""Comparing names, and the names that tills and shops give their columns."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+_ID = "(id|no|nr|num|number|ref|reference|code)"
+
+# For each role, the usual names and then those that count only when none of the usual is there.
+_VOCABULARY = {
+    "basket": (
+        f"(transaction|trans|txn|order|invoice|receipt|basket|ticket|bill|cart|sale|check){_ID}?|tid",
+        "id",
+    ),
+    "item": (
+        "(line)?(item|product|article)s?(name|title|description)?|description",
+        f"(item|product|article|stock){_ID}|sku|barcode|upc|ean|plu",
+    ),
+    "quantity": ("(lineitem|item|product|order|net)?(quantity|qty)(sold|ordered)?|units(sold)?",),
+    "time": ("(transaction|order|invoice|sale)?(date|time|datetime|timestamp)|createdat",),
+}
+
+
+def fold(text: str) -> str:
+    """`text` without its differences of case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def candidates(role: str, names: list[str]) -> list[str]:
+    """The column names that suggest `role`."""
+    if role == "basket" and {"name", "lineitem name"} <= set(map(fold, names)):
+        # Shopify calls its order number "Name".
+        return [name for name in names if fold(name) == "name"]
+    for pattern in _VOCABULARY[role]:
+        if found := [name for name in names if re.fullmatch(pattern, _letters(name))]:
+            return found
+    return []
+
+
+def roles_suggested(names: list[str]) -> set[str]:
+    return {role for role in _VOCABULARY if candidates(role, names)}
+
+
+def numbered(names: list[str]) -> list[str]:
+    """The names of a run of item columns: `Item 1, Item 2, ...`, or pandas' `0, 1, ...`."""
+    found = [name for name in names if re.fullmatch(r"(item|product)\d+", _letters(name))]
+    digits = [name for name in names if name.isdigit()]
+    if not found and digits == [str(i) for i in range(len(digits))]:
+        found = digits
+    return found if len(found) > 1 else []
+
+
+def _letters(name: str) -> str:
+    """`Order #` as `order`, and the field path `lines.sku` as `sku`."""
+    return re.sub(r"^(\w+\.)+(?=\w)|[\W_]", "", fold(name))

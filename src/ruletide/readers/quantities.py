@@ -1,0 +1,72 @@
+"""Netting quantities within a basket, so that a return is not a sale."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from ruletide.model.arrays import Bools, Floats, Longs
+from ruletide.readers.lines import Lines
+from ruletide.readers.names import fold
+from ruletide.readers.options import flags
+from ruletide.readers.table import Report, counted
+
+
+def unsold(lines: Lines, keys: Longs, live: Bools, decimal: str | None, report: Report) -> Bools:
+    """The `live` lines whose `keys`, one for each basket and item, net to nothing or less."""
+    column = lines.column("quantity")
+    if blank := int(np.count_nonzero(live & ~column.where(str.strip))):
+        report.notes.append(f"Took the quantity as 1 in {counted(blank, 'row')} that had none.")
+
+    readings = [np.array([_number(v, mark) for v in column.values]) for mark in decimal or ".,"]
+    if np.array_equal(readings[0], readings[-1], equal_nan=True):
+        del readings[1:]
+    failures = [live & np.isnan(reading)[column.codes] for reading in readings]
+    outcomes = [
+        _net(keys, reading[column.codes], live)
+        for reading, failed in zip(readings, failures, strict=True)
+        if not failed.any()
+    ]
+    if not outcomes:
+        failed = min(failures, key=np.count_nonzero)
+        raise lines.error(
+            failed,
+            f"the quantity {column.values[column.codes[failed][0]]!r} is not a number. Mend it, "
+            f"or ignore quantities with {flags(quantity='')}.",
+        )
+    # 1,200 can be read in two ways, which matters only if it changes what was sold.
+    if (differs := outcomes[0] != outcomes[-1]).any():
+        doubtful = differs & (readings[0] != readings[1])[column.codes]
+        raise lines.error(
+            doubtful,
+            f"the quantity {column.values[column.codes[doubtful][0]]!r} may have decimals or "
+            f"thousands. Name the decimal mark, as in {flags(decimal='.')}.",
+        )
+    return outcomes[0]
+
+
+def _net(keys: Longs, amounts: Floats, live: Bools) -> Bools:
+    cancelled = np.zeros(len(keys), np.bool_)
+    # Returns are rare, so only the lines that they touch are summed.
+    suspects = np.unique(keys[live & (amounts <= 0)])
+    if len(suspects):
+        group = np.searchsorted(suspects, keys).clip(max=len(suspects) - 1)
+        involved = live & (suspects[group] == keys)
+        totals = np.bincount(group[involved], amounts[involved], len(suspects))
+        # Rounded, since 0.1 + 0.2 - 0.3 kg is nothing.
+        cancelled[involved] = totals.round(9)[group[involved]] <= 0
+    return cancelled
+
+
+def _number(text: str, decimal: str) -> float:
+    """A quantity as people write it, such as 1,200.5, (2) or 2-; NaN if it is not one."""
+    text = fold(text).replace("−", "-")
+    if not text:
+        return 1.0
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)
+    thousands = "[, ']" if decimal == "." else "[. ']"
+    whole = rf"[1-9]\d{{0,2}}({thousands}\d{{3}})+|\d*"
+    if not re.fullmatch(rf"[-+]?(?=[{decimal}]?\d)({whole})([{decimal}]\d*)?(e[-+]?\d\d?)?", text):
+        return np.nan
+    return float(re.sub(thousands, "", text).replace(",", "."))
