@@ -148,11 +148,13 @@ class _Assembly:
     def pack(self, kept: Bools) -> tuple[list[Item], Longs, Ints]:
         """The labels, offsets and codes of the `kept` baskets, with each item once and in order."""
         vocabularies, codes, owners = [self.labels], [self.items.codes[self.live]], [self.live]
+        # An empty basket has tags, and a list of tags may be longer than the list of items.
+        tagged = self.live
+        if self.plan.layout != "long":
+            tagged = tagged | (kept[self.baskets] & ~self.has_item)
         for index in range(len(self.options.tag)):
             labels, column = self.tag(index)
-            # An empty basket has no live line, but it has its tags.
-            carriers = self.live | (kept & ~self.holding(self.live))[self.baskets]
-            carriers &= column.where(str.strip)
+            carriers = tagged & column.where(str.strip)
             vocabularies.append(labels)
             codes.append(column.codes[carriers])
             owners.append(carriers)

@@ -28,8 +28,9 @@ def identify(lines: Lines, has_item: Bools, report: Report) -> tuple[Ints, Bools
         return np.isin(baskets, found)
 
     blank = having("")
-    # Exports that were joined with `cat` keep their headers.
-    headers = having(GLUE.join(field.name for field in fields))
+    # Exports that were joined with `cat` keep their headers. But a column called 1 may hold a 1.
+    header = GLUE.join(field.name for field in fields)
+    headers = having(header) & any(map(str.isalpha, header))
     if (blank & has_item).any() and _ids_head_their_rows(baskets[~blank & ~headers], lines):
         above = np.maximum.accumulate(np.where(blank, 0, np.arange(len(lines))))
         baskets, blank = baskets[above], blank[above]

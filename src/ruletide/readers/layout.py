@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ruletide.model.errors import InputError
 from ruletide.readers.grid import Field, Grid
-from ruletide.readers.names import candidates, numbered
+from ruletide.readers.names import candidates, fold, numbered
 from ruletide.readers.options import Layout, ReadOptions, flags
 from ruletide.readers.table import Report
 
@@ -14,7 +17,7 @@ ITEM_SEPARATORS = ",;|\n"
 
 # How a one-hot cell says yes or no. Any other number is a quantity.
 YES = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
-NO = frozenset({"0", "0.0", "false", "f", "no", "n", "?", "-", ""})
+NO = frozenset({"0", "0.0", "false", "f", "no", "n", "?", ""})
 
 
 @dataclass(frozen=True)
@@ -61,20 +64,24 @@ class _Planner:
     def unnamed_items(self) -> Plan:
         """The plan when the user named no item column."""
         layout = self.options.layout
-        if len(self.grid.fields) == 1 and self.grid.fields[0].is_list:
+        if layout != "onehot" and [field.is_list for field in self.grid.fields] == [True]:
             return Plan("baskets", self.grid.fields, joiner=self.options.item_separator)
         # A one-hot table may have an id, a date, and the nameless index that pandas saves.
         labels = candidates("basket", self.free_names) + candidates("time", self.free_names)
         rest = [
             field
             for field in self.free
-            if field.name and (field.name not in labels or all(map(is_mark, field.sample)))
+            if field.name
+            and not field.is_list
+            and (field.name not in labels or all(map(is_mark, field.sample)))
         ]
-        if layout == "onehot" or (layout is None and _look_one_hot(rest)):
+        has_item = bool(candidates("item", self.free_names))
+        if rest and (layout == "onehot" or (not layout and not has_item and _look_one_hot(rest))):
+            self.refuse_ids(rest)
             return Plan("onehot", rest, self.basket)
         if layout != "long" and (run := numbered(self.free_names)):
             return Plan("baskets", [self.grid.find(name) for name in run], self.basket)
-        if layout == "baskets" and not candidates("item", self.free_names):
+        if rest and layout == "baskets" and not has_item:
             return Plan("baskets", rest, self.basket, joiner=self.options.item_separator)
         return self.item_column()
 
@@ -83,7 +90,7 @@ class _Planner:
         options = self.options
         item = self.grid.find(options.item) if options.item else self.require("item")
         cells = [cell for cell in item.sample if cell]
-        bracketed = not item.is_list and bool(cells) and all(c[0] + c[-1] == "[]" for c in cells)
+        bracketed = not item.is_list and _look_bracketed(cells)
         if item.is_list or (bracketed and options.layout != "long"):
             quantity = self.quantity(is_list=True)
             return Plan("baskets", [item], self.basket, quantity, bracketed=bracketed)
@@ -92,11 +99,21 @@ class _Planner:
         if options.layout == "baskets" or options.item_separator:
             return Plan("baskets", [item], self.basket, joiner=self.joiner(item, marks))
         basket = self.basket or [self.require("basket")]
-        if options.layout is None and marks:
+        quantity = self.quantity(is_list=False)
+        if options.layout is None and marks and not quantity:
             ids = [key for key in zip(*(field.sample for field in basket), strict=True) if any(key)]
             if len(set(ids)) == len(ids) >= len(cells):
                 return Plan("baskets", [item], basket, joiner=self.joiner(item, marks))
-        return Plan("long", [item], basket, self.quantity(is_list=False))
+        return Plan("long", [item], basket, quantity)
+
+    def refuse_ids(self, items: list[Field]) -> None:
+        """Any positive number says yes, so a column of ids would be an item in every basket."""
+        for each in items:
+            if len(set(each.sample)) == len(each.sample) > 5:
+                raise InputError(
+                    f"{self.grid.name}: {each.name!r} differs in every row, unlike an item's "
+                    f"column. If it is an id, use {flags(basket=each.name)}."
+                )
 
     def joiner(self, item: Field, marks: list[str]) -> str:
         if self.options.item_separator:
@@ -142,12 +159,27 @@ class _Planner:
             f"{self.grid.name}: {problem}. {self.grid.listing()}\n"
             f"For a row per item, use {flags(**example)}.\n"
             f"For a row per basket, use {flags(layout='baskets')}; "
-            f"for a column per item, {flags(layout='onehot')}."
+            f"for a column per item, {flags(layout='onehot')}.\n"
+            f"If those are not the column names, give their line, or for none, {flags(header=0)}."
         )
 
 
+def _look_bracketed(cells: list[str]) -> bool:
+    """Whether these are lists as Python or JSON prints them, unlike `[Promo] tea [L]`."""
+    lists = all(re.fullmatch(r"""\[(['"].*|[^][]*)\]""", cell) for cell in cells)
+    return lists and any(re.search("[,'\"]", cell) for cell in cells)
+
+
 def _look_one_hot(fields: list[Field]) -> bool:
-    """Whether these columns hold only marks, under names that are not marks themselves."""
-    cells = set().union(*(field.sample for field in fields))
-    named = not all(is_mark(field.name) for field in fields)
-    return len(fields) > 1 and named and any(cells) and all(map(is_mark, cells))
+    """Whether these columns hold marks, under names that are not marks themselves.
+
+    A few stray words are let through, to be refused by row. Other numbers would pass for a yes.
+    """
+    cells = Counter(filter(None, chain.from_iterable(field.sample for field in fields)))
+    strays = [cell for cell in cells if not is_mark(cell)]
+    return (
+        len(fields) > 1
+        and not all(is_mark(field.name) for field in fields)
+        and sum(cells[cell] for cell in strays) < cells.total() / 5
+        and not any(fold(cell)[-1:].isdigit() for cell in strays)
+    )

@@ -155,11 +155,11 @@ class Lines:
     def _marks(self, fields: list[Field]) -> str:
         """A list of each column's name glued to its cell, but for the bulk that plainly say no."""
         marks = ", ".join(
-            f"""CASE WHEN {field.sql} NOT IN ('0', 'false', 'False')
+            f"""CASE WHEN {field.sql} NOT IN ('', '0', 'false', 'False')
                 THEN {self.db.value(field.name + GLUE)} || {field.sql} END"""
             for field in fields
         )
-        filled = f"coalesce({', '.join(field.sql for field in fields)}) IS NOT NULL"
+        filled = f"concat({', '.join(field.sql for field in fields)}) <> ''"
         return f"CASE WHEN {filled} THEN list_filter([{marks}], lambda mark: mark IS NOT NULL) END"
 
 

@@ -45,9 +45,9 @@ def roles_suggested(names: list[str]) -> set[str]:
 def numbered(names: list[str]) -> list[str]:
     """The names of a run of item columns: `Item 1, Item 2, ...`, or pandas' `0, 1, ...`."""
     found = [name for name in names if re.fullmatch(r"(item|product)\d+", _letters(name))]
-    digits = [name for name in names if name.isdigit()]
-    if not found and digits == [str(i) for i in range(len(digits))]:
-        found = digits
+    named = list(filter(None, names))
+    if named == [str(i) for i in range(len(named))]:
+        found = named
     return found if len(found) > 1 else []
 
 

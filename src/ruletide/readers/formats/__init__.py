@@ -16,7 +16,7 @@ from ruletide.readers.formats.text import Text, decode
 from ruletide.readers.formats.typed import open_frame, open_parquet
 from ruletide.readers.formats.workbook import sheet_as_csv
 from ruletide.readers.grid import Grid
-from ruletide.readers.options import FileType, ReadOptions
+from ruletide.readers.options import FileType, ReadOptions, flags
 from ruletide.readers.table import Report
 
 _SUFFIXES: dict[str, FileType] = {
@@ -60,16 +60,21 @@ def open_grid(db: Database, source: Any, options: ReadOptions, report: Report) -
     if file_type == "parquet":
         return open_parquet(db, path, name)
     if file_type == "xlsx":
-        text = sheet_as_csv(path, options.sheet, db.scratch_file())
+        text = sheet_as_csv(path, db.scratch_file(), options, report)
         return open_delimited(db, text, options, report)
 
     text = decode(source, name, options.encoding, db.scratch_file())
     if file_type is None:
         file_type = report.guessed["file_type"] = _file_type(text)
     if file_type == "dat":
+        if not options.file_type and re.search("[,;]", text.head()):
+            raise InputError(
+                f"{name} has commas or semicolons, which don't separate items in a .dat file. "
+                f"Use {flags(file_type='csv')}, or the type dat if they are part of the items."
+            )
         return open_dat(db, text)
     if file_type == "jsonl":
-        return open_jsonl(db, text)
+        return open_jsonl(db, text, options)
     return open_delimited(db, text, options, report)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import islice
+from statistics import mode
 
 from ruletide.model.errors import InputError
 from ruletide.readers.database import Database
@@ -36,11 +37,18 @@ def open_delimited(db: Database, text: Text, options: ReadOptions, report: Repor
     body = rows[rows.index(header) + 1 :] if header else rows
     skip = header.position + 1 if header else rows[0].position
     if ragged:
+        if (
+            options.header is None
+            and len(body) > 1
+            and not (header or sniff.first_row_recurs(rows))
+        ):
+            report.notes.append(
+                f"Took line {rows[0].line} of {text.name} for a basket. If it is a title or a "
+                f"header, use {flags(layout='baskets', header=rows[0].line)}."
+            )
         return open_ragged(db, text, separator, skip)
     names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
-    # A separator at the end of the header makes no column, unless there are values under it.
-    width = max(row.width for row in [header or rows[0], *body])
-    return _open_table(db, text, separator, skip, names[:width], body)
+    return _open_table(db, text, separator, skip, _fit(names, body), body)
 
 
 def _find_header(name: str, rows: list[Record], options: ReadOptions) -> tuple[Record | None, bool]:
@@ -56,36 +64,48 @@ def _find_header(name: str, rows: list[Record], options: ReadOptions) -> tuple[R
         return header, told and not sniff.named_header([header], options)
     if header := sniff.named_header(rows, options):
         return header, False
-    header = sniff.first_full_row(rows)
-    one_hot = all(is_mark(cell) for row in rows[rows.index(header) + 1 :] for cell in row.cells[1:])
-    if may_be_ragged and sniff.heads_items(rows):
+    if may_be_ragged and sniff.is_heading(rows[0]) and (told or sniff.looks_ragged(rows)):
         return rows[0], True
+    header = sniff.first_full_row(rows)
+    cells = {cell for row in rows[rows.index(header) + 1 :] for cell in row.cells[1:]}
+    one_hot = any(cells) and all(map(is_mark, cells))
     if told or (may_be_ragged and not one_hot and sniff.looks_ragged(rows)):
         return None, True
     return header, False
+
+
+def _fit(names: list[str], body: list[Record]) -> list[str]:
+    """Some writers end the header, or each row, with a separator that the other lacks."""
+    usual = mode([len(row.cells) for row in body] or [len(names)])
+    if any(names[usual:]) or any(row.width > len(names) for row in body):
+        return names
+    return names[:usual] + [""] * (usual - len(names))
 
 
 def _open_table(
     db: Database, text: Text, separator: str, skip: int, names: list[str], body: list[Record]
 ) -> Grid:
     fields = [
-        Field(name, f"c{i}", [row.cells[i] if i < len(row.cells) else "" for row in body])
+        Field(name, f"c{i}", ["".join(row.cells[i : i + 1]) for row in body])
         for i, name in enumerate(names)
     ]
     # Under `Item 1, Item 2, ...` a row may stop early. Elsewhere a short row has lost a field,
     # and nothing says which. DuckDB can't both pad rows and read in parallel.
     padded = bool(numbered(names))
+    # DuckDB lets a row have extra fields if they are NULL, which would hide `1,tea, green,`.
+    null = "''" if padded else "chr(1)"
     rejects = db.fresh_name()
     relation = f"""read_csv({db.path(text.path)}, auto_detect = false, header = false,
         skip = {skip}, delim = {db.value(separator)}, quote = '"', escape = '"',
         columns = {{{", ".join(f"{field.sql}: 'VARCHAR'" for field in fields)}}},
-        null_padding = {padded}, parallel = {not padded}, rejects_limit = {_MOST_REJECTS},
-        rejects_table = '{rejects}', rejects_scan = '{rejects}_scan')"""
+        nullstr = {null}, null_padding = {padded}, parallel = {not padded},
+        rejects_limit = {_MOST_REJECTS}, rejects_table = '{rejects}',
+        rejects_scan = '{rejects}_scan')"""
 
     def locate(row: int) -> str:
         with text.path.open(encoding="utf-8") as file:
             rows = islice(sniff.records(file, separator), skip, None)
-            kept = (each for each in rows if each.width or len(each.cells) >= len(names))
+            kept = (each for each in rows if each.width or len(each.cells) == len(names))
             return "".join(f"line {each.line}" for each in islice(kept, row, row + 1))
 
     def verify() -> None:

@@ -11,14 +11,17 @@ from ruletide.readers.database import Database
 from ruletide.readers.formats.text import Text
 from ruletide.readers.formats.typed import open_typed
 from ruletide.readers.grid import Grid
+from ruletide.readers.names import candidates, fold
+from ruletide.readers.options import ReadOptions
 
 
-def open_jsonl(db: Database, text: Text) -> Grid:
+def open_jsonl(db: Database, text: Text, options: ReadOptions) -> Grid:
     table = db.fresh_name()
     db.run(f"CREATE TABLE {table} AS SELECT nullif(trim(line), '') AS line FROM {text.lines(db)}")
 
-    def refuse(condition: str, problem: str) -> None:
-        for (row,) in db.run(f"SELECT rowid FROM {table} WHERE {condition} ORDER BY 1 LIMIT 1"):
+    def refuse(condition: str, problem: str, relation: str = table) -> None:
+        tested = f"SELECT {condition} AS bad, row_number() OVER () - 1 AS row FROM {relation}"
+        for (row,) in db.run(f"SELECT row FROM ({tested}) WHERE bad LIMIT 1"):
             raise InputError(f"{text.name}, line {row + 1}: {problem}")
 
     refuse("NOT json_valid(line)", "this is not JSON. Each line must be one whole record.")
@@ -38,6 +41,17 @@ def open_jsonl(db: Database, text: Text) -> Grid:
     parsed = f"json_transform(line, {db.value(json.dumps(shape))})"
     columns = f"unnest({parsed})" if isinstance(shape, dict) else f"{parsed} AS items"
     grid = open_typed(db, f"(SELECT {columns} FROM {table})", text.name)
+    # A field whose type varies is read as text, which is right for 7 and "7" but not for a list.
+    if '"JSON"' in structure:
+        used = set(map(fold, options.columns + candidates("item", grid.names)))
+        for field in (each for each in grid.fields if fold(each.name) in used):
+            cells = field.sql if field.is_list else f"[{field.sql}]"
+            nested = "lambda cell: cell[1] IN ('[', '{') AND json_valid(cell)"
+            refuse(
+                f"len(list_filter({cells}, {nested})) > 0",
+                f"{field.name!r} has a list or a record here, and plain values elsewhere.",
+                grid.relation,
+            )
     return replace(grid, locate=lambda row: f"line {row + 1}")
 
 

@@ -56,11 +56,12 @@ def find_separator(name: str, head: str, options: ReadOptions) -> str:
     present = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
     if len(present) <= 1:
         return present[0] if present else ","
-    # The others may be part of the items, or decimal commas. A header tells, or even columns do.
+    # The others may be part of the items, or decimal commas. One split should make sense.
     samples = {mark: sample(head, mark) for mark in present}
     named = [mark for mark, rows in samples.items() if _is_split(named_header(rows, options))]
     even = [mark for mark, rows in samples.items() if _is_even(rows)]
-    for found in (named, even):
+    ragged = [mark for mark, rows in samples.items() if looks_ragged(rows)]
+    for found in (named, even, ragged):
         if len(found) == 1:
             return found[0]
     raise InputError(
@@ -74,8 +75,7 @@ def named_header(rows: list[Record], options: ReadOptions) -> Record | None:
     wanted = set(map(fold, options.columns))
 
     def evidence(row: Record) -> int:
-        roles = roles_suggested(row.cells)
-        usual = len(roles) + 2 * bool(numbered(row.cells) and not row.cells[-1].isdigit())
+        usual = len(roles_suggested(row.cells)) + 2 * _numbers_columns(row, rows)
         # One usual name alone may be an item or a title: a "Date" is also a fruit.
         return 2 * len(wanted.intersection(map(fold, row.cells))) + (usual if usual > 1 else 0)
 
@@ -89,12 +89,16 @@ def first_full_row(rows: list[Record]) -> Record:
     return next(row for row in rows if row.width >= usual)
 
 
-def heads_items(rows: list[Record]) -> bool:
-    """Whether the first row is a mere heading for baskets: `Items`, or pandas' `0,1,2`."""
-    first = rows[0].cells[: rows[0].width]
-    if len(first) == 1:
-        return bool(re.fullmatch("(item|product|basket|transaction)s?", fold(first[0])))
-    return bool(numbered(first)) and not any(row.cells[-1].isdigit() for row in rows[1:])
+def is_heading(row: Record) -> bool:
+    """Whether the row only says what follows, as `Items` does above baskets."""
+    return row.width == 1 and bool(
+        re.fullmatch("(item|product|basket|transaction)s?", fold(row.cells[0]))
+    )
+
+
+def first_row_recurs(rows: list[Record]) -> bool:
+    first = set(map(fold, rows[0].cells)) - {""}
+    return any(fold(cell) in first for row in rows[1:] for cell in row.cells)
 
 
 def looks_ragged(rows: list[Record]) -> bool:
@@ -108,17 +112,27 @@ def looks_ragged(rows: list[Record]) -> bool:
     for basket in baskets:
         for place, item in enumerate(basket):
             places[item].add(place)
-    if "" in places:
+    if not places or "" in places:
         return False
     # Small numbers are shared by the ids, quantities and flags of any table.
     words = [item for item in places if not item.isdigit()]
     wander = sum(len(places[item]) > 1 for item in words or places) > len(words or places) / 20
-    recurs = any(not set(baskets[0]).isdisjoint(basket) for basket in baskets[1:])
+    recurs = first_row_recurs(rows)
     widths = Counter(map(len, baskets))
     uneven = max(widths.values()) < 0.8 * len(baskets)
     if words and recurs:
         return wander
     return wander and uneven and (recurs or len(baskets[0]) < max(widths))
+
+
+def _numbers_columns(row: Record, rows: list[Record]) -> bool:
+    """Whether the row is a header like `Item 1, Item 2`, and not a basket of items so called."""
+    names = numbered(row.cells)
+    if not names:
+        return False
+    # The first column may be an index.
+    others = {cell for other in rows if other is not row for cell in other.cells[1:]}
+    return others.isdisjoint(names) and not (names[0] == "0" and any(map(str.isdigit, others)))
 
 
 def _is_split(header: Record | None) -> bool:

@@ -6,34 +6,54 @@ import csv
 import io
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ruletide.model.errors import InputError
+from ruletide.readers.formats import sniff
 from ruletide.readers.formats.text import Text
+from ruletide.readers.grid import SAMPLE_ROWS
 from ruletide.readers.names import fold
-from ruletide.readers.options import flags
+from ruletide.readers.options import ReadOptions, flags
+from ruletide.readers.table import Report
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 
-def sheet_as_csv(path: Path, sheet: str | None, target: Path) -> Text:
+def sheet_as_csv(path: Path, target: Path, options: ReadOptions, report: Report) -> Text:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            names = [name for name in book.sheet_names if not sheet or fold(name) == fold(sheet)]
-            filled = [each for each in map(book.get_sheet_by_name, names) if each.height]
+            names = book.sheet_names
+            wanted = [name for name in names if fold(name) == fold(options.sheet or name)]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
     except CalamineError as error:
         raise InputError(f"can't read {path} as a workbook: {error}") from None
-    if names and not filled:
-        raise InputError(f"{path} is empty{f' in sheet {sheet!r}' if sheet else ''}.")
-    if len(filled) != 1:
-        problem = "several sheets" if filled else f"no sheet {sheet!r}"
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if wanted and not sheets:
+        raise InputError(f"{path} is empty{f' in sheet {wanted[0]!r}' if options.sheet else ''}.")
+    if len(sheets) > 1:
+        sheets = [sheet for sheet in sheets if _has_sales_header(sheet, options)]
+        if len(sheets) == 1:
+            report.guessed["sheet"] = repr(sheets[0].name)
+    if len(sheets) != 1:
+        problem = "several sheets" if wanted else f"no sheet {options.sheet!r}"
         raise InputError(
-            f"{path} has {problem}. Choose among {', '.join(map(repr, book.sheet_names))}, "
-            f"as in {flags(sheet=book.sheet_names[0])}."
+            f"{path} has {problem}. Choose among {', '.join(map(repr, names))}, "
+            f"as in {flags(sheet=names[0])}."
         )
+    target.write_bytes(_as_csv(sheets[0]).encode())
+    return Text(str(path), target, separator=",")
 
+
+def _has_sales_header(sheet: CalamineSheet, options: ReadOptions) -> bool:
+    return bool(sniff.named_header(sniff.sample(_as_csv(sheet, SAMPLE_ROWS), ","), options))
+
+
+def _as_csv(sheet: CalamineSheet, n_rows: int | None = None) -> str:
     buffer = io.StringIO(newline=None)
-    rows = filled[0].to_python(skip_empty_area=False)
+    rows = sheet.to_python(skip_empty_area=False, nrows=n_rows)
     csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     # A workbook's numbers are all floats, but the SKU 22423 is not "22423.0". Text is in quotes.
-    target.write_bytes(re.sub(r'("[^"]*")|\.0\b', r"\1", buffer.getvalue()).encode())
-    return Text(str(path), target, separator=",")
+    return re.sub(r'("[^"]*")|\.0\b', r"\1", buffer.getvalue())
