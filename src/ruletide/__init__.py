@@ -1,0 +1,72 @@
+"""Exact association rules from a live stream of baskets."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ruletide.miner import Miner as Miner
+    from ruletide.miner import mine as mine
+    from ruletide.model.arrays import Rows as Rows
+    from ruletide.model.baskets import Baskets as Baskets
+    from ruletide.model.errors import InputError as InputError
+    from ruletide.model.errors import OptionError as OptionError
+    from ruletide.model.errors import PluginError as PluginError
+    from ruletide.model.errors import Rejected as Rejected
+    from ruletide.model.errors import RuletideError as RuletideError
+    from ruletide.model.errors import TooManyPatterns as TooManyPatterns
+    from ruletide.model.event import Event as Event
+    from ruletide.model.itemsets import Itemsets as Itemsets
+    from ruletide.model.itemsets import Task as Task
+    from ruletide.model.rule import Change as Change
+    from ruletide.model.rule import Itemset as Itemset
+    from ruletide.model.rule import Rule as Rule
+    from ruletide.protocols.algorithm import Algorithm as Algorithm
+    from ruletide.protocols.metric import Metric as Metric
+    from ruletide.protocols.metric import RuleCounts as RuleCounts
+    from ruletide.protocols.metric import metric as metric
+    from ruletide.protocols.view import Counts as Counts
+    from ruletide.protocols.view import View as View
+    from ruletide.readers import read as read
+    from ruletide.registry import hookimpl as hookimpl
+    from ruletide.snapshot import Snapshot as Snapshot
+    from ruletide.windows.window import Landmark as Landmark
+    from ruletide.windows.window import Sliding as Sliding
+    from ruletide.windows.window import Tumbling as Tumbling
+
+# Each name is imported when it is first used, so that `import ruletide` loads no numba.
+_NAMES = {
+    "miner": ["Miner", "mine"],
+    "model.arrays": ["Rows"],
+    "model.baskets": ["Baskets"],
+    "model.errors": [
+        *("RuletideError", "InputError", "OptionError"),
+        *("PluginError", "Rejected", "TooManyPatterns"),
+    ],
+    "model.event": ["Event"],
+    "model.itemsets": ["Itemsets", "Task"],
+    "model.rule": ["Change", "Itemset", "Rule"],
+    "protocols.algorithm": ["Algorithm"],
+    "protocols.metric": ["Metric", "RuleCounts", "metric"],
+    "protocols.view": ["Counts", "View"],
+    "readers": ["read"],
+    "registry": ["hookimpl"],
+    "snapshot": ["Snapshot"],
+    "windows.window": ["Landmark", "Sliding", "Tumbling"],
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ruletide.model.arrays import Ints, Longs
+from ruletide.model.arrays import Indices, Ints, Longs, Rows
 from ruletide.model.event import Item
 
 
@@ -31,17 +30,17 @@ class Baskets:
         return len(self.offsets) - 1
 
     def __iter__(self) -> Iterator[list[Item]]:
-        items = np.array(self.labels, dtype=object)[self.codes].tolist()
-        return (items[start:stop] for start, stop in pairwise(self.offsets.tolist()))
+        return map(list, self.rows.spell(self.labels))
 
     def __repr__(self) -> str:
         return f"<{len(self):,} baskets of {len(self.labels):,} different items>"
 
-    def take(self, rows: Longs) -> Baskets:
-        """The baskets at `rows`, in that order."""
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        offsets = np.concatenate(([0], np.cumsum(lengths)))
-        cells = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-        times = None if self.times is None else self.times[rows]
-        return replace(self, offsets=offsets, codes=self.codes[cells], times=times)
+    @property
+    def rows(self) -> Rows:
+        return Rows(np.asarray(self.offsets, np.int64), np.asarray(self.codes, np.int32))
+
+    def take(self, indices: Indices) -> Baskets:
+        """The baskets at `indices`, in that order."""
+        offsets, codes = self.rows.take(indices)
+        times = None if self.times is None else self.times[indices]
+        return replace(self, offsets=offsets, codes=codes, times=times)

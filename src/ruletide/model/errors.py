@@ -26,17 +26,17 @@ class Rejected(InputError):
     took effect.
     """
 
-    def __init__(self, reason: Reason, detail: str, event: object = None, index: int = 0) -> None:
+    def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(reason, detail)
-        self.reason = reason
-        self.detail = detail
-        self.event = event
-        self.index = index
-        self.applied: int | None = None
+        self.reason, self.detail = reason, detail
+        self.event: object = None
+        self.index = self.applied = 0
+        self.in_batch = False
 
     def __str__(self) -> str:
-        applied = "" if self.applied is None else f" ({self.applied} before it were applied)"
-        return f"basket {self.index} was refused{applied}: {self.detail}"
+        if not self.in_batch:
+            return f"the basket was refused: {self.detail}"
+        return f"basket {self.index} was refused ({self.applied} before it applied): {self.detail}"
 
 
 class TooManyPatterns(RuletideError):

@@ -1,0 +1,49 @@
+"""Counting the items of a conditional pattern base."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ruletide.kernels.jit import step
+from ruletide.model.arrays import Ints, Longs, Rows
+from ruletide.protocols.view import Paths
+
+
+class Tallies(NamedTuple):
+    counts: Longs  # for each item; all 0 between uses
+    items: Ints
+
+
+def empty_tallies(n_items: int) -> Tallies:
+    return Tallies(np.zeros(n_items, np.int64), np.empty(n_items + 1, np.int32))
+
+
+@step
+def tally_base(paths: Paths, holders: Rows, item: int, min_count: int, tallies: Tallies) -> int:
+    """Count what comes before `item` in the paths through it.
+
+    Returns how many of those items are frequent. They are left first in `tallies.items`, and the
+    caller must set their counts back to 0.
+    """
+    offsets, values = paths.rows
+    n_seen = 0
+    for holder in range(holders.offsets[item], holders.offsets[item + 1]):
+        path = holders.values[holder]
+        at, weight = offsets[path], paths.weights[path]
+        while values[at] != item:
+            other = values[at]
+            tallies.items[n_seen] = other
+            n_seen += tallies.counts[other] == 0
+            tallies.counts[other] += weight
+            at += 1
+    n_frequent = 0
+    for seen in range(n_seen):
+        other = tallies.items[seen]
+        if tallies.counts[other] >= min_count:
+            tallies.items[n_frequent] = other
+            n_frequent += 1
+        else:
+            tallies.counts[other] = 0
+    return n_frequent

@@ -1,0 +1,227 @@
+"""For the incremental algorithm: the frequent itemsets and their negative border, kept counted.
+
+A set is *open* from when it is first seen to be frequent. Every longer set whose subsets are all
+open is carried, so no set that is not carried can be frequent. A set stays open when it falls
+below the threshold, until the next tidying, so one that wobbles across it costs nothing.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ruletide.builtin.algorithms.item_index import ItemIndex, TooLarge, pair_cell
+from ruletide.kernels.bits import lowest_bit
+from ruletide.kernels.jit import kernel, step
+from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
+from ruletide.model.itemsets import Itemsets, Task
+from ruletide.protocols.view import Delta, Live, View
+from ruletide.views.bitmaps import bitmaps_of, count_extensions
+from ruletide.views.trie import (
+    EMPTY,
+    ItemsetTrie,
+    Nodes,
+    child,
+    find_without,
+    has_room,
+    intern,
+    spell,
+    with_item,
+)
+
+_MAX_SETS = 4_000_000
+_MAX_ROWS = 1 << 15
+_BATCH = 1 << 14
+#: Tidy when the carried sets have grown by this factor, or after this many updates.
+_TIDY_GROWTH, _TIDY_AGE = 1.3, 200
+
+
+class Border:
+    """Counts that follow one window. After `TooLarge`, or any other error, it must be dropped."""
+
+    def __init__(self, view: View, live: Live, task: Task, n_itemsets: int) -> None:
+        self.cursor = live.cursor()
+        self._index = ItemIndex(max_bytes=(128 << 20) + 32 * int(view.header().counts.sum()))
+        self._trie = ItemsetTrie(_MAX_ROWS)  # its items are the index's rows
+        self._open = np.zeros(0, np.bool_)
+        self._partners = np.zeros((0, 0), np.int64)  # the open pairs, as a matrix of bits
+        self._floor = task.min_count  # every pair that reaches this is carried
+        self._index.reserve_ids(view.n_ids)
+        self._widen(view, live, task, min(_MAX_SETS, 50 * n_itemsets + 100_000))
+        self._tidy(task.min_count)
+
+    def update(self, deltas: list[Delta], view: View, live: Live, task: Task) -> Itemsets:
+        """Take in what changed, and give the frequent itemsets."""
+        self._index.reserve_ids(view.n_ids)
+        for delta in deltas:
+            self._index.apply(delta, self._floor)
+        for sign in (1, -1):
+            self._recount(Rows.concatenate([d.baskets for d in deltas if d.sign == sign]), sign)
+        self._widen(view, live, task, min(_MAX_SETS, 2 * len(self._trie) + 100_000))
+
+        self._age += 1
+        if len(self._trie) > _TIDY_GROWTH * self._tidy_size or self._age >= _TIDY_AGE:
+            self._tidy(task.min_count)
+        trie = self._trie
+        frequent = np.flatnonzero(trie.count >= task.min_count)
+        frequent = frequent[trie.length.take(frequent) <= task.max_length]
+        return trie.itemsets(frequent).renumber(self._index.ids)
+
+    def _recount(self, baskets: Rows, sign: int) -> None:
+        trie, rows = self._trie, baskets.renumber(self._index.arrays.row)
+        for bitmaps in bitmaps_of(rows, np.ones(rows.n, np.int64), len(self._index.ids)):
+            counts = count_extensions(trie, trie.parent[1:], trie.item[1:], bitmaps)
+            (np.add if sign > 0 else np.subtract)(trie.count[1:], counts, out=trie.count[1:])
+
+    def _widen(self, view: View, live: Live, task: Task, max_sets: int) -> None:
+        """Carry whatever may have turned frequent: items, then pairs, then longer sets."""
+        index, trie = self._index, self._trie
+        if task.min_count < self._floor:
+            self._floor = task.min_count
+            index.arrays.crossed[:] = True
+
+        items, counts = view.header(task.min_count)
+        new = np.flatnonzero(index.arrays.row[items] < 0)[::-1]  # the rarest first
+        if len(new) + len(index.ids) > _MAX_ROWS * 3 // 4:
+            raise TooLarge
+        if len(new) or not index.arrays.shared.size:
+            rows = index.track(items[new], live, self._floor)
+            trie.add(Itemsets(np.full(len(rows), -1, np.int32), rows, counts[new]))
+        n_rows, (had_rows, had_words) = len(index.ids), self._partners.shape
+        if n_rows > had_rows:
+            more = (0, n_rows - had_rows), (0, (n_rows + 63) // 64 - had_words)
+            self._partners = np.pad(self._partners, more)
+
+        done = 0
+        while done < n_rows:
+            self._reserve(max_sets)
+            done = _carry_pairs(
+                trie.nodes, done, index.arrays.pairs, index.arrays.crossed, self._floor
+            )
+
+        start = 0
+        while start < len(trie):
+            stop = len(trie)
+            self._open = with_room(self._open, stop)
+            due = start + np.flatnonzero(
+                (trie.count[start:] >= task.min_count) > self._open[start:stop]
+            )
+            lengths = trie.length.take(due)
+            self._open_sets(due[(lengths > 1) & (lengths < task.max_length)], max_sets)
+            start = stop
+
+    def _open_sets(self, nodes: Longs, max_sets: int) -> None:
+        """Open sets, and count over the whole window the candidates that they complete."""
+        trie = self._trie
+        while len(nodes):
+            room, first = self._reserve(max_sets), len(trie)
+            bases, items = np.empty((2, room), np.int32)
+            scratch = np.empty((2, len(self._index.ids) + 1), np.int32)
+            done = _open(trie.nodes, nodes, self._open, self._partners, scratch, bases, items)
+            n_new, nodes = len(trie) - first, nodes[done:]
+            bitmaps = self._index.arrays.bitmaps
+            trie.count[first:] = count_extensions(trie, bases[:n_new], items[:n_new], bitmaps)
+
+    def _reserve(self, max_sets: int) -> int:
+        if len(self._trie) > max_sets:
+            raise TooLarge
+        room = _BATCH + len(self._index.ids)
+        self._trie.reserve(room)
+        self._open = with_room(self._open, len(self._trie.nodes.parent))
+        return room
+
+    def _tidy(self, min_count: int) -> None:
+        """Close the sets that are not frequent, drop what only they needed, and sort the rest."""
+        old = self._trie
+        frequent = old.count >= min_count
+        is_open = with_room(self._open, len(old))[: len(old)] & frequent
+        needed = frequent & (old.length <= 2)
+        _mark_candidates(old.nodes, is_open, needed)
+        self._index.untrack(old.item[(old.length == 1) & ~frequent].astype(np.int64))
+
+        by_rank = np.empty(len(old), np.int32)
+        by_rank[old.ranks()] = np.arange(len(old))
+        kept = by_rank[needed[by_rank]]  # in the order that is quickest to count
+        self._trie = ItemsetTrie(_MAX_ROWS, len(kept) * 4 // 3 + _BATCH + len(self._index.ids))
+        self._trie.add(old.itemsets(kept))
+        self._trie.count[1:] = old.count[kept]
+        self._open = np.insert(is_open[kept], 0, False)
+
+        self._partners[:] = 0
+        one, other = old.rows(np.flatnonzero(is_open & (old.length == 2))).values.reshape(-1, 2).T
+        for row, partner in (one, other), (other, one):
+            bits = np.left_shift(1, partner & 63, dtype=np.int64)
+            np.bitwise_or.at(self._partners, (row, partner >> 6), bits)
+        self._floor, self._tidy_size, self._age = min_count, len(self._trie), 0
+
+
+@kernel
+def _carry_pairs(trie: Nodes, done: int, pairs: Ints, crossed: Bools, floor: int) -> int:
+    for high in range(done, len(crossed)):
+        if crossed[high]:
+            if not has_room(trie, high):
+                return high
+            crossed[high] = False
+            for low in range(high):
+                if pairs[pair_cell(high, low)] >= floor:
+                    pair = intern(trie, child(trie, EMPTY, low), high)
+                    trie.count[pair] = pairs[pair_cell(high, low)]
+    return len(crossed)
+
+
+@step
+def _subsets_are_open(trie: Nodes, is_open: Bools, items: Ints, length: int) -> bool:
+    skip = 0
+    while skip < length and is_open[find_without(trie, items, length, skip)]:
+        skip += 1
+    return skip == length
+
+
+@kernel
+def _open(
+    trie: Nodes,
+    nodes: Longs,
+    is_open: Bools,
+    partners: Longs,
+    scratch: Ints,
+    bases: Ints,
+    items: Ints,
+) -> int:
+    """Open each set, and add its supersets whose subsets are now all open. Returns how many it did.
+
+    Each new node is also listed as a base and an item, which is the quick way to count it.
+    """
+    own, joined, n_new = scratch[0], scratch[1], 0
+    for done in range(len(nodes)):
+        if n_new + len(partners) > len(bases):
+            return done
+        node = nodes[done]
+        is_open[node], length = True, spell(trie, node, own, 0)
+        if length == 2:
+            partners[own[0], own[1] >> 6] |= 1 << (own[1] & 63)
+            partners[own[1], own[0] >> 6] |= 1 << (own[0] & 63)
+
+        for word in range(partners.shape[1]):
+            common = -1
+            for at in range(length):
+                common &= partners[own[at], word]
+            while common:
+                item = 64 * word + lowest_bit(common)
+                common ^= 1 << (item & 63)
+                n_less = 0
+                for at in range(length):
+                    joined[at + (own[at] > item)] = own[at]
+                    n_less += own[at] < item
+                joined[n_less] = item
+                if length == 2 or _subsets_are_open(trie, is_open, joined, length + 1):
+                    with_item(trie, node, item)
+                    bases[n_new], items[n_new] = node, item
+                    n_new += 1
+    return len(nodes)
+
+
+@kernel
+def _mark_candidates(trie: Nodes, is_open: Bools, needed: Bools) -> None:
+    for node in range(len(needed)):
+        if trie.length[node] > 2 and is_open[trie.parent[node]]:
+            length = spell(trie, node, trie.stack, 0)
+            needed[node] = _subsets_are_open(trie, is_open, trie.stack, length)

@@ -1,0 +1,48 @@
+"""Single instructions that numba has no name for. Words are int64 throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from ruletide.model.arrays import Bytes
+
+_WORD = ir.IntType(64)
+_GOLDEN = 0x9E3779B97F4A7C15
+
+
+def _on_words(emit: Callable[..., Any]) -> Callable[[int], int]:
+    """An intrinsic from word to word, given the LLVM instructions for it."""
+
+    def typed(context: Any, word: Any) -> Any:
+        return types.int64(types.int64), lambda _, builder, __, args: emit(builder, *args)
+
+    return intrinsic(typed)  # type: ignore[no-any-return]
+
+
+def _emit_scramble(builder: Any, word: Any) -> Any:
+    for _ in range(2):
+        word = builder.mul(word, _WORD(_GOLDEN))
+        word = builder.xor(word, builder.lshr(word, _WORD(32)))
+    return word
+
+
+def _type_read_word(context: Any, data: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = context.make_array(data)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(start, [args[1]]), _WORD.as_pointer())
+        return builder.load(address, align=1)
+
+    return types.int64(data, types.int64), emit
+
+
+popcount = _on_words(lambda builder, word: builder.ctpop(word))
+lowest_bit = _on_words(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))
+#: A hash whose every bit depends on all of the word's.
+scramble = _on_words(_emit_scramble)
+#: The eight bytes from an offset, aligned or not.
+read_word: Callable[[Bytes, int], int] = intrinsic(_type_read_word)

@@ -1,0 +1,154 @@
+"""The miner: a window that events are fed to, and the queries that are put to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from threading import get_ident
+from typing import Any, TypeVar
+
+from ruletide.model.arrays import Rows
+from ruletide.model.errors import OptionError, PluginError, Rejected, TooManyPatterns
+from ruletide.model.event import BasketId, Event, Item, Op, Time
+from ruletide.model.extent import Extent
+from ruletide.pipeline.batch import batch_view
+from ruletide.pipeline.changes import ChangeTracker
+from ruletide.pipeline.plan import Plan, Settings
+from ruletide.pipeline.run import Progress, failed, run
+from ruletide.registry import Registry
+from ruletide.snapshot import Snapshot
+from ruletide.windows.intake import Intake, Stats
+from ruletide.windows.window import Landmark, Window
+
+Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
+
+
+class Miner:
+    """Keeps a window of baskets, and gives its exact rules on demand or at each boundary.
+
+    `options` are the query options, such as `min_support`. `plugins` are modules, objects or paths
+    of Python files, and `settings` holds each metric's own, under its name. With `changes`, each
+    boundary's snapshot says what changed, at a false discovery rate of `fdr`.
+
+    One thread may feed it while others take snapshots.
+    """
+
+    def __init__(
+        self,
+        *,
+        window: Window | None = None,
+        plugins: Iterable[object] = (),
+        settings: Settings | None = None,
+        changes: bool = False,
+        fdr: float | None = 0.05,
+        **options: Any,
+    ) -> None:
+        self.window = Landmark() if window is None else window
+        if not isinstance(self.window, Window):
+            raise OptionError(f"window is a Landmark, Tumbling or Sliding, not {window!r}")
+        registry = Registry(plugins)
+        self._plan = Plan.of(registry, settings, options)
+        self._hooks = registry.listeners("ruletide_snapshot")
+        self._handlers = registry.listeners("ruletide_rejected")
+        self._subscribers: list[Callable[[Snapshot], object]] = []
+        self._intake = Intake(self.window, self._publish, self._reject if self._handlers else None)
+        self._changes = ChangeTracker(self._intake.ledger, fdr) if changes else None
+
+    def add(
+        self,
+        items: Iterable[Item] | Event,
+        id: BasketId | None = None,
+        time: Time | None = None,
+        op: Op = "sale",
+    ) -> None:
+        """Feed one basket or `Event`. In a time window, one with no time takes the present."""
+        if isinstance(items, Event):
+            self._intake.add(items.items, items.id, items.time, items.op)
+        else:
+            self._intake.add(items, id, time, op)
+
+    def add_many(self, baskets: Iterable[Iterable[Item] | Event]) -> None:
+        """Feed baskets in order. A list of lists, or what `read` returns, is the quickest."""
+        self._intake.add_many(baskets)
+
+    def remove(self, id: BasketId) -> None:
+        """Void the basket with that id."""
+        self._intake.add(None, id, None, "void")
+
+    def flush(self) -> None:
+        """At the end of the input: fire the boundaries that have passed, then the open window."""
+        self._intake.flush()
+
+    def subscribe(self, subscriber: Subscriber) -> Subscriber:
+        """Call a function with each boundary's snapshot, on the feeding thread."""
+        if not callable(subscriber):
+            raise OptionError(f"a subscriber is a function of a snapshot, not {subscriber!r}")
+        self._subscribers = [*self._subscribers, subscriber]
+        return subscriber
+
+    def unsubscribe(self, subscriber: Callable[[Snapshot], object]) -> None:
+        self._subscribers = [other for other in self._subscribers if other != subscriber]
+
+    @property
+    def stats(self) -> Stats:
+        return self._intake.stats()
+
+    def count(self, items: Iterable[Item]) -> int:
+        """The baskets of the window that hold all these items, be they frequent or not."""
+        with self._intake.lock:
+            _, view = self._intake.ledger.view_now(detached=False)
+            return int(view.count_many(Rows.of([view.ids(items).tolist()]))[0])  # type: ignore[arg-type]
+
+    def snapshot(self, *, progress: Progress | None = None, **options: Any) -> Snapshot:
+        """The rules now, with any query options overridden.
+
+        `progress` is called with the share of the search that is done.
+        """
+        plan = self._plan.override(options) if options else self._plan
+        with self._intake.lock:
+            # Any thread but the feeding one mines a copy, so as not to hold the stream up.
+            detached = self._intake.feeder != get_ident()
+            extent, view = self._intake.ledger.view_now(detached)
+            if not detached:
+                return run(plan, view, extent, progress)
+        return run(plan, view, extent, progress)
+
+    def _publish(self, extent: Extent) -> None:
+        if not (self._subscribers or self._hooks):
+            return
+        view = self._intake.ledger.store.live_view()
+        try:
+            snapshot = run(self._plan, view, extent)
+        except (TooManyPatterns, PluginError) as error:
+            snapshot = failed(self._plan, view, extent, error)
+        if self._changes:
+            snapshot = replace(snapshot, changes=self._changes.since_last(snapshot))
+        with ExitStack() as calls:  # so that each is called, whichever of them raise
+            for hook in self._hooks:
+                calls.callback(hook, snapshot=snapshot)
+            for subscriber in reversed(self._subscribers):
+                calls.callback(subscriber, snapshot)
+
+    def _reject(self, error: Rejected) -> None:
+        for handler in self._handlers:
+            handler(event=error.event, reason=error.reason, error=error)
+
+
+def mine(
+    baskets: Iterable[Iterable[Item] | Event],
+    *,
+    plugins: Iterable[object] = (),
+    settings: Settings | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Snapshot:
+    """The rules of some baskets, in one shot. It takes the query options that `Miner` takes."""
+    for name in options.keys() & {"window", "changes", "fdr"}:
+        raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
+    miner = Miner(plugins=plugins, settings=settings, **options)
+    view = batch_view(baskets)
+    if view is not None:
+        return run(miner._plan, view, Extent(), progress)
+    miner.add_many(baskets)
+    return replace(miner.snapshot(progress=progress), extent=Extent())

@@ -1,0 +1,79 @@
+"""Baskets as MessagePack, the form in which they cross from Python objects into kernels.
+
+One library call turns any number of lists of text and ints into bytes that keep their types
+apart. That is several times faster than looking the items up in a dict.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ruletide.model.errors import Rejected
+from ruletide.model.event import Event, Item
+
+_UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError)
+
+
+def _plain(value: Any) -> object:
+    """The built-in equal of a NumPy value or an unusual collection. It consumes no iterator."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iuUOT":
+        return value.tolist()
+    if isinstance(value, Collection) and not isinstance(value, Mapping | bytes):
+        return list(value)
+    raise TypeError
+
+
+# Decimals and UUIDs would pass for text by default; as numbers and bytes they are refused.
+_pack = msgspec.msgpack.Encoder(
+    enc_hook=_plain, decimal_format="number", uuid_format="bytes"
+).encode
+unpack = msgspec.msgpack.Decoder(list[Item]).decode
+
+
+def pack(basket: object) -> bytes:
+    """One basket, checked. Raises `Rejected` if it is not a collection of items."""
+    if type(basket) is not list and isinstance(basket, Iterator):
+        basket = list(basket)
+    try:
+        packed = _pack(basket)
+        unpack(packed)
+    except _UNPACKABLE:
+        raise Rejected("malformed", _fault(basket)) from None
+    return packed
+
+
+def pack_unchecked(baskets: Sequence[object]) -> bytes | None:
+    """Many baskets end to end, for a reader that checks them as it goes; None if that fails."""
+    if baskets and isinstance(baskets[0], Event):
+        return None
+    try:
+        packed = _pack(baskets if type(baskets) is list else list(baskets))
+    except _UNPACKABLE:
+        return None
+    return packed[1 if len(baskets) < 1 << 4 else 3 if len(baskets) < 1 << 16 else 5 :]
+
+
+def _fault(basket: object) -> str:
+    shown = reprlib.repr(basket)
+    if isinstance(basket, str):
+        return f"a basket is a list of items, not a bare string; for one item write [{shown}]"
+    if isinstance(basket, Iterable) and not isinstance(basket, Mapping | bytes):
+        for item in basket:
+            try:
+                unpack(_pack([item]))
+            except OverflowError:
+                return "an int item must fit in 64 bits; pass a longer one as text"
+            except UnicodeError:
+                return f"the item {reprlib.repr(item)} is not valid Unicode"
+            except _UNPACKABLE:
+                return f"an item is text or an int, not {type(item).__name__}: {reprlib.repr(item)}"
+    return f"a basket is a list of items, not {type(basket).__name__}: {shown}"

@@ -1,0 +1,137 @@
+"""The query options, defined once for keywords, flags, settings files and URLs."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from ruletide.model.condition import Condition, parse_conditions
+from ruletide.model.errors import OptionError
+from ruletide.model.rule import CORE_METRICS
+
+DEFAULT_SUPPORT, DEFAULT_COUNT = Fraction(1, 100), 5
+_MOST = 2**31 - 1
+
+
+def _about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+Positive = Annotated[int, Meta(ge=1)]
+
+
+class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """What to mine. Shares are exact fractions of the decimal that was typed."""
+
+    min_support: Annotated[
+        Fraction | None,
+        _about("The least share of baskets. With no min_count either, 0.01 and 5 both hold."),
+    ] = None
+    min_count: Annotated[Positive | None, _about("The least number of baskets.")] = None
+    min_confidence: Annotated[Fraction, _about("The least confidence of a rule.")] = Fraction(1, 2)
+    min_length: Annotated[Positive | None, _about("The fewest items in a rule or itemset.")] = None
+    max_length: Annotated[Positive | None, _about("The most items in a rule or itemset.")] = None
+    max_consequent: Annotated[Positive | None, _about("The most items on the right.")] = None
+    algorithm: Annotated[str, _about("How to mine. All give the same result.")] = "auto"
+    metrics: Annotated[
+        tuple[str, ...], _about("A column beyond support, confidence and lift.")
+    ] = ()
+    where: Annotated[tuple[str, ...], _about("A comparison such as 'lift >= 1.2'.")] = ()
+    sort_by: Annotated[str, _about("The metric that orders the rules, best first.")] = "confidence"
+    limit: Annotated[Annotated[int, Meta(ge=0)] | None, _about("Keep only the best few.")] = None
+    rules: Annotated[bool, _about("Make rules, and not only itemsets.")] = True
+    max_patterns: Annotated[
+        Annotated[int, Meta(ge=1, le=_MOST)],
+        _about("Refuse an answer with more itemsets or rules."),
+    ] = 10_000_000
+
+    def __post_init__(self) -> None:
+        if self.min_support is not None and not 0 < self.min_support <= 1:
+            hint = "; for a number of baskets, use min_count" * (self.min_support > 1)
+            raise OptionError(
+                f"min_support is a share of the baskets, above 0 and at most 1, "
+                f"not {float(self.min_support):g}{hint}"
+            )
+        if not 0 <= self.min_confidence <= 1:
+            raise OptionError(
+                f"min_confidence is a share from 0 to 1, not {float(self.min_confidence):g}"
+            )
+        if self.min_length and self.max_length and self.min_length > self.max_length:
+            raise OptionError(f"min_length {self.min_length} is above max_length {self.max_length}")
+        self.conditions  # noqa: B018 - a bad one is refused now
+
+    def override(self, options: Mapping[str, Any]) -> Query:
+        """This query with other values, which may be text. None restores an option's default."""
+        if not options:
+            return self
+        values = msgspec.structs.asdict(self)
+        for name, value in options.items():
+            if name not in _FIELDS:
+                raise OptionError(unknown("option", name, _FIELDS))
+            values[name] = _FIELDS[name].default if value is None else _convert(name, value)
+        return Query(**values)
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        return [condition for text in self.where for condition in parse_conditions(text)]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The metrics to compute: those asked for, and those that filter or sort."""
+        used = (*CORE_METRICS, *self.metrics, *(c.metric for c in self.conditions), self.sort_by)
+        return [name for name in dict.fromkeys(used) if name != "count"]
+
+    def threshold(self, n_baskets: int) -> int:
+        """The count that an itemset needs among `n_baskets`."""
+        support, count = self.min_support, self.min_count
+        if support is None and count is None:
+            support, count = DEFAULT_SUPPORT, DEFAULT_COUNT
+        return max(count or 1, math.ceil((support or 0) * n_baskets))
+
+
+_FIELDS = {field.name: field for field in msgspec.structs.fields(Query)}
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not among `known`."""
+    known = sorted(known)
+    close = difflib.get_close_matches(name, known, 1)
+    advice = f"did you mean {close[0]!r}?" if close else f"there are: {', '.join(known)}"
+    return f"there is no {what} {name!r}; {advice}"
+
+
+def _convert(name: str, value: Any) -> Any:
+    field = _FIELDS[name]
+    if isinstance(field.default, tuple):
+        value = (
+            list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        )
+    elif isinstance(value, np.integer | np.bool_):
+        value = value.item()
+    try:
+        return msgspec.convert(value, field.type, strict=False, dec_hook=_exact)
+    except msgspec.ValidationError as error:
+        raise OptionError(f"{name} can't be {value!r}: {error}") from None
+
+
+def _exact(_: type, value: Any) -> Fraction:
+    """The number as it was typed: 0.07 is 7/100, though no float is. Text may be `1/3`."""
+    try:
+        top, _slash, bottom = str(value).partition("/")
+        if bottom:
+            return Fraction(int(top), int(bottom))
+        decimal = Decimal(top)
+        if abs(decimal.adjusted()) < 400:  # or its fraction would take an age
+            return Fraction(decimal)
+    except (ArithmeticError, ValueError):
+        pass
+    raise ValueError("expected a number such as 0.05")

@@ -1,0 +1,170 @@
+"""The hooks, and the finding of plugins. Each miner has a registry of its own."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import pluggy
+
+from ruletide.model.errors import OptionError, PluginError, Rejected, TooManyPatterns
+from ruletide.model.query import unknown
+from ruletide.protocols.algorithm import Algorithm
+from ruletide.protocols.metric import Metric, metric
+
+if TYPE_CHECKING:
+    from ruletide.snapshot import Snapshot
+
+hookimpl = pluggy.HookimplMarker("ruletide")
+_hookspec = pluggy.HookspecMarker("ruletide")
+
+T = TypeVar("T", Algorithm, Metric)
+
+
+class Hooks:
+    """What a plugin may implement, marked with `@ruletide.hookimpl`."""
+
+    @_hookspec
+    def ruletide_algorithms(self) -> Iterable[Algorithm]:  # type: ignore[empty-body]
+        """Algorithms to offer. Called once for each miner, so they may keep state."""
+
+    @_hookspec
+    def ruletide_metrics(self) -> Iterable[Metric]:  # type: ignore[empty-body]
+        """Metrics to offer."""
+
+    @_hookspec
+    def ruletide_snapshot(self, snapshot: Snapshot) -> None:
+        """Called at each window boundary, as a subscriber is."""
+
+    @_hookspec
+    def ruletide_rejected(self, event: object, reason: str, error: Rejected) -> None:
+        """Called with each event that is refused. The miner then goes on instead of raising."""
+
+
+@dataclass(frozen=True)
+class Offer(Generic[T]):
+    """Something that a plugin offers, and that plugin's name."""
+
+    thing: T
+    plugin: str
+
+    def blame(self, kind: str) -> AbstractContextManager[None]:
+        return blaming(f"the {kind} {self.thing.name!r} of the plugin {self.plugin!r}")
+
+
+class Registry:
+    """The installed plugins, and those given: modules, objects or paths of Python files."""
+
+    def __init__(self, plugins: Iterable[object] = ()) -> None:
+        self._manager = pluggy.PluginManager("ruletide")
+        self._manager.add_hookspecs(Hooks)
+        for name, plugin in _installed(tuple(sys.path)):
+            self._register(plugin, name)
+        for plugin in [plugins] if isinstance(plugins, str | os.PathLike | ModuleType) else plugins:
+            if isinstance(plugin, str | os.PathLike):
+                self._register(_load_file(Path(plugin)), os.fspath(plugin))
+            else:
+                self._register(plugin, getattr(plugin, "__name__", type(plugin).__name__))
+        self.algorithms = self._collect("algorithm", _as_algorithm)
+        self.metrics = self._collect("metric", as_metric)
+
+    def listeners(self, hook: str) -> list[Callable[..., None]]:
+        """A function for each plugin that implements a hook. Its failure names the plugin."""
+        return [_listener(impl, hook) for impl in getattr(self._manager.hook, hook).get_hookimpls()]
+
+    def _register(self, plugin: object, name: str) -> None:
+        if self._manager.is_registered(plugin):
+            return
+        while self._manager.has_plugin(name):
+            name += "'"
+        with blaming(f"the plugin {name!r}"):
+            self._manager.register(plugin, name)
+            self._manager.check_pending()
+        if not self._manager.get_hookcallers(plugin):
+            raise PluginError(f"the plugin {name!r} has no function marked with @ruletide.hookimpl")
+
+    def _collect(self, kind: str, check: Callable[[Any], T]) -> dict[str, Offer[T]]:
+        offers: dict[str, Offer[T]] = {}
+        for impl in getattr(self._manager.hook, f"ruletide_{kind}s").get_hookimpls():
+            with blaming(f"ruletide_{kind}s of the plugin {impl.plugin_name!r}"):
+                things = [check(thing) for thing in impl.function() or ()]
+            for thing in things:
+                add_offer(offers, kind, Offer(thing, impl.plugin_name))
+        return offers
+
+
+def add_offer(offers: dict[str, Offer[T]], kind: str, offer: Offer[T]) -> None:
+    first = offers.setdefault(offer.thing.name, offer)
+    if first.thing != offer.thing:
+        raise PluginError(
+            f"the {kind} {offer.thing.name!r} comes from both {first.plugin!r} and {offer.plugin!r}"
+        )
+
+
+def find_offer(offers: Mapping[str, Offer[T]], kind: str, name: str) -> Offer[T]:
+    if name not in offers:
+        raise OptionError(unknown(kind, name, offers))
+    return offers[name]
+
+
+def as_metric(given: Any) -> Metric:
+    """A plain function is taken to be a metric of one rule at a time."""
+    if not callable(given):
+        raise OptionError(f"a metric is a name or a function, not {given!r}")
+    return given if isinstance(given, Metric) else metric(given, per_rule=True)
+
+
+@contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Turn any failure inside into one that names its cause."""
+    try:
+        yield
+    except TooManyPatterns:
+        raise
+    except Exception as error:
+        raise PluginError(f"{culprit} failed: {type(error).__name__}: {error}") from error
+
+
+def _as_algorithm(given: Any) -> Algorithm:
+    if isinstance(given, type) or not callable(getattr(given, "mine", None)) or not given.name:
+        raise TypeError(f"{given!r} is not an object with a `name` and a `mine` method")
+    return given  # type: ignore[no-any-return]
+
+
+def _listener(impl: pluggy.HookImpl, hook: str) -> Callable[..., None]:
+    def call(**arguments: object) -> None:
+        with blaming(f"{hook} of the plugin {impl.plugin_name!r}"):
+            impl.function(*(arguments[name] for name in impl.argnames))
+
+    return call
+
+
+@cache
+def _installed(search_path: tuple[str, ...]) -> list[tuple[str, object]]:
+    """Looking through the installed packages takes longer than a small query, so it is kept."""
+    found = []
+    for point in entry_points(group="ruletide"):
+        with blaming(f"loading the plugin {point.value!r}"):
+            found.append((point.value, point.load()))
+    return sorted(found, key=lambda pair: pair[0])
+
+
+def _load_file(path: Path) -> ModuleType:
+    name = f"ruletide_plugin_{zlib.crc32(os.fsencode(path.resolve())):x}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise OptionError(f"the plugin {os.fspath(path)!r} is not a .py file that exists")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    with blaming(f"loading the plugin {os.fspath(path)!r}"):
+        spec.loader.exec_module(module)
+    return module

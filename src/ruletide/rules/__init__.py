@@ -1,0 +1,1 @@
+"""From itemsets to rules: generating, measuring and ranking them."""

@@ -1,0 +1,90 @@
+"""Itemsets, each linked to its subsets that are one item shorter."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ruletide.kernels.jit import kernel
+from ruletide.model.arrays import Ints, Longs, with_room
+from ruletide.model.event import item_order
+from ruletide.model.itemsets import Itemsets
+from ruletide.protocols.view import View
+from ruletide.views.trie import EMPTY, UNCOUNTED, ItemsetTrie, Nodes, has_room, intern
+
+
+class Links(NamedTuple):
+    """`subsets[start[node] + i]` is a node's set without its item `i`. A start of 0 is unset."""
+
+    start: Longs
+    subsets: Ints
+    size: Longs  # one cell
+
+
+class Lattice:
+    """What an algorithm found, in the one form that does not depend on the algorithm.
+
+    Items are numbered in the order of their labels. Subsets that were not found are added and
+    counted as rules need them.
+    """
+
+    def __init__(self, found: Itemsets, view: View) -> None:
+        self.view = view
+        present = np.zeros(view.n_ids, np.bool_)
+        present[found.item] = True
+        ids = np.flatnonzero(present).astype(np.int32)
+        labels = view.labels(ids)
+        keys = labels if len(set(map(type, labels))) == 1 else list(map(item_order, labels))
+        order = sorted(range(len(ids)), key=keys.__getitem__)
+        self.labels = tuple(map(labels.__getitem__, order))
+        self.ids = ids[order]
+
+        numbers = np.empty(view.n_ids, np.int32)
+        numbers[self.ids] = np.arange(len(ids))
+        self.trie = ItemsetTrie(len(ids), found.size)
+        self.trie.add(found.renumber(numbers))
+        #: The nodes of the sets that were found.
+        self.members = np.flatnonzero(self.trie.count > 0).astype(np.int32)
+        self.trie.count[EMPTY] = view.n
+        self.links = Links(np.zeros(0, np.int64), np.empty(0, np.int32), np.ones(1, np.int64))
+        self._n_counted = 0
+
+    def link(self, nodes: Ints) -> None:
+        """Make sure that these sets have their links, and that those are counted."""
+        done, room = 0, int(self.trie.nodes.length.take(nodes).sum())
+        while True:
+            start, subsets, size = self.links
+            start = with_room(start, len(self.trie.nodes.parent))
+            self.links = Links(start, with_room(subsets, int(size[0]) + room), size)
+            done = _link(self.trie.nodes, done, self.links, nodes)
+            if done == len(nodes):
+                return self.count_new()
+            room = max(room, len(self.trie))
+            self.trie.reserve(len(self.trie))
+
+    def count_new(self) -> None:
+        trie, since = self.trie, self._n_counted
+        new = since + np.flatnonzero(trie.count[since:] == UNCOUNTED)
+        if len(new):
+            trie.count[new] = self.view.count_many(trie.rows(new).renumber(self.ids))
+        self._n_counted = len(trie)
+
+
+@kernel
+def _link(trie: Nodes, done: int, links: Links, nodes: Ints) -> int:
+    for entry in range(done, len(nodes)):
+        while not links.start[nodes[entry]]:
+            # A set's links follow from its parent's, so begin with the highest that has none.
+            node = nodes[entry]
+            while trie.length[node] > 1 and not links.start[trie.parent[node]]:
+                node = trie.parent[node]
+            parent, length, start = trie.parent[node], trie.length[node], links.size[0]
+            if not has_room(trie, length) or start + length > len(links.subsets):
+                return entry
+            for place in range(length - 1):
+                shorter = links.subsets[links.start[parent] + place]
+                links.subsets[start + place] = intern(trie, shorter, trie.item[node])
+            links.subsets[start + length - 1] = parent
+            links.start[node], links.size[0] = start, start + length
+    return len(nodes)

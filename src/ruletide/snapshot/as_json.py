@@ -1,0 +1,139 @@
+"""A snapshot as one line of strict JSON, and back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from ruletide.model.arrays import Rows
+from ruletide.model.errors import InputError
+from ruletide.model.event import Item, item_order
+from ruletide.model.extent import Extent
+from ruletide.model.rule import CORE_METRICS, Change, Itemset
+from ruletide.rules.generate import Splits
+from ruletide.snapshot.columns import Itemsets, Rules, Sets
+from ruletide.snapshot.snapshot import Snapshot
+from ruletide.views.trie import EMPTY, ItemsetTrie
+
+_encode = msgspec.json.Encoder().encode
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+_Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
+_Number = float | Literal["inf", "-inf"] | None
+
+
+class _Document(msgspec.Struct, kw_only=True):
+    sequence: int = 1
+    n_baskets: _Count
+    min_count: _Count
+    start: datetime | None = None
+    end: datetime | None = None
+    partial: bool = False
+    error: str | None = None
+    min_confidence: float | None = 0.0
+    places: tuple[int, int] | None = None
+    metrics: tuple[str, ...] = ()
+    changes: tuple[Change, ...] | None = None
+    rules: msgspec.Raw
+    itemsets: tuple[Itemset, ...] = ()
+
+
+def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
+    """The line in pieces, so that a large one need not be held whole."""
+    head = {
+        "sequence": snapshot.sequence,
+        "n_baskets": snapshot.n_baskets,
+        "min_count": snapshot.min_count,
+        "start": snapshot.start,
+        "end": snapshot.end,
+        "partial": snapshot.partial,
+        "error": snapshot.error,
+        "min_confidence": snapshot.min_confidence,
+        "places": snapshot.extent.places,
+        "metrics": list(snapshot.rules.metrics),
+    }
+    changes = {} if snapshot.changes is None else {"changes": list(snapshot.changes)}
+    yield _encode(head | changes)[:-1]
+    for name, table in ("rules", snapshot.rules), ("itemsets", snapshot.itemsets):
+        yield f',"{name}":['.encode()
+        for rows in table.chunks():
+            lists = table.lists(rows)
+            if isinstance(table, Rules):
+                for metric, values in table.metrics.items():
+                    for row in np.flatnonzero(np.isinf(values[rows])).tolist():
+                        lists[metric][row] = str(lists[metric][row])
+            records = list(map(_record(tuple(lists)), *lists.values()))
+            yield b"," * bool(rows.start) + _encode(records)[1:-1]
+        yield b"]"
+    yield b"}"
+
+
+def load_json(text: str | bytes) -> Snapshot:
+    try:
+        document = msgspec.json.decode(text, type=_Document)
+        first = msgspec.json.decode(document.rules, type=list[msgspec.Raw])[:1]
+        keys = [key for rule in first for key in msgspec.json.decode(rule, type=dict[str, Any])]
+        names = tuple(
+            dict.fromkeys(
+                ["antecedent", "consequent", "count", *CORE_METRICS, *document.metrics, *keys]
+            )
+        )
+        rules = msgspec.json.decode(document.rules, type=list[_record(names)])  # type: ignore[misc]
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"this is not a snapshot in JSON: {error}") from None
+    columns = list(zip(*map(msgspec.structs.astuple, rules), strict=True)) or [()] * len(names)
+    return _assemble(document, dict(zip(names, columns, strict=True)))
+
+
+@cache
+def _record(names: tuple[str, ...]) -> type[msgspec.Struct]:
+    """A class with these keys, which is far quicker to encode and decode than dicts are."""
+    types = {"antecedent": _Side, "consequent": _Side, "count": _Count}
+    fields = [(f"field{at}", types.get(name, _Number)) for at, name in enumerate(names)]
+    keys = {field: name for (field, _), name in zip(fields, names, strict=True)}
+    return msgspec.defstruct("Record", fields, rename=keys, gc=False)
+
+
+def _assemble(document: _Document, columns: dict[str, tuple[Any, ...]]) -> Snapshot:
+    left, right, counts = (columns.pop(name) for name in ("antecedent", "consequent", "count"))
+    metrics = {
+        name: np.array([math.nan if value is None else float(value) for value in values])
+        for name, values in columns.items()
+    }
+    listed = [itemset.items for itemset in document.itemsets]
+    labels = sorted({item for side in {*left, *right, *listed} for item in side}, key=item_order)
+    number = {label: at for at, label in enumerate(labels)}.__getitem__
+    trie, n = ItemsetTrie(len(labels)), document.n_baskets
+
+    def add(sets: Any, counts: Any) -> Any:
+        rows = Rows.of([list(map(number, items)) for items in sets])
+        with np.errstate(all="ignore"):
+            return trie.add_rows(rows, np.rint(np.array(counts, np.float64)).astype(np.int64))
+
+    with np.errstate(all="ignore"):
+        left_counts = np.array(counts, np.float64) / metrics["confidence"]
+        right_counts = n * metrics["confidence"] / metrics["lift"]
+    whole = add(map(tuple.__add__, left, right), counts)
+    splits = Splits(whole, add(left, left_counts), add(right, right_counts))
+    members = add(listed, [itemset.count for itemset in document.itemsets])
+    trie.count[EMPTY] = n
+    if trie.count.max() > n:
+        raise InputError(f"this snapshot has a count above its n_baskets, {n}")
+    sets = Sets(tuple(labels), trie)
+    return Snapshot(
+        rules=Rules(sets, splits, metrics),
+        itemsets=Itemsets(sets, members, n),
+        n_baskets=n,
+        min_count=document.min_count,
+        min_confidence=document.min_confidence,
+        extent=Extent(
+            document.sequence, document.partial, document.start, document.end, document.places
+        ),
+        error=document.error,
+        changes=document.changes,
+    )

@@ -1,0 +1,143 @@
+"""Sequences that hold arrays, and make Python objects only for the rows that are read."""
+
+from __future__ import annotations
+
+import operator
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar, overload
+
+import numpy as np
+
+from ruletide.model.arrays import Floats, Indices, Ints, Longs, read_only
+from ruletide.model.errors import OptionError
+from ruletide.model.event import Item
+from ruletide.model.query import unknown
+from ruletide.model.rule import CORE_METRICS, Itemset, Rule
+from ruletide.rules.generate import Splits
+from ruletide.rules.rank import lexical_order
+from ruletide.views.trie import ItemsetTrie
+
+T = TypeVar("T")
+_CHUNK = 1 << 14
+
+
+class Sets(NamedTuple):
+    """Counted itemsets, over labels in their sorted order."""
+
+    labels: tuple[Item, ...]
+    trie: ItemsetTrie
+
+    def spell(self, nodes: Indices) -> list[tuple[Item, ...]]:
+        """The items of each set. Equal sets share one tuple."""
+        distinct, which = np.unique(nodes, return_inverse=True)
+        tuples = self.trie.rows(distinct).spell(self.labels)
+        return list(map(tuples.__getitem__, which.tolist()))
+
+
+class Columns(Sequence[T]):
+    """A slice of it is a list."""
+
+    @abstractmethod
+    def _read(self, rows: slice) -> list[T]: ...
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        if isinstance(index, slice):
+            return self._read(index)
+        row = range(len(self))[operator.index(index)]
+        return self._read(slice(row, row + 1))[0]
+
+    def __iter__(self) -> Iterator[T]:
+        for rows in self.chunks():
+            yield from self._read(rows)
+
+    def __reversed__(self) -> Iterator[T]:
+        for rows in reversed(self.chunks()):
+            yield from reversed(self._read(rows))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Sequence):
+            return NotImplemented
+        pairs = zip(self, other, strict=True)  # as text too, so that NaN equals NaN
+        return len(self) == len(other) and all(a == b or repr(a) == repr(b) for a, b in pairs)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} {type(self).__name__.lower()}>"
+
+    def chunks(self) -> list[slice]:
+        return [slice(start, start + _CHUNK) for start in range(0, len(self), _CHUNK)]
+
+
+class Rules(Columns[Rule]):
+    """Best first."""
+
+    def __init__(self, sets: Sets, splits: Splits, metrics: Mapping[str, Floats]) -> None:
+        self.sets, self.splits = sets, Splits(*map(read_only, splits))
+        self._metrics = {name: read_only(values) for name, values in metrics.items()}
+
+    def __len__(self) -> int:
+        return len(self.splits.whole)
+
+    @property
+    def metrics(self) -> Mapping[str, Floats]:
+        """An array for each metric, support, confidence and lift first."""
+        return MappingProxyType(self._metrics)
+
+    def column(self, name: str) -> Floats | Longs:
+        """`count`, or a metric, as a read-only array."""
+        if name == "count":
+            return read_only(self.sets.trie.count.take(self.splits.whole))
+        if name not in self._metrics:
+            raise OptionError(unknown("column", name, ["count", *self._metrics]))
+        return self._metrics[name]
+
+    def lists(self, rows: slice) -> dict[str, list[Any]]:
+        """Some rows, as a list for each field."""
+        whole, antecedent, consequent = (nodes[rows] for nodes in self.splits)
+        return {
+            "antecedent": self.sets.spell(antecedent),
+            "consequent": self.sets.spell(consequent),
+            "count": self.sets.trie.count.take(whole).tolist(),
+        } | {name: values[rows].tolist() for name, values in self._metrics.items()}
+
+    def _read(self, rows: slice) -> list[Rule]:
+        lists = self.lists(rows)
+        core = [lists.pop(name) for name in ("antecedent", "consequent", "count", *CORE_METRICS)]
+        values = zip(*lists.values(), strict=True) if lists else repeat(())
+        return list(map(Rule, *core, map(dict, map(zip, repeat(lists), values))))
+
+
+class Itemsets(Columns[Itemset]):
+    """The most frequent first, then by their items. With a `limit`, only so many."""
+
+    def __init__(self, sets: Sets, nodes: Ints, n_baskets: int, limit: int | None = None) -> None:
+        self.sets, self._unsorted, self._n_baskets = sets, nodes, n_baskets
+        self._size = len(nodes[:limit])
+
+    def __len__(self) -> int:
+        return self._size
+
+    @cached_property
+    def nodes(self) -> Ints:
+        trie, nodes = self.sets.trie, self._unsorted
+        order = lexical_order([self._n_baskets - trie.count[nodes], trie.ranks()[nodes]])
+        return read_only(nodes[order[: self._size]])
+
+    def lists(self, rows: slice) -> dict[str, list[Any]]:
+        """Some rows, as a list for each field."""
+        nodes, (labels, trie) = self.nodes[rows], self.sets
+        return {
+            "items": trie.rows(nodes).spell(labels),
+            "count": trie.count[nodes].tolist(),
+            "support": (trie.count[nodes] / self._n_baskets).tolist(),
+        }
+
+    def _read(self, rows: slice) -> list[Itemset]:
+        return list(map(Itemset, *self.lists(rows).values()))

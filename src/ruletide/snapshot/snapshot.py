@@ -1,0 +1,107 @@
+"""The rules of one window."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from ruletide.model.extent import Extent
+from ruletide.model.rule import Change
+from ruletide.snapshot.columns import Itemsets, Rules
+
+_RULES_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Snapshot:
+    """Immutable, and independent of the miner that made it."""
+
+    rules: Rules
+    itemsets: Itemsets
+    n_baskets: int
+    min_count: int  #: what the support came to
+    min_confidence: float | None  #: None if rules were not asked for
+    extent: Extent
+    error: str | None = None  #: why a boundary's snapshot has no rules
+    changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
+
+    @property
+    def sequence(self) -> int:
+        """The boundary's number, from 1. On demand, that of the next."""
+        return self.extent.sequence
+
+    @property
+    def partial(self) -> bool:
+        """Whether the window is still open, or is longer than the stream so far."""
+        return self.extent.partial
+
+    @property
+    def start(self) -> datetime | None:
+        return self.extent.start
+
+    @property
+    def end(self) -> datetime | None:
+        return self.extent.end
+
+    def diff(self, older: Snapshot, fdr: float | None = 0.05) -> Sequence[Change]:
+        """How the rules changed, at that false discovery rate; with None, every difference.
+
+        Changes that the two snapshots hold too little to test come last.
+        """
+        from ruletide.snapshot.diff import diff
+
+        return diff(older, self, fdr)
+
+    def to_json(self) -> str:
+        """One line of strict JSON: NaN is `null`, and infinity `"inf"`."""
+        from ruletide.snapshot.as_json import json_pieces
+
+        return b"".join(json_pieces(self)).decode()
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Snapshot:
+        from ruletide.snapshot.as_json import load_json
+
+        return load_json(text)
+
+    def to_csv(self) -> str:
+        """The rules, or the itemsets if rules were not asked for. A side is a JSON array."""
+        from ruletide.snapshot.as_csv import write_csv
+
+        out = io.StringIO()
+        write_csv(self.rules if self.min_confidence is not None else self.itemsets, out)
+        return out.getvalue()
+
+    def __eq__(self, other: object) -> bool:
+        return self.to_json() == other.to_json() if isinstance(other, Snapshot) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.sequence, self.n_baskets, len(self.rules), len(self.itemsets)))
+
+    def __repr__(self) -> str:
+        return f"<Snapshot {self.sequence}: {self.summary}>"
+
+    def __str__(self) -> str:
+        hidden = len(self.rules) - _RULES_SHOWN
+        lines = [*map(str, self.rules[:_RULES_SHOWN]), *[f"and {hidden:,} more"] * (hidden > 0)]
+        return "\n  ".join([f"Snapshot {self.sequence}: {self.summary}", *lines])
+
+    @property
+    def summary(self) -> str:
+        found = [_many(len(self.rules), "rule")] * (self.min_confidence is not None)
+        found.append(_many(len(self.itemsets), "itemset"))
+        text = f"{' and '.join(found)} from {_many(self.n_baskets, 'basket')}"
+        if self.end:
+            text += f", {_clock(self.start)} to" if self.start else ", up to"
+            text += f" {_clock(self.end)} {self.end.tzname()}"
+        return text + " (partial)" * self.partial + (f": {self.error}" if self.error else "")
+
+
+def _many(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
+def _clock(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(":00")

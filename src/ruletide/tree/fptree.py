@@ -1,0 +1,143 @@
+"""An FP-tree that takes and gives up baskets in place."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ruletide.kernels.edges import edge_table
+from ruletide.kernels.rows import transpose
+from ruletide.model.arrays import Bools, Ints, Longs, Rows, places_of, with_room
+from ruletide.tree import nodes
+from ruletide.tree.nodes import BASKETS, EDGES_IN_USE, N_NODES, NODES_IN_USE
+
+_ABSENT = -1
+#: Re-sort once the average item sits this many doublings further down the order than it need.
+_DRIFT = 0.25
+#: The most baskets inserted at once, since room is made as if they shared no node.
+_BATCH = 1 << 14
+
+
+class FPTree:
+    """Holds every item of its baskets, frequent or not, so that none loses its past.
+
+    The caller names each basket by a slot, a small int of its choice. The tree keeps only the node
+    where that basket ends, and finds its items by walking up.
+    """
+
+    def __init__(self) -> None:
+        self.n_baskets = 0
+        self.n_cells = 0  # items in all baskets together
+        self._order = np.empty(0, np.int32)  # paths hold their items in this order
+        self._tree = nodes.empty_tree(0)
+        self._end = np.empty(0, np.int32)
+        self._length = np.empty(0, np.int32)
+        self._inserted_since_check = 0
+
+    @property
+    def item_counts(self) -> Ints:
+        """For each item id, the baskets that hold it."""
+        return self._tree.header[:, BASKETS]
+
+    def slots(self) -> Ints:
+        return np.flatnonzero(self._end != _ABSENT).astype(np.int32)
+
+    def holds(self, slots: Ints) -> Bools:
+        self._reserve_slots(slots)
+        return self._end[slots] != _ABSENT  # type: ignore[no-any-return]
+
+    def reserve_items(self, n_items: int) -> None:
+        """Get ready for ids below `n_items`. New ones come last in the order."""
+        if n_items > len(self._order):
+            new = np.arange(len(self._order), n_items, dtype=np.int32)
+            self._order = np.concatenate((self._order, new))
+            header = np.pad(self._tree.header, ((0, len(new)), (0, 0)))
+            self._tree = self._tree._replace(header=header)
+
+    def insert(self, slots: Ints, baskets: Rows) -> None:
+        """Add baskets, whose items may come in any order and repeat, under unused slots."""
+        self._reserve_slots(slots)
+        if not self.n_baskets:
+            self._sort_items(np.bincount(baskets.values, minlength=len(self._order)))
+        self._insert(slots, baskets)
+        self._inserted_since_check += len(slots)
+        # Checking only after a good part of the tree is new bounds the share of time in re-sorts.
+        if self._inserted_since_check > max(self.n_baskets * 3 // 4, len(self._order) // 8):
+            self._inserted_since_check = 0
+            if self._drift() > _DRIFT:
+                self.resort()
+
+    def remove(self, slots: Ints) -> None:
+        if len(slots) == self.n_baskets:
+            self._tree = nodes.empty_tree(len(self._order))
+        else:
+            nodes.remove_paths(self._tree, self._end[slots])
+        self._end[slots] = _ABSENT
+        self.n_baskets -= len(slots)
+        self.n_cells -= int(self._length[slots].sum())
+
+    def read(self, slots: Ints) -> Rows:
+        """The items of some baskets."""
+        unchanged = np.arange(len(self._order), dtype=np.int32)
+        return self._read(self._end[slots], unchanged, int(self._length[slots].sum()))
+
+    def resort(self) -> None:
+        """Rebuild with the most frequent items first, where paths share the most nodes."""
+        slots = self.slots()
+        baskets = self.read(slots)
+        self._sort_items(self.item_counts)
+        self._tree = nodes.empty_tree(len(self._order))
+        self.n_baskets = self.n_cells = 0
+        self._insert(slots, baskets)
+
+    def in_order(self, wanted: Bools) -> Ints:
+        """The wanted ids, in the order in which paths hold them."""
+        return self._order[wanted[self._order]]
+
+    def project(self, items: Ints) -> tuple[Rows, Longs]:
+        """The baskets cut down to `items`, as weighted paths of places in `items`."""
+        tree, places = self._tree, places_of(items, len(self._order))
+        n_nodes = int(tree.header[items, N_NODES].sum())
+        if n_nodes > self.n_baskets:
+            # Node links jump about in memory: past this it is quicker to walk up from each basket.
+            ends, weights = np.unique(self._end[self._end > nodes.ROOT], return_counts=True)
+        else:
+            ends, own = np.empty(n_nodes, np.int32), np.zeros(len(tree.nodes), np.int32)
+            nodes.follow_links(tree, items, places, ends, own)
+            ends = ends[own[ends] > 0]
+            weights = own[ends].astype(np.int64)
+        return self._read(ends, places, int(self.item_counts[items].sum())), weights
+
+    def _insert(self, slots: Ints, baskets: Rows) -> None:
+        for start in range(0, len(slots), _BATCH):
+            some = slots[start : start + _BATCH]
+            holders = transpose(baskets.between(start, start + _BATCH), len(self._order))
+            paths = transpose(holders, len(some), self._order).renumber(self._order)
+            tree = self._tree
+            self._tree = tree._replace(
+                nodes=with_room(tree.nodes, int(tree.tally[NODES_IN_USE]) + len(paths.values)),
+                edges=edge_table(int(tree.tally[EDGES_IN_USE]) + len(some), tree.edges),
+            )
+            ends = np.empty(len(some), np.int32)
+            nodes.insert_paths(self._tree, paths, ends)
+            self._end[some], self._length[some] = ends, paths.lengths
+            self.n_baskets += len(some)
+            self.n_cells += len(paths.values)
+
+    def _read(self, ends: Ints, numbers: Ints, most_cells: int) -> Rows:
+        paths = Rows(np.empty(len(ends) + 1, np.int64), np.empty(most_cells + 1, np.int32))
+        nodes.read_paths(self._tree.nodes, ends, numbers, paths)
+        return paths.between(0, len(ends))
+
+    def _reserve_slots(self, slots: Ints) -> None:
+        size = int(slots.max(initial=-1)) + 1
+        self._end = with_room(self._end, size, _ABSENT)
+        self._length = with_room(self._length, size)
+
+    def _sort_items(self, counts: Ints | Longs) -> None:
+        self._order = np.argsort(-counts, kind="stable").astype(np.int32)
+
+    def _drift(self) -> float:
+        counts = self.item_counts[self._order]
+        counts = counts[counts > 0]
+        excess = (counts - np.sort(counts)[::-1]) * np.log2(np.arange(1, len(counts) + 1))
+        return float(excess.sum()) / max(self.n_cells, 1)

@@ -1,0 +1,64 @@
+"""Windows that go by arrival. A basket's key is its place in the stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from ruletide.model.arrays import Longs, Rows
+from ruletide.model.event import BasketId, Op
+from ruletide.model.extent import Extent
+from ruletide.windows.ledger import Ledger
+from ruletide.windows.staging import Basket
+from ruletide.windows.times import FOREVER
+from ruletide.windows.window import Tumbling, Window
+
+
+class CountLedger(Ledger):
+    def __init__(self, window: Window, on_boundary: Callable[[Extent], None]) -> None:
+        super().__init__(window, on_boundary)
+        self._size, self._step = cast(int | None, window.size), cast(int | None, window.step)
+        self._n_places = self._low = 0
+        self._due = (self._size or self._step) if self._step else FOREVER
+
+    def now(self) -> tuple[Extent, int, int]:
+        partial = self._n_places - self._low < (self._size or 0)
+        extent = Extent(self.n_emitted + 1, partial, places=(self._low, self._n_places))
+        return extent, self._low, self._high
+
+    def room(self, times: Longs) -> int:
+        return min(len(times), self._due - self._n_places)
+
+    def admit(self, baskets: Rows, times: Longs) -> None:
+        keys = np.arange(self._n_places, self._n_places + baskets.n)
+        self._advance(baskets.n)
+        self.commit()
+        self.store.add(baskets, keys, times)
+        self._fire_passed()
+
+    def _see(self, time: int) -> None:
+        pass
+
+    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op) -> None:
+        if self._n_places == self._due:
+            self._fire_passed()
+        self._staging.add(Basket(items, id, self._n_places, time))
+        self._advance(1)
+        # After an append, more of its lines may follow: the boundary waits for the next basket.
+        if self._n_places == self._due and op == "sale":
+            self._fire_passed()
+
+    def _advance(self, n_places: int) -> None:
+        self._n_places += n_places
+        if self._size and self._n_places - self._low > self._size:
+            self._low = self._n_places - self._size
+
+    def _fire_passed(self) -> None:
+        if self._step and self._n_places == self._due:
+            self.commit()
+            self._emit(self.now()[0])
+            self._due += self._step
+            if isinstance(self.window, Tumbling):
+                self._low = self._n_places

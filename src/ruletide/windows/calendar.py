@@ -1,0 +1,57 @@
+"""Where a time window's boundaries fall. Boundary 0 is at the origin."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from datetime import tzinfo
+
+from ruletide.windows.times import NEVER, Span, instant_at, wall_of
+
+
+class Calendar:
+    def __init__(self, size: Span | None, step: Span, origin: int, zone: tzinfo) -> None:
+        self._size, self._step, self._zone = size, step, zone
+        self._origin = wall_of(origin, zone) if step.calendar else origin
+
+    def end(self, index: int) -> int:
+        nominal = self._origin + index * self._step.micros
+        return first_instant_at(nominal, self._zone) if self._step.calendar else nominal
+
+    def start(self, index: int) -> int:
+        if self._size and self._size.calendar and self._step.calendar:
+            wall = self._origin + index * self._step.micros - self._size.micros
+            return first_instant_at(wall, self._zone)
+        return go_back(self.end(index), self._size, self._zone)
+
+    def first_after(self, instant: int) -> int:
+        """The first boundary that is later than an instant."""
+        now = wall_of(instant, self._zone) if self._step.calendar else instant
+        index = (now - self._origin) // self._step.micros
+        while self.end(index) <= instant:
+            index += 1
+        return index
+
+
+def go_back(instant: int, span: Span | None, zone: tzinfo) -> int:
+    """The instant that is `span` earlier. It never goes back as `instant` goes forward."""
+    if span is None:
+        return NEVER
+    if not span.calendar:
+        return instant - span.micros
+    wall = wall_of(instant, zone)
+    first = instant_at(wall, zone)
+    if first < instant:  # the clocks were put back: hold still until they have caught up
+        wall += _change_of_clocks(first, instant, zone) - first
+    return first_instant_at(wall - span.micros, zone)
+
+
+def first_instant_at(wall: int, zone: tzinfo) -> int:
+    """When the clocks first show a time, or jump past it."""
+    instant, other = instant_at(wall, zone), instant_at(wall, zone, fold=1)
+    return instant if instant <= other else _change_of_clocks(other, instant, zone)
+
+
+def _change_of_clocks(before: int, after: int, zone: tzinfo) -> int:
+    offset = wall_of(after, zone) - after
+    between = range(before, after)
+    return before + bisect_left(between, True, key=lambda t: wall_of(t, zone) - t == offset)

@@ -1,0 +1,110 @@
+"""Baskets by id, and the changes to them that are waiting to reach the store in one batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from ruletide.model.arrays import Rows, with_room
+from ruletide.model.event import BasketId, Item
+from ruletide.model.packing import unpack
+from ruletide.windows.store import Store
+
+#: A kernel call costs as much as inserting dozens of baskets.
+_BATCH = 4096
+
+
+class Basket(msgspec.Struct, gc=False):
+    items: bytes | None  # packed; None if it is voided, or unchanged in the store
+    id: BasketId | None
+    key: int
+    time: int
+    slot: int = -1
+
+
+class Staging:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._new: list[Basket] = []
+        self._edited: dict[int, Basket] = {}
+        self._by_id: dict[BasketId | None, Basket | int] = {}  # a slot, unless it is staged
+        self._id_in = np.empty(0, object)  # for each slot
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._new) + len(self._edited) >= _BATCH
+
+    def find(self, id: BasketId, low: int) -> Basket | None:
+        found = self._by_id.get(id)
+        if isinstance(found, int):
+            store = self._store
+            found = Basket(None, id, store.keys.item(found), store.times.item(found), found)
+        return found if found is not None and found.key >= low else None
+
+    def items_of(self, basket: Basket) -> list[Item]:
+        if basket.items is not None:
+            return unpack(basket.items)
+        return self._store.dictionary.labels(self._store.items_in(basket.slot))
+
+    def add(self, basket: Basket) -> None:
+        self._new.append(basket)
+        if basket.id is not None:
+            self._by_id[basket.id] = basket
+
+    def edit(self, basket: Basket, items: bytes | None) -> None:
+        """Give a basket other items; None voids it, and frees its id."""
+        basket.items, self._by_id[basket.id] = items, basket
+        if basket.slot >= 0:
+            self._edited[basket.slot] = basket
+        if items is None:
+            del self._by_id[basket.id]
+
+    def commit(self, low: int, high: int) -> None:
+        """Bring the store up to date, with these bounds."""
+        store, by_id = self._store, self._by_id
+        if self._edited:
+            edited, self._edited = list(self._edited.values()), {}
+            changed = [basket for basket in edited if basket.items is not None]
+            voided = [basket for basket in edited if basket.items is None]
+            slots = (np.array([b.slot for b in some], np.int32) for some in (voided, changed))
+            store.edit(next(slots), next(slots), self._encode(changed))
+            self._settle(changed, [basket.slot for basket in changed])
+        elif not self._new and (low, high) == (store.low, store.high):
+            return
+
+        gone = store.move(low, high)
+        if len(self._id_in):
+            gone = gone[gone < len(self._id_in)]
+            for id, slot in zip(self._id_in[gone].tolist(), gone.tolist(), strict=True):
+                if by_id.get(id) == slot:
+                    del by_id[id]
+            self._id_in[gone] = None
+
+        new, self._new = [basket for basket in self._new if basket.items is not None], []
+        if new:
+            keys = np.array([basket.key for basket in new], np.int64)
+            times = np.array([basket.time for basket in new], np.int64)
+            placed = store.add(self._encode(new), keys, times)
+            if by_id:
+                self._settle(new, placed.tolist())
+                self._id_in = with_room(self._id_in, len(store.keys), None)
+                self._id_in[placed[placed >= 0]] = np.array([b.id for b in new], object)[
+                    placed >= 0
+                ]
+
+    def _settle(self, baskets: Sequence[Basket], slots: Sequence[int]) -> None:
+        by_id = self._by_id
+        for basket, slot in zip(baskets, slots, strict=True):
+            if by_id.get(basket.id) is basket:  # or its id has passed to a newer one
+                if slot < 0:
+                    del by_id[basket.id]
+                else:
+                    by_id[basket.id] = slot
+
+    def _encode(self, baskets: Sequence[Basket]) -> Rows:
+        packed = b"".join([basket.items for basket in baskets])  # type: ignore[misc]
+        rows = self._store.dictionary.encode(packed, len(baskets))
+        assert rows is not None, "each was checked when it was packed"
+        return rows

@@ -1,0 +1,182 @@
+"""The baskets that a window holds, in slots and in the order of their keys."""
+
+from __future__ import annotations
+
+from weakref import WeakSet
+
+import numpy as np
+
+from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
+from ruletide.protocols.view import Delta
+from ruletide.tree.dictionary import Dictionary
+from ruletide.tree.fptree import FPTree
+from ruletide.views.base import TableView
+from ruletide.views.live import TreeView
+from ruletide.windows.changelog import LogCursor, NetChange
+from ruletide.windows.timeline import Timeline
+from ruletide.windows.times import NEVER
+
+#: Labels are not swept from the dictionary until this many could go.
+_SWEEP_FROM = 1024
+
+
+class Store:
+    """Baskets with a key in `[low, high)` are counted. Those from `high` on wait their turn.
+
+    It is the `Live` that stateful algorithms follow.
+    """
+
+    def __init__(self) -> None:
+        self.dictionary = Dictionary()
+        self.counted, self._waiting = FPTree(), FPTree()
+        self.timeline = Timeline()
+        self.low = self.high = NEVER
+        self.turnover = 0
+        self.keys = np.empty(0, np.int64)  # for each slot
+        self.times = np.empty(0, np.int64)
+        self._unshown = np.zeros(0, np.bool_)  # counted, and in no boundary's snapshot yet
+        self._shown_was_edited = False
+        self._free = np.empty(0, np.int32)
+        self._n_slots = 0
+        self._cursors: WeakSet[LogCursor] = WeakSet()
+        self._net: NetChange | None = None
+        self._sweep_at = _SWEEP_FROM
+
+    def move(self, low: int, high: int) -> Ints:
+        """Move the bounds on. Returns the slots that are free again."""
+        gone = self.timeline.take_before(low)
+        self._take_out(gone)
+        if high > self.high and self._waiting.n_baskets:
+            due = self.timeline.between(self.high, high)
+            due = due[self._waiting.holds(due)]
+            baskets = self._waiting.read(due)
+            self._waiting.remove(due)
+            self._put_in(self.counted, due, baskets)
+            self._unshown[due] = True
+        self.low, self.high = low, high
+
+        # A voided basket keeps its place, which under a landmark would be for ever.
+        if len(self.timeline) > 2 * (self.counted.n_baskets + self._waiting.n_baskets):
+            held = self._holds(self.timeline.slots)
+            gone = np.concatenate((gone, self.timeline.slots[~held]))
+            self.timeline.keep(held)
+        if len(gone):
+            self._free = np.concatenate((self._free, gone))
+        return gone
+
+    def add(self, baskets: Rows, keys: Longs, times: Longs) -> Ints:
+        """Take in baskets, and return their slots: -1 for any with a key below `low`."""
+        kept = np.flatnonzero(keys >= self.low)
+        slots = np.full(len(keys), -1, np.int32)
+        if len(kept):
+            new = slots[kept] = self._new_slots(len(kept))
+            self.keys[new], self.times[new] = keys[kept], times[kept]
+            self.timeline.add(keys[kept], new)
+            self._place(new, baskets if len(kept) == len(keys) else baskets.take(kept))
+            self._unshown[new] = keys[kept] < self.high
+        self._sweep()
+        return slots
+
+    def edit(self, voided: Ints, changed: Ints, baskets: Rows) -> None:
+        slots = np.concatenate((voided, changed))
+        unshown = self._unshown[changed]
+        self._shown_was_edited |= bool((self.counted.holds(slots) & ~self._unshown[slots]).any())
+        self._take_out(slots)
+        self._place(changed, baskets)
+        self._unshown[changed] = unshown
+        self._sweep()
+
+    @property
+    def gained(self) -> bool:
+        """Whether events have changed what is counted since `mark_shown`."""
+        return self._shown_was_edited or bool(self._unshown.any())
+
+    def mark_shown(self) -> None:
+        self._unshown[:], self._shown_was_edited = False, False
+
+    def live_view(self) -> TreeView:
+        self.counted.reserve_items(self.dictionary.capacity)
+        return TreeView(self.counted, self.dictionary, self)
+
+    def table_view(self, low: int, high: int, detached: bool) -> TableView:
+        """Any range of keys. If `detached`, it shares nothing with the store."""
+        slots = self.timeline.between(low, high)
+        parts = [tree.read(slots[tree.holds(slots)]) for tree in (self.counted, self._waiting)]
+        baskets = Rows.concatenate([part for part in parts if part.n])
+        return TableView(baskets, self.dictionary.copy() if detached else self.dictionary)
+
+    def slots(self) -> Ints:
+        return self.counted.slots()
+
+    def read(self, slots: Ints) -> Rows:
+        if not self.counted.holds(slots).all():
+            raise KeyError("the window has no basket in one of those slots")
+        return self.counted.read(slots)
+
+    def items_in(self, slot: int) -> Ints:
+        tree = self.counted if self.keys[slot] < self.high else self._waiting
+        return tree.read(np.array([slot], np.int32)).values
+
+    def cursor(self) -> LogCursor:
+        cursor = LogCursor()
+        self._cursors.add(cursor)
+        return cursor
+
+    def follow_net_change(self) -> NetChange:
+        self._net = NetChange()
+        return self._net
+
+    def _new_slots(self, n: int) -> Ints:
+        n_reused = min(n, len(self._free))
+        reused, self._free = self._free[:n_reused], self._free[n_reused:]
+        start, self._n_slots = self._n_slots, self._n_slots + n - n_reused
+        self.keys = with_room(self.keys, self._n_slots)
+        self.times = with_room(self.times, self._n_slots)
+        self._unshown = with_room(self._unshown, self._n_slots)
+        return np.concatenate((reused, np.arange(start, self._n_slots, dtype=np.int32)))
+
+    def _holds(self, slots: Ints) -> Bools:
+        return self.counted.holds(slots) | self._waiting.holds(slots)
+
+    def _place(self, slots: Ints, baskets: Rows) -> None:
+        waits = self.keys[slots] >= self.high
+        if waits.any():
+            self._put_in(self._waiting, slots[waits], baskets.take(np.flatnonzero(waits)))
+            slots, baskets = slots[~waits], baskets.take(np.flatnonzero(~waits))
+        self._put_in(self.counted, slots, baskets)
+
+    def _put_in(self, tree: FPTree, slots: Ints, baskets: Rows) -> None:
+        if len(slots):
+            tree.reserve_items(self.dictionary.capacity)
+            tree.insert(slots, baskets)
+            if tree is self.counted:
+                self._log(1, slots)
+
+    def _take_out(self, slots: Ints) -> None:
+        for tree in self.counted, self._waiting:
+            if len(slots) and tree.n_baskets and len(held := slots[tree.holds(slots)]):
+                if tree is self.counted:
+                    self._log(-1, held)
+                tree.remove(held)
+        self._unshown[slots] = False
+
+    def _log(self, sign: int, slots: Ints) -> None:
+        self.turnover += len(slots)
+        if self._net or self._cursors:
+            delta = Delta(sign, slots, self.counted.read(slots))
+            for cursor in self._cursors:
+                cursor.note(delta, self.counted.n_cells)
+            if self._net:
+                self._net.note(delta)
+
+    def _sweep(self) -> None:
+        """Forget the labels that no basket holds, or a changing catalogue would leak."""
+        if len(self.dictionary) >= self._sweep_at:
+            in_use = np.zeros(self.dictionary.capacity, np.bool_)
+            for tree in self.counted, self._waiting:
+                in_use[np.flatnonzero(tree.item_counts)] = True
+            if self._net:
+                in_use[self._net.went.values] = True
+            if np.count_nonzero(in_use) < len(self.dictionary) * 7 // 8:
+                self.dictionary.keep_only(in_use)
+            self._sweep_at = len(self.dictionary) * 3 // 2 + _SWEEP_FROM

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded and quick by default. `--hypothesis-profile thorough` searches afresh, and for longer.
+_common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", derandomize=True, max_examples=100, **_common)
+settings.register_profile("thorough", derandomize=False, max_examples=1500, **_common)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets."""
+    if "RULETIDE_DATA" not in os.environ:
+        pytest.skip("needs the public data sets: set RULETIDE_DATA to their folder")
+    return Path(os.environ["RULETIDE_DATA"])
