@@ -1,0 +1,142 @@
+"""Inputs too large to enumerate, checked against plain set intersection and published counts."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from internals import check_store, store_of
+from oracle import ALGORITHMS
+
+import ruletide
+from ruletide.simulate import DENSE, SPARSE
+
+
+def by_intersection(baskets, min_count, max_length=None):
+    holders = {}
+    for index, basket in enumerate(baskets):
+        for item in basket:
+            holders[item] = holders.get(item, 0) | 1 << index
+    found = {}
+
+    def grow(prefix, options):
+        options = [(item, bits) for item, bits in options if bits.bit_count() >= min_count]
+        for at, (item, bits) in enumerate(options, 1):
+            found[(*prefix, item)] = bits.bit_count()
+            if len(prefix) + 1 != max_length:
+                grow((*prefix, item), [(other, bits & more) for other, more in options[at:]])
+
+    grow((), sorted(holders.items()))
+    return found
+
+
+def counted(snapshot):
+    return {itemset.items: itemset.count for itemset in snapshot.itemsets}
+
+
+@pytest.mark.parametrize("algorithm", ["fpgrowth", "apriori"])
+@pytest.mark.parametrize(
+    ("n_items", "size", "min_count", "max_length"),
+    [(130, 26, 6, None), (75, 68, 150, 3), (70, 68, 100, 2), (64, 62, 160, 3), (18, 16, 60, None)],
+)
+def test_wide_and_deep_pattern_bases(algorithm, n_items, size, min_count, max_length):
+    rng = random.Random(n_items)
+    baskets = [rng.sample(range(n_items), size) for _ in range(200)]
+    query = {"min_count": min_count, "max_length": max_length, "rules": False}
+    snapshot = ruletide.mine(baskets, algorithm=algorithm, **query)
+    assert counted(snapshot) == by_intersection(baskets, min_count, max_length)
+
+
+@pytest.mark.parametrize(
+    ("cafe", "support"),
+    [
+        (replace(SPARSE, baskets_per_day=200, turnover=0.05, extra_items=3000), 0.006),
+        (DENSE, 0.42),
+    ],
+    ids=["changing catalogue", "dense"],
+)
+def test_carried_counts_follow_a_long_stream(cafe, support):
+    """Items turn frequent, ids are reused, the tree is re-sorted and other queries cut in."""
+    stream, rng = list(cafe.baskets(12_000)), random.Random(1)
+    window = ruletide.Sliding(1500)
+    miner = ruletide.Miner(window=window, min_support=support, algorithm="incremental", rules=False)
+    seen = 0
+    while seen < len(stream):
+        step = rng.choice([0, 1, 30, 100, 400])
+        miner.add_many(stream[seen : seen + step])
+        seen += step
+        if rng.random() < 0.05:
+            store_of(miner).counted.resort()
+        other = rng.choice([{}, {}, {}, {"min_support": support * 0.8}, {"max_length": 2}])
+        other |= {"min_count": 5 if cafe is not DENSE else 100}
+        snapshot = miner.snapshot(**other)
+        assert snapshot == miner.snapshot(**other, algorithm="fpgrowth")
+        if rng.random() < 0.1:
+            baskets = stream[:seen][-1500:]
+            expected = by_intersection(baskets, snapshot.min_count, other.get("max_length"))
+            assert counted(snapshot) == expected
+    check_store(miner)
+
+
+def test_incremental_does_not_mine_again(monkeypatch):
+    from ruletide.builtin.algorithms.fpgrowth import FPGrowth
+
+    calls, mine = [], FPGrowth.mine
+    monkeypatch.setattr(FPGrowth, "mine", lambda *given: calls.append(1) or mine(*given))
+    window = ruletide.Sliding(2000, every=50)
+    miner = ruletide.Miner(window=window, min_support=0.005, algorithm="incremental")
+    miner.subscribe(lambda snapshot: None)
+    miner.add_many(SPARSE.baskets(6000))
+    assert (miner.stats.boundaries, len(calls)) == (81, 1)
+
+
+def test_a_changing_catalogue_leaves_nothing_behind():
+    miner = ruletide.Miner(window=ruletide.Sliding(500, every=250), changes=True)
+    miner.subscribe(lambda snapshot: None)
+    for start in range(0, 60_000, 1000):
+        miner.add_many([ruletide.Event([f"sku {n}", "bag"], n) for n in range(start, start + 1000)])
+    store = store_of(miner)
+    assert len(store.dictionary) < 3000
+    assert len(store.counted._tree.nodes) < 3000
+    check_store(miner)
+
+
+def test_voided_baskets_leave_nothing_behind_a_landmark():
+    miner = ruletide.Miner()
+    for id in range(20_000):
+        miner.add([f"sku {id}"], id=id)
+        if id % 100 == 99:
+            miner.count([])
+            for old in range(id - 99, id + 1):
+                miner.remove(old)
+    assert len(store_of(miner).keys) < 1000
+    assert len(store_of(miner).dictionary) < 3000
+
+
+@pytest.mark.parametrize(
+    ("name", "support", "confidence", "n_itemsets", "n_rules", "n_simple"),
+    [
+        ("Bakery.csv", 0.01, 0.5, 61, 11, 11),
+        ("groceries.csv", 0.001, 0.5, 13_492, 5_829, 5_668),
+        ("retail.dat.gz", 0.001, 0.5, 7_589, 6_192, 5_731),
+        ("T10I4D100K.dat.gz", 0.001, 0.5, 27_532, 333_757, 72_054),
+        ("bms2.dat.gz", 0.001, 0.5, 23_294, 618_389, 107_209),
+        ("online_retail.dat.gz", 0.01, 0.5, 1_840, 825, 775),
+        ("mushroom.dat.gz", 0.3, 0.9, 2_735, 24_408, 8_030),
+        ("chess.dat.gz", 0.8, 0.9, 8_227, 349_298, 42_885),
+        ("connect.dat.gz", 0.95, 0.99, 2_201, 20_070, 7_843),
+    ],
+)
+def test_known_counts(data, name, support, confidence, n_itemsets, n_rules, n_simple):
+    baskets = ruletide.read(data / name)
+    query = {"min_support": support, "min_confidence": confidence}
+    snapshot = ruletide.mine(baskets, **query)
+    assert (len(snapshot.itemsets), len(snapshot.rules)) == (n_itemsets, n_rules)
+
+    miner, half = ruletide.Miner(**query, max_consequent=1), len(baskets) * 9 // 10
+    lists = list(baskets)
+    miner.add_many(lists[:half])
+    miner.snapshot(algorithm="incremental")
+    miner.add_many(lists[half:])
+    first, *others = (miner.snapshot(algorithm=algorithm) for algorithm in ALGORITHMS)
+    assert (len(first.itemsets), len(first.rules)) == (n_itemsets, n_simple)
+    assert all(other == first for other in others)

@@ -1,0 +1,171 @@
+"""Every kind of window equals brute force over the baskets that an independent model puts in it."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import strategies
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from internals import check_store, store_of, tiny_batches
+from oracle import ALGORITHMS, assert_exact
+from window_oracle import MINUTE, Days, WindowOracle, nominal
+
+import ruletide
+
+# Each is shortly before a change of the clocks.
+SCENES = [
+    ("UTC", datetime(2026, 3, 1, 23, tzinfo=UTC)),
+    ("Europe/London", datetime(2026, 3, 28, 22, tzinfo=UTC)),
+    ("Europe/London", datetime(2026, 10, 24, 22, tzinfo=UTC)),
+    ("America/Sao_Paulo", datetime(2018, 11, 3, 23, tzinfo=UTC)),
+    ("America/Sao_Paulo", datetime(2018, 2, 17, 23, tzinfo=UTC)),
+    ("Australia/Lord_Howe", datetime(2026, 4, 4, 13, tzinfo=UTC)),
+]
+SPANS = [40 * MINUTE, 60 * MINUTE, 150 * MINUTE, 1440 * MINUTE, Days(1), Days(2)]
+KINDS = {"landmark": ruletide.Landmark, "tumbling": ruletide.Tumbling, "sliding": ruletide.Sliding}
+baskets = st.lists(st.sampled_from("abcde"), max_size=4)
+# In tenths of a step: ties, small steps either way, and gaps.
+moves = st.sampled_from([0, 0, 0, 1, 1, 2, 3, 5, 10, -1, -1, -3, -12, 45])
+
+
+def spelled(size):
+    if isinstance(size, Days):
+        return f"{size.n}d"
+    return f"{size // MINUTE}m" if isinstance(size, timedelta) else size
+
+
+@st.composite
+def windows(draw):
+    kind, timed = draw(st.sampled_from([*KINDS, "sliding"])), draw(st.sampled_from([1, 1, 0]))
+    sizes = st.sampled_from(SPANS) if timed else st.integers(1, 6)
+    shape = {} if kind == "landmark" else {"size": draw(sizes)}
+    if kind != "tumbling" and draw(st.integers(0, 4)):
+        shape["every"] = draw(sizes)
+    timing = {}
+    if timed and (kind == "tumbling" or "every" in shape):
+        timing["grace"] = draw(st.sampled_from([None, 0 * MINUTE, 20 * MINUTE, 200 * MINUTE]))
+        timing["origin"] = draw(st.sampled_from([None, datetime(2017, 6, 7, 1, 30)]))
+    return kind, shape, timing
+
+
+class WindowMachine(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.patches = tiny_batches()
+
+    def teardown(self):
+        self.patches.close()
+
+    @initialize(window=windows(), scene=st.sampled_from(SCENES), query=strategies.thresholds)
+    def start(self, window, scene, query):
+        (kind, shape, timing), (zone, self.time), self.query = window, scene, query
+        self.zone = ZoneInfo(zone)
+        self.model = WindowOracle(kind, **shape, **timing, timezone=zone)
+        step = self.model.step or self.model.size
+        self.tick = nominal(step) / 10 if self.model.timed else MINUTE
+        self.outcomes, self.refusals, self.n_checked = Counter(), [], 0
+
+        class Refusals:
+            @ruletide.hookimpl
+            def ruletide_rejected(plugin, reason):
+                self.refusals.append(reason)
+
+        self.miners, self.heard = [], []
+        for algorithm in ALGORITHMS:
+            shape_given = {name: spelled(size) for name, size in shape.items()}
+            window = KINDS[kind](**shape_given, **timing, timezone=zone)
+            miner = ruletide.Miner(
+                window=window, algorithm=algorithm, plugins=[Refusals()], **query
+            )
+            self.miners.append(miner)
+            self.heard.append([])
+            miner.subscribe(self.heard[-1].append)
+
+    def at(self, move):
+        time = self.time + move * self.tick
+        self.time = max(self.time, time)
+        return time
+
+    def feed(self, events, give):
+        outcomes = [self.model.apply(*event) for event in events]
+        self.outcomes.update(outcomes)
+        for miner in self.miners:
+            self.refusals.clear()
+            give(miner)
+            assert self.refusals == [o for o in outcomes if o not in ("applied", "duplicate")]
+
+    @rule(
+        events=st.lists(
+            st.tuples(
+                baskets,
+                st.integers(0, 7),
+                moves,
+                st.sampled_from(["sale", "sale", "sale", "append", "append", "replace", "void"]),
+                st.booleans(),
+            ),
+            max_size=6,
+        )
+    )
+    def events(self, events):
+        given = []
+        for items, id, move, op, twice in events:
+            time = None if op in ("replace", "void") and move < 0 else self.at(move)
+            given += [(items, id, time, op)] * (1 + twice)
+        self.feed(given, lambda miner: miner.add_many([ruletide.Event(*e) for e in given]))
+
+    @rule(sales=st.lists(st.tuples(baskets, moves), min_size=1, max_size=8))
+    def table(self, sales):
+        sales = [(items, None, self.at(move), "sale") for items, move in sales]
+        rows = ruletide.Rows.of([["abcde".index(item) for item in sale[0]] for sale in sales])
+        times = np.array([sale[2].replace(tzinfo=None) for sale in sales], "datetime64[us]")
+        table = ruletide.Baskets(list("abcde"), *rows, times, zoned=True)
+        self.feed(sorted(sales, key=lambda sale: sale[2]), lambda miner: miner.add_many(table))
+
+    @rule(lists=st.lists(baskets, max_size=9))
+    def lists(self, lists):
+        if not self.model.timed:
+            self.feed([(items,) for items in lists], lambda miner: miner.add_many(lists))
+
+    @rule(query=st.one_of(st.just({}), strategies.queries), resort=st.booleans())
+    def on_demand(self, query, resort):
+        window, query = self.model.now(), self.query | query
+        for miner in self.miners:
+            if resort:
+                store_of(miner).counted.resort()
+            snapshot = miner.snapshot(**query)
+            assert_exact(snapshot, window.baskets, **query)
+            assert in_utc(snapshot) == (window.start, window.end)
+            assert miner.count(["a"]) == sum("a" in b for b in window.baskets)
+        check_store(self.miners[0])
+
+    @rule()
+    def flush(self):
+        self.model.flush()
+        for miner in self.miners:
+            miner.flush()
+
+    @invariant()
+    def boundaries_agree(self):
+        first, *others = self.heard
+        assert len(first) == len(self.model.emitted)
+        for at in range(self.n_checked, len(first)):
+            snapshot, window = first[at], self.model.emitted[at]
+            assert_exact(snapshot, window.baskets, **self.query)
+            assert in_utc(snapshot) == (window.start, window.end)
+            assert (snapshot.sequence, snapshot.partial) == (at + 1, window.partial)
+            assert all(other[at] == snapshot for other in others)
+        self.n_checked = len(first)
+        stats = self.miners[0].stats
+        counted = {"applied": stats.applied, "duplicate": stats.duplicates}
+        assert Counter(counted | stats.rejected_by_reason) == self.outcomes
+
+
+def in_utc(snapshot):
+    return tuple(moment and moment.astimezone(UTC) for moment in (snapshot.start, snapshot.end))
+
+
+TestWindowMachine = WindowMachine.TestCase
+TestWindowMachine.settings = settings(stateful_step_count=15)
