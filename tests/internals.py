@@ -17,6 +17,7 @@ _TINY = {
     "windows.intake._BATCH": 5,
     "windows.intake._FEW": 2,
     "windows.store._SWEEP_FROM": 0,
+    "store.journal._SEGMENT": 3,
     "pipeline.batch._BATCH": 3,
     "rules.generate._BATCH": 7,
     "snapshot.columns._CHUNK": 50,
@@ -34,8 +35,8 @@ def tiny_batches():
 
 
 def store_of(miner):
-    miner._intake.ledger.commit()
-    return miner._intake.ledger.store
+    miner.intake.ledger.commit()
+    return miner.intake.ledger.store
 
 
 def check_store(miner):
@@ -44,7 +45,7 @@ def check_store(miner):
     check_tree(store._waiting)
     assert sorted([*store.timeline.slots, *store._free]) == list(range(store._n_slots))
     held = {*store.counted.slots().tolist(), *store._waiting.slots().tolist()}
-    assert set(miner._intake.ledger._staging._by_id.values()) <= held
+    assert set(miner.intake.ledger.staging._by_id.values()) <= held
 
 
 def check_tree(tree):

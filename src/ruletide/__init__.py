@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ruletide.model.errors import PluginError as PluginError
     from ruletide.model.errors import Rejected as Rejected
     from ruletide.model.errors import RuletideError as RuletideError
+    from ruletide.model.errors import StateError as StateError
     from ruletide.model.errors import TooManyPatterns as TooManyPatterns
     from ruletide.model.event import Event as Event
     from ruletide.model.itemsets import Itemsets as Itemsets
@@ -42,7 +43,7 @@ _NAMES = {
     "model.baskets": ["Baskets"],
     "model.errors": [
         *("RuletideError", "InputError", "OptionError"),
-        *("PluginError", "Rejected", "TooManyPatterns"),
+        *("PluginError", "Rejected", "StateError", "TooManyPatterns"),
     ],
     "model.event": ["Event"],
     "model.itemsets": ["Itemsets", "Task"],

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from threading import get_ident
+from time import perf_counter
 from typing import Any, TypeVar
 
 from ruletide.model.arrays import Rows
-from ruletide.model.errors import OptionError, PluginError, Rejected, TooManyPatterns
+from ruletide.model.errors import OptionError, PluginError, Rejected, StateError, TooManyPatterns
 from ruletide.model.event import BasketId, Event, Item, Op, Time
 from ruletide.model.extent import Extent
 from ruletide.pipeline.batch import batch_view
-from ruletide.pipeline.changes import ChangeTracker
 from ruletide.pipeline.plan import Plan, Settings
 from ruletide.pipeline.run import Progress, failed, run
 from ruletide.registry import Registry
 from ruletide.snapshot import Snapshot
+from ruletide.snapshot.tracker import ChangeTracker
+from ruletide.store.database import Database
+from ruletide.store.journal import Journal, read_header
 from ruletide.windows.intake import Intake, Stats
-from ruletide.windows.window import Landmark, Window
+from ruletide.windows.times import instant_of
+from ruletide.windows.window import Landmark, Window, window_of
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
 
@@ -52,8 +57,10 @@ class Miner:
         self._hooks = registry.listeners("ruletide_snapshot")
         self._handlers = registry.listeners("ruletide_rejected")
         self._subscribers: list[Callable[[Snapshot], object]] = []
-        self._intake = Intake(self.window, self._publish, self._reject if self._handlers else None)
-        self._changes = ChangeTracker(self._intake.ledger, fdr) if changes else None
+        self.intake = Intake(self.window, self._publish, self._reject if self._handlers else None)
+        self._changes = ChangeTracker(self.intake.ledger, fdr) if changes else None
+        #: How long the latest boundary's snapshot took.
+        self.mining_seconds: float | None = None
 
     def add(
         self,
@@ -64,21 +71,25 @@ class Miner:
     ) -> None:
         """Feed one basket or `Event`. In a time window, one with no time takes the present."""
         if isinstance(items, Event):
-            self._intake.add(items.items, items.id, items.time, items.op)
+            self.intake.add(items.items, items.id, items.time, items.op)
         else:
-            self._intake.add(items, id, time, op)
+            self.intake.add(items, id, time, op)
 
     def add_many(self, baskets: Iterable[Iterable[Item] | Event]) -> None:
         """Feed baskets in order. A list of lists, or what `read` returns, is the quickest."""
-        self._intake.add_many(baskets)
+        self.intake.add_many(baskets)
 
     def remove(self, id: BasketId) -> None:
         """Void the basket with that id."""
-        self._intake.add(None, id, None, "void")
+        self.intake.add(None, id, None, "void")
 
     def flush(self) -> None:
         """At the end of the input: fire the boundaries that have passed, then the open window."""
-        self._intake.flush()
+        self.intake.flush()
+
+    def advance(self, time: Time) -> None:
+        """Move a time window's clock on with no event, so that a quiet stream's windows close."""
+        self.intake.advance(instant_of(time, self.window.zone))
 
     def subscribe(self, subscriber: Subscriber) -> Subscriber:
         """Call a function with each boundary's snapshot, on the feeding thread."""
@@ -92,12 +103,12 @@ class Miner:
 
     @property
     def stats(self) -> Stats:
-        return self._intake.stats()
+        return self.intake.stats()
 
     def count(self, items: Iterable[Item]) -> int:
         """The baskets of the window that hold all these items, be they frequent or not."""
-        with self._intake.lock:
-            _, view = self._intake.ledger.view_now(detached=False)
+        with self.intake.lock:
+            _, view = self.intake.ledger.view_now(detached=False)
             return int(view.count_many(Rows.of([view.ids(items).tolist()]))[0])  # type: ignore[arg-type]
 
     def snapshot(self, *, progress: Progress | None = None, **options: Any) -> Snapshot:
@@ -106,24 +117,50 @@ class Miner:
         `progress` is called with the share of the search that is done.
         """
         plan = self._plan.override(options) if options else self._plan
-        with self._intake.lock:
+        with self.intake.lock:
             # Any thread but the feeding one mines a copy, so as not to hold the stream up.
-            detached = self._intake.feeder != get_ident()
-            extent, view = self._intake.ledger.view_now(detached)
+            detached = self.intake.feeder != get_ident()
+            extent, view = self.intake.ledger.view_now(detached)
             if not detached:
                 return run(plan, view, extent, progress)
         return run(plan, view, extent, progress)
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the window, its baskets and the query options to a state folder, atomically."""
+        with Database(folder, write=True) as database, self.journal(database).checkpoint():
+            pass
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], **arguments: Any) -> Miner:
+        """The miner in a state folder. Any argument given here replaces the saved one.
+
+        Plugins, their settings and subscribers are not saved.
+        """
+        with Database(folder, write=False) as database, database.transaction():
+            header = read_header(database)
+            if header is None:
+                raise StateError(f"there is no saved state in {database.folder}")
+            saved: dict[str, Any] = {"window": window_of(header.window), "changes": header.changes}
+            saved |= {"fdr": header.fdr} if header.changes else {}
+            miner = cls(**saved | header.options | arguments)
+            miner.journal(database).restore()
+        return miner
+
+    def journal(self, database: Database) -> Journal:
+        """For a process that takes checkpoints as it goes."""
+        return Journal(database, self.intake, self._changes, self._plan.query.options())
+
     def _publish(self, extent: Extent) -> None:
         if not (self._subscribers or self._hooks):
             return
-        view = self._intake.ledger.store.live_view()
+        view, started = self.intake.ledger.store.live_view(), perf_counter()
         try:
             snapshot = run(self._plan, view, extent)
         except (TooManyPatterns, PluginError) as error:
             snapshot = failed(self._plan, view, extent, error)
         if self._changes:
             snapshot = replace(snapshot, changes=self._changes.since_last(snapshot))
+        self.mining_seconds = perf_counter() - started
         with ExitStack() as calls:  # so that each is called, whichever of them raise
             for hook in self._hooks:
                 calls.callback(hook, snapshot=snapshot)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,6 +15,7 @@ from oracle import ALGORITHMS, assert_exact
 from window_oracle import MINUTE, Days, WindowOracle, nominal
 
 import ruletide
+from ruletide.store.database import Database
 
 # Each is shortly before a change of the clocks.
 SCENES = [
@@ -55,6 +57,8 @@ class WindowMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.patches = tiny_batches()
+        folder = self.patches.enter_context(TemporaryDirectory())
+        self.database = self.patches.enter_context(Database(folder, write=True))
 
     def teardown(self):
         self.patches.close()
@@ -73,16 +77,17 @@ class WindowMachine(RuleBasedStateMachine):
             def ruletide_rejected(plugin, reason):
                 self.refusals.append(reason)
 
-        self.miners, self.heard = [], []
-        for algorithm in ALGORITHMS:
-            shape_given = {name: spelled(size) for name, size in shape.items()}
-            window = KINDS[kind](**shape_given, **timing, timezone=zone)
-            miner = ruletide.Miner(
-                window=window, algorithm=algorithm, plugins=[Refusals()], **query
-            )
-            self.miners.append(miner)
-            self.heard.append([])
-            miner.subscribe(self.heard[-1].append)
+        shape = {name: spelled(size) for name, size in shape.items()}
+        window = KINDS[kind](**shape, **timing, timezone=zone)
+        self.arguments = {"window": window, "plugins": [Refusals()], "changes": True, "fdr": None}
+        self.heard = [[] for _ in ALGORITHMS]
+        self.miners = list(map(self.make, ALGORITHMS, self.heard))
+        self.journal = self.miners[-1].journal(self.database)
+
+    def make(self, algorithm, heard):
+        miner = ruletide.Miner(algorithm=algorithm, **self.arguments, **self.query)
+        miner.subscribe(heard.append)
+        return miner
 
     def at(self, move):
         time = self.time + move * self.tick
@@ -141,6 +146,24 @@ class WindowMachine(RuleBasedStateMachine):
             assert miner.count(["a"]) == sum("a" in b for b in window.baskets)
         check_store(self.miners[0])
 
+    @rule(sales=st.lists(st.tuples(baskets, st.none() | st.integers(0, 30), moves), max_size=9))
+    def sales(self, sales):
+        given = [(items, id, self.at(move), "sale") for items, id, move in sales]
+        self.feed(given, lambda miner: miner.add_many([ruletide.Event(*e) for e in given]))
+
+    @rule(restart=st.booleans())
+    def checkpoint(self, restart):
+        """The last miner is saved as it goes, and now and then is replaced by what was saved."""
+        with self.journal.checkpoint():
+            pass
+        if restart:
+            miner = self.miners[-1] = self.make(ALGORITHMS[-1], self.heard[-1])
+            self.journal = miner.journal(self.database)
+            with self.database.transaction():
+                assert self.journal.restore()
+            assert miner.stats == self.miners[0].stats
+            check_store(miner)
+
     @rule()
     def flush(self):
         self.model.flush()
@@ -157,10 +180,31 @@ class WindowMachine(RuleBasedStateMachine):
             assert in_utc(snapshot) == (window.start, window.end)
             assert (snapshot.sequence, snapshot.partial) == (at + 1, window.partial)
             assert all(other[at] == snapshot for other in others)
+            if at:
+                assert_changes(snapshot, first[at - 1], window, self.model.emitted[at - 1])
         self.n_checked = len(first)
         stats = self.miners[0].stats
         counted = {"applied": stats.applied, "duplicate": stats.duplicates}
         assert Counter(counted | stats.rejected_by_reason) == self.outcomes
+
+
+def assert_changes(newer, older, window, older_window):
+    """Every difference is listed, with its true counts in both windows."""
+    was, now = (
+        {(r.antecedent, r.consequent): r.confidence for r in s.rules} for s in (older, newer)
+    )
+    expected = dict.fromkeys(now.keys() - was, "appeared") | dict.fromkeys(
+        was.keys() - now, "vanished"
+    )
+    for sides in was.keys() & now:
+        if was[sides] != now[sides]:
+            expected[sides] = "strengthened" if now[sides] > was[sides] else "weakened"
+    assert {(c.antecedent, c.consequent): c.kind for c in newer.changes} == expected
+    for change in newer.changes:
+        left, whole = set(change.antecedent), {*change.antecedent, *change.consequent}
+        for tally, held in (change.before, older_window), (change.after, window):
+            assert tally.count == sum(whole <= basket for basket in held.baskets)
+            assert tally.antecedent_count == sum(left <= basket for basket in held.baskets)
 
 
 def in_utc(snapshot):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-Reason = Literal["malformed", "late", "conflict", "unknown_id"]
+Reason = Literal["malformed", "late", "conflict", "unknown_id", "future"]
 
 
 class RuletideError(Exception):
@@ -41,6 +41,10 @@ class Rejected(InputError):
 
 class TooManyPatterns(RuletideError):
     """The answer would hold more than `max_patterns` itemsets, or rules."""
+
+
+class StateError(RuletideError):
+    """Saved state can't be read or written."""
 
 
 class PluginError(RuletideError):

@@ -80,6 +80,11 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             values[name] = _FIELDS[name].default if value is None else _convert(name, value)
         return Query(**values)
 
+    def options(self) -> dict[str, Any]:
+        """Those that are not at their defaults, as plain values that `override` takes."""
+        given = {n: v for n, v in msgspec.structs.asdict(self).items() if v != _FIELDS[n].default}
+        return msgspec.to_builtins(given, enc_hook=str)  # type: ignore[no-any-return]
+
     @cached_property
     def conditions(self) -> list[Condition]:
         return [condition for text in self.where for condition in parse_conditions(text)]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import cast
 
 import numpy as np
 
-from ruletide.model.arrays import Longs, Rows
+from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.windows.ledger import Ledger
@@ -28,23 +28,34 @@ class CountLedger(Ledger):
         extent = Extent(self.n_emitted + 1, partial, places=(self._low, self._n_places))
         return extent, self._low, self._high
 
-    def room(self, times: Longs) -> int:
+    def room(self, times: Longs, received: Longs) -> int:
         return min(len(times), self._due - self._n_places)
 
-    def admit(self, baskets: Rows, times: Longs) -> None:
-        keys = np.arange(self._n_places, self._n_places + baskets.n)
-        self._advance(baskets.n)
-        self.commit()
-        self.store.add(baskets, keys, times)
-        self._fire_passed()
-
-    def _see(self, time: int) -> None:
+    def see(self, time: int, received: int = FOREVER) -> None:
         pass
 
-    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op) -> None:
+    def _take_places(self, times: Longs, received: Longs) -> Longs:
+        self._advance(len(times))
+        return np.arange(self._n_places - len(times), self._n_places)
+
+    def _position(self) -> dict[str, int]:
+        return {"n_places": self._n_places, "waiting": int(self._n_places == self._due)}
+
+    def _resume_at(self, position: Mapping[str, int]) -> bool:
+        self._advance(position["n_places"])
+        if self._step:
+            n_fired = max(0, (self._n_places - position["waiting"] - self._due) // self._step + 1)
+            self._due += n_fired * self._step
+            if isinstance(self.window, Tumbling):
+                self._low = n_fired * self._step
+        return self._low >= position["low"]
+
+    def _start(
+        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
+    ) -> None:
         if self._n_places == self._due:
             self._fire_passed()
-        self._staging.add(Basket(items, id, self._n_places, time))
+        self.staging.add(Basket(items, id, self._n_places, time))
         self._advance(1)
         # After an append, more of its lines may follow: the boundary waits for the next basket.
         if self._n_places == self._due and op == "sale":

@@ -4,26 +4,29 @@
      |-------counted------|-----|-->      the boundary at `high` fires when the clock reaches
      late before this      waiting        `due`, which is `grace` later
 
-The clock is the newest time on any event so far.
+The clock is the newest time on any event so far, or that at which it was received if earlier.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import cast
 
 import numpy as np
 
-from ruletide.model.arrays import Bools, Longs, Rows
+from ruletide.model.arrays import Bools, Longs
 from ruletide.model.errors import Rejected
 from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.windows.calendar import Calendar, go_back
 from ruletide.windows.ledger import Ledger
 from ruletide.windows.staging import Basket
-from ruletide.windows.times import FOREVER, NEVER, Span, moment_of, now
+from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of, now
 from ruletide.windows.window import Window
+
+_MOST_AHEAD = DAY
 
 
 class _TimeLedger(Ledger):
@@ -32,18 +35,42 @@ class _TimeLedger(Ledger):
         self._size = cast(Span | None, window.size)
         self._clock = NEVER
         self._earliest = FOREVER  # of any basket so far
-        self._late_before = NEVER
+        self._passed = self._late_before = NEVER  # the last boundary, and what it made late
 
-    def admit(self, baskets: Rows, times: Longs) -> None:
-        self._see(int(times.max()))
+    def see(self, time: int, received: int = FOREVER) -> None:
+        if time > received:
+            if time - received > _MOST_AHEAD:
+                raise Rejected(
+                    "future",
+                    f"its time, {self._moment(time)}, is over a day after it was received, "
+                    f"{self._moment(received)}",
+                )
+            time = received
+        if time > self._clock:
+            self._move_clock(time)
+
+    @abstractmethod
+    def _move_clock(self, time: int) -> None: ...
+
+    def _take_places(self, times: Longs, received: Longs) -> Longs:
+        self.see(int(np.minimum(times, received).max()))
         self._earliest = min(self._earliest, int(times.min()))
-        self.commit()
-        self.store.add(baskets, times, times)
+        return times
 
-    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op) -> None:
+    def _position(self) -> dict[str, int]:
+        return {"clock": self._clock, "earliest": self._earliest, "passed": self._passed}
+
+    def _resume_at(self, position: Mapping[str, int]) -> bool:
+        self._earliest, self._passed = position["earliest"], position["passed"]
+        self.see(position["clock"])
+        return max(self._low, self._earliest) >= position["low"]
+
+    def _start(
+        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
+    ) -> None:
         if time == NEVER:
-            time = now()
-            self._see(time)
+            time = now() if received == FOREVER else received
+            self.see(time)
         if time < self._late_before:
             raise Rejected(
                 "late",
@@ -52,7 +79,7 @@ class _TimeLedger(Ledger):
             )
         if time < self._earliest:
             self._earliest = time
-        self._staging.add(Basket(items, id, time, time))
+        self.staging.add(Basket(items, id, time, time))
 
     def _moment(self, instant: int) -> datetime | None:
         return None if instant == NEVER else moment_of(instant, self.window.zone)
@@ -77,16 +104,16 @@ class SteppedLedger(_TimeLedger):
         start, end = self._calendar.start(index), self._calendar.end(index)
         return self._extent(start, end, is_open=True), start, end
 
-    def room(self, times: Longs) -> int:
-        return _count_until((times < self._late_before) | (times >= self._due))
+    def room(self, times: Longs, received: Longs) -> int:
+        fires = np.minimum(times, received) >= self._due
+        return _count_until(fires | (times < self._late_before) | (times - _MOST_AHEAD > received))
 
-    def _see(self, time: int) -> None:
-        if time > self._clock:
-            if self._clock == NEVER:
-                self._turn_to(self._calendar.first_after(time - self.window.grace))
-            self._clock = time
-            if time >= self._due:
-                self._fire_until(time - self.window.grace)
+    def _move_clock(self, time: int) -> None:
+        if self._clock == NEVER:
+            self._turn_to(self._calendar.first_after(max(time - self.window.grace, self._passed)))
+        self._clock = time
+        if time >= self._due:
+            self._fire_until(time - self.window.grace)
 
     def _fire_passed(self) -> None:
         self._fire_until(self._clock)
@@ -105,9 +132,9 @@ class SteppedLedger(_TimeLedger):
 
     def _turn_to(self, index: int) -> None:
         self._low, self._high = self._calendar.start(index), self._calendar.end(index)
-        self._due = self._high + self.window.grace
+        self._passed, self._due = self._calendar.end(index - 1), self._high + self.window.grace
         # Where the step is longer than the size, a basket between two windows has missed nothing.
-        self._late_before = min(self._low, self._calendar.end(index - 1))
+        self._late_before = min(self._low, self._passed)
 
 
 class TrailingLedger(_TimeLedger):
@@ -116,17 +143,15 @@ class TrailingLedger(_TimeLedger):
     def now(self) -> tuple[Extent, int, int]:
         return self._extent(max(self._low - 1, NEVER), self._clock), self._low, self._high
 
-    def room(self, times: Longs) -> int:
-        newest = max(self._clock, int(times.max()))
-        if times.min() > go_back(newest, self._size, self.window.zone):
-            return len(times)
+    def room(self, times: Longs, received: Longs) -> int:
+        clocks = np.maximum.accumulate(np.maximum(np.minimum(times, received), self._clock))
         # Only a basket that is behind the clock can be late.
-        return _count_until(times < np.maximum(np.maximum.accumulate(times), self._clock))
+        may_be_late = times <= go_back(clocks[-1].item(), self._size, self.window.zone)
+        return _count_until(may_be_late & (times < clocks) | (times - _MOST_AHEAD > received))
 
-    def _see(self, time: int) -> None:
-        if time > self._clock:
-            self._clock = time
-            self._low = self._late_before = go_back(time, self._size, self.window.zone) + 1
+    def _move_clock(self, time: int) -> None:
+        self._clock, self._high = time, time + 1
+        self._low = self._late_before = go_back(time, self._size, self.window.zone) + 1
 
     def _fire_passed(self) -> None:
         pass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruletide.model.arrays import Ints, Rows, with_room
+from ruletide.model.arrays import Bools, Ints, Rows, with_room
 from ruletide.protocols.view import Delta
 
 #: What a delta costs beyond its items, counted in items.
@@ -30,6 +30,21 @@ class LogCursor:
         return deltas
 
 
+class Touches:
+    """The slots whose baskets have come, changed or been voided."""
+
+    def __init__(self) -> None:
+        self._slots = [np.empty(0, np.int32)]
+
+    def note(self, slots: Ints) -> None:
+        self._slots.append(slots)
+
+    def take(self) -> Ints:
+        slots, self._slots = np.concatenate(self._slots), [np.empty(0, np.int32)]
+        _, first = np.unique(slots, return_index=True)
+        return slots[np.sort(first)]  # in the order they came, which is about that of their keys
+
+
 class NetChange:
     """The baskets that one window has and an older one hadn't, and the reverse.
 
@@ -41,14 +56,22 @@ class NetChange:
 
     def reset(self) -> None:
         self._came = np.zeros(0, np.bool_)
-        self._went: list[Rows] = []
+        self.went_parts: list[Rows] = []
+
+    def resume(self, came: Ints, went_parts: list[Rows]) -> None:
+        self.reset()
+        self.has_come(came)
+        self._came[came], self.went_parts = True, went_parts
 
     def note(self, delta: Delta) -> None:
-        self._came = with_room(self._came, int(delta.slots.max()) + 1)
-        if delta.sign < 0:
-            old = np.flatnonzero(~self._came[delta.slots])
-            self._went += [delta.baskets.take(old)] if len(old) else []
+        old = np.flatnonzero(~self.has_come(delta.slots))
+        if delta.sign < 0 and len(old):
+            self.went_parts.append(delta.baskets.take(old))
         self._came[delta.slots] = delta.sign > 0
+
+    def has_come(self, slots: Ints) -> Bools:
+        self._came = with_room(self._came, int(slots.max(initial=-1)) + 1)
+        return self._came[slots]
 
     @property
     def came(self) -> Ints:
@@ -57,5 +80,4 @@ class NetChange:
 
     @property
     def went(self) -> Rows:
-        self._went = [Rows.concatenate(self._went)]
-        return self._went[0]
+        return Rows.concatenate(self.went_parts)

@@ -6,7 +6,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from numbers import Integral
+from itertools import repeat
 from threading import RLock, get_ident
 from typing import Any, get_args
 
@@ -18,14 +18,24 @@ from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Reason, Rejected, RuletideError
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.extent import Extent
-from ruletide.model.packing import pack
+from ruletide.model.packing import pack, pack_unchecked, unpack
 from ruletide.windows.by_count import CountLedger
 from ruletide.windows.by_time import SteppedLedger, TrailingLedger
 from ruletide.windows.ledger import Ledger
-from ruletide.windows.times import EARLIEST, LATEST, NEVER, instant_of, instants_at, moment_of, now
+from ruletide.windows.times import (
+    EARLIEST,
+    FOREVER,
+    LATEST,
+    NEVER,
+    instant_of,
+    instants_at,
+    moment_of,
+    now,
+)
 from ruletide.windows.window import Window
 
 _OPS = get_args(Op)
+_PLAIN_SALES = {("sale", str), ("sale", int), ("sale", type(None))}
 #: Baskets go to the kernels this many at a time, at most; with fewer than the second, one by one.
 _BATCH, _FEW = 8192, 64
 
@@ -61,6 +71,7 @@ class Intake:
         self._on_boundary, self._on_rejected = on_boundary, on_rejected
         self._at_boundary = False
         self._failure: BaseException | None = None
+        self._batch_start: tuple[int, int] | None = None  # applied and handled, in `add_many`
         self._applied = self._duplicates = 0
         self._rejected: Counter[Reason] = Counter()
 
@@ -70,46 +81,62 @@ class Intake:
             rejected, late = by_reason.total(), by_reason["late"]
             return Stats(self._applied, self._duplicates, rejected, late, dict(by_reason), emitted)
 
-    def add(self, items: Any, id: Any = None, time: Any = None, op: Any = "sale") -> None:
+    def state(self) -> dict[str, int]:
+        return {"applied": self._applied, "duplicates": self._duplicates, **self._rejected}  # type: ignore[dict-item]
+
+    def resume(self, state: Mapping[str, int]) -> None:
+        self._applied, self._duplicates = state["applied"], state["duplicates"]
+        self._rejected = Counter({why: state[why] for why in get_args(Reason) if why in state})
+
+    def add(self, items: Any, id: Any, time: Any, op: Any, received: int = FOREVER) -> None:
         with self.lock:
             self._enter()
             try:
                 if op not in _OPS:
                     raise Rejected("malformed", f"op is one of {', '.join(_OPS)}, not {op!r}")
-                if type(id) is not str and (id is not None or op != "sale"):
+                if not (type(id) is str and id.isascii()) and (id is not None or op != "sale"):
                     id = _check_id(id, op)
                 instant = NEVER if time is None else instant_of(time, self._zone)
-                if self.ledger.apply(None if op == "void" else pack(items), id, instant, op):
+                packed = None if op == "void" else pack(items)
+                if self.ledger.apply(packed, id, instant, op, received):
                     self._applied += 1
                 else:
                     self._duplicates += 1
             except Rejected as error:
-                self._rejected[error.reason] += 1
-                error.event = Event(items, id, time, op)
-                if self._on_rejected is None:
-                    raise
-                self._on_rejected(error)
+                self._refuse(error, Event(items, id, time, op))
             finally:
                 if self._failure:
                     self._raise_failure()
 
-    def add_many(self, baskets: Iterable[Any]) -> None:
+    def add_many(self, baskets: Iterable[Any], received: Longs | None = None) -> None:
+        """`received` is for a list of events: when each reached its broker, in microseconds."""
         _check_many(baskets)
-        applied, handled = self._applied, self._handled()
+        outer, start = self._batch_start, (self._applied, self.n_handled)
+        self._batch_start = start
         try:
             if isinstance(baskets, Baskets):
                 self._add_table(baskets)
-            elif isinstance(baskets, list | tuple):
+            elif not isinstance(baskets, list | tuple):
+                self._add_each(baskets)  # reading ahead would stall a live feed, or lose some of it
+            elif baskets and isinstance(baskets[0], Event):
+                received = _all(FOREVER, len(baskets)) if received is None else received
+                for at in range(0, len(baskets), _BATCH):
+                    self._add_events(baskets[at : at + _BATCH], received[at : at + _BATCH])
+            else:
                 self._add_lists(baskets)
-            else:  # with no reading ahead, which a refusal would lose and a live feed would stall
-                self._add_each(baskets)
-        except Rejected as error:
-            error.in_batch, error.index = True, self._handled() - handled - 1
-            error.applied = self._applied - applied
-            raise
         except BaseException as error:
-            error.add_note(f"add_many had dealt with {self._handled() - handled} baskets.")
+            if not isinstance(error, Rejected):
+                error.add_note(f"add_many had dealt with {self.n_handled - start[1]} baskets.")
             raise
+        finally:
+            self._batch_start = outer
+
+    def advance(self, time: int) -> None:
+        """Move the clock on, as an event at that time would."""
+        with self.lock:
+            self._enter()
+            self.ledger.see(time)
+            self._raise_failure()
 
     def flush(self) -> None:
         with self.lock:
@@ -117,26 +144,74 @@ class Intake:
             self.ledger.flush()
             self._raise_failure()
 
-    def _add_each(self, baskets: Iterable[Any]) -> None:
-        for basket in baskets:
+    def check_between_events(self) -> None:
+        if self._at_boundary:
+            raise RuletideError("a subscriber can't feed, flush or save the miner that calls it")
+
+    @property
+    def n_handled(self) -> int:
+        return self._applied + self._duplicates + self._rejected.total()
+
+    def _refuse(self, error: Rejected, event: Event) -> None:
+        error.event = event
+        if self._batch_start:
+            applied, handled = self._batch_start
+            error.index, error.applied = self.n_handled - handled, self._applied - applied
+            error.in_batch = True
+        self._rejected[error.reason] += 1
+        if self._on_rejected is None:
+            raise error
+        self._on_rejected(error)
+
+    def _add_each(self, baskets: Iterable[Any], received: Longs | None = None) -> None:
+        stamps = repeat(FOREVER) if received is None else received.tolist()
+        for basket, stamp in zip(baskets, stamps, strict=False):
             if isinstance(basket, Event):
-                self.add(basket.items, basket.id, basket.time, basket.op)
+                self.add(basket.items, basket.id, basket.time, basket.op, stamp)
             else:
-                self.add(basket)
+                self.add(basket, None, None, "sale", stamp)
 
     def _add_lists(self, baskets: Sequence[Any]) -> None:
         encode = self.ledger.store.dictionary.encode_lists
         self._add_runs(
-            self._arrival_times(len(baskets)),
-            lambda start, stop: encode(baskets[start:stop]),
-            lambda start, stop: baskets[start:stop],
+            _all(NEVER, len(baskets)),
+            lambda run: encode(baskets[run]),
+            lambda run: baskets[run],
         )
+
+    def _add_events(self, events: Sequence[Any], received: Longs) -> None:
+        times = self._times_of_sales(events)
+        if times is None:
+            return self._add_each(events, received)
+        items, ids = [event.items for event in events], [event.id for event in events]
+        encode, are_new = self.ledger.store.dictionary.encode_lists, self.ledger.staging.are_new
+        sound = pack_unchecked(ids) is not None  # they can be saved
+        return self._add_runs(
+            times,
+            lambda run: encode(items[run]) if sound and are_new(ids[run]) else None,
+            lambda run: events[run],
+            ids,
+            received,
+        )
+
+    def _times_of_sales(self, events: Sequence[Any]) -> Longs | None:
+        """None unless they are all sales with sound ids and times."""
+        if len(events) < _FEW or set(map(type, events)) != {Event}:
+            return None
+        zone = self._zone
+        try:
+            if {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES:
+                return np.array(
+                    [NEVER if e.time is None else instant_of(e.time, zone) for e in events]
+                )
+        except (Rejected, TypeError):
+            pass
+        return None
 
     def _add_table(self, table: Baskets) -> None:
         """A table has no order of arrival, so one with times is replayed in their order."""
-        if table.times is None:
-            times = self._arrival_times(len(table))
-        else:
+        times = _all(NEVER, len(table))
+        if table.times is not None:
             times = table.times.astype("datetime64[us]").view(np.int64)
             if len(times) and not EARLIEST <= times.min() <= times.max() < LATEST:
                 raise InputError("each basket's time must be between the years 1000 and 9000")
@@ -144,51 +219,52 @@ class Intake:
             if (times[1:] < times[:-1]).any():
                 order = np.argsort(times, kind="stable")
                 table, times = table.take(order), times[order]
-        rows, dictionary = table.rows, self.ledger.store.dictionary
+        rows, encode = table.rows, self.ledger.store.dictionary.encode_table
 
-        def events(start: int, stop: int) -> Iterable[Event]:
-            for at in range(start, stop):
+        def events(run: slice) -> Iterable[Event]:
+            for at in range(run.start, run.stop):
                 items = [table.labels[code] for code in rows.row(at).tolist()]
                 yield Event(items, time=_moment(times.item(at)))
 
-        self._add_runs(
-            times, lambda *run: dictionary.encode_table(table, rows.between(*run)), events
-        )
+        self._add_runs(times, lambda run: encode(table, rows.between(run.start, run.stop)), events)
 
     def _add_runs(
         self,
         times: Longs,
-        encode: Callable[[int, int], Rows | None],
-        one_by_one: Callable[[int, int], Iterable[Any]],
+        encode: Callable[[slice], Rows | None],
+        one_by_one: Callable[[slice], Iterable[Any]],
+        ids: Sequence[BasketId | None] = (),
+        received: Longs | None = None,
     ) -> None:
-        """Admit runs of uneventful baskets as arrays. Whatever needs a decision goes alone."""
+        """Admit runs of uneventful sales as arrays. Whatever needs a decision goes alone."""
+        received = _all(FOREVER, len(times)) if received is None else received
         start = 0
         while start < len(times):
             with self.lock:
                 self._enter()
-                stop = start + self.ledger.room(times[start : start + _BATCH])
-                rows = None
-                if stop - start >= _FEW:
+                stamps, ahead = received[start : start + _BATCH], times[start : start + _BATCH]
+                if self.ledger.window.timed:
+                    ahead = np.where(
+                        ahead > NEVER, ahead, np.where(stamps < FOREVER, stamps, now())
+                    )
+                room = self.ledger.room(ahead, stamps)
+                run, rows = slice(start, start + room), None
+                if room >= _FEW:
                     self.ledger.commit()
-                    rows = encode(start, stop)
+                    rows = encode(run)
                 if rows is not None:
-                    self._applied += rows.n
-                    self.ledger.admit(rows, times[start:stop])
+                    self._applied += room
+                    self.ledger.admit(rows, ids[run], ahead[:room], stamps[:room])
                     self._raise_failure()
             if rows is None:
-                stop = max(stop, start + 1)
-                self._add_each(one_by_one(start, stop))
-            start = stop
-
-    def _arrival_times(self, n: int) -> Longs:
-        return np.broadcast_to(np.int64(now() if self.ledger.window.timed else NEVER), n)
-
-    def _handled(self) -> int:
-        return self._applied + self._duplicates + self._rejected.total()
+                # Going on to the next few costs less than looking ahead again for each.
+                run = slice(start, min(start + max(room, _FEW // 4 + 1), len(times)))
+                self._add_each(one_by_one(run), received[run])
+            start = run.stop
 
     def _enter(self) -> None:
         if self._at_boundary:
-            raise RuletideError("a subscriber can't feed or flush the miner that is calling it")
+            self.check_between_events()
         self.feeder = get_ident()
 
     def _boundary(self, extent: Extent) -> None:
@@ -219,14 +295,17 @@ def _check_many(baskets: object) -> None:
 
 
 def _check_id(id: object, op: Op) -> BasketId:
-    if isinstance(id, str):
-        return str.__str__(id)
-    if isinstance(id, Integral) and not isinstance(id, bool):
-        return int(id)
-    problem = (
-        f"{op} needs an id" if id is None else f"an id is text or an int, not {reprlib.repr(id)}"
-    )
-    raise Rejected("malformed", problem)
+    if id is None:
+        raise Rejected("malformed", f"{op} needs an id")
+    try:
+        return unpack(pack([id]))[0]
+    except Rejected:
+        problem = f"an id is text or a 64-bit int, not {reprlib.repr(id)}"
+        raise Rejected("malformed", problem) from None
+
+
+def _all(value: int, n: int) -> Longs:
+    return np.broadcast_to(np.int64(value), n)
 
 
 def _moment(instant: int) -> datetime | None:

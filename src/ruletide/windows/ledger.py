@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ruletide.model.arrays import Longs, Rows
-from ruletide.model.errors import Rejected
+from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.model.packing import pack, unpack
@@ -14,35 +15,38 @@ from ruletide.views.base import BaseView
 from ruletide.windows.staging import Staging
 from ruletide.windows.store import Store
 from ruletide.windows.times import FOREVER, NEVER
-from ruletide.windows.window import Window
+from ruletide.windows.window import Window, window_of
 
 
 class Ledger(ABC):
     """Applies events, and calls `on_boundary` while the store counts just that window.
 
-    A time of `NEVER` stands for none.
+    A time of `NEVER` stands for none. An event may come with the time at which it was `received`,
+    which the clock never runs ahead of; `FOREVER` stands for none.
     """
 
     def __init__(self, window: Window, on_boundary: Callable[[Extent], None]) -> None:
         self.window = window
         self.store = Store()
         self.n_emitted = 0
-        self._staging = Staging(self.store)
+        self.staging = Staging(self.store)
         self._low, self._high = NEVER, FOREVER  # the keys of the next window to fire
         self._on_boundary = on_boundary
         self._last_was_empty = False
 
-    def apply(self, items: bytes | None, id: BasketId | None, time: int, op: Op) -> bool:
+    def apply(
+        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
+    ) -> bool:
         """Returns False for a duplicate, and raises `Rejected` for what can't be applied."""
-        staging = self._staging
+        staging = self.staging
         if staging.is_full:
             self.commit()
-        self._see(time)
+        self.see(time, received)
         basket = None if id is None else staging.find(id, self._low)
         if basket is None:
             if op == "void" or op == "replace":
                 raise Rejected("unknown_id", f"the window has no basket {id!r} to {op}")
-            self._start(items, id, time, op)
+            self._start(items, id, time, op, received)
         elif op == "sale":
             same_items = set(staging.items_of(basket)) == set(unpack(items or b""))
             if same_items and time in (basket.time, NEVER):
@@ -56,8 +60,43 @@ class Ledger(ABC):
             staging.edit(basket, items)
         return True
 
+    def admit(
+        self, baskets: Rows, ids: Sequence[BasketId | None], times: Longs, received: Longs
+    ) -> None:
+        """The same as applying each sale. They must have been encoded since the last `commit`."""
+        keys = self._take_places(times, received)
+        self.commit()
+        slots = self.store.add(baskets, keys, times)
+        if ids:
+            self.staging.name(slots, ids)
+        if not self.window.timed:
+            self._fire_passed()
+
+    def state(self) -> dict[str, int]:
+        return self._position() | {
+            "low": self._low,
+            "n_emitted": self.n_emitted,
+            "last_was_empty": int(self._last_was_empty),
+            "shown_was_edited": int(self.store.shown_was_edited),
+        }
+
+    def resume(self, state: Mapping[str, int], spec: Mapping[str, Any]) -> None:
+        """Go on from where a ledger with the window `spec` was. Its baskets are still to come."""
+        old = window_of(spec)
+        if old.timed != self.window.timed or not self._resume_at(state):
+            cause = "needs baskets that it has already dropped"
+            if old.timed != self.window.timed:
+                cause = f"goes by {'time' if self.window.timed else 'arrival'}, as it did not"
+            raise OptionError(
+                f"the state was saved with the window {old}, and {self.window} {cause}; "
+                "keep that window, or start from fresh state"
+            )
+        self.n_emitted, self._last_was_empty = state["n_emitted"], bool(state["last_was_empty"])
+        self.store.shown_was_edited = bool(state["shown_was_edited"])
+        self.commit()
+
     def commit(self) -> None:
-        self._staging.commit(self._low, self._high)
+        self.staging.commit(self._low, self._high)
 
     def flush(self) -> None:
         self._fire_passed()
@@ -78,19 +117,29 @@ class Ledger(ABC):
         """The window on demand, and the bounds of its keys."""
 
     @abstractmethod
-    def room(self, times: Longs) -> int:
-        """How many sales with no id, at these times, `admit` can take: none needs a decision."""
+    def room(self, times: Longs, received: Longs) -> int:
+        """How many sales with new ids, at these times, `admit` can take: none needs a decision."""
 
     @abstractmethod
-    def admit(self, baskets: Rows, times: Longs) -> None:
-        """The same as applying each. They must have been encoded since the last `commit`."""
+    def _take_places(self, times: Longs, received: Longs) -> Longs:
+        """Move the stream on past some sales that there is room for. Returns their keys."""
 
     @abstractmethod
-    def _see(self, time: int) -> None:
+    def _position(self) -> dict[str, int]:
+        """How far the stream has got."""
+
+    @abstractmethod
+    def _resume_at(self, position: Mapping[str, int]) -> bool:
+        """Returns whether every basket that this window needs was kept."""
+
+    @abstractmethod
+    def see(self, time: int, received: int = FOREVER) -> None:
         """Take note of an event's time."""
 
     @abstractmethod
-    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op) -> None:
+    def _start(
+        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
+    ) -> None:
         """Begin a basket."""
 
     @abstractmethod

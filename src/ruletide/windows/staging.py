@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ruletide.model.arrays import Rows, with_room
+from ruletide.model.arrays import Ints, Rows, with_room
 from ruletide.model.event import BasketId, Item
 from ruletide.model.packing import unpack
 from ruletide.windows.store import Store
@@ -89,10 +89,33 @@ class Staging:
             placed = store.add(self._encode(new), keys, times)
             if by_id:
                 self._settle(new, placed.tolist())
-                self._id_in = with_room(self._id_in, len(store.keys), None)
-                self._id_in[placed[placed >= 0]] = np.array([b.id for b in new], object)[
-                    placed >= 0
-                ]
+                self._label(placed, [basket.id for basket in new])
+
+    def are_new(self, ids: Sequence[BasketId | None]) -> bool:
+        """Whether no two are the same, and none is known."""
+        distinct = set(ids)
+        n_none = ids.count(None) if None in distinct else 0
+        return len(distinct) - bool(n_none) + n_none == len(ids) and self._by_id.keys().isdisjoint(
+            distinct
+        )
+
+    def name(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
+        """Give new ids to baskets that went straight to the store. A slot of -1 is passed over."""
+        named = zip(ids, slots.tolist(), strict=True)
+        self._by_id.update(named if slots.min(initial=0) >= 0 else (n for n in named if n[1] >= 0))
+        self._by_id.pop(None, None)
+        if self._by_id:
+            self._label(slots, ids)
+
+    def ids_in(self, slots: Ints) -> list[BasketId | None]:
+        if not self._by_id:
+            return [None] * len(slots)
+        self._id_in = with_room(self._id_in, len(self._store.keys), None)
+        return self._id_in[slots].tolist()  # type: ignore[no-any-return]
+
+    def _label(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
+        self._id_in = with_room(self._id_in, int(slots.max(initial=-1)) + 1, None)
+        self._id_in[slots[slots >= 0]] = np.array(ids, object)[slots >= 0]
 
     def _settle(self, baskets: Sequence[Basket], slots: Sequence[int]) -> None:
         by_id = self._by_id

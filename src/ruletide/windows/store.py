@@ -12,7 +12,7 @@ from ruletide.tree.dictionary import Dictionary
 from ruletide.tree.fptree import FPTree
 from ruletide.views.base import TableView
 from ruletide.views.live import TreeView
-from ruletide.windows.changelog import LogCursor, NetChange
+from ruletide.windows.changelog import LogCursor, NetChange, Touches
 from ruletide.windows.timeline import Timeline
 from ruletide.windows.times import NEVER
 
@@ -34,11 +34,12 @@ class Store:
         self.turnover = 0
         self.keys = np.empty(0, np.int64)  # for each slot
         self.times = np.empty(0, np.int64)
-        self._unshown = np.zeros(0, np.bool_)  # counted, and in no boundary's snapshot yet
-        self._shown_was_edited = False
+        self.unshown = np.zeros(0, np.bool_)  # counted, and in no boundary's snapshot yet
+        self.shown_was_edited = False
         self._free = np.empty(0, np.int32)
         self._n_slots = 0
         self._cursors: WeakSet[LogCursor] = WeakSet()
+        self._touches: WeakSet[Touches] = WeakSet()
         self._net: NetChange | None = None
         self._sweep_at = _SWEEP_FROM
 
@@ -52,7 +53,8 @@ class Store:
             baskets = self._waiting.read(due)
             self._waiting.remove(due)
             self._put_in(self.counted, due, baskets)
-            self._unshown[due] = True
+            self.unshown[due] = True
+            self._touch(due)
         self.low, self.high = low, high
 
         # A voided basket keeps its place, which under a landmark would be for ever.
@@ -70,29 +72,47 @@ class Store:
         slots = np.full(len(keys), -1, np.int32)
         if len(kept):
             new = slots[kept] = self._new_slots(len(kept))
-            self.keys[new], self.times[new] = keys[kept], times[kept]
-            self.timeline.add(keys[kept], new)
-            self._place(new, baskets if len(kept) == len(keys) else baskets.take(kept))
-            self._unshown[new] = keys[kept] < self.high
+            baskets = baskets if len(kept) == len(keys) else baskets.take(kept)
+            self.restore(new, baskets, keys[kept], times[kept], unshown=True)
+            self._touch(new)
         self._sweep()
         return slots
 
+    def restore(
+        self, slots: Ints, baskets: Rows, keys: Longs, times: Longs, unshown: Bools | bool
+    ) -> None:
+        """Put baskets in slots of the caller's choice. After the last of them, call `restored`."""
+        if len(slots):
+            self._n_slots = max(self._n_slots, int(slots.max()) + 1)
+            self.keys = with_room(self.keys, self._n_slots)
+            self.times = with_room(self.times, self._n_slots)
+            self.unshown = with_room(self.unshown, self._n_slots)
+            self.keys[slots], self.times[slots] = keys, times
+            self.unshown[slots] = (keys < self.high) & unshown
+            self.timeline.add(keys, slots)
+            self._place(slots, baskets)
+
+    def restored(self) -> None:
+        every_slot = np.arange(self._n_slots, dtype=np.int32)
+        self._free = every_slot[~self._holds(every_slot)]
+
     def edit(self, voided: Ints, changed: Ints, baskets: Rows) -> None:
         slots = np.concatenate((voided, changed))
-        unshown = self._unshown[changed]
-        self._shown_was_edited |= bool((self.counted.holds(slots) & ~self._unshown[slots]).any())
+        unshown = self.unshown[changed]
+        self.shown_was_edited |= bool((self.counted.holds(slots) & ~self.unshown[slots]).any())
         self._take_out(slots)
         self._place(changed, baskets)
-        self._unshown[changed] = unshown
+        self.unshown[changed] = unshown
+        self._touch(slots)
         self._sweep()
 
     @property
     def gained(self) -> bool:
         """Whether events have changed what is counted since `mark_shown`."""
-        return self._shown_was_edited or bool(self._unshown.any())
+        return self.shown_was_edited or bool(self.unshown.any())
 
     def mark_shown(self) -> None:
-        self._unshown[:], self._shown_was_edited = False, False
+        self.unshown[:], self.shown_was_edited = False, False
 
     def live_view(self) -> TreeView:
         self.counted.reserve_items(self.dictionary.capacity)
@@ -100,10 +120,18 @@ class Store:
 
     def table_view(self, low: int, high: int, detached: bool) -> TableView:
         """Any range of keys. If `detached`, it shares nothing with the store."""
-        slots = self.timeline.between(low, high)
-        parts = [tree.read(slots[tree.holds(slots)]) for tree in (self.counted, self._waiting)]
+        _, baskets, n_held = self.read_any(self.timeline.between(low, high))
+        dictionary = self.dictionary.copy() if detached else self.dictionary
+        return TableView(baskets.between(0, n_held), dictionary)
+
+    def read_any(self, slots: Ints) -> tuple[Ints, Rows, int]:
+        """The slots in another order, their baskets, and how many are held: those come first."""
+        counted, waiting = self.counted.holds(slots), self._waiting.holds(slots)
+        groups = slots[counted], slots[waiting], slots[~(counted | waiting)]
+        none = Rows(np.zeros(len(groups[2]) + 1, np.int64), np.empty(0, np.int32))
+        parts = self.counted.read(groups[0]), self._waiting.read(groups[1]), none
         baskets = Rows.concatenate([part for part in parts if part.n])
-        return TableView(baskets, self.dictionary.copy() if detached else self.dictionary)
+        return np.concatenate(groups), baskets, len(slots) - none.n
 
     def slots(self) -> Ints:
         return self.counted.slots()
@@ -122,6 +150,11 @@ class Store:
         self._cursors.add(cursor)
         return cursor
 
+    def follow_touches(self) -> Touches:
+        touches = Touches()
+        self._touches.add(touches)
+        return touches
+
     def follow_net_change(self) -> NetChange:
         self._net = NetChange()
         return self._net
@@ -129,11 +162,11 @@ class Store:
     def _new_slots(self, n: int) -> Ints:
         n_reused = min(n, len(self._free))
         reused, self._free = self._free[:n_reused], self._free[n_reused:]
-        start, self._n_slots = self._n_slots, self._n_slots + n - n_reused
-        self.keys = with_room(self.keys, self._n_slots)
-        self.times = with_room(self.times, self._n_slots)
-        self._unshown = with_room(self._unshown, self._n_slots)
-        return np.concatenate((reused, np.arange(start, self._n_slots, dtype=np.int32)))
+        return np.concatenate((reused, self._n_slots + np.arange(n - n_reused, dtype=np.int32)))
+
+    def _touch(self, slots: Ints) -> None:
+        for touches in self._touches:
+            touches.note(slots)
 
     def _holds(self, slots: Ints) -> Bools:
         return self.counted.holds(slots) | self._waiting.holds(slots)
@@ -158,7 +191,7 @@ class Store:
                 if tree is self.counted:
                     self._log(-1, held)
                 tree.remove(held)
-        self._unshown[slots] = False
+        self.unshown[slots] = False
 
     def _log(self, sign: int, slots: Ints) -> None:
         self.turnover += len(slots)

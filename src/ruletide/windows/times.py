@@ -25,8 +25,16 @@ EARLIEST, LATEST = ((datetime(year, 1, 1, tzinfo=UTC) - _EPOCH) // _TICK for yea
 #: An epoch time this large is in milliseconds. As seconds it would be after the year 5000.
 _MILLISECONDS_FROM = 10**11
 _MAX_SPAN = 100 * 366 * DAY
-_UNITS = {"ms": SECOND // 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
-_PART = re.compile(r"(\d{1,12})\s*(ms|[smhdw])\s*")
+_UNITS = {
+    "us": 1,
+    "ms": SECOND // 1000,
+    "s": SECOND,
+    "m": MINUTE,
+    "h": HOUR,
+    "d": DAY,
+    "w": 7 * DAY,
+}
+_PART = re.compile(r"(\d{1,18})\s*(us|ms|[smhdw])\s*")
 
 
 class Span(NamedTuple):
@@ -34,6 +42,11 @@ class Span(NamedTuple):
 
     micros: int
     calendar: bool
+
+    def __str__(self) -> str:
+        units = ["d"] if self.calendar else ["h", "m", "s", "ms", "us"]
+        unit = next(unit for unit in units if self.micros % _UNITS[unit] == 0)
+        return f"{self.micros // _UNITS[unit]}{unit}"
 
 
 def span_of(value: str | timedelta, name: str) -> Span:

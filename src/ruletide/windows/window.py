@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from numbers import Integral
-from typing import TypeAlias, TypedDict, Unpack
+from typing import Any, TypeAlias, TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
 from ruletide.model.errors import OptionError, Rejected
-from ruletide.windows.times import MINUTE, Span, instant_of, span_of
+from ruletide.windows.times import MINUTE, Span, instant_of, moment_of, span_of
 
 Size: TypeAlias = int | str | timedelta
 
@@ -53,11 +54,34 @@ class Window:
             raise OptionError(f"origin: {error.detail}") from None
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._arguments})"
+        shape = {name: self.spec[name] for name in self.spec.keys() & {"kind", "size", "every"}}
+        usual = window_of(shape).spec
+        shown = [repr(self.spec["size"])] if self.size else []
+        shown += [
+            f"{name}={value!r}"
+            for name, value in self.spec.items()
+            if name == "every" or value != usual[name]
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _show(self, *sizes: Size, **options: object) -> None:
-        named = (f"{name}={value!r}" for name, value in options.items() if value is not None)
-        self._arguments = ", ".join((*map(repr, sizes), *named))
+    def __eq__(self, other: object) -> bool:
+        return self.spec == other.spec if isinstance(other, Window) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.size, self.step))
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """Plain values, from which `window_of` makes an equal window."""
+        sizes = {"size": self.size, "every": None if isinstance(self, Tumbling) else self.step}
+        spec: dict[str, Any] = {"kind": type(self).__name__}
+        spec |= {name: str(s) if isinstance(s, Span) else s for name, s in sizes.items() if s}
+        spec["timezone"] = str(self.zone)
+        if isinstance(self.step, Span):
+            spec["grace"] = str(Span(self.grace, calendar=False))
+            origin = moment_of(self.origin, self.zone)
+            spec["origin"] = (origin if origin.fold else origin.replace(tzinfo=None)).isoformat()
+        return spec
 
 
 class Landmark(Window):
@@ -65,7 +89,6 @@ class Landmark(Window):
 
     def __init__(self, every: Size | None = None, **timing: Unpack[Timing]) -> None:
         super().__init__(None, every, timing)
-        self._show(every=every, **timing)
 
 
 class Tumbling(Window):
@@ -73,7 +96,6 @@ class Tumbling(Window):
 
     def __init__(self, size: Size, **timing: Unpack[Timing]) -> None:
         super().__init__(size or 0, size, timing)
-        self._show(size, **timing)
 
 
 class Sliding(Window):
@@ -81,7 +103,16 @@ class Sliding(Window):
 
     def __init__(self, size: Size, every: Size | None = None, **timing: Unpack[Timing]) -> None:
         super().__init__(size or 0, every, timing)
-        self._show(size, every=every, **timing)
+
+
+def window_of(spec: Mapping[str, Any]) -> Window:
+    arguments = dict(spec)
+    kinds: dict[str, Callable[..., Window]] = {
+        "Landmark": Landmark,
+        "Tumbling": Tumbling,
+        "Sliding": Sliding,
+    }
+    return kinds[arguments.pop("kind")](**arguments)
 
 
 def _size(value: Size, name: str) -> int | Span:
@@ -92,14 +123,14 @@ def _size(value: Size, name: str) -> int | Span:
     return size
 
 
-def _zone(timezone: str | tzinfo | None) -> tzinfo:
-    if timezone is None or timezone == "UTC":
-        return UTC
+def _zone(given: str | tzinfo | None) -> tzinfo:
+    """By way of its name, so that it can be saved."""
+    name = "UTC" if given is None else str(given)
     try:
-        # By way of its name, as pytz's zones give wrong offsets through the standard methods.
-        named = getattr(timezone, "zone", timezone)
-        return named if isinstance(named, tzinfo) else ZoneInfo(named)
-    except (LookupError, ValueError, OSError, TypeError):
+        if name.startswith(("UTC+", "UTC-")):
+            return timezone(datetime.strptime(name, "UTC%z").utcoffset() or timedelta())
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
         raise OptionError(
-            f"there is no timezone {timezone!r}; use a name such as 'Europe/London'"
+            f"there is no timezone {name!r}; use a name such as 'Europe/London' or 'UTC+05:30'"
         ) from None

@@ -1,0 +1,53 @@
+"""What the HTTP API needs of a running stream."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Protocol
+
+import msgspec
+
+from ruletide.miner import Miner
+from ruletide.windows.intake import Stats
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    """The stream's health. It holds no credentials."""
+
+    events: Stats
+    window: str
+    window_baskets: int
+    problems: tuple[str, ...] = ()  #: such as a broker or a sink that is down; none when healthy
+    lag_messages: int | None = None  #: still on the broker, where it can say
+    lag_seconds: float | None = None  #: between a message's arrival there and its being applied
+    mining_seconds: float | None = None  #: of the latest boundary
+    unsent_snapshots: int = 0
+    paused: bool = False  #: intake is waiting for a sink
+
+
+class Boundary(msgspec.Struct, frozen=True, kw_only=True):
+    """An entry in the bounded history of snapshots."""
+
+    sequence: int
+    group: str | None = None  #: with `by`, a boundary has an entry for each group
+    start: datetime | None
+    end: datetime | None
+    partial: bool
+    error: str | None
+    n_baskets: int
+    n_rules: int
+
+
+class Feed(Protocol):
+    """Any thread may call these, and none of them waits for a boundary to be mined."""
+
+    @property
+    def miner(self) -> Miner: ...
+
+    def status(self) -> Status: ...
+
+    def history(self) -> list[Boundary]:
+        """The oldest first."""
+
+    def stored(self, sequence: int, group: str | None = None) -> bytes | None:
+        """A boundary's snapshot as JSON, if it is still in the history."""

@@ -1,0 +1,1 @@
+"""A miner's state, as plain records in SQLite."""
