@@ -1,0 +1,5 @@
+"""`python -m ruletide`."""
+
+from ruletide.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The commands, gathered."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+import ruletide
+from ruletide.cli.flags import command
+from ruletide.cli.mine import mine
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+for function in (mine,):
+    app.command()(command(function))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ruletide {ruletide.__version__}")
+        raise typer.Exit
+
+
+@app.callback(help=ruletide.__doc__)
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,56 @@
+"""How a command ends when something goes wrong."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import typer
+
+from ruletide.cli.terminal import logging_to_stderr, say
+from ruletide.model.errors import InputError, OptionError, RuletideError, TooManyPatterns
+
+_FLAGS: ContextVar[Mapping[str, str]] = ContextVar("flags")
+_PYTHON_ADVICE = re.compile(r""" \(in Python, (?:'[^']*'|"[^"]*"|[^()])*\)""")
+_QUOTED = r"""(?<!\w)'(?:\\.|[^'])*'|"(?:\\.|[^"])*\""""
+# A plain word such as `rules` is taken for an option only where it opens a message.
+_OPTION = re.compile(rf"{_QUOTED}|(?<![\w-])\w+_\w+|^\w+")
+
+
+@contextmanager
+def reporting(flags: Mapping[str, str], debug: bool) -> Iterator[None]:
+    """Turn an error into a message and an exit code. `flags` has each option's spelling."""
+    _FLAGS.set(flags)
+    try:
+        with logging_to_stderr():
+            yield
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        raise typer.Exit(141) from None
+    except typer.Exit:
+        raise
+    except Exception as error:
+        if debug:
+            sys.excepthook(type(error), error, error.__traceback__)
+        say(f"Error: {_explain(error)}", "red")
+        misused = isinstance(error, OptionError | InputError | TooManyPatterns)
+        raise typer.Exit(2 if misused else 1) from None
+
+
+def with_flags(message: str) -> str:
+    """A message of the library's, with its keywords as the running command's flags."""
+    flags = _FLAGS.get({})
+    return _OPTION.sub(lambda word: flags.get(word[0], word[0]), message)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OptionError | TooManyPatterns):
+        return with_flags(str(error))
+    if isinstance(error, RuletideError | OSError):
+        return _PYTHON_ADVICE.sub("", str(error))
+    return f"{type(error).__name__}: {error} (--debug shows where)"

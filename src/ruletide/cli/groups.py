@@ -1,0 +1,134 @@
+"""The groups of flags that commands share. Those for output are in `output`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from ruletide.cli.flags import Group
+from ruletide.model.errors import OptionError
+from ruletide.model.query import Query
+from ruletide.readers import ReadOptions
+
+if TYPE_CHECKING:
+    from ruletide.windows.window import Timing, Window
+
+
+class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """Which baskets count, and whether each window is compared with the one before."""
+
+    window: Annotated[
+        str | None,
+        Meta(description="The window: a number of baskets, a span such as 7d or 15m, or 'all'."),
+    ] = None
+    every: Annotated[
+        str | None,
+        Meta(description="The step between snapshots. Without it, windows don't overlap."),
+    ] = None
+    grace: Annotated[str | None, Meta(description="How long a boundary waits for stragglers.")] = (
+        None
+    )
+    timezone: Annotated[
+        str | None,
+        Meta(description="Where days begin, and how a time with no zone is read. Default: UTC."),
+    ] = None
+    origin: Annotated[
+        str | None, Meta(description="A time at which a window ends. Default: a Monday, 00:00.")
+    ] = None
+    changes: Annotated[bool, Meta(description="Say what changed since the window before.")] = False
+    fdr: Annotated[
+        float, Meta(description="The false discovery rate of changes; 1 shows every difference.")
+    ] = 0.05
+
+    def build(self) -> Window:
+        from ruletide.windows.window import Landmark, Sliding, Tumbling
+
+        timing: Timing = {"grace": self.grace, "timezone": self.timezone, "origin": self.origin}
+        if self.window is None or self.window == "all":
+            if self.changes and self.every is None:
+                raise OptionError(
+                    "--changes compares windows, so it needs --window SIZE or --every"
+                )
+            return Landmark(self.every, **timing)
+        if self.every is None:
+            return Tumbling(self.window, **timing)
+        return Sliding(self.window, self.every, **timing)
+
+    def keywords(self) -> dict[str, Any]:
+        """For `Miner`."""
+        return {"window": self.build(), "changes": self.changes, "fdr": self.fdr}
+
+
+class PluginOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """Plugins beyond the installed ones, and their settings."""
+
+    plugin: Annotated[tuple[str, ...], Meta(description="A Python file to load as a plugin.")] = ()
+    setting: Annotated[
+        tuple[str, ...],
+        Meta(description="A plugin's setting, as metric.key=value. The value is JSON, or text."),
+    ] = ()
+
+    def settings(self) -> dict[str, dict[str, Any]]:
+        settings: dict[str, dict[str, Any]] = {}
+        for typed in self.setting:
+            path, equals, value = typed.partition("=")
+            name, _, key = path.partition(".")
+            if not (name and key and equals):
+                raise OptionError(f"--setting takes metric.key=value, not {typed!r}")
+            settings.setdefault(name, {})[key] = _json_or_text(value)
+        return settings
+
+    def keywords(self) -> dict[str, Any]:
+        """For `Miner`."""
+        return {"plugins": self.plugin, "settings": self.settings()}
+
+
+def _json_or_text(value: str) -> Any:
+    try:
+        return msgspec.json.decode(value)
+    except ValueError:
+        return value
+
+
+def _checked_query(given: dict[str, Any]) -> dict[str, Any]:
+    Query().override(given)
+    return given
+
+
+def _checked_reading(given: dict[str, Any]) -> dict[str, Any]:
+    ReadOptions.parse(given)
+    return given
+
+
+#: Keywords for `Miner` and `snapshot`: only those that were typed.
+QueryFlags = Annotated[
+    dict[str, Any],
+    Group(
+        Query,
+        "Query",
+        _checked_query,
+        spellings={"metrics": ("--metric",)},
+        metavars=dict.fromkeys(("algorithm", "metrics", "sort_by"), "NAME"),
+    ),
+]
+#: Keywords for `read`.
+ReadFlags = Annotated[
+    dict[str, Any],
+    Group(
+        ReadOptions,
+        "Input",
+        _checked_reading,
+        metavars=dict.fromkeys(("basket", "item", "tag", "time", "quantity"), "COL"),
+    ),
+]
+WindowFlags = Annotated[
+    WindowOptions,
+    Group(
+        WindowOptions,
+        "Windows",
+        metavars={"window": "SIZE", "every": "STEP", "grace": "SPAN", "origin": "TIME"},
+    ),
+]
+PluginFlags = Annotated[PluginOptions, Group(PluginOptions, "Plugins", metavars={"plugin": "FILE"})]

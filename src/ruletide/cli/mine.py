@@ -1,0 +1,86 @@
+"""`ruletide mine`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from msgspec.structs import replace
+
+import ruletide
+from ruletide.cli.errors import with_flags
+from ruletide.cli.groups import PluginFlags, QueryFlags, ReadFlags, WindowFlags
+from ruletide.cli.output import OutputFlags
+from ruletide.cli.terminal import progress, say
+from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.extent import Extent
+
+if TYPE_CHECKING:
+    from ruletide.cli.writers import Writer
+
+
+def mine(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet, JSON Lines or .dat; - is stdin."),
+    ],
+    query: QueryFlags,
+    reading: ReadFlags,
+    windows: WindowFlags,
+    output: OutputFlags,
+    plugins: PluginFlags,
+) -> None:
+    """Find the rules in sales files. With a window, replay them and give each window's."""
+    from ruletide.pipeline.batch import batch_view
+    from ruletide.pipeline.plan import Plan
+    from ruletide.pipeline.run import run
+    from ruletide.registry import Registry
+
+    window = windows.build()
+    if window.timed and "time" not in reading:
+        raise OptionError("a window of time needs each basket's time; name its column with --time")
+    if output.rows is None:
+        output = replace(output, rows=query.get("limit"))
+
+    with output.open(*files, series=window.step is not None) as writer:
+        if window.step:
+            miner = ruletide.Miner(**windows.keywords(), **plugins.keywords(), **query)
+            _replay(miner, _read(files, reading), writer)
+            return
+        # As `ruletide.mine` does, but with the plan checked before the files are read.
+        plan = Plan.of(Registry(plugins.plugin), plugins.settings(), query)
+        baskets = _read(files, reading)
+        with progress("Mining") as advance:
+            view = batch_view(baskets)
+            assert view is not None
+            snapshot = run(plan, view, Extent(), advance)
+        writer.snapshot(snapshot)
+
+
+def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
+    with progress("Reading") as advance:
+        table = ruletide.read(files, progress=advance, **reading)
+    say(table.report, "dim")
+    return table
+
+
+def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> None:
+    """A window that fails is reported, and fails the run once the others are written."""
+    failed = []
+    # Output that reaches the terminal, be it through a pipe, would tangle with a bar.
+    to_file = writer.out.seekable() and not writer.out.isatty()
+    with progress("Replaying", to_file) as advance:
+
+        @miner.subscribe
+        def write(snapshot: ruletide.Snapshot) -> None:
+            writer.snapshot(snapshot)
+            if snapshot.error:
+                failed.append(snapshot.sequence)
+                say(f"Snapshot {snapshot.sequence} failed: {with_flags(snapshot.error)}", "red")
+            if advance:
+                advance(miner.stats.applied / len(baskets))
+
+        miner.add_many(baskets)
+        miner.flush()
+    if failed:
+        raise RuletideError(f"{len(failed):,} of {miner.stats.boundaries:,} snapshots failed")

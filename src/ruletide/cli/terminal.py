@@ -1,0 +1,73 @@
+"""Consoles, and all that goes to stderr: notes, the log and progress."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import TextIO
+
+from rich.console import Console
+
+_LONG_WORK = 0.5  # seconds
+_NO_EDGE = 1 << 24
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+@lru_cache(maxsize=4)
+def console_on(out: TextIO) -> Console:
+    """The stream's one console. Only a terminal has a width to wrap at."""
+    width = None if out.isatty() else _NO_EDGE
+    return _Console(file=out, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(message: object, style: str | None = None) -> None:
+    """Write to stderr, above any progress bar."""
+    from ruletide.snapshot.display import printable
+
+    text = "\n".join(map(printable, str(message).split("\n")))
+    console_on(sys.stderr).print(text, style=style, soft_wrap=True)
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record), "yellow")
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("ruletide"), _Saying()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def progress(doing: str, wanted: bool = True) -> Iterator[Callable[[float], None] | None]:
+    """A callback for the share that is done, if on a terminal. Long work gets a bar."""
+    console = console_on(sys.stderr)
+    if not (wanted and console.is_interactive and sys.stderr.isatty()):
+        yield None
+        return
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task(doing, total=None)
+    with ExitStack() as shown:
+        timer = threading.Timer(_LONG_WORK, shown.enter_context, [bar])
+        timer.start()
+        try:
+            yield lambda done: bar.update(task, completed=done, total=1)
+        finally:
+            timer.cancel()
+            timer.join()

@@ -1,0 +1,115 @@
+"""A writer for each format."""
+
+from __future__ import annotations
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import msgspec
+from rich.console import RenderableType
+
+from ruletide.cli.errors import with_flags
+from ruletide.cli.output import Format
+from ruletide.cli.terminal import console_on
+from ruletide.model.rule import Change, Tally
+from ruletide.snapshot import Snapshot, display
+from ruletide.snapshot.as_csv import Table, write_csv
+from ruletide.snapshot.as_json import json_pieces
+
+
+class Writer(ABC):
+    """Writes one snapshot, a `series` of them, or the changes between two."""
+
+    def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
+        self.out, self.series, self.rows = out, series, rows
+
+    @abstractmethod
+    def snapshot(self, snapshot: Snapshot) -> None: ...
+
+    @abstractmethod
+    def changes(self, changes: Sequence[Change]) -> None: ...
+
+    def close(self) -> None:
+        self.out.flush()
+
+
+class TableWriter(Writer):
+    def snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot.error:
+            snapshot = replace(snapshot, error=with_flags(snapshot.error))
+        self.show(display.snapshot_table(snapshot, self._fit, numbered=self.series))
+        if self.series and (snapshot.changes is None or snapshot.changes):
+            self.show("")
+
+    def changes(self, changes: Sequence[Change]) -> None:
+        self.show(display.changes_table(changes, self._fit) if changes else "No changes.")
+
+    def show(self, table: RenderableType) -> None:
+        self.out.reconfigure(errors="backslashreplace")
+        console_on(self.out).print(table, crop=False)
+
+    @property
+    def _fit(self) -> display.Fit:
+        rows = display.ROWS if self.rows is None else self.rows or None
+        return display.Fit(rows, "--rows 0 shows all, as do --format csv and json.")
+
+
+class JsonWriter(Writer):
+    def snapshot(self, snapshot: Snapshot) -> None:
+        for piece in json_pieces(snapshot):
+            self.out.buffer.write(piece)
+        self.out.buffer.write(b"\n")
+        self.out.flush()
+
+    def changes(self, changes: Sequence[Change]) -> None:
+        self.out.buffer.write(msgspec.json.encode({"changes": list(changes)}) + b"\n")
+
+
+class CsvWriter(Writer):
+    _begun = False
+
+    def snapshot(self, snapshot: Snapshot) -> None:
+        leading: dict[str, object] = {}
+        if self.series:
+            start, end = (time and time.isoformat() for time in (snapshot.start, snapshot.end))
+            leading = {"sequence": snapshot.sequence, "start": start, "end": end}
+        if snapshot.changes is not None:
+            self._write(_FlatChanges(snapshot.changes), leading)
+        else:
+            has_rules = snapshot.min_confidence is not None
+            self._write(snapshot.rules if has_rules else snapshot.itemsets, leading)
+
+    def changes(self, changes: Sequence[Change]) -> None:
+        self._write(_FlatChanges(changes), {})
+
+    def _write(self, table: Table, leading: Mapping[str, object]) -> None:
+        self.out.reconfigure(encoding="utf-8", newline="")
+        write_csv(table, self.out, leading, header=not self._begun)
+        self._begun = True
+        self.out.flush()
+
+
+class _FlatChanges(NamedTuple):
+    """Any sequence of changes as a table, with a column for each field of its two tallies."""
+
+    changes: Sequence[Change]
+
+    def chunks(self) -> list[slice]:
+        return [slice(None)]
+
+    def lists(self, rows: slice) -> dict[str, list[Any]]:
+        changes, lists = self.changes[rows], {}
+        for name in Change.__struct_fields__:
+            values = [getattr(change, name) for change in changes]
+            if name in ("before", "after"):
+                for part in Tally.__struct_fields__:
+                    lists[f"{part}_{name}"] = [getattr(tally, part) for tally in values]
+            else:
+                lists[name] = values
+        return lists
+
+
+WRITERS: dict[Format, type[Writer]] = {"table": TableWriter, "json": JsonWriter, "csv": CsvWriter}

@@ -1,0 +1,204 @@
+"""Rules, itemsets and changes as tables for a terminal. An item's name is never markup."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+
+from ruletide.model.arrays import Indices, Ints
+from ruletide.model.event import Item
+from ruletide.model.rule import Change
+
+if TYPE_CHECKING:
+    from ruletide.snapshot.columns import Itemsets, Rules
+    from ruletide.snapshot.snapshot import Snapshot
+
+ROWS = 50
+KIND_STYLES = {"appeared": "green", "vanished": "red", "strengthened": "cyan", "weakened": "yellow"}
+# What a terminal would obey, or reorder a line for, or fail to encode.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_AMBIGUOUS = re.compile(r'^$|^[\s"]|\s$|[,→]')
+
+
+class Fit(NamedTuple):
+    """How many rows a table may have, and what it tells a reader who wants the rest."""
+
+    rows: int | None = ROWS
+    advice: str = "An export, such as to_csv(), has them all."
+
+
+class Column(NamedTuple):
+    """A column of `words` is aligned left, and wraps. `styles` go by a cell's text."""
+
+    name: str
+    cells: Sequence[str]
+    words: bool = False
+    styles: Mapping[str, str] = {}
+
+
+@dataclass
+class Grid:
+    """Columns, laid out. Rich's own table takes far longer, so it is used only to wrap them."""
+
+    columns: Sequence[Column]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        texts = [
+            [_encodable(printable(cell), options) for cell in (column.name, *column.cells)]
+            for column in self.columns
+        ]
+        widths = [max(map(cell_len, cells)) for cells in texts]
+        if sum(widths) + 2 * (len(widths) - 1) > options.max_width:
+            yield self._wrapped(texts, widths)
+            return
+        bold, new_line = Style(bold=True), Segment.line()
+        for row, cells in enumerate(zip(*texts, strict=True)):
+            gap = 0
+            for column, cell, width in zip(self.columns, cells, widths, strict=True):
+                slack = width - cell_len(cell)
+                before, gap = (gap, slack + 2) if column.words else (gap + slack, 2)
+                style = Style.parse(column.styles[cell]) if cell in column.styles else None
+                yield Segment(" " * before + cell, style if row else bold)
+            yield new_line
+
+    def _wrapped(self, texts: list[list[str]], widths: list[int]) -> RenderableType:
+        from rich.table import Table
+
+        table = Table(box=None, pad_edge=False)
+        for column, cells, width in zip(self.columns, texts, widths, strict=True):
+            table.add_column(
+                Text(cells[0]),
+                justify="left" if column.words else "right",
+                no_wrap=not column.words,
+                overflow="fold",
+                min_width=min(width, 12) if column.words else width,
+            )
+        for row in zip(*(cells[1:] for cells in texts), strict=True):
+            pairs = zip(self.columns, row, strict=True)
+            table.add_row(*(Text(cell, column.styles.get(cell, "")) for column, cell in pairs))
+        return table
+
+
+def snapshot_table(snapshot: Snapshot, fit: Fit | None = None, numbered: bool = False) -> Group:
+    """Its summary, over its changes if it has them, or else its rules, or else its itemsets."""
+    fit, title = fit or Fit(), snapshot.summary
+    if numbered:
+        title = f"Snapshot {snapshot.sequence}: {title}"
+    parts: list[RenderableType] = [Text(printable(title), "bold")]
+    if snapshot.changes is not None:
+        parts += [changes_table(snapshot.changes, fit)] if snapshot.changes else []
+    elif snapshot.rules:
+        parts.append(rules_table(snapshot.rules, fit))
+    elif snapshot.min_confidence is None and snapshot.itemsets:
+        parts.append(itemsets_table(snapshot.itemsets, fit))
+    return Group(*parts)
+
+
+def rules_table(rules: Rules, fit: Fit) -> Group:
+    """The rules in order, under their ranks. If they don't fit, each consequent's best few."""
+    rows = _best_of_each(rules.splits.consequent, fit.rows)
+    whole, *sides = (nodes[rows] for nodes in rules.splits)
+    grid = Grid(
+        [
+            Column("#", _counts((rows + 1).tolist())),
+            Column("rule", list(map(spell_rule, *map(rules.sets.spell, sides))), words=True),
+            Column("count", _counts(rules.sets.trie.count[whole].tolist())),
+            *(Column(name, _numbers(v[rows].tolist())) for name, v in rules.metrics.items()),
+        ]
+    )
+    shown, consequents = (np.count_nonzero(np.bincount(c)) for c in (sides[1], rules.splits[2]))
+    each = (
+        "each consequent" if shown == consequents else f"{shown:,} of {consequents:,} consequents"
+    )
+    return _with_hidden(grid, len(rules) - len(rows), f"the best rules for {each}", fit)
+
+
+def itemsets_table(itemsets: Itemsets, fit: Fit) -> Group:
+    items, counts, supports = itemsets.lists(slice(fit.rows)).values()
+    grid = Grid(
+        [
+            Column("items", list(map(spell_items, items)), words=True),
+            Column("count", _counts(counts)),
+            Column("support", _numbers(supports)),
+        ]
+    )
+    return _with_hidden(grid, len(itemsets) - len(items), "the most frequent itemsets", fit)
+
+
+def changes_table(changes: Sequence[Change], fit: Fit) -> Group:
+    shown = changes[: fit.rows]
+    befores, afters = [change.before for change in shown], [change.after for change in shown]
+    confidences = (_numbers([t.confidence for t in tallies], 2) for tallies in (befores, afters))
+    counts = (_counts([t.count for t in tallies]) for tallies in (befores, afters))
+    q_values = ["unknown" if c.q_value is None else f"{c.q_value:.1g}" for c in shown]
+    grid = Grid(
+        [
+            Column("rule", [spell_rule(c.antecedent, c.consequent) for c in shown], words=True),
+            Column("change", [change.kind for change in shown], styles=KIND_STYLES),
+            Column("confidence", list(map("{} → {}".format, *confidences))),
+            Column("count", list(map("{} → {}".format, *counts))),
+            Column("q-value", q_values),
+        ]
+    )
+    return _with_hidden(grid, len(changes) - len(shown), "the largest changes", fit)
+
+
+def spell_rule(antecedent: Iterable[Item], consequent: Iterable[Item]) -> str:
+    return f"{spell_items(antecedent)} → {spell_items(consequent)}"
+
+
+def spell_items(items: Iterable[Item]) -> str:
+    """A name that could be taken for two, or for none, is quoted."""
+    return ", ".join(f'"{name}"' if _AMBIGUOUS.search(name) else name for name in map(str, items))
+
+
+def printable(text: str) -> str:
+    """With control characters written as escapes, such as `\\x1b`."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _encodable(text: str, options: ConsoleOptions) -> str:
+    if not options.ascii_only:
+        return text
+    in_bytes = text.replace("→", "->").encode(options.encoding, "backslashreplace")
+    return in_bytes.decode(options.encoding)
+
+
+def _best_of_each(groups: Ints, most: int | None) -> Indices:
+    """Rows, in order: each group's first, then each one's second, until there are `most`."""
+    if most is None or len(groups) <= most:
+        return np.arange(len(groups))
+    by_group = np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups)))
+    sizes = np.bincount(groups)
+    places = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    row_bits = (1 << 32) - 1
+    return np.sort(np.partition(places << 32 | by_group & row_bits, most)[:most] & row_bits)
+
+
+def _with_hidden(grid: Grid, hidden: int, shown: str, fit: Fit) -> Group:
+    if not (hidden and fit.advice):
+        return Group(grid)
+    rest = f"{hidden:,} more {'is' if hidden == 1 else 'are'} hidden"
+    return Group(grid, Text(f"These are {shown}; {rest}. {fit.advice}", "dim"))
+
+
+def _counts(counts: Iterable[int | None]) -> list[str]:
+    return ["unknown" if count is None else f"{count:,}" for count in counts]
+
+
+def _numbers(values: Sequence[float | None], decimals: int = 3) -> list[str]:
+    """With the same decimals, and enough of them that the smallest shows two digits."""
+    sizes = [abs(value) for value in values if value and math.isfinite(value)]
+    decimals = max(decimals, 1 - math.floor(math.log10(min(sizes, default=1))))
+    spec = f",.{decimals}f" if decimals <= 7 and max(sizes, default=0) < 1e12 else ".2e"
+    return ["unknown" if value is None else format(value, spec) for value in values]
