@@ -37,6 +37,12 @@ class Rows(NamedTuple):
         lengths = np.concatenate([part.lengths for part in parts])
         return Rows(offsets_of(lengths), np.concatenate([part.values for part in parts]))
 
+    @staticmethod
+    def gather(values: Ints, starts: Indices, lengths: Indices) -> Rows:
+        offsets = offsets_of(lengths)
+        cells = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return Rows(offsets, values.take(cells))
+
     @property
     def n(self) -> int:
         return len(self.offsets) - 1
@@ -55,10 +61,11 @@ class Rows(NamedTuple):
 
     def take(self, indices: Indices) -> Rows:
         starts = self.offsets[indices]
-        lengths = self.offsets[indices + 1] - starts
-        offsets = offsets_of(lengths)
-        cells = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-        return Rows(offsets, self.values[cells])
+        return Rows.gather(self.values, starts, self.offsets[indices + 1] - starts)
+
+    def sums(self, numbers: NDArray[Any]) -> Longs:
+        """For each row, the sum of its values' entries in `numbers`, which are ints or bools."""
+        return np.diff(offsets_of(numbers.take(self.values))[self.offsets])
 
     def renumber(self, numbers: Ints) -> Rows:
         """Each value replaced by its entry in `numbers`, or left out if that is negative."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.kernels.jit import kernel
-from ruletide.model.arrays import Ints, Longs, with_room
+from ruletide.model.arrays import Ints, Longs, Rows, with_room
 from ruletide.model.event import item_order
 from ruletide.model.itemsets import Itemsets
 from ruletide.protocols.view import View
@@ -62,6 +62,11 @@ class Lattice:
                 return self.count_new()
             room = max(room, len(self.trie))
             self.trie.reserve(len(self.trie))
+
+    def subsets(self, nodes: Ints) -> Rows:
+        """For each set, the nodes of its subsets that are one item shorter."""
+        self.link(nodes)
+        return Rows.gather(self.links.subsets, self.links.start[nodes], self.trie.length[nodes])
 
     def count_new(self) -> None:
         trie, since = self.trie, self._n_counted

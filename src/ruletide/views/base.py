@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ruletide.kernels.rows import merge_equal, transpose
-from ruletide.model.arrays import Bools, Ints, Longs, Rows, offsets_of, places_of
+from ruletide.model.arrays import Bools, Ints, Longs, Rows, places_of
 from ruletide.model.event import Item
 from ruletide.protocols.view import Header, Live, Paths
 from ruletide.tree.dictionary import Dictionary
@@ -111,7 +111,7 @@ class TableView(BaseView):
     def item_counts(self) -> Longs:  # type: ignore[override]
         if self._weights is None:
             return self._holders.lengths
-        return np.diff(offsets_of(self._weights[self._holders.values])[self._holders.offsets])
+        return self._holders.sums(self._weights)
 
     def in_order(self, wanted: Bools) -> Ints:
         items = np.flatnonzero(wanted).astype(np.int32)
