@@ -1,0 +1,56 @@
+"""A feed over a bare miner, for a stream that has no broker and no state."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from ruletide.miner import Miner
+from ruletide.service.feed import Boundary, Status
+from ruletide.snapshot import Snapshot
+
+
+class MemoryFeed:
+    """Keeps the miner's latest `keep` snapshots."""
+
+    def __init__(self, miner: Miner, keep: int = 100) -> None:
+        self.miner = miner
+        self._kept: deque[tuple[Boundary, bytes]] = deque(maxlen=keep)
+        self._status = self._read_status()
+        miner.subscribe(self._keep)
+
+    def status(self) -> Status:
+        """While a boundary is being mined, the one from before."""
+        if self.miner.intake.lock.acquire(timeout=0.05):
+            try:
+                self._status = self._read_status()
+            finally:
+                self.miner.intake.lock.release()
+        return self._status
+
+    def history(self) -> list[Boundary]:
+        return [entry for entry, _ in self._kept.copy()]
+
+    def stored(self, sequence: int, group: str | None = None) -> bytes | None:
+        kept = {(entry.sequence, entry.group): body for entry, body in self._kept.copy()}
+        return kept.get((sequence, group))
+
+    def _read_status(self) -> Status:
+        return Status(
+            events=self.miner.stats,
+            window=repr(self.miner.window),
+            window_baskets=self.miner.count([]),
+            mining_seconds=self.miner.mining_seconds,
+        )
+
+    def _keep(self, snapshot: Snapshot) -> None:
+        entry = Boundary(
+            sequence=snapshot.sequence,
+            group=getattr(snapshot, "group", None),
+            start=snapshot.start,
+            end=snapshot.end,
+            partial=snapshot.partial,
+            error=snapshot.error,
+            n_baskets=snapshot.n_baskets,
+            n_rules=len(snapshot.rules),
+        )
+        self._kept.append((entry, snapshot.to_json().encode()))

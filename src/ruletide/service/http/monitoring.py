@@ -1,0 +1,76 @@
+"""The stream's health: for people, for probes, and for Prometheus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+import msgspec
+from litestar import Response, get
+from litestar.di import NamedDependency
+from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from ruletide.model.errors import Reason
+from ruletide.service.feed import Status
+from ruletide.service.http.desk import Desk
+
+
+class Health(msgspec.Struct):
+    healthy: bool
+    problems: tuple[str, ...]
+
+
+@get("/stats", sync_to_thread=True)
+def stats(desk: NamedDependency[Desk]) -> Status:
+    """What became of the events, the window's size, and the lag."""
+    return desk.feed.status()
+
+
+@get("/healthz", sync_to_thread=True)
+def healthz(desk: NamedDependency[Desk]) -> Response[Health]:
+    """200, or 503 while a broker or a sink is down."""
+    problems = desk.feed.status().problems
+    return Response(Health(not problems, problems), status_code=503 if problems else 200)
+
+
+@get("/metrics", sync_to_thread=True, media_type="text/plain")
+def metrics(desk: NamedDependency[Desk]) -> Response[bytes]:
+    """The same figures, for Prometheus."""
+    text = generate_latest(_Figures(desk.feed.status()))
+    return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+@dataclass
+class _Figures(Collector):
+    status: Status
+
+    def collect(self) -> Iterator[Metric]:
+        status, events = self.status, self.status.events
+        rejected = CounterMetricFamily(
+            "ruletide_events_rejected", "Events that changed no basket.", labels=["reason"]
+        )
+        for reason, count in (
+            dict.fromkeys(get_args(Reason), 0) | {**events.rejected_by_reason}
+        ).items():
+            rejected.add_metric([reason], count)
+        yield rejected
+        for name, about, total in (
+            ("events_applied", "Events that took effect.", events.applied),
+            ("events_duplicate", "Sales that came again, and counted once.", events.duplicates),
+            ("boundaries", "Windows closed.", events.boundaries),
+        ):
+            yield CounterMetricFamily(f"ruletide_{name}", about, total)
+        for name, about, value in (
+            ("healthy", "1, or 0 while a broker or a sink is down.", not status.problems),
+            ("paused", "1 while intake waits for a sink.", status.paused),
+            ("window_baskets", "Baskets in the window.", status.window_baskets),
+            ("lag_messages", "Messages still on the broker.", status.lag_messages),
+            ("lag_seconds", "From arrival at the broker to being applied.", status.lag_seconds),
+            ("mining_seconds", "Time taken by the latest boundary.", status.mining_seconds),
+            ("unsent_snapshots", "Snapshots waiting for a sink.", status.unsent_snapshots),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"ruletide_{name}", about, value)

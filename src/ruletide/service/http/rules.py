@@ -1,0 +1,121 @@
+"""The routes that give rules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from litestar import MediaType, Request, Response, get
+from litestar.di import NamedDependency
+from litestar.exceptions import ServiceUnavailableException
+from litestar.openapi import ResponseSpec
+from litestar.params import FromPath, QueryParameter
+
+from ruletide.model.event import Item
+from ruletide.model.rule import Itemset
+from ruletide.service.feed import Boundary
+from ruletide.service.http.desk import Desk
+from ruletide.service.http.parameters import WithQueryOptions, query_options
+from ruletide.snapshot.as_json import json_pieces
+
+AnyRequest = Request[Any, Any, Any]
+Group = Annotated[str | None, QueryParameter(description="Which group, if the process has `by`.")]
+
+
+class RuleBody(msgspec.Struct):
+    """Further metrics are further keys."""
+
+    antecedent: list[Item]
+    consequent: list[Item]
+    count: int
+    support: float
+    confidence: float
+    lift: float
+
+
+class SnapshotBody(msgspec.Struct):
+    sequence: int
+    n_baskets: int
+    min_count: int
+    start: datetime | None
+    end: datetime | None
+    partial: bool
+    error: str | None
+    rules: list[RuleBody]
+    itemsets: list[Itemset]
+
+
+class Suggestion(msgspec.Struct):
+    item: Item
+    rule: RuleBody
+
+
+class Suggestions(msgspec.Struct):
+    sequence: int
+    recommendations: list[Suggestion]
+
+
+_SNAPSHOT = {200: ResponseSpec(SnapshotBody, description="A snapshot.", generate_examples=False)}
+
+
+@get("/snapshot", operation_class=WithQueryOptions, responses=_SNAPSHOT)
+async def snapshot(request: AnyRequest, desk: NamedDependency[Desk]) -> Response[bytes]:
+    """The rules of the window now. With `by`, an array that has a snapshot for each group."""
+    options = query_options(request.query_params.dict(), desk.query)
+
+    def answer() -> bytes:
+        bodies = [b"".join(json_pieces(found)) for found in desk.now(options).values()]
+        return b"[%b]" % b",".join(bodies) if desk.is_grouped(options) else bodies[0]
+
+    return json_response(await desk.mining.run(answer))
+
+
+@get("/snapshots", sync_to_thread=True)
+def snapshots(desk: NamedDependency[Desk]) -> list[Boundary]:
+    """The boundaries that are still in the history, the oldest first."""
+    return desk.feed.history()
+
+
+@get("/snapshots/{sequence:int}", responses=_SNAPSHOT)
+async def stored(
+    desk: NamedDependency[Desk], sequence: FromPath[int], group: Group = None
+) -> Response[bytes]:
+    """A boundary's snapshot."""
+    return json_response(await desk.reading.run(lambda: desk.stored(sequence, group)))
+
+
+@get("/recommend")
+async def recommend(
+    desk: NamedDependency[Desk],
+    item: Annotated[
+        list[str], QueryParameter(description="An item in the cart; repeat it for more.")
+    ],
+    k: Annotated[int, QueryParameter(ge=1, le=1000, description="The most to give.")] = 5,
+    group: Group = None,
+) -> Suggestions:
+    """What goes with a cart, by the latest boundary's rules."""
+
+    def answer() -> Suggestions:
+        latest: Any = desk.latest(group)
+        if latest.error:
+            raise ServiceUnavailableException(f"the latest window has no rules: {latest.error}")
+        cart = [_item(text, latest.rules.sets.labels) for text in item]
+        found = [
+            Suggestion(each.item, msgspec.convert(each.rule, RuleBody, from_attributes=True))
+            for each in latest.recommend(cart, k=k)
+        ]
+        return Suggestions(latest.sequence, found)
+
+    return await desk.recommending.run(answer)
+
+
+def json_response(body: bytes) -> Response[bytes]:
+    return Response(body, media_type=MediaType.JSON)
+
+
+def _item(text: str, labels: Collection[Item]) -> Item:
+    """A URL has only text. It stands for a number unless an item has that very text."""
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text) and text not in labels else text
