@@ -5,8 +5,13 @@ Every run imports every command, so a command imports the engine only once it is
 
 from __future__ import annotations
 
+import io
+import sys
+
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
     try:
         from ruletide.cli.app import app
 

@@ -7,8 +7,11 @@ from typing import Annotated
 import typer
 
 import ruletide
+from ruletide.cli.demo import demo
+from ruletide.cli.diff import diff
 from ruletide.cli.flags import command
 from ruletide.cli.mine import mine
+from ruletide.cli.plugins import plugins
 
 app = typer.Typer(
     add_completion=False,
@@ -16,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for function in (mine,):
+for function in demo, mine, diff, plugins:
     app.command()(command(function))
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import TextIO
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 _LONG_WORK = 0.5  # seconds
 _NO_EDGE = 1 << 24
@@ -28,12 +28,25 @@ def console_on(out: TextIO) -> Console:
     return _Console(file=out, width=width, markup=False, emoji=False, highlight=False)
 
 
+def is_live(out: TextIO) -> bool:
+    """Whether it is a terminal that can be redrawn."""
+    return out.isatty() and console_on(out).is_interactive
+
+
+def show(table: RenderableType, out: TextIO) -> None:
+    """A line that is too wide for the terminal runs over, and is never cut."""
+    console_on(out).print(table, crop=False)
+
+
 def say(message: object, style: str | None = None) -> None:
-    """Write to stderr, above any progress bar."""
+    """Write to stderr, above any progress bar or live view."""
     from ruletide.snapshot.display import printable
 
     text = "\n".join(map(printable, str(message).split("\n")))
-    console_on(sys.stderr).print(text, style=style, soft_wrap=True)
+    console = console_on(sys.stderr)
+    with console.capture() as styled:  # a console would bypass the stderr that a live view sets
+        console.print(text, style=style, soft_wrap=True)
+    sys.stderr.write(styled.get())
 
 
 class _Saying(logging.Handler):
@@ -54,14 +67,13 @@ def logging_to_stderr() -> Iterator[None]:
 @contextmanager
 def progress(doing: str, wanted: bool = True) -> Iterator[Callable[[float], None] | None]:
     """A callback for the share that is done, if on a terminal. Long work gets a bar."""
-    console = console_on(sys.stderr)
-    if not (wanted and console.is_interactive and sys.stderr.isatty()):
+    if not (wanted and is_live(sys.stderr)):
         yield None
         return
     from rich.progress import Progress, TimeElapsedColumn
 
     columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    bar = Progress(*columns, console=console_on(sys.stderr), transient=True, redirect_stdout=False)
     task = bar.add_task(doing, total=None)
     with ExitStack() as shown:
         timer = threading.Timer(_LONG_WORK, shown.enter_context, [bar])

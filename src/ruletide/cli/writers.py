@@ -9,11 +9,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
-from rich.console import RenderableType
 
 from ruletide.cli.errors import with_flags
 from ruletide.cli.output import Format
-from ruletide.cli.terminal import console_on
+from ruletide.cli.terminal import show
 from ruletide.model.rule import Change, Tally
 from ruletide.snapshot import Snapshot, display
 from ruletide.snapshot.as_csv import Table, write_csv
@@ -40,16 +39,12 @@ class TableWriter(Writer):
     def snapshot(self, snapshot: Snapshot) -> None:
         if snapshot.error:
             snapshot = replace(snapshot, error=with_flags(snapshot.error))
-        self.show(display.snapshot_table(snapshot, self._fit, numbered=self.series))
+        show(display.snapshot_table(snapshot, self._fit, numbered=self.series), self.out)
         if self.series and (snapshot.changes is None or snapshot.changes):
-            self.show("")
+            show("", self.out)
 
     def changes(self, changes: Sequence[Change]) -> None:
-        self.show(display.changes_table(changes, self._fit) if changes else "No changes.")
-
-    def show(self, table: RenderableType) -> None:
-        self.out.reconfigure(errors="backslashreplace")
-        console_on(self.out).print(table, crop=False)
+        show(display.changes_table(changes, self._fit) if changes else "No changes.", self.out)
 
     @property
     def _fit(self) -> display.Fit:

@@ -38,11 +38,12 @@ class Fit(NamedTuple):
 
 
 class Column(NamedTuple):
-    """A column of `words` is aligned left, and wraps. `styles` go by a cell's text."""
+    """Aligned right unless `left`. `styles` go by a cell's text."""
 
     name: str
     cells: Sequence[str]
-    words: bool = False
+    left: bool = False
+    wraps: bool = False
     styles: Mapping[str, str] = {}
 
 
@@ -63,12 +64,15 @@ class Grid:
             return
         bold, new_line = Style(bold=True), Segment.line()
         for row, cells in enumerate(zip(*texts, strict=True)):
-            gap = 0
+            blanks = 0  # held back, so that no line ends in them
             for column, cell, width in zip(self.columns, cells, widths, strict=True):
                 slack = width - cell_len(cell)
-                before, gap = (gap, slack + 2) if column.words else (gap + slack, 2)
-                style = Style.parse(column.styles[cell]) if cell in column.styles else None
-                yield Segment(" " * before + cell, style if row else bold)
+                if cell:
+                    style = Style.parse(column.styles[cell]) if cell in column.styles else None
+                    blanks += 0 if column.left else slack
+                    yield Segment(" " * blanks + cell, style if row else bold)
+                    blanks, slack = 0, slack if column.left else 0
+                blanks += slack + 2
             yield new_line
 
     def _wrapped(self, texts: list[list[str]], widths: list[int]) -> RenderableType:
@@ -78,10 +82,10 @@ class Grid:
         for column, cells, width in zip(self.columns, texts, widths, strict=True):
             table.add_column(
                 Text(cells[0]),
-                justify="left" if column.words else "right",
-                no_wrap=not column.words,
+                justify="left" if column.left else "right",
+                no_wrap=not column.wraps,
                 overflow="fold",
-                min_width=min(width, 12) if column.words else width,
+                min_width=min(width, 12) if column.left else width,
             )
         for row in zip(*(cells[1:] for cells in texts), strict=True):
             pairs = zip(self.columns, row, strict=True)
@@ -90,18 +94,25 @@ class Grid:
 
 
 def snapshot_table(snapshot: Snapshot, fit: Fit | None = None, numbered: bool = False) -> Group:
-    """Its summary, over its changes if it has them, or else its rules, or else its itemsets."""
+    """Its summary, over its changes if those were tracked, or else its results."""
     fit, title = fit or Fit(), snapshot.summary
     if numbered:
         title = f"Snapshot {snapshot.sequence}: {title}"
     parts: list[RenderableType] = [Text(printable(title), "bold")]
-    if snapshot.changes is not None:
-        parts += [changes_table(snapshot.changes, fit)] if snapshot.changes else []
-    elif snapshot.rules:
-        parts.append(rules_table(snapshot.rules, fit))
-    elif snapshot.min_confidence is None and snapshot.itemsets:
-        parts.append(itemsets_table(snapshot.itemsets, fit))
+    if snapshot.changes is None:
+        parts.append(results_table(snapshot, fit))
+    elif snapshot.changes:
+        parts.append(changes_table(snapshot.changes, fit))
     return Group(*parts)
+
+
+def results_table(snapshot: Snapshot, fit: Fit) -> Group:
+    """The rules, or the itemsets if rules were not asked for."""
+    if snapshot.rules:
+        return rules_table(snapshot.rules, fit)
+    if snapshot.min_confidence is None and snapshot.itemsets:
+        return itemsets_table(snapshot.itemsets, fit)
+    return Group()
 
 
 def rules_table(rules: Rules, fit: Fit) -> Group:
@@ -111,7 +122,9 @@ def rules_table(rules: Rules, fit: Fit) -> Group:
     grid = Grid(
         [
             Column("#", _counts((rows + 1).tolist())),
-            Column("rule", list(map(spell_rule, *map(rules.sets.spell, sides))), words=True),
+            Column(
+                "rule", list(map(spell_rule, *map(rules.sets.spell, sides))), left=True, wraps=True
+            ),
             Column("count", _counts(rules.sets.trie.count[whole].tolist())),
             *(Column(name, _numbers(v[rows].tolist())) for name, v in rules.metrics.items()),
         ]
@@ -127,7 +140,7 @@ def itemsets_table(itemsets: Itemsets, fit: Fit) -> Group:
     items, counts, supports = itemsets.lists(slice(fit.rows)).values()
     grid = Grid(
         [
-            Column("items", list(map(spell_items, items)), words=True),
+            Column("items", list(map(spell_items, items)), left=True, wraps=True),
             Column("count", _counts(counts)),
             Column("support", _numbers(supports)),
         ]
@@ -143,8 +156,13 @@ def changes_table(changes: Sequence[Change], fit: Fit) -> Group:
     q_values = ["unknown" if c.q_value is None else f"{c.q_value:.1g}" for c in shown]
     grid = Grid(
         [
-            Column("rule", [spell_rule(c.antecedent, c.consequent) for c in shown], words=True),
-            Column("change", [change.kind for change in shown], styles=KIND_STYLES),
+            Column(
+                "rule",
+                [spell_rule(c.antecedent, c.consequent) for c in shown],
+                left=True,
+                wraps=True,
+            ),
+            Column("change", [change.kind for change in shown], left=True, styles=KIND_STYLES),
             Column("confidence", list(map("{} → {}".format, *confidences))),
             Column("count", list(map("{} → {}".format, *counts))),
             Column("q-value", q_values),

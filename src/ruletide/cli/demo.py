@@ -1,0 +1,86 @@
+"""`ruletide demo`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import ruletide
+from ruletide.cli.errors import with_flags
+from ruletide.cli.groups import PluginFlags, QueryFlags
+from ruletide.cli.terminal import console_on, is_live, say, show
+from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.query import Query
+
+if TYPE_CHECKING:
+    from ruletide.cli.demo_view import DemoView
+    from ruletide.simulate import Cafe
+
+_WINDOW_DAYS = 7
+_SECONDS_A_DAY = 0.3
+
+
+def demo(
+    query: QueryFlags,
+    plugins: PluginFlags,
+    days: Annotated[int, typer.Option(metavar="N", min=1, help="How many days to run.")] = 84,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Picks other customers.")] = 0,
+    speed: Annotated[
+        float, typer.Option(metavar="NUMBER", help="How many times as fast to play.")
+    ] = 1,
+) -> None:
+    """Watch the rules of a simulated café, whose customers change their habits.
+
+    It needs no data and no server. Rules are sorted by count, unless --sort-by is given.
+    """
+    from ruletide.cli.demo_view import DemoView
+    from ruletide.simulate import Cafe
+
+    if not speed > 0:
+        raise OptionError(f"--speed must be above zero, not {speed:g}")
+    cafe, window = Cafe(seed), ruletide.Sliding(f"{_WINDOW_DAYS}d", every="1d")
+    query = {"sort_by": "count"} | query
+    miner = ruletide.Miner(window=window, changes=True, **plugins.keywords(), **query)
+    planted = cafe.changes(float(Query().override(query).min_confidence))
+    view = DemoView(planted, days, _WINDOW_DAYS)
+
+    snapshots = _trade(cafe, miner, days)
+    if is_live(sys.stdout):
+        _play(view, snapshots, _SECONDS_A_DAY / speed)
+    else:
+        for snapshot in snapshots:
+            view.update(snapshot)
+        show(view.report(), sys.stdout)
+    say("For your own sales, try: ruletide mine FILE", "dim")
+
+
+def _trade(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[ruletide.Snapshot]:
+    """Each day's snapshot, which the first sale of the next morning brings."""
+    closed: list[ruletide.Snapshot] = []
+    miner.subscribe(closed.append)
+    miner.add_many(cafe.days(1))
+    for day in range(1, days + 1):
+        miner.add_many(cafe.days(1, day))
+        snapshot = closed.pop()
+        if snapshot.error:
+            raise RuletideError(f"day {day} failed: {with_flags(snapshot.error)}")
+        yield snapshot
+
+
+def _play(view: DemoView, snapshots: Iterator[ruletide.Snapshot], pause: float) -> None:
+    from rich.live import Live
+
+    console = console_on(sys.stdout)
+    with Live(
+        view, console=console, auto_refresh=False, redirect_stderr=sys.stderr.isatty()
+    ) as live:
+        due = time.monotonic()
+        for snapshot in snapshots:
+            time.sleep(max(due - time.monotonic(), 0))
+            view.update(snapshot)
+            live.refresh()
+            due = time.monotonic() + pause
