@@ -19,6 +19,8 @@ _TINY = {
     "windows.store._SWEEP_FROM": 0,
     "store.journal._SEGMENT": 3,
     "pipeline.batch._BATCH": 3,
+    "pipeline.run._PROBE": -3,
+    "pipeline.search._MANY_TARGETS": 2,
     "rules.generate._BATCH": 7,
     "snapshot.columns._CHUNK": 50,
     "builtin.algorithms.border._TIDY_AGE": 3,

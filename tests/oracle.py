@@ -4,7 +4,7 @@ import math
 import operator
 from collections import Counter
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, takewhile
 
 ALGORITHMS = ["fpgrowth", "apriori", "incremental", "auto"]
 COMPARE = {">=": operator.ge, "<": operator.lt, "!=": operator.ne}
@@ -47,6 +47,40 @@ def measures(both, left, right, n):
     }
 
 
+def fisher(both, left, right, n):
+    ways = (math.comb(right, k) * math.comb(n - right, left - k) for k in range(both, left + 1))
+    return Fraction(sum(ways), math.comb(n, left))
+
+
+def significant(p_values, alpha, adjust):
+    """The largest p-value that passes, by the procedures as the textbooks give them."""
+    ordered, m, alpha = sorted(p_values), len(p_values), Fraction(str(alpha))
+    if adjust == "holm":
+        passed = [p for _, p in takewhile(lambda t: t[1] <= alpha / (m - t[0]), enumerate(ordered))]
+    elif adjust == "bh":
+        passed = [p for rank, p in enumerate(ordered, 1) if p <= alpha * rank / m]
+    else:
+        passed = [p for p in ordered if p <= (alpha / m if adjust == "bonferroni" else alpha)]
+    return max(passed, default=-1)
+
+
+def with_taxonomy(baskets, taxonomy, level):
+    """The baskets at those levels, and the (item, ancestor) pairs."""
+    level, counts_as, related = level or taxonomy.levels, {}, set()
+    for product, *cells in taxonomy.rows:
+        groups = [
+            (name, f"{name}={cell}")
+            for name, cell in zip(taxonomy.levels[1:], cells, strict=True)
+            if cell
+        ]
+        related |= set(combinations([product, *(label for _, label in groups)], 2))
+        labels = [
+            label for name, label in [(taxonomy.levels[0], product), *groups] if name in level
+        ]
+        counts_as.setdefault(product, []).extend(labels)
+    return [[x for item in b for x in counts_as.get(item) or [item]] for b in baskets], related
+
+
 def brute_force(
     baskets,
     *,
@@ -60,45 +94,96 @@ def brute_force(
     sort_by="confidence",
     limit=None,
     metrics=(),
+    antecedent=(),
+    consequent=(),
+    exclude=(),
+    given=(),
+    taxonomy=None,
+    level=(),
+    itemsets="all",
+    top_k=None,
+    prune=None,
+    alpha=None,
+    adjust="holm",
+    rules=True,
 ):
-    """The itemsets as (items, count) and the rules as (left, right, measures), both in order."""
+    """n, the count needed, itemsets as (items, count), and rules as (left, right, measures)."""
+    baskets, related = with_taxonomy(baskets, taxonomy, level) if taxonomy else (baskets, set())
+    baskets = [set(b) - {*given, *exclude} for b in baskets if set(given) <= set(b)]
     n = len(baskets)
     counts = Counter(subset for basket in baskets for subset in subsets(basket, max_length))
-    least = threshold(n, min_support, min_count)
-    itemsets = [
-        (items, count)
+    least = threshold(n, min_support, min_count or (top_k and not min_support and 1) or None)
+    frequent = {
+        items: count
         for items, count in counts.items()
-        if count >= least and len(items) >= (min_length or 1)
-    ]
-    rules = []
-    for items, count in itemsets:
+        if count >= least and not any(set(pair) <= set(items) for pair in related)
+    }
+
+    def is_wanted(items, count):
+        own = set(items)
+        if itemsets == "generators":
+            fits = count < n and all(
+                counts[s] > count for s in subsets(items, len(items) - 1) if s != items
+            )
+        else:
+            above = () if itemsets == "all" else [c for s, c in frequent.items() if own < set(s)]
+            fits = count not in above if itemsets == "closed" else not above
+        sides = [set(side) for side in (antecedent, consequent) if side]
+        within = len(sides) < 2 or own <= sides[0] | sides[1]
+        return fits and within and all(own & s for s in sides) and len(own) >= (min_length or 1)
+
+    sets = [itemset for itemset in frequent.items() if is_wanted(*itemset)]
+    sets.sort(key=lambda itemset: (-itemset[1], by_items(itemset[0])))
+    found = []
+    for items, count in sets if rules else ():
         for right in subsets(items, max_consequent):
             left = tuple(item for item in items if item not in right)
-            if left and Fraction(count, counts[left]) >= Fraction(str(min_confidence)):
-                rules.append((left, right, measures(count, counts[left], counts[right], n)))
+            if (
+                left
+                and set(left) <= set(antecedent or left)
+                and set(right) <= set(consequent or right)
+            ):
+                found.append((left, right, measures(count, counts[left], counts[right], n)))
+    if alpha:
+        p_values = [fisher(v["count"], counts[x], counts[y], n) for x, y, v in found]
+        bar = significant(p_values, alpha, adjust)
+        found = [rule for rule, p in zip(found, p_values, strict=True) if p <= bar]
+    found = [rule for rule in found if rule[2]["confidence"] >= Fraction(str(min_confidence))]
     for name, sign, number in map(str.split, where):
-        rules = [
+        found = [
             rule
-            for rule in rules
+            for rule in found
             if rule[2][name] is not None and COMPARE[sign](rule[2][name], Fraction(number))
         ]
+
+    def is_redundant(left, right, values):
+        shorter = (part for part in subsets(left) if part != left)
+        return any(
+            Fraction(counts[in_order(s + right)], counts[s]) >= values["confidence"]
+            for s in shorter
+        )
 
     def best_first(rule):
         left, right, values = rule
         value = values[sort_by]
         return value is None, -(value or 0), -values["count"], by_items(left), by_items(right)
 
-    itemsets.sort(key=lambda itemset: (-itemset[1], by_items(itemset[0])))
-    return itemsets, sorted(rules, key=best_first)[:limit]
+    found = sorted((r for r in found if not (prune and is_redundant(*r))), key=best_first)
+    if top_k and rules and len(found) >= top_k:
+        found = sorted(found, key=lambda rule: -rule[2]["count"])[:top_k]
+        least = found[-1][2]["count"]
+        sets = [itemset for itemset in sets if itemset[1] >= least]
+    elif top_k and not rules and len(sets) >= top_k:
+        sets, least = sets[:top_k], sets[top_k - 1][1]
+    return n, least, sets if rules else sets[:limit], sorted(found, key=best_first)[:limit]
 
 
 def assert_exact(snapshot, baskets, **options):
     """Every row, every number and the order are those of brute force."""
-    itemsets, rules = brute_force(baskets, **options)
-    n = len(baskets)
+    n, min_count, itemsets, rules = brute_force(baskets, **options)
     assert snapshot.error is None
     assert snapshot.n_baskets == n
-    assert snapshot.min_count == threshold(n, options.get("min_support"), options.get("min_count"))
+    assert snapshot.min_count == min_count
     assert [(s.items, s.count, s.support) for s in snapshot.itemsets] == [
         (items, count, count / n) for items, count in itemsets
     ]

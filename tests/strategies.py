@@ -2,6 +2,8 @@
 
 from hypothesis import strategies as st
 
+from ruletide import Taxonomy
+
 ITEMS = [1, -7, 2**40, "1", "a", "b", "café au lait, large", "x" * 40]
 baskets = st.lists(st.sampled_from(ITEMS), max_size=6)
 _metric = st.sampled_from(["count", "support", "confidence", "lift", "leverage", "conviction"])
@@ -31,4 +33,36 @@ _others = st.fixed_dictionaries(
         "limit": st.integers(0, 20),
     },
 )
-queries = st.builds(dict.__or__, thresholds, _others)
+# Untidy: a product in two categories, a category under two departments, one named like its
+# department, a blank, and products that are missing.
+TAXONOMY = Taxonomy(
+    ["product", "category", "department"],
+    [["a", "tea", "tea"], ["b", "tea", "food"], ["b", "bun", "food"], [-7, None, "food"]],
+)
+_named = st.lists(st.sampled_from([*ITEMS[:6], "category=tea", "unsold"]), min_size=1, max_size=3)
+_narrowing = {
+    "antecedent": _named,
+    "consequent": _named,
+    "exclude": _named,
+    "given": _named.map(lambda items: items[:1]) | _named,
+    "itemsets": st.sampled_from(["closed", "maximal", "generators"]),
+    "top_k": st.integers(1, 12),
+    "prune": st.just("redundant"),
+    # Odd values, which no p-value of a small table equals.
+    "alpha": st.sampled_from([0.0513, 0.3137, 0.9713]),
+    "adjust": st.sampled_from(["holm", "bonferroni", "bh", "none"]),
+    "rules": st.just(False),
+    "taxonomy": st.just(TAXONOMY),
+}
+
+
+@st.composite
+def queries(draw):
+    query = draw(_others)
+    for name in draw(st.sets(st.sampled_from([*_narrowing]), max_size=4)):
+        query[name] = draw(_narrowing[name])
+    if "taxonomy" in query:
+        query["level"] = sorted(draw(st.sets(st.sampled_from(TAXONOMY.levels))))
+    if "alpha" in query or "top_k" not in query or draw(st.booleans()):
+        query |= draw(thresholds)
+    return query

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from ruletide.model.itemsets import Task as Task
     from ruletide.model.rule import Change as Change
     from ruletide.model.rule import Itemset as Itemset
+    from ruletide.model.rule import Recommendation as Recommendation
     from ruletide.model.rule import Rule as Rule
+    from ruletide.model.taxonomy import Taxonomy as Taxonomy
     from ruletide.protocols.algorithm import Algorithm as Algorithm
     from ruletide.protocols.metric import Metric as Metric
     from ruletide.protocols.metric import RuleCounts as RuleCounts
@@ -47,7 +49,8 @@ _NAMES = {
     ],
     "model.event": ["Event"],
     "model.itemsets": ["Itemsets", "Task"],
-    "model.rule": ["Change", "Itemset", "Rule"],
+    "model.rule": ["Change", "Itemset", "Recommendation", "Rule"],
+    "model.taxonomy": ["Taxonomy"],
     "protocols.algorithm": ["Algorithm"],
     "protocols.metric": ["Metric", "RuleCounts", "metric"],
     "protocols.view": ["Counts", "View"],

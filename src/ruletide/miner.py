@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import partial
 from threading import get_ident
 from time import perf_counter
 from typing import Any, TypeVar
 
 from ruletide.model.arrays import Rows
-from ruletide.model.errors import OptionError, PluginError, Rejected, StateError, TooManyPatterns
+from ruletide.model.errors import OptionError, Rejected, StateError
 from ruletide.model.event import BasketId, Event, Item, Op, Time
 from ruletide.model.extent import Extent
 from ruletide.pipeline.batch import batch_view
+from ruletide.pipeline.occasions import as_scoped, at_boundary, on_demand
 from ruletide.pipeline.plan import Plan, Settings
-from ruletide.pipeline.run import Progress, failed, run
+from ruletide.pipeline.run import Progress
 from ruletide.registry import Registry
 from ruletide.snapshot import Snapshot
 from ruletide.snapshot.tracker import ChangeTracker
@@ -58,7 +59,11 @@ class Miner:
         self._handlers = registry.listeners("ruletide_rejected")
         self._subscribers: list[Callable[[Snapshot], object]] = []
         self.intake = Intake(self.window, self._publish, self._reject if self._handlers else None)
-        self._changes = ChangeTracker(self.intake.ledger, fdr) if changes else None
+        self._changes = (
+            ChangeTracker(self.intake.ledger, fdr, partial(as_scoped, self._plan))
+            if changes
+            else None
+        )
         #: How long the latest boundary's snapshot took.
         self.mining_seconds: float | None = None
 
@@ -116,14 +121,11 @@ class Miner:
 
         `progress` is called with the share of the search that is done.
         """
-        plan = self._plan.override(options) if options else self._plan
-        with self.intake.lock:
-            # Any thread but the feeding one mines a copy, so as not to hold the stream up.
-            detached = self.intake.feeder != get_ident()
-            extent, view = self.intake.ledger.view_now(detached)
-            if not detached:
-                return run(plan, view, extent, progress)
-        return run(plan, view, extent, progress)
+        return self._on_demand(_ungrouped(self._plan.override(options)), progress)[0]
+
+    def snapshots(self, *, progress: Progress | None = None, **options: Any) -> list[Snapshot]:
+        """The same, with a snapshot for each value of the tag `by`."""
+        return self._on_demand(self._plan.override(options), progress)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the window, its baskets and the query options to a state folder, atomically."""
@@ -150,22 +152,29 @@ class Miner:
         """For a process that takes checkpoints as it goes."""
         return Journal(database, self.intake, self._changes, self._plan.query.options())
 
+    def _on_demand(self, plan: Plan, progress: Progress | None) -> list[Snapshot]:
+        with self.intake.lock:
+            # Any thread but the feeding one mines a copy, so as not to hold the stream up.
+            detached = self.intake.feeder != get_ident()
+            extent, view = self.intake.ledger.view_now(detached)
+            if not detached:
+                return on_demand(plan, view, extent, progress)
+        return on_demand(plan, view, extent, progress)
+
     def _publish(self, extent: Extent) -> None:
         if not (self._subscribers or self._hooks):
             return
-        view, started = self.intake.ledger.store.live_view(), perf_counter()
-        try:
-            snapshot = run(self._plan, view, extent)
-        except (TooManyPatterns, PluginError) as error:
-            snapshot = failed(self._plan, view, extent, error)
+        started = perf_counter()
+        snapshots = at_boundary(self._plan, self.intake.ledger.store.live_view(), extent)
         if self._changes:
-            snapshot = replace(snapshot, changes=self._changes.since_last(snapshot))
+            snapshots = self._changes.with_changes(snapshots)
         self.mining_seconds = perf_counter() - started
         with ExitStack() as calls:  # so that each is called, whichever of them raise
-            for hook in self._hooks:
-                calls.callback(hook, snapshot=snapshot)
-            for subscriber in reversed(self._subscribers):
-                calls.callback(subscriber, snapshot)
+            for snapshot in reversed(snapshots):
+                for hook in self._hooks:
+                    calls.callback(hook, snapshot=snapshot)
+                for subscriber in reversed(self._subscribers):
+                    calls.callback(subscriber, snapshot)
 
     def _reject(self, error: Rejected) -> None:
         for handler in self._handlers:
@@ -184,8 +193,13 @@ def mine(
     for name in options.keys() & {"window", "changes", "fdr"}:
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
     miner = Miner(plugins=plugins, settings=settings, **options)
-    view = batch_view(baskets)
-    if view is not None:
-        return run(miner._plan, view, Extent(), progress)
-    miner.add_many(baskets)
-    return replace(miner.snapshot(progress=progress), extent=Extent())
+    plan, view = _ungrouped(miner._plan), batch_view(baskets)
+    if view is None:
+        miner.add_many(baskets)
+    return on_demand(plan, view or miner.intake.ledger.view_now(False)[1], Extent(), progress)[0]
+
+
+def _ungrouped(plan: Plan) -> Plan:
+    if plan.query.by is not None:
+        raise OptionError("by gives a snapshot for each value: use Miner.snapshots")
+    return plan

@@ -49,7 +49,7 @@ class MinerMachine(RuleBasedStateMachine):
     def resort(self):
         store_of(self.miner).counted.resort()
 
-    @rule(query=strategies.queries)
+    @rule(query=strategies.queries())
     def snapshot(self, query):
         first, *others = (self.miner.snapshot(algorithm=name, **query) for name in ALGORITHMS)
         assert_exact(first, self.baskets, **query)
@@ -68,7 +68,8 @@ TestMinerMachine = MinerMachine.TestCase
 TestMinerMachine.settings = settings(stateful_step_count=25)
 
 
-@given(st.lists(strategies.baskets, max_size=80), strategies.queries, st.sampled_from(ALGORITHMS))
+@given(st.lists(strategies.baskets, max_size=80), strategies.queries(), st.sampled_from(ALGORITHMS))
+@settings(max_examples=4 * settings().max_examples)
 def test_one_shot_is_exact_and_survives_json(baskets, query, algorithm):
     with tiny_batches():
         snapshot = ruletide.mine(baskets, algorithm=algorithm, **query)

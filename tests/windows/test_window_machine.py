@@ -134,7 +134,7 @@ class WindowMachine(RuleBasedStateMachine):
         if not self.model.timed:
             self.feed([(items,) for items in lists], lambda miner: miner.add_many(lists))
 
-    @rule(query=st.one_of(st.just({}), strategies.queries), resort=st.booleans())
+    @rule(query=st.one_of(st.just({}), strategies.queries()), resort=st.booleans())
     def on_demand(self, query, resort):
         window, query = self.model.now(), self.query | query
         for miner in self.miners:

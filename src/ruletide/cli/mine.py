@@ -32,8 +32,8 @@ def mine(
 ) -> None:
     """Find the rules in sales files. With a window, replay them and give each window's."""
     from ruletide.pipeline.batch import batch_view
+    from ruletide.pipeline.occasions import on_demand
     from ruletide.pipeline.plan import Plan
-    from ruletide.pipeline.run import run
     from ruletide.registry import Registry
 
     window = windows.build()
@@ -53,8 +53,9 @@ def mine(
         with progress("Mining") as advance:
             view = batch_view(baskets)
             assert view is not None
-            snapshot = run(plan, view, Extent(), advance)
-        writer.snapshot(snapshot)
+            snapshots = on_demand(plan, view, Extent(), advance)
+        for snapshot in snapshots:
+            writer.snapshot(snapshot)
 
 
 def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:

@@ -42,6 +42,9 @@ def _type_read_word(context: Any, data: Any, at: Any) -> Any:
 
 popcount = _on_words(lambda builder, word: builder.ctpop(word))
 lowest_bit = _on_words(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))
+highest_bit = _on_words(
+    lambda builder, word: builder.sub(_WORD(63), builder.ctlz(word, ir.IntType(1)(0)))
+)
 #: A hash whose every bit depends on all of the word's.
 scramble = _on_words(_emit_scramble)
 #: The eight bytes from an offset, aligned or not.

@@ -63,6 +63,11 @@ class Rows(NamedTuple):
         starts = self.offsets[indices]
         return Rows.gather(self.values, starts, self.offsets[indices + 1] - starts)
 
+    def holding(self, value: int) -> Bools:
+        holds = np.zeros(self.n, np.bool_)
+        holds[self.offsets.searchsorted(np.flatnonzero(self.values == value), "right") - 1] = True
+        return holds
+
     def sums(self, numbers: NDArray[Any]) -> Longs:
         """For each row, the sum of its values' entries in `numbers`, which are ints or bools."""
         return np.diff(offsets_of(numbers.take(self.values))[self.offsets])

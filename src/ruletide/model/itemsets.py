@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ruletide.model.arrays import Ints, Longs, Rows
 from ruletide.model.errors import TooManyPatterns
+
+Kind = Literal["all", "closed", "maximal", "generators"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Task:
     min_count: int
     max_length: int
     budget: int
+    #: Other frequent sets may be among the answer: they are weeded out afterwards.
+    kind: Kind = "all"
     #: May be called with the share of the work that is done.
     progress: Callable[[float], None] = lambda share: None
 
@@ -85,10 +89,10 @@ class Itemsets(NamedTuple):
     def renumber(self, numbers: Ints) -> Itemsets:
         return self._replace(item=numbers.take(self.item))
 
-    def under(self, item: int, count: int) -> Itemsets:
-        """`item` alone, and with each of these sets."""
+    def under(self, items: Sequence[int], count: int) -> Itemsets:
+        """The set of `items`, alone and with each of these sets."""
+        prefix = Itemsets.from_rows(Rows.of([items]), count)
+        parents = np.concatenate((prefix.parent, np.maximum(self.parent, -1) + len(items)))
         return Itemsets(
-            np.insert(self.parent + 1, 0, -1),
-            np.insert(self.item, 0, item),
-            np.insert(self.count, 0, count),
+            parents, np.append(prefix.item, self.item), np.append(prefix.count, self.count)
         )

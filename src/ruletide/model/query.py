@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
 from ruletide.model.condition import Condition, parse_conditions
-from ruletide.model.errors import OptionError
+from ruletide.model.errors import OptionError, Rejected
+from ruletide.model.event import Item
+from ruletide.model.itemsets import Kind
+from ruletide.model.packing import pack, unpack
 from ruletide.model.rule import CORE_METRICS
 
 DEFAULT_SUPPORT, DEFAULT_COUNT = Fraction(1, 100), 5
+_ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
 _MOST = 2**31 - 1
 
 
@@ -48,6 +52,27 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     where: Annotated[tuple[str, ...], _about("A comparison such as 'lift >= 1.2'.")] = ()
     sort_by: Annotated[str, _about("The metric that orders the rules, best first.")] = "confidence"
     limit: Annotated[Annotated[int, Meta(ge=0)] | None, _about("Keep only the best few.")] = None
+    antecedent: Annotated[tuple[Item, ...], _about("An item that is allowed on the left.")] = ()
+    consequent: Annotated[tuple[Item, ...], _about("An item that is allowed on the right.")] = ()
+    exclude: Annotated[tuple[Item, ...], _about("An item to ignore.")] = ()
+    given: Annotated[tuple[Item, ...], _about("Mine only the baskets that hold this item.")] = ()
+    loose_items: Annotated[bool, _about("Let the text 39 in these options name the int 39.")] = (
+        False
+    )
+    by: Annotated[str | None, _about("A tag: a snapshot for each of its values.")] = None
+    taxonomy: Annotated[Any, _about("A table of products, then ever wider groups.")] = None
+    level: Annotated[tuple[str, ...], _about("A level of the taxonomy to mine; else all.")] = ()
+    itemsets: Annotated[Kind, _about("The itemsets that rules come from.")] = "all"
+    top_k: Annotated[Positive | None, _about("Only the rules of highest count.")] = None
+    prune: Annotated[
+        Literal["redundant"] | None, _about("Drop a rule if a shorter one is as confident.")
+    ] = None
+    alpha: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None, _about("Keep rules significant at this level.")
+    ] = None
+    adjust: Annotated[
+        Literal["holm", "bonferroni", "bh", "none"], _about("How alpha allows for many tests.")
+    ] = "holm"
     rules: Annotated[bool, _about("Make rules, and not only itemsets.")] = True
     max_patterns: Annotated[
         Annotated[int, Meta(ge=1, le=_MOST)],
@@ -67,6 +92,12 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             )
         if self.min_length and self.max_length and self.min_length > self.max_length:
             raise OptionError(f"min_length {self.min_length} is above max_length {self.max_length}")
+        if self.level and self.taxonomy is None:
+            raise OptionError("level names a column of a taxonomy, and none is given")
+        if self.top_k and self.alpha and self.min_support is None and self.min_count is None:
+            raise OptionError(
+                "alpha with top_k needs min_support or min_count, which sets the rules to test"
+            )
         self.conditions  # noqa: B018 - a bad one is refused now
 
     def override(self, options: Mapping[str, Any]) -> Query:
@@ -83,7 +114,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def options(self) -> dict[str, Any]:
         """Those that are not at their defaults, as plain values that `override` takes."""
         given = {n: v for n, v in msgspec.structs.asdict(self).items() if v != _FIELDS[n].default}
-        return msgspec.to_builtins(given, enc_hook=str)  # type: ignore[no-any-return]
+        return msgspec.json.decode(msgspec.json.encode(given, enc_hook=str))  # type: ignore[no-any-return]
 
     @cached_property
     def conditions(self) -> list[Condition]:
@@ -95,10 +126,14 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         used = (*CORE_METRICS, *self.metrics, *(c.metric for c in self.conditions), self.sort_by)
         return [name for name in dict.fromkeys(used) if name != "count"]
 
+    @property
+    def levels(self) -> Sequence[str]:
+        return self.level or (self.taxonomy.levels if self.taxonomy else ())
+
     def threshold(self, n_baskets: int) -> int:
         """The count that an itemset needs among `n_baskets`."""
         support, count = self.min_support, self.min_count
-        if support is None and count is None:
+        if support is None and count is None and not self.top_k:
             support, count = DEFAULT_SUPPORT, DEFAULT_COUNT
         return max(count or 1, math.ceil((support or 0) * n_baskets))
 
@@ -120,7 +155,12 @@ def _convert(name: str, value: Any) -> Any:
         value = (
             list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         )
-    elif isinstance(value, np.integer | np.bool_):
+        if name in _ITEM_OPTIONS:
+            try:
+                return tuple(unpack(pack(value)))
+            except Rejected as error:
+                raise OptionError(f"{name}: {error.detail}") from None
+    elif isinstance(value, np.integer | np.bool_ | np.float64 | np.str_):
         value = value.item()
     try:
         return msgspec.convert(value, field.type, strict=False, dec_hook=_exact)

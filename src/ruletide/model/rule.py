@@ -43,6 +43,13 @@ class Rule(msgspec.Struct, frozen=True, gc=False):
         return f"{_arrow(self.antecedent, self.consequent)} (count {self.count}, {shown})"
 
 
+class Recommendation(msgspec.Struct, frozen=True, gc=False):
+    """An item to offer, and the best rule that leads to it from the cart."""
+
+    item: Item
+    rule: Rule
+
+
 class Tally(msgspec.Struct, frozen=True, gc=False):
     """How a rule stood in one window. What can't be known is None."""
 

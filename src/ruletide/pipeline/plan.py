@@ -6,8 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
+
 from ruletide.model.errors import OptionError
+from ruletide.model.itemsets import Kind
 from ruletide.model.query import Query, unknown
+from ruletide.model.taxonomy import Taxonomy
 from ruletide.protocols.algorithm import Algorithm
 from ruletide.protocols.metric import Metric
 from ruletide.registry import Offer, Registry, add_offer, as_metric, find_offer
@@ -29,9 +33,11 @@ class Plan:
             raise OptionError(f"settings: {unknown('metric', name, plan.metrics)}")
         return plan
 
-    @property
-    def algorithm(self) -> Offer[Algorithm]:
-        return find_offer(self.algorithms, "algorithm", self.query.algorithm)
+    def algorithm_for(self, kind: Kind) -> Offer[Algorithm]:
+        """The one that was asked for, or else the first that declares that kind."""
+        asked = find_offer(self.algorithms, "algorithm", self.query.algorithm)
+        offers = asked, *self.algorithms.values()
+        return next(o for o in offers if kind in ("all", *getattr(o.thing, "kinds", ())))
 
     @property
     def columns(self) -> list[Offer[Metric]]:
@@ -39,6 +45,8 @@ class Plan:
 
     def override(self, options: Mapping[str, Any]) -> Plan:
         """With other options. A metric may be given as itself, in place of its name."""
+        if not options:
+            return self
         options, metrics = dict(options), dict(self.metrics)
 
         def name_of(given: Any) -> str:
@@ -53,6 +61,25 @@ class Plan:
             options["metrics"] = [name_of(given) for given in (asked if several else [asked])]
         if options.get("sort_by") is not None:
             options["sort_by"] = name_of(options["sort_by"])
-        plan = replace(self, metrics=metrics, query=self.query.override(options))
-        _ = plan.algorithm, plan.columns
+        if options.get("taxonomy") is not None:
+            options["taxonomy"] = _as_taxonomy(options["taxonomy"])
+        query = self.query.override(options)
+        for level in query.level:
+            if level not in query.taxonomy.levels:
+                raise OptionError(unknown("level", level, query.taxonomy.levels))
+        plan = replace(self, metrics=metrics, query=query)
+        _ = plan.algorithm_for("all"), plan.columns
         return plan
+
+
+def _as_taxonomy(given: Any) -> Taxonomy:
+    if isinstance(given, Taxonomy):
+        return given
+    if isinstance(given, Mapping):  # as it is saved
+        try:
+            return msgspec.convert(given, Taxonomy)
+        except msgspec.ValidationError as error:
+            raise OptionError(f"taxonomy is a file, a data frame or a Taxonomy: {error}") from None
+    from ruletide.readers.taxonomy import read_taxonomy
+
+    return read_taxonomy(given)

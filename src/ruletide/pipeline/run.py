@@ -1,125 +1,108 @@
-"""The steps of a query, in the order in which its options apply."""
+"""Answering a query."""
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ruletide.model.arrays import Floats, Indices, Ints
+from ruletide.model.arrays import Ints
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.extent import Extent
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.model.query import Query
 from ruletide.pipeline.plan import Plan
-from ruletide.protocols.view import View
-from ruletide.rules.generate import Splits, generate
+from ruletide.pipeline.refusal import refusal
+from ruletide.pipeline.scope import Scope
+from ruletide.pipeline.search import find
+from ruletide.pipeline.select import Measured, rank, select
 from ruletide.rules.lattice import Lattice
-from ruletide.rules.measure import RuleArrays, measure
-from ruletide.rules.rank import best_first
 from ruletide.snapshot import Snapshot, columns
 
 Progress = Callable[[float], None]
 
+#: `top_k` starts by giving up on any threshold with more itemsets than this, beyond its k.
+_PROBE = 20_000
 
-def run(plan: Plan, view: View, extent: Extent, progress: Progress | None = None) -> Snapshot:
-    query, counting = plan.query, "itemsets"
+
+class _Found(NamedTuple):
+    min_count: int
+    lattice: Lattice
+    itemsets: Ints
+    rules: Measured
+
+
+def run(plan: Plan, scope: Scope, extent: Extent, progress: Progress | None = None) -> Snapshot:
+    query, view = plan.query, scope.view
     max_length = min(query.max_length or view.n_ids, view.n_ids)
-    task = Task(query.threshold(view.n), max_length, query.max_patterns)
+    task = Task(query.threshold(view.n), max_length, query.max_patterns, query.itemsets)
+    task = replace(task, progress=progress) if progress else task
+    # Which sets are maximal, and which rules significant, depends on the threshold itself.
+    descend = query.top_k and query.itemsets != "maximal" and query.alpha is None
+    return _snapshot(plan, scope, extent, (_descend if descend else _answer)(plan, scope, task))
+
+
+def failed(plan: Plan, scope: Scope, extent: Extent, error: Exception) -> Snapshot:
+    """A snapshot with no rules, that says why."""
+    lattice = Lattice(Itemsets.empty(), scope.view)
+    rules = select(plan, scope, lattice, lattice.members)
+    found = _Found(plan.query.threshold(scope.view.n), lattice, lattice.members, rules)
+    return replace(_snapshot(plan, scope, extent, found), error=str(error))
+
+
+def _answer(plan: Plan, scope: Scope, task: Task) -> _Found:
+    counting = "itemsets"
     try:
-        found = _find(plan, view, replace(task, progress=progress) if progress else task)
+        lattice, itemsets = find(plan, scope, task)
         counting = "rules"
-        return _snapshot(plan, Lattice(found, view), extent)
+        rules = select(plan, scope, lattice, itemsets if plan.query.rules else itemsets[:0])
+        return _Found(task.min_count, lattice, itemsets, rules)
     except TooManyPatterns:
         pass  # and let go of the traceback, which holds the arrays
-    raise TooManyPatterns(_explain(counting, query, view))
+    raise TooManyPatterns(refusal(counting, scope, task))
 
 
-def failed(plan: Plan, view: View, extent: Extent, error: Exception) -> Snapshot:
-    """A snapshot with no rules, that says why."""
-    return replace(_snapshot(plan, Lattice(Itemsets.empty(), view), extent), error=str(error))
+def _descend(plan: Plan, scope: Scope, task: Task) -> _Found:
+    """Lower the threshold until k rules meet the other options, bisecting where it goes too far."""
+    k, floor, counts = plan.query.top_k or 0, task.min_count, scope.view.item_counts
+    too_high = int(counts.max(initial=0)) + 1
+    budget, too_low = min(task.budget, _PROBE + 4 * k), 0
+    while True:
+        if too_low + 1 >= too_high and too_low:
+            budget, too_low = min(task.budget, 8 * budget), 0
+            count = too_high - 1
+        else:
+            count = max(floor, (too_low + too_high) // 2)
+        try:
+            found = _answer(plan, scope, replace(task, min_count=count, budget=budget))
+        except TooManyPatterns:
+            if count + 1 >= too_high and budget == task.budget:
+                raise
+            too_low = count
+            continue
+        n_found = len(found.rules.splits.whole if plan.query.rules else found.itemsets)
+        if n_found >= k or count == floor:
+            return found
+        too_high, budget = count, min(task.budget, max(budget, 16 * len(found.itemsets)))
 
 
-def _find(plan: Plan, view: View, task: Task) -> Itemsets:
-    if task.min_count > view.n:
-        return Itemsets.empty()
-    with plan.algorithm.blame("algorithm"):
-        found = _checked(plan.algorithm.thing.mine(view, task), view, task)
-    task.check(int(np.count_nonzero(found.count)))
-    return found
-
-
-def _checked(found: object, view: View, task: Task) -> Itemsets:
-    """Kernels don't check bounds, so what a plugin returns is checked before they see it."""
-    if not isinstance(found, Itemsets):
-        raise TypeError(f"it must return ruletide.Itemsets, not {type(found).__name__}")
-    parent, item = (np.require(column, np.int32, ["C", "W"]) for column in found[:2])
-    count = np.require(found.count, np.int64, ["C", "W"])
-    if not parent.shape == item.shape == count.shape == (len(parent),):
-        raise ValueError("its three arrays differ in shape")
-    if (parent >= np.arange(len(parent))).any():
-        raise ValueError("it lists a set before that set's parent")
-    frequent = np.zeros(view.n_ids, np.bool_)
-    frequent[view.header(task.min_count).items] = True
-    if item.min(initial=0) < 0 or not frequent.take(item).all():
-        raise ValueError("it gives an id that is not a frequent item's")
-    if ((count > view.n) | (count < task.min_count) & (count != 0)).any():
-        raise ValueError(f"it gives a count outside {task.min_count} to {view.n}")
-    return Itemsets(parent, item, count)
-
-
-def _snapshot(plan: Plan, lattice: Lattice, extent: Extent) -> Snapshot:
-    query, n = plan.query, lattice.view.n
-    members = lattice.members
-    if query.min_length:
-        members = members[lattice.trie.length[members] >= query.min_length]
-    splits = generate(lattice, members if query.rules else members[:0], query)
-    counts = RuleArrays(lattice, splits)
-    metrics = {}
-    for offer in plan.columns:
-        with offer.blame("metric"):
-            name = offer.thing.name
-            metrics[name] = measure(offer.thing, counts, plan.settings.get(name, {}))
-    rows = _choose(plan, lattice, splits, metrics | {"count": counts.count})
-
+def _snapshot(plan: Plan, scope: Scope, extent: Extent, found: _Found) -> Snapshot:
+    query, (min_count, lattice, itemsets, rules) = plan.query, found
+    order, counts = rank(plan, lattice, rules), lattice.trie.count
+    ranked = counts[rules.splits.whole[order] if query.rules else itemsets] if query.top_k else ()
+    if query.top_k and len(ranked) >= query.top_k:
+        min_count = int(np.sort(ranked)[-query.top_k])
+        itemsets = itemsets[counts[itemsets] >= min_count]
+    limits = [n for n in (query.limit, query.top_k) if n is not None and not query.rules]
     sets = columns.Sets(lattice.labels, lattice.trie)
-    splits = Splits(*(nodes.take(rows) for nodes in splits))
     return Snapshot(
-        rules=columns.Rules(sets, splits, {name: v.take(rows) for name, v in metrics.items()}),
-        itemsets=columns.Itemsets(sets, members, n, None if query.rules else query.limit),
-        n_baskets=n,
-        min_count=query.threshold(n),
+        rules=columns.Rules(sets, *rules.take(order[: query.limit])),
+        itemsets=columns.Itemsets(sets, itemsets, scope.view.n, min(limits, default=None)),
+        n_baskets=scope.view.n,
+        min_count=min_count,
         min_confidence=float(query.min_confidence) if query.rules else None,
         extent=extent,
-    )
-
-
-def _choose(plan: Plan, lattice: Lattice, splits: Splits, values: dict[str, Floats]) -> Indices:
-    """The rows that pass `where`, sorted and cut to `limit`."""
-    query, trie = plan.query, lattice.trie
-    better = "higher" if query.sort_by == "count" else plan.metrics[query.sort_by].thing.better
-    key, rows = values[query.sort_by], None
-    if query.conditions:
-        passed = [condition.holds(values[condition.metric]) for condition in query.conditions]
-        rows = np.flatnonzero(np.logical_and.reduce(passed))
-        key, splits = key.take(rows), Splits(*(nodes.take(rows) for nodes in splits))
-    if not len(key):
-        return np.empty(0, np.int64)
-    counts, ranks = trie.count.take(splits.whole), trie.ranks()
-    ties: list[Indices | Ints] = [counts.max() - counts, *map(ranks.take, splits[1:])]
-    order = best_first(key, better, ties)[: query.limit]
-    return order if rows is None else rows.take(order)
-
-
-def _explain(counting: str, query: Query, view: View) -> str:
-    header, rows, _ = view.paths()
-    longest = view.labels(header.items[rows.row(int(rows.lengths.argmax()))])
-    for_rules = ", raise min_confidence, set max_consequent" * (counting == "rules")
-    return (
-        f"more than {query.max_patterns:,} {counting} qualify. The support came to a count of "
-        f"{query.threshold(view.n):,} among {view.n:,} baskets, and the longest basket has "
-        f"{len(longest):,} items: {reprlib.repr(longest)}. Raise min_support or min_count"
-        f"{for_rules}, set max_length, or raise max_patterns."
+        group=scope.group,
+        unmapped=scope.unmapped,
     )

@@ -13,7 +13,8 @@ class Algorithm(Protocol):
     """Finds frequent itemsets. The first line of its docstring is its help.
 
     Each miner asks for its own instance. Several threads may call it at once, but only one at a
-    time with a view that is `live`.
+    time with a view that is `live`. It is asked only for the kind "all", unless it has an
+    attribute `kinds` that lists others.
     """
 
     name: str

@@ -30,7 +30,8 @@ class Header(NamedTuple):
 class Paths(NamedTuple):
     """Baskets cut down to the items of a header table.
 
-    A row holds places in `header`, ascending, and stands for its weight in baskets.
+    A row holds places in `header`, ascending, and stands for its weight in baskets. Rows may
+    be empty, and the weights add up to the view's `n`.
     """
 
     header: Header
@@ -82,7 +83,10 @@ class View(Counts, Protocol):
 
 
 class Live(Protocol):
-    """For algorithms that keep state. Calls that are given this never overlap."""
+    """For algorithms that keep state. Calls that are given this never overlap.
+
+    Its baskets are whole: they hold any items that the query leaves out of the view's header.
+    """
 
     @property
     def turnover(self) -> int:

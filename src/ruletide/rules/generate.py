@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.kernels.jit import kernel
-from ruletide.model.arrays import Ints, Longs
+from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.query import Query
 from ruletide.rules.lattice import Lattice, Links
@@ -29,6 +29,9 @@ class Splits(NamedTuple):
     antecedent: Ints
     consequent: Ints
 
+    def take(self, rows: Indices) -> Splits:
+        return Splits(*(nodes.take(rows) for nodes in self))
+
 
 class _Bar(NamedTuple):
     """`a / b` reaches the bar if `a * denominator - b * numerator >= margin`."""
@@ -38,21 +41,52 @@ class _Bar(NamedTuple):
     margin: int
 
 
-def generate(lattice: Lattice, itemsets: Ints, query: Query) -> Splits:
-    """The confident rules of some sets, in no order."""
-    bar = _bar(query.min_confidence, lattice.view.n)
+class _Limits(NamedTuple):
+    bar: _Bar
+    may_stay: Bools  # for each item; empty if all may
+    may_move: Bools
+
+
+def generate(
+    lattice: Lattice,
+    itemsets: Ints,
+    query: Query,
+    left: Bools | None = None,
+    right: Bools | None = None,
+) -> Splits:
+    """The confident rules of some sets, in no order. `left` and `right` allow items on a side."""
+    limits = _Limits(
+        _bar(query.min_confidence, lattice.view.n),
+        np.zeros(0, np.bool_) if left is None else left,
+        np.ones(len(lattice.labels), np.bool_) if right is None else right,
+    )
     levels, room = [Splits(*np.empty((3, 0), np.int32))], query.max_patterns
     for start in range(0, len(itemsets), _BATCH):
         whole = itemsets[start : start + _BATCH]
         rules = Splits(whole, whole, np.full_like(whole, EMPTY))
         for _ in range(query.max_consequent or len(lattice.labels)):
-            rules = _lengthen_consequents(lattice, rules, bar, room)
+            allowance = room if left is None else query.max_patterns
+            rules = finished = _lengthen_consequents(lattice, rules, limits, allowance)
             if not len(rules.whole):
                 break
-            levels.append(rules)
-            room -= len(rules.whole)
+            if left is not None:
+                finished = rules.take(
+                    np.flatnonzero(lattice.trie.rows(rules.antecedent).sums(~left) == 0)
+                )
+            levels.append(finished)
+            room -= len(finished.whole)
+            if room < 0:
+                raise TooManyPatterns
     lattice.count_new()
     return Splits(*map(np.concatenate, zip(*levels, strict=True)))
+
+
+def confident(lattice: Lattice, rules: Splits, min_confidence: Fraction) -> Bools:
+    bar, counts = _bar(min_confidence, lattice.view.n), lattice.trie.count
+    return (
+        counts[rules.antecedent] * bar.numerator
+        <= counts[rules.whole] * bar.denominator - bar.margin
+    )
 
 
 def _bar(share: Fraction, n_baskets: int) -> _Bar:
@@ -61,11 +95,11 @@ def _bar(share: Fraction, n_baskets: int) -> _Bar:
     return _Bar(nearest.numerator, nearest.denominator, margin=int(nearest < share))
 
 
-def _lengthen_consequents(lattice: Lattice, rules: Splits, bar: _Bar, room: int) -> Splits:
+def _lengthen_consequents(lattice: Lattice, rules: Splits, limits: _Limits, room: int) -> Splits:
     lattice.link(rules.antecedent)
     most = int(lattice.trie.length.take(rules.antecedent).sum())
     longer, size = Splits(*np.empty((3, min(most, room + 1)), np.int32)), np.zeros(1, np.int64)
-    lattice.trie.run(_move_right, len(rules.whole), lattice.links, rules, bar, longer, size)
+    lattice.trie.run(_move_right, len(rules.whole), lattice.links, rules, limits, longer, size)
     if size[0] > room:
         raise TooManyPatterns
     return Splits(*(column[: size[0]] for column in longer))
@@ -73,21 +107,27 @@ def _lengthen_consequents(lattice: Lattice, rules: Splits, bar: _Bar, room: int)
 
 @kernel
 def _move_right(
-    trie: Nodes, done: int, links: Links, rules: Splits, bar: _Bar, out: Splits, size: Longs
+    trie: Nodes, done: int, links: Links, rules: Splits, limits: _Limits, out: Splits, size: Longs
 ) -> int:
     """From each rule, move one item to the right in every way that leaves it confident.
 
     Only an item greater than those already there may move, so that no rule is made twice.
     """
+    bar, may_stay, may_move = limits
     for rule in range(done, len(rules.whole)):
         whole, left, right = rules.whole[rule], rules.antecedent[rule], rules.consequent[rule]
         if not has_room(trie, trie.length[left]):
             return rule
-        needed = trie.count[whole] * bar.denominator - bar.margin
         node = left if trie.length[left] > 1 else EMPTY
+        above = node if len(may_stay) else EMPTY
+        while above != EMPTY:  # an item that is passed over stays for good
+            node = node if may_stay[trie.item[above]] else above
+            above = trie.parent[above]
+
+        needed = trie.count[whole] * bar.denominator - bar.margin
         while trie.item[node] > trie.item[right] and size[0] < len(out.whole):
             rest = links.subsets[links.start[left] + trie.length[node] - 1]
-            if trie.count[rest] * bar.numerator <= needed:
+            if trie.count[rest] * bar.numerator <= needed and may_move[trie.item[node]]:
                 out.whole[size[0]], out.antecedent[size[0]] = whole, rest
                 out.consequent[size[0]] = intern(trie, right, trie.item[node])
                 size[0] += 1

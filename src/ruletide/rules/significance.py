@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ruletide.kernels.jit import kernel, step
 from ruletide.model.arrays import Floats, Indices
 
 
-def upper_tail(hits: Indices, drawn: Indices, marked: Indices, total: Indices) -> Floats:
+def upper_tail(hits: Indices, drawn: Indices, marked: Indices, total: Indices | int) -> Floats:
     """The chance of `hits` or more marked baskets among those drawn, if the draw were blind.
 
     SciPy's `hypergeom.sf` gives the same, but takes too long for a snapshot's worth of rules.
@@ -21,6 +22,13 @@ def upper_tail(hits: Indices, drawn: Indices, marked: Indices, total: Indices) -
     return chances
 
 
+def holm(p_values: Floats) -> Floats:
+    order = np.argsort(p_values)
+    adjusted = np.empty_like(p_values)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
 def benjamini_hochberg(p_values: Floats) -> Floats:
     """For each test, the least false discovery rate at which it would be reported."""
     order = np.argsort(p_values)[::-1]
@@ -28,6 +36,14 @@ def benjamini_hochberg(p_values: Floats) -> Floats:
     q_values = np.empty_like(p_values)
     q_values[order] = np.minimum.accumulate(scaled)
     return q_values
+
+
+ADJUSTMENTS: dict[str, Callable[[Floats], Floats]] = {
+    "holm": holm,
+    "bonferroni": lambda p_values: np.minimum(p_values * len(p_values), 1),
+    "bh": benjamini_hochberg,
+    "none": lambda p_values: p_values,
+}
 
 
 @step

@@ -35,6 +35,9 @@ class _Document(msgspec.Struct, kw_only=True):
     end: datetime | None = None
     partial: bool = False
     error: str | None = None
+    group: str | None = None
+    hint: str | None = None
+    unmapped: tuple[Item, ...] = ()
     min_confidence: float | None = 0.0
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
@@ -45,7 +48,7 @@ class _Document(msgspec.Struct, kw_only=True):
 
 def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
     """The line in pieces, so that a large one need not be held whole."""
-    head = {
+    head: dict[str, object] = {
         "sequence": snapshot.sequence,
         "n_baskets": snapshot.n_baskets,
         "min_count": snapshot.min_count,
@@ -57,8 +60,12 @@ def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
         "places": snapshot.extent.places,
         "metrics": list(snapshot.rules.metrics),
     }
-    changes = {} if snapshot.changes is None else {"changes": list(snapshot.changes)}
-    yield _encode(head | changes)[:-1]
+    changes = None if snapshot.changes is None else list(snapshot.changes)
+    extra = {"group": snapshot.group, "hint": snapshot.hint, "unmapped": snapshot.unmapped or None}
+    head |= {
+        key: value for key, value in (extra | {"changes": changes}).items() if value is not None
+    }
+    yield _encode(head)[:-1]
     for name, table in ("rules", snapshot.rules), ("itemsets", snapshot.itemsets):
         yield f',"{name}":['.encode()
         for rows in table.chunks():
@@ -135,5 +142,8 @@ def _assemble(document: _Document, columns: dict[str, tuple[Any, ...]]) -> Snaps
             document.sequence, document.partial, document.start, document.end, document.places
         ),
         error=document.error,
+        group=document.group,
+        hint=document.hint,
+        unmapped=document.unmapped,
         changes=document.changes,
     )

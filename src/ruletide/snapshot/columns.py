@@ -42,7 +42,7 @@ class Columns(Sequence[T]):
     """A slice of it is a list."""
 
     @abstractmethod
-    def _read(self, rows: slice) -> list[T]: ...
+    def read(self, rows: slice) -> list[T]: ...
 
     @overload
     def __getitem__(self, index: int) -> T: ...
@@ -50,17 +50,17 @@ class Columns(Sequence[T]):
     def __getitem__(self, index: slice) -> list[T]: ...
     def __getitem__(self, index: int | slice) -> T | list[T]:
         if isinstance(index, slice):
-            return self._read(index)
+            return self.read(index)
         row = range(len(self))[operator.index(index)]
-        return self._read(slice(row, row + 1))[0]
+        return self.read(slice(row, row + 1))[0]
 
     def __iter__(self) -> Iterator[T]:
         for rows in self.chunks():
-            yield from self._read(rows)
+            yield from self.read(rows)
 
     def __reversed__(self) -> Iterator[T]:
         for rows in reversed(self.chunks()):
-            yield from reversed(self._read(rows))
+            yield from reversed(self.read(rows))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Sequence):
@@ -98,7 +98,7 @@ class Rules(Columns[Rule]):
             raise OptionError(unknown("column", name, ["count", *self._metrics]))
         return self._metrics[name]
 
-    def lists(self, rows: slice) -> dict[str, list[Any]]:
+    def lists(self, rows: slice | Indices) -> dict[str, list[Any]]:
         """Some rows, as a list for each field."""
         whole, antecedent, consequent = (nodes[rows] for nodes in self.splits)
         return {
@@ -107,7 +107,7 @@ class Rules(Columns[Rule]):
             "count": self.sets.trie.count.take(whole).tolist(),
         } | {name: values[rows].tolist() for name, values in self._metrics.items()}
 
-    def _read(self, rows: slice) -> list[Rule]:
+    def read(self, rows: slice | Indices) -> list[Rule]:
         lists = self.lists(rows)
         core = [lists.pop(name) for name in ("antecedent", "consequent", "count", *CORE_METRICS)]
         values = zip(*lists.values(), strict=True) if lists else repeat(())
@@ -139,5 +139,5 @@ class Itemsets(Columns[Itemset]):
             "support": (trie.count[nodes] / self._n_baskets).tolist(),
         }
 
-    def _read(self, rows: slice) -> list[Itemset]:
+    def read(self, rows: slice) -> list[Itemset]:
         return list(map(Itemset, *self.lists(rows).values()))

@@ -100,7 +100,7 @@ class Changes(Columns[Change]):
                 lists[name] = np.where(known, values, np.array(None)).tolist()
         return lists
 
-    def _read(self, rows: slice) -> list[Change]:
+    def read(self, rows: slice) -> list[Change]:
         lists = self.lists(rows)
         for when in "before", "after":
             fields = [lists.pop(f"{name}_{when}") for name in Tally.__struct_fields__]

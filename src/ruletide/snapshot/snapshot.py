@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
+from ruletide.model.event import Item
 from ruletide.model.extent import Extent
-from ruletide.model.rule import Change
+from ruletide.model.rule import Change, Recommendation
 from ruletide.snapshot.columns import Itemsets, Rules
+from ruletide.snapshot.recommend import Recommender
 
 _RULES_SHOWN = 10
 
@@ -24,6 +27,9 @@ class Snapshot:
     min_count: int  #: what the support came to
     min_confidence: float | None  #: None if rules were not asked for
     extent: Extent
+    group: str | None = None  #: with `by`, the tag's value
+    unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
+    hint: str | None = None  #: on demand, why nothing was found and what would find something
     error: str | None = None  #: why a boundary's snapshot has no rules
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
 
@@ -44,6 +50,14 @@ class Snapshot:
     @property
     def end(self) -> datetime | None:
         return self.extent.end
+
+    def recommend(self, cart: Iterable[Item], k: int | None = 5) -> list[Recommendation]:
+        """Items that are not in the cart, in the order of the best rule that leads to each."""
+        return self._recommender.recommend(cart, k)
+
+    @cached_property
+    def _recommender(self) -> Recommender:
+        return Recommender(self.rules)
 
     def diff(self, older: Snapshot, fdr: float | None = 0.05) -> Sequence[Change]:
         """How the rules changed, at that false discovery rate; with None, every difference.
@@ -86,6 +100,7 @@ class Snapshot:
     def __str__(self) -> str:
         hidden = len(self.rules) - _RULES_SHOWN
         lines = [*map(str, self.rules[:_RULES_SHOWN]), *[f"and {hidden:,} more"] * (hidden > 0)]
+        lines += [self.hint] if self.hint else []
         return "\n  ".join([f"Snapshot {self.sequence}: {self.summary}", *lines])
 
     @property
@@ -93,6 +108,8 @@ class Snapshot:
         found = [_many(len(self.rules), "rule")] * (self.min_confidence is not None)
         found.append(_many(len(self.itemsets), "itemset"))
         text = f"{' and '.join(found)} from {_many(self.n_baskets, 'basket')}"
+        if self.group is not None:
+            text += f" in {self.group}"
         if self.end:
             text += f", {_clock(self.start)} to" if self.start else ", up to"
             text += f" {_clock(self.end)} {self.end.tzname()}"

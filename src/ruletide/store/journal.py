@@ -74,18 +74,19 @@ class Journal:
         if len(segments) != header.n_segments:
             raise self.database.damaged("some of its baskets are missing")
         came = self._restore_baskets(segments, header)
-        # Under another window, baskets have come and gone with no record of it.
-        same_window = header.window == ledger.window.spec
-        if tracker and same_window:
-            for _, text in self.database.get("older", str):
-                tracker.older = Snapshot.from_json(text)
+        # Under another window or query, the older snapshots are no ground for a comparison.
+        unchanged = (header.window, header.options) == (ledger.window.spec, self._options)
+        if tracker and unchanged:
+            tracker.older = [
+                Snapshot.from_json(text) for _, text in self.database.get("older", str)
+            ]
             went = [
                 part.rows(ledger.store.dictionary) for _, part in self.database.get("went", Items)
             ]
             tracker.net.resume(came, went)
             self._n_went, self._compared_with = len(went), header.compared_with
         self._touched.take()
-        self._in_step = same_window and header.changes == bool(tracker)
+        self._in_step = unchanged and header.changes == bool(tracker)
         return True
 
     def _restore_baskets(self, segments: list[tuple[int, Segment]], header: Header) -> Ints:
@@ -166,14 +167,14 @@ class Journal:
     def _write_comparison(self, in_step: bool) -> None:
         """What the next boundary's changes will be measured from."""
         database, tracker = self.database, self._tracker
-        older = tracker.older if tracker else None
-        sequence = older.sequence if older else 0
+        older = tracker.older if tracker else []
+        sequence = older[0].sequence if older else 0
         if not in_step or sequence != self._compared_with:
             database.delete("older")
             database.delete("went")
             self._compared_with, self._n_went = sequence, 0
-            if older:
-                database.put("older", older.to_json())
+            for snapshot in older:
+                database.put("older", snapshot.to_json())
         if tracker:
             for baskets in tracker.net.went_parts[self._n_went :]:
                 database.put("went", Items.of(baskets, self._intake.ledger.store.dictionary))

@@ -99,9 +99,10 @@ class FPTree:
         n_nodes = int(tree.header[items, N_NODES].sum())
         if n_nodes > self.n_baskets:
             # Node links jump about in memory: past this it is quicker to walk up from each basket.
-            ends, weights = np.unique(self._end[self._end > nodes.ROOT], return_counts=True)
+            ends, weights = np.unique(self._end[self._end != _ABSENT], return_counts=True)
         else:
-            ends, own = np.empty(n_nodes, np.int32), np.zeros(len(tree.nodes), np.int32)
+            ends, own = np.zeros(n_nodes + 1, np.int32), np.zeros(len(tree.nodes), np.int32)
+            own[nodes.ROOT] = self.n_baskets  # the last end: for baskets with none of the items
             nodes.follow_links(tree, items, places, ends, own)
             ends = ends[own[ends] > 0]
             weights = own[ends].astype(np.int64)

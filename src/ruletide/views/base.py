@@ -37,6 +37,14 @@ class BaseView(ABC):
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         """The baskets as weighted rows of places in `items`, which must be `in_order`."""
 
+    @abstractmethod
+    def as_table(self) -> BaseView:
+        """The same baskets, in the form from which it is quick to take many parts."""
+
+    def holding(self, items: Sequence[int]) -> BaseView:
+        """The baskets that hold all these ids, without them."""
+        return self.as_table().holding(items)
+
     @property
     def n_ids(self) -> int:
         return len(self.item_counts)
@@ -116,6 +124,20 @@ class TableView(BaseView):
     def in_order(self, wanted: Bools) -> Ints:
         items = np.flatnonzero(wanted).astype(np.int32)
         return items[np.argsort(-self.item_counts[items], kind="stable")]
+
+    def as_table(self) -> BaseView:
+        return self
+
+    def holding(self, items: Sequence[int]) -> BaseView:
+        baskets, holds = self._baskets, np.ones(self._baskets.n, np.bool_)
+        for item in items:
+            holds &= baskets.holding(item)
+        rows, numbers = np.flatnonzero(holds), np.arange(self._n_ids, dtype=np.int32)
+        numbers[[item for item in items if item >= 0]] = -1
+        weights = None if self._weights is None else self._weights[rows]
+        return TableView(
+            baskets.take(rows).renumber(numbers), self.dictionary, weights, self._n_ids
+        )
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         rows = transpose(self._holders, self._baskets.n, items)

@@ -6,7 +6,7 @@ from ruletide.model.arrays import Bools, Ints, Longs, Rows
 from ruletide.protocols.view import Live
 from ruletide.tree.dictionary import Dictionary
 from ruletide.tree.fptree import FPTree
-from ruletide.views.base import BaseView
+from ruletide.views.base import BaseView, TableView
 
 
 class TreeView(BaseView):
@@ -19,6 +19,9 @@ class TreeView(BaseView):
 
     def in_order(self, wanted: Bools) -> Ints:
         return self._tree.in_order(wanted)
+
+    def as_table(self) -> BaseView:
+        return TableView(self._tree.read(self._tree.slots()), self.dictionary, n_ids=self.n_ids)
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         return self._tree.project(items)

@@ -23,6 +23,7 @@ class Auto:
     """Chooses between FP-growth and incremental by their measured cost."""
 
     name = "auto"
+    kinds = FPGrowth.kinds
 
     def __init__(self) -> None:
         self._incremental, self._retry = Incremental(), Backoff()
@@ -31,7 +32,7 @@ class Auto:
         self._patience = 0  # above 0 while counts are carried
 
     def mine(self, view: View, task: Task) -> Itemsets:
-        if view.live is None:
+        if view.live is None or task.kind != "all":
             return FPGrowth().mine(view, task)
         changed, self._turnover = view.live.turnover - self._turnover, view.live.turnover
         if changed > view.n // 2:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruletide.builtin.algorithms.item_index import ItemIndex, TooLarge, pair_cell
+from ruletide.builtin.algorithms.item_index import ItemIndex, Unfit, pair_cell
 from ruletide.kernels.bits import lowest_bit
 from ruletide.kernels.jit import kernel, step
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
@@ -36,7 +36,7 @@ _TIDY_GROWTH, _TIDY_AGE = 1.3, 200
 
 
 class Border:
-    """Counts that follow one window. After `TooLarge`, or any other error, it must be dropped."""
+    """Counts that follow one window. After `Unfit`, or any other error, it must be dropped."""
 
     def __init__(self, view: View, live: Live, task: Task, n_itemsets: int) -> None:
         self.cursor = live.cursor()
@@ -81,8 +81,11 @@ class Border:
 
         items, counts = view.header(task.min_count)
         new = np.flatnonzero(index.arrays.row[items] < 0)[::-1]  # the rarest first
+        n_tracked = np.count_nonzero((trie.length == 1) & (trie.count >= task.min_count))
+        if n_tracked > len(items) - len(new):  # this query leaves out an item that another didn't
+            raise Unfit
         if len(new) + len(index.ids) > _MAX_ROWS * 3 // 4:
-            raise TooLarge
+            raise Unfit
         if len(new) or not index.arrays.shared.size:
             rows = index.track(items[new], live, self._floor)
             trie.add(Itemsets(np.full(len(rows), -1, np.int32), rows, counts[new]))
@@ -123,7 +126,7 @@ class Border:
 
     def _reserve(self, max_sets: int) -> int:
         if len(self._trie) > max_sets:
-            raise TooLarge
+            raise Unfit
         room = _BATCH + len(self._index.ids)
         self._trie.reserve(room)
         self._open = with_room(self._open, len(self._trie.nodes.parent))

@@ -10,9 +10,14 @@ import numpy as np
 
 from ruletide.builtin.algorithms.bases import Tallies, empty_tallies, tally_base
 from ruletide.builtin.algorithms.masks import (
+    ALL,
+    CLOSED,
     FOUND_FULL,
+    GENERATORS,
     MAX_ITEMS,
+    MAXIMAL,
     STACK_FULL,
+    Goal,
     Masks,
     empty_stack,
     grow,
@@ -25,7 +30,9 @@ from ruletide.model.arrays import Ints, Rows
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Paths, View
 from ruletide.views.base import TableView, pattern_base
+from ruletide.views.derived import Without
 
+_KINDS = {"all": ALL, "generators": GENERATORS, "closed": CLOSED, "maximal": MAXIMAL}
 _TOO_WIDE = -3
 #: Starting threads takes about as long as mining paths with this many items in all.
 _CELLS_FOR_THREADS = 20_000
@@ -36,6 +43,7 @@ class FPGrowth:
     """Grows each itemset from its conditional pattern base, on all cores."""
 
     name = "fpgrowth"
+    kinds = tuple(_KINDS)
 
     def mine(self, view: View, task: Task) -> Itemsets:
         paths = view.paths(task.min_count)
@@ -46,8 +54,7 @@ class FPGrowth:
 class _Problem(NamedTuple):
     paths: Paths
     holders: Rows  # for each item, the paths through it
-    min_count: int
-    max_length: int
+    goal: Goal
 
 
 class _Spent:
@@ -67,8 +74,10 @@ class _Search:
 
     def __init__(self, paths: Paths, task: Task, spent: _Spent, depth: int = 0) -> None:
         holders = transpose(paths.rows, len(paths.header.items))
-        self._problem = _Problem(paths, holders, task.min_count, task.max_length - depth)
+        goal = Goal(_KINDS[task.kind], task.min_count, task.max_length - depth)
+        self._problem = _Problem(paths, holders, goal)
         self._task, self._spent, self._depth = task, spent, depth
+        self._entries_per_set = 1 if goal.kind < CLOSED else 4  # with those that are only prefixes
 
     def run(self, n_shares: int = 1) -> Itemsets:
         items = self._problem.paths.header.items
@@ -84,17 +93,20 @@ class _Search:
 
     def _mine_share(self, items: Ints) -> list[Itemsets]:
         tallies, stack = empty_tallies(self._problem.holders.n), empty_stack(1 << 14)
+        most = (self._task.budget + 1) * self._entries_per_set + MAX_ITEMS
         found, parts, wide = Itemsets.empty(1 << 14), [], []
         while len(items):
             done, size, trouble = _mine(self._problem, items, tallies, stack, found)
             items = items[done:]
             if trouble == FOUND_FULL:
-                self._task.check(self._spent.total + found.size + 1)
+                self._task.check(
+                    (self._spent.total + found.size - MAX_ITEMS) // self._entries_per_set
+                )
             if size:
                 parts.append(found.head(size))
-                self._spent.add(size)
+                self._spent.add(int(np.count_nonzero(parts[-1].count)))
             if trouble == FOUND_FULL:
-                found = Itemsets.empty(min(4 * found.size, self._task.budget))
+                found = Itemsets.empty(min(4 * found.size, most))
             elif trouble == STACK_FULL:
                 stack = empty_stack(4 * len(stack.bits))
             elif trouble == _TOO_WIDE:
@@ -104,14 +116,26 @@ class _Search:
 
     def _mine_wide(self, item: int) -> Itemsets:
         """A pattern base with too many frequent items for masks is a problem like the first."""
-        paths, holders, min_count, _ = self._problem
+        paths, holders, (kind, min_count, _) = self._problem
         self._spent.add(1)
-        self._task.check(2**self._depth)  # the subsets of the set that led here
+        if kind == ALL:
+            self._task.check(2**self._depth)  # the subsets of the set that led here
         rows, weights = pattern_base(paths, holders, item)
-        base = TableView(rows, weights=weights, n_ids=item).paths(min_count)
-        task = replace(self._task, progress=lambda share: None)
-        below = _Search(base, task, self._spent, self._depth + 1).run()
-        return below.under(item, paths.header.counts[item])
+        view, count = TableView(rows, weights=weights, n_ids=item), paths.header.counts[item]
+        perfect = np.flatnonzero((view.item_counts == count) & (kind != ALL))
+        base = Without(view, perfect).paths(min_count)
+
+        together = base.weights[base.rows.lengths == len(base.header.items)].sum()
+        if kind == MAXIMAL and together >= min_count:
+            found, perfect, count = (
+                Itemsets.empty(),
+                np.append(perfect, base.header.items),
+                together,
+            )
+        else:
+            task = replace(self._task, progress=lambda share: None)
+            found = _Search(base, task, self._spent, self._depth + 1).run()
+        return found.under([item, *perfect] if kind >= CLOSED else [item], count)
 
 
 @kernel
@@ -119,18 +143,22 @@ def _mine(
     problem: _Problem, items: Ints, tallies: Tallies, stack: Masks, found: Itemsets
 ) -> tuple[int, int, int]:
     """Find the sets that end in each item. Returns items done, sets found, and what stopped it."""
-    paths, holders, min_count, max_length = problem
+    paths, holders, goal = problem
     size = 0
     for done in range(len(items)):
-        item = items[done]
-        n_frequent = tally_base(paths, holders, item, min_count, tallies) if max_length > 1 else 0
-        stop = size + 1 + n_frequent
+        item, n_frequent = items[done], 0
+        if goal.kind >= CLOSED and _has_later_twin(problem, item):
+            continue
+        if goal.max_length > 1:
+            n_frequent = tally_base(paths, holders, item, goal.min_count, tallies)
+        only_pairs = n_frequent < 2 or goal.max_length == 2
+        stop = size + 1 + n_frequent * only_pairs
         if stop > len(found.item):
             stop = FOUND_FULL
         else:
             found.parent[size], found.item[size] = -1, item
             found.count[size] = paths.header.counts[item]
-            if n_frequent < 2 or max_length == 2:
+            if only_pairs:
                 for at in range(n_frequent):
                     pair, other = size + 1 + at, tallies.items[at]
                     found.parent[pair], found.item[pair] = size, other
@@ -141,13 +169,30 @@ def _mine(
                 stop = STACK_FULL
             else:
                 n_paths = _stack_base(problem, item, n_frequent, tallies, stack)
-                stop = grow(stack, n_paths, found, size + 1, min_count, max_length - 1)
+                stop = grow(stack, n_paths, found, size + 1, goal)
         for at in range(n_frequent):
             tallies.counts[tallies.items[at]] = 0
         if stop < 0:
             return done, size, stop
         size = stop
     return len(items), size, 0
+
+
+@step
+def _has_later_twin(problem: _Problem, item: int) -> bool:
+    """Whether a later item is in just the same paths, so that no set ending here is closed."""
+    (header, rows, _), (offsets, through), _ = problem
+    start, n_paths = offsets[item], offsets[item + 1] - offsets[item]
+    at = rows.offsets[through[start] + 1] - 1
+    while rows.values[at] != item:
+        other, n_same = rows.values[at], 0
+        if header.counts[other] == header.counts[item]:
+            while n_same < n_paths and through[offsets[other] + n_same] == through[start + n_same]:
+                n_same += 1
+        if n_same == n_paths:
+            return True
+        at -= 1
+    return False
 
 
 @step
@@ -172,5 +217,5 @@ def _stack_base(
         while values[at] != item:
             mask |= flags[values[at]]
             at += 1
-        n_paths = push(stack, 0, n_paths, mask, weights[path])
+        n_paths = push(stack, 0, n_paths, mask, weights[path], mask)
     return n_paths

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ruletide.builtin.algorithms.border import Border
 from ruletide.builtin.algorithms.fpgrowth import FPGrowth
-from ruletide.builtin.algorithms.item_index import TooLarge
+from ruletide.builtin.algorithms.item_index import Unfit
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import View
 
@@ -48,7 +48,7 @@ class Incremental:
         if view.live is not None and n_itemsets <= _MAX_ITEMSETS and self._retry.ready():
             try:
                 self._border = Border(view, view.live, task, n_itemsets)
-            except TooLarge:
+            except Unfit:
                 self._retry.failed()
 
     def stop(self) -> None:
@@ -64,7 +64,7 @@ class Incremental:
             return None
         try:
             found = border.update(deltas, view, view.live, task)
-        except TooLarge:
+        except Unfit:
             return None
         self._border = border
         return found

@@ -15,8 +15,8 @@ from ruletide.protocols.view import Delta, Live
 _FIRST, _SECOND = 127, 131
 
 
-class TooLarge(Exception):
-    """Carrying the counts would take more memory than it is worth."""
+class Unfit(Exception):
+    """The carried counts can't serve a query, or would take more memory than they are worth."""
 
 
 class _Arrays(NamedTuple):
@@ -91,7 +91,7 @@ class ItemIndex:
         n_rows = had_rows if n_rows <= had_rows else n_rows * 9 // 8 + 16
         n_words = had_words if n_slots <= 64 * had_words else n_slots * 9 // 8 // 64 + 1
         if 8 * n_rows * n_words + 2 * n_rows**2 > self.max_bytes:
-            raise TooLarge
+            raise Unfit
         self.ids = np.pad(self.ids, (0, n_rows - had_rows), constant_values=-1)
         bitmaps = np.zeros((n_rows, n_words), np.int64)
         bitmaps[:had_rows, :had_words] = arrays.bitmaps

@@ -1,0 +1,105 @@
+"""The baskets and items that a query is about: its taxonomy, `given` and `exclude`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ruletide.model.arrays import Bools, Ints, Rows
+from ruletide.model.errors import OptionError
+from ruletide.model.event import Item, item_order
+from ruletide.model.query import Query, unknown
+from ruletide.views.base import BaseView
+from ruletide.views.derived import Without, relabelled
+
+_INT = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+@dataclass(frozen=True)
+class Scope:
+    query: Query
+    view: BaseView
+    whole: BaseView  #: before `given` and `exclude`
+    unmapped: tuple[Item, ...] = ()
+    group: str | None = None
+
+    @staticmethod
+    def of(query: Query, view: BaseView) -> Scope:
+        unmapped: list[Item] = []
+        if query.taxonomy:
+            items = view.header().items
+            labels = view.labels(items)
+            tags = (f"{query.by}=",) if query.by else ()
+            unmapped = [
+                p for p in labels if p not in query.taxonomy and not str(p).startswith(tags)
+            ]
+            view = relabelled(
+                view, items, [query.taxonomy.labels_at(p, query.levels) for p in labels]
+            )
+        scope = Scope(query, view, view, tuple(sorted(unmapped, key=item_order)))
+        if query.given:
+            view = view.holding(scope.ids(query.given).tolist())
+        if query.exclude:
+            ids = scope.ids(query.exclude)
+            view = Without(view, ids[ids >= 0])
+        return replace(scope, view=view)
+
+    def groups(self) -> list[Scope]:
+        """One for each value of the tag `by`, in their order; or just this, if there are none."""
+        if self.query.by is None or not self.view.n:
+            return [self]
+        labels = self.view.labels(self.view.header().items)
+        tags = [label.partition("=") for label in labels if isinstance(label, str) and "=" in label]
+        prefix = f"{self.query.by}="
+        values = sorted(s.removeprefix(prefix) for s in map("".join, tags) if s.startswith(prefix))
+        if not values:
+            known = {name for name, _, _ in tags}
+            raise OptionError(
+                f"by: {unknown('tag', self.query.by, known)}"
+                if known
+                else f"by: no basket has a tag, which is an item such as '{prefix}value'"
+            )
+        table = replace(self, view=self.view.as_table())
+        return [table.in_group(value) for value in values]
+
+    def in_group(self, group: str | None) -> Scope:
+        if group is None:
+            return self
+        view = self.view.holding(self.view.ids([f"{self.query.by}={group}"]).tolist())
+        return replace(self, view=view, group=group)
+
+    def ids(self, items: Sequence[Item]) -> Ints:
+        """The ids of items that a query names, or -1 for those that no basket holds."""
+        query, ids = self.query, self._held(items)
+        if query.loose_items:
+            numbers = [int(item) if _INT.fullmatch(str(item)) else item for item in items]
+            ids = np.where(ids < 0, self._held(numbers), ids)
+        if query.taxonomy:
+            ids = np.where(ids < 0, self._held(list(map(query.taxonomy.label, items))), ids)
+        return ids
+
+    @cached_property
+    def sides(self) -> tuple[Bools | None, Bools | None]:
+        """For the left and the right, which ids may be there; None if all may."""
+        return self._mask(self.query.antecedent), self._mask(self.query.consequent)
+
+    def ancestors(self, labels: Sequence[Item]) -> Rows:
+        """For each label, the places of those among them that are above it."""
+        place = {label: at for at, label in enumerate(labels)}
+        above = map(self.query.taxonomy.ancestors, labels)
+        return Rows.of([[place[label] for label in each if label in place] for each in above])
+
+    def _held(self, items: Sequence[Item]) -> Ints:
+        ids = self.whole.ids(items)
+        return np.where(self.whole.item_counts[ids] > 0, ids, np.int32(-1))
+
+    def _mask(self, items: Sequence[Item]) -> Bools | None:
+        if not items:
+            return None
+        allowed = np.zeros(self.view.n_ids + 1, np.bool_)
+        allowed[self.ids(items)] = True
+        return allowed[:-1]

@@ -1,0 +1,126 @@
+"""Finding a query's itemsets, with as much as can be pushed into the search."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ruletide.model.arrays import Bools, Ints
+from ruletide.model.errors import TooManyPatterns
+from ruletide.model.itemsets import Itemsets, Task
+from ruletide.pipeline.plan import Plan
+from ruletide.pipeline.scope import Scope
+from ruletide.protocols.view import View
+from ruletide.rules.kinds import of_kind, unrelated
+from ruletide.rules.lattice import Lattice
+from ruletide.views.base import BaseView
+from ruletide.views.derived import Without
+
+#: With more items than this on a side, one search of everything is quicker than one for each.
+_MANY_TARGETS = 64
+#: Where sets are weeded out after the search, it may find this many beyond twice the budget.
+_SLACK = 1_000_000
+
+
+def find(plan: Plan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
+    """The lattice, and the nodes of the sets that qualify."""
+    query = scope.query
+    across_levels = len(query.levels) > 1
+    weeded = across_levels or task.kind != "all" or query.antecedent or query.consequent
+    budget = 2 * task.budget + _SLACK if weeded else task.budget
+    search = replace(task, budget=budget, kind="all" if across_levels else task.kind)
+    lattice = Lattice(_search(plan, scope, search), scope.view)
+
+    nodes = lattice.members
+    if across_levels:
+        nodes = nodes[unrelated(lattice.trie.rows(nodes), scope.ancestors(lattice.labels))]
+    nodes = of_kind(lattice, nodes, task.kind)
+    if query.antecedent or query.consequent:
+        nodes = nodes[_fit_sides(lattice, nodes, scope)]
+    if query.min_length:
+        nodes = nodes[lattice.trie.length[nodes] >= query.min_length]
+    task.check(len(nodes))
+    return lattice, nodes
+
+
+def _search(plan: Plan, scope: Scope, task: Task) -> Itemsets:
+    if task.kind in ("closed", "maximal") and scope.query.max_length:
+        # Every set at the limit is closed and maximal, so all must be found: unless none reach it.
+        with suppress(TooManyPatterns):
+            return _by_sides(plan, scope, replace(task, kind="all"))
+        found = _by_sides(plan, scope, replace(task, max_length=scope.view.n_ids))
+        if Lattice(found, scope.view).trie.length.max() > task.max_length:
+            raise TooManyPatterns
+        return found
+    return _by_sides(plan, scope, task)
+
+
+def _by_sides(plan: Plan, scope: Scope, task: Task) -> Itemsets:
+    """A set needs an item from each side that is named, so look only in those items' baskets."""
+    view, (left, right) = scope.view, scope.sides
+    sides = [side for side in (left, right) if side is not None]
+    if not sides:
+        return _mine(plan, view, task)
+    # Whether a set is closed or maximal depends on the items that it leaves out, too.
+    may_narrow = task.kind in ("all", "generators")
+    if left is not None and right is not None and may_narrow:
+        view = Without(view, ~(left | right))
+    side = min(sides, key=lambda side: view.item_counts[side].sum())
+    targets = view.in_order(side & (view.item_counts >= min(task.min_count, view.n + 1)))[::-1]
+    if len(targets) > _MANY_TARGETS:
+        with suppress(TooManyPatterns):
+            return _mine(plan, view, task)
+
+    view, parts, quiet = view.as_table(), [], replace(task, progress=lambda share: None)
+    for done, target in enumerate(targets.tolist()):
+        holders = view.holding([target])
+        if may_narrow:
+            holders = Without(holders, targets[:done])
+        rest = _mine(plan, holders, replace(quiet, max_length=task.max_length - 1))
+        parts.append(rest.under([target], holders.n))
+        quiet = replace(quiet, budget=quiet.budget - int(np.count_nonzero(rest.count)))
+        task.progress((done + 1) / len(targets))
+    return Itemsets.concatenate(parts)
+
+
+def _fit_sides(lattice: Lattice, nodes: Ints, scope: Scope) -> Bools:
+    """The sets that have an item for each side that is named, and none that fits neither."""
+    rows, fits = lattice.trie.rows(nodes), np.ones(len(nodes), np.bool_)
+    anywhere = np.zeros(len(lattice.ids), np.bool_)
+    for side in scope.sides:
+        anywhere |= True if side is None else side[lattice.ids]
+        if side is not None:
+            fits &= rows.sums(side[lattice.ids]) > 0
+    fits &= rows.sums(~anywhere) == 0
+    return fits
+
+
+def _mine(plan: Plan, view: BaseView, task: Task) -> Itemsets:
+    if task.min_count > view.n or not task.max_length:
+        return Itemsets.empty()
+    algorithm = plan.algorithm_for(task.kind)
+    with algorithm.blame("algorithm"):
+        found = _checked(algorithm.thing.mine(view, task), view, task)
+    task.check(int(np.count_nonzero(found.count)))
+    return found
+
+
+def _checked(found: object, view: View, task: Task) -> Itemsets:
+    """Kernels don't check bounds, so what a plugin returns is checked before they see it."""
+    if not isinstance(found, Itemsets):
+        raise TypeError(f"it must return ruletide.Itemsets, not {type(found).__name__}")
+    parent, item = (np.require(column, np.int32, ["C", "W"]) for column in found[:2])
+    count = np.require(found.count, np.int64, ["C", "W"])
+    if not parent.shape == item.shape == count.shape == (len(parent),):
+        raise ValueError("its three arrays differ in shape")
+    if (parent >= np.arange(len(parent))).any():
+        raise ValueError("it lists a set before that set's parent")
+    frequent = np.zeros(view.n_ids, np.bool_)
+    frequent[view.header(task.min_count).items] = True
+    if item.min(initial=0) < 0 or not frequent.take(item).all():
+        raise ValueError("it gives an id that is not a frequent item's")
+    if ((count > view.n) | (count < task.min_count) & (count != 0)).any():
+        raise ValueError(f"it gives a count outside {task.min_count} to {view.n}")
+    return Itemsets(parent, item, count)

@@ -1,0 +1,73 @@
+"""From itemsets to the rules that a query keeps, in the order in which its options apply."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ruletide.model.arrays import Floats, Indices, Ints
+from ruletide.pipeline.plan import Plan
+from ruletide.pipeline.scope import Scope
+from ruletide.rules.generate import Splits, confident, generate
+from ruletide.rules.lattice import Lattice
+from ruletide.rules.measure import RuleArrays, measure
+from ruletide.rules.rank import best_first
+from ruletide.rules.significance import ADJUSTMENTS, upper_tail
+from ruletide.rules.subrules import best_subrule
+
+
+class Measured(NamedTuple):
+    splits: Splits
+    metrics: dict[str, Floats]
+
+    def take(self, rows: Indices) -> Measured:
+        metrics = {name: values.take(rows) for name, values in self.metrics.items()}
+        return Measured(self.splits.take(rows), metrics)
+
+
+def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints) -> Measured:
+    """All that comes before `top_k`."""
+    query, trie = scope.query, lattice.trie
+    sides = [None if side is None else side[lattice.ids] for side in scope.sides]
+    if query.alpha is None:
+        splits = generate(lattice, itemsets, query, *sides)
+    else:
+        # The family is every rule tested: adjusting for only the confident lets noise through.
+        splits = generate(lattice, itemsets, query.override({"min_confidence": 0}), *sides)
+        both, left, right = map(trie.count.take, splits)
+        p_values = ADJUSTMENTS[query.adjust](upper_tail(both, left, right, lattice.view.n))
+        passed = (p_values <= query.alpha) & confident(lattice, splits, query.min_confidence)
+        splits = splits.take(np.flatnonzero(passed))
+
+    counts, metrics = RuleArrays(lattice, splits), {}
+    for offer in plan.columns:
+        with offer.blame("metric"):
+            name = offer.thing.name
+            metrics[name] = measure(offer.thing, counts, plan.settings.get(name, {}))
+    rules = Measured(splits, metrics)
+    if query.conditions:
+        values = metrics | {"count": counts.count}
+        passed = np.logical_and.reduce([c.holds(values[c.metric]) for c in query.conditions])
+        rules = rules.take(np.flatnonzero(passed))
+    if query.prune:
+        better = rules.metrics["confidence"] > best_subrule(lattice, rules.splits)
+        rules = rules.take(np.flatnonzero(better))
+    return rules
+
+
+def rank(plan: Plan, lattice: Lattice, rules: Measured) -> Indices:
+    """The rows that `top_k` keeps, sorted."""
+    query, counts = plan.query, lattice.trie.count.take(rules.splits.whole)
+    if not len(counts):
+        return counts
+    ranks = lattice.trie.ranks()
+    ties: list[Indices] = [counts.max() - counts, *map(ranks.take, rules.splits[1:])]
+    if query.sort_by == "count":
+        order = best_first(counts.astype(np.float64), "higher", ties)
+    else:
+        better = plan.metrics[query.sort_by].thing.better
+        order = best_first(rules.metrics[query.sort_by], better, ties)
+    if query.top_k:
+        order = order[np.sort(np.argsort(-counts[order], kind="stable")[: query.top_k])]
+    return order
