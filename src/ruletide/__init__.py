@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ruletide.protocols.algorithm import Algorithm as Algorithm
     from ruletide.protocols.metric import Metric as Metric
     from ruletide.protocols.metric import RuleCounts as RuleCounts
+    from ruletide.protocols.metric import RuleTables as RuleTables
     from ruletide.protocols.metric import metric as metric
     from ruletide.protocols.view import Counts as Counts
     from ruletide.protocols.view import View as View
@@ -52,7 +53,7 @@ _NAMES = {
     "model.rule": ["Change", "Itemset", "Recommendation", "Rule"],
     "model.taxonomy": ["Taxonomy"],
     "protocols.algorithm": ["Algorithm"],
-    "protocols.metric": ["Metric", "RuleCounts", "metric"],
+    "protocols.metric": ["Metric", "RuleCounts", "RuleTables", "metric"],
     "protocols.view": ["Counts", "View"],
     "readers": ["read"],
     "registry": ["hookimpl"],

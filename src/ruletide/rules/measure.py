@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from types import MappingProxyType
@@ -15,25 +15,41 @@ from ruletide.model.arrays import Floats, Ints, Rows, offsets_of, read_only
 from ruletide.model.event import Item
 from ruletide.model.packing import pack, unpack
 from ruletide.protocols.metric import Metric, PerItem, RuleCounts
+from ruletide.protocols.view import View
 from ruletide.rules.generate import Splits
 from ruletide.rules.lattice import Lattice
+from ruletide.rules.subrules import best_subrule
+from ruletide.views.base import TableView
 
 
-class RuleArrays:
-    """An implementation of `protocols.RuleCounts`. It works out only what is asked for."""
+class _Tables:
+    """An implementation of `protocols.RuleTables`. It works out only what is asked for.
 
-    def __init__(self, lattice: Lattice, rules: Splits) -> None:
-        self._lattice, self._rules = lattice, rules
-        counts = lattice.trie.count.astype(np.float64)
-        self.count, self.antecedent_count, self.consequent_count = (
-            read_only(counts.take(nodes)) for nodes in rules
-        )
-        self.n = np.broadcast_to(np.float64(lattice.view.n), len(rules.whole))
-        self.n11 = self.count
-        self.settings: Mapping[str, Any] = {}
+    `view` holds some or all of the lattice's baskets.
+    """
+
+    def __init__(self, lattice: Lattice, rules: Splits, view: View) -> None:
+        self._lattice, self._rules, self._view = lattice, rules, view
+        self.n = np.broadcast_to(np.float64(view.n), len(rules.whole))
 
     def __len__(self) -> int:
-        return len(self.count)
+        return len(self.n)
+
+    @cached_property
+    def count(self) -> Floats:
+        return read_only(self._counts(self._rules.whole))
+
+    @cached_property
+    def antecedent_count(self) -> Floats:
+        return read_only(self._counts(self._rules.antecedent))
+
+    @cached_property
+    def consequent_count(self) -> Floats:
+        return read_only(self._counts(self._rules.consequent))
+
+    @property
+    def n11(self) -> Floats:
+        return self.count
 
     @cached_property
     def n10(self) -> Floats:
@@ -55,42 +71,100 @@ class RuleArrays:
     def consequent(self) -> tuple[tuple[Item, ...], ...]:
         return tuple(self._lattice.trie.rows(self._rules.consequent).spell(self._lattice.labels))
 
+    @cached_property
+    def item_counts(self) -> PerItem:
+        items, counts = self._view.header()
+        labels = self._lattice.view.labels(items)
+        return MappingProxyType(dict(zip(labels, counts.astype(float).tolist(), strict=True)))
+
     def antecedent_sum(self, values: PerItem, missing: float = math.nan) -> Floats:
-        return self._sum(self._rules.antecedent, values, missing)
+        return self._fold(np.add, 0, values, missing).take(self._rules.antecedent)
 
     def consequent_sum(self, values: PerItem, missing: float = math.nan) -> Floats:
-        return self._sum(self._rules.consequent, values, missing)
+        return self._fold(np.add, 0, values, missing).take(self._rules.consequent)
 
     def count_many(self, itemsets: Iterable[Iterable[Item]]) -> Floats:
-        view, sets = self._lattice.view, [unpack(pack(itemset)) for itemset in itemsets]
+        sets = [unpack(pack(itemset)) for itemset in itemsets]
         offsets = offsets_of(np.fromiter(map(len, sets), np.int64))
-        return view.count_many(Rows(offsets, view.ids(list(chain(*sets))))).astype(np.float64)
+        ids = self._lattice.view.ids(list(chain(*sets)))
+        return self._view.count_many(Rows(offsets, ids)).astype(np.float64)
 
-    def _sum(self, nodes: Ints, values: PerItem, missing: float) -> Floats:
+    def _counts(self, nodes: Ints) -> Floats:
+        trie = self._lattice.trie
+        counts = np.zeros(len(trie))
+        counts[nodes] = 1
+        distinct = np.flatnonzero(counts)
+        counts[distinct] = self._view.count_many(trie.rows(distinct).renumber(self._lattice.ids))
+        return counts.take(nodes)
+
+    def _fold(self, combine: np.ufunc, start: float, values: PerItem, missing: float) -> Floats:
+        """For every set of the lattice, its items' values combined."""
         trie = self._lattice.trie
         of_item = np.array([values.get(label, missing) for label in self._lattice.labels], float)
-        of_set = np.zeros(len(trie))
+        of_set = np.full(len(trie), start, float)
         for length in range(1, trie.length.max() + 1):
             level = np.flatnonzero(trie.length == length)
-            of_set[level] = of_set[trie.parent[level]] + of_item[trie.item[level]]
-        return of_set.take(nodes)
+            of_set[level] = combine(of_set[trie.parent[level]], of_item[trie.item[level]])
+        return of_set
+
+
+class RuleArrays(_Tables):
+    """An implementation of `protocols.RuleCounts`."""
+
+    def __init__(self, lattice: Lattice, rules: Splits) -> None:
+        super().__init__(lattice, rules, lattice.view)
+        self.settings: Mapping[str, Any] = {}
+
+    @cached_property
+    def rarest_item_count(self) -> Floats:
+        least = self._fold(np.minimum, math.inf, self.item_counts, 0)
+        return read_only(least.take(self._rules.whole))
+
+    @cached_property
+    def commonest_item_count(self) -> Floats:
+        most = self._fold(np.maximum, 0, self.item_counts, 0)
+        return read_only(most.take(self._rules.whole))
+
+    @cached_property
+    def subrule_confidence(self) -> Floats:
+        return read_only(best_subrule(self._lattice, self._rules))
+
+    def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, _Tables]]:
+        header, rows, weights = self._view.paths()
+        sizes = rows.lengths
+        bands = np.digitize(sizes, sorted(cuts))
+        for band in np.unique(bands):
+            some = np.flatnonzero(bands == band)
+            baskets = rows.take(some).renumber(header.items)
+            view = TableView(baskets, weights=weights[some], n_ids=self._view.n_ids)
+            span = range(sizes[some].min(), sizes[some].max() + 1)
+            yield span, _Tables(self._lattice, self._rules, view)
+
+    def _counts(self, nodes: Ints) -> Floats:
+        return self._lattice.trie.count.astype(np.float64).take(nodes)
 
 
 class _OneRule:
     """One entry of `RuleArrays`, for a metric that takes rules one at a time."""
 
-    def __init__(self, rules: RuleArrays, index: int) -> None:
+    def __init__(self, rules: Any, index: int, bands: dict[object, list[Any]]) -> None:
         self._rules, self._index = rules, index
-        self.settings, self.count_many = rules.settings, rules.count_many
+        self._bands = bands  # shared between the rules, so that each band is counted once
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._rules, name)[self._index]
+        value = getattr(self._rules, name)
+        return value[self._index] if isinstance(value, np.ndarray | tuple) else value
 
     def antecedent_sum(self, values: PerItem, missing: float = math.nan) -> np.float64:
         return np.float64(sum(values.get(item, missing) for item in self.antecedent))
 
     def consequent_sum(self, values: PerItem, missing: float = math.nan) -> np.float64:
         return np.float64(sum(values.get(item, missing) for item in self.consequent))
+
+    def by_size(self, cuts: Sequence[int]) -> list[tuple[range, _OneRule]]:
+        if (cuts := tuple(cuts)) not in self._bands:
+            self._bands[cuts] = list(self._rules.by_size(cuts))
+        return [(sizes, _OneRule(band, self._index, {})) for sizes, band in self._bands[cuts]]
 
 
 def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> Floats:
@@ -100,7 +174,8 @@ def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> F
     rules.settings = MappingProxyType(settings)
     with np.errstate(all="ignore"):
         if metric.per_rule:
-            each = (cast(RuleCounts, _OneRule(rules, index)) for index in range(len(rules)))
+            bands: dict[object, list[Any]] = {}
+            each = (cast(RuleCounts, _OneRule(rules, row, bands)) for row in range(len(rules)))
             values = np.array(list(map(metric, each)), np.float64)
         else:
             values = np.asarray(metric(cast(RuleCounts, rules)))

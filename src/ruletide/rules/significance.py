@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ruletide.kernels.jit import kernel, step
-from ruletide.model.arrays import Floats, Indices
+from ruletide.model.arrays import Floats
 
 
-def upper_tail(hits: Indices, drawn: Indices, marked: Indices, total: Indices | int) -> Floats:
+def upper_tail(hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: ArrayLike) -> Floats:
     """The chance of `hits` or more marked baskets among those drawn, if the draw were blind.
 
     SciPy's `hypergeom.sf` gives the same, but takes too long for a snapshot's worth of rules.
