@@ -12,6 +12,7 @@ from ruletide.cli.diff import diff
 from ruletide.cli.flags import command
 from ruletide.cli.mine import mine
 from ruletide.cli.plugins import plugins
+from ruletide.cli.snapshot import snapshot
 
 app = typer.Typer(
     add_completion=False,
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for function in demo, mine, diff, plugins:
+for function in demo, mine, snapshot, diff, plugins:
     app.command()(command(function))
 
 

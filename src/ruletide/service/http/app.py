@@ -14,7 +14,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
 from ruletide.service.feed import Feed
-from ruletide.service.http import monitoring, rules
+from ruletide.service.http import board, monitoring, rules
 from ruletide.service.http.desk import Desk
 from ruletide.service.http.guard import guard_for
 
@@ -27,6 +27,7 @@ def create_app(feed: Feed, token: str | None) -> Litestar:
         [
             *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend),
             *(monitoring.stats, monitoring.healthz, monitoring.metrics),
+            *(board.page, board.open_window, board.closed_window, board.history),
         ],
         dependencies={"desk": Provide(lambda: desk, sync_to_thread=False)},
         guards=[guard_for(token)],

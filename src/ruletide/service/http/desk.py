@@ -8,6 +8,7 @@ from threading import Lock
 from time import monotonic
 from typing import Any, TypeVar
 
+import msgspec
 from litestar.exceptions import NotFoundException
 
 from ruletide.model.errors import OptionError
@@ -30,6 +31,7 @@ class Desk:
         self.reading = Lane(running=2, waiting=32)
         self.recommending = Lane(running=4, waiting=1024)
         self.at = lru_cache(maxsize=4)(self._load)
+        self.rule_at = lru_cache(maxsize=4096)(self._find)
         self._serving: dict[str | None, Snapshot] = {}
         self._serving_sequence: int | None = None
         self._stale_at = 0.0
@@ -40,15 +42,9 @@ class Desk:
         """The process's own."""
         return self.feed.miner._plan.query
 
-    def is_grouped(self, options: Mapping[str, Any]) -> bool:
-        return bool(self.query.override(options).options().get("by"))
-
     def now(self, options: Mapping[str, Any]) -> dict[str | None, Snapshot]:
         """By group, which is None unless `by` is set."""
-        miner: Any = self.feed.miner
-        if self.is_grouped(options):
-            return {snapshot.group: snapshot for snapshot in miner.snapshots(**options)}
-        return {None: miner.snapshot(**options)}
+        return {snapshot.group: snapshot for snapshot in self.feed.miner.snapshots(**options)}
 
     def history(self, group: str | None) -> list[Boundary]:
         return [entry for entry in self.feed.history() if entry.group == group]
@@ -82,6 +78,17 @@ class Desk:
     def _load(self, sequence: int, group: str | None) -> Snapshot:
         return Snapshot.from_json(self.stored(sequence, group))
 
+    def _find(self, sequence: int, group: str | None, opening: bytes) -> Any:
+        """The rule whose JSON opens so. A search of the bytes is far quicker than parsing them.
+
+        Quotes within a name are escaped, so no name can pass for the opening of a rule.
+        """
+        stored = self.feed.stored(sequence, group) or b""
+        start = stored.find(opening)
+        if start < 0:
+            return None
+        return msgspec.json.decode(stored[start : stored.index(b"}", start + len(opening)) + 1])
+
 
 def of_group(groups: Mapping[str | None, T], group: str | None) -> T:
     if group in groups:
@@ -89,4 +96,6 @@ def of_group(groups: Mapping[str | None, T], group: str | None) -> T:
     names = sorted(filter(None, groups))
     if group is None and names:
         raise OptionError(f"there is a snapshot for each group; set group to one of {names}")
-    raise NotFoundException(unknown("group", group, names) if group and names else "no such group")
+    if group is None or not names:
+        raise NotFoundException("that snapshot has no groups")
+    raise NotFoundException(unknown("group", group, names))

@@ -45,7 +45,7 @@ class MemoryFeed:
     def _keep(self, snapshot: Snapshot) -> None:
         entry = Boundary(
             sequence=snapshot.sequence,
-            group=getattr(snapshot, "group", None),
+            group=snapshot.group,
             start=snapshot.start,
             end=snapshot.end,
             partial=snapshot.partial,

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from litestar.openapi.spec import Operation, Parameter
 
 from ruletide.model.errors import OptionError
+from ruletide.model.event import Item
 from ruletide.model.query import Query, unknown
 
 #: It names a file, which a URL must never make the server read.
 _OWN_ONLY = {"taxonomy"}
 _FIELDS = {f.name: f for f in msgspec.structs.fields(Query) if f.name not in _OWN_ONLY}
+_NAMING_ITEMS = {name for name, f in _FIELDS.items() if tuple[Item, ...] in get_args(f.type)}
 
 
 def query_options(parameters: Mapping[str, list[str]], own: Query) -> dict[str, Any]:
@@ -27,6 +29,8 @@ def query_options(parameters: Mapping[str, list[str]], own: Query) -> dict[str, 
         if name not in _FIELDS:
             raise OptionError(unknown("parameter", name, _FIELDS))
         options[name] = values if len(values) > 1 else values[0] or None
+    if options.keys() & _NAMING_ITEMS:
+        options.setdefault("loose_items", True)  # a URL has only text
     if own.override(options).max_patterns > own.max_patterns:
         raise OptionError(f"max_patterns can't be above this process's own, {own.max_patterns:,}")
     return options

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -65,10 +64,11 @@ _SNAPSHOT = {200: ResponseSpec(SnapshotBody, description="A snapshot.", generate
 async def snapshot(request: AnyRequest, desk: NamedDependency[Desk]) -> Response[bytes]:
     """The rules of the window now. With `by`, an array that has a snapshot for each group."""
     options = query_options(request.query_params.dict(), desk.query)
+    grouped = desk.query.override(options).by is not None
 
     def answer() -> bytes:
         bodies = [b"".join(json_pieces(found)) for found in desk.now(options).values()]
-        return b"[%b]" % b",".join(bodies) if desk.is_grouped(options) else bodies[0]
+        return b"[%b]" % b",".join(bodies) if grouped else bodies[0]
 
     return json_response(await desk.mining.run(answer))
 
@@ -99,13 +99,12 @@ async def recommend(
     """What goes with a cart, by the latest boundary's rules."""
 
     def answer() -> Suggestions:
-        latest: Any = desk.latest(group)
+        latest = desk.latest(group)
         if latest.error:
             raise ServiceUnavailableException(f"the latest window has no rules: {latest.error}")
-        cart = [_item(text, latest.rules.sets.labels) for text in item]
         found = [
             Suggestion(each.item, msgspec.convert(each.rule, RuleBody, from_attributes=True))
-            for each in latest.recommend(cart, k=k)
+            for each in latest.recommend([*item, *_numbers(item)], k)
         ]
         return Suggestions(latest.sequence, found)
 
@@ -116,6 +115,7 @@ def json_response(body: bytes) -> Response[bytes]:
     return Response(body, media_type=MediaType.JSON)
 
 
-def _item(text: str, labels: Collection[Item]) -> Item:
-    """A URL has only text. It stands for a number unless an item has that very text."""
-    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text) and text not in labels else text
+def _numbers(texts: list[str]) -> list[int]:
+    """A URL has only text, so 39 names the int as well."""
+    numbers = [int(text) for text in texts if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text)]
+    return [number for number in numbers if -(2**63) <= number < 2**64]

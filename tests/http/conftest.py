@@ -1,0 +1,62 @@
+import json
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from typing import Any, NamedTuple
+
+import pytest
+
+from ruletide import Miner, Sliding
+from ruletide.service.http import serve
+from ruletide.service.http.memory import MemoryFeed
+from ruletide.simulate import Cafe
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Any
+    text: str
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+
+class Client(NamedTuple):
+    url: str
+    feed: MemoryFeed
+
+    def get(self, path, method="GET", **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=120)) as connection:
+            connection.request(method, path, headers=headers)
+            response = connection.getresponse()
+            return Answer(response.status, response.headers, response.read().decode())
+
+
+@pytest.fixture
+def start():
+    """Serve a miner on a free loopback port, and then feed it."""
+    with ExitStack() as servers:
+
+        def start(miner, baskets=(), token=None, keep=100):
+            feed = MemoryFeed(miner, keep)
+            client = Client(servers.enter_context(serve(feed, "127.0.0.1:0", token)), feed)
+            miner.add_many(baskets)
+            return client
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def baskets():
+    return [[*basket, f"store={n % 2}"] for n, basket in enumerate(Cafe().baskets(1050))]
+
+
+@pytest.fixture(scope="module")
+def cafe(baskets):
+    """Boundaries 1 to 5 have passed, at 600, 700... baskets, and the last three are kept."""
+    miner = Miner(window=Sliding(600, every=100), max_patterns=100_000)
+    feed = MemoryFeed(miner, keep=3)
+    miner.add_many(baskets)
+    with serve(feed, "0", None) as url:
+        yield Client(url, feed)
