@@ -25,15 +25,23 @@ if TYPE_CHECKING:
     from ruletide.model.rule import Recommendation as Recommendation
     from ruletide.model.rule import Rule as Rule
     from ruletide.model.taxonomy import Taxonomy as Taxonomy
+    from ruletide.protocols.address import Address as Address
     from ruletide.protocols.algorithm import Algorithm as Algorithm
     from ruletide.protocols.metric import Metric as Metric
     from ruletide.protocols.metric import RuleCounts as RuleCounts
     from ruletide.protocols.metric import RuleTables as RuleTables
     from ruletide.protocols.metric import metric as metric
+    from ruletide.protocols.sink import Delivery as Delivery
+    from ruletide.protocols.sink import Sink as Sink
+    from ruletide.protocols.source import Batch as Batch
+    from ruletide.protocols.source import Gap as Gap
+    from ruletide.protocols.source import Source as Source
     from ruletide.protocols.view import Counts as Counts
     from ruletide.protocols.view import View as View
     from ruletide.readers import read as read
     from ruletide.registry import hookimpl as hookimpl
+    from ruletide.service.mapping import Fields as Fields
+    from ruletide.service.runner import Runner as Runner
     from ruletide.snapshot import Snapshot as Snapshot
     from ruletide.windows.window import Landmark as Landmark
     from ruletide.windows.window import Sliding as Sliding
@@ -52,11 +60,16 @@ _NAMES = {
     "model.itemsets": ["Itemsets", "Task"],
     "model.rule": ["Change", "Itemset", "Recommendation", "Rule"],
     "model.taxonomy": ["Taxonomy"],
+    "protocols.address": ["Address"],
     "protocols.algorithm": ["Algorithm"],
     "protocols.metric": ["Metric", "RuleCounts", "RuleTables", "metric"],
+    "protocols.sink": ["Delivery", "Sink"],
+    "protocols.source": ["Batch", "Gap", "Source"],
     "protocols.view": ["Counts", "View"],
     "readers": ["read"],
     "registry": ["hookimpl"],
+    "service.mapping": ["Fields"],
+    "service.runner": ["Runner"],
     "snapshot": ["Snapshot"],
     "windows.window": ["Landmark", "Sliding", "Tumbling"],
 }

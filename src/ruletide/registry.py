@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +21,8 @@ from ruletide.model.errors import OptionError, PluginError, Rejected, TooManyPat
 from ruletide.model.query import unknown
 from ruletide.protocols.algorithm import Algorithm
 from ruletide.protocols.metric import Metric, metric
+from ruletide.protocols.sink import Sink
+from ruletide.protocols.source import Source
 
 if TYPE_CHECKING:
     from ruletide.snapshot import Snapshot
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 hookimpl = pluggy.HookimplMarker("ruletide")
 _hookspec = pluggy.HookspecMarker("ruletide")
 
-T = TypeVar("T", Algorithm, Metric)
+T = TypeVar("T", Algorithm, Metric, type[Source], type[Sink])
 
 
 class Hooks:
@@ -41,6 +43,14 @@ class Hooks:
     @_hookspec
     def ruletide_metrics(self) -> Iterable[Metric]:  # type: ignore[empty-body]
         """Metrics to offer."""
+
+    @_hookspec
+    def ruletide_sources(self) -> Iterable[type[Source]]:  # type: ignore[empty-body]
+        """Classes of source to offer. Each is made from an address whose scheme is its `name`."""
+
+    @_hookspec
+    def ruletide_sinks(self) -> Iterable[type[Sink]]:  # type: ignore[empty-body]
+        """Classes of sink to offer. Each is made from an address whose scheme is its `name`."""
 
     @_hookspec
     def ruletide_snapshot(self, snapshot: Snapshot) -> None:
@@ -70,13 +80,21 @@ class Registry:
         self._manager.add_hookspecs(Hooks)
         for name, plugin in _installed(tuple(sys.path)):
             self._register(plugin, name)
-        for plugin in [plugins] if isinstance(plugins, str | os.PathLike | ModuleType) else plugins:
+        for plugin in as_plugins(plugins):
             if isinstance(plugin, str | os.PathLike):
                 self._register(_load_file(Path(plugin)), os.fspath(plugin))
             else:
                 self._register(plugin, getattr(plugin, "__name__", type(plugin).__name__))
         self.algorithms = self._collect("algorithm", _as_algorithm)
         self.metrics = self._collect("metric", as_metric)
+
+    @cached_property
+    def sources(self) -> dict[str, Offer[type[Source]]]:
+        return self._collect("source", lambda given: _as_subclass(given, Source))
+
+    @cached_property
+    def sinks(self) -> dict[str, Offer[type[Sink]]]:
+        return self._collect("sink", lambda given: _as_subclass(given, Sink))
 
     def listeners(self, hook: str) -> list[Callable[..., None]]:
         """A function for each plugin that implements a hook. Its failure names the plugin."""
@@ -101,6 +119,11 @@ class Registry:
             for thing in things:
                 add_offer(offers, kind, Offer(thing, impl.plugin_name))
         return offers
+
+
+def as_plugins(given: Any) -> list[object]:
+    """One plugin may stand for a list of them."""
+    return [given] if isinstance(given, str | os.PathLike | ModuleType) else list(given)
 
 
 def add_offer(offers: dict[str, Offer[T]], kind: str, offer: Offer[T]) -> None:
@@ -139,6 +162,12 @@ def _as_algorithm(given: Any) -> Algorithm:
     if isinstance(given, type) or not callable(getattr(given, "mine", None)) or not given.name:
         raise TypeError(f"{given!r} is not an object with a `name` and a `mine` method")
     return given  # type: ignore[no-any-return]
+
+
+def _as_subclass(given: Any, base: type) -> Any:
+    if not (isinstance(given, type) and issubclass(given, base) and hasattr(given, "name")):
+        raise TypeError(f"{given!r} is not a subclass of {base.__name__} with a `name`")
+    return given
 
 
 def _listener(impl: pluggy.HookImpl, hook: str) -> Callable[..., None]:

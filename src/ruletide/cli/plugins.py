@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def plugins(given: PluginFlags) -> None:
-    """List the algorithms and metrics, and the plugin that gives each."""
+    """List the algorithms, metrics, sources and sinks, and the plugin that gives each."""
     from ruletide.protocols.metric import summary
     from ruletide.registry import Registry
 
@@ -26,6 +26,10 @@ def plugins(given: PluginFlags) -> None:
     show(_listing("algorithm", registry.algorithms, help=[*map(summary, algorithms)]), sys.stdout)
     print()
     show(_listing("metric", registry.metrics, better=better, help=helps), sys.stdout)
+    ends: dict[str, Mapping[str, Offer[Any]]] = {"source": registry.sources, "sink": registry.sinks}
+    for kind, offers in ends.items():
+        print()
+        show(_listing(kind, offers, help=[summary(o.thing) for o in offers.values()]), sys.stdout)
 
 
 def _listing(kind: str, offers: Mapping[str, Offer[Any]], **about: list[Any]) -> Grid:

@@ -1,0 +1,14 @@
+"""The built-in sinks."""
+
+from ruletide.protocols.sink import Sink
+from ruletide.registry import hookimpl
+
+
+@hookimpl
+def ruletide_sinks() -> list[type[Sink]]:
+    from ruletide.builtin.sinks import brokers, files, webhook
+
+    return [
+        *(files.StdoutSink, files.FileSink, files.FolderSink),
+        *(brokers.RedisSink, brokers.KafkaSink, webhook.WebhookSink),
+    ]

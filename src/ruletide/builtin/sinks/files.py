@@ -1,0 +1,115 @@
+"""Sinks on this machine. Those on disk can tell what they hold, so get each snapshot once."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import sys
+import zlib
+from pathlib import Path
+from urllib.parse import quote
+
+from ruletide.model.errors import OptionError, RuletideError
+from ruletide.protocols.address import Address
+from ruletide.protocols.sink import Delivery, Sink
+
+_LINE_START = b'{"sequence":'
+_LONGEST_NAME = 200
+
+
+class StdoutSink(Sink):
+    """`-`: a line of JSON on standard output."""
+
+    name = "stdout"
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self.label = self.name
+
+    def send(self, delivery: Delivery) -> None:
+        # Unbuffered, since a thread that is stuck holding sys.stdout's lock would abort our exit.
+        rest = memoryview(delivery.body + b"\n")
+        try:
+            while rest:
+                rest = rest[os.write(sys.stdout.fileno(), rest) :]
+        except OSError as error:
+            raise RuletideError(f"standard output can't be written: {error}") from None
+
+
+class FileSink(Sink):
+    """`PATH`: a JSON Lines file, appended to."""
+
+    name = "file"
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self._path = Path(address.path).absolute()
+        self.label = f"file {self._path}"
+        if not self._path.parent.is_dir():
+            raise OptionError(f"there is no folder {self._path.parent} for the sink {address}")
+        if self._path.exists() and not self._path.is_file():
+            raise OptionError(f"the sink {address} is not a file; for standard output, give -")
+
+    def open(self) -> bytes | None:
+        with self._path.open("a+b") as file:
+            if not file.tell():
+                _sync_folder(self._path.parent)
+                return None
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                end = text.rfind(b"\n") + 1
+                last = text[text.rfind(b"\n", 0, max(0, end - 1)) + 1 : end]
+                unfinished = text[end : end + len(_LINE_START)]
+            if _LINE_START.startswith(unfinished):
+                file.truncate(end)  # a crash cut it short, and it will be sent again
+            else:
+                file.write(b"\n")
+        return last[:-1] or None
+
+    def send(self, delivery: Delivery) -> None:
+        _write(self._path, "ab", delivery.body)  # opened each time, so it may be rotated
+
+
+class FolderSink(Sink):
+    """`PATH/`: a file for each snapshot, and `latest.json`. Each appears whole or not at all."""
+
+    name = "folder"
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self._folder = Path(address.path).absolute()
+        self.label = f"folder {self._folder}"
+
+    def open(self) -> bytes | None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        latest = self._folder / "latest.json"
+        return latest.read_bytes()[:-1] if latest.exists() else None
+
+    def send(self, delivery: Delivery) -> None:
+        group = "" if delivery.group is None else f"-{_file_name(delivery.group)}"
+        draft = self._folder / ".draft"
+        for name in dict.fromkeys([f"{delivery.sequence:08}{group}", f"latest{group}", "latest"]):
+            _write(draft, "wb", delivery.body)
+            draft.replace(self._folder / f"{name}.json")
+        _sync_folder(self._folder)
+
+
+def _file_name(group: str) -> str:
+    name = quote(group, safe="=")
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[:_LONGEST_NAME]}-{zlib.crc32(name.encode()):08x}"
+
+
+def _write(path: Path, mode: str, line: bytes) -> None:
+    with path.open(mode) as file:
+        file.writelines([line, b"\n"])
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from queue import Empty, Queue, SimpleQueue
+from threading import Thread
+from typing import Any
+
+from ruletide.model.errors import InputError, OptionError
+from ruletide.protocols.address import Address
+from ruletide.protocols.source import Batch, Source
+
+_READ_AHEAD = 10_000
+
+
+class PythonSource(Source):
+    """From Python: a `queue.Queue`, which None ends, or any iterable. It can't replay."""
+
+    name = "python"
+
+    def __init__(self, messages: Any) -> None:
+        super().__init__(Address(""))
+        self._failure: Exception | None = None
+        self._pump: Thread | None = None
+        self._queue: Queue[Any] | SimpleQueue[Any]
+        self._end: object = None
+        if isinstance(messages, Queue | SimpleQueue):
+            self._queue = messages
+        elif isinstance(messages, Iterable) and not isinstance(messages, Mapping | bytes):
+            # On a thread, so that an iterator that waits holds up no checkpoint.
+            self._queue, self._end, self.finite = Queue(_READ_AHEAD), object(), True
+            self._pump = Thread(target=self._fill, args=[messages], daemon=True)
+        else:
+            kind = type(messages).__name__
+            raise OptionError(f"a source is an address, a Queue or an iterable, not this {kind}")
+
+    def open(self, position: None) -> None:
+        if self._pump:
+            self._pump.start()
+            self._pump = None
+
+    def read(self, limit: int, timeout: float) -> Batch:
+        messages: list[Any] = []
+        with suppress(Empty):
+            while len(messages) < limit:
+                message = self._queue.get(not messages, timeout)
+                if message is self._end:
+                    return self._finish(messages)
+                messages.append(message)
+        return Batch(messages, backlog=self._queue.qsize(), drained=not messages)
+
+    def _finish(self, messages: list[Any]) -> Batch:
+        if self._failure is None:
+            return Batch(messages, ended=True)
+        if not messages:
+            raise InputError(f"the iterable failed: {self._failure!r}") from self._failure
+        self._queue.put(self._end)  # what came before the failure is applied first
+        return Batch(messages)
+
+    def _fill(self, messages: Iterable[Any]) -> None:
+        try:
+            for message in messages:
+                self._queue.put(message)
+        except Exception as error:
+            self._failure = error
+        self._queue.put(self._end)

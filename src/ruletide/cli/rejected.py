@@ -1,0 +1,91 @@
+"""`ruletide rejected`."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+import typer
+
+from ruletide.cli.terminal import say, show
+from ruletide.model.errors import Reason
+from ruletide.service.options import DEFAULT_STATE
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ruletide.service.rejections import Rejection
+
+_ROWS_SHOWN, _BYTES_SHOWN = 50, 80
+
+
+def rejected(
+    state: Annotated[
+        str, typer.Argument(metavar="STATE_DIR", help="A run's state.")
+    ] = DEFAULT_STATE,
+    reason: Annotated[Reason | None, typer.Option(help="Only those with this reason.")] = None,
+    format: Annotated[
+        Literal["table", "json", "raw"],
+        typer.Option(help="The latest as a table; all as JSON Lines; or the messages, one a line."),
+    ] = "table",
+) -> None:
+    """List or export the messages that a run refused. It may still be running."""
+    from ruletide.service.rejections import stored
+    from ruletide.store.database import Database
+
+    latest: deque[tuple[int, Rejection]] = deque(maxlen=_ROWS_SHOWN)
+    n_stored = n_found = number = 0
+    with Database(state, write=False) as database, database.transaction() as connection:
+        for number, rejection in stored(connection):
+            n_stored += 1
+            if reason not in (None, rejection.reason):
+                continue
+            n_found += 1
+            if format == "table":
+                latest.append((number, rejection))
+            else:
+                line = _as_json(number, rejection) if format == "json" else _as_line(rejection.raw)
+                sys.stdout.buffer.write(line + b"\n")
+    if latest:
+        _show_table(latest)
+    shown = f", the latest {len(latest)} shown" * (0 < len(latest) < n_found)
+    say(f"Rejections: {n_found:,} stored{shown}; {number - n_stored:,} evicted for room.", "dim")
+
+
+def _as_json(number: int, rejection: Rejection) -> bytes:
+    record = {"number": number, **rejection._asdict(), "received": _received(rejection)}
+    try:
+        record["raw"] = rejection.raw.decode()
+    except UnicodeError:
+        record["raw_base64"] = record.pop("raw")
+    return msgspec.json.encode(record)
+
+
+def _as_line(raw: bytes) -> bytes:
+    """In JSON a line break is only space. A terminal is not handed control characters."""
+    line = raw.replace(b"\n", b" ")
+    return repr(line)[2:-1].encode() if sys.stdout.isatty() else line
+
+
+def _received(rejection: Rejection) -> datetime:
+    return datetime.fromtimestamp(rejection.received / 1e6, UTC)
+
+
+def _show_table(rows: Sequence[tuple[int, Rejection]]) -> None:
+    from ruletide.snapshot.display import Column, Grid
+
+    columns = {
+        "number": [str(number) for number, _ in rows],
+        "received": [f"{_received(each):%Y-%m-%d %H:%M:%S}Z" for _, each in rows],
+        "reason": [each.reason for _, each in rows],
+        "detail": [each.detail for _, each in rows],
+        "message": [each.raw[:_BYTES_SHOWN].decode(errors="backslashreplace") for _, each in rows],
+    }
+    wrapping = ("detail", "message")
+    grid = [
+        Column(name, cells, left=True, wraps=name in wrapping) for name, cells in columns.items()
+    ]
+    show(Grid(grid), sys.stdout)

@@ -1,0 +1,112 @@
+"""`ruletide run`."""
+
+from __future__ import annotations
+
+import logging
+import signal
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import ruletide
+from ruletide.cli.config import ConfigFlag
+from ruletide.cli.flags import Group
+from ruletide.cli.groups import PluginFlags, QueryFlags, WindowFlags
+from ruletide.cli.terminal import say
+from ruletide.model.errors import OptionError
+from ruletide.service.mapping import Fields
+from ruletide.service.options import DEFAULT_STATE, RunOptions
+
+if TYPE_CHECKING:
+    from ruletide.service.runner import Runner
+
+_PATHS = dict.fromkeys(("basket", "item", "time", "tag", "quantity", "op"), "PATH")
+
+
+def _option(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, rich_help_panel="Service", show_default=False, **settings)
+
+
+def run(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="- for stdin, a JSON Lines file, redis://HOST/DB?stream=NAME, kafka://HOST/TOPIC "
+            "or amqp://HOST/VHOST?queue=NAME. ${NAME} is read from the environment.",
+        ),
+    ],
+    query: QueryFlags,
+    fields: Annotated[Fields, Group(Fields, "Input", metavars=_PATHS)],
+    windows: WindowFlags,
+    running: Annotated[
+        dict[str, Any], Group(RunOptions, "Service", dict, metavars={"idle": "SPAN"})
+    ],
+    plugins: PluginFlags,
+    sink: Annotated[
+        list[str] | None,
+        _option(
+            metavar="ADDRESS",
+            help="Where snapshots go: -, FILE, FOLDER/, redis://, kafka:// or https://. With "
+            "changes: in front, only the changes. Repeatable. Default: -, unless --http is given.",
+        ),
+    ] = None,
+    state: Annotated[
+        str | None,
+        _option(metavar="FOLDER", help=f"Where to keep state. For a broker: {DEFAULT_STATE}."),
+    ] = None,
+    no_state: Annotated[bool, _option("--no-state", help="Keep none, even for a broker.")] = False,
+    http: Annotated[
+        str | None, _option(metavar="HOST:PORT", help="Serve the HTTP API and the dashboard.")
+    ] = None,
+    token: Annotated[
+        str | None,
+        _option(envvar="RULETIDE_TOKEN", help="What HTTP clients must send; needed off loopback."),
+    ] = None,
+    config: ConfigFlag = None,
+) -> None:
+    """Mine a live stream for as long as it runs, and send the rules at each boundary."""
+    if windows.window is None and windows.every is None:
+        raise OptionError("say which baskets count: --window SIZE, --every STEP or --window all")
+    if state and no_state:
+        raise OptionError("give --state or --no-state, not both")
+    sinks = sink or ([] if http else ["-"])
+    if not http and all(each.startswith("changes:") for each in sinks):
+        running.setdefault("history", 0)  # nothing would read the whole snapshots
+    logging.getLogger("ruletide").setLevel(logging.INFO)
+
+    _on_signals(lambda *_: _leave())  # until there is something to save
+    with ExitStack() as stack:
+        keywords = windows.keywords() | plugins.keywords() | running | query
+        runner = ruletide.Runner(
+            source, sinks, state=False if no_state else state, fields=fields, **keywords
+        )
+        stack.enter_context(runner)
+        _on_signals(lambda *_: runner.stop())
+        if http:
+            from ruletide.service.http import serve
+
+            say(f"Serving on {stack.enter_context(serve(runner, http, token))}")
+        runner.run()
+    _sum_up(runner)
+
+
+def _on_signals(handler: Any) -> None:
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, handler)
+
+
+def _leave() -> None:
+    raise SystemExit(0)
+
+
+def _sum_up(runner: Runner) -> None:
+    events = runner.status().events
+    reasons = ", ".join(f"{n:,} {reason}" for reason, n in events.rejected_by_reason.items())
+    say(
+        f"Events: {events.applied:,} applied, {events.duplicates:,} duplicate, "
+        f"{events.rejected:,} rejected{f' ({reasons})' * bool(reasons)}. "
+        f"Boundaries: {events.boundaries:,}.",
+        "dim",
+    )

@@ -1,0 +1,73 @@
+"""Where a source or a sink is, as the user wrote it."""
+
+from __future__ import annotations
+
+import os
+import re
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+from ruletide.model.errors import OptionError
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_HOST = r"(?:[\w.-]*|\[[\w:.%]+\])(?::\d{1,5})?"
+_URL = re.compile(
+    rf"(?P<base>(?P<scheme>[\w+.-]+)://(?:(?P<login>[^/?#]*)@)?(?P<host>{_HOST}(?:,{_HOST})*)"
+    r"(?P<path>/[^?#]*)?)(?:\?(?P<query>[^#]*))?"
+)
+_SECRET = re.compile("pass|secret|token|key|jaas", re.IGNORECASE)
+
+
+class Address:
+    """A URL, or a path, which has no `scheme`. Each `${NAME}` comes from the environment."""
+
+    def __init__(self, written: str) -> None:
+        #: What `scrub` hides. A source or sink may add to it.
+        self.secrets: set[str] = set()
+        self.text = self.path = _VARIABLE.sub(self._look_up, written)
+        self.scheme = self.host = self.user = self.password = self._base = ""
+        self.options: dict[str, str] = {}
+        if "://" not in self.text:
+            return
+        url = _URL.fullmatch(self.text)
+        if url is None:  # and showing it might show a password
+            raise OptionError(
+                "an address is not of the form scheme://user:password@host:port/path?name=value; "
+                "write any / ? or # in a password as %2F, %3F or %23, or give it as ${NAME}"
+            )
+        self.scheme, self.host, self._base = url["scheme"].lower(), url["host"], url["base"]
+        self.user, _, self.password = map(unquote, (url["login"] or "").partition(":"))
+        self.path = unquote(url["path"] or "")
+        self.options = dict(parse_qsl(url["query"] or ""))
+        self.secrets |= {value for name, value in self.options.items() if _SECRET.search(name)}
+        self.secrets |= {self.password, self.text}
+
+    def __repr__(self) -> str:
+        return f"{self.scheme}://{self.host}" if self.scheme else self.path
+
+    def take(self, option: str, default: str | None = None) -> str:
+        """Remove one of our own options, which leaves those meant for the client."""
+        value = self.options.pop(option, default)
+        if value is None:
+            raise OptionError(f"the address {self} needs ?{option}=NAME")
+        return value
+
+    @property
+    def url(self) -> str:
+        """With the credentials, and the options that were not taken."""
+        return f"{self._base}?{urlencode(self.options)}" if self.options else self._base
+
+    def scrub(self, message: str) -> str:
+        """Make a client's message fit to show."""
+        forms = {form for secret in self.secrets for form in (secret, quote(secret, safe=""))}
+        for secret in sorted(filter(None, forms), key=len, reverse=True):
+            message = message.replace(secret, "***")
+        return message
+
+    def _look_up(self, variable: re.Match[str]) -> str:
+        if variable[1] not in os.environ:
+            raise OptionError(f"the environment variable {variable[1]} is not set")
+        value = os.environ[variable[1]]
+        if "://" not in variable.string[: variable.start()]:
+            return value
+        self.secrets.add(value)
+        return quote(value, safe=":,[]")

@@ -1,0 +1,75 @@
+"""Where a running stream's messages come from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import msgspec
+
+from ruletide.model.errors import RuletideError
+from ruletide.protocols.address import Address
+
+#: A longer message is rejected, so a source need keep no more than twice this much of one.
+MAX_MESSAGE_BYTES = 1 << 20
+
+
+class Batch(msgspec.Struct, frozen=True):
+    """What one `read` gave."""
+
+    #: Each is JSON in bytes or text, or else a dict, a list of items or an `Event`.
+    messages: Sequence[Any] = ()
+    #: What `open` needs to go on after these: plain values, never changed later. None if unmoved.
+    position: Any = None
+    #: When each reached the broker, in microseconds since 1970; 0 where that is unknown.
+    stamps: Sequence[int] | None = None
+    #: How many more are waiting, if the source can tell.
+    backlog: int | None = None
+    drained: bool = False  #: nothing more is waiting now
+    ended: bool = False  #: nothing more will ever come
+    blocked: bool = False  #: nothing more will come before `acknowledge`
+
+
+class Gap(RuletideError):
+    """Messages went before they were read. Reading could go on from `position`."""
+
+    def __init__(self, cause: str, position: Any = None) -> None:
+        super().__init__(cause)
+        self.position = position
+
+
+class Source(ABC):
+    """The runner calls these from one thread, and does all the retrying.
+
+    A `RuletideError` stops the run. After any other exception it calls `close`, waits, and calls
+    `open` with the latest position. The constructor only checks the address.
+    """
+
+    name: ClassVar[str]  #: the scheme of its addresses
+    aliases: ClassVar[tuple[str, ...]] = ()
+    is_broker: ClassVar[bool] = False  #: so state is kept unless the user says not to
+    finite: bool = False  #: it will say when it has `ended`, so a lull is not the end
+
+    #: Set by the runner, for a source that merges several streams: when each message happened.
+    times_of: Callable[[Batch], Sequence[int]]
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        #: Names it in logs and files its position in the state, so it is stable and no secret.
+        self.label = f"{self.name} {address.path}".strip()
+
+    @abstractmethod
+    def open(self, position: Any) -> None:
+        """Connect, to read what follows `position`; with None, from the oldest message."""
+
+    @abstractmethod
+    def read(self, limit: int, timeout: float) -> Batch:
+        """Up to about `limit` messages, waiting at most about `timeout` seconds for the first."""
+
+    def acknowledge(self) -> Any:
+        """All that was read is safe. Returns a new position, if that changes it."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of whatever `open` took, even if it failed half way."""

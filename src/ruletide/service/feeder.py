@@ -1,0 +1,117 @@
+"""Applying a source's messages to a miner, so that nothing in them stops the stream."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from ruletide.miner import Miner
+from ruletide.model.arrays import Longs
+from ruletide.model.errors import InputError, PluginError, Rejected
+from ruletide.model.event import Event
+from ruletide.protocols.source import Batch
+from ruletide.registry import hookimpl
+from ruletide.service.mapping import Fields
+from ruletide.service.rejections import Rejection, raw_bytes
+from ruletide.service.retry import log
+from ruletide.windows.times import NEVER, instant_of, now
+
+#: If this many messages open a stream and all are malformed, the mapping is to blame.
+_TRIAL = 100
+_WARNINGS_A_MINUTE = 20
+
+
+class Feeder:
+    """It is a plugin of its own miner, to hear of the rejections."""
+
+    def __init__(
+        self, fields: Fields, check_mapping: bool, plugins: list[object], options: dict[str, Any]
+    ) -> None:
+        self.miner = Miner(plugins=[*plugins, self], **options)
+        self.rejected: list[Rejection] = []  #: since the last checkpoint
+        self._fields, self._check_mapping = fields, check_mapping
+        self._misfit: Rejection | None = None
+        self._minute = self._n_warnings = 0
+
+    @property
+    def is_on_trial(self) -> bool:
+        """Whether the mapping may yet prove wrong, so that nothing should be consumed."""
+        return self._check_mapping and 0 < self._n_malformed_if_all() < _TRIAL
+
+    def apply(self, batch: Batch) -> int:
+        """Returns the last message's stamp."""
+        intake = self.miner.intake
+        self._messages, self._stamps = batch.messages, _stamps(batch)
+        events, self._faults = self._fields.decode(batch.messages)
+        self._first = intake.n_handled
+        # The miner refuses an unreadable one too. It goes alone, to leave the rest the fast path.
+        cuts = {0, len(events), *self._faults, *(at + 1 for at in self._faults)}
+        for _, stop in pairwise(sorted(cuts)):
+            while (start := intake.n_handled - self._first) < stop:
+                with self.surviving_plugins():
+                    intake.add_many(events[start:stop], self._stamps[start:stop])
+            if self._misfit:
+                raise InputError(
+                    f"the first {_TRIAL} messages are all malformed, so none was consumed. The "
+                    f"last was {self._misfit.raw[:200]!r}: {self._misfit.detail}. Say where the "
+                    "fields are with --item, --basket and --time, or go on regardless with "
+                    "--no-check-mapping."
+                )
+        return int(self._stamps[-1])
+
+    def times_of(self, batch: Batch) -> Sequence[int]:
+        """What each message would move the event clock to."""
+        events, _ = self._fields.decode(batch.messages)
+        return list(map(self._time_of, events, _stamps(batch).tolist()))
+
+    @contextmanager
+    def surviving_plugins(self) -> Iterator[None]:
+        try:
+            yield
+        except PluginError as error:
+            self.warn(str(error))
+
+    def warn(self, message: str) -> None:
+        """Log what may happen to every event, without flooding the log."""
+        if (minute := int(monotonic() // 60)) != self._minute:
+            self._minute, self._n_warnings = minute, 0
+        self._n_warnings += 1
+        if self._n_warnings <= _WARNINGS_A_MINUTE:
+            is_last = self._n_warnings == _WARNINGS_A_MINUTE
+            log.warning("%s%s", message, " (and no more warnings this minute)" * is_last)
+
+    @hookimpl(trylast=True)  # the miner calls the last first: before any handler that may fail
+    def ruletide_rejected(self, error: Rejected) -> None:
+        at = self.miner.intake.n_handled - self._first - 1
+        if at in self._faults:
+            error.event, error.detail = self._messages[at], self._faults[at]
+        detail = error.detail.encode(errors="backslashreplace").decode()
+        raw = raw_bytes(self._messages[at])
+        self.rejected.append(Rejection(int(self._stamps[at]), error.reason, detail, raw))
+        self.warn(f"rejected {raw[:200]!r} as {error.reason}: {detail}")
+        if self._check_mapping and self._first + at + 1 == _TRIAL == self._n_malformed_if_all():
+            self._misfit = self.rejected[-1]
+
+    def _n_malformed_if_all(self) -> int:
+        n_malformed = self.miner.stats.rejected_by_reason.get("malformed", 0)
+        return n_malformed if n_malformed == self.miner.intake.n_handled else 0
+
+    def _time_of(self, event: Event, stamp: int) -> int:
+        if event.time is not None:
+            with suppress(Rejected):
+                return min(instant_of(event.time, self.miner.window.zone), stamp)
+        # One that has no time takes its stamp, but only if it starts a basket.
+        is_sale = event.time is None and event.items is not None and event.op == "sale"
+        return stamp if is_sale else NEVER
+
+
+def _stamps(batch: Batch) -> Longs:
+    if batch.stamps is None:
+        return np.full(len(batch.messages), now())
+    stamps = np.array(batch.stamps, np.int64)
+    return np.where(stamps > 0, stamps, now())

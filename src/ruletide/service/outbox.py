@@ -1,0 +1,128 @@
+"""The boundaries' snapshots: those that a sink still needs, and the bounded history."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from threading import Condition
+
+import msgspec
+
+from ruletide.protocols.sink import Delivery, Sink
+from ruletide.service.feed import Boundary
+from ruletide.snapshot import Snapshot
+from ruletide.snapshot.as_json import json_pieces
+from ruletide.store.database import Database
+
+#: Neither the history nor the unsent snapshots go far past this.
+_MOST_BYTES = 128 << 20
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """Stored, as the kind `snapshot`. A form that nothing wanted is None."""
+
+    number: int  # from 1; the groups of a boundary share a sequence, but not a number
+    summary: bytes  # a `Boundary`, as JSON
+    whole: bytes | None
+    changes: bytes | None
+
+    @property
+    def boundary(self) -> Boundary:
+        return msgspec.json.decode(self.summary, type=Boundary)
+
+    @property
+    def size(self) -> int:
+        return len(self.whole or b"") + len(self.changes or b"")
+
+    def delivery(self, sink: Sink) -> Delivery | None:
+        body, boundary = self.changes if sink.changes_only else self.whole, self.boundary
+        return None if body is None else Delivery(boundary.sequence, boundary.group, body)
+
+
+class Outbox:
+    """A snapshot is `add`ed, then `write`n in a checkpoint, and only then `release`d to be seen."""
+
+    def __init__(self, sinks: Sequence[Sink], history: int, max_unsent: int) -> None:
+        self.sent = {sink.label: 0 for sink in sinks}  #: the last entry that each sink has
+        self.n_released = 0
+        self.waiting: list[Entry] = []
+        self._history, self._max_unsent = history, max_unsent
+        self._wants_whole = bool(history) or not all(sink.changes_only for sink in sinks)
+        self._wants_changes = any(sink.changes_only for sink in sinks)
+        self._entries: deque[Entry] = deque()
+        self._records: deque[tuple[int, int]] = deque()  # each entry's number, and its record's
+        self._changed = Condition()
+
+    def add(self, snapshot: Snapshot) -> None:
+        boundary = Boundary(
+            sequence=snapshot.sequence,
+            group=snapshot.group,
+            start=snapshot.start,
+            end=snapshot.end,
+            partial=snapshot.partial,
+            error=snapshot.error,
+            n_baskets=snapshot.n_baskets,
+            n_rules=len(snapshot.rules),
+        )
+        whole = b"".join(json_pieces(snapshot)) if self._wants_whole else None
+        changes = None
+        if self._wants_changes:
+            listed = {"changes": list(snapshot.changes or ())}
+            changes = msgspec.json.encode(msgspec.structs.asdict(boundary) | listed)
+        number = self.n_released + len(self.waiting) + 1
+        self.waiting.append(Entry(number, msgspec.json.encode(boundary), whole, changes))
+
+    def write(self, database: Database) -> None:
+        for entry in self.waiting:
+            self._records.append((entry.number, database.put("snapshot", entry)))
+        while self._records and self._records[0][0] <= self.n_released - len(self._entries):
+            database.delete("snapshot", up_to=self._records.popleft()[1])
+
+    def release(self) -> None:
+        with self._changed:
+            self._entries += self.waiting
+            self.n_released += len(self.waiting)
+            self.waiting = []
+            self._changed.notify_all()
+
+    def forget(self) -> None:
+        """Drop what every sink has, and the history has no room for."""
+        with self._changed:
+            for _ in range(len(self._entries) - max(self.n_unsent, len(self.history()))):
+                self._entries.popleft()
+
+    def restore(self, database: Database, sent: Mapping[str, int], n_released: int) -> None:
+        """A sink that is new is owed whatever any old one was."""
+        for record, entry in database.get("snapshot", Entry):
+            self._entries.append(entry)
+            self._records.append((entry.number, record))
+        self.n_released, least = n_released, min(sent.values(), default=n_released)
+        self.sent = {label: sent.get(label, least) for label in self.sent}
+        if n_released - least > len(self._entries):
+            raise database.damaged("some of its snapshots are missing")
+
+    def history(self) -> list[Entry]:
+        kept, size = [], 0
+        with self._changed:
+            for entry in islice(reversed(self._entries), self._history):
+                if size > _MOST_BYTES:
+                    break
+                kept.append(entry)
+                size += entry.size
+        return kept[::-1]
+
+    @property
+    def n_unsent(self) -> int:
+        return self.n_released - min(self.sent.values(), default=self.n_released)
+
+    @property
+    def is_full(self) -> bool:
+        unsent = islice(reversed(self._entries), self.n_unsent)
+        return self.n_unsent >= self._max_unsent or sum(e.size for e in unsent) > _MOST_BYTES
+
+    def unsent(self, sink: Sink, timeout: float = 0) -> list[Entry]:
+        with self._changed:
+            self._changed.wait_for(lambda: self.sent[sink.label] < self.n_released, timeout)
+            n_owed = self.n_released - self.sent[sink.label]
+            return list(islice(reversed(self._entries), n_owed))[::-1]

@@ -1,0 +1,68 @@
+"""The one transaction that holds the baskets, the position, the snapshots and the rejections."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import msgspec
+
+from ruletide.miner import Miner
+from ruletide.service import rejections
+from ruletide.service.outbox import Outbox
+from ruletide.store.database import Database
+
+#: A state may be fed from one file after another. It remembers its place in this many.
+_MOST_SOURCES = 100
+
+
+class Progress(msgspec.Struct):
+    """Stored, as the one record of kind `service`."""
+
+    positions: dict[str, Any] = {}  # by the source's label
+    sent: dict[str, int] = {}  # by the sink's label, the last entry that it is known to have
+    n_entries: int = 0
+    rejected_bytes: int = 0
+    delay: int | None = None  # how far the event clock was behind the latest message's stamp
+
+    def move(self, source: str, position: Any) -> None:
+        self.positions.pop(source, None)
+        self.positions[source] = position
+        if len(self.positions) > _MOST_SOURCES:
+            del self.positions[next(iter(self.positions))]
+
+
+class State:
+    """Locks a folder, and restores the miner and the outbox from it."""
+
+    def __init__(
+        self, folder: str | os.PathLike[str], miner: Miner, outbox: Outbox, max_rejected_bytes: int
+    ) -> None:
+        self._outbox, self._max_rejected_bytes = outbox, max_rejected_bytes
+        self._database = database = Database(folder, write=True)
+        try:
+            self._journal = miner.journal(database)
+            with database.transaction():
+                self._journal.restore()
+                saved = [progress for _, progress in database.get("service", Progress)]
+                self.progress = saved[0] if saved else Progress()
+                outbox.restore(database, self.progress.sent, self.progress.n_entries)
+        except BaseException:
+            database.close()
+            raise
+
+    def checkpoint(self, rejected: list[rejections.Rejection]) -> None:
+        progress, outbox = self.progress, self._outbox
+        with self._journal.checkpoint() as connection:
+            outbox.write(self._database)
+            progress.sent = dict(outbox.sent)
+            progress.n_entries = outbox.n_released + len(outbox.waiting)
+            if rejected:
+                progress.rejected_bytes = rejections.store(
+                    connection, rejected, progress.rejected_bytes, self._max_rejected_bytes
+                )
+            self._database.delete("service")
+            self._database.put("service", progress)
+
+    def close(self) -> None:
+        self._database.close()
