@@ -98,10 +98,13 @@ def test_the_history(cafe, baskets):
     assert rules_of(cafe.get("/snapshots/4")) == list(ruletide.mine(baskets[300:900]).rules)
 
 
-def test_recommendations_come_from_the_latest_boundary_without_mining(start, monkeypatch):
+def test_recommendations_come_from_the_latest_boundary_without_mining_or_parsing(
+    start, monkeypatch
+):
     miner = Miner(window=Tumbling(2), min_count=2)
     client = start(miner, [["tea", "cake"]] * 2 + [["tea", "jam"]])
     monkeypatch.delattr(Miner, "snapshots")
+    monkeypatch.delattr(Snapshot, "from_json")
     rule = {"antecedent": ["tea"], "consequent": ["cake"], "count": 2}
     rule |= {"support": 1.0, "confidence": 1.0, "lift": 1.0}
     assert client.get("/recommend?item=tea&item=unheard-of").json == {
@@ -110,6 +113,15 @@ def test_recommendations_come_from_the_latest_boundary_without_mining(start, mon
     }
     miner.add(["tea", "jam"])
     assert client.get("/recommend?item=tea").json["recommendations"][0]["item"] == "jam"
+
+
+def test_recommendations_after_a_restart_come_from_the_history(cafe, baskets):
+    expected = ruletide.mine(baskets[400:1000]).recommend(["scone", "eggs"], k=2)
+    offered = cafe.get("/recommend?item=scone&item=eggs&k=2").json["recommendations"]
+    assert len(offered) == 2
+    assert [(each["item"], each["rule"]["count"]) for each in offered] == [
+        (each.item, each.rule.count) for each in expected
+    ]
 
 
 def test_with_no_boundary_recommendations_are_cached_for_a_while(start, monkeypatch):

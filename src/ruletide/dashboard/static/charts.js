@@ -78,7 +78,7 @@ function drawScatter(rules, rows, onChoose) {
   });
   chart.removeAllListeners("plotly_click");
   chart.on("plotly_click", ({ points: [{ pointIndex }] }) => onChoose(rules.rule(points[pointIndex])));
-  $("drawn").textContent = points.length < rows.length ? "where rules overlap, the highest lift" : "";
+  $("drawn").textContent = points.length < rows.length ? "overlaps are thinned" : "";
 }
 
 /** A window in which it was not a rule leaves a gap. */
@@ -97,8 +97,12 @@ function drawHistory(points) {
     cliponaxis: false,
   };
   const range = points.length > 1 ? [trace.x[0], trace.x.at(-1)] : undefined;
+  const across = timed ? { type: "date", nticks: 6 } : { type: "linear", dtick: Math.ceil(points.length / 4), tickprefix: "window " };
+  // With room above and below, a wobble of half a point doesn't look like news.
+  const shares = trace.y.filter((share) => share !== null);
+  const up = shares.length ? [Math.max(Math.min(...shares) - 5, 0), Math.min(Math.max(...shares) + 5, 101)] : [0, 100];
   plot($("history"), [trace], {
-    xaxis: { ...AXIS, showgrid: false, fixedrange: true, nticks: 6, range, type: timed ? "date" : "linear", tickprefix: timed ? "" : "window " },
-    yaxis: { ...AXIS, title: { text: "Confidence", standoff: 6 }, ticksuffix: "%", fixedrange: true, nticks: 5 },
+    xaxis: { ...AXIS, showgrid: false, fixedrange: true, range, ...across },
+    yaxis: { ...AXIS, title: { text: "Confidence", standoff: 6 }, ticksuffix: "%", fixedrange: true, nticks: 5, range: up },
   });
 }

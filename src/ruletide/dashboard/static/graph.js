@@ -1,7 +1,8 @@
 // The graph of items: an arrow from each item on a rule's left to each on its right.
 
-const MOST_NODES = 26;
-const MOST_LINKS = 40;
+const MOST_NODES = 24;
+const MOST_LINKS = 34;
+const LINE = 12; // of a label, in pixels
 
 function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -10,21 +11,25 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-/** The links of the shortest and commonest rules. A longer rule that adds no item adds only clutter. */
-function network(rules, rows) {
+/** The links of the shortest and strongest rules. A longer rule that adds no item adds only clutter. */
+function network(rules, rows, area) {
   const { offsets } = rules.sides;
   const size = (side) => offsets[side + 1] - offsets[side];
-  const length = (row) => size(rules.antecedent[row]) + size(rules.consequent[row]);
   const { count, lift } = rules.columns;
-  const weight = new Float64Array(count.length);
-  for (const row of rows) weight[row] = count[row] * (1 - 1 / lift[row]) - 2 * length(row) * rules.n_baskets;
+  const [lengths, surplus] = [new Uint32Array(count.length), new Float64Array(count.length)];
+  for (const row of rows) {
+    lengths[row] = size(rules.antecedent[row]) + size(rules.consequent[row]);
+    surplus[row] = count[row] * (1 - 1 / lift[row]); // baskets beyond what chance gives
+  }
   const [nodes, links] = [new Map(), []];
   const predicted = new Set();
-  for (const row of rows.toSorted((a, b) => weight[b] - weight[a]).subarray(0, 2000)) {
+  for (const row of rows.toSorted((a, b) => lengths[a] - lengths[b] || surplus[b] - surplus[a]).subarray(0, 2000)) {
     const [left, right] = [rules.antecedent[row], rules.consequent[row]].map((side) => rules.membersOf(side));
     const added = [...left, ...right].filter((member) => !nodes.has(member));
-    if (nodes.size + added.length > MOST_NODES || links.length >= MOST_LINKS) continue;
-    if (length(row) > 2 && right.every((member) => predicted.has(member))) continue;
+    const needed = added.reduce((sum, member) => sum + roomFor(rules.names[member]), 0);
+    if (needed > area || nodes.size + added.length > MOST_NODES || links.length >= MOST_LINKS) continue;
+    if (lengths[row] > 2 && right.every((member) => predicted.has(member))) continue;
+    area -= needed;
     for (const member of added) nodes.set(member, { item: rules.items[member], baskets: 0 });
     for (const member of [...left, ...right]) {
       nodes.get(member).baskets = Math.max(nodes.get(member).baskets, count[row]);
@@ -40,6 +45,7 @@ function network(rules, rows) {
 /** Links pull and neighbours push. Nodes start where they were, so a new window moves them little. */
 function settle(nodes, links, before, width, height) {
   const room = 0.8 * Math.sqrt((width * height) / Math.max(nodes.length, 8));
+  const stretch = (width / height) ** 0.4; // to fill a wide card
   const isNew = nodes.filter((node) => !before.has(node.item)).length > nodes.length / 3;
   nodes.forEach((node, at) => {
     const angle = (2 * Math.PI * at) / nodes.length;
@@ -48,7 +54,7 @@ function settle(nodes, links, before, width, height) {
   });
   const pull = (one, other, force) => {
     const [dx, dy] = [other.x - one.x, other.y - one.y];
-    const distance = Math.hypot(dx, dy) || 1;
+    const distance = Math.hypot(dx / stretch, dy * stretch) || 1;
     const share = force(distance) / distance;
     [one.x, one.y] = [one.x + dx * share, one.y + dy * share];
     [other.x, other.y] = [other.x - dx * share, other.y - dy * share];
@@ -59,11 +65,19 @@ function settle(nodes, links, before, width, height) {
       for (const other of nodes.slice(at + 1)) pull(one, other, (distance) => -0.1 * Math.max(1.25 * room - distance, 0));
     });
     for (const node of nodes) {
-      node.x = Math.min(Math.max(node.x, 48), width - 48);
-      node.y = Math.min(Math.max(node.y, 34), height - 34);
+      node.x = Math.min(Math.max(node.x, 54), width - 54);
+      node.y = Math.min(Math.max(node.y, 52), height - 52);
     }
   }
 }
+
+/** Up to three short lines, broken between words. */
+function wrapped(name) {
+  const lines = name.match(/\S.{0,13}(?=\s|$)|\S{14}/gu) ?? [];
+  return lines.length > 3 ? [lines[0], `${lines[1]}…`, lines.at(-1)] : lines;
+}
+
+const roomFor = (name) => 4000 + 5000 * wrapped(name).length; // square pixels
 
 class Graph {
   places = new Map();
@@ -77,18 +91,19 @@ class Graph {
   }
 
   show(rules, rows) {
-    Object.assign(this, { rules }, network(rules, rows));
+    Object.assign(this, { rules, rows });
     $("linked").textContent = rows.length ? "the simplest strong rules; thicker is more confident" : "";
     this.draw();
   }
 
   draw() {
-    const { nodes, links } = this;
-    settle(nodes, links, this.places, $("graph").clientWidth, $("graph").clientHeight);
+    const { clientWidth: width, clientHeight: height } = $("graph");
+    const { nodes, links } = network(this.rules, this.rows, width * height);
+    settle(nodes, links, this.places, width, height);
     this.places = new Map(nodes.map((node) => [node.item, node]));
     const most = Math.max(...nodes.map((node) => node.baskets));
     for (const node of nodes) node.radius = 4 + 9 * Math.sqrt(node.baskets / most);
-    $("graph").lastElementChild.replaceChildren(...links.map((link) => this.arrow(link)), ...nodes.map((node) => this.dot(node)));
+    $("graph").lastElementChild.replaceChildren(...links.map((link) => this.arrow(link)), ...nodes.map((node) => this.dot(node, links)));
   }
 
   arrow({ from, to, row }) {
@@ -103,20 +118,20 @@ class Graph {
     return path;
   }
 
-  dot(node) {
+  dot(node, links) {
     const { item, x, y, radius } = node;
     // The label goes on the side that the arrows don't.
-    const others = this.links.flatMap(({ from, to }) => (from === node ? [to] : to === node ? [from] : []));
+    const others = links.flatMap(({ from, to }) => (from === node ? [to] : to === node ? [from] : []));
     const above = others.reduce((sum, other) => sum + other.y - y, 0) > 0;
     const name = nameOf(item);
-    const letters = [...name];
-    const label = letters.length > 17 ? `${letters.slice(0, 16).join("")}…` : name;
+    const lines = wrapped(name);
+    const top = above ? -radius - 5 - LINE * (lines.length - 1) : radius + LINE + 1;
     const dot = shape(
       "g",
       { class: "node", transform: `translate(${x} ${y})` },
       shape("title", {}, name),
       shape("circle", { r: radius }),
-      shape("text", { y: above ? -radius - 5 : radius + 13 }, label),
+      ...lines.map((line, at) => shape("text", { y: top + LINE * at }, line)),
     );
     dot.onclick = () => this.onItem(name);
     return dot;

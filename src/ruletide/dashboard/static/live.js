@@ -73,7 +73,7 @@ async function openWindow() {
 
 const load = inTurn(async () => {
   const choice = $("window").value;
-  const entry = choice === "latest" ? boundaries.at(-1) : boundaries.find(({ sequence }) => `${sequence}` === choice);
+  const entry = choice !== "now" && (boundaries.find(({ sequence }) => `${sequence}` === choice) ?? boundaries.at(-1));
   const main = document.querySelector("main");
   [main.ariaBusy, mined] = [true, null];
   try {

@@ -44,6 +44,7 @@ class Table {
     const { rows } = this;
     const last = Math.max(Math.ceil(rows.length / PAGE) - 1, 0);
     this.page = Math.min(this.page + pages, last);
+    if (pages) $("rules").querySelector(".scroll").scrollTop = 0;
     const first = this.page * PAGE;
     const shown = Array.from(rows.subarray(first, first + PAGE), (row) => this.line(row));
     $("rules").querySelector("tbody").replaceChildren(...shown);
@@ -68,7 +69,7 @@ class Table {
   line(row) {
     const rule = this.rules.rule(row);
     const numbers = Object.entries(this.rules.columns).map(([name, column]) =>
-      element("td", {}, ...(CELLS[name]?.(column[row]) ?? [decimal(column[row])])),
+      element("td", { title: HEADINGS[name] ?? name }, ...(CELLS[name]?.(column[row]) ?? [decimal(column[row])])),
     );
     const onclick = () => this.onChoose(rule);
     const onkeydown = ({ key }) => key === "Enter" && onclick();

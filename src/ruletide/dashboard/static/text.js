@@ -13,8 +13,7 @@ const span = (className, ...children) => element("span", { className }, ...child
 // An item is held as its JSON, which keeps 1 and "1" apart.
 const nameOf = (item) => (item.startsWith('"') ? JSON.parse(item) : item);
 const namesOf = (items) => items.map(nameOf).join(" + ");
-const chips = (items) =>
-  items.map(nameOf).map((name) => element("span", { className: "item", title: name }, name));
+const chips = (items) => items.map((item) => span("item", nameOf(item)));
 const ruleChips = (rule) => [
   ...chips(rule.antecedent),
   span("arrow", "→"),
@@ -26,7 +25,7 @@ const whole = formatter({ maximumFractionDigits: 0 });
 const fixed = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const brief = formatter({ maximumSignificantDigits: 3 });
 const decimal = (value) => (Number.isNaN(value) ? "–" : Math.abs(value) < 1 ? brief(value) : fixed(value));
-const percent = (share) => `${share < 0.01 ? brief(100 * share) : (100 * share).toFixed(1)}%`;
+const percent = (share) => `${share < 0.001 ? brief(100 * share) : (100 * share).toFixed(share < 0.01 ? 2 : 1)}%`;
 const many = (count, thing) => `${whole(count)} ${thing}${count === 1 ? "" : "s"}`;
 
 // Times are shown on the shop's clock, wherever the browser is.

@@ -13,7 +13,6 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
-from ruletide.service.feed import Feed
 from ruletide.service.http import board, monitoring, rules
 from ruletide.service.http.desk import Desk
 from ruletide.service.http.guard import guard_for
@@ -21,8 +20,7 @@ from ruletide.service.http.guard import guard_for
 _log = logging.getLogger(__name__)
 
 
-def create_app(feed: Feed, token: str | None) -> Litestar:
-    desk = Desk(feed)
+def create_app(desk: Desk, token: str | None) -> Litestar:
     return Litestar(
         [
             *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend),

@@ -30,7 +30,8 @@ class Desk:
         self.mining = Lane(running=2, waiting=8)
         self.reading = Lane(running=2, waiting=32)
         self.recommending = Lane(running=4, waiting=1024)
-        self.at = lru_cache(maxsize=4)(self._load)
+        self._recent: dict[int, dict[str | None, Snapshot]] = {}
+        self._parsed = lru_cache(maxsize=4)(self._parse)
         self.rule_at = lru_cache(maxsize=4096)(self._find)
         self._serving: dict[str | None, Snapshot] = {}
         self._serving_sequence: int | None = None
@@ -42,6 +43,11 @@ class Desk:
         """The process's own."""
         return self.feed.miner._plan.query
 
+    def remember(self, snapshot: Snapshot) -> None:
+        """Keep the last two boundaries as they were mined: parsing them back would slow intake."""
+        self._recent.setdefault(snapshot.sequence, {})[snapshot.group] = snapshot
+        self._recent.pop(snapshot.sequence - 2, None)
+
     def now(self, options: Mapping[str, Any]) -> dict[str | None, Snapshot]:
         """By group, which is None unless `by` is set."""
         return {snapshot.group: snapshot for snapshot in self.feed.miner.snapshots(**options)}
@@ -50,14 +56,15 @@ class Desk:
         return [entry for entry in self.feed.history() if entry.group == group]
 
     def stored(self, sequence: int, group: str | None) -> bytes:
-        history = self.feed.history()
-        groups = {entry.group: entry for entry in history if entry.sequence == sequence}
-        if groups:
-            of_group(groups, group)
-            if (stored := self.feed.stored(sequence, group)) is not None:
-                return stored
-        kept = f"has {history[0].sequence} to {history[-1].sequence}" if history else "is empty"
-        raise NotFoundException(f"there is no snapshot {sequence}; the history {kept}")
+        self._check_listed(sequence, group)
+        stored = self.feed.stored(sequence, group)
+        if stored is None:
+            raise NotFoundException(f"snapshot {sequence} has just left the history")
+        return stored
+
+    def at(self, sequence: int, group: str | None) -> Snapshot:
+        self._check_listed(sequence, group)  # one that is mined may not be committed yet
+        return self._recent.get(sequence, {}).get(group) or self._parsed(sequence, group)
 
     def latest(self, group: str | None) -> Snapshot:
         """The latest boundary's snapshot or, before there is one, a recent one of the window."""
@@ -67,7 +74,7 @@ class Desk:
                 if monotonic() >= self._stale_at:
                     self._serving = self.now({})
                     self._stale_at = monotonic() + FRESH_SECONDS
-                return of_group(self._serving, group)
+                return _of_group(self._serving, group)
             sequence = history[-1].sequence
             if sequence != self._serving_sequence:
                 self._serving, self._serving_sequence = {}, sequence
@@ -75,7 +82,15 @@ class Desk:
                 self._serving[group] = self.at(sequence, group)
             return self._serving[group]
 
-    def _load(self, sequence: int, group: str | None) -> Snapshot:
+    def _check_listed(self, sequence: int, group: str | None) -> None:
+        history = self.feed.history()
+        groups = {entry.group: entry for entry in history if entry.sequence == sequence}
+        if not groups:
+            kept = f"has {history[0].sequence} to {history[-1].sequence}" if history else "is empty"
+            raise NotFoundException(f"there is no snapshot {sequence}; the history {kept}")
+        _of_group(groups, group)
+
+    def _parse(self, sequence: int, group: str | None) -> Snapshot:
         return Snapshot.from_json(self.stored(sequence, group))
 
     def _find(self, sequence: int, group: str | None, opening: bytes) -> Any:
@@ -90,7 +105,7 @@ class Desk:
         return msgspec.json.decode(stored[start : stored.index(b"}", start + len(opening)) + 1])
 
 
-def of_group(groups: Mapping[str | None, T], group: str | None) -> T:
+def _of_group(groups: Mapping[str | None, T], group: str | None) -> T:
     if group in groups:
         return groups[group]
     names = sorted(filter(None, groups))

@@ -17,9 +17,11 @@ def serve(feed: Feed, address: str, token: str | None = None) -> Iterator[str]:
         import uvicorn
 
         from ruletide.service.http.app import create_app
+        from ruletide.service.http.desk import Desk
 
+        desk = Desk(feed)
         config = uvicorn.Config(
-            create_app(feed, token),
+            create_app(desk, token),
             log_config=None,  # logging belongs to the program that we run in
             log_level="critical",
             access_log=False,
@@ -32,8 +34,10 @@ def serve(feed: Feed, address: str, token: str | None = None) -> Iterator[str]:
         url = url_of(listener)
         thread = Thread(target=server.run, args=([listener],), name="ruletide-http", daemon=True)
         thread.start()
+        feed.miner.subscribe(desk.remember)
         try:
             yield url  # the socket already queues connections
         finally:
+            feed.miner.unsubscribe(desk.remember)
             server.should_exit = True
             thread.join()
