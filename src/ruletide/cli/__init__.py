@@ -5,11 +5,13 @@ Every run imports every command, so a command imports the engine only once it is
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing numba makes many objects, and next to no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
     try:

@@ -50,7 +50,7 @@ class DemoView:
     def report(self) -> RenderableType:
         assert self._snapshot is not None
         return Group(
-            Text(f"What changed in {self._days} days at a simulated café", "bold"),
+            Text(f"What changed at a simulated café, up to day {self._days}", "bold"),
             _log_table(self._log),
             "",
             Text(self._snapshot.summary, "bold"),

@@ -19,6 +19,7 @@ _PYTHON_ADVICE = re.compile(r""" \(in Python, (?:'[^']*'|"[^"]*"|[^()])*\)""")
 _QUOTED = r"""(?<!\w)'(?:\\.|[^'])*'|"(?:\\.|[^"])*\""""
 # A plain word such as `rules` is taken for an option only where it opens a message.
 _OPTION = re.compile(rf"{_QUOTED}|(?<![\w-])\w+_\w+|^\w+")
+_SWITCHED_OFF = re.compile(r"\b(\w+)=False$")
 
 
 @contextmanager
@@ -35,6 +36,8 @@ def reporting(flags: Mapping[str, str], debug: bool) -> Iterator[None]:
     except typer.Exit:
         raise
     except Exception as error:
+        if error.args == ("Query interrupted",):  # what DuckDB makes of Ctrl-C
+            raise KeyboardInterrupt from None
         if debug:
             sys.excepthook(type(error), error, error.__traceback__)
         say(f"Error: {_explain(error)}", "red")
@@ -52,5 +55,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OptionError | TooManyPatterns):
         return with_flags(str(error))
     if isinstance(error, RuletideError | OSError):
-        return _PYTHON_ADVICE.sub("", str(error))
+        return _SWITCHED_OFF.sub(r"--no-\1", _PYTHON_ADVICE.sub("", str(error)))
     return f"{type(error).__name__}: {error} (--debug shows where)"

@@ -97,6 +97,12 @@ def _checked_query(given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
+def _checked_windows(given: dict[str, Any]) -> WindowOptions:
+    if "fdr" in given and not given.get("changes"):
+        raise OptionError("--fdr needs --changes")
+    return WindowOptions(**given)
+
+
 def _checked_reading(given: dict[str, Any]) -> dict[str, Any]:
     ReadOptions.parse(given)
     return given
@@ -128,6 +134,7 @@ WindowFlags = Annotated[
     Group(
         WindowOptions,
         "Windows",
+        _checked_windows,
         metavars={"window": "SIZE", "every": "STEP", "grace": "SPAN", "origin": "TIME"},
     ),
 ]

@@ -39,13 +39,18 @@ def mine(
     window = windows.build()
     if window.timed and "time" not in reading:
         raise OptionError("a window of time needs each basket's time; name its column with --time")
+    if windows.changes and query.get("rules") is False:
+        raise OptionError("--changes compares rules, so it can't go with --no-rules")
     if output.rows is None:
         output = replace(output, rows=query.get("limit"))
 
     with output.open(*files, series=window.step is not None) as writer:
         if window.step:
             miner = ruletide.Miner(**windows.keywords(), **plugins.keywords(), **query)
-            _replay(miner, _read(files, reading), writer)
+            if failed := _replay(miner, _read(files, reading), writer):
+                unwritten = f", so {output.path} was not written" if output.path else ""
+                total = miner.stats.boundaries
+                raise RuletideError(f"{len(failed):,} of {total:,} snapshots failed{unwritten}")
             return
         # As `ruletide.mine` does, but with the plan checked before the files are read.
         plan = Plan.of(Registry(plugins.plugin), plugins.settings(), query)
@@ -65,8 +70,8 @@ def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
     return table
 
 
-def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> None:
-    """A window that fails is reported, and fails the run once the others are written."""
+def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> list[int]:
+    """Write each boundary's snapshot, and return the numbers of those that failed."""
     failed = []
     # Output that reaches the terminal, be it through a pipe, would tangle with a bar.
     to_file = writer.out.seekable() and not writer.out.isatty()
@@ -83,5 +88,4 @@ def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) ->
 
         miner.add_many(baskets)
         miner.flush()
-    if failed:
-        raise RuletideError(f"{len(failed):,} of {miner.stats.boundaries:,} snapshots failed")
+    return failed

@@ -79,7 +79,8 @@ def progress(doing: str, wanted: bool = True) -> Iterator[Callable[[float], None
         timer = threading.Timer(_LONG_WORK, shown.enter_context, [bar])
         timer.start()
         try:
-            yield lambda done: bar.update(task, completed=done, total=1)
+            # Short of the end, where the clock would stop though other steps may follow.
+            yield lambda done: bar.update(task, completed=min(done, 0.99), total=1)
         finally:
             timer.cancel()
             timer.join()

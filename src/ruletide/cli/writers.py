@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ruletide.cli.errors import with_flags
 from ruletide.cli.output import Format
 from ruletide.cli.terminal import show
 from ruletide.model.rule import Change, Tally
@@ -37,8 +36,8 @@ class Writer(ABC):
 
 class TableWriter(Writer):
     def snapshot(self, snapshot: Snapshot) -> None:
-        if snapshot.error:
-            snapshot = replace(snapshot, error=with_flags(snapshot.error))
+        if snapshot.error:  # the command gives the reason on stderr
+            snapshot = replace(snapshot, error="failed")
         show(display.snapshot_table(snapshot, self._fit, numbered=self.series), self.out)
         if self.series and (snapshot.changes is None or snapshot.changes):
             show("", self.out)

@@ -1,0 +1,55 @@
+"""A field of a Struct becomes a flag."""
+
+from fractions import Fraction
+from typing import Annotated, Literal
+
+import msgspec
+import pytest
+import typer
+from msgspec import Meta
+from typer.testing import CliRunner
+
+from ruletide.cli.app import app
+from ruletide.cli.flags import Group, command
+from ruletide.model.query import Query
+from ruletide.readers import ReadOptions
+
+
+class Brew(msgspec.Struct, kw_only=True):
+    top_up: Annotated[Annotated[int, Meta(ge=1)] | None, Meta(description="Refills.")] = None
+    strength: Annotated[Fraction, Meta(description="How strong.")] = Fraction(1, 4)
+    leaves: Annotated[tuple[str | int, ...], Meta(description="A leaf.")] = ()
+    milk: Annotated[bool, Meta(description="With milk.")] = True
+    cup: Annotated[Literal["mug", "bowl"] | None, Meta(description="Its cup.")] = None
+
+
+def brew(options: Annotated[dict, Group(Brew, "Tea", dict)]):
+    print(options)
+
+
+@pytest.fixture
+def run():
+    tea = typer.Typer()
+    tea.command()(command(brew))
+    return lambda words: CliRunner().invoke(tea, words, env={"COLUMNS": "200"}).stdout
+
+
+def test_only_what_was_typed_reaches_the_command(run):
+    assert run("") == "{}\n"
+    given = {"top_up": 2, "strength": "0.10", "leaves": ["a", "7"], "milk": False, "cup": "mug"}
+    assert (
+        run("--top-up 2 --strength 0.10 --leaves a --leaves 7 --no-milk --cup mug") == f"{given}\n"
+    )
+
+
+def test_help_comes_from_the_field(run):
+    shown = run("--help")
+    for text in "Tea", "Refills.", "How strong. Default: 0.25.", "A leaf. Repeatable.", "'mug'":
+        assert text in shown
+
+
+def test_mine_has_a_flag_for_every_option():
+    flags = {flag.name: flag for flag in typer.main.get_command(app).commands["mine"].params}
+    for name in *Query.__struct_fields__, *ReadOptions.__struct_fields__:
+        assert flags[name].help
+    assert flags["metrics"].opts == ["--metric"]
