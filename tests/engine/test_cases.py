@@ -170,3 +170,56 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     *n_rules, peak_kb = map(int, output.split())
     assert n_rules == [2] * 16
     assert peak_kb < 2_000_000
+
+
+@pytest.mark.parametrize("size", [40, 3000])
+def test_long_patterns_are_found_directly(mine, size):
+    baskets, long = [["a", "b"]] * 98 + [list(range(size))] * 2, tuple(range(size))
+    for kind in "closed", "maximal":
+        found = mine(baskets, min_count=2, itemsets=kind, rules=False).itemsets
+        assert [(s.items, s.count) for s in found] == [(("a", "b"), 98), (long, 2)]
+    assert len(mine(baskets, min_count=2, itemsets="generators").itemsets) == size + 2
+
+
+@pytest.mark.parametrize("size", [40, 90])
+def test_one_maximal_set_above_countless_closed_ones(mine, size):
+    baskets = [[item for item in range(size) if item != left_out] for left_out in range(size + 1)]
+    [found] = mine(baskets, itemsets="maximal", rules=False).itemsets
+    assert (found.items, found.count) == (tuple(range(size)), 1)
+
+
+def test_rules_from_maximal_sets(mine):
+    rules = arrows(mine("ab ab a", itemsets="maximal", min_count=2))
+    assert {name: rule.confidence for name, rule in rules.items()} == {"a>b": 2 / 3, "b>a": 1}
+
+
+def test_maximal_under_a_length_limit(mine):
+    assert sets(mine("abc abc", itemsets="maximal", max_length=2)).keys() == {"ab", "ac", "bc"}
+    found = mine([range(40)], itemsets="maximal", max_length=40, rules=False).itemsets
+    assert [len(itemset.items) for itemset in found] == [40]
+
+
+def test_target_item(mine):
+    rules = arrows(mine("abt abt ab", consequent="t", min_count=2))
+    assert {name: r.confidence for name, r in rules.items()} == dict.fromkeys(
+        ["a>t", "b>t", "ab>t"], 2 / 3
+    )
+
+
+def test_an_item_allowed_on_both_sides(mine):
+    assert arrows(mine("ab ab", antecedent=["a", "b"], consequent=["b"])).keys() == {"a>b"}
+
+
+def test_redundancy_tie(mine):
+    kept = arrows(mine("abc abc ac b", min_count=2, prune="redundant"))
+    assert "a>c" in kept
+    assert "ab>c" not in kept
+
+
+def test_pruning_at_scale(mine):
+    pairs = [[2 * n, 2 * n + 1] for n in range(50_000)]
+    assert len(mine(pairs, prune="redundant").rules) == 100_000
+
+
+def test_repeated_advice(mine):
+    assert [advice.item for advice in mine("ac bc abc", min_count=2).recommend(["a", "b"])] == ["c"]

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from itertools import combinations
 
 import pytest
 from internals import check_store, store_of
@@ -140,3 +141,68 @@ def test_known_counts(data, name, support, confidence, n_itemsets, n_rules, n_si
     first, *others = (miner.snapshot(algorithm=algorithm) for algorithm in ALGORITHMS)
     assert (len(first.itemsets), len(first.rules)) == (n_itemsets, n_simple)
     assert all(other == first for other in others)
+
+
+@pytest.mark.parametrize(
+    ("n_items", "size", "min_count", "n_always"),
+    [(110, 28, 7, 0), (100, 30, 9, 2), (16, 12, 25, 1)],
+)
+def test_kinds_in_wide_and_deep_pattern_bases(n_items, size, min_count, n_always):
+    rng = random.Random(n_items)
+    baskets = [rng.sample(range(n_items), size) for _ in range(150)]
+    for basket in baskets:  # items that come only with others make perfect extensions
+        basket += [n_items + item for item in basket if item < n_always]
+    frequent = by_intersection(baskets, min_count)
+    above, below = {items: [] for items in frequent}, {items: [] for items in frequent}
+    for items, count in frequent.items():
+        for shorter in combinations(items, len(items) - 1):
+            above.get(shorter, []).append(count)
+            below[items].append(frequent.get(shorter, len(baskets)))
+    expected = {
+        "closed": {s: n for s, n in frequent.items() if n not in above[s]},
+        "maximal": {s: n for s, n in frequent.items() if not above[s]},
+        "generators": {s: n for s, n in frequent.items() if n not in below[s]},
+    }
+    for kind, sets in expected.items():
+        assert (
+            counted(ruletide.mine(baskets, min_count=min_count, itemsets=kind, rules=False)) == sets
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "support", "n_closed", "n_maximal"),
+    [
+        ("Bakery.csv", 0.01, 61, 37),
+        ("groceries.csv", 0.001, 13_464, 7_794),
+        ("retail.dat.gz", 0.001, 7_572, 3_452),
+        ("T10I4D100K.dat.gz", 0.001, 26_806, 4_054),
+        ("bms2.dat.gz", 0.001, 22_245, 3_803),
+        ("online_retail.dat.gz", 0.01, 1_840, 1_348),
+        ("mushroom.dat.gz", 0.3, 427, 63),
+        ("chess.dat.gz", 0.8, 5_083, 226),
+        ("connect.dat.gz", 0.95, 811, 99),
+    ],
+)
+def test_known_closed_and_maximal_counts(data, name, support, n_closed, n_maximal):
+    baskets = ruletide.read(data / name)
+    for kind, expected in ("closed", n_closed), ("maximal", n_maximal):
+        found = ruletide.mine(baskets, min_support=support, itemsets=kind, rules=False)
+        assert len(found.itemsets) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "n_rules"),
+    [
+        ({"prune": "redundant"}, 5_096),
+        ({"consequent": "whole milk"}, 2_679),
+        ({"alpha": 0.01, "adjust": "none"}, 5_594),
+        ({"alpha": 0.01, "adjust": "bonferroni"}, 1_178),
+        ({"alpha": 0.01}, 1_192),
+        ({"alpha": 0.01, "adjust": "bh"}, 5_544),
+    ],
+)
+def test_known_counts_after_pruning(data, options, n_rules):
+    baskets = ruletide.read(data / "groceries.csv")
+    assert (
+        len(ruletide.mine(baskets, min_support=0.001, max_consequent=1, **options).rules) == n_rules
+    )

@@ -56,7 +56,7 @@ class Itemsets(NamedTuple):
         return Itemsets.from_rows(rows, np.array([n for items, n in counts.items() if items]))
 
     @staticmethod
-    def from_rows(rows: Rows, counts: Longs | int = 0) -> Itemsets:
+    def from_rows(rows: Rows, counts: Longs | int) -> Itemsets:
         """An entry for each value of `rows`, so that a row's last is its set. None may be empty."""
         size = len(rows.values)
         sets = Itemsets(

@@ -77,8 +77,9 @@ def generate(
             room -= len(finished.whole)
             if room < 0:
                 raise TooManyPatterns
-    lattice.count_new()
-    return Splits(*map(np.concatenate, zip(*levels, strict=True)))
+    splits = Splits(*map(np.concatenate, zip(*levels, strict=True)))
+    lattice.count(splits.consequent)
+    return splits
 
 
 def confident(lattice: Lattice, rules: Splits, min_confidence: Fraction) -> Bools:

@@ -48,7 +48,6 @@ class Lattice:
         self.members = np.flatnonzero(self.trie.count > 0).astype(np.int32)
         self.trie.count[EMPTY] = view.n
         self.links = Links(np.zeros(0, np.int64), np.empty(0, np.int32), np.ones(1, np.int64))
-        self._n_counted = 0
 
     def link(self, nodes: Ints) -> None:
         """Make sure that these sets have their links, and that those are counted."""
@@ -59,21 +58,28 @@ class Lattice:
             self.links = Links(start, with_room(subsets, int(size[0]) + room), size)
             done = _link(self.trie.nodes, done, self.links, nodes)
             if done == len(nodes):
-                return self.count_new()
+                break
             room = max(room, len(self.trie))
             self.trie.reserve(len(self.trie))
+        if self.trie.count.min() == UNCOUNTED:
+            self.count(self._linked(nodes).values)
 
     def subsets(self, nodes: Ints) -> Rows:
         """For each set, the nodes of its subsets that are one item shorter."""
         self.link(nodes)
-        return Rows.gather(self.links.subsets, self.links.start[nodes], self.trie.length[nodes])
+        return self._linked(nodes)
 
-    def count_new(self) -> None:
-        trie, since = self.trie, self._n_counted
-        new = since + np.flatnonzero(trie.count[since:] == UNCOUNTED)
-        if len(new):
-            trie.count[new] = self.view.count_many(trie.rows(new).renumber(self.ids))
-        self._n_counted = len(trie)
+    def count(self, nodes: Ints) -> None:
+        """Make sure that these sets are counted."""
+        trie, wanted = self.trie, np.zeros(len(self.trie), np.bool_)
+        if trie.count.min() == UNCOUNTED:
+            wanted[nodes] = True
+            new = np.flatnonzero(wanted & (trie.count == UNCOUNTED))
+            if len(new):
+                trie.count[new] = self.view.count_many(trie.rows(new).renumber(self.ids))
+
+    def _linked(self, nodes: Ints) -> Rows:
+        return Rows.gather(self.links.subsets, self.links.start[nodes], self.trie.length[nodes])
 
 
 @kernel

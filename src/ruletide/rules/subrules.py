@@ -9,7 +9,7 @@ from ruletide.model.arrays import Floats, Ints, Longs
 from ruletide.model.errors import TooManyPatterns
 from ruletide.rules.generate import Splits
 from ruletide.rules.lattice import Lattice
-from ruletide.views.trie import EMPTY, Nodes, has_room, with_item
+from ruletide.views.trie import EMPTY, Nodes, has_room, stack_item, with_stacked
 
 _MAX_SUBRULES = 100_000_000
 
@@ -50,17 +50,17 @@ def _keys(left: Ints, right: Ints) -> Longs:
 def _confidence(lattice: Lattice, left: Ints, right: Ints) -> Floats:
     whole = np.empty_like(left)
     lattice.trie.run(_unite, len(left), left, right, whole)
-    lattice.count_new()
+    lattice.count(whole)
     return lattice.trie.count.take(whole) / lattice.trie.count.take(left)
 
 
 @kernel
 def _unite(trie: Nodes, done: int, left: Ints, right: Ints, whole: Ints) -> int:
     for rule in range(done, len(left)):
-        node, rest = left[rule], right[rule]
-        if not has_room(trie, trie.length[rest] * (trie.length[node] + trie.length[rest])):
+        rest, size = right[rule], 0
+        if not has_room(trie, trie.length[left[rule]] + trie.length[rest]):
             return rule
         while rest != EMPTY:
-            node, rest = with_item(trie, node, trie.item[rest]), trie.parent[rest]
-        whole[rule] = node
+            rest, size = trie.parent[rest], stack_item(trie, size, trie.item[rest])
+        whole[rule] = with_stacked(trie, left[rule], size)
     return len(left)

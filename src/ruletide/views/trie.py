@@ -71,16 +71,21 @@ class ItemsetTrie:
             self.reserve(2 * len(self.nodes.parent) - len(self))
 
     def add(self, itemsets: Itemsets) -> Ints:
-        """Take in sets and their counts, with their items in any order. Returns their nodes."""
+        """Take in sets and their counts, with their items in any order. Returns their nodes.
+
+        A mere prefix gets no node, but a set may come `UNCOUNTED`.
+        """
         nodes = np.empty(itemsets.size, np.int32)
         self.run(_add, itemsets.size, itemsets, nodes)
         return nodes
 
-    def add_rows(self, rows: Rows, counts: Longs | int = 0) -> Ints:
+    def add_rows(self, rows: Rows, counts: Longs | int = UNCOUNTED) -> Ints:
         """The same for sets given as rows."""
         filled = np.flatnonzero(rows.lengths)
         ends = rows.offsets[filled + 1]
-        counts = counts if isinstance(counts, int) else counts[filled]
+        counts = (
+            counts if isinstance(counts, int) else np.where(counts > 0, counts, UNCOUNTED)[filled]
+        )
         chains = Itemsets.from_rows(Rows(np.insert(ends, 0, 0), rows.values), counts)
         nodes = np.zeros(rows.n, np.int32)
         nodes[filled] = self.add(chains)[ends - 1]
@@ -131,14 +136,25 @@ def intern(trie: Nodes, node: int, item: int) -> int:
 
 
 @step
-def with_item(trie: Nodes, node: int, item: int) -> int:
-    """The node of a set and any other item: go up to the item's place, and down again."""
-    n_greater = 0
-    while trie.item[node] > item:
-        trie.stack[n_greater] = trie.item[node]
-        node, n_greater = trie.parent[node], n_greater + 1
-    trie.stack[n_greater] = item
-    for at in range(n_greater - (trie.item[node] == item), -1, -1):
+def stack_item(trie: Nodes, size: int, item: int) -> int:
+    """Put an item among the `size` on the stack, which are kept descending. Returns how many."""
+    place = size
+    while place and trie.stack[place - 1] < item:
+        place -= 1
+    if place and trie.stack[place - 1] == item:
+        return size
+    for at in range(size, place, -1):
+        trie.stack[at] = trie.stack[at - 1]
+    trie.stack[place] = item
+    return size + 1
+
+
+@step
+def with_stacked(trie: Nodes, node: int, size: int) -> int:
+    """The node of a set and the items on the stack: go up to the least's place, and down again."""
+    while trie.item[node] >= trie.stack[size - 1]:
+        node, size = trie.parent[node], stack_item(trie, size, trie.item[node])
+    for at in range(size - 1, -1, -1):
         node = intern(trie, node, trie.stack[at])
     return node
 
@@ -167,10 +183,15 @@ def find_without(trie: Nodes, items: Ints, length: int, skip: int) -> int:
 @kernel
 def _add(trie: Nodes, done: int, itemsets: Itemsets, nodes: Ints) -> int:
     for entry in range(done, len(nodes)):
-        parent = EMPTY if itemsets.parent[entry] < 0 else nodes[itemsets.parent[entry]]
-        if not has_room(trie, trie.length[parent] + 1):
+        if itemsets.count[entry] == 0:
+            continue
+        size, above = stack_item(trie, 0, itemsets.item[entry]), itemsets.parent[entry]
+        while above >= 0 and itemsets.count[above] == 0:
+            size, above = stack_item(trie, size, itemsets.item[above]), itemsets.parent[above]
+        node = EMPTY if above < 0 else nodes[above]
+        if not has_room(trie, trie.length[node] + size):
             return entry
-        nodes[entry] = with_item(trie, parent, itemsets.item[entry])
+        nodes[entry] = with_stacked(trie, node, size)
         if itemsets.count[entry] > 0:
             trie.count[nodes[entry]] = itemsets.count[entry]
     return len(nodes)

@@ -18,6 +18,7 @@ from ruletide.protocols.view import Delta, Live, View
 from ruletide.views.bitmaps import bitmaps_of, count_extensions
 from ruletide.views.trie import (
     EMPTY,
+    UNCOUNTED,
     ItemsetTrie,
     Nodes,
     child,
@@ -25,7 +26,8 @@ from ruletide.views.trie import (
     has_room,
     intern,
     spell,
-    with_item,
+    stack_item,
+    with_stacked,
 )
 
 _MAX_SETS = 4_000_000
@@ -145,7 +147,7 @@ class Border:
         by_rank[old.ranks()] = np.arange(len(old))
         kept = by_rank[needed[by_rank]]  # in the order that is quickest to count
         self._trie = ItemsetTrie(_MAX_ROWS, len(kept) * 4 // 3 + _BATCH + len(self._index.ids))
-        self._trie.add(old.itemsets(kept))
+        self._trie.add(old.itemsets(kept)._replace(count=np.full(len(kept), UNCOUNTED)))
         self._trie.count[1:] = old.count[kept]
         self._open = np.insert(is_open[kept], 0, False)
 
@@ -216,7 +218,7 @@ def _open(
                     n_less += own[at] < item
                 joined[n_less] = item
                 if length == 2 or _subsets_are_open(trie, is_open, joined, length + 1):
-                    with_item(trie, node, item)
+                    with_stacked(trie, node, stack_item(trie, 0, item))
                     bases[n_new], items[n_new] = node, item
                     n_new += 1
     return len(nodes)
