@@ -91,3 +91,7 @@ def test_a_small_support_does_not_show_as_zero():
     snapshot = ruletide.mine([["a", "b"]] + [[]] * 49_999, min_count=1, metrics="conviction")
     numbers = render(snapshot_table(snapshot)).splitlines()[2].split()[-4:]
     assert numbers == ["0.000020", "1.000", "50,000.000", "inf"]
+
+
+def test_an_empty_snapshot_shows_its_hint():
+    assert render(snapshot_table(ruletide.mine([]))).endswith("\nThere are no baskets.\n")

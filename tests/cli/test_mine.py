@@ -189,3 +189,32 @@ def test_a_file_is_replaced_only_by_a_whole_result(cli, shop):
 def test_the_input_is_never_overwritten(cli, shop):
     assert "would overwrite the input" in cli("mine", shop, "-o", f"./{shop}", code=2).stderr
     assert Path(shop).read_text().startswith("Order,Item")
+
+
+@pytest.mark.parametrize("format", ["table", "csv"])
+def test_an_empty_result_has_a_hint_that_can_be_typed(cli, sales, format):
+    file = sales([["a", "b"]] * 6 + [["a"]] * 4 + [["b"]] * 4)
+    hint = cli("mine", file, "--min-confidence", 0.9, "--format", format).stderr
+    flags = re.search(r"reaches --min-confidence 0.9; (--min-confidence \S+) would", hint)[1]
+    assert cli("mine", file, *flags.split()).stdout.startswith("2 rules")
+
+
+def test_a_flag_can_name_an_int_item(cli):
+    Path("sales.dat").write_text("1 2\n" * 5)
+    rules = json.loads(cli("mine", "sales.dat", "--consequent", 2, "--format", "json").stdout)
+    assert [(rule["antecedent"], rule["consequent"]) for rule in rules["rules"]] == [([1], [2])]
+
+
+def test_csv_says_which_group_a_rule_is_from(cli):
+    shops = ["=1+1"] * 5 + ["Leith"] * 6
+    lines = (f"{n},{item},{shop}\n" for n, shop in enumerate(shops) for item in "ab")
+    Path("shops.csv").write_text("Order,Item,Shop\n" + "".join(lines))
+    text = cli("mine", "shops.csv", "--tag", "Shop", "--by", "Shop", "--format", "csv").stdout
+    found = {(row["group"], row["count"]) for row in csv.DictReader(io.StringIO(text))}
+    assert found == {("'=1+1", "5"), ("Leith", "6")}
+
+
+def test_an_item_that_the_taxonomy_lacks_is_reported_once(cli, shop):
+    Path("aisles.csv").write_text("product,aisle\njam,spreads\ntea,drinks\n")
+    said = cli("mine", shop, "--taxonomy", "aisles.csv", "--window", 4).stderr
+    assert said.count("Not in the taxonomy: bread.") == 1

@@ -17,8 +17,8 @@ from ruletide.model.errors import InputError, OptionError, RuletideError, TooMan
 _FLAGS: ContextVar[Mapping[str, str]] = ContextVar("flags")
 _PYTHON_ADVICE = re.compile(r""" \(in Python, (?:'[^']*'|"[^"]*"|[^()])*\)""")
 _QUOTED = r"""(?<!\w)'(?:\\.|[^'])*'|"(?:\\.|[^"])*\""""
-# A plain word such as `rules` is taken for an option only where it opens a message.
-_OPTION = re.compile(rf"{_QUOTED}|(?<![\w-])\w+_\w+|^\w+")
+# A plain word such as `rules` is taken for an option only with a value, or opening a message.
+_OPTION = re.compile(rf"{_QUOTED}|(?<![\w-])\w+(?:=|_\w+=?)|^\w+")
 _SWITCHED_OFF = re.compile(r"\b(\w+)=False$")
 
 
@@ -48,7 +48,8 @@ def reporting(flags: Mapping[str, str], debug: bool) -> Iterator[None]:
 def with_flags(message: str) -> str:
     """A message of the library's, with its keywords as the running command's flags."""
     flags = _FLAGS.get({})
-    return _OPTION.sub(lambda word: flags.get(word[0], word[0]), message)
+    spellings = {f"{name}=": f"{flag} " for name, flag in flags.items()} | dict(flags)
+    return _OPTION.sub(lambda word: spellings.get(word[0], word[0]), message)
 
 
 def _explain(error: Exception) -> str:

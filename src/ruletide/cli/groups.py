@@ -92,9 +92,8 @@ def _json_or_text(value: str) -> Any:
         return value
 
 
-def _checked_query(given: dict[str, Any]) -> dict[str, Any]:
-    Query().override(given)
-    return given
+def _query_keywords(given: dict[str, Any]) -> dict[str, Any]:
+    return {"loose_items": True} | given  # a flag has only text, and an item may be an int
 
 
 def _checked_windows(given: dict[str, Any]) -> WindowOptions:
@@ -108,15 +107,17 @@ def _checked_reading(given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-#: Keywords for `Miner` and `snapshot`: only those that were typed.
+#: Keywords for `Miner` and `snapshot`, with none for a flag that was not typed.
 QueryFlags = Annotated[
     dict[str, Any],
     Group(
         Query,
         "Query",
-        _checked_query,
+        _query_keywords,
         spellings={"metrics": ("--metric",)},
-        metavars=dict.fromkeys(("algorithm", "metrics", "sort_by"), "NAME"),
+        metavars=dict.fromkeys(("algorithm", "metrics", "sort_by", "level"), "NAME")
+        | dict.fromkeys(("antecedent", "consequent", "exclude", "given"), "ITEM")
+        | {"by": "TAG", "taxonomy": "FILE"},
     ),
 ]
 #: Keywords for `read`.

@@ -41,10 +41,11 @@ def mine(
         raise OptionError("a window of time needs each basket's time; name its column with --time")
     if windows.changes and query.get("rules") is False:
         raise OptionError("--changes compares rules, so it can't go with --no-rules")
-    if output.rows is None:
-        output = replace(output, rows=query.get("limit"))
+    if output.rows is None and query.get("limit", 0) > 0:
+        output = replace(output, rows=query["limit"])
 
-    with output.open(*files, series=window.step is not None) as writer:
+    inputs = [*files, *filter(None, [query.get("taxonomy")])]
+    with output.open(*inputs, series=window.step is not None) as writer:
         if window.step:
             miner = ruletide.Miner(**windows.keywords(), **plugins.keywords(), **query)
             if failed := _replay(miner, _read(files, reading), writer):
@@ -70,9 +71,9 @@ def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
     return table
 
 
-def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> list[int]:
+def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> set[int]:
     """Write each boundary's snapshot, and return the numbers of those that failed."""
-    failed = []
+    failed = set()
     # Output that reaches the terminal, be it through a pipe, would tangle with a bar.
     to_file = writer.out.seekable() and not writer.out.isatty()
     with progress("Replaying", to_file) as advance:
@@ -81,7 +82,7 @@ def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) ->
         def write(snapshot: ruletide.Snapshot) -> None:
             writer.snapshot(snapshot)
             if snapshot.error:
-                failed.append(snapshot.sequence)
+                failed.add(snapshot.sequence)
                 say(f"Snapshot {snapshot.sequence} failed: {with_flags(snapshot.error)}", "red")
             if advance:
                 advance(miner.stats.applied / len(baskets))

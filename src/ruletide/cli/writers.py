@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,12 +11,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ruletide.cli.errors import with_flags
 from ruletide.cli.output import Format
-from ruletide.cli.terminal import show
+from ruletide.cli.terminal import say, show
+from ruletide.model.event import Item
 from ruletide.model.rule import Change, Tally
 from ruletide.snapshot import Snapshot, display
 from ruletide.snapshot.as_csv import Table, write_csv
 from ruletide.snapshot.as_json import json_pieces
+
+_NAMED = 10
 
 
 class Writer(ABC):
@@ -23,9 +28,20 @@ class Writer(ABC):
 
     def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
         self.out, self.series, self.rows = out, series, rows
+        self._unmapped: set[Item] = set()
+
+    def snapshot(self, snapshot: Snapshot) -> None:
+        """Write it, and say on stderr what a reader of any format should know."""
+        self._snapshot(snapshot)
+        if snapshot.hint:
+            say(with_flags(snapshot.hint), "yellow")
+        if new := [item for item in snapshot.unmapped if item not in self._unmapped]:
+            self._unmapped.update(new)
+            more = f", and {len(new) - _NAMED:,} more" * (len(new) > _NAMED)
+            say(f"Not in the taxonomy: {display.spell_items(new[:_NAMED])}{more}.", "yellow")
 
     @abstractmethod
-    def snapshot(self, snapshot: Snapshot) -> None: ...
+    def _snapshot(self, snapshot: Snapshot) -> None: ...
 
     @abstractmethod
     def changes(self, changes: Sequence[Change]) -> None: ...
@@ -35,11 +51,12 @@ class Writer(ABC):
 
 
 class TableWriter(Writer):
-    def snapshot(self, snapshot: Snapshot) -> None:
-        if snapshot.error:  # the command gives the reason on stderr
-            snapshot = replace(snapshot, error="failed")
+    def _snapshot(self, snapshot: Snapshot) -> None:
+        # The hint, and the reason for a failure, go to stderr.
+        snapshot = replace(snapshot, hint=None, error=snapshot.error and "failed")
         show(display.snapshot_table(snapshot, self._fit, numbered=self.series), self.out)
-        if self.series and (snapshot.changes is None or snapshot.changes):
+        several = self.series or snapshot.group is not None
+        if several and (snapshot.changes is None or snapshot.changes):
             show("", self.out)
 
     def changes(self, changes: Sequence[Change]) -> None:
@@ -52,7 +69,7 @@ class TableWriter(Writer):
 
 
 class JsonWriter(Writer):
-    def snapshot(self, snapshot: Snapshot) -> None:
+    def _snapshot(self, snapshot: Snapshot) -> None:
         for piece in json_pieces(snapshot):
             self.out.buffer.write(piece)
         self.out.buffer.write(b"\n")
@@ -65,11 +82,13 @@ class JsonWriter(Writer):
 class CsvWriter(Writer):
     _begun = False
 
-    def snapshot(self, snapshot: Snapshot) -> None:
+    def _snapshot(self, snapshot: Snapshot) -> None:
         leading: dict[str, object] = {}
         if self.series:
             start, end = (time and time.isoformat() for time in (snapshot.start, snapshot.end))
             leading = {"sequence": snapshot.sequence, "start": start, "end": end}
+        if snapshot.group is not None:  # with a spreadsheet's mark for text, if like a formula
+            leading["group"] = re.sub(r"^(?=[-=+@\s])", "'", snapshot.group)
         if snapshot.changes is not None:
             self._write(_FlatChanges(snapshot.changes), leading)
         else:

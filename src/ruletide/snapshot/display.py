@@ -103,6 +103,8 @@ def snapshot_table(snapshot: Snapshot, fit: Fit | None = None, numbered: bool = 
         parts.append(results_table(snapshot, fit))
     elif snapshot.changes:
         parts.append(changes_table(snapshot.changes, fit))
+    if snapshot.hint:
+        parts.append(Text(printable(snapshot.hint)))
     return Group(*parts)
 
 
