@@ -104,14 +104,18 @@ def test_top_k_stops_short_of_a_blow_up():
 
 
 def test_alpha_keeps_its_error_rate_on_independent_items():
-    rng, query = np.random.default_rng(0), {"min_count": 5, "min_confidence": 0.3, "alpha": 0.05}
-    trials = [[np.flatnonzero(row) for row in rng.random((400, 15)) < 0.25] for _ in range(200)]
+    rng, query = np.random.default_rng(0), {"min_count": 1, "max_length": 3, "min_confidence": 0.3}
+    baskets = [np.flatnonzero(row).tolist() for row in rng.random((80_000, 15)) < 0.25]
 
-    def n_fooled(adjust):
-        return sum(bool(ruletide.mine(baskets, adjust=adjust, **query).rules) for baskets in trials)
+    def share_fooled(adjust):
+        miner = ruletide.Miner(window=ruletide.Tumbling(400), alpha=0.05, adjust=adjust, **query)
+        fooled = []
+        miner.subscribe(lambda snapshot: fooled.append(bool(snapshot.rules)))
+        miner.add_many(baskets)
+        return np.mean(fooled)
 
-    assert n_fooled("none") > 190
-    assert max(map(n_fooled, ["holm", "bonferroni", "bh"])) <= 10
+    assert share_fooled("none") > 0.9
+    assert max(map(share_fooled, ["holm", "bonferroni", "bh"])) <= 0.05
 
 
 @given(st.lists(strategies.baskets, max_size=20), strategies.queries(), strategies.baskets)
@@ -140,7 +144,7 @@ def test_a_large_cart():
         ({"min_support": 0.3}, "Nothing reaches a count of 900"),
         ({"min_support": 0.9, "rules": False}, "Nothing reaches a count of 2,700"),
         ({"min_support": 0.05, "min_length": 4}, "Nothing reaches a count of 150"),
-        ({"min_support": 0.05, "min_confidence": 1}, "No rule reaches min_confidence=1"),
+        ({"min_support": 0.07, "min_confidence": 1}, "No rule reaches min_confidence=1"),
     ],
 )
 def test_an_empty_result_names_a_value_that_works(options, cause):

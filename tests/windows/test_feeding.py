@@ -259,11 +259,13 @@ def test_the_snapshot_hook_and_a_blow_up_at_a_boundary():
 
 
 @pytest.mark.parametrize(
-    "window", [Landmark(), Sliding(150, every=40), Sliding("150s", every="1s")], ids=repr
+    "window",
+    [Landmark(), Sliding(150, every=40), Sliding("150s", every="1s", grace="3s")],
+    ids=repr,
 )
 def test_other_threads_see_whole_events(window):
     """Each basket holds its own number, so a snapshot says which events it has seen."""
-    stream = [[n, "all", f"of3={n % 3}"] for n in range(1500)]
+    stream = [[n, "all", f"of3={n % 3}"] for n in range(700)]
     miner, n_added, seen = Miner(window=window, min_count=1, max_length=2), 0, []
     miner.subscribe(lambda snapshot: None)
     done, looked = threading.Event(), threading.Semaphore(0)

@@ -1,0 +1,68 @@
+"""From lists of strings to sorted rules, with nothing kept from before."""
+
+from functools import partial
+
+import ruletide
+from benchmarks.inputs import PUBLIC, Case, available
+from benchmarks.peers import MLXTEND, PYFIM, RUSKET, Peer
+from benchmarks.timing import ms, race, row, summary, table, times
+
+CASES = [
+    *PUBLIC,
+    Case("sparse", 0.01, size=1000),
+    Case("sparse", 0.001, size=100_000),
+    Case("dense", 0.3, 0.9, size=100_000),
+    Case("sparse", 0.001, size=5_000_000),
+    Case("groceries.csv", 0.001, held_out=True),
+    Case("retail.dat.gz", 0.0002, held_out=True),
+    Case("T10I4D100K.dat.gz", 0.005, held_out=True),
+    Case("online_retail.dat.gz", 0.005, held_out=True),
+    Case("mushroom.dat.gz", 0.2, 0.9, held_out=True),
+    Case("café", 0.001, size=1_000_000, held_out=True),
+    Case("wide", 0.0005, size=300_000, held_out=True),
+]
+
+
+def against(peers: list[Peer], case: Case) -> tuple[float, float, int]:
+    """Our time, the quickest of theirs, and the number of rules."""
+    baskets = case.baskets()
+    ours = partial(ruletide.mine, baskets, **case.query, max_consequent=peers[0].max_consequent)
+    snapshot, results = ours(), {}
+
+    def theirs(peer: Peer) -> None:
+        results[peer] = peer.mine(baskets, case)
+
+    took = race({"ours": ours} | {str(n): partial(theirs, peer) for n, peer in enumerate(peers)})
+    for peer, result in results.items():
+        peer.check(result, snapshot)
+    return took.pop("ours"), min(took.values()), len(snapshot.rules)
+
+
+def main() -> None:
+    header = ["input", "rules", "ms", "PyFIM", "all rules", "ms", "rusket", "mlxtend"]
+    table("From cold (how many times as long each peer takes; * is held out)", header)
+    leads, over_pyfim = {}, {}
+    for case in available(CASES):
+        ours, pyfim, n_simple = against(PYFIM, case)
+        ours_all, rusket, n_all = against([RUSKET], case)
+        mlxtend = None
+        if len(case.baskets()) < 10_000 and n_all < 100_000:
+            mlxtend = against([MLXTEND], case)[1] / ours_all
+        over_pyfim[case], leads[case] = pyfim / ours, min(pyfim / ours, rusket / ours_all)
+        row(
+            case,
+            n_simple,
+            ms(ours),
+            times(pyfim / ours),
+            n_all,
+            ms(ours_all),
+            times(rusket / ours_all),
+            times(mlxtend),
+        )
+    summary("Over PyFIM, on the .dat files", (over_pyfim[case] for case in available(PUBLIC)))
+    summary("Over the fastest peer", leads.values())
+    summary("Held out only", (lead for case, lead in leads.items() if case.held_out))
+
+
+if __name__ == "__main__":
+    main()
