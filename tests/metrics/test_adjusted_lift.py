@@ -98,11 +98,19 @@ def test_rare_items_count_towards_a_baskets_size():
     assert rule.metrics["adjusted_lift"] == pytest.approx(1, abs=0.05)
 
 
-def test_a_window_gives_the_same_digits_as_a_batch():
+@pytest.mark.parametrize(
+    "narrowing",
+    [{}, {"given": [0]}, {"exclude": [1, 29]}, {"antecedent": [1, 2], "consequent": [3]}],
+)
+def test_a_window_gives_the_same_digits_as_a_batch_of_the_baskets_in_question(narrowing):
     baskets = generated(np.random.default_rng(0).integers(0, 14, 900), 30)
-    options = {"min_count": 15, "min_confidence": 0, "metrics": ["adjusted_lift"]}
+    metrics = ["adjusted_lift", "improvement", "cross_support_ratio"]
+    options = {"min_count": 15, "min_confidence": 0, "metrics": metrics}
     miner = ruletide.Miner(window=ruletide.Sliding(300), **options)
     miner.add_many(baskets)
-    rules = miner.snapshot().rules
-    assert len(rules) > 100
-    assert rules == ruletide.mine(baskets[-300:], **options).rules
+    given, excluded = ({*narrowing.get(name, ())} for name in ("given", "exclude"))
+    seen = [{*basket} - given - excluded for basket in baskets[-300:] if given <= {*basket}]
+    batch = {rule: rule.metrics for rule in ruletide.mine(seen, **options).rules}
+    rules = miner.snapshot(**narrowing).rules
+    assert len(rules) >= 3
+    assert all(batch[rule] == rule.metrics for rule in rules)

@@ -111,6 +111,13 @@ def test_equal_ratios_are_equal_floats(cells, times):
     np.testing.assert_equal(a_to_b(*cells, *names), a_to_b(*(times * n for n in cells), *names))
 
 
+@given(st.tuples(*[st.sampled_from([n, 1, 2, 37, 63, 500]) for n in (1, 0, 0, 0)]))
+def test_lopsided_tables_stay_in_range(cells):
+    for name, value in a_to_b(*cells, *METRICS).items():
+        low, high = METRICS[name].range
+        assert not (value < low - 1e-12 or value > high + 1e-12), name
+
+
 def confidences_of_parts(r):
     parts = [part for n in range(len(r.antecedent)) for part in combinations(r.antecedent, n)]
     return r.count_many(part + r.consequent for part in parts) / r.count_many(parts)

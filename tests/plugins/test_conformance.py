@@ -118,9 +118,9 @@ class Following(Naive):
         for sign, _, rows in deltas:
             for row in range(rows.n):
                 self.baskets[frozenset(rows.row(row).tolist())] += sign
-        counts = Counter()
+        counts, wanted = Counter(), set(view.header(task.min_count).items.tolist())
         for ids, weight in (+self.baskets).items():
-            counts.update(dict.fromkeys(subsets(ids, task.max_length), weight))
+            counts.update(dict.fromkeys(subsets(ids & wanted, task.max_length), weight))
         return counts
 
     def changes(self):
@@ -158,6 +158,17 @@ class Crashing(Naive):
         return {}["key"]
 
 
+class FalselyMaximal(Naive):
+    """Gives the longest sets only, which are not all the maximal ones."""
+
+    kinds = ("all", "maximal")
+
+    def count(self, view, task):
+        counts = {s: n for s, n in super().count(view, task).items() if n >= task.min_count}
+        longest = max(map(len, counts), default=0)
+        return {s: n for s, n in counts.items() if task.kind == "all" or len(s) == longest}
+
+
 class NeverForgets(Following):
     def changes(self):
         deltas = self.cursor.read()
@@ -177,6 +188,7 @@ class NeverRebuilds(Following):
         (Unlimited, "'max_length': 1}: it gives .*, which does not qualify"),
         (Spendthrift, "call task.check"),
         (Crashing, "KeyError: 'key'"),
+        (FalselyMaximal, "finding maximal itemsets: .* it misses {'jam'}"),
         (NeverForgets, "of a sliding window"),
         (NeverRebuilds, "snapshot 41 of a sliding window"),
     ],

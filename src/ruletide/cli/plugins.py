@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from ruletide.cli.groups import PluginFlags
 from ruletide.cli.terminal import show
 
 if TYPE_CHECKING:
+    from ruletide.protocols.metric import Metric
     from ruletide.registry import Offer
     from ruletide.snapshot.display import Grid
 
@@ -22,14 +24,23 @@ def plugins(given: PluginFlags) -> None:
     registry = Registry(given.plugin)
     algorithms = [offer.thing for offer in registry.algorithms.values()]
     metrics = [offer.thing for offer in registry.metrics.values()]
-    better, helps = [metric.better for metric in metrics], [metric.help for metric in metrics]
+    about: dict[str, list[Any]] = {
+        "better": [metric.better for metric in metrics],
+        "range": [spell_range(metric) for metric in metrics],
+        "help": [f"{m.help} ({m.source})" if m.source else m.help for m in metrics],
+    }
     show(_listing("algorithm", registry.algorithms, help=[*map(summary, algorithms)]), sys.stdout)
     print()
-    show(_listing("metric", registry.metrics, better=better, help=helps), sys.stdout)
+    show(_listing("metric", registry.metrics, **about), sys.stdout)
     ends: dict[str, Mapping[str, Offer[Any]]] = {"source": registry.sources, "sink": registry.sinks}
     for kind, offers in ends.items():
         print()
         show(_listing(kind, offers, help=[summary(o.thing) for o in offers.values()]), sys.stdout)
+
+
+def spell_range(metric: Metric) -> str:
+    """Nothing, if it has no bounds."""
+    return "{:.3g} to {:.3g}".format(*metric.range) if any(map(isfinite, metric.range)) else ""
 
 
 def _listing(kind: str, offers: Mapping[str, Offer[Any]], **about: list[Any]) -> Grid:

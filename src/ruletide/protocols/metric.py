@@ -94,7 +94,8 @@ class Metric:
 
     def alias(self, name: str) -> Metric:
         """The same formula under another name."""
-        return replace(self, name=name, alias_of=self.alias_of or self.name)
+        first = self.alias_of or self.name
+        return replace(self, name=name, help=f"Another name for {first}.", alias_of=first)
 
 
 class _About(TypedDict, total=False):

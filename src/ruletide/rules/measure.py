@@ -176,7 +176,7 @@ def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> F
         if metric.per_rule:
             bands: dict[object, list[Any]] = {}
             each = (cast(RuleCounts, _OneRule(rules, row, bands)) for row in range(len(rules)))
-            values = np.array(list(map(metric, each)), np.float64)
+            values = np.array(list(map(metric, each)))
         else:
             values = np.asarray(metric(cast(RuleCounts, rules)))
     if values.dtype.kind not in "fiub" or values.shape not in ((), (len(rules),)):

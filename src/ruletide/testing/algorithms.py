@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import reprlib
+from collections import Counter
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from functools import partial
@@ -18,10 +19,17 @@ from ruletide.protocols.algorithm import Algorithm
 from ruletide.protocols.view import View
 from ruletide.registry import hookimpl
 from ruletide.snapshot import Snapshot
-from ruletide.testing.samples import Basket, checking, count_subsets, random_baskets, samples
+from ruletide.testing.samples import Basket, checking, random_baskets, samples, subsets
 from ruletide.windows.window import Sliding
 
 _WINDOW = 120
+#: How the query differs at some steps of the moving window.
+_DETOURS: dict[int, dict[str, Any]] = {
+    15: {"exclude": [3]},
+    20: {"min_count": 1},
+    30: {"min_count": 9},
+    50: {"max_length": 2},
+}
 
 
 def check_algorithm(algorithm: Algorithm | Callable[[], Algorithm]) -> None:
@@ -68,7 +76,7 @@ def _check_batches(make: Callable[[], Algorithm], kind: str) -> None:
         query: dict[str, Any] = {"min_count": min_count, "max_length": max_length}
         with checking(f"on the baskets {reprlib.repr(baskets)} with {query}"):
             snapshot = mine(baskets, **_Candidate(make()).options(kind), **query)
-            _compare(snapshot, baskets, kind, min_count, max_length)
+            _compare(snapshot, baskets, kind, **query)
 
 
 def _check_moving_window(make: Callable[[], Algorithm], kind: str) -> None:
@@ -87,10 +95,9 @@ def _check_moving_window(make: Callable[[], Algorithm], kind: str) -> None:
         if step % 3 == 2:
             miner.remove(voided := rng.choice(list(held)))
             del held[voided]
-        min_count, max_length = {20: (1, None), 30: (9, None), 50: (3, 2)}.get(step, (3, None))
-        with checking(f"at snapshot {step + 1} of a sliding window, with min_count {min_count}"):
-            snapshot = miner.snapshot(min_count=min_count, max_length=max_length)
-            _compare(snapshot, held.values(), kind, min_count, max_length)
+        query = {"min_count": 3, **_DETOURS.get(step, {})}
+        with checking(f"at snapshot {step + 1} of a sliding window with {query}"):
+            _compare(miner.snapshot(**query), held.values(), kind, **query)
 
 
 def _check_budget(make: Callable[[], Algorithm]) -> None:
@@ -106,9 +113,15 @@ def _check_budget(make: Callable[[], Algorithm]) -> None:
 
 
 def _compare(
-    snapshot: Snapshot, baskets: Collection[Basket], kind: str, least: int, longest: int | None
+    snapshot: Snapshot,
+    baskets: Collection[Basket],
+    kind: str,
+    min_count: int,
+    max_length: int | None = None,
+    exclude: Basket = (),
 ) -> None:
-    frequent = {items: n for items, n in count_subsets(baskets, longest).items() if n >= least}
+    counts = Counter(s for basket in baskets for s in subsets({*basket} - {*exclude}, max_length))
+    frequent = {items: count for items, count in counts.items() if count >= min_count}
     right = dict(frequent)
     frequent[frozenset()] = len(baskets)
     for items, count in frequent.items():

@@ -1,10 +1,9 @@
-"""Small sets of baskets that are hard in different ways, and counting them by brute force."""
+"""Small sets of baskets that are hard in different ways, and what the checks share."""
 
 from __future__ import annotations
 
 import random
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import combinations
 
@@ -40,10 +39,6 @@ def subsets(items: Basket, longest: int | None = None) -> Iterator[frozenset[Ite
     distinct = set(items)
     for length in range(1, (len(distinct) if longest is None else longest) + 1):
         yield from map(frozenset, combinations(distinct, length))
-
-
-def count_subsets(baskets: Iterable[Basket], longest: int | None) -> Counter[frozenset[Item]]:
-    return Counter(subset for basket in baskets for subset in subsets(basket, longest))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ruletide.protocols.metric import RuleCounts, RuleTables, metric
 _CUTS = sorted({round(1.15**step) for step in range(120)})
 
 
-@metric(range=(0, inf), source="ruletide")
+@metric(range=(0, inf))
 def adjusted_lift(r: RuleCounts) -> Floats:
     """How many times as often the sides meet as they would from basket sizes alone."""
     n_left, n_right = r.antecedent_sum({}, 1).astype(int), r.consequent_sum({}, 1).astype(int)
