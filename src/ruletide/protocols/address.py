@@ -29,10 +29,11 @@ class Address:
         if "://" not in self.text:
             return
         url = _URL.fullmatch(self.text)
-        if url is None:  # and showing it might show a password
+        # A password with a slash in it can pass for a port and a path.
+        if url is None or (not url["login"] and ":" in url["host"] and "@" in self.text):
             raise OptionError(
                 "an address is not of the form scheme://user:password@host:port/path?name=value; "
-                "write any / ? or # in a password as %2F, %3F or %23, or give it as ${NAME}"
+                "percent-encode any / ? # or @ in a value, or give it as ${NAME}"
             )
         self.scheme, self.host, self._base = url["scheme"].lower(), url["host"], url["base"]
         self.user, _, self.password = map(unquote, (url["login"] or "").partition(":"))

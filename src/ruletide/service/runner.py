@@ -102,8 +102,8 @@ class Runner:
             failure = self._consume()
             self._checkpoint()
             self._link.close()
-            self._finish_sending(is_hurried=failure is not None)
-            if failure := failure or self._sink_failure():
+            loss = self._finish_sending(is_hurried=failure is not None)
+            if failure := failure or self._sink_failure() or loss:
                 raise failure
 
     def stop(self) -> None:
@@ -255,7 +255,8 @@ class Runner:
                 self._link.close()  # a broker would time out the messages that it sent ahead
         self._is_paused = False
 
-    def _finish_sending(self, is_hurried: bool) -> None:
+    def _finish_sending(self, is_hurried: bool) -> RuletideError | None:
+        """Returns an error if snapshots are lost."""
         deadline = float("inf")
         while self._outbox.n_unsent and monotonic() < deadline and not self._sink_failure():
             if is_hurried or self._is_stopping:
@@ -263,11 +264,12 @@ class Runner:
             sleep(_NAP)
         self._dismiss_couriers()
         self._save()
-        if n_unsent := self._outbox.n_unsent:
-            fate = (
-                "they will go at the next start" if self._state else "with no state they are lost"
-            )
-            log.warning("%d snapshots were not sent; %s", n_unsent, fate)
+        if not (n_unsent := self._outbox.n_unsent):
+            return None
+        if not self._state:
+            return RuletideError(f"{n_unsent:,} snapshots were not sent, and no state keeps them")
+        log.warning("%d snapshots were not sent; they will go at the next start", n_unsent)
+        return None
 
     def _dismiss_couriers(self) -> None:
         working = [courier for courier in self._couriers if not courier.dismissed.is_set()]

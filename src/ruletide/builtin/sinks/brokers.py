@@ -61,7 +61,7 @@ class KafkaSink(Sink):
         self._producer.produce(
             self._topic,
             delivery.body,
-            key=delivery.group or "ruletide",  # one key is one partition, which keeps the order
+            key="ruletide",  # one key is one partition, which keeps the order
             headers=_marks(delivery),
             on_delivery=lambda error, _: errors.append(error),
         )

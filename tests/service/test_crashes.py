@@ -1,0 +1,146 @@
+"""Killed at any moment, a run leaves the snapshots that it would have left anyway."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from service_kit import Kafka, Rabbit, Redis, lines_of, new_name, untidy_day, wait_for
+
+from ruletide import Miner
+from ruletide.service.rejections import stored
+from ruletide.store.database import Database
+
+N_KILLS = 20
+# However slow the test is to kill it, a run gets only so far, until the file `go` appears.
+GATE = """
+import os, time, ruletide
+
+@ruletide.hookimpl
+def ruletide_snapshot(snapshot):
+    while snapshot.sequence > int(open("last").read()) and not os.path.exists("go"):
+        time.sleep(0.01)
+"""
+
+
+class Launcher:
+    def __init__(self, forker):
+        self.forker, self.pid = forker, None
+
+    def start(self, folder, *arguments):
+        print(json.dumps([str(folder), *arguments]), file=self.forker.stdin, flush=True)
+        self.pid = int(self.forker.stdout.readline())
+
+    def wait(self):
+        code, self.pid = int(self.forker.stdout.readline()), None
+        return code
+
+    def kill(self, number=signal.SIGKILL):
+        os.kill(self.pid, number)
+        return self.wait()
+
+
+@pytest.fixture(scope="module")
+def forker():
+    command = [sys.executable, Path(__file__).with_name("forker.py")]
+    environment = os.environ | {"no_proxy": "*", "PYTHONPATH": str(Path(__file__).parents[1])}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, env=environment, **pipes) as process:
+        yield process
+
+
+@pytest.fixture
+def launcher(forker):
+    launcher = Launcher(forker)
+    yield launcher
+    if launcher.pid:
+        launcher.kill()
+
+
+def rejections(folder):
+    with Database(folder / "ruletide-state", write=False) as state, state.transaction() as tables:
+        return [(each.reason, each.raw) for _, each in stored(tables)]
+
+
+def wait_for_change(path):
+    def stamp():
+        return path.exists() and path.stat().st_mtime_ns
+
+    before, deadline = stamp(), time.monotonic() + 0.2
+    wait_for(lambda: stamp() != before or time.monotonic() > deadline, nap=0.0003)
+
+
+def test_twenty_kills_and_a_broker_restart_change_nothing(broker, launcher, webhook, tmp_path):
+    messages, rng = untidy_day(12_000), random.Random(0)
+    calm, rough = tmp_path / "calm", tmp_path / "rough"
+    # A short count window is the hardest for a queue: a redelivered id has long since left it.
+    size, step = ("40", "20") if isinstance(broker, Rabbit) else ("60s", "20s")
+    commands, names = {}, {calm: new_name(), rough: new_name()}
+    for folder, name in names.items():
+        folder.mkdir()
+        broker.publish(name, messages)
+        commands[folder] = ["run", broker.address(name), "--window", size, "--every", step]
+        commands[folder] += ["--min-count", "3", "--sink", "rules.jsonl", "--sink", "all/"]
+        commands[folder] += ["--sink", "changes:changes.jsonl", "--fdr", "1"]
+    launcher.start(calm, *commands[calm], "--until-idle")
+    assert launcher.wait() == 0
+    expected = lines_of(calm / "rules.jsonl")
+    assert [json.loads(line)["sequence"] for line in expected] == [*range(1, len(expected) + 1)]
+    assert len(expected) > 500
+
+    command, output = [*commands[rough], "--sink", webhook.url], new_name()
+    if not isinstance(broker, Rabbit):
+        command += ["--sink", broker.address(output)]
+    (rough / "gate.py").write_text(GATE)
+
+    def n_sent():
+        return len(lines_of(rough / "rules.jsonl"))
+
+    def start_and_get_going():
+        before = n_sent()
+        (rough / "last").write_text(str(before + 25))
+        launcher.start(rough, *command, "--plugin", "gate.py")
+        wait_for(lambda: n_sent() > before, nap=0.002)
+
+    for kill in range(N_KILLS):
+        if kill % 5 == 4:  # while it restores, connects and sends what was left over
+            launcher.start(rough, *command, "--plugin", "gate.py")
+            time.sleep(rng.uniform(0, 0.3))
+        else:
+            start_and_get_going()
+            if kill % 2:  # as a checkpoint is written, and the broker acknowledged
+                wait_for_change(rough / "ruletide-state/state.sqlite-wal")
+            time.sleep(rng.uniform(0, 0.004 if kill % 2 else 0.05))
+        assert launcher.kill() == -signal.SIGKILL
+    assert n_sent() < len(expected) - 50
+
+    if isinstance(broker, Redis | Rabbit):
+        start_and_get_going()
+        broker.restart()
+        (rough / "go").touch()
+        wait_for(lambda: n_sent() >= len(expected), nap=0.1)
+        assert launcher.kill(signal.SIGTERM) == 0
+    launcher.start(rough, *command, "--until-idle")
+    assert launcher.wait() == 0
+
+    assert lines_of(rough / "rules.jsonl") == expected
+    assert lines_of(rough / "changes.jsonl") == lines_of(calm / "changes.jsonl")
+    assert [path.read_bytes()[:-1] for path in sorted(rough.glob("all/0*"))] == expected
+    assert lines_of(rough / "all/latest.json") == expected[-1:]
+    assert list(dict.fromkeys(webhook.received())) == expected
+    if isinstance(broker, Rabbit):
+        assert broker.n_waiting(names[rough]) == 0
+    else:
+        assert list(dict.fromkeys(broker.received(output))) == expected
+    assert rejections(rough) == rejections(calm) != []
+    ends = [Miner.load(folder / "ruletide-state") for folder in (calm, rough)]
+    assert ends[0].stats == ends[1].stats
+    assert ends[0].snapshot() == ends[1].snapshot()
+    if isinstance(broker, Kafka):  # merging by time made nothing late that was not
+        late = [raw for reason, raw in rejections(calm) if reason == "late"]
+        assert all(b"late" in raw for raw in late)
