@@ -115,7 +115,7 @@ def test_equal_ratios_are_equal_floats(cells, times):
 def test_lopsided_tables_stay_in_range(cells):
     for name, value in a_to_b(*cells, *METRICS).items():
         low, high = METRICS[name].range
-        assert not (value < low - 1e-12 or value > high + 1e-12), name
+        assert math.isnan(value) or low - 1e-12 <= value <= high + 1e-12, name
 
 
 def confidences_of_parts(r):
