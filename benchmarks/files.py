@@ -19,7 +19,8 @@ POLARS_AND_PYFIM = """
 import math, sys, fim, polars as pl
 baskets = pl.read_csv(sys.argv[1]).group_by("order").agg("item")["item"].to_list()
 count = math.ceil(len(baskets) / 1000)
-for rule in fim.fpgrowth(baskets, target="r", supp=-count, conf=50, zmin=2, mode="o", report="ascl"):
+rules = fim.fpgrowth(baskets, target="r", supp=-count, conf=50, zmin=2, mode="o", report="ascl")
+for rule in rules:
     print(rule)
 """
 MLXTEND = """

@@ -15,5 +15,6 @@ settings.load_profile("quick")
 def data():
     """The folder of public data sets."""
     if "RULETIDE_DATA" not in os.environ:
-        pytest.skip("needs the public data sets: set RULETIDE_DATA to their folder")
+        give_up = pytest.fail if os.environ.get("RULETIDE_REQUIRE_ALL") else pytest.skip
+        give_up("needs the public data sets: set RULETIDE_DATA to their folder")
     return Path(os.environ["RULETIDE_DATA"])

@@ -39,7 +39,7 @@ def test_by_is_given_each_value_in_turn(baskets, query):
     tags = sorted(s.items[0] for s in plain.itemsets if str(s.items[0]).startswith("store="))
     last = [snapshot for snapshot in heard if snapshot.sequence == len(baskets) - 5]
     for snapshots in miner.snapshots(), last:
-        assert [s.group for s in snapshots] == ([tag[6:] for tag in tags] or [None])
+        assert [s.group for s in snapshots] == ([tag[6:] for tag in tags] or [""])
         for snapshot, tag in zip(snapshots, tags, strict=False):
             assert_exact(snapshot, window, given=[*given, tag], **query)
 

@@ -12,6 +12,7 @@ from ruletide.cli.diff import diff
 from ruletide.cli.flags import command
 from ruletide.cli.mine import mine
 from ruletide.cli.plugins import plugins
+from ruletide.cli.recommend import recommend
 from ruletide.cli.rejected import rejected
 from ruletide.cli.run import run
 from ruletide.cli.snapshot import snapshot
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for function in demo, mine, run, snapshot, diff, rejected, plugins:
+for function in demo, mine, run, snapshot, diff, recommend, rejected, plugins:
     app.command()(command(function))
 
 

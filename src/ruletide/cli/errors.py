@@ -36,8 +36,6 @@ def reporting(flags: Mapping[str, str], debug: bool) -> Iterator[None]:
     except typer.Exit:
         raise
     except Exception as error:
-        if error.args == ("Query interrupted",):  # what DuckDB makes of Ctrl-C
-            raise KeyboardInterrupt from None
         if debug:
             sys.excepthook(type(error), error, error.__traceback__)
         say(f"Error: {_explain(error)}", "red")

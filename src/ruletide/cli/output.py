@@ -21,13 +21,14 @@ if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
 
 #: Each has a class in `writers`.
-Format = Literal["table", "json", "csv"]
+Format = Literal["table", "json", "csv", "parquet"]
 _BY_EXTENSION: dict[str, Format] = {
     ".txt": "table",
     ".json": "json",
     ".jsonl": "json",
     ".ndjson": "json",
     ".csv": "csv",
+    ".parquet": "parquet",
 }
 
 

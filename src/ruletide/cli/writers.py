@@ -7,6 +7,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,11 +17,13 @@ import msgspec
 from ruletide.cli.errors import with_flags
 from ruletide.cli.output import Format
 from ruletide.cli.terminal import say, show
+from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, Tally
 from ruletide.snapshot import Snapshot, display
 from ruletide.snapshot.as_csv import Table, write_csv
 from ruletide.snapshot.as_json import json_pieces
+from ruletide.snapshot.frames import write_parquet
 
 _NAMED = 10
 
@@ -48,6 +53,13 @@ class Writer(ABC):
 
     def close(self) -> None:
         self.out.flush()
+
+    def _leading(self, snapshot: Snapshot) -> dict[str, object]:
+        """The columns that tell one snapshot's rows from another's."""
+        names = ["sequence", "start", "end"] * self.series + ["group"] * (
+            snapshot.group is not None
+        )
+        return {name: getattr(snapshot, name) for name in names}
 
 
 class TableWriter(Writer):
@@ -83,17 +95,14 @@ class CsvWriter(Writer):
     _begun = False
 
     def _snapshot(self, snapshot: Snapshot) -> None:
-        leading: dict[str, object] = {}
-        if self.series:
-            start, end = (time and time.isoformat() for time in (snapshot.start, snapshot.end))
-            leading = {"sequence": snapshot.sequence, "start": start, "end": end}
-        if snapshot.group is not None:  # with a spreadsheet's mark for text, if like a formula
+        leading = self._leading(snapshot)
+        leading |= {
+            name: time.isoformat() for name, time in leading.items() if isinstance(time, datetime)
+        }
+        if snapshot.group:  # with a spreadsheet's mark for text, if like a formula
             leading["group"] = re.sub(r"^(?=[-=+@\s])", "'", snapshot.group)
-        if snapshot.changes is not None:
-            self._write(_FlatChanges(snapshot.changes), leading)
-        else:
-            has_rules = snapshot.min_confidence is not None
-            self._write(snapshot.rules if has_rules else snapshot.itemsets, leading)
+        changes = snapshot.changes
+        self._write(snapshot.table if changes is None else _FlatChanges(changes), leading)
 
     def changes(self, changes: Sequence[Change]) -> None:
         self._write(_FlatChanges(changes), {})
@@ -103,6 +112,30 @@ class CsvWriter(Writer):
         write_csv(table, self.out, leading, header=not self._begun)
         self._begun = True
         self.out.flush()
+
+
+class ParquetWriter(Writer):
+    def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
+        if out.isatty():
+            raise OptionError("Parquet is not for a terminal; name a file with --output")
+        super().__init__(out, series, rows)
+        self._snapshots: list[Snapshot] = []
+
+    def _snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot.changes is not None:
+            self.changes(snapshot.changes)
+        self._snapshots.append(snapshot)
+
+    def changes(self, changes: Sequence[Change]) -> None:
+        raise OptionError("changes can be written as a table, JSON or CSV, but not as Parquet")
+
+    def close(self) -> None:
+        if self._snapshots:
+            with TemporaryDirectory() as folder:
+                file = Path(folder, "rules.parquet")
+                write_parquet([(self._leading(s), s.table) for s in self._snapshots], file)
+                self.out.buffer.write(file.read_bytes())
+        super().close()
 
 
 class _FlatChanges(NamedTuple):
@@ -125,4 +158,9 @@ class _FlatChanges(NamedTuple):
         return lists
 
 
-WRITERS: dict[Format, type[Writer]] = {"table": TableWriter, "json": JsonWriter, "csv": CsvWriter}
+WRITERS: dict[Format, type[Writer]] = {
+    "table": TableWriter,
+    "json": JsonWriter,
+    "csv": CsvWriter,
+    "parquet": ParquetWriter,
+}

@@ -53,7 +53,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("ruletide."):
             self.said = True
             logging.getLogger("ruletide").warning(
-                "ruletide is compiling its kernels. This takes some seconds, and happens once."
+                "ruletide is compiling kernels, which takes some seconds. Later runs reuse them."
             )
 
     def on_end(self, ended: Any) -> None:

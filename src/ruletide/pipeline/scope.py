@@ -40,7 +40,8 @@ class Scope:
             view = relabelled(
                 view, items, [query.taxonomy.labels_at(p, query.levels) for p in labels]
             )
-        scope = Scope(query, view, view, tuple(sorted(unmapped, key=item_order)))
+        group = None if query.by is None else ""
+        scope = Scope(query, view, view, tuple(sorted(unmapped, key=item_order)), group)
         if query.given:
             view = view.holding(scope.ids(query.given).tolist())
         if query.exclude:

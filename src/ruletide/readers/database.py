@@ -60,7 +60,12 @@ def connect() -> Iterator[Database]:
         with duckdb.connect(config=config) as connection:
             # It would print among the results.
             connection.execute("SET enable_progress_bar = false")
-            yield Database(connection, Path(folder))
+            try:
+                yield Database(connection, Path(folder))
+            except RuntimeError as error:
+                if error.args == ("Query interrupted",):  # what DuckDB makes of Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from ruletide.model.arrays import Floats, Indices, Ints, Longs, read_only
+from ruletide.model.arrays import Floats, Indices, Ints, Longs, Rows, read_only
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.query import unknown
@@ -33,16 +33,38 @@ class Sets(NamedTuple):
 
     def spell(self, nodes: Indices) -> list[tuple[Item, ...]]:
         """The items of each set. Equal sets share one tuple."""
-        distinct, which = np.unique(nodes, return_inverse=True)
-        tuples = self.trie.rows(distinct).spell(self.labels)
-        return list(map(tuples.__getitem__, which.tolist()))
+        rows, which = Side(self, nodes).distinct()
+        return list(map(rows.spell(self.labels).__getitem__, which.tolist()))
+
+
+class Side(NamedTuple):
+    """A column of itemsets."""
+
+    sets: Sets
+    nodes: Indices
+
+    def distinct(self) -> tuple[Rows, Indices]:
+        """The different sets, and which of them each row has."""
+        nodes, which = np.unique(self.nodes, return_inverse=True)
+        return self.sets.trie.rows(nodes), which
 
 
 class Columns(Sequence[T]):
     """A slice of it is a list."""
 
     @abstractmethod
+    def arrays(self, rows: slice | Indices = slice(None)) -> dict[str, Any]:
+        """Some rows, as an array or a `Side` for each field."""
+
+    @abstractmethod
     def read(self, rows: slice) -> list[T]: ...
+
+    def lists(self, rows: slice | Indices) -> dict[str, list[Any]]:
+        """Some rows, as a list for each field."""
+        return {
+            name: column.sets.spell(column.nodes) if isinstance(column, Side) else column.tolist()
+            for name, column in self.arrays(rows).items()
+        }
 
     @overload
     def __getitem__(self, index: int) -> T: ...
@@ -98,14 +120,13 @@ class Rules(Columns[Rule]):
             raise OptionError(unknown("column", name, ["count", *self._metrics]))
         return self._metrics[name]
 
-    def lists(self, rows: slice | Indices) -> dict[str, list[Any]]:
-        """Some rows, as a list for each field."""
+    def arrays(self, rows: slice | Indices = slice(None)) -> dict[str, Any]:
         whole, antecedent, consequent = (nodes[rows] for nodes in self.splits)
         return {
-            "antecedent": self.sets.spell(antecedent),
-            "consequent": self.sets.spell(consequent),
-            "count": self.sets.trie.count.take(whole).tolist(),
-        } | {name: values[rows].tolist() for name, values in self._metrics.items()}
+            "antecedent": Side(self.sets, antecedent),
+            "consequent": Side(self.sets, consequent),
+            "count": self.sets.trie.count.take(whole),
+        } | {name: values[rows] for name, values in self._metrics.items()}
 
     def read(self, rows: slice | Indices) -> list[Rule]:
         lists = self.lists(rows)
@@ -130,14 +151,10 @@ class Itemsets(Columns[Itemset]):
         order = lexical_order([self._n_baskets - trie.count[nodes], trie.ranks()[nodes]])
         return read_only(nodes[order[: self._size]])
 
-    def lists(self, rows: slice) -> dict[str, list[Any]]:
-        """Some rows, as a list for each field."""
-        nodes, (labels, trie) = self.nodes[rows], self.sets
-        return {
-            "items": trie.rows(nodes).spell(labels),
-            "count": trie.count[nodes].tolist(),
-            "support": (trie.count[nodes] / self._n_baskets).tolist(),
-        }
+    def arrays(self, rows: slice | Indices = slice(None)) -> dict[str, Any]:
+        counts = self.sets.trie.count[self.nodes[rows]]
+        items = Side(self.sets, self.nodes[rows])
+        return {"items": items, "count": counts, "support": counts / self._n_baskets}
 
     def read(self, rows: slice) -> list[Itemset]:
         return list(map(Itemset, *self.lists(rows).values()))

@@ -18,7 +18,7 @@ from ruletide.model.rule import Change, ChangeKind, Tally
 from ruletide.protocols.view import View
 from ruletide.rules.rank import best_first
 from ruletide.rules.significance import benjamini_hochberg, upper_tail
-from ruletide.snapshot.columns import Columns, Sets
+from ruletide.snapshot.columns import Columns, Sets, Side
 from ruletide.snapshot.snapshot import Snapshot
 from ruletide.views.trie import EMPTY, UNCOUNTED, ItemsetTrie
 
@@ -88,17 +88,17 @@ class Changes(Columns[Change]):
     def __len__(self) -> int:
         return len(self._columns["kind"])
 
-    def lists(self, rows: slice) -> dict[str, list[Any]]:
-        """Some rows, as a list for each field, with None for what is unknown."""
-        lists = {}
+    def arrays(self, rows: slice | Indices = slice(None)) -> dict[str, Any]:
+        """What is unknown is None."""
+        arrays: dict[str, Any] = {}
         for name, column in self._columns.items():
             values = column[rows]
             if name in ("antecedent", "consequent"):
-                lists[name] = self._sets.spell(values)
+                arrays[name] = Side(self._sets, values)
             else:
                 known = values >= 0 if values.dtype.kind == "i" else values == values
-                lists[name] = np.where(known, values, np.array(None)).tolist()
-        return lists
+                arrays[name] = np.where(known, values, np.array(None))
+        return arrays
 
     def read(self, rows: slice) -> list[Change]:
         lists = self.lists(rows)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import html
+import io
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +19,7 @@ from rich.text import Text
 
 from ruletide.model.arrays import Indices, Ints
 from ruletide.model.event import Item
-from ruletide.model.rule import Change
+from ruletide.model.rule import Change, Recommendation
 
 if TYPE_CHECKING:
     from ruletide.snapshot.columns import Itemsets, Rules
@@ -108,6 +110,34 @@ def snapshot_table(snapshot: Snapshot, fit: Fit | None = None, numbered: bool = 
     return Group(*parts)
 
 
+def as_text(snapshot: Snapshot) -> str:
+    out = io.StringIO()
+    Console(file=out, width=10_000, force_jupyter=False).print(snapshot_table(snapshot))
+    return out.getvalue().rstrip()
+
+
+def as_html(snapshot: Snapshot) -> str:
+    """The same, for a notebook. The class keeps MathJax from reading prices as formulas."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{_html(snapshot_table(snapshot))}</div>'
+
+
+def _html(part: object) -> str:
+    if isinstance(part, Group):
+        return "".join(map(_html, part.renderables))
+    if not isinstance(part, Grid):
+        return f"<p>{html.escape(str(part))}</p>"
+    columns = [
+        [
+            f'<{tag} style="text-align: {"left" if column.left else "right"}">'
+            f"{html.escape(printable(text))}</{tag}>"
+            for tag, text in [("th", column.name), *(("td", cell) for cell in column.cells)]
+        ]
+        for column in part.columns
+    ]
+    rows = (f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True))
+    return f"<table>{''.join(rows)}</table>"
+
+
 def results_table(snapshot: Snapshot, fit: Fit) -> Group:
     """The rules, or the itemsets if rules were not asked for."""
     if snapshot.rules:
@@ -171,6 +201,20 @@ def changes_table(changes: Sequence[Change], fit: Fit) -> Group:
         ]
     )
     return _with_hidden(grid, len(changes) - len(shown), "the largest changes", fit)
+
+
+def recommendations_table(offers: Sequence[Recommendation]) -> Grid:
+    rules = [offer.rule for offer in offers]
+    reasons = [spell_rule(rule.antecedent, rule.consequent) for rule in rules]
+    return Grid(
+        [
+            Column("item", [spell_items([offer.item]) for offer in offers], left=True, wraps=True),
+            Column("rule", reasons, left=True, wraps=True),
+            Column("count", _counts(rule.count for rule in rules)),
+            Column("confidence", _numbers([rule.confidence for rule in rules])),
+            Column("lift", _numbers([rule.lift for rule in rules])),
+        ]
+    )
 
 
 def spell_rule(antecedent: Iterable[Item], consequent: Iterable[Item]) -> str:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 from ruletide.model.event import Item
 from ruletide.model.extent import Extent
 from ruletide.model.rule import Change, Recommendation
+from ruletide.snapshot import frames
 from ruletide.snapshot.columns import Itemsets, Rules
 from ruletide.snapshot.recommend import Recommender
-
-_RULES_SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -27,7 +28,7 @@ class Snapshot:
     min_count: int  #: what the support came to
     min_confidence: float | None  #: None if rules were not asked for
     extent: Extent
-    group: str | None = None  #: with `by`, the tag's value
+    group: str | None = None  #: with `by`, the tag's value; blank if the window has none
     unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
     hint: str | None = None  #: on demand, why nothing was found and what would find something
     error: str | None = None  #: why a boundary's snapshot has no rules
@@ -81,12 +82,25 @@ class Snapshot:
         return load_json(text)
 
     def to_csv(self) -> str:
-        """The rules, or the itemsets if rules were not asked for. A side is a JSON array."""
+        """A side is a JSON array."""
         from ruletide.snapshot.as_csv import write_csv
 
         out = io.StringIO()
-        write_csv(self.rules if self.min_confidence is not None else self.itemsets, out)
+        write_csv(self.table, out)
         return out.getvalue()
+
+    def to_pandas(self, mlxtend: bool = False) -> Any:
+        """Sides are tuples. With `mlxtend`, they are frozensets, under that library's names."""
+        return frames.to_pandas(self.table, self.n_baskets, mlxtend)
+
+    def to_polars(self) -> Any:
+        return frames.to_polars(self.table)
+
+    def to_arrow(self) -> Any:
+        return frames.to_arrow(self.table)
+
+    def to_parquet(self, path: str | os.PathLike[str]) -> None:
+        frames.write_parquet([({}, self.table)], path)
 
     def __eq__(self, other: object) -> bool:
         return self.to_json() == other.to_json() if isinstance(other, Snapshot) else NotImplemented
@@ -98,17 +112,31 @@ class Snapshot:
         return f"<Snapshot {self.sequence}: {self.summary}>"
 
     def __str__(self) -> str:
-        hidden = len(self.rules) - _RULES_SHOWN
-        lines = [*map(str, self.rules[:_RULES_SHOWN]), *[f"and {hidden:,} more"] * (hidden > 0)]
-        lines += [self.hint] if self.hint else []
-        return "\n  ".join([f"Snapshot {self.sequence}: {self.summary}", *lines])
+        from ruletide.snapshot.display import as_text
+
+        return as_text(self)
+
+    def __rich__(self) -> object:
+        from ruletide.snapshot.display import snapshot_table
+
+        return snapshot_table(self)
+
+    def _repr_html_(self) -> str:
+        from ruletide.snapshot.display import as_html
+
+        return as_html(self)
+
+    @property
+    def table(self) -> Rules | Itemsets:
+        """What exports hold: the rules, or the itemsets if rules were not asked for."""
+        return self.itemsets if self.min_confidence is None else self.rules
 
     @property
     def summary(self) -> str:
         found = [_many(len(self.rules), "rule")] * (self.min_confidence is not None)
         found.append(_many(len(self.itemsets), "itemset"))
         text = f"{' and '.join(found)} from {_many(self.n_baskets, 'basket')}"
-        if self.group is not None:
+        if self.group:
             text += f" in {self.group}"
         if self.end:
             text += f", {_clock(self.start)} to" if self.start else ", up to"

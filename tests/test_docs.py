@@ -1,0 +1,32 @@
+"""The Python in the manual runs, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from ruletide.model.query import Query
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{n}.md" for n in ("queries", "windows", "results", "migrating"))]
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert (names["snapshot"] if "snapshot" in names else names["miner"].snapshot()).rules
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_every_query_option_is_described():
+    table = (ROOT / "docs/queries.md").read_text("utf-8")
+    assert [name for name in Query.__struct_fields__ if f"`{name}`" not in table] == []
