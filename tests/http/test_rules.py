@@ -1,3 +1,5 @@
+import gc
+import weakref
 from urllib.parse import urlencode
 
 import pytest
@@ -149,8 +151,20 @@ def test_each_group_has_its_own_history_and_recommendations(start):
     assert client.get("/recommend?item=tea&group=west").status == 404
 
 
-def test_a_failed_boundary_is_not_passed_off_as_having_nothing_to_offer(start):
-    client = start(Miner(window=Tumbling(1), min_count=1, max_patterns=3), [list("abcd")])
+def test_old_boundaries_are_let_go(start):
+    miner, seen = Miner(window=Tumbling(1), min_count=1), weakref.WeakSet()
+    miner.subscribe(seen.add)
+    start(miner, [["tea", "cake"]] * 10)
+    gc.collect()
+    assert {snapshot.sequence for snapshot in seen} == {9, 10}
+
+
+@pytest.mark.parametrize("window", [Tumbling(1), None])
+def test_a_failed_window_is_reported_and_not_mined_for_each_call(start, monkeypatch, window):
+    monkeypatch.setattr(desk, "FRESH_SECONDS", 600)
+    client = start(Miner(window=window, min_count=1, max_patterns=3), [list("abcd")])
+    client.get("/recommend?item=a")
+    monkeypatch.delattr(Miner, "snapshots")
     answer = client.get("/recommend?item=a")
     assert answer.status == 503
     assert "more than 3 itemsets" in answer.json["error"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _WINDOW_DAYS = 7
 _SECONDS_A_DAY = 0.3
+_USUAL_PORT = "8000"
 
 
 def demo(
@@ -35,7 +37,8 @@ def demo(
 ) -> None:
     """Watch the rules of a simulated café, whose customers change their habits.
 
-    It needs no data and no server. Rules are sorted by count, unless --sort-by is given.
+    It needs no data. On a terminal it serves the dashboard too. Rules are sorted by count, unless
+    --sort-by is given.
     """
     from ruletide.cli.demo_view import DemoView
     from ruletide.simulate import Cafe
@@ -50,12 +53,31 @@ def demo(
 
     snapshots = _trade(cafe, miner, days)
     if is_live(sys.stdout):
-        _play(view, snapshots, _SECONDS_A_DAY / speed)
+        with _dashboard(miner) as view.dashboard:
+            _play(view, snapshots, _SECONDS_A_DAY / speed)
+            if sys.stdin.isatty():
+                say("The café has closed, but its dashboard stays open until you press Enter.")
+                sys.stdin.readline()
     else:
         for snapshot in snapshots:
             view.update(snapshot)
         show(view.report(), sys.stdout)
     say("For your own sales, try: ruletide mine FILE", "dim")
+
+
+@contextmanager
+def _dashboard(miner: ruletide.Miner) -> Iterator[str]:
+    from ruletide.service.http import serve
+    from ruletide.service.http.address import CannotListen
+    from ruletide.service.http.memory import MemoryFeed
+
+    feed = MemoryFeed(miner)
+    with ExitStack() as stack:
+        try:
+            url = stack.enter_context(serve(feed, _USUAL_PORT))
+        except CannotListen:
+            url = stack.enter_context(serve(feed, "0"))
+        yield url
 
 
 def _trade(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[ruletide.Snapshot]:

@@ -15,7 +15,7 @@ from ruletide.snapshot import Snapshot
 from ruletide.snapshot.display import KIND_STYLES, Column, Fit, Grid, results_table, spell_rule
 
 _RULES_SHOWN = 15
-_LINES_OF_HEADINGS = 9
+_LINES_OF_HEADINGS = 10
 
 
 class _Entry(NamedTuple):
@@ -32,6 +32,7 @@ class DemoView:
         self._planted, self._days, self._window_days = planted, days, window_days
         self._snapshot: Snapshot | None = None
         self._log: list[_Entry] = []
+        self.dashboard = ""  #: its URL
 
     def update(self, snapshot: Snapshot) -> None:
         self._snapshot, day = snapshot, snapshot.sequence
@@ -68,6 +69,7 @@ class DemoView:
             (f"A simulated café, day {snapshot.sequence} of {self._days}", "bold"),
             f": {len(snapshot.rules):,} rules from {snapshot.n_baskets:,} baskets",
         )
+        yield Text.assemble("The dashboard is at ", (self.dashboard, "bold underline"))
         yield ProgressBar(self._days, snapshot.sequence)
         yield ""
         yield _heading(f"Top rules of the last {self._window_days} days")

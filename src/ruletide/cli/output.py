@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
 
 #: Each has a class in `writers`.
-Format = Literal["table", "json", "csv", "parquet"]
+Format = Literal["table", "json", "csv", "parquet", "html"]
 _BY_EXTENSION: dict[str, Format] = {
     ".txt": "table",
     ".json": "json",
@@ -29,6 +29,7 @@ _BY_EXTENSION: dict[str, Format] = {
     ".ndjson": "json",
     ".csv": "csv",
     ".parquet": "parquet",
+    ".html": "html",
 }
 
 

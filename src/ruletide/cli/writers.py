@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ruletide import dashboard
 from ruletide.cli.errors import with_flags
 from ruletide.cli.output import Format
 from ruletide.cli.terminal import say, show
@@ -138,6 +139,29 @@ class ParquetWriter(Writer):
         super().close()
 
 
+class HtmlWriter(Writer):
+    """The dashboard as one file, which is written once it has every snapshot."""
+
+    def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
+        if out.isatty():
+            raise OptionError("--format html makes a page; name its file with --output")
+        super().__init__(out, series, rows)
+        self._payloads: list[bytes] = []
+
+    def _snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot.min_confidence is None:
+            raise OptionError("--format html shows rules, so it can't go with --no-rules")
+        self._payloads.append(dashboard.payload(snapshot))
+
+    def changes(self, changes: Sequence[Change]) -> None:
+        raise OptionError("--format html shows snapshots; for changes, use mine --changes")
+
+    def close(self) -> None:
+        if self._payloads:
+            self.out.buffer.write(dashboard.saved_page(self._payloads).encode())
+        super().close()
+
+
 class _FlatChanges(NamedTuple):
     """Any sequence of changes as a table, with a column for each field of its two tallies."""
 
@@ -163,4 +187,5 @@ WRITERS: dict[Format, type[Writer]] = {
     "json": JsonWriter,
     "csv": CsvWriter,
     "parquet": ParquetWriter,
+    "html": HtmlWriter,
 }

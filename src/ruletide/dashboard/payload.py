@@ -11,7 +11,7 @@ import numpy as np
 
 from ruletide.model.arrays import Floats
 from ruletide.model.event import Item
-from ruletide.model.rule import CORE_METRICS, Change
+from ruletide.model.rule import CORE_METRICS
 from ruletide.snapshot import Snapshot
 
 _CHANGES_SHOWN = 200
@@ -31,6 +31,7 @@ def payload(snapshot: Snapshot) -> bytes:
             "end": snapshot.end,
             "partial": snapshot.partial,
             "error": snapshot.error,
+            "hint": snapshot.hint,
             "n_baskets": snapshot.n_baskets,
             "min_count": snapshot.min_count,
             "min_confidence": snapshot.min_confidence,
@@ -48,7 +49,7 @@ def payload(snapshot: Snapshot) -> bytes:
                 for name, values in rules.metrics.items()
                 if name not in CORE_METRICS
             },
-            "changes": None if snapshot.changes is None else _changes(snapshot.changes),
+            "changes": _changes(snapshot),
         }
     )
 
@@ -66,7 +67,10 @@ def _numbers(values: Floats) -> list[float | str]:
     return numbers
 
 
-def _changes(changes: Iterable[Change]) -> dict[str, Any]:
+def _changes(snapshot: Snapshot) -> dict[str, Any] | None:
+    changes = snapshot.changes
+    if changes is None or snapshot.error or snapshot.sequence == 1:
+        return None  # it was compared with nothing
     # Nearly every confidence drifts a little, which is news only if it was tested.
     news = (c for c in changes if c.q_value is not None or c.kind in ("appeared", "vanished"))
     rows = [

@@ -35,7 +35,8 @@ class Board {
   show(rules, note = "") {
     this.rules = rules;
     const { start, end, group, partial } = rules;
-    const period = start && end ? `${moment(start)} to ${moment(end)}` : end ? windowName(rules) : rules.title;
+    const period =
+      start && end ? `${moment(start)} to ${moment(end)}` : end ? windowName(rules) : rules.title;
     $("period").textContent = [group, period, partial && "partial"].filter(Boolean).join(" · ");
     $("n-baskets").textContent = whole(rules.n_baskets);
     $("n-rules").textContent = whole(rules.all.length);
@@ -55,10 +56,11 @@ class Board {
     const rows = rules.matching(this.reaching, $("search").value);
     this.table.show(rules, rows);
     $("no-rules").hidden = rows.length > 0;
-    $("no-rules").textContent =
-      this.reaching.length ? "No rule has such an item."
-      : rules.n_baskets ? "No rule meets these thresholds."
-      : "This window has no baskets.";
+    $("no-rules").textContent = this.reaching.length
+      ? "No rule has such an item."
+      : rules.n_baskets
+        ? (rules.hint ?? "No rule meets these thresholds.")
+        : "This window has no baskets.";
     this.describe();
     // The charts are the slow part, so they wait for a pause in typing.
     clearTimeout(this.drawing);
@@ -78,14 +80,18 @@ class Board {
     const row = rules.find(rule);
     table.mark(row);
     $("rule-name").replaceChildren(...ruleChips(rule));
-    $("rule-story").replaceChildren(...(row === undefined ? ["It is not a rule in this window."] : story(rules, row)));
+    $("rule-story").replaceChildren(
+      ...(row === undefined ? ["It is not a rule in this window."] : story(rules, row)),
+    );
     this.onRule?.(rule);
   }
 }
 
 function story(rules, row) {
   const { antecedent, consequent } = rules.rule(row);
-  const [left, right] = [rules.antecedent, rules.consequent].map((sides) => rules.sides.count[sides[row]]);
+  const [left, right] = [rules.antecedent, rules.consequent].map(
+    (sides) => rules.sides.count[sides[row]],
+  );
   const strong = (text) => element("b", {}, text);
   return [
     `Of ${many(left, "basket")} with ${namesOf(antecedent)}, `,

@@ -45,7 +45,9 @@ class Cart {
 
   /** The very name first, and then the shortest that hold the text. */
   namesLike(text) {
-    const names = this.rules.names.filter((name) => name.toLowerCase().includes(text.toLowerCase()));
+    const names = this.rules.names.filter((name) =>
+      name.toLowerCase().includes(text.toLowerCase()),
+    );
     return text ? names.sort((a, b) => (b === text) - (a === text) || a.length - b.length) : names;
   }
 
@@ -60,13 +62,22 @@ class Cart {
 
   fill(items) {
     this.items = items;
-    const button = (item, onclick) => element("button", { className: "item", onclick }, nameOf(item));
+    const button = (item, onclick) =>
+      element("button", { className: "item", onclick }, nameOf(item));
     $("cart-items").replaceChildren(
-      ...items.map((item) => button(item, () => this.fill(items.filter((other) => other !== item)))),
+      ...items.map((item) =>
+        button(item, () => this.fill(items.filter((other) => other !== item))),
+      ),
     );
-    const entries = recommend(this.rules, this.rows, items).map(([item, row]) => this.entry(item, row));
-    const hint = items.length ? "No rule applies to this cart." : "Add items to see what to offer with them.";
-    const starters = items.length ? [] : this.starters().map((item) => button(item, () => this.add(item)));
+    const entries = recommend(this.rules, this.rows, items).map(([item, row]) =>
+      this.entry(item, row),
+    );
+    const hint = items.length
+      ? "No rule applies to this cart."
+      : "Add items to see what to offer with them.";
+    const starters = items.length
+      ? []
+      : this.starters().map((item) => button(item, () => this.add(item)));
     $("suggestions").replaceChildren(
       ...(entries.length
         ? [element("h3", { className: "hint" }, "Offer"), ...entries]
@@ -76,8 +87,14 @@ class Cart {
 
   /** A few items that set off a rule on their own. */
   starters() {
-    const sides = new Set(Array.from(this.rows.subarray(0, 500), (row) => this.rules.antecedent[row]));
-    return [...sides].map((side) => this.rules.itemsOf(side)).filter((items) => items.length === 1).flat().slice(0, 10);
+    const sides = new Set(
+      Array.from(this.rows.subarray(0, 500), (row) => this.rules.antecedent[row]),
+    );
+    return [...sides]
+      .map((side) => this.rules.itemsOf(side))
+      .filter((items) => items.length === 1)
+      .flat()
+      .slice(0, 10);
   }
 
   entry(item, row) {
@@ -87,7 +104,10 @@ class Cart {
       { className: "entry then", title: "Add to the cart", onclick: () => this.add(item) },
       span("chance", percent(confidence[row])),
       ...chips([item]),
-      span("hint", `goes with ${namesOf(this.rules.rule(row).antecedent)} · lift ${decimal(lift[row])}`),
+      span(
+        "hint",
+        `goes with ${namesOf(this.rules.rule(row).antecedent)} · lift ${decimal(lift[row])}`,
+      ),
     );
   }
 }

@@ -1,7 +1,12 @@
 // What changed since the window before, and under it the news of earlier windows that were seen.
 
 const EARLIER_WINDOWS = 5;
-const KINDS = { appeared: "▲ New", strengthened: "▲ Stronger", weakened: "▼ Weaker", vanished: "▼ Gone" };
+const KINDS = {
+  appeared: "▲ New",
+  strengthened: "▲ Stronger",
+  weakened: "▼ Weaker",
+  vanished: "▼ Gone",
+};
 
 class Changes {
   seen = [];
@@ -15,14 +20,20 @@ class Changes {
     this.seen = changes?.rows.length ? [{ changes, sequence, end, group }, ...earlier] : earlier;
     this.seen = this.seen.slice(0, EARLIER_WINDOWS);
     const quiet = changes
-      ? "No rule changed by more than chance since the window before."
+      ? "No change was found since the window before."
       : "Changes are found when a window closes, by comparing it with the one before.";
     $("change-list").replaceChildren(
       ...(changes?.rows.length ? [] : [element("p", { className: "empty" }, quiet)]),
       ...this.seen.flatMap((each) => [
-        element("h3", { className: "hint" }, each.sequence === sequence ? "Since the window before" : `Earlier · ${windowName(each)}`),
+        element(
+          "h3",
+          { className: "hint" },
+          each.sequence === sequence ? "Since the window before" : `Earlier · ${windowName(each)}`,
+        ),
         ...each.changes.rows.map((change) => this.entry(change)),
-        ...(each.changes.more ? [element("p", { className: "empty" }, "There are more, with smaller effects.")] : []),
+        ...(each.changes.more
+          ? [element("p", { className: "empty" }, "There are more, with smaller effects.")]
+          : []),
       ]),
     );
   }

@@ -23,11 +23,16 @@ function network(rules, rows, area) {
   }
   const [nodes, links] = [new Map(), []];
   const predicted = new Set();
-  for (const row of rows.toSorted((a, b) => lengths[a] - lengths[b] || surplus[b] - surplus[a]).subarray(0, 2000)) {
-    const [left, right] = [rules.antecedent[row], rules.consequent[row]].map((side) => rules.membersOf(side));
+  for (const row of rows
+    .toSorted((a, b) => lengths[a] - lengths[b] || surplus[b] - surplus[a])
+    .subarray(0, 2000)) {
+    const [left, right] = [rules.antecedent[row], rules.consequent[row]].map((side) =>
+      rules.membersOf(side),
+    );
     const added = [...left, ...right].filter((member) => !nodes.has(member));
     const needed = added.reduce((sum, member) => sum + roomFor(rules.names[member]), 0);
-    if (needed > area || nodes.size + added.length > MOST_NODES || links.length >= MOST_LINKS) continue;
+    if (needed > area || nodes.size + added.length > MOST_NODES || links.length >= MOST_LINKS)
+      continue;
     if (lengths[row] > 2 && right.every((member) => predicted.has(member))) continue;
     area -= needed;
     for (const member of added) nodes.set(member, { item: rules.items[member], baskets: 0 });
@@ -49,7 +54,10 @@ function settle(nodes, links, before, width, height) {
   const isNew = nodes.filter((node) => !before.has(node.item)).length > nodes.length / 3;
   nodes.forEach((node, at) => {
     const angle = (2 * Math.PI * at) / nodes.length;
-    const fresh = { x: width * (0.5 + 0.3 * Math.cos(angle)), y: height * (0.5 + 0.3 * Math.sin(angle)) };
+    const fresh = {
+      x: width * (0.5 + 0.3 * Math.cos(angle)),
+      y: height * (0.5 + 0.3 * Math.sin(angle)),
+    };
     ({ x: node.x, y: node.y } = (!isNew && before.get(node.item)) || fresh);
   });
   const pull = (one, other, force) => {
@@ -62,7 +70,8 @@ function settle(nodes, links, before, width, height) {
   for (let step = 0; step < 200; step++) {
     for (const { from, to } of links) pull(from, to, (distance) => 0.08 * (distance - 0.85 * room));
     nodes.forEach((one, at) => {
-      for (const other of nodes.slice(at + 1)) pull(one, other, (distance) => -0.1 * Math.max(1.25 * room - distance, 0));
+      for (const other of nodes.slice(at + 1))
+        pull(one, other, (distance) => -0.1 * Math.max(1.25 * room - distance, 0));
     });
     for (const node of nodes) {
       node.x = Math.min(Math.max(node.x, 54), width - 54);
@@ -92,7 +101,9 @@ class Graph {
 
   show(rules, rows) {
     Object.assign(this, { rules, rows });
-    $("linked").textContent = rows.length ? "the simplest strong rules; thicker is more confident" : "";
+    $("linked").textContent = rows.length
+      ? "the simplest strong rules; thicker is more confident"
+      : "";
     this.draw();
   }
 
@@ -103,17 +114,27 @@ class Graph {
     this.places = new Map(nodes.map((node) => [node.item, node]));
     const most = Math.max(...nodes.map((node) => node.baskets));
     for (const node of nodes) node.radius = 4 + 9 * Math.sqrt(node.baskets / most);
-    $("graph").lastElementChild.replaceChildren(...links.map((link) => this.arrow(link)), ...nodes.map((node) => this.dot(node, links)));
+    $("graph").lastElementChild.replaceChildren(
+      ...links.map((link) => this.arrow(link)),
+      ...nodes.map((node) => this.dot(node, links)),
+    );
   }
 
   arrow({ from, to, row }) {
     const [rule, confidence] = [this.rules.rule(row), this.rules.columns.confidence[row]];
     // It bends, so that the arrow back is seen too.
-    const bend = { x: (from.x + to.x) / 2 + (to.y - from.y) / 6, y: (from.y + to.y) / 2 - (to.x - from.x) / 6 };
+    const bend = {
+      x: (from.x + to.x) / 2 + (to.y - from.y) / 6,
+      y: (from.y + to.y) / 2 - (to.x - from.x) / 6,
+    };
     const short = (to.radius + 3) / (Math.hypot(to.x - bend.x, to.y - bend.y) || 1);
     const d = `M${from.x} ${from.y}Q${bend.x} ${bend.y} ${to.x + (bend.x - to.x) * short} ${to.y + (bend.y - to.y) * short}`;
     const title = `${namesOf(rule.antecedent)} → ${namesOf(rule.consequent)}, ${percent(confidence)}`;
-    const path = shape("path", { d, stroke: "#55b3b0", "stroke-width": 0.8 + 2.6 * confidence ** 2 }, shape("title", {}, title));
+    const path = shape(
+      "path",
+      { d, stroke: "#55b3b0", "stroke-width": 0.8 + 2.6 * confidence ** 2 },
+      shape("title", {}, title),
+    );
     path.onclick = () => this.onChoose(rule);
     return path;
   }
@@ -121,7 +142,9 @@ class Graph {
   dot(node, links) {
     const { item, x, y, radius } = node;
     // The label goes on the side that the arrows don't.
-    const others = links.flatMap(({ from, to }) => (from === node ? [to] : to === node ? [from] : []));
+    const others = links.flatMap(({ from, to }) =>
+      from === node ? [to] : to === node ? [from] : [],
+    );
     const above = others.reduce((sum, other) => sum + other.y - y, 0) > 0;
     const name = nameOf(item);
     const lines = wrapped(name);

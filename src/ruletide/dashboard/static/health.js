@@ -9,7 +9,9 @@ function showPulse(text) {
 
 function showHealth(status) {
   const { events, problems } = status;
-  const reasons = Object.entries(events.rejected_by_reason).map(([why, count]) => `${whole(count)} ${why.replace("_", " ")}`);
+  const reasons = Object.entries(events.rejected_by_reason).map(
+    ([why, count]) => `${whole(count)} ${why.replace("_", " ")}`,
+  );
   const vitals = [
     ["events applied", events.applied, whole],
     ["baskets in the window", status.window_baskets, whole],
@@ -24,7 +26,9 @@ function showHealth(status) {
   $("vitals").replaceChildren(
     ...vitals
       .filter(([, value]) => value !== null)
-      .map(([name, value, format]) => element("div", {}, element("dd", {}, format(value)), element("dt", {}, name))),
+      .map(([name, value, format]) =>
+        element("div", {}, element("dd", {}, format(value)), element("dt", {}, name)),
+      ),
   );
   $("problems").replaceChildren(...problems.map((problem) => element("li", {}, problem)));
   $("stream-window").textContent = status.window;

@@ -67,20 +67,29 @@ async function openWindow() {
     if (!boundaries.length) offerGroups(groups);
     return new Rules({ ...snapshot, title: "The window now" });
   } finally {
-    mined = { applied, staleAt: Date.now() + Math.max(OPEN_WINDOW_MS, 10 * (Date.now() - started)) };
+    mined = {
+      applied,
+      staleAt: Date.now() + Math.max(OPEN_WINDOW_MS, 10 * (Date.now() - started)),
+    };
   }
 }
 
 const load = inTurn(async () => {
   const choice = $("window").value;
-  const entry = choice !== "now" && (boundaries.find(({ sequence }) => `${sequence}` === choice) ?? boundaries.at(-1));
+  const entry =
+    choice !== "now" &&
+    (boundaries.find(({ sequence }) => `${sequence}` === choice) ?? boundaries.at(-1));
   const main = document.querySelector("main");
   [main.ariaBusy, mined] = [true, null];
   try {
     const rules = entry && (await closedWindow(entry));
     if (!rules) board.show(await openWindow());
     else if (choice !== "latest" || !board.thresholds.areBelow(rules)) board.show(rules);
-    else board.show(await openWindow(), "These thresholds are below the process's own, so this is the window as it stands now, mined again.");
+    else
+      board.show(
+        await openWindow(),
+        "These thresholds are below the process's own, so this is the window as it stands now, mined again.",
+      );
   } finally {
     main.ariaBusy = false;
   }
@@ -89,7 +98,13 @@ const load = inTurn(async () => {
 let traced = {};
 const loadHistory = inTurn(async () => {
   const { antecedent, consequent } = traced.rule;
-  drawHistory(await ask("dashboard/history", { ...ofGroup(), antecedent: `[${antecedent}]`, consequent: `[${consequent}]` }));
+  drawHistory(
+    await ask("dashboard/history", {
+      ...ofGroup(),
+      antecedent: `[${antecedent}]`,
+      consequent: `[${consequent}]`,
+    }),
+  );
 });
 
 function trace(rule) {
@@ -108,7 +123,10 @@ async function poll() {
   const before = boundaries.at(-1)?.sequence;
   boundaries = kept.filter(isOfGroup);
   const past = boundaries.toReversed().map((entry) => [`${entry.sequence}`, windowName(entry)]);
-  offer($("window"), [["latest", "Latest window"], ...(past.length ? [["now", "Open window, now"], ...past] : [])]);
+  offer($("window"), [
+    ["latest", "Latest window"],
+    ...(past.length ? [["now", "Open window, now"], ...past] : []),
+  ]);
   const stale = mined && mined.applied !== applied && Date.now() > mined.staleAt;
   const unseen = !board.rules && !mined;
   if (stale || unseen || before !== boundaries.at(-1)?.sequence) load();
@@ -116,7 +134,8 @@ async function poll() {
 
 async function follow() {
   takeToken();
-  if (!document.hidden) await poll().catch(() => showPulse($("sign-in").hidden ? "Not answering" : "Locked"));
+  if (!document.hidden)
+    await poll().catch(() => showPulse($("sign-in").hidden ? "Not answering" : "Locked"));
   setTimeout(follow, POLL_MS);
 }
 

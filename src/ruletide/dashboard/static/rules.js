@@ -55,7 +55,9 @@ class Rules {
   /** The row of a rule, or undefined. */
   find(rule) {
     const [left, right] = [rule.antecedent, rule.consequent].map((items) =>
-      this.within(items).findIndex((is, side) => is && this.membersOf(side).length === items.length),
+      this.within(items).findIndex(
+        (is, side) => is && this.membersOf(side).length === items.length,
+      ),
     );
     return this.all.find((row) => this.antecedent[row] === left && this.consequent[row] === right);
   }
@@ -89,7 +91,11 @@ class Rules {
   alphabetical(sides) {
     if (!this.ranks) {
       const { compare } = new Intl.Collator("en", { numeric: true });
-      const names = this.sides.count.map((_, side) => this.membersOf(side).map((at) => this.names[at]).join());
+      const names = this.sides.count.map((_, side) =>
+        this.membersOf(side)
+          .map((at) => this.names[at])
+          .join(),
+      );
       this.ranks = new Uint32Array(names.length);
       const order = [...names.keys()].sort((a, b) => compare(names[a], names[b]));
       order.forEach((side, rank) => (this.ranks[side] = rank));

@@ -31,7 +31,9 @@ class Table {
     if (!names.includes(this.sortBy)) this.sortBy = null;
     this.rules = rules;
     this.rows = this.sortBy ? rules.sorted(rows, this.sortBy, this.descending) : rows;
-    $("rules").querySelector("thead").replaceChildren(element("tr", {}, ...names.map((name) => this.heading(name))));
+    $("rules")
+      .querySelector("thead")
+      .replaceChildren(element("tr", {}, ...names.map((name) => this.heading(name))));
     this.turn(0);
   }
 
@@ -47,7 +49,9 @@ class Table {
     if (pages) $("rules").querySelector(".scroll").scrollTop = 0;
     const first = this.page * PAGE;
     const shown = Array.from(rows.subarray(first, first + PAGE), (row) => this.line(row));
-    $("rules").querySelector("tbody").replaceChildren(...shown);
+    $("rules")
+      .querySelector("tbody")
+      .replaceChildren(...shown);
     $("range").textContent = rows.length
       ? `${whole(first + 1)}–${whole(first + shown.length)} of ${many(rows.length, "rule")}`
       : "";
@@ -69,7 +73,11 @@ class Table {
   line(row) {
     const rule = this.rules.rule(row);
     const numbers = Object.entries(this.rules.columns).map(([name, column]) =>
-      element("td", { title: HEADINGS[name] ?? name }, ...(CELLS[name]?.(column[row]) ?? [decimal(column[row])])),
+      element(
+        "td",
+        { title: HEADINGS[name] ?? name },
+        ...(CELLS[name]?.(column[row]) ?? [decimal(column[row])]),
+      ),
     );
     const onclick = () => this.onChoose(rule);
     const onkeydown = ({ key }) => key === "Enter" && onclick();

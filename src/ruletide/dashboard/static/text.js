@@ -24,8 +24,10 @@ const formatter = (options) => new Intl.NumberFormat("en", options).format;
 const whole = formatter({ maximumFractionDigits: 0 });
 const fixed = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const brief = formatter({ maximumSignificantDigits: 3 });
-const decimal = (value) => (Number.isNaN(value) ? "–" : Math.abs(value) < 1 ? brief(value) : fixed(value));
-const percent = (share) => `${share < 0.001 ? brief(100 * share) : (100 * share).toFixed(share < 0.01 ? 2 : 1)}%`;
+const decimal = (value) =>
+  Number.isNaN(value) ? "–" : Math.abs(value) < 1 ? brief(value) : fixed(value);
+const percent = (share) =>
+  `${share < 0.001 ? brief(100 * share) : (100 * share).toFixed(share < 0.01 ? 2 : 1)}%`;
 const many = (count, thing) => `${whole(count)} ${thing}${count === 1 ? "" : "s"}`;
 
 // Times are shown on the shop's clock, wherever the browser is.
@@ -34,7 +36,10 @@ const wallClock = (time) => time.slice(0, 19);
 function moment(time) {
   const date = new Date(`${wallClock(time)}Z`);
   const day = date.toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" });
-  return `${day} ${time.slice(11, 19).replace(/:00$/, "").replace(/^00:00$/, "")}`.trim();
+  return `${day} ${time
+    .slice(11, 19)
+    .replace(/:00$/, "")
+    .replace(/^00:00$/, "")}`.trim();
 }
 
 const windowName = ({ sequence, end }) => (end ? `Up to ${moment(end)}` : `Window ${sequence}`);
@@ -51,7 +56,10 @@ function offer(select, choices) {
 }
 
 const offerGroups = (groups) =>
-  offer($("group"), [...new Set(groups.filter(Boolean))].sort().map((group) => [group, group]));
+  offer(
+    $("group"),
+    [...new Set(groups.filter(Boolean))].sort().map((group) => [group, group]),
+  );
 
 // A window that is empty, or that failed, has no group, and stands for them all.
 const isOfGroup = ({ group }) => !group || group === $("group").value;

@@ -1,7 +1,10 @@
 // The three thresholds, each a box and a slider. One that is untouched shows the snapshot's own.
 
 const THRESHOLDS = {
-  support: { unit: 100, stops: [0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30, 50] },
+  support: {
+    unit: 100,
+    stops: [0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30, 50],
+  },
   confidence: { unit: 100, stops: Array.from({ length: 21 }, (_, step) => 5 * step) },
   lift: { unit: 1, stops: [0, 1, 1.1, 1.25, 1.5, 2, 3, 4, 5, 7.5, 10, 15, 20, 50] },
 };
@@ -39,10 +42,15 @@ class Thresholds {
     };
     for (const [name, { unit, stops }] of Object.entries(THRESHOLDS)) {
       const [box, slider] = [$(name), $(`${name}-slider`)];
-      const value = Number((unit * (this.least[name] ?? own[name])).toPrecision(name in this.least ? 12 : 3));
+      const value = Number(
+        (unit * (this.least[name] ?? own[name])).toPrecision(name in this.least ? 12 : 3),
+      );
       if (document.activeElement === slider) continue;
       if (document.activeElement !== box) box.value = value;
-      slider.value = Math.max(stops.findLastIndex((stop) => stop <= value), 0);
+      slider.value = Math.max(
+        stops.findLastIndex((stop) => stop <= value),
+        0,
+      );
     }
   }
 }

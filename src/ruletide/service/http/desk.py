@@ -9,9 +9,9 @@ from time import monotonic
 from typing import Any, TypeVar
 
 import msgspec
-from litestar.exceptions import NotFoundException
+from litestar.exceptions import NotFoundException, ServiceUnavailableException
 
-from ruletide.model.errors import OptionError
+from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.query import Query, unknown
 from ruletide.service.feed import Boundary, Feed
 from ruletide.service.http.lane import Lane
@@ -36,6 +36,7 @@ class Desk:
         self._serving: dict[str | None, Snapshot] = {}
         self._serving_sequence: int | None = None
         self._stale_at = 0.0
+        self._failure: str | None = None
         self._refreshing = Lock()
 
     @property
@@ -46,7 +47,8 @@ class Desk:
     def remember(self, snapshot: Snapshot) -> None:
         """Keep the last two boundaries as they were mined: parsing them back would slow intake."""
         self._recent.setdefault(snapshot.sequence, {})[snapshot.group] = snapshot
-        self._recent.pop(snapshot.sequence - 2, None)
+        if len(self._recent) > 2:
+            del self._recent[min(self._recent)]
 
     def now(self, options: Mapping[str, Any]) -> dict[str | None, Snapshot]:
         """By group, which is None unless `by` is set."""
@@ -71,16 +73,25 @@ class Desk:
         with self._refreshing:
             history = self.feed.history()
             if not history:
-                if monotonic() >= self._stale_at:
-                    self._serving = self.now({})
-                    self._stale_at = monotonic() + FRESH_SECONDS
-                return _of_group(self._serving, group)
+                return _of_group(self._lately(), group)
             sequence = history[-1].sequence
             if sequence != self._serving_sequence:
                 self._serving, self._serving_sequence = {}, sequence
             if group not in self._serving:
                 self._serving[group] = self.at(sequence, group)
             return self._serving[group]
+
+    def _lately(self) -> dict[str | None, Snapshot]:
+        """The open window. A failure is kept too, or every call would mine it again."""
+        if monotonic() >= self._stale_at:
+            try:
+                self._serving, self._failure = self.now({}), None
+            except RuletideError as error:
+                self._failure = str(error)
+            self._stale_at = monotonic() + FRESH_SECONDS
+        if self._failure:
+            raise ServiceUnavailableException(f"the window has no rules: {self._failure}")
+        return self._serving
 
     def _check_listed(self, sequence: int, group: str | None) -> None:
         history = self.feed.history()
