@@ -12,6 +12,8 @@ from ruletide.tree import nodes as layout
 #: Sizes so small that a handful of baskets takes every path that millions would.
 _TINY = {
     "tree.fptree._BATCH": 3,
+    "views.base.BLOCK": 5,
+    "views.base._FEW_ITEMS": 5,
     "views.bitmaps._BLOCK_WORDS": 1,
     "windows.staging._BATCH": 4,
     "windows.intake._BATCH": 5,

@@ -72,19 +72,23 @@ class Offer(Generic[T]):
         return blaming(f"the {kind} {self.thing.name!r} of the plugin {self.plugin!r}")
 
 
+@dataclass(frozen=True)
+class _Plugin:
+    source: object
+    hooks: Mapping[str, list[pluggy.HookImpl]]
+
+
 class Registry:
     """The installed plugins, and those given: modules, objects or paths of Python files."""
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
-        self._manager = pluggy.PluginManager("ruletide")
-        self._manager.add_hookspecs(Hooks)
-        for name, plugin in _installed(tuple(sys.path)):
-            self._register(plugin, name)
-        for plugin in as_plugins(plugins):
-            if isinstance(plugin, str | os.PathLike):
-                self._register(_load_file(Path(plugin)), os.fspath(plugin))
-            else:
-                self._register(plugin, getattr(plugin, "__name__", type(plugin).__name__))
+        self._plugins = list(_installed(tuple(sys.path)))
+        for given in as_plugins(plugins):
+            if isinstance(given, str | os.PathLike):
+                self._plugins.append(_inspect(_load_file(Path(given)), os.fspath(given)))
+            elif all(given is not plugin.source for plugin in self._plugins):
+                name = getattr(given, "__name__", type(given).__name__)
+                self._plugins.append(_inspect(given, name))
         self.algorithms = self._collect("algorithm", _as_algorithm)
         self.metrics = self._collect("metric", as_metric)
 
@@ -98,24 +102,16 @@ class Registry:
 
     def listeners(self, hook: str) -> list[Callable[..., None]]:
         """A function for each plugin that implements a hook. Its failure names the plugin."""
-        return [_listener(impl, hook) for impl in getattr(self._manager.hook, hook).get_hookimpls()]
+        return [_listener(impl, hook) for impl in self._implementations(hook)]
 
-    def _register(self, plugin: object, name: str) -> None:
-        if self._manager.is_registered(plugin):
-            return
-        while self._manager.has_plugin(name):
-            name += "'"
-        with blaming(f"the plugin {name!r}"):
-            self._manager.register(plugin, name)
-            self._manager.check_pending()
-        if not self._manager.get_hookcallers(plugin):
-            raise PluginError(f"the plugin {name!r} has no function marked with @ruletide.hookimpl")
+    def _implementations(self, hook: str) -> Iterator[pluggy.HookImpl]:
+        return (impl for plugin in self._plugins for impl in plugin.hooks.get(hook, ()))
 
     def _collect(self, kind: str, check: Callable[[Any], T]) -> dict[str, Offer[T]]:
         offers: dict[str, Offer[T]] = {}
-        for impl in getattr(self._manager.hook, f"ruletide_{kind}s").get_hookimpls():
+        for impl in self._implementations(f"ruletide_{kind}s"):
             with blaming(f"ruletide_{kind}s of the plugin {impl.plugin_name!r}"):
-                things = [check(thing) for thing in impl.function() or ()]
+                things = [check(thing) for thing in impl.function() or ()]  # type: ignore[attr-defined]
             for thing in things:
                 add_offer(offers, kind, Offer(thing, impl.plugin_name))
         return offers
@@ -179,13 +175,26 @@ def _listener(impl: pluggy.HookImpl, hook: str) -> Callable[..., None]:
 
 
 @cache
-def _installed(search_path: tuple[str, ...]) -> list[tuple[str, object]]:
-    """Looking through the installed packages takes longer than a small query, so it is kept."""
+def _installed(search_path: tuple[str, ...]) -> list[_Plugin]:
+    """Finding and inspecting these takes longer than a small query, so it is done once."""
     found = []
-    for point in entry_points(group="ruletide"):
+    for point in sorted(entry_points(group="ruletide"), key=lambda point: point.value):
         with blaming(f"loading the plugin {point.value!r}"):
-            found.append((point.value, point.load()))
-    return sorted(found, key=lambda pair: pair[0])
+            source = point.load()
+        found.append(_inspect(source, point.value))
+    return found
+
+
+def _inspect(source: object, name: str) -> _Plugin:
+    manager = pluggy.PluginManager("ruletide")
+    manager.add_hookspecs(Hooks)
+    with blaming(f"the plugin {name!r}"):
+        manager.register(source, name)
+        manager.check_pending()
+    hooks = {hook.name: hook.get_hookimpls() for hook in manager.get_hookcallers(source) or ()}
+    if not hooks:
+        raise PluginError(f"the plugin {name!r} has no function marked with @ruletide.hookimpl")
+    return _Plugin(source, hooks)
 
 
 def _load_file(path: Path) -> ModuleType:

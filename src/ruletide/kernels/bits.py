@@ -40,6 +40,17 @@ def _type_read_word(context: Any, data: Any, at: Any) -> Any:
     return types.int64(data, types.int64), emit
 
 
+def _type_prefetch(context: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(start, [args[1]]), ir.IntType(8).as_pointer())
+        arguments = [address, *map(ir.IntType(32), (0, 3, 1))]  # to read, and keep, as data
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), arguments)
+
+    return types.void(array, types.int64), emit
+
+
 popcount = _on_words(lambda builder, word: builder.ctpop(word))
 lowest_bit = _on_words(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))
 highest_bit = _on_words(
@@ -47,5 +58,7 @@ highest_bit = _on_words(
 )
 #: A hash whose every bit depends on all of the word's.
 scramble = _on_words(_emit_scramble)
+#: Start fetching an array's cell from memory, so that it is there when it is wanted.
+prefetch: Callable[[Any, int], None] = intrinsic(_type_prefetch)
 #: The eight bytes from an offset, aligned or not.
 read_word: Callable[[Bytes, int], int] = intrinsic(_type_read_word)

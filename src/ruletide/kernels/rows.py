@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
-from ruletide.kernels.bits import scramble
+from ruletide.kernels.bits import lowest_bit
 from ruletide.kernels.jit import kernel
-from ruletide.model.arrays import Ints, Longs, Rows
+from ruletide.model.arrays import A, Indices, Ints, Longs, Rows, offsets_of
 
 
 def transpose(rows: Rows, n_columns: int, order: Ints | None = None) -> Rows:
@@ -52,31 +54,78 @@ def _fill_columns(rows: Rows, order: Ints, last: Ints, columns: Rows) -> None:
                 columns.offsets[column] += 1
 
 
-def merge_equal(rows: Rows, weights: Longs) -> tuple[Rows, Longs]:
-    """The distinct rows, each with the sum of its copies' weights."""
-    first = np.full(1 << (2 * rows.n).bit_length(), -1, np.int32)
-    merged = np.zeros_like(weights)
-    _weigh_first_copies(rows, weights, first, merged)
-    kept = np.flatnonzero(merged)
-    return rows.take(kept), merged[kept]
+def add_counts(rows: Rows, weights: Longs, counts: Longs) -> None:
+    """Add to each value's count the weight of the rows that hold it, however many times."""
+    _add_counts(rows, weights, np.full(len(counts), -1, np.int32), counts)
 
 
 @kernel
-def _weigh_first_copies(rows: Rows, weights: Longs, first: Ints, merged: Longs) -> None:
-    offsets, values = rows
+def _add_counts(rows: Rows, weights: Longs, last: Ints, counts: Longs) -> None:
     for row in range(len(weights)):
-        start, size = offsets[row], offsets[row + 1] - offsets[row]
-        bucket = 0
-        for at in range(start, start + size):
-            bucket ^= scramble(values[at] + 1)
-        while True:
-            bucket = (bucket + 1) & (len(first) - 1)
-            if first[bucket] < 0:
-                first[bucket] = row
-            other = first[bucket]
-            same = offsets[other + 1] - offsets[other] == size
-            for at in range(size if same else 0):
-                same &= values[start + at] == values[offsets[other] + at]
-            if same:
-                merged[other] += weights[row]
-                break
+        for at in range(rows.offsets[row], rows.offsets[row + 1]):
+            value = rows.values[at]
+            counts[value] += weights[row] * (last[value] != row)
+            last[value] = row
+
+
+def renumber(rows: Rows, numbers: Ints) -> Rows:
+    """Each value replaced by its entry in `numbers`, or left out if that is negative."""
+    out = Rows(np.zeros(len(rows.offsets), np.int64), np.empty(len(rows.values) + 1, np.int32))
+    _renumber(rows, numbers, out)
+    return Rows(out.offsets, out.values[: out.offsets[-1]])
+
+
+@kernel
+def _renumber(rows: Rows, numbers: Ints, out: Rows) -> None:
+    size = 0
+    for row in range(len(rows.offsets) - 1):
+        for at in range(rows.offsets[row], rows.offsets[row + 1]):
+            out.values[size] = numbers[rows.values[at]]
+            size += numbers[rows.values[at]] >= 0
+        out.offsets[row + 1] = size
+
+
+def take(values: A, indices: Ints) -> A:
+    """`values[indices]`, without the copy of the indices as int64 that NumPy would make."""
+    out = np.empty(len(indices), values.dtype)
+    plain = np.int32 if values.itemsize == 4 else np.int64
+    _take(values.view(plain), indices, out.view(plain))
+    return cast(A, out)
+
+
+@kernel
+def _take(values: Indices, indices: Ints, out: Indices) -> None:
+    for at in range(len(indices)):
+        out[at] = values[indices[at]]
+
+
+def as_masks(rows: Rows, bits: Longs) -> Longs:
+    """For each row, the union of its values' `bits`."""
+    masks = np.empty(rows.n, np.int64)
+    _as_masks(rows, bits, masks)
+    return masks
+
+
+@kernel
+def _as_masks(rows: Rows, bits: Longs, masks: Longs) -> None:
+    for row in range(len(masks)):
+        mask = 0
+        for at in range(rows.offsets[row], rows.offsets[row + 1]):
+            mask |= bits[rows.values[at]]
+        masks[row] = mask
+
+
+def from_masks(masks: Longs) -> Rows:
+    """Each mask's bits, which may not include the sign, as a row of their places."""
+    offsets = offsets_of(np.bitwise_count(masks))
+    rows = Rows(offsets, np.empty(offsets[-1], np.int32))
+    _from_masks(masks, rows)
+    return rows
+
+
+@kernel
+def _from_masks(masks: Longs, rows: Rows) -> None:
+    for row in range(len(masks)):
+        mask = masks[row]
+        for at in range(rows.offsets[row], rows.offsets[row + 1]):
+            rows.values[at], mask = lowest_bit(mask), mask & mask - 1

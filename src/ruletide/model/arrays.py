@@ -73,12 +73,8 @@ class Rows(NamedTuple):
         return np.diff(offsets_of(numbers.take(self.values))[self.offsets])
 
     def renumber(self, numbers: Ints) -> Rows:
-        """Each value replaced by its entry in `numbers`, or left out if that is negative."""
-        values = numbers.take(self.values)
-        kept = values >= 0
-        if kept.all():
-            return Rows(self.offsets, values)
-        return Rows(offsets_of(kept)[self.offsets], values[kept])
+        """Each value replaced by its entry in `numbers`."""
+        return Rows(self.offsets, numbers.take(self.values))
 
     def spell(self, labels: Sequence[Any]) -> list[tuple[Any, ...]]:
         """The rows as tuples of the labels that their values stand for."""

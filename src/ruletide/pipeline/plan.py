@@ -29,7 +29,7 @@ class Plan:
     @staticmethod
     def of(registry: Registry, settings: Settings | None, options: Mapping[str, Any]) -> Plan:
         plan = Plan(registry.algorithms, registry.metrics, settings or {}).override(options)
-        for name in plan.settings.keys() - plan.metrics.keys() - plan.algorithms.keys():
+        for name in plan.settings.keys() - plan.metrics.keys():
             raise OptionError(f"settings: {unknown('metric', name, plan.metrics)}")
         return plan
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruletide.kernels.rows import take
 from ruletide.model.arrays import Floats, Indices, Ints
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
@@ -58,11 +59,11 @@ def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints) -> Measur
 
 def rank(plan: Plan, lattice: Lattice, rules: Measured) -> Indices:
     """The rows that `top_k` keeps, sorted."""
-    query, counts = plan.query, lattice.trie.count.take(rules.splits.whole)
+    query, counts = plan.query, take(lattice.trie.count, rules.splits.whole)
     if not len(counts):
         return counts
     ranks = lattice.trie.ranks()
-    ties: list[Indices] = [counts.max() - counts, *map(ranks.take, rules.splits[1:])]
+    ties: list[Indices] = [counts.max() - counts, *(take(ranks, side) for side in rules.splits[1:])]
     if query.sort_by == "count":
         order = best_first(counts.astype(np.float64), "higher", ties)
     else:

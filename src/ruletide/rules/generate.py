@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.kernels.jit import kernel
+from ruletide.kernels.rows import take
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.query import Query
@@ -98,7 +99,7 @@ def _bar(share: Fraction, n_baskets: int) -> _Bar:
 
 def _lengthen_consequents(lattice: Lattice, rules: Splits, limits: _Limits, room: int) -> Splits:
     lattice.link(rules.antecedent)
-    most = int(lattice.trie.length.take(rules.antecedent).sum())
+    most = int(take(lattice.trie.length, rules.antecedent).sum())
     longer, size = Splits(*np.empty((3, min(most, room + 1)), np.int32)), np.zeros(1, np.int64)
     lattice.trie.run(_move_right, len(rules.whole), lattice.links, rules, limits, longer, size)
     if size[0] > room:

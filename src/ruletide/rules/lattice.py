@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.kernels.jit import kernel
+from ruletide.kernels.rows import take
 from ruletide.model.arrays import Ints, Longs, Rows, with_room
 from ruletide.model.event import item_order
 from ruletide.model.itemsets import Itemsets
@@ -51,7 +52,7 @@ class Lattice:
 
     def link(self, nodes: Ints) -> None:
         """Make sure that these sets have their links, and that those are counted."""
-        done, room = 0, int(self.trie.nodes.length.take(nodes).sum())
+        done, room = 0, int(take(self.trie.length, np.require(nodes, np.int32, ["C", "W"])).sum())
         while True:
             start, subsets, size = self.links
             start = with_room(start, len(self.trie.nodes.parent))

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from ruletide.kernels.rows import take
 from ruletide.model.arrays import Floats, Ints, Rows, offsets_of, read_only
 from ruletide.model.event import Item
 from ruletide.model.packing import pack, unpack
@@ -141,7 +142,7 @@ class RuleArrays(_Tables):
             yield span, _Tables(self._lattice, self._rules, view)
 
     def _counts(self, nodes: Ints) -> Floats:
-        return self._lattice.trie.count.astype(np.float64).take(nodes)
+        return take(self._lattice.trie.count.astype(np.float64), nodes)
 
 
 class _OneRule:

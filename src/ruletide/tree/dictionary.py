@@ -10,6 +10,7 @@ import numpy as np
 
 from ruletide.kernels.bits import read_word, scramble
 from ruletide.kernels.jit import kernel, step
+from ruletide.kernels.rows import take
 from ruletide.model.arrays import Bools, Bytes, Ints, Longs, Rows, with_room
 from ruletide.model.baskets import Baskets
 from ruletide.model.event import Item
@@ -75,7 +76,15 @@ class Dictionary:
         codes = np.flatnonzero(used)
         ids = np.empty(len(used), np.int32)
         ids[codes] = self.ids([baskets.labels[code] for code in codes.tolist()], learn=True)
-        return rows.renumber(ids)
+        return Rows(rows.offsets, take(ids, np.require(rows.values, requirements=["C", "W"])))
+
+    def absorb(self, other: Dictionary) -> Ints:
+        """Learn another's labels. Returns the id here for each id there."""
+        theirs, ours = other._table.ids[: len(other)], np.empty(other.capacity, np.int32)
+        rows = self.encode(other._spell(theirs), 1)
+        assert rows is not None
+        ours[theirs] = rows.values
+        return ours
 
     def labels(self, ids: Ints) -> list[Item]:
         return unpack(self._spell(ids))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ruletide.kernels.edges import edge_table
-from ruletide.kernels.rows import transpose
+from ruletide.kernels.rows import take, transpose
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, places_of, with_room
 from ruletide.tree import nodes
 from ruletide.tree.nodes import BASKETS, EDGES_IN_USE, N_NODES, NODES_IN_USE
@@ -28,6 +28,7 @@ class FPTree:
         self.n_baskets = 0
         self.n_cells = 0  # items in all baskets together
         self._order = np.empty(0, np.int32)  # paths hold their items in this order
+        self._rank = np.empty(0, np.int32)  # each item's place in it
         self._tree = nodes.empty_tree(0)
         self._end = np.empty(0, np.int32)
         self._length = np.empty(0, np.int32)
@@ -50,6 +51,7 @@ class FPTree:
         if n_items > len(self._order):
             new = np.arange(len(self._order), n_items, dtype=np.int32)
             self._order = np.concatenate((self._order, new))
+            self._rank = np.concatenate((self._rank, new))
             header = np.pad(self._tree.header, ((0, len(new)), (0, 0)))
             self._tree = self._tree._replace(header=header)
 
@@ -77,8 +79,7 @@ class FPTree:
 
     def read(self, slots: Ints) -> Rows:
         """The items of some baskets."""
-        unchanged = np.arange(len(self._order), dtype=np.int32)
-        return self._read(self._end[slots], unchanged, int(self._length[slots].sum()))
+        return self._read(self._end[slots], np.empty(0, np.int32), int(self._length[slots].sum()))
 
     def resort(self) -> None:
         """Rebuild with the most frequent items first, where paths share the most nodes."""
@@ -91,7 +92,7 @@ class FPTree:
 
     def in_order(self, wanted: Bools) -> Ints:
         """The wanted ids, in the order in which paths hold them."""
-        return self._order[wanted[self._order]]
+        return take(self._order, np.sort(self._rank[wanted]))
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         """The baskets cut down to `items`, as weighted paths of places in `items`."""
@@ -112,7 +113,9 @@ class FPTree:
         for start in range(0, len(slots), _BATCH):
             some = slots[start : start + _BATCH]
             holders = transpose(baskets.between(start, start + _BATCH), len(self._order))
-            paths = transpose(holders, len(some), self._order).renumber(self._order)
+            present = self.in_order(holders.lengths > 0)
+            offsets, places = transpose(holders, len(some), present)
+            paths = Rows(offsets, take(present, places))
             tree = self._tree
             self._tree = tree._replace(
                 nodes=with_room(tree.nodes, int(tree.tally[NODES_IN_USE]) + len(paths.values)),
@@ -136,6 +139,7 @@ class FPTree:
 
     def _sort_items(self, counts: Ints | Longs) -> None:
         self._order = np.argsort(-counts, kind="stable").astype(np.int32)
+        self._rank = places_of(self._order, len(counts))
 
     def _drift(self) -> float:
         counts = self.item_counts[self._order]

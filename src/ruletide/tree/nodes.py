@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruletide.kernels.bits import prefetch
 from ruletide.kernels.edges import CHILD, drop_edge, edge_table, find_edge, put_edge
 from ruletide.kernels.jit import kernel, step
 from ruletide.model.arrays import Ints, Longs, Rows
@@ -18,6 +19,7 @@ ITEM, PARENT, COUNT, FIRST_CHILD, NEXT, PREVIOUS = range(6)
 BASKETS, HEAD, N_NODES = range(3)
 # The tree's tallies.
 FIRST_UNUSED, FIRST_FREE, NODES_IN_USE, EDGES_IN_USE = range(4)
+_AHEAD = 4
 
 
 class Tree(NamedTuple):
@@ -89,6 +91,13 @@ def _drop_node(tree: Tree, node: int) -> None:
     tally[NODES_IN_USE] -= 1
 
 
+@step
+def _prefetch_tail(nodes: Ints, end: int) -> None:
+    """The nodes that a basket has to itself were made together, so they lie just before its end."""
+    for node in range(end, max(end - 8, 0), -2):
+        prefetch(nodes, node * nodes.shape[1])
+
+
 @kernel
 def insert_paths(tree: Tree, paths: Rows, ends: Ints) -> None:
     """Add baskets whose items are in the tree's order, and note the node where each ends."""
@@ -107,8 +116,9 @@ def insert_paths(tree: Tree, paths: Rows, ends: Ints) -> None:
 @kernel
 def remove_paths(tree: Tree, ends: Ints) -> None:
     """Take out one basket for each node in `ends`, walking up from it."""
-    for end in ends:
-        node = end
+    for path in range(len(ends)):
+        node = ends[path]
+        _prefetch_tail(tree.nodes, ends[min(path + _AHEAD, len(ends) - 1)])
         while node != ROOT:
             tree.header[tree.nodes[node, ITEM], BASKETS] -= 1
             tree.nodes[node, COUNT] -= 1
@@ -119,7 +129,7 @@ def remove_paths(tree: Tree, ends: Ints) -> None:
 
 @kernel
 def read_paths(nodes: Ints, ends: Ints, numbers: Ints, paths: Rows) -> None:
-    """Write the path to each end, as its items' `numbers`; a negative one is left out.
+    """Write the path to each end, as its items' `numbers` if any; a negative one is left out.
 
     Walking up gives a path backwards, so `paths` is filled from its far end. Its first cell must
     be a spare one.
@@ -128,8 +138,9 @@ def read_paths(nodes: Ints, ends: Ints, numbers: Ints, paths: Rows) -> None:
     for path in range(len(ends) - 1, -1, -1):
         paths.offsets[path + 1] = at
         node = ends[path]
+        _prefetch_tail(nodes, ends[max(path - _AHEAD, 0)])
         while node != ROOT:
-            number = numbers[nodes[node, ITEM]]
+            number = numbers[nodes[node, ITEM]] if len(numbers) else nodes[node, ITEM]
             paths.values[at - 1] = number
             at -= number >= 0
             node = nodes[node, PARENT]

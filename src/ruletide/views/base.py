@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from itertools import accumulate
 
 import numpy as np
 
-from ruletide.kernels.rows import merge_equal, transpose
+from ruletide.kernels.rows import add_counts, as_masks, from_masks, renumber, transpose
+from ruletide.kernels.threads import map_on_cores, n_cores
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, places_of
 from ruletide.model.event import Item
 from ruletide.protocols.view import Header, Live, Paths
@@ -16,8 +18,9 @@ from ruletide.tree.dictionary import Dictionary
 from ruletide.views.bitmaps import bitmaps_of, count_extensions
 from ruletide.views.trie import EMPTY, ItemsetTrie
 
-#: With this few items, enough paths are equal that merging them pays.
-_FEW_ITEMS = 128
+BLOCK = 8192
+#: A path of this few items fits in a word, where it is quick to merge with its equals.
+_FEW_ITEMS = 63
 _NO_LABELS = Dictionary()
 
 
@@ -85,11 +88,11 @@ class BaseView(ABC):
 
         trie = ItemsetTrie(len(items) + 1, itemsets.n)
         nodes = trie.add_rows(itemsets.renumber(numbers))
-        asked = np.unique(nodes[nodes != EMPTY])
+        asked = 1 + np.flatnonzero(np.bincount(nodes)[1:])
         asked = asked[np.argsort(trie.ranks()[asked])]
         trie.count[asked], trie.count[EMPTY] = 0, self.n
         rows, weights = self.project(items)
-        for bitmaps in bitmaps_of(rows.renumber(numbers[items]), weights, len(items) + 1):
+        for bitmaps in bitmaps_of(renumber(rows, numbers[items]), weights, len(items) + 1):
             trie.count[asked] += count_extensions(
                 trie, trie.parent[asked], trie.item[asked], bitmaps
             )
@@ -97,29 +100,39 @@ class BaseView(ABC):
 
 
 class TableView(BaseView):
-    """Baskets that are in no tree: those of a one-shot run, or a copy, or a part of a window."""
+    """Baskets that are in no tree: those of a one-shot run, or a copy, or a part of a window.
+
+    They are worked on in blocks, which fit the processor's cache and go to any core.
+    """
 
     def __init__(
         self,
-        baskets: Rows,
+        baskets: Rows | list[Rows],
         dictionary: Dictionary = _NO_LABELS,
         weights: Longs | None = None,
         n_ids: int | None = None,
     ) -> None:
-        self.dictionary = dictionary
-        self._baskets, self._weights = baskets, weights
+        if isinstance(baskets, Rows):
+            baskets = [baskets.between(at, at + BLOCK) for at in range(0, baskets.n or 1, BLOCK)]
+        self.dictionary, self._blocks = dictionary, baskets
         self._n_ids = dictionary.capacity if n_ids is None else n_ids
-        self.n = baskets.n if weights is None else int(weights.sum())
-
-    @cached_property
-    def _holders(self) -> Rows:
-        return transpose(self._baskets, self._n_ids)
+        self._n_cells = sum(len(block.values) for block in baskets)
+        self._starts = [0, *accumulate(block.n for block in baskets)]
+        self._weights = np.ones(self._starts[-1], np.int64) if weights is None else weights
+        self.n = int(self._weights.sum())
 
     @cached_property
     def item_counts(self) -> Longs:  # type: ignore[override]
-        if self._weights is None:
-            return self._holders.lengths
-        return self._holders.sums(self._weights)
+        def count(share: range) -> Longs:
+            counts = np.zeros(self._n_ids, np.int64)
+            for at in share:
+                weights = self._weights[self._starts[at] : self._starts[at + 1]]
+                add_counts(self._blocks[at], weights, counts)
+            return counts
+
+        n_shares = min(n_cores(), len(self._blocks))
+        shares = [range(first, len(self._blocks), n_shares) for first in range(n_shares)]
+        return reduce(np.add, map_on_cores(count, shares, self._n_cells // 8))
 
     def in_order(self, wanted: Bools) -> Ints:
         items = np.flatnonzero(wanted).astype(np.int32)
@@ -129,24 +142,41 @@ class TableView(BaseView):
         return self
 
     def holding(self, items: Sequence[int]) -> BaseView:
-        baskets, holds = self._baskets, np.ones(self._baskets.n, np.bool_)
-        for item in items:
-            holds &= baskets.holding(item)
-        rows, numbers = np.flatnonzero(holds), np.arange(self._n_ids, dtype=np.int32)
-        numbers[[item for item in items if item >= 0]] = -1
-        weights = None if self._weights is None else self._weights[rows]
-        return TableView(
-            baskets.take(rows).renumber(numbers), self.dictionary, weights, self._n_ids
+        others, parts, kept = np.arange(self._n_ids, dtype=np.int32), [], []
+        others[[item for item in items if item >= 0]] = -1
+        for block, start in zip(self._blocks, self._starts, strict=False):
+            rows = np.flatnonzero(np.logical_and.reduce(list(map(block.holding, items))))
+            parts.append(block.take(rows))
+            kept.append(start + rows)
+        baskets, weights = (
+            renumber(Rows.concatenate(parts), others),
+            self._weights[np.concatenate(kept)],
         )
+        return TableView(baskets, self.dictionary, weights, self._n_ids)
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
-        rows = transpose(self._holders, self._baskets.n, items)
-        weights = np.ones(rows.n, np.int64) if self._weights is None else self._weights
-        return merge_equal(rows, weights) if len(items) <= _FEW_ITEMS else (rows, weights)
+        if len(items) > _FEW_ITEMS:
+            places = places_of(items, self._n_ids)
+
+            def sort(block: Rows) -> Rows:
+                return transpose(transpose(renumber(block, places), len(items)), block.n)
+
+            parts = list(map_on_cores(sort, self._blocks, self._n_cells // 4))
+            return Rows.concatenate(parts), self._weights
+        bits = np.zeros(self._n_ids, np.int64)
+        bits[items] = 1 << np.arange(len(items))
+        each = map_on_cores(partial(as_masks, bits=bits), self._blocks, self._n_cells // 16)
+        masks = np.concatenate(list(each))
+        if self.n == len(masks):
+            distinct, weights = np.unique(masks, return_counts=True)
+        else:
+            distinct, which = np.unique(masks, return_inverse=True)
+            weights = np.bincount(which, self._weights).astype(np.int64)
+        return from_masks(distinct), weights
 
 
 def pattern_base(paths: Paths, holders: Rows, place: int) -> tuple[Rows, Longs]:
     """The paths through one item, cut off before it. `holders` is the paths transposed."""
     through = holders.row(place)
     before = places_of(np.arange(place), holders.n)
-    return paths.rows.take(through).renumber(before), paths.weights[through]
+    return renumber(paths.rows.take(through), before), paths.weights[through]

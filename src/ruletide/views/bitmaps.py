@@ -9,6 +9,7 @@ import numpy as np
 
 from ruletide.kernels.bits import popcount
 from ruletide.kernels.jit import kernel, step
+from ruletide.kernels.rows import take
 from ruletide.model.arrays import Ints, Longs, Rows, offsets_of
 from ruletide.views.trie import EMPTY, ItemsetTrie, Nodes
 
@@ -38,18 +39,28 @@ def bitmaps_of(rows: Rows, weights: Longs, n_items: int) -> Iterator[Longs]:
         yield bitmaps
 
 
-def count_extensions(trie: ItemsetTrie, bases: Ints, items: Ints, bitmaps: Longs) -> Longs:
+def count_extensions(
+    trie: ItemsetTrie, bases: Ints, items: Ints, bitmaps: Longs, n_negative: int = 0
+) -> Longs:
     """For each `i`, the baskets that hold the set at node `bases[i]` and also `items[i]`.
 
     It is quickest when neighbours share their base, or a prefix of it, and sets start with their
-    rarest item.
+    rarest item. The baskets in the first `n_negative` words count against it.
     """
-    depth, width = int(trie.nodes.length.take(bases).max(initial=0)) + 1, bitmaps.shape[1]
+    depth, width = int(take(trie.length, bases).max(initial=0)) + 1, bitmaps.shape[1]
     node, n_words = np.zeros((2, depth), np.int32)
     where, words = np.empty((depth, width), np.int32), np.empty((depth, width), np.int64)
     where[0], words[0], n_words[0] = np.arange(width), -1, width
     counts = np.empty(len(bases), np.int64)
-    _count(trie.nodes, bases, items, bitmaps, _Prefixes(node, n_words, where, words), counts)
+    _count(
+        trie.nodes,
+        bases,
+        items,
+        bitmaps,
+        _Prefixes(node, n_words, where, words),
+        n_negative,
+        counts,
+    )
     return counts
 
 
@@ -85,7 +96,13 @@ def _intersect(trie: Nodes, base: int, bitmaps: Longs, prefixes: _Prefixes) -> N
 
 @kernel
 def _count(
-    trie: Nodes, bases: Ints, items: Ints, bitmaps: Longs, prefixes: _Prefixes, counts: Longs
+    trie: Nodes,
+    bases: Ints,
+    items: Ints,
+    bitmaps: Longs,
+    prefixes: _Prefixes,
+    n_negative: int,
+    counts: Longs,
 ) -> None:
     base, depth = EMPTY, 0
     for entry in range(len(bases)):
@@ -94,5 +111,7 @@ def _count(
             _intersect(trie, base, bitmaps, prefixes)
         item, count = items[entry], 0
         for at in range(prefixes.n_words[depth]):
-            count += popcount(prefixes.words[depth, at] & bitmaps[item, prefixes.where[depth, at]])
+            where = prefixes.where[depth, at]
+            n_baskets = popcount(prefixes.words[depth, at] & bitmaps[item, where])
+            count += -n_baskets if where < n_negative else n_baskets
         counts[entry] = count

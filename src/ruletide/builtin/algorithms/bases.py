@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruletide.kernels.bits import prefetch
 from ruletide.kernels.jit import step
 from ruletide.model.arrays import Ints, Longs, Rows
 from ruletide.protocols.view import Paths
+
+#: An item's paths are scattered in memory, so each is fetched this many turns before its own.
+_AHEAD = 4
 
 
 class Tallies(NamedTuple):
@@ -31,6 +35,11 @@ def tally_base(paths: Paths, holders: Rows, item: int, min_count: int, tallies: 
     n_seen = 0
     for holder in range(holders.offsets[item], holders.offsets[item + 1]):
         path = holders.values[holder]
+        if holder + 2 * _AHEAD < len(holders.values):
+            soon, later = holders.values[holder + _AHEAD], holders.values[holder + 2 * _AHEAD]
+            prefetch(offsets, later)
+            prefetch(paths.weights, soon)
+            prefetch(values, offsets[soon])
         at, weight = offsets[path], paths.weights[path]
         while values[at] != item:
             other = values[at]

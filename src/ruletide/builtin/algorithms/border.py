@@ -7,11 +7,21 @@ below the threshold, until the next tidying, so one that wobbles across it costs
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from ruletide.builtin.algorithms.item_index import ItemIndex, Unfit, pair_cell
+from ruletide.builtin.algorithms.item_index import (
+    MAX_ROWS,
+    Arrays,
+    ItemIndex,
+    Unfit,
+    are_partners,
+    pair_cell,
+)
 from ruletide.kernels.bits import lowest_bit
 from ruletide.kernels.jit import kernel, step
+from ruletide.kernels.rows import renumber
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Delta, Live, View
@@ -31,7 +41,8 @@ from ruletide.views.trie import (
 )
 
 _MAX_SETS = 4_000_000
-_MAX_ROWS = 1 << 15
+#: As shares of the threshold: where an item's pairs start to be counted, and where they stop.
+_TRACK_FROM, _TRACK_UNTIL = 0.85, 0.7
 _BATCH = 1 << 14
 #: Tidy when the carried sets have grown by this factor, or after this many updates.
 _TIDY_GROWTH, _TIDY_AGE = 1.3, 200
@@ -43,9 +54,8 @@ class Border:
     def __init__(self, view: View, live: Live, task: Task, n_itemsets: int) -> None:
         self.cursor = live.cursor()
         self._index = ItemIndex(max_bytes=(128 << 20) + 32 * int(view.header().counts.sum()))
-        self._trie = ItemsetTrie(_MAX_ROWS)  # its items are the index's rows
+        self._trie = ItemsetTrie(MAX_ROWS)  # its items are the index's rows
         self._open = np.zeros(0, np.bool_)
-        self._partners = np.zeros((0, 0), np.int64)  # the open pairs, as a matrix of bits
         self._floor = task.min_count  # every pair that reaches this is carried
         self._index.reserve_ids(view.n_ids)
         self._widen(view, live, task, min(_MAX_SETS, 50 * n_itemsets + 100_000))
@@ -56,8 +66,7 @@ class Border:
         self._index.reserve_ids(view.n_ids)
         for delta in deltas:
             self._index.apply(delta, self._floor)
-        for sign in (1, -1):
-            self._recount(Rows.concatenate([d.baskets for d in deltas if d.sign == sign]), sign)
+        self._recount(deltas)
         self._widen(view, live, task, min(_MAX_SETS, 2 * len(self._trie) + 100_000))
 
         self._age += 1
@@ -68,11 +77,17 @@ class Border:
         frequent = frequent[trie.length.take(frequent) <= task.max_length]
         return trie.itemsets(frequent).renumber(self._index.ids)
 
-    def _recount(self, baskets: Rows, sign: int) -> None:
-        trie, rows = self._trie, baskets.renumber(self._index.arrays.row)
+    def _recount(self, deltas: list[Delta]) -> None:
+        went, came = ([d.baskets for d in deltas if d.sign == sign] for sign in (-1, 1))
+        n_went = sum(baskets.n for baskets in went)
+        n_negative, to_whole_words = -(-n_went // 64), Rows.of([()] * (-n_went % 64))
+        trie, rows = self._trie, Rows.concatenate([*went, to_whole_words, *came])
+        rows = renumber(rows, self._index.arrays.row)
         for bitmaps in bitmaps_of(rows, np.ones(rows.n, np.int64), len(self._index.ids)):
-            counts = count_extensions(trie, trie.parent[1:], trie.item[1:], bitmaps)
-            (np.add if sign > 0 else np.subtract)(trie.count[1:], counts, out=trie.count[1:])
+            trie.count[1:] += count_extensions(
+                trie, trie.parent[1:], trie.item[1:], bitmaps, n_negative
+            )
+            n_negative -= bitmaps.shape[1]
 
     def _widen(self, view: View, live: Live, task: Task, max_sets: int) -> None:
         """Carry whatever may have turned frequent: items, then pairs, then longer sets."""
@@ -81,27 +96,21 @@ class Border:
             self._floor = task.min_count
             index.arrays.crossed[:] = True
 
-        items, counts = view.header(task.min_count)
-        new = np.flatnonzero(index.arrays.row[items] < 0)[::-1]  # the rarest first
-        n_tracked = np.count_nonzero((trie.length == 1) & (trie.count >= task.min_count))
-        if n_tracked > len(items) - len(new):  # this query leaves out an item that another didn't
-            raise Unfit
-        if len(new) + len(index.ids) > _MAX_ROWS * 3 // 4:
-            raise Unfit
-        if len(new) or not index.arrays.shared.size:
+        items = view.header(task.min_count).items
+        n_tracked = int(np.count_nonzero(index.arrays.row[items] >= 0))
+        if n_tracked < np.count_nonzero((trie.length == 1) & (trie.count >= task.min_count)):
+            raise Unfit  # this query leaves out an item that another didn't
+        if n_tracked < len(items) or not index.arrays.shared.size:
+            # Finding an item's baskets is dear, so take in those that are nearly frequent too.
+            items, counts = view.header(math.ceil(_TRACK_FROM * task.min_count))
+            new = np.flatnonzero(index.arrays.row[items] < 0)[::-1]  # the rarest first
             rows = index.track(items[new], live, self._floor)
             trie.add(Itemsets(np.full(len(rows), -1, np.int32), rows, counts[new]))
-        n_rows, (had_rows, had_words) = len(index.ids), self._partners.shape
-        if n_rows > had_rows:
-            more = (0, n_rows - had_rows), (0, (n_rows + 63) // 64 - had_words)
-            self._partners = np.pad(self._partners, more)
 
         done = 0
-        while done < n_rows:
+        while done < len(index.ids):
             self._reserve(max_sets)
-            done = _carry_pairs(
-                trie.nodes, done, index.arrays.pairs, index.arrays.crossed, self._floor
-            )
+            done = _carry_pairs(trie.nodes, done, index.arrays, self._floor)
 
         start = 0
         while start < len(trie):
@@ -121,7 +130,9 @@ class Border:
             room, first = self._reserve(max_sets), len(trie)
             bases, items = np.empty((2, room), np.int32)
             scratch = np.empty((2, len(self._index.ids) + 1), np.int32)
-            done = _open(trie.nodes, nodes, self._open, self._partners, scratch, bases, items)
+            done = _open(
+                trie.nodes, nodes, self._open, self._index.arrays.partners, scratch, bases, items
+            )
             n_new, nodes = len(trie) - first, nodes[done:]
             bitmaps = self._index.arrays.bitmaps
             trie.count[first:] = count_extensions(trie, bases[:n_new], items[:n_new], bitmaps)
@@ -139,38 +150,41 @@ class Border:
         old = self._trie
         frequent = old.count >= min_count
         is_open = with_room(self._open, len(old))[: len(old)] & frequent
-        needed = frequent & (old.length <= 2)
+        needed = np.where(
+            old.length == 1, old.count >= _TRACK_UNTIL * min_count, frequent & (old.length == 2)
+        )
         _mark_candidates(old.nodes, is_open, needed)
-        self._index.untrack(old.item[(old.length == 1) & ~frequent].astype(np.int64))
+        self._index.untrack(old.item[(old.length == 1) & ~needed].astype(np.int64))
 
         by_rank = np.empty(len(old), np.int32)
         by_rank[old.ranks()] = np.arange(len(old))
         kept = by_rank[needed[by_rank]]  # in the order that is quickest to count
-        self._trie = ItemsetTrie(_MAX_ROWS, len(kept) * 4 // 3 + _BATCH + len(self._index.ids))
+        self._trie = ItemsetTrie(MAX_ROWS, len(kept) * 4 // 3 + _BATCH + len(self._index.ids))
         self._trie.add(old.itemsets(kept)._replace(count=np.full(len(kept), UNCOUNTED)))
         self._trie.count[1:] = old.count[kept]
         self._open = np.insert(is_open[kept], 0, False)
 
-        self._partners[:] = 0
+        partners = self._index.arrays.partners
+        partners[:] = 0
         one, other = old.rows(np.flatnonzero(is_open & (old.length == 2))).values.reshape(-1, 2).T
         for row, partner in (one, other), (other, one):
             bits = np.left_shift(1, partner & 63, dtype=np.int64)
-            np.bitwise_or.at(self._partners, (row, partner >> 6), bits)
+            np.bitwise_or.at(partners, (row, partner >> 6), bits)
         self._floor, self._tidy_size, self._age = min_count, len(self._trie), 0
 
 
 @kernel
-def _carry_pairs(trie: Nodes, done: int, pairs: Ints, crossed: Bools, floor: int) -> int:
-    for high in range(done, len(crossed)):
-        if crossed[high]:
+def _carry_pairs(trie: Nodes, done: int, index: Arrays, floor: int) -> int:
+    for high in range(done, len(index.crossed)):
+        if index.crossed[high]:
             if not has_room(trie, high):
                 return high
-            crossed[high] = False
+            index.crossed[high] = False
             for low in range(high):
-                if pairs[pair_cell(high, low)] >= floor:
-                    pair = intern(trie, child(trie, EMPTY, low), high)
-                    trie.count[pair] = pairs[pair_cell(high, low)]
-    return len(crossed)
+                count = index.pairs[pair_cell(high, low)]
+                if count >= floor and not are_partners(index, high, low):
+                    trie.count[intern(trie, child(trie, EMPTY, low), high)] = count
+    return len(index.crossed)
 
 
 @step

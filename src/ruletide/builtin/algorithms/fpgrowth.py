@@ -25,7 +25,7 @@ from ruletide.builtin.algorithms.masks import (
 )
 from ruletide.kernels.jit import kernel, step
 from ruletide.kernels.rows import transpose
-from ruletide.kernels.threads import map_on_cores, n_cores
+from ruletide.kernels.threads import CELLS_FOR_THREADS, map_on_cores, n_cores
 from ruletide.model.arrays import Ints, Rows
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Paths, View
@@ -34,8 +34,6 @@ from ruletide.views.derived import Without
 
 _KINDS = {"all": ALL, "generators": GENERATORS, "closed": CLOSED, "maximal": MAXIMAL}
 _TOO_WIDE = -3
-#: Starting threads takes about as long as mining paths with this many items in all.
-_CELLS_FOR_THREADS = 20_000
 _SHARES_PER_CORE = 4
 
 
@@ -47,7 +45,7 @@ class FPGrowth:
 
     def mine(self, view: View, task: Task) -> Itemsets:
         paths = view.paths(task.min_count)
-        small = len(paths.rows.values) < _CELLS_FOR_THREADS
+        small = len(paths.rows.values) < CELLS_FOR_THREADS
         return _Search(paths, task, _Spent(task)).run(1 if small else _SHARES_PER_CORE * n_cores())
 
 
@@ -86,7 +84,7 @@ class _Search:
             for first in range(n_shares)
         ]
         parts = []
-        for done, found in enumerate(map_on_cores(self._mine_share, shares), 1):
+        for done, found in enumerate(map_on_cores(self._mine_share, shares, CELLS_FOR_THREADS), 1):
             parts += found
             self._task.progress(done / n_shares)
         return Itemsets.concatenate(parts).renumber(items)

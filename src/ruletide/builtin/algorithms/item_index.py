@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ruletide.kernels.jit import kernel, step
-from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
+from ruletide.model.arrays import A, Bools, Ints, Longs, with_room
 from ruletide.protocols.view import Delta, Live
 
-#: An item that is not tracked marks its baskets in two rows that it shares with others, chosen
-#: by its id modulo these. That finds its baskets, and few more, if it ever turns frequent.
-_FIRST, _SECOND = 127, 131
+MAX_ROWS = 1 << 15
+#: An item that is not tracked marks its baskets in two rows that it shares with others, which is
+#: enough to find them, and few more, if it turns frequent. A small window can afford more.
+_SHARED_WORDS, _SHARED_ROWS = 1 << 19, (128, 1024)
 
 
 class Unfit(Exception):
     """The carried counts can't serve a query, or would take more memory than they are worth."""
 
 
-class _Arrays(NamedTuple):
+class Arrays(NamedTuple):
     row: Ints  # for each id, or -1
     bitmaps: Longs  # for each row, a bit for each slot
     shared: Longs
+    partners: Longs  # a matrix of bits: the pairs that the caller already follows
     pairs: Ints  # a triangle: see `pair_cell`
     crossed: Bools  # the rows in which a pair may have reached the floor
     stack: Ints
@@ -34,13 +36,14 @@ class ItemIndex:
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.ids = np.empty(0, np.int32)  # of each row, or -1 if it is free
-        self.arrays = _Arrays(
+        self.arrays = Arrays(
             row=np.empty(0, np.int32),
             bitmaps=np.zeros((0, 0), np.int64),
-            shared=np.zeros((_FIRST + _SECOND, 0), np.int64),
+            shared=np.zeros((2, 0, 0), np.int64),
+            partners=np.zeros((0, 0), np.int64),
             pairs=np.zeros(0, np.int32),
             crossed=np.zeros(0, np.bool_),
-            stack=np.empty(0, np.int32),
+            stack=np.empty((2, 0), np.int32),
         )
 
     def reserve_ids(self, n_ids: int) -> None:
@@ -49,11 +52,12 @@ class ItemIndex:
     def apply(self, delta: Delta, floor: int) -> None:
         self._reserve(len(self.ids), int(delta.slots.max(initial=0)) + 1)
         every_row = np.ones(len(self.ids), np.bool_)
-        _apply(self.arrays, delta.sign, delta.slots, delta.baskets, every_row, floor)
+        _apply(self.arrays, delta, every_row, True, floor)
 
     def track(self, ids: Ints, live: Live, floor: int) -> Ints:
         """Give rows to more items, and fill them in from the window. Returns the rows."""
-        slots = self._slots_of(ids) if self.arrays.shared.size else live.slots()
+        is_first = not self.arrays.shared.size
+        slots = live.slots() if is_first else self._slots_of(ids)
         n_rows = np.count_nonzero(self.ids >= 0) + len(ids)
         self._reserve(int(n_rows), int(slots.max(initial=0)) + 1)
         rows = np.flatnonzero(self.ids < 0)[: len(ids)].astype(np.int32)
@@ -62,13 +66,13 @@ class ItemIndex:
         new[rows] = True
         for start in range(0, len(slots), 1 << 16):
             some = slots[start : start + (1 << 16)]
-            _apply(self.arrays, 1, some, live.read(some), new, floor)
+            _apply(self.arrays, Delta(1, some, live.read(some)), new, is_first, floor)
         return rows
 
     def untrack(self, rows: Longs) -> None:
         arrays, everyone = self.arrays, np.arange(len(self.ids))
         for row, item in zip(rows.tolist(), self.ids[rows].tolist(), strict=True):
-            arrays.shared[[item % _FIRST, _FIRST + item % _SECOND]] |= arrays.bitmaps[row]
+            arrays.shared[(0, 1), _shared_rows(arrays.shared.shape[1], item)] |= arrays.bitmaps[row]
             low, high = everyone[:row], everyone[row + 1 :]
             arrays.pairs[row * (row - 1) // 2 + low] = 0
             arrays.pairs[high * (high - 1) // 2 + row] = 0
@@ -77,9 +81,10 @@ class ItemIndex:
 
     def _slots_of(self, ids: Ints) -> Ints:
         """The slots of all baskets that hold one of these untracked items, and of a few others."""
-        shared, bits = self.arrays.shared, np.zeros(self.arrays.shared.shape[1], np.int64)
+        shared, bits = self.arrays.shared, np.zeros(self.arrays.shared.shape[2], np.int64)
         for item in ids.tolist():
-            bits |= shared[item % _FIRST] & shared[_FIRST + item % _SECOND]
+            first, second = _shared_rows(shared.shape[1], item)
+            bits |= shared[0, first] & shared[1, second]
         flags = np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_)
         return np.flatnonzero(flags).astype(np.int32)
 
@@ -88,20 +93,44 @@ class ItemIndex:
         had_rows, had_words = arrays.bitmaps.shape
         if n_rows <= had_rows and n_slots <= 64 * had_words:
             return
-        n_rows = had_rows if n_rows <= had_rows else n_rows * 9 // 8 + 16
         n_words = had_words if n_slots <= 64 * had_words else n_slots * 9 // 8 // 64 + 1
-        if 8 * n_rows * n_words + 2 * n_rows**2 > self.max_bytes:
+        if 8 * n_rows * n_words + 2 * n_rows**2 > self.max_bytes or n_rows > MAX_ROWS // 2:
             raise Unfit
-        self.ids = np.pad(self.ids, (0, n_rows - had_rows), constant_values=-1)
-        bitmaps = np.zeros((n_rows, n_words), np.int64)
-        bitmaps[:had_rows, :had_words] = arrays.bitmaps
-        self.arrays = arrays._replace(
-            bitmaps=bitmaps,
-            shared=np.pad(arrays.shared, ((0, 0), (0, n_words - had_words))),
-            pairs=with_room(arrays.pairs, n_rows * (n_rows - 1) // 2),
-            crossed=np.pad(arrays.crossed, (0, n_rows - had_rows)),
-            stack=np.empty(n_rows, np.int32),
+        # Rows that are never written take no memory, and growing is slow, so leave plenty.
+        n_rows = had_rows if n_rows <= had_rows else n_rows * 3 // 2 + 16
+        n_shared = arrays.shared.shape[1] or int(
+            np.clip(1 << (_SHARED_WORDS // 2 // n_words).bit_length(), *_SHARED_ROWS)
         )
+        self.ids = np.pad(self.ids, (0, n_rows - had_rows), constant_values=-1)
+        self.arrays = arrays._replace(
+            bitmaps=_enlarged(arrays.bitmaps, n_rows, n_words),
+            shared=_enlarged(arrays.shared, 2, n_shared, n_words),
+            pairs=_enlarged(arrays.pairs, n_rows * (n_rows - 1) // 2),
+            partners=_enlarged(arrays.partners, n_rows, (n_rows + 63) // 64),
+            crossed=_enlarged(arrays.crossed, n_rows),
+            stack=np.empty((2, n_rows), np.int32),
+        )
+
+
+def _enlarged(array: A, *shape: int) -> A:
+    if array.shape == shape:
+        return array
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return cast(A, larger)
+
+
+def _shared_rows(n_shared: int, item: int) -> tuple[int, int]:
+    """Any two ids below the square of `n_shared`, a power of two, differ in one of them."""
+    return item & (n_shared - 1), (item // n_shared * 5 + item * 3) & (n_shared - 1)
+
+
+_shared_rows_step = step(_shared_rows)
+
+
+@step
+def are_partners(index: Arrays, row: int, other: int) -> bool:
+    return bool(index.partners[row, other >> 6] >> (other & 63) & 1)
 
 
 @step
@@ -116,29 +145,40 @@ def _put_bit(bitmaps: Longs, row: int, slot: int, sign: int) -> None:
     bitmaps[row, slot >> 6] = word | bit if sign > 0 else word & ~bit
 
 
+@step
+def _insert_sorted(rows: Ints, size: int, row: int) -> int:
+    at = size
+    while at and rows[at - 1] > row:
+        rows[at], at = rows[at - 1], at - 1
+    rows[at] = row
+    return size + 1
+
+
 @kernel
-def _apply(index: _Arrays, sign: int, slots: Ints, baskets: Rows, new: Bools, floor: int) -> None:
+def _apply(index: Arrays, delta: Delta, new: Bools, share: bool, floor: int) -> None:
     """Add or take out baskets, in the `new` rows' bitmaps and in the pairs that hold one."""
-    rows = index.stack
+    (sign, slots, baskets), rows, new_rows = delta, index.stack[0], index.stack[1]
     for basket in range(len(slots)):
         slot, n_rows, n_new = slots[basket], 0, 0
-        for at in range(baskets.offsets[basket], baskets.offsets[basket + 1]):
+        # Backwards, since baskets end with their rarest items and those have the lowest rows.
+        for at in range(baskets.offsets[basket + 1] - 1, baskets.offsets[basket] - 1, -1):
             item = baskets.values[at]
             row = index.row[item]
-            if row < 0 or sign < 0:  # it may have come while it was not tracked
-                _put_bit(index.shared, item % _FIRST, slot, sign)
-                _put_bit(index.shared, _FIRST + item % _SECOND, slot, sign)
+            if share and (row < 0 or sign < 0):  # it may have come while it was not tracked
+                first, second = _shared_rows_step(index.shared.shape[1], item)
+                _put_bit(index.shared[0], first, slot, sign)
+                _put_bit(index.shared[1], second, slot, sign)
             if row >= 0:
-                rows[n_rows] = row
-                if new[row]:
-                    _put_bit(index.bitmaps, row, slot, sign)
-                    rows[n_rows], rows[n_new] = rows[n_new], row
-                    n_new += 1
-                n_rows += 1
-        for first in range(n_new):
-            for second in range(first + 1, n_rows):
-                high = max(rows[first], rows[second])
-                cell = pair_cell(high, min(rows[first], rows[second]))
+                n_rows = _insert_sorted(rows, n_rows, row)
+
+        for place in range(n_rows):
+            high = rows[place]
+            lows, n_lows = (rows, place) if new[high] else (new_rows, n_new)
+            for at in range(n_lows):
+                cell = pair_cell(high, lows[at])
                 index.pairs[cell] += sign
-                if index.pairs[cell] == floor:
+                if index.pairs[cell] == floor and not are_partners(index, high, lows[at]):
                     index.crossed[high] = True
+            if new[high]:
+                _put_bit(index.bitmaps, high, slot, sign)
+                new_rows[n_new], n_new = high, n_new + 1
