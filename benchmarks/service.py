@@ -57,7 +57,7 @@ def as_receipt(event: Event) -> dict[str, object]:
 def bare_consumer(client: redis.Redis, stream: str) -> None:
     """Reads, decodes, and looks each item up in a dict."""
     last, numbers, decode = "0", {}, msgspec.json.Decoder().decode
-    while reply := client.xread({stream: last}, 2000):
+    while reply := client.xread({stream: last}, 500):
         for last, fields in reply[0][1]:  # noqa: B007
             if stream == "receipts":
                 for line in decode(fields[b"data"])["lines"]:

@@ -132,12 +132,12 @@ class Server:
 
 
 class Redis(Server):
-    def __init__(self, folder, password=None):
+    def __init__(self, folder, password=None, arguments=()):
         redis = client_library("redis", "redis")
         need(shutil.which("redis-server"), "redis-server: run .ci/servers")
         self.folder, self.port, self.password = folder, free_port(), password
         self.client = redis.Redis("127.0.0.1", self.port, password=password, retry=None)
-        self.ping = self.client.ping
+        self.ping, self.arguments = self.client.ping, arguments
         self.start()
 
     def start(self):
@@ -150,7 +150,7 @@ class Redis(Server):
             "--requirepass",
             self.password or "",
         ]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([*command, *self.arguments], stdout=subprocess.DEVNULL)
         wait_for(self._answers)
 
     def close(self):

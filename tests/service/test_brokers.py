@@ -1,13 +1,26 @@
 """What is particular to each broker."""
 
 import json
+import shutil
+import subprocess
 import sys
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from service_kit import MARCH, Redis, free_port, new_name, running, sale, sales, wait_for
+from service_kit import (
+    MARCH,
+    Kafka,
+    Redis,
+    free_port,
+    need,
+    new_name,
+    running,
+    sale,
+    sales,
+    wait_for,
+)
 
 from ruletide import Fields, Gap, Miner, OptionError, Runner, Tumbling
 from ruletide.builtin.sources.amqp import AmqpSource
@@ -128,6 +141,21 @@ def test_redis_password_reaches_only_redis(tmp_path_factory, monkeypatch, caplog
     assert b"hunter" not in saved + (problem + caplog.text).encode()
 
 
+def test_redis_over_tls(here):
+    need(shutil.which("openssl"), "openssl")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key -out cert"
+    names = "-addext", "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    port = free_port()
+    tls = f"--tls-port {port} --tls-cert-file cert --tls-key-file key --tls-auth-clients no"
+    with closing(Redis(here, arguments=tls.split())) as redis:
+        redis.publish("in", sales(3))
+        address = f"rediss://127.0.0.1:{port}?stream=in"
+        with running(Runner(address)) as runner:
+            assert "CERTIFICATE_VERIFY_FAILED" in wait_for(lambda: runner.status().problems)[0]
+        assert applied(address + "&ssl_ca_certs=cert") == 3
+
+
 @pytest.mark.parametrize("kind", ["classic", "quorum"])
 def test_rabbit_redelivery_is_skipped_after_its_window_closed(rabbit, name, kind, monkeypatch):
     rabbit.publish(name, sales(3000), kind)
@@ -170,6 +198,30 @@ def test_kafka_partitions_are_merged_by_event_time(kafka, name, most_held, monke
     assert runner.miner.stats.rejected == 0
 
 
+def test_kafka_merges_timeless_lines_by_their_stamps(kafka, name):
+    n_partitions = len(kafka.partitions(name))
+    for n in sorted(range(601), key=lambda n: n % n_partitions):
+        line = json.dumps({"id": n, "sku": "tea"})
+        kafka.producer.produce(name, line, partition=n % n_partitions, timestamp=(MARCH + n) * 1000)
+    kafka.producer.flush()
+    runner = catch_up(
+        kafka.address(name), window=Tumbling("1m", grace=0), fields=Fields(item="sku")
+    )
+    assert [each.n_baskets for each in runner.history()] == [60] * 10
+
+
+def test_kafka_that_goes_down_shows(name, monkeypatch):
+    monkeypatch.delenv("RULETIDE_KAFKA", raising=False)
+    monkeypatch.setattr("ruletide.builtin.sources.kafka.PATIENCE", 1)
+    with closing(Kafka()) as kafka:
+        kafka.publish(name, sales(4))
+        with running(Runner(kafka.address(name))) as runner:
+            wait_for(lambda: runner.status().window_baskets == 4)
+            kafka.process.kill()
+            wait_for(lambda: runner.status().problems)
+    assert Miner.load("ruletide-state").stats.applied == 4
+
+
 def test_kafka_empty_partitions_and_tombstones_hold_nothing_up(kafka, name):
     kafka.partitions(name)
     for value in sale(0), None, sale(1), None:
@@ -179,7 +231,7 @@ def test_kafka_empty_partitions_and_tombstones_hold_nothing_up(kafka, name):
     watcher = kafka.kafka.Consumer({"bootstrap.servers": kafka.host, "group.id": name})
     with closing(watcher):
         [committed] = watcher.committed([kafka.kafka.TopicPartition(name, 0)], 20)
-    assert committed.offset >= 3
+    assert committed.offset == 4
 
 
 def test_kafka_retention_ahead_of_us_is_a_gap(kafka, name):

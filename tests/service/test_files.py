@@ -84,8 +84,8 @@ def test_rotations_while_stopped(rotate):
     assert catch_up() == 10
     for turn in 1, 2, 3:
         write(sales(10, turn * 10))
-        rotate(f"sales.jsonl-2026030{turn}")
-        os.utime(f"sales.jsonl-2026030{turn}", (turn, turn))
+        rotate(f"sales-2026-03-0{turn}.jsonl")
+        os.utime(f"sales-2026-03-0{turn}.jsonl", (turn, turn))
     write(sales(10, 40))
     assert catch_up() == catch_up() == 50
 

@@ -8,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from service_kit import MARCH, lines_of, running, sale, sales, untidy_day, wait_for
 
 import ruletide
@@ -201,7 +203,7 @@ def test_the_feed_answers_while_a_boundary_is_mined():
 
 def test_groups_are_sent_and_kept_apart():
     messages = [{"items": ["a", "b"], "store": n % 2} for n in range(20)]
-    runner, shelf = drain(messages, fields=Fields(tag="store"), by="store")
+    runner, shelf = drain(messages, fields=Fields(tag="store"), by="store", history=2)
     marks = [(each.sequence, each.group) for each in runner.history()]
     assert len(set(marks)) == 4
     assert [json.loads(runner.stored(*mark)) for mark in marks] == shelf.got
@@ -232,6 +234,27 @@ def test_each_rejection_is_stored_with_its_reason_and_bytes():
     assert {each.raw: each.reason for each in rejections().values()} == bad
     assert "oversized" in rejections()[3].detail
     assert (runner.miner.stats.applied, runner.miner.stats.rejected) == (700, 7)
+
+
+KEYS = st.sampled_from(["items", "id", "time", "op", "a"])
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, -1.5, 2**70, MARCH, "", "a", "append", "void", "2026-03-01"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner),
+    max_leaves=8,
+)
+ODD_FIELDS = Fields(item="items.a", basket=("id", "a"), time=("time", "a"), tag="a", quantity="a")
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.dictionaries(KEYS, VALUES) | VALUES, min_size=20),
+    st.sampled_from([Fields(), Fields(item="a", tag="id"), ODD_FIELDS]),
+)
+def test_no_json_stops_the_stream(records, fields):
+    messages = [*sales(70), *(json.dumps(record).encode() for record in records)] * 2
+    runner = Runner(messages, fields=fields, window=Tumbling("1d"), check_mapping=False)
+    runner.run()
+    assert runner.miner.intake.n_handled == len(messages)
 
 
 def test_the_rejections_are_capped_and_the_evicted_counted():

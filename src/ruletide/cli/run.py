@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import signal
+import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +16,7 @@ from ruletide.cli.config import ConfigFlag
 from ruletide.cli.flags import Group
 from ruletide.cli.groups import PluginFlags, QueryFlags, WindowFlags
 from ruletide.cli.terminal import say
-from ruletide.model.errors import OptionError
+from ruletide.model.errors import OptionError, RuletideError
 from ruletide.service.mapping import Fields
 from ruletide.service.options import DEFAULT_STATE, RunOptions
 
@@ -76,29 +78,36 @@ def run(
         running.setdefault("history", 0)  # nothing would read the whole snapshots
     logging.getLogger("ruletide").setLevel(logging.INFO)
 
-    _on_signals(lambda *_: _leave())  # until there is something to save
     with ExitStack() as stack:
+        _on_signal(stack, signal.SIGTERM, lambda: sys.exit(0))  # until there is something to save
         keywords = windows.keywords() | plugins.keywords() | running | query
         runner = ruletide.Runner(
             source, sinks, state=False if no_state else state, fields=fields, **keywords
         )
         stack.enter_context(runner)
-        _on_signals(lambda *_: runner.stop())
+        _on_signal(stack, signal.SIGTERM, runner.stop)
+        _on_signal(stack, signal.SIGINT, lambda: _interrupt(runner))
         if http:
             from ruletide.service.http import serve
 
             say(f"Serving on {stack.enter_context(serve(runner, http, token))}")
-        runner.run()
+        try:
+            runner.run()
+        except RuletideError as error:  # a reader such as `head` that has had enough is no error
+            if isinstance(error.__cause__, BrokenPipeError):
+                raise error.__cause__ from None
+            raise
     _sum_up(runner)
 
 
-def _on_signals(handler: Any) -> None:
-    for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, handler)
+def _on_signal(stack: ExitStack, number: int, act: Callable[[], None]) -> None:
+    stack.callback(signal.signal, number, signal.signal(number, lambda *_: act()))
 
 
-def _leave() -> None:
-    raise SystemExit(0)
+def _interrupt(runner: Runner) -> None:
+    """The first Ctrl-C stops cleanly, and a second at once."""
+    runner.stop()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _sum_up(runner: Runner) -> None:

@@ -14,7 +14,7 @@ _URL = re.compile(
     rf"(?P<base>(?P<scheme>[\w+.-]+)://(?:(?P<login>[^/?#]*)@)?(?P<host>{_HOST}(?:,{_HOST})*)"
     r"(?P<path>/[^?#]*)?)(?:\?(?P<query>[^#]*))?"
 )
-_SECRET = re.compile("pass|secret|token|key|jaas", re.IGNORECASE)
+_SECRET = re.compile("pass|secret|token|key|jaas|ssl_options", re.IGNORECASE)
 
 
 class Address:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import pairwise
 from time import monotonic
 from typing import Any
@@ -19,11 +20,11 @@ from ruletide.registry import hookimpl
 from ruletide.service.mapping import Fields
 from ruletide.service.rejections import Rejection, raw_bytes
 from ruletide.service.retry import log
-from ruletide.windows.times import NEVER, instant_of, now
+from ruletide.windows.times import DAY, NEVER, instant_of, now
 
 #: If this many messages open a stream and all are malformed, the mapping is to blame.
 _TRIAL = 100
-_WARNINGS_A_MINUTE = 20
+_WARNINGS_A_MINUTE, _LONGEST_DETAIL = 20, 1000
 
 
 class Feeder:
@@ -47,7 +48,8 @@ class Feeder:
         """Returns the last message's stamp."""
         intake = self.miner.intake
         self._messages, self._stamps = batch.messages, _stamps(batch)
-        events, self._faults = self._fields.decode(batch.messages)
+        with collector_paused():
+            events, self._faults = self._fields.decode(batch.messages)
         self._first = intake.n_handled
         # The miner refuses an unreadable one too. It goes alone, to leave the rest the fast path.
         cuts = {0, len(events), *self._faults, *(at + 1 for at in self._faults)}
@@ -90,7 +92,7 @@ class Feeder:
         at = self.miner.intake.n_handled - self._first - 1
         if at in self._faults:
             error.event, error.detail = self._messages[at], self._faults[at]
-        detail = error.detail.encode(errors="backslashreplace").decode()
+        detail = error.detail[:_LONGEST_DETAIL].encode(errors="backslashreplace").decode()
         raw = raw_bytes(self._messages[at])
         self.rejected.append(Rejection(int(self._stamps[at]), error.reason, detail, raw))
         self.warn(f"rejected {raw[:200]!r} as {error.reason}: {detail}")
@@ -102,12 +104,26 @@ class Feeder:
         return n_malformed if n_malformed == self.miner.intake.n_handled else 0
 
     def _time_of(self, event: Event, stamp: int) -> int:
-        if event.time is not None:
-            with suppress(Rejected):
-                return min(instant_of(event.time, self.miner.window.zone), stamp)
-        # One that has no time takes its stamp, but only if it starts a basket.
-        is_sale = event.time is None and event.items is not None and event.op == "sale"
-        return stamp if is_sale else NEVER
+        """One that can't move the clock comes before all, so that it holds up none behind it."""
+        if event.time is None:
+            return stamp if event.items is not None and event.op != "replace" else NEVER
+        try:
+            time = instant_of(event.time, self.miner.window.zone)
+        except Rejected:
+            return NEVER
+        return min(time, stamp) if time <= stamp + DAY else NEVER
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A batch is thousands of lists that will soon go. Searching them for cycles costs a third."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _stamps(batch: Batch) -> Longs:

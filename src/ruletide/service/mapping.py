@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -17,7 +17,9 @@ from ruletide.protocols.source import MAX_MESSAGE_BYTES
 
 MAX_ITEMS = 10_000
 
+Record = dict[str, Any]
 _ABSENT: Any = object()
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 class _Plain(msgspec.Struct, gc=False):
@@ -30,6 +32,7 @@ class _Plain(msgspec.Struct, gc=False):
 
 
 _decode_plain = msgspec.json.Decoder(_Plain).decode
+_decode_any = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -80,18 +83,18 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
                     plain = _decode_plain(message)
                     events.append(Event(plain.items, plain.id, plain.time, plain.op))
                     continue
-                except (ValueError, RecursionError):
+                except _UNREADABLE:
                     pass
             try:
                 events.append(self._event(message))
-            except (ValueError, RecursionError) as error:
+            except _UNREADABLE as error:
                 faults[len(events)] = str(error)
                 events.append(Event())
         return events, faults
 
     def _event(self, message: Any) -> Event:
-        record = _parse(message) if isinstance(message, bytes | str) else message
-        if isinstance(record, Mapping):
+        record = _parse(message)
+        if isinstance(record, dict):
             event = self._map(record)
         elif self.item and isinstance(record, list):
             raise ValueError(f"it is a list, so has no field {self.item!r}")
@@ -101,16 +104,14 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError(f"it is oversized: over {MAX_ITEMS:,} items")
         return event
 
-    def _map(self, record: Mapping[str, Any]) -> Event:
+    def _map(self, record: Record) -> Event:
         id, time, op = record.get("id"), record.get("time"), record.get("op")
         if self.basket:
-            id = _id([_require(record, path) for path in self.basket if path])
+            id = _id(record, self.basket)
         if self.op is not None:
             op = _optional(record, self.op) if self.op else None
         if self.time:  # a later operation on a basket needs no time of its own
-            find = _require if op in (None, "sale") else _optional
-            parts = [find(record, path) for path in self.time if path]
-            time = parts[0] if len(parts) == 1 else " ".join(map(str, filter(None, parts))) or None
+            time = _time(record, self.time, op is None or op == "sale")
         if op == "void":
             return Event(None, id, time, op)
 
@@ -123,7 +124,7 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
             items = self._sold(record, items) + self._tags(record)
         return Event(items, id, time, "sale" if op is None else op)
 
-    def _sold(self, record: Mapping[str, Any], items: list[Any]) -> list[Any]:
+    def _sold(self, record: Record, items: list[Any]) -> list[Any]:
         if not self.quantity:
             return items
         found = _require(record, self.quantity)
@@ -140,53 +141,62 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
                 raise ValueError(f"the quantity {reprlib.repr(quantity)} is no number") from None
         return [item for item, total in totals.items() if round(total, 9) > 0]
 
-    def _tags(self, record: Mapping[str, Any]) -> list[str]:
+    def _tags(self, record: Record) -> list[str]:
         tags = []
         for path in self.tag:
             found = _optional(record, path)
             for value in found if isinstance(found, list) else [found]:
-                if value not in (None, ""):
-                    tags.append(f"{path}={value if isinstance(value, str) else _json(value)}")
+                if value is not None and value != "":
+                    text = value if isinstance(value, str) else _encode(value).decode()
+                    tags.append(f"{path}={text}")
         return tags
 
 
 _DEFAULTS = Fields()
 
 
-def _parse(message: bytes | str) -> Any:
-    text = message.encode() if isinstance(message, str) else message
-    if len(text) > MAX_MESSAGE_BYTES:
+def _parse(message: Any) -> Any:
+    if isinstance(message, str):
+        message = message.encode()
+    elif not isinstance(message, bytes):
+        return message
+    if len(message) > MAX_MESSAGE_BYTES:
         raise ValueError(f"it is oversized: over {MAX_MESSAGE_BYTES:,} bytes")
     try:
-        return msgspec.json.decode(text.removeprefix(BOM_UTF8))
-    except ValueError as error:
+        return _decode_any(message.removeprefix(BOM_UTF8))
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise ValueError(f"it is not JSON in UTF-8 ({error})") from None
 
 
 def _find(value: Any, path: str) -> Any:
     """What is at a path. Beyond a list, that is a list of what each of its members has there."""
-    if isinstance(value, list):
-        parts = [_find(member, path) for member in value]
-        if parts and all(part is _ABSENT for part in parts):
-            return _ABSENT
-        found: list[Any] = []
-        for part in parts:
-            found += part if isinstance(part, list) else [None if part is _ABSENT else part]
-        return found
-    if not isinstance(value, dict | Mapping):
+    if isinstance(value, dict):
+        if path in value:
+            return value[path]
+        name, _, rest = path.partition(".")
+        return _find(value[name], rest) if name in value else _ABSENT
+    if not isinstance(value, list):
         return _ABSENT
-    if path in value:
-        return value[path]
-    name, _, rest = path.partition(".")
-    return _find(value[name], rest) if name in value else _ABSENT
+    found: list[Any] = []
+    n_absent = 0
+    for member in value:
+        part = member[path] if type(member) is dict and path in member else _find(member, path)
+        if type(part) is list:
+            found += part
+        elif part is _ABSENT:
+            found.append(None)
+            n_absent += 1
+        else:
+            found.append(part)
+    return _ABSENT if 0 < n_absent == len(value) else found
 
 
-def _optional(record: Mapping[str, Any], path: str) -> Any:
+def _optional(record: Record, path: str) -> Any:
     found = _find(record, path)
     return None if found is _ABSENT else found
 
 
-def _require(record: Mapping[str, Any], path: str) -> Any:
+def _require(record: Record, path: str) -> Any:
     found = _find(record, path)
     if found is _ABSENT:
         names = ", ".join(map(reprlib.repr, list(record)[:20])) or "none"
@@ -194,12 +204,19 @@ def _require(record: Mapping[str, Any], path: str) -> Any:
     return found
 
 
-def _id(parts: list[Any]) -> Any:
-    if not all(type(part) in (str, int) for part in parts):
-        raise ValueError(f"an id is made of text and ints, not {reprlib.repr(parts)}")
+def _id(record: Record, paths: tuple[str, ...]) -> Any:
+    parts = []
+    for path in filter(None, paths):
+        part = _require(record, path)
+        if type(part) is not str and type(part) is not int:
+            raise ValueError(f"an id is made of text and ints, not {reprlib.repr(part)}")
+        parts.append(part)
     # As JSON, so that store 1 with receipt 23 is not store 12 with receipt 3.
-    return _json(parts) if len(parts) > 1 else next(iter(parts), None)
+    return _encode(parts).decode() if len(parts) > 1 else parts[0] if parts else None
 
 
-def _json(value: Any) -> str:
-    return _encode(value).decode()
+def _time(record: Record, paths: tuple[str, ...], is_needed: bool) -> Any:
+    find = _require if is_needed else _optional
+    if len(paths) == 1:
+        return find(record, paths[0]) if paths[0] else None
+    return " ".join(str(part) for path in paths if (part := find(record, path))) or None

@@ -21,7 +21,7 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
         str | None,
         Meta(description="After a silence this long, let time pass so that windows close."),
     ] = None
-    history: Annotated[int, Meta(ge=0, description="Snapshots to keep for the HTTP API.")] = 100
+    history: Annotated[int, Meta(ge=0, description="Boundaries to keep for the HTTP API.")] = 100
     max_unsent: Annotated[
         int, Meta(ge=1, description="Snapshots that may wait for a sink before intake pauses.")
     ] = 1000

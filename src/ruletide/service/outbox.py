@@ -22,7 +22,8 @@ _MOST_BYTES = 128 << 20
 class Entry(msgspec.Struct, frozen=True):
     """Stored, as the kind `snapshot`. A form that nothing wanted is None."""
 
-    number: int  # from 1; the groups of a boundary share a sequence, but not a number
+    number: int  # from 1
+    sequence: int  # which the groups of a boundary share
     summary: bytes  # a `Boundary`, as JSON
     whole: bytes | None
     changes: bytes | None
@@ -36,8 +37,8 @@ class Entry(msgspec.Struct, frozen=True):
         return len(self.whole or b"") + len(self.changes or b"")
 
     def delivery(self, sink: Sink) -> Delivery | None:
-        body, boundary = self.changes if sink.changes_only else self.whole, self.boundary
-        return None if body is None else Delivery(boundary.sequence, boundary.group, body)
+        body = self.changes if sink.changes_only else self.whole
+        return None if body is None else Delivery(self.sequence, self.boundary.group, body)
 
 
 class Outbox:
@@ -71,7 +72,8 @@ class Outbox:
             listed = {"changes": list(snapshot.changes or ())}
             changes = msgspec.json.encode(msgspec.structs.asdict(boundary) | listed)
         number = self.n_released + len(self.waiting) + 1
-        self.waiting.append(Entry(number, msgspec.json.encode(boundary), whole, changes))
+        summary = msgspec.json.encode(boundary)
+        self.waiting.append(Entry(number, snapshot.sequence, summary, whole, changes))
 
     def write(self, database: Database) -> None:
         for entry in self.waiting:
@@ -105,8 +107,9 @@ class Outbox:
     def history(self) -> list[Entry]:
         kept, size = [], 0
         with self._changed:
-            for entry in islice(reversed(self._entries), self._history):
-                if size > _MOST_BYTES:
+            for entry in reversed(self._entries):
+                age = self._entries[-1].sequence - entry.sequence
+                if age >= self._history or size > _MOST_BYTES:
                     break
                 kept.append(entry)
                 size += entry.size

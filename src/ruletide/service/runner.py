@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from time import monotonic, sleep
 from typing import Any, Literal, Self
 
@@ -16,7 +17,7 @@ from ruletide.registry import Registry, as_plugins, blaming
 from ruletide.service.courier import Courier
 from ruletide.service.ends import sinks_of, source_of
 from ruletide.service.feed import Boundary, Status
-from ruletide.service.feeder import Feeder
+from ruletide.service.feeder import Feeder, collector_paused
 from ruletide.service.mapping import Fields
 from ruletide.service.options import DEFAULT_STATE, RunOptions
 from ruletide.service.outbox import Outbox
@@ -29,7 +30,7 @@ from ruletide.windows.times import NEVER, SECOND, Span, now, span_of
 _POLL, _NAP, _CHECKPOINT, _BATCH = 0.2, 0.01, 1.0, 0.5
 #: In seconds: how long a stop waits for the sinks, and a pause keeps the source open.
 _FAREWELL, _LONG_PAUSE = 5.0, 60.0
-_MOST_MESSAGES = 8192
+_MOST_MESSAGES = 4096
 
 
 class Runner:
@@ -97,6 +98,8 @@ class Runner:
         if self._is_closed:
             raise RuletideError("this runner has finished; make another, on the same state")
         with self:
+            kept = f"state in {self._state.folder}" if self._state else "no state"
+            log.info("Reading %s, with %s", self._source.label, kept)
             for courier in self._couriers:
                 courier.start()
             failure = self._consume()
@@ -138,7 +141,7 @@ class Runner:
 
     def stored(self, sequence: int, group: str | None = None) -> bytes | None:
         for entry in self._outbox.history():
-            if (entry.boundary.sequence, entry.boundary.group) == (sequence, group):
+            if entry.sequence == sequence and entry.boundary.group == group:
                 return entry.whole
         return None
 
@@ -154,6 +157,7 @@ class Runner:
             try:
                 batch = self._read()
             except RuletideError as failure:
+                self._link.close()  # it may have read more than it gave, so must not acknowledge
                 return failure
             self._apply(batch, asked)
             if batch.ended and not self._state:
@@ -176,7 +180,8 @@ class Runner:
             sleep(_NAP)
             return Batch()
         try:
-            with self._link.attempt():
+            is_behind = self._status.lag_messages
+            with self._link.attempt(), collector_paused() if is_behind else nullcontext():
                 self._link.connect()
                 return self._source.read(self._limit, _POLL)
         except Gap as gap:

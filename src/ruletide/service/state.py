@@ -40,6 +40,7 @@ class State:
     ) -> None:
         self._outbox, self._max_rejected_bytes = outbox, max_rejected_bytes
         self._database = database = Database(folder, write=True)
+        self.folder = database.folder
         try:
             self._journal = miner.journal(database)
             with database.transaction():

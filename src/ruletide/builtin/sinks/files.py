@@ -33,7 +33,7 @@ class StdoutSink(Sink):
             while rest:
                 rest = rest[os.write(sys.stdout.fileno(), rest) :]
         except OSError as error:
-            raise RuletideError(f"standard output can't be written: {error}") from None
+            raise RuletideError(f"standard output can't be written: {error}") from error
 
 
 class FileSink(Sink):

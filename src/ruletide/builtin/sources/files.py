@@ -17,6 +17,7 @@ from ruletide.protocols.address import Address
 from ruletide.protocols.source import Batch, Gap, Source
 
 _HEAD_BYTES = 4096
+_MARK = r"[._-]\d[\d._T-]*"
 #: If a file is emptied within this many seconds of our reaching its end, we saw all that we could.
 _JUST_NOW = 2
 
@@ -104,8 +105,9 @@ class FileSource(Source):
             self.open(None)
 
     def _rotated(self) -> list[Path]:
-        """Such as `sales.jsonl.1` and `sales.jsonl-20260301`, the oldest first."""
-        pattern = re.compile(re.escape(self._path.name) + r"[._-][\d._T-]+")
+        """Such as `sales.jsonl.1` and `sales-2026-03-01.jsonl`, the oldest first."""
+        stem, suffix = re.escape(self._path.stem), re.escape(self._path.suffix)
+        pattern = re.compile(f"{stem}({suffix}{_MARK}|{_MARK}{suffix})")
         found = [path for path in self._path.parent.iterdir() if pattern.fullmatch(path.name)]
         return sorted(found, key=lambda path: path.stat().st_mtime_ns)
 

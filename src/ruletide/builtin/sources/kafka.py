@@ -46,6 +46,11 @@ class _Partition:
     held: deque[_Record] = field(default_factory=deque)
 
     @property
+    def next_offset(self) -> int:
+        """Past any tombstones and markers too, or their expiry would look like a loss."""
+        return self.held[0].offset if self.held else self.fetched
+
+    @property
     def is_awaited(self) -> bool:
         """Whether its next record, which may be the earliest of all, is still on the broker."""
         return not self.held and self.fetched < self.end
@@ -81,12 +86,13 @@ class KafkaSource(Source):
             for number, end in self._ask(self._kafka.OFFSET_END).items():
                 self._partitions[number].end = end
         records = self._merge(limit)
-        self._offsets |= {record.partition: record.offset + 1 for record in records}
+        before = self._offsets
+        self._offsets = {number: each.next_offset for number, each in self._partitions.items()}
         self._throttle()
         backlog = sum(len(each.held) + max(0, each.end - each.fetched) for each in partitions)
         return Batch(
             [record.value for record in records],
-            dict(self._offsets) if records else None,
+            self._offsets if self._offsets != before else None,
             [record.stamp for record in records],
             backlog=backlog,
             drained=not backlog,

@@ -11,14 +11,14 @@ USUAL_LINE_BYTES = 128
 class Lines:
     def __init__(self) -> None:
         self.n_waiting = 0  #: bytes of a line whose end has not come
-        self._start = b""
+        self._start = bytearray()
 
     def feed(self, piece: bytes) -> list[bytes]:
         """The lines that this completes, but for blank ones."""
         *lines, rest = piece.split(b"\n")
         if lines:
-            lines[0] = self._start + lines[0]
-            self._start, self.n_waiting = b"", 0
+            lines[0] = bytes(self._start) + lines[0]
+            self._start, self.n_waiting = bytearray(), 0
         self._start += rest[: 2 * MAX_MESSAGE_BYTES - len(self._start)]
         self.n_waiting += len(rest)
         return list(filter(bytes.strip, lines))

@@ -102,7 +102,7 @@ class RedisSource(Source):
 def _value(field: bytes) -> Any:
     """A flat field is text, unless it holds a JSON list or object."""
     if field[:1] in (b"[", b"{"):
-        with suppress(ValueError, RecursionError):
+        with suppress(msgspec.DecodeError, RecursionError):
             return msgspec.json.decode(field)
     return field.decode()
 
