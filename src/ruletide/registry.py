@@ -124,7 +124,7 @@ def as_plugins(given: Any) -> list[object]:
 
 def add_offer(offers: dict[str, Offer[T]], kind: str, offer: Offer[T]) -> None:
     first = offers.setdefault(offer.thing.name, offer)
-    if first.thing != offer.thing:
+    if first is not offer and first.thing != offer.thing:
         raise PluginError(
             f"the {kind} {offer.thing.name!r} comes from both {first.plugin!r} and {offer.plugin!r}"
         )

@@ -3,29 +3,64 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: Starting threads takes about as long as reading this many items of baskets.
-CELLS_FOR_THREADS = 30_000
+#: Waking another thread takes about as long as reading this many items of baskets.
+CELLS_FOR_THREADS = 10_000
 
 
 def n_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_on_cores(work: Callable[[T], R], shares: Sequence[T], n_cells: int) -> Iterator[R]:
-    """Like `map`. The threads end with it, so a process that forks later inherits none.
+def map_on_cores(
+    work: Callable[[T], R],
+    shares: Sequence[T],
+    n_cells: int,
+    progress: Callable[[float], None] = lambda share: None,
+) -> list[R]:
+    """Like `map`, where `n_cells` is about how many items of baskets there are to read.
 
-    `n_cells` is how many items there are in all the baskets to be worked on.
+    The caller works too, and waits only for helpers that have begun, so calls may nest.
     """
-    workers = min(n_cores(), len(shares))
-    if workers <= 1 or n_cells < CELLS_FOR_THREADS:
-        yield from map(work, shares)
-    else:
-        with ThreadPoolExecutor(workers, "ruletide") as pool:
-            yield from pool.map(work, shares)
+    waiting, results = deque(enumerate(shares)), dict[int, R]()
+
+    def drain(report: bool) -> None:
+        while True:
+            try:
+                at, share = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[at] = work(share)
+                if report:
+                    progress(len(results) / len(shares))
+            except BaseException:
+                waiting.clear()
+                raise
+
+    n_helpers = min(n_cores(), len(shares)) - 1 if n_cells >= CELLS_FOR_THREADS else 0
+    helpers: list[Future[None]] = []
+    try:
+        with suppress(RuntimeError):  # no thread can start once the interpreter is exiting
+            helpers.extend(_pool(os.getpid()).submit(drain, False) for _ in range(n_helpers))
+        drain(True)
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[at] for at in range(len(shares))]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork inherits the pool but not its threads."""
+    return ThreadPoolExecutor(os.cpu_count(), "ruletide")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
@@ -31,3 +31,9 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 def item_order(item: Item) -> tuple[bool, Item]:
     """The sort key of items: ints first, then text by code point."""
     return isinstance(item, str), item
+
+
+def label_order(labels: Sequence[Item]) -> list[int]:
+    """The places of some labels, in their sorted order."""
+    keys: Sequence[Any] = labels if len(set(map(type, labels))) == 1 else [*map(item_order, labels)]
+    return sorted(range(len(labels)), key=keys.__getitem__)

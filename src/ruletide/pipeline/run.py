@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruletide.kernels.memory import keep_freed_memory
 from ruletide.model.arrays import Ints
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.extent import Extent
@@ -16,7 +17,7 @@ from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.refusal import refusal
 from ruletide.pipeline.scope import Scope
 from ruletide.pipeline.search import find
-from ruletide.pipeline.select import Measured, rank, select
+from ruletide.pipeline.select import Measured, finish, rank, select
 from ruletide.rules.lattice import Lattice
 from ruletide.snapshot import Snapshot, columns
 
@@ -34,6 +35,7 @@ class _Found(NamedTuple):
 
 
 def run(plan: Plan, scope: Scope, extent: Extent, progress: Progress | None = None) -> Snapshot:
+    keep_freed_memory()
     query, view = plan.query, scope.view
     max_length = min(query.max_length or view.n_ids, view.n_ids)
     task = Task(query.threshold(view.n), max_length, query.max_patterns, query.itemsets)
@@ -97,7 +99,7 @@ def _snapshot(plan: Plan, scope: Scope, extent: Extent, found: _Found) -> Snapsh
     limits = [n for n in (query.limit, query.top_k) if n is not None and not query.rules]
     sets = columns.Sets(lattice.labels, lattice.trie)
     return Snapshot(
-        rules=columns.Rules(sets, *rules.take(order[: query.limit])),
+        rules=columns.Rules(sets, *finish(plan, lattice, rules, order[: query.limit])),
         itemsets=columns.Itemsets(sets, itemsets, scope.view.n, min(limits, default=None)),
         n_baskets=scope.view.n,
         min_count=min_count,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ruletide.kernels.rows import take
 from ruletide.model.arrays import Floats, Indices, Ints
+from ruletide.model.rule import CORE_METRICS
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
 from ruletide.rules.generate import Splits, confident, generate
@@ -41,14 +43,16 @@ def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints) -> Measur
         passed = (p_values <= query.alpha) & confident(lattice, splits, query.min_confidence)
         splits = splits.take(np.flatnonzero(passed))
 
-    counts, metrics = RuleArrays(lattice, splits), {}
-    for offer in plan.columns:
-        with offer.blame("metric"):
-            name = offer.thing.name
-            metrics[name] = measure(offer.thing, counts, plan.settings.get(name, {}))
-    rules = Measured(splits, metrics)
+    # The core three are cheaper to work out again, once the rules are sorted, than to move about.
+    deciding = {
+        query.sort_by,
+        *(c.metric for c in query.conditions),
+        *["confidence"] * bool(query.prune),
+    }
+    now = [name for name in query.columns if name in deciding or name not in CORE_METRICS]
+    rules = Measured(splits, _measure(plan, lattice, splits, now))
     if query.conditions:
-        values = metrics | {"count": counts.count}
+        values = rules.metrics | {"count": take(trie.count, splits.whole).astype(np.float64)}
         passed = np.logical_and.reduce([c.holds(values[c.metric]) for c in query.conditions])
         rules = rules.take(np.flatnonzero(passed))
     if query.prune:
@@ -72,3 +76,20 @@ def rank(plan: Plan, lattice: Lattice, rules: Measured) -> Indices:
     if query.top_k:
         order = order[np.sort(np.argsort(-counts[order], kind="stable")[: query.top_k])]
     return order
+
+
+def finish(plan: Plan, lattice: Lattice, rules: Measured, rows: Indices) -> Measured:
+    """Those rows, with every column."""
+    splits = rules.splits.take(rows)
+    extra = {name: v.take(rows) for name, v in rules.metrics.items() if name not in CORE_METRICS}
+    return Measured(splits, _measure(plan, lattice, splits, CORE_METRICS) | extra)
+
+
+def _measure(
+    plan: Plan, lattice: Lattice, splits: Splits, names: Iterable[str]
+) -> dict[str, Floats]:
+    counts, metrics = RuleArrays(lattice, splits), {}
+    for name in names:
+        with plan.metrics[name].blame("metric"):
+            metrics[name] = measure(plan.metrics[name].thing, counts, plan.settings.get(name, {}))
+    return metrics

@@ -126,12 +126,17 @@ def _move_right(
             node = node if may_stay[trie.item[above]] else above
             above = trie.parent[above]
 
+        # First list the confident ones with no branch, then look up their consequents.
         needed = trie.count[whole] * bar.denominator - bar.margin
-        while trie.item[node] > trie.item[right] and size[0] < len(out.whole):
-            rest = links.subsets[links.start[left] + trie.length[node] - 1]
-            if trie.count[rest] * bar.numerator <= needed and may_move[trie.item[node]]:
-                out.whole[size[0]], out.antecedent[size[0]] = whole, rest
-                out.consequent[size[0]] = intern(trie, right, trie.item[node])
-                size[0] += 1
+        first = stop = size[0]
+        link = links.start[left] + trie.length[node]
+        while trie.item[node] > trie.item[right] and stop < len(out.whole):
+            link -= 1
+            rest, item = links.subsets[link], trie.item[node]
+            out.antecedent[stop], out.consequent[stop] = rest, item
+            stop += (trie.count[rest] * bar.numerator <= needed) & may_move[item]
             node = trie.parent[node]
+        for new in range(first, stop):
+            out.whole[new], out.consequent[new] = whole, intern(trie, right, out.consequent[new])
+        size[0] = stop
     return len(rules.whole)

@@ -9,7 +9,7 @@ import numpy as np
 from ruletide.kernels.jit import kernel
 from ruletide.kernels.rows import take
 from ruletide.model.arrays import Ints, Longs, Rows, with_room
-from ruletide.model.event import item_order
+from ruletide.model.event import label_order
 from ruletide.model.itemsets import Itemsets
 from ruletide.protocols.view import View
 from ruletide.views.trie import EMPTY, UNCOUNTED, ItemsetTrie, Nodes, has_room, intern
@@ -36,8 +36,7 @@ class Lattice:
         present[found.item] = True
         ids = np.flatnonzero(present).astype(np.int32)
         labels = view.labels(ids)
-        keys = labels if len(set(map(type, labels))) == 1 else list(map(item_order, labels))
-        order = sorted(range(len(ids)), key=keys.__getitem__)
+        order = label_order(labels)
         self.labels = tuple(map(labels.__getitem__, order))
         self.ids = ids[order]
 

@@ -12,9 +12,9 @@ _SIGN = np.int64(-(2**63))
 
 def best_first(values: Floats, better: Better, ties: list[Indices]) -> Longs:
     """The order of `values`, with NaN last. Each of `ties`, ascending, settles what is left."""
+    if len(values) < 2:
+        return np.arange(len(values))
     order = lexical_order(ties)
-    if len(order) < 2:
-        return order
     keys = _sortable(values.take(order), better)
     # One sort has no room for all 64 bits, but the leading ones nearly always tell values apart.
     spare = max(0, int(keys.max()).bit_length() - _key_bits(len(keys)))
@@ -56,7 +56,8 @@ def _key_bits(size: int) -> int:
 def _sortable(values: Floats, better: Better) -> np.ndarray[tuple[int], np.dtype[np.uint64]]:
     """Unsigned ints from 0 that rise as the values get worse."""
     rising = 0.0 - values if better == "higher" else values + 0.0  # neither leaves a -0.0
-    rising[np.isnan(rising)] = np.nan  # one NaN, and one that is above infinity
+    if np.isnan(rising.max()):
+        rising[np.isnan(rising)] = np.nan  # one NaN, and one that is above infinity
     bits = rising.view(np.int64)
     bits ^= bits >> 63 | _SIGN
     keys = bits.view(np.uint64)

@@ -34,7 +34,7 @@ class Dictionary:
     """Gives each label an id below `capacity`. The id of a forgotten label is given out again."""
 
     def __init__(self) -> None:
-        self._table = _empty_table(np.arange(512, dtype=np.int32), 2048)
+        self._table = _empty_table(np.arange(1024, dtype=np.int32), 4096)
 
     def __len__(self) -> int:
         return int(self._table.used[_N_LABELS])

@@ -92,7 +92,7 @@ class FPTree:
 
     def in_order(self, wanted: Bools) -> Ints:
         """The wanted ids, in the order in which paths hold them."""
-        return take(self._order, np.sort(self._rank[wanted]))
+        return take(self._order, np.sort(self._rank.take(np.flatnonzero(wanted))))
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         """The baskets cut down to `items`, as weighted paths of places in `items`."""

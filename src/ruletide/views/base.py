@@ -31,6 +31,7 @@ class BaseView(ABC):
     item_counts: Ints | Longs
     dictionary: Dictionary
     live: Live | None = None
+    _header: tuple[int, Header] | None = None  # the latest, since one query asks several times
 
     @abstractmethod
     def in_order(self, wanted: Bools) -> Ints:
@@ -53,8 +54,11 @@ class BaseView(ABC):
         return len(self.item_counts)
 
     def header(self, min_count: int = 1) -> Header:
-        items = self.in_order(self.item_counts >= min(max(min_count, 1), self.n + 1))
-        return Header(items, self.item_counts[items].astype(np.int64))
+        if self._header is None or self._header[0] != min_count:
+            items = self.in_order(self.item_counts >= min(max(min_count, 1), self.n + 1))
+            self._header = min_count, Header(items, self.item_counts[items].astype(np.int64))
+        items, counts = self._header[1]
+        return Header(items.copy(), counts.copy())
 
     def paths(self, min_count: int = 1) -> Paths:
         header = self.header(min_count)
@@ -161,12 +165,12 @@ class TableView(BaseView):
             def sort(block: Rows) -> Rows:
                 return transpose(transpose(renumber(block, places), len(items)), block.n)
 
-            parts = list(map_on_cores(sort, self._blocks, self._n_cells // 4))
+            parts = map_on_cores(sort, self._blocks, self._n_cells // 4)
             return Rows.concatenate(parts), self._weights
         bits = np.zeros(self._n_ids, np.int64)
         bits[items] = 1 << np.arange(len(items))
         each = map_on_cores(partial(as_masks, bits=bits), self._blocks, self._n_cells // 16)
-        masks = np.concatenate(list(each))
+        masks = np.concatenate(each)
         if self.n == len(masks):
             distinct, weights = np.unique(masks, return_counts=True)
         else:

@@ -8,6 +8,8 @@ below the threshold, until the next tidying, so one that wobbles across it costs
 from __future__ import annotations
 
 import math
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -22,7 +24,9 @@ from ruletide.builtin.algorithms.item_index import (
 from ruletide.kernels.bits import lowest_bit
 from ruletide.kernels.jit import kernel, step
 from ruletide.kernels.rows import renumber
+from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
+from ruletide.model.event import label_order
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Delta, Live, View
 from ruletide.views.bitmaps import bitmaps_of, count_extensions
@@ -64,9 +68,8 @@ class Border:
     def update(self, deltas: list[Delta], view: View, live: Live, task: Task) -> Itemsets:
         """Take in what changed, and give the frequent itemsets."""
         self._index.reserve_ids(view.n_ids)
-        for delta in deltas:
-            self._index.apply(delta, self._floor)
-        self._recount(deltas)
+        jobs = partial(self._recount, deltas), partial(self._index.apply, deltas, self._floor)
+        map_on_cores(call, jobs, len(self._trie) // 2)
         self._widen(view, live, task, min(_MAX_SETS, 2 * len(self._trie) + 100_000))
 
         self._age += 1
@@ -103,7 +106,9 @@ class Border:
         if n_tracked < len(items) or not index.arrays.shared.size:
             # Finding an item's baskets is dear, so take in those that are nearly frequent too.
             items, counts = view.header(math.ceil(_TRACK_FROM * task.min_count))
-            new = np.flatnonzero(index.arrays.row[items] < 0)[::-1]  # the rarest first
+            new = np.flatnonzero(index.arrays.row[items] < 0)
+            # Rules are made from sets in the order of their labels, so that order saves sorting.
+            new = new[label_order(view.labels(items[new]))]
             rows = index.track(items[new], live, self._floor)
             trie.add(Itemsets(np.full(len(rows), -1, np.int32), rows, counts[new]))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from threading import Lock
 from typing import NamedTuple
 
@@ -83,11 +84,8 @@ class _Search:
             np.arange(len(items), dtype=np.int32)[first::n_shares].copy()
             for first in range(n_shares)
         ]
-        parts = []
-        for done, found in enumerate(map_on_cores(self._mine_share, shares, CELLS_FOR_THREADS), 1):
-            parts += found
-            self._task.progress(done / n_shares)
-        return Itemsets.concatenate(parts).renumber(items)
+        found = map_on_cores(self._mine_share, shares, CELLS_FOR_THREADS, self._task.progress)
+        return Itemsets.concatenate(list(chain(*found))).renumber(items)
 
     def _mine_share(self, items: Ints) -> list[Itemsets]:
         tallies, stack = empty_tallies(self._problem.holders.n), empty_stack(1 << 14)

@@ -49,10 +49,11 @@ class ItemIndex:
     def reserve_ids(self, n_ids: int) -> None:
         self.arrays = self.arrays._replace(row=with_room(self.arrays.row, n_ids, -1))
 
-    def apply(self, delta: Delta, floor: int) -> None:
-        self._reserve(len(self.ids), int(delta.slots.max(initial=0)) + 1)
+    def apply(self, deltas: list[Delta], floor: int) -> None:
         every_row = np.ones(len(self.ids), np.bool_)
-        _apply(self.arrays, delta, every_row, True, floor)
+        for delta in deltas:
+            self._reserve(int(np.count_nonzero(self.ids >= 0)), int(delta.slots.max(initial=0)) + 1)
+            _apply(self.arrays, delta, every_row, True, floor)
 
     def track(self, ids: Ints, live: Live, floor: int) -> Ints:
         """Give rows to more items, and fill them in from the window. Returns the rows."""
@@ -108,7 +109,7 @@ class ItemIndex:
             pairs=_enlarged(arrays.pairs, n_rows * (n_rows - 1) // 2),
             partners=_enlarged(arrays.partners, n_rows, (n_rows + 63) // 64),
             crossed=_enlarged(arrays.crossed, n_rows),
-            stack=np.empty((2, n_rows), np.int32),
+            stack=np.empty((2, n_rows + 1), np.int32),
         )
 
 
@@ -145,39 +146,36 @@ def _put_bit(bitmaps: Longs, row: int, slot: int, sign: int) -> None:
     bitmaps[row, slot >> 6] = word | bit if sign > 0 else word & ~bit
 
 
-@step
-def _insert_sorted(rows: Ints, size: int, row: int) -> int:
-    at = size
-    while at and rows[at - 1] > row:
-        rows[at], at = rows[at - 1], at - 1
-    rows[at] = row
-    return size + 1
-
-
 @kernel
 def _apply(index: Arrays, delta: Delta, new: Bools, share: bool, floor: int) -> None:
     """Add or take out baskets, in the `new` rows' bitmaps and in the pairs that hold one."""
-    (sign, slots, baskets), rows, new_rows = delta, index.stack[0], index.stack[1]
+    (sign, slots, baskets), rows, unsorted = delta, index.stack[0], index.stack[1]
     for basket in range(len(slots)):
-        slot, n_rows, n_new = slots[basket], 0, 0
-        # Backwards, since baskets end with their rarest items and those have the lowest rows.
-        for at in range(baskets.offsets[basket + 1] - 1, baskets.offsets[basket] - 1, -1):
+        slot, n_rows = slots[basket], 0
+        for at in range(baskets.offsets[basket], baskets.offsets[basket + 1]):
             item = baskets.values[at]
             row = index.row[item]
             if share and (row < 0 or sign < 0):  # it may have come while it was not tracked
                 first, second = _shared_rows_step(index.shared.shape[1], item)
                 _put_bit(index.shared[0], first, slot, sign)
                 _put_bit(index.shared[1], second, slot, sign)
-            if row >= 0:
-                n_rows = _insert_sorted(rows, n_rows, row)
+            unsorted[n_rows] = row
+            n_rows += row >= 0
+        for at in range(n_rows):  # a sort with no branch to mispredict
+            n_less = 0
+            for other in range(n_rows):
+                n_less += unsorted[other] < unsorted[at]
+            rows[n_less] = unsorted[at]
 
+        n_new, new_rows = 0, unsorted
         for place in range(n_rows):
             high = rows[place]
             lows, n_lows = (rows, place) if new[high] else (new_rows, n_new)
+            counts = index.pairs[pair_cell(high, 0) :]
             for at in range(n_lows):
-                cell = pair_cell(high, lows[at])
-                index.pairs[cell] += sign
-                if index.pairs[cell] == floor and not are_partners(index, high, lows[at]):
+                low = np.uint32(lows[at])  # unsigned, it needs no check for an index from the end
+                counts[low] += sign
+                if counts[low] == floor and not are_partners(index, high, lows[at]):
                     index.crossed[high] = True
             if new[high]:
                 _put_bit(index.bitmaps, high, slot, sign)
