@@ -14,6 +14,7 @@ from ruletide.model.arrays import Rows
 from ruletide.model.errors import OptionError, Rejected, StateError
 from ruletide.model.event import BasketId, Event, Item, Op, Time
 from ruletide.model.extent import Extent
+from ruletide.model.query import Query
 from ruletide.pipeline.batch import batch_view
 from ruletide.pipeline.occasions import as_scoped, at_boundary, on_demand
 from ruletide.pipeline.plan import Plan, Settings
@@ -105,6 +106,11 @@ class Miner:
 
     def unsubscribe(self, subscriber: Callable[[Snapshot], object]) -> None:
         self._subscribers = [other for other in self._subscribers if other != subscriber]
+
+    @property
+    def query(self) -> Query:
+        """The options that its snapshots have, unless they are overridden."""
+        return self._plan.query
 
     @property
     def stats(self) -> Stats:

@@ -199,6 +199,10 @@ def test_maximal_under_a_length_limit(mine):
     assert [len(itemset.items) for itemset in found] == [40]
 
 
+def test_a_closed_set_is_judged_by_items_that_the_sides_leave_out(mine):
+    assert not mine("abc", itemsets="closed", max_length=3, antecedent="a", consequent="b").itemsets
+
+
 def test_target_item(mine):
     rules = arrows(mine("abt abt ab", consequent="t", min_count=2))
     assert {name: r.confidence for name, r in rules.items()} == dict.fromkeys(

@@ -22,6 +22,8 @@ from ruletide.views.derived import Without
 _MANY_TARGETS = 64
 #: Where sets are weeded out after the search, it may find this many beyond twice the budget.
 _SLACK = 1_000_000
+#: Whether a set is closed or maximal depends on the items that it leaves out, too.
+_SELF_CONTAINED = ("all", "generators")
 
 
 def find(plan: Plan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
@@ -63,9 +65,7 @@ def _by_sides(plan: Plan, scope: Scope, task: Task) -> Itemsets:
     sides = [side for side in (left, right) if side is not None]
     if not sides:
         return _mine(plan, view, task)
-    # Whether a set is closed or maximal depends on the items that it leaves out, too.
-    may_narrow = task.kind in ("all", "generators")
-    if left is not None and right is not None and may_narrow:
+    if left is not None and right is not None and scope.query.itemsets in _SELF_CONTAINED:
         view = Without(view, ~(left | right))
     side = min(sides, key=lambda side: view.item_counts[side].sum())
     targets = view.in_order(side & (view.item_counts >= min(task.min_count, view.n + 1)))[::-1]
@@ -76,7 +76,7 @@ def _by_sides(plan: Plan, scope: Scope, task: Task) -> Itemsets:
     view, parts, quiet = view.as_table(), [], replace(task, progress=lambda share: None)
     for done, target in enumerate(targets.tolist()):
         holders = view.holding([target])
-        if may_narrow:
+        if task.kind in _SELF_CONTAINED:
             holders = Without(holders, targets[:done])
         rest = _mine(plan, holders, replace(quiet, max_length=task.max_length - 1))
         parts.append(rest.under([target], holders.n))

@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from ruletide.miner import Miner
+from ruletide.snapshot import Snapshot
 from ruletide.windows.intake import Stats
 
 
@@ -36,6 +37,11 @@ class Boundary(msgspec.Struct, frozen=True, kw_only=True):
     error: str | None
     n_baskets: int
     n_rules: int
+
+    @staticmethod
+    def of(snapshot: Snapshot) -> Boundary:
+        shared = {name: getattr(snapshot, name) for name in Boundary.__struct_fields__[:-1]}
+        return Boundary(**shared, n_rules=len(snapshot.rules))
 
 
 class Feed(Protocol):

@@ -56,16 +56,7 @@ class Outbox:
         self._changed = Condition()
 
     def add(self, snapshot: Snapshot) -> None:
-        boundary = Boundary(
-            sequence=snapshot.sequence,
-            group=snapshot.group,
-            start=snapshot.start,
-            end=snapshot.end,
-            partial=snapshot.partial,
-            error=snapshot.error,
-            n_baskets=snapshot.n_baskets,
-            n_rules=len(snapshot.rules),
-        )
+        boundary = Boundary.of(snapshot)
         whole = b"".join(json_pieces(snapshot)) if self._wants_whole else None
         changes = None
         if self._wants_changes:

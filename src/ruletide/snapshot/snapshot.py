@@ -137,7 +137,7 @@ class Snapshot:
         found.append(_many(len(self.itemsets), "itemset"))
         text = f"{' and '.join(found)} from {_many(self.n_baskets, 'basket')}"
         if self.group:
-            text += f" in {self.group}"
+            text += f" in the group {self.group}"
         if self.end:
             text += f", {_clock(self.start)} to" if self.start else ", up to"
             text += f" {_clock(self.end)} {self.end.tzname()}"

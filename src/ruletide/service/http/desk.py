@@ -42,7 +42,7 @@ class Desk:
     @property
     def query(self) -> Query:
         """The process's own."""
-        return self.feed.miner._plan.query
+        return self.feed.miner.query
 
     def remember(self, snapshot: Snapshot) -> None:
         """Keep the last two boundaries as they were mined: parsing them back would slow intake."""

@@ -43,14 +43,4 @@ class MemoryFeed:
         )
 
     def _keep(self, snapshot: Snapshot) -> None:
-        entry = Boundary(
-            sequence=snapshot.sequence,
-            group=snapshot.group,
-            start=snapshot.start,
-            end=snapshot.end,
-            partial=snapshot.partial,
-            error=snapshot.error,
-            n_baskets=snapshot.n_baskets,
-            n_rules=len(snapshot.rules),
-        )
-        self._kept.append((entry, snapshot.to_json().encode()))
+        self._kept.append((Boundary.of(snapshot), snapshot.to_json().encode()))
