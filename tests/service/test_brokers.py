@@ -179,6 +179,19 @@ def test_rabbit_keeps_equal_messages_apart_across_a_stop(rabbit, name):
     assert applied(rabbit.address(name), window=Tumbling(10)) == 1000
 
 
+def test_rabbit_gets_its_messages_back_during_a_long_pause(rabbit, name, webhook, monkeypatch):
+    monkeypatch.setattr("ruletide.service.runner._LONG_PAUSE", 0)
+    rabbit.publish(name, sales(300))
+    webhook.status = 503
+    runner = Runner(rabbit.address(name), webhook.url, window=Tumbling(1), max_unsent=1)
+    with running(runner):
+        wait_for(lambda: runner.status().paused)
+        wait_for(lambda: 0 < rabbit.n_waiting(name) == 300 - runner.status().events.applied)
+        webhook.status = 200
+        wait_for(lambda: len(webhook.posts) == 300)
+    assert (runner.miner.stats.applied, rabbit.n_waiting(name)) == (300, 0)
+
+
 def test_rabbit_heartbeats_go_on_during_slow_mining(rabbit, name, caplog):
     rabbit.publish(name, sales(10))
     runner = Runner(rabbit.address(name) + "&heartbeat=1", window=Tumbling(10), until_idle=True)

@@ -64,7 +64,11 @@ def run(
     ] = None,
     token: Annotated[
         str | None,
-        _option(envvar="RULETIDE_TOKEN", help="What HTTP clients must send; needed off loopback."),
+        _option(
+            envvar="RULETIDE_TOKEN",
+            metavar="TEXT",
+            help="What HTTP clients must send; needed off loopback.",
+        ),
     ] = None,
     config: ConfigFlag = None,
 ) -> None:

@@ -47,7 +47,7 @@ class Link:
             self._next_try = monotonic() + self._wait
             cause = f"{type(error).__name__}: {error}" if str(error) else repr(error)
             self.problem = f"{self._end.label} is failing: {self._end.address.scrub(cause)}"
-            log.warning("%s; trying again in %g s", self.problem, self._wait)
+            log.warning("%s (next try in %g s)", self.problem, self._wait)
         else:
             if self.problem:
                 log.info("%s is working again", self._end.label)
