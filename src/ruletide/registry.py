@@ -102,7 +102,8 @@ class Registry:
 
     def listeners(self, hook: str) -> list[Callable[..., None]]:
         """A function for each plugin that implements a hook. Its failure names the plugin."""
-        return [_listener(impl, hook) for impl in self._implementations(hook)]
+        in_order = sorted(self._implementations(hook), key=lambda impl: not impl.tryfirst)
+        return [_listener(impl, hook) for impl in in_order]
 
     def _implementations(self, hook: str) -> Iterator[pluggy.HookImpl]:
         return (impl for plugin in self._plugins for impl in plugin.hooks.get(hook, ()))

@@ -87,7 +87,7 @@ class Feeder:
             is_last = self._n_warnings == _WARNINGS_A_MINUTE
             log.warning("%s%s", message, " (and no more warnings this minute)" * is_last)
 
-    @hookimpl(trylast=True)  # the miner calls the last first: before any handler that may fail
+    @hookimpl(tryfirst=True)  # before any handler that may fail
     def ruletide_rejected(self, error: Rejected) -> None:
         at = self.miner.intake.n_handled - self._first - 1
         if at in self._faults:
