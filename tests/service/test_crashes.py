@@ -86,7 +86,7 @@ def test_twenty_kills_and_a_broker_restart_change_nothing(broker, launcher, webh
         broker.publish(name, messages)
         commands[folder] = ["run", broker.address(name), "--window", size, "--every", step]
         commands[folder] += ["--min-count", "3", "--sink", "rules.jsonl", "--sink", "all/"]
-        commands[folder] += ["--sink", "changes:changes.jsonl", "--fdr", "1"]
+        commands[folder] += ["--sink", "changes:changes.jsonl", "--changes", "--fdr", "1"]
     launcher.start(calm, *commands[calm], "--until-idle")
     assert launcher.wait() == 0
     expected = lines_of(calm / "rules.jsonl")
