@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,6 +11,11 @@ import msgspec
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
+
+
+def fold(text: str) -> str:
+    """`text` without its differences of case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class Taxonomy(msgspec.Struct, frozen=True, dict=True):
@@ -30,28 +36,38 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
                 raise OptionError(f"a taxonomy's row {row!r} must be a product and its ancestors")
 
     def __contains__(self, product: Item) -> bool:
-        return str(product) in self._groups
+        return self._listed(product) in self._groups
 
     def label(self, product: Item) -> Item:
         """A product's display name. Products that share one are told apart by their own."""
-        name = self.names.get(str(product))
+        listed = self._listed(product)
+        name = self.names.get(listed)
         if name is None:
             return product
-        clashes = self._name_counts[name] > 1 or (name != product and name in self)
-        return f"{name} ({product})" if clashes else name
+        clashes = self._name_counts[name] > 1 or (name != listed and name in self._groups)
+        return f"{name} ({listed})" if clashes else name
 
     def labels_at(self, product: Item, levels: Sequence[str]) -> list[Item]:
         """What a product counts as. Groups are `level=name`, and an unlisted product is itself."""
         if product not in self:
             return [product]
-        groups = [label for level, label in self._groups[str(product)] if level in levels]
+        groups = [label for level, label in self._groups[self._listed(product)] if level in levels]
         return (
             [self.label(product), *groups] if self.levels[0] in levels or not groups else [*groups]
         )
 
     def ancestors(self, label: Item) -> set[str]:
         """The groups above a product's or a group's label."""
-        return self._ancestors.get(str(label), set())
+        return self._ancestors.get(str(label)) or self._ancestors.get(self._listed(label), set())
+
+    def _listed(self, product: Item) -> str:
+        """A product as the table spells it, which a till may not."""
+        text = str(product)
+        return text if text in self._groups else self._spellings.get(fold(text), text)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {fold(product): product for product in self._groups}
 
     @cached_property
     def _name_counts(self) -> Counter[str]:

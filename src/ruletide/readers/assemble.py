@@ -9,10 +9,10 @@ import numpy as np
 from ruletide.model.arrays import Bools, Ints, Longs
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
-from ruletide.readers.identity import check_grouping, identify
+from ruletide.readers.identity import check_digits, check_grouping, check_numbering, identify
 from ruletide.readers.labels import as_integers, marked_items, tidy, unify
 from ruletide.readers.lines import Column, Lines, skip_field
-from ruletide.readers.names import fold
+from ruletide.readers.names import fold, is_order_field
 from ruletide.readers.options import ReadOptions, Skip
 from ruletide.readers.quantities import unsold
 from ruletide.readers.table import Report, Table
@@ -44,6 +44,8 @@ class _Assembly:
         report = self.report
         if self.options.layout is None and self.options.item_separator is None:
             check_grouping(self.lines, self.items, self.baskets, self.no_id)
+        check_digits(self.lines, self.items)
+        check_numbering(self.lines)
         kept = self.clean()
         report.baskets = int(np.count_nonzero(kept))
         if not report.baskets:
@@ -104,10 +106,13 @@ class _Assembly:
 
     def matching(self, index: int, rule: Skip) -> Bools:
         column = self.items
-        if skip_field(rule, self.lines.grids[0], self.plan):
+        if field := skip_field(rule, self.lines.grids[0], self.plan):
             column = self.lines.column(f"skip{index}")
             # An order's status is meant for all its lines; a note on one line is not.
-            if np.array_equal(column.where(str.strip), self.heads & ~self.no_id):
+            filled, heads = column.where(str.strip), self.heads & ~self.no_id
+            if np.array_equal(filled, heads) or (
+                is_order_field(field.name, self.plan.items[0].name) and not (filled & ~heads).any()
+            ):
                 column = self.spread(column)
         text = fold(rule.text)
         return column.where(lambda v: text in fold(v) if rule.operator == "~" else text == fold(v))

@@ -8,11 +8,18 @@ from itertools import pairwise
 import numpy as np
 
 from ruletide.model.arrays import Bools, Ints
+from ruletide.model.errors import InputError
 from ruletide.readers.layout import ITEM_SEPARATORS
 from ruletide.readers.lines import GLUE, Column, Lines
 from ruletide.readers.names import fold
 from ruletide.readers.options import flags
 from ruletide.readers.table import Report, counted
+
+_ROUNDED = r"\d[.,]\d+[eE]\+\d\d"
+_LOST_DIGITS = (
+    "has lost digits, as long numbers do in a spreadsheet, so different ones may now be alike. "
+    "Export the file again, with that column as text."
+)
 
 
 def identify(lines: Lines, has_item: Bools, report: Report) -> tuple[Ints, Bools, Bools]:
@@ -27,6 +34,10 @@ def identify(lines: Lines, has_item: Bools, report: Report) -> tuple[Ints, Bools
         found = lines.db.run(f"SELECT rowid FROM {table} WHERE value = {lines.db.value(key)}")
         return np.isin(baskets, found)
 
+    for code, value in lines.db.run(
+        f"FROM {table} SELECT rowid, value WHERE regexp_full_match(value, '{_ROUNDED}') LIMIT 1"
+    ):
+        raise lines.error(baskets == code, f"the id {value!r} {_LOST_DIGITS}")
     blank = having("")
     # Exports that were joined with `cat` keep their headers. But a column called 1 may hold a 1.
     header = GLUE.join(field.name for field in fields)
@@ -67,6 +78,29 @@ def check_grouping(lines: Lines, items: Column, baskets: Ints, no_id: Bools) -> 
             f"a cell of {plan.items[0].name!r} could be one item or several. For one, use "
             f"{flags(layout='long')}; for several, {flags(item_separator=plan.joiner or ',')}.",
         )
+
+
+def check_digits(lines: Lines, items: Column) -> None:
+    """Refuse barcodes that a spreadsheet saved as 5.01235E+12."""
+    for label in filter(re.compile(_ROUNDED).fullmatch, items.values):
+        raise lines.error(items.where(label.__eq__), f"the item {label!r} {_LOST_DIGITS}")
+
+
+def check_numbering(lines: Lines) -> None:
+    """Refuse a guessed id that starts again each day, or in each shop."""
+    plan = lines.plans[0]
+    for index, scope in enumerate(plan.scopes):
+        [(share,)] = lines.db.run(f"""SELECT avg(spans::INTEGER) FROM (
+            SELECT min(scope{index}) <> max(scope{index}) AS spans FROM lines
+            WHERE basket <> '' AND scope{index} <> '' GROUP BY basket)""")
+        # A few orders run past midnight, or are refunded later.
+        if share and share > 0.1:
+            key = plan.basket[0].name
+            raise InputError(
+                f"{lines.name}: the same {key!r} occurs with more than one {scope.name!r}. If its "
+                f"numbers start again, name both {key!r} and {scope.name!r} as the basket. If "
+                f"each is one basket, use {flags(basket=key)}."
+            )
 
 
 def _ids_head_their_rows(ids: Ints, lines: Lines) -> bool:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from ruletide.model.errors import InputError
 from ruletide.readers.grid import Field, Grid
-from ruletide.readers.names import candidates, fold, numbered
+from ruletide.readers.names import candidates, fold, numbered, shops
 from ruletide.readers.options import Layout, ReadOptions, flags
 from ruletide.readers.table import Report
 
 ITEM_SEPARATORS = ",;|\n"
+_DAY = r"^\d+[-/.]\w+[-/.]\d+"
 
 # How a one-hot cell says yes or no. Any other number is a quantity.
 YES = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
@@ -25,6 +26,7 @@ class Plan:
     """The columns that hold items, baskets' ids and quantities. With no id, a row is a basket.
 
     A cell of items is split at `joiner`, or read as `['a', 'b']` if it is `bracketed`.
+    A guessed id may be unique only within one of its `scopes`: a day, or a shop.
     """
 
     layout: Layout
@@ -33,6 +35,7 @@ class Plan:
     quantity: Field | None = None
     joiner: str | None = None
     bracketed: bool = False
+    scopes: list[Field] = field(default_factory=list)
 
 
 def is_mark(cell: str) -> bool:
@@ -104,7 +107,16 @@ class _Planner:
             ids = [key for key in zip(*(field.sample for field in basket), strict=True) if any(key)]
             if len(set(ids)) == len(ids) >= len(cells):
                 return Plan("baskets", [item], basket, joiner=self.joiner(item, marks))
-        return Plan("long", [item], basket, quantity)
+        return Plan("long", [item], basket, quantity, scopes=[] if self.basket else self.scopes())
+
+    def scopes(self) -> list[Field]:
+        names = self.grid.names
+        fields = [each for each in self.grid.fields if not each.is_list]
+        return [each for each in fields if each.name in shops(names)] + [
+            replace(each, sql=f"regexp_extract({each.sql}, '{_DAY}')")
+            for each in fields
+            if each.name in candidates("time", names)
+        ]
 
     def refuse_ids(self, items: list[Field]) -> None:
         """Any positive number says yes, so a column of ids would be an item in every basket."""

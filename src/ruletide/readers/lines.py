@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,7 +57,9 @@ class Lines:
         found = plan(grid, self._options, self._report)
         if self.plans and _shape(found) != _shape(self.plans[0]):
             raise InputError(f"{grid.name} is not laid out like {self.grids[0].name}.")
-        verb = "INSERT INTO lines" if self.grids else "CREATE TABLE lines AS"
+        if self.plans:  # The table has the first source's columns.
+            found = replace(found, scopes=found.scopes[: len(self.plans[0].scopes)])
+        verb = "INSERT INTO lines BY NAME" if self.grids else "CREATE TABLE lines AS"
         [(added,)] = self.db.run(f"{verb} {self._select(grid, found)}")
         grid.verify()
         self.grids.append(grid)
@@ -117,6 +120,7 @@ class Lines:
                 f"{grid.name}: quantities need a row per item, as with {flags(layout='long')}."
             )
         columns |= {f"tag{i}": grid.find(name) for i, name in enumerate(options.tag)}
+        columns |= {f"scope{i}": scope for i, scope in enumerate(plan.scopes)}
         for i, rule in enumerate(map(Skip.parse, options.skip)):
             if skipped := skip_field(rule, grid, plan):
                 columns[f"skip{i}"] = skipped
@@ -148,7 +152,12 @@ class Lines:
         else:
             sql = f"[{', '.join(field.sql for field in plan.items)}]"
         if plan.joiner:
-            parts = f"string_split(coalesce(cell, ''), {self.db.value(plan.joiner)})"
+            # The comma in `Latte (Large, Oat)` is within an item.
+            whole = self.db.value(rf"(?s)((?:\([^()]*\)|.)*?)\Q{plan.joiner}\E")
+            joiner = self.db.value(plan.joiner)
+            parts = f"""CASE WHEN contains(cell, '(')
+                THEN regexp_extract_all(cell || {joiner}, {whole}, 1)
+                ELSE string_split(coalesce(cell, ''), {joiner}) END"""
             sql = f"flatten(list_transform({sql}, lambda cell: {parts}))"
         return Field("item", sql, is_list=True)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-import unicodedata
+
+from ruletide.model.taxonomy import fold as fold
 
 _ID = "(id|no|nr|num|number|ref|reference|code)"
 
@@ -17,14 +18,12 @@ _VOCABULARY = {
         "(line)?(item|product|article)s?(name|title|description)?|description",
         f"(item|product|article|stock){_ID}|sku|barcode|upc|ean|plu",
     ),
-    "quantity": ("(lineitem|item|product|order|net)?(quantity|qty)(sold|ordered)?|units(sold)?",),
+    "quantity": (
+        "(lineitem|item|product|order|net)?(quantity|qty)(sold|ordered|purchased)?|units(sold)?",
+        "quantityrefund",  # WooCommerce's "Quantity (- Refund)"
+    ),
     "time": ("(transaction|order|invoice|sale)?(date|time|datetime|timestamp)|createdat",),
 }
-
-
-def fold(text: str) -> str:
-    """`text` without its differences of case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def candidates(role: str, names: list[str]) -> list[str]:
@@ -42,6 +41,17 @@ def roles_suggested(names: list[str]) -> set[str]:
     return {role for role in _VOCABULARY if candidates(role, names)}
 
 
+def shops(names: list[str]) -> list[str]:
+    """The columns that name a shop or a till, each of which may number its own receipts."""
+    pattern = f"(shop|store|branch|outlet|location|till|register|terminal)(name|{_ID})?"
+    return [name for name in names if re.fullmatch(pattern, _letters(name))]
+
+
+def is_order_field(name: str, item: str) -> bool:
+    """Whether this column is about the whole order: Shopify marks those that are not."""
+    return fold(item).startswith("lineitem ") and not fold(name).startswith("lineitem ")
+
+
 def numbered(names: list[str]) -> list[str]:
     """The names of a run of item columns: `Item 1, Item 2, ...`, or pandas' `0, 1, ...`."""
     found = [name for name in names if re.fullmatch(r"(item|product)\d+", _letters(name))]
@@ -52,5 +62,5 @@ def numbered(names: list[str]) -> list[str]:
 
 
 def _letters(name: str) -> str:
-    """`Order #` as `order`, and the field path `lines.sku` as `sku`."""
-    return re.sub(r"^(\w+\.)+(?=\w)|[\W_]", "", fold(name))
+    """`Order #` as `orderno`, and the field path `lines.sku` as `sku`."""
+    return re.sub(r"^(\w+\.)+(?=\w)|[\W_]", "", re.sub("#$", "no", fold(name)))

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from ruletide.model.errors import InputError
 from ruletide.model.taxonomy import Taxonomy
 from ruletide.readers.database import blaming, connect
 from ruletide.readers.formats import list_sources, open_grid, source_name
+from ruletide.readers.labels import unify
+from ruletide.readers.lines import Column
 from ruletide.readers.names import fold
 from ruletide.readers.options import ReadOptions
 from ruletide.readers.table import Report
@@ -20,26 +25,34 @@ def read_taxonomy(source: Any, **options: Any) -> Taxonomy:
     [source], settings = list_sources([source]), ReadOptions.parse({"layout": "long"} | options)
     with connect() as db, blaming(source_name(source)):
         grid = open_grid(db, source, settings, Report())
-        cells = db.run(f"SELECT {', '.join(f.sql for f in grid.fields)} FROM {grid.relation}")
+        # A column with no name is a saved index, or comes of a separator at the end of each line.
+        fields = [grid.find(name) for name in grid.names if name] or grid.fields
+        cells = db.run(f"SELECT {', '.join(f.sql for f in fields)} FROM {grid.relation}")
         grid.verify()
     rows = [[" ".join(str(cell or "").split()) for cell in row] for row in cells]
     rows = [row for row in rows if row[0]]
     if not rows:
         raise InputError(f"{grid.name} lists no product in its first column. {grid.listing()}")
 
-    columns = dict(zip(grid.names, zip(*rows, strict=True), strict=True))
-    products = columns[grid.names[0]]
-    shown = next((name for name in grid.names[1:] if fold(name) in _DISPLAY_NAMES), None)
-    names = (
-        {p: name for p, name in zip(products, columns.pop(shown), strict=True) if name}
-        if shown
-        else {}
-    )
-    if len(rows) > 2 * len(set(products)) and max(map(len, map(set, columns.values()))) > len(
-        set(products)
-    ):
+    key, *others = (field.name for field in fields)
+    products, *rest = zip(*rows, strict=True)
+    columns = dict(zip(others, rest, strict=True))
+    if any(name in column for name, column in columns.items()) and key not in products:
+        raise InputError(f"{grid.name} needs a header that names its levels. {grid.listing()}")
+    shown = next((name for name in others if fold(name) in _DISPLAY_NAMES), None)
+    pairs = zip(products, columns.pop(shown), strict=True) if shown else ()
+    names = {product: name for product, name in pairs if name}
+    n_products = len(set(products))
+    if len(rows) > 2 * n_products and any(len(set(c)) > n_products for c in columns.values()):
         raise InputError(
-            f"{grid.name} starts with {grid.names[0]!r}, which has few values. "
+            f"{grid.name} starts with {key!r}, which has few values. "
             "Put the products first, then ever wider groups."
         )
-    return Taxonomy(list(columns), list(zip(*columns.values(), strict=True)), names)
+    groups = map(_spelled_alike, columns.values())
+    return Taxonomy([key, *columns], list(zip(products, *groups, strict=True)), names)
+
+
+def _spelled_alike(cells: Sequence[str]) -> list[str]:
+    values, codes = np.unique(np.array(cells, object), return_inverse=True)
+    spellings = unify(Column(values.tolist(), codes.astype(np.int32))).values
+    return [spellings[code] for code in codes]

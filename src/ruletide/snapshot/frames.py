@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ruletide.model.errors import InputError, RuletideError
@@ -67,40 +68,29 @@ def write_parquet(
     import duckdb
 
     known = list({label: None for _, table in parts for label in table.sets.labels})
-    labels, are_ints = _of_one_type(known)
-    spelling = dict(zip(known, labels, strict=True))
+    _, are_ints = _of_one_type(known)
+    item_type = "BIGINT" if are_ints else "VARCHAR"
     settings: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with duckdb.connect(config=settings) as db:
         db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         for at, (constants, table) in enumerate(parts):
             columns = table.arrays()
-            selected = [f'$c{n} AS "{name}"' for n, name in enumerate(constants)]
-            values = {f"c{n}": value for n, value in enumerate(constants.values())}
-            joins, own = [], np.array([spelling[label] for label in table.sets.labels], object)
-            for name, side in columns.items():
-                if isinstance(side, Side):
-                    rows, columns[name] = side.distinct()
-                    owner = np.repeat(np.arange(rows.n), rows.lengths)
-                    db.register(
-                        f"{name}_cells",
-                        {"owner": owner, "number": rows.values, "item": own[rows.values]},
-                    )
-                    items = f"list(item::{'BIGINT' if are_ints else 'VARCHAR'} ORDER BY number)"
-                    joins.append(
-                        f"JOIN (SELECT owner, {items} AS list FROM {name}_cells GROUP BY owner) "
-                        f"AS {name}_sets ON {name}_sets.owner = numbers.{name}"
-                    )
-                selected.append(
-                    f"{name}_sets.list AS {name}" if isinstance(side, Side) else f'numbers."{name}"'
-                )
-            db.register("numbers", columns | {"#": np.arange(len(table))})
-            start = "INSERT INTO result" if at else "CREATE TABLE result AS"
+            sides = {name: side for name, side in columns.items() if isinstance(side, Side)}
+            db.register("part", columns | {name: _as_json(side) for name, side in sides.items()})
+            leading = "".join(f'? AS "{name}", ' for name in constants)
+            lists = ", ".join(f"{name}::VARCHAR::JSON::{item_type}[] AS {name}" for name in sides)
+            verb = "INSERT INTO result" if at else "CREATE TABLE result AS"
             db.execute(
-                f'{start} SELECT {", ".join(selected)} FROM numbers {" ".join(joins)} ORDER BY "#"',
-                values,
+                f"{verb} SELECT {leading} * REPLACE ({lists}) FROM part", [*constants.values()]
             )
-        with db.cursor() as cursor:
-            cursor.table("result").write_parquet(os.path.abspath(path))  # noqa: PTH100
+        db.table("result").write_parquet(os.path.abspath(path))  # noqa: PTH100
+
+
+def _as_json(side: Side) -> Any:
+    """Each row's items as JSON text, since DuckDB takes no lists from NumPy."""
+    rows, which = side.distinct()
+    texts = (msgspec.json.encode(items).decode() for items in rows.spell(side.sets.labels))
+    return np.fromiter(texts, object)[which]
 
 
 def _of_one_type(labels: Sequence[Item]) -> tuple[Sequence[Item], bool]:

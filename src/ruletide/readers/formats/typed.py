@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,8 @@ def open_parquet(db: Database, path: Path, name: str) -> Grid:
 
 def open_frame(db: Database, frame: Any, name: str) -> Grid:
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(frame, pandas.DataFrame) and any(frame.index.names):
-        # Grouping and pivoting leave the basket's id in the index.
-        frame = frame.reset_index(allow_duplicates=True)
+    if pandas and isinstance(frame, pandas.DataFrame):
+        frame = _plain(frame)
     # DuckDB would rename columns that differ only in case.
     names = [str(column) for column in getattr(frame, "column_names", None) or frame.columns]
     if not names:
@@ -29,6 +28,18 @@ def open_frame(db: Database, frame: Any, name: str) -> Grid:
     view = db.fresh_name()
     db.connection.register(view, frame)
     return open_typed(db, view, name, names)
+
+
+def _plain(frame: Any) -> Any:
+    """A pandas frame with all its data in columns of the kinds that DuckDB reads."""
+    # Grouping and pivoting leave the basket's id in the index.
+    frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+    for at, (_, column) in enumerate(frame.items()):
+        if hasattr(column, "sparse"):
+            frame.isetitem(at, column.sparse.to_dense())
+        elif column.dtype == object and {set, frozenset} & set(map(type, column)):
+            frame.isetitem(at, column.map(lambda c: list(c) if isinstance(c, Set) else c))
+    return frame
 
 
 def open_typed(db: Database, relation: str, name: str, names: list[str] | None = None) -> Grid:
