@@ -34,7 +34,7 @@ def kinds() -> None:
 
 
 def targets() -> None:
-    miner = ruletide.Miner(min_count=5, max_patterns=100_000_000)
+    miner = ruletide.Miner(min_count=5, max_consequent=1, max_patterns=100_000_000)
     miner.add_many(Case("retail.dat.gz", 0).baskets())
     items = miner.snapshot(max_length=1).itemsets
     asked = {

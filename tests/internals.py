@@ -13,9 +13,11 @@ from ruletide.tree import nodes as layout
 _TINY = {
     "tree.fptree._BATCH": 3,
     "views.base.BLOCK": 5,
+    "views.live.BLOCK": 5,
+    "windows.store.BLOCK": 5,
     "views.base._FEW_ITEMS": 5,
     "views.bitmaps._BLOCK_WORDS": 1,
-    "windows.staging._BATCH": 4,
+    "windows.ledger._BATCH": 4,
     "windows.intake._BATCH": 5,
     "windows.intake._FEW": 2,
     "windows.store._SWEEP_FROM": 0,

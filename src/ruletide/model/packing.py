@@ -45,10 +45,19 @@ def pack(basket: object) -> bytes:
         basket = list(basket)
     try:
         packed = _pack(basket)
-        unpack(packed)
+        if not (type(basket) is list and basket and _is_all_text(basket)):
+            unpack(packed)
     except _UNPACKABLE:
         raise Rejected("malformed", _fault(basket)) from None
     return packed
+
+
+def _is_all_text(basket: list[Any]) -> bool:
+    """Joining checks the type of every item, several times faster than anything else does."""
+    try:
+        return type(basket[0]) is str and "".join(basket) is not None
+    except TypeError:
+        return False
 
 
 def pack_unchecked(baskets: Sequence[object]) -> bytes | None:

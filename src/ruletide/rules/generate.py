@@ -13,6 +13,7 @@ import numpy as np
 
 from ruletide.kernels.jit import kernel
 from ruletide.kernels.rows import take
+from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.query import Query
@@ -31,7 +32,7 @@ class Splits(NamedTuple):
     consequent: Ints
 
     def take(self, rows: Indices) -> Splits:
-        return Splits(*(nodes.take(rows) for nodes in self))
+        return Splits(*map_on_cores(lambda nodes: nodes.take(rows), self, len(rows) // 8))
 
 
 class _Bar(NamedTuple):
@@ -78,7 +79,9 @@ def generate(
             room -= len(finished.whole)
             if room < 0:
                 raise TooManyPatterns
-    splits = Splits(*map(np.concatenate, zip(*levels, strict=True)))
+    splits = (
+        levels[1] if len(levels) == 2 else Splits(*map(np.concatenate, zip(*levels, strict=True)))
+    )
     lattice.count(splits.consequent)
     return splits
 
@@ -137,6 +140,7 @@ def _move_right(
             stop += (trie.count[rest] * bar.numerator <= needed) & may_move[item]
             node = trie.parent[node]
         for new in range(first, stop):
-            out.whole[new], out.consequent[new] = whole, intern(trie, right, out.consequent[new])
+            item, out.whole[new] = out.consequent[new], whole
+            out.consequent[new] = item + 1 if right == EMPTY else intern(trie, right, item)
         size[0] = stop
     return len(rules.whole)

@@ -26,8 +26,8 @@ class Links(NamedTuple):
 class Lattice:
     """What an algorithm found, in the one form that does not depend on the algorithm.
 
-    Items are numbered in the order of their labels. Subsets that were not found are added and
-    counted as rules need them.
+    Items are numbered in the order of their labels, and item `i` alone is node `i + 1`. Subsets
+    that were not found are added and counted as rules need them.
     """
 
     def __init__(self, found: Itemsets, view: View) -> None:
@@ -42,8 +42,10 @@ class Lattice:
 
         numbers = np.empty(view.n_ids, np.int32)
         numbers[self.ids] = np.arange(len(ids))
-        self.trie = ItemsetTrie(len(ids), found.size)
-        self.trie.add(found.renumber(numbers))
+        self.trie = ItemsetTrie(len(ids), found.size + len(ids))
+        singles = np.arange(len(ids), dtype=np.int32)
+        self.trie.add(Itemsets(np.full_like(singles, -1), singles, np.full(len(ids), UNCOUNTED)))
+        self.trie.add(found._replace(item=take(numbers, found.item)))
         #: The nodes of the sets that were found.
         self.members = np.flatnonzero(self.trie.count > 0).astype(np.int32)
         self.trie.count[EMPTY] = view.n

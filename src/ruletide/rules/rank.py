@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruletide.kernels.threads import CELLS_FOR_THREADS, map_on_cores, n_cores
 from ruletide.model.arrays import Floats, Indices, Longs
 from ruletide.protocols.metric import Better
 
@@ -42,11 +43,20 @@ def lexical_order(keys: list[Indices]) -> Longs:
             key, bits = fields.pop()
             packed |= np.left_shift(key if order is None else key.take(order), used, dtype=np.int64)
             used += bits
-        packed.sort()
+        _sort(packed)
         packed &= (1 << place_bits) - 1
         order = packed if order is None else order.take(packed)
     assert order is not None
     return order
+
+
+def _sort(values: Longs) -> None:
+    if len(values) < 4 * CELLS_FOR_THREADS or n_cores() == 1:
+        values.sort()
+        return
+    half = len(values) // 2
+    values.partition(half)
+    map_on_cores(np.ndarray.sort, [values[:half], values[half:]], len(values))
 
 
 def _key_bits(size: int) -> int:

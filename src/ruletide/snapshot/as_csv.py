@@ -6,7 +6,7 @@ with a bracket, no spreadsheet takes an item's name for a formula.
 
 from __future__ import annotations
 
-import csv
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, Protocol, TextIO
@@ -14,6 +14,7 @@ from typing import Any, Protocol, TextIO
 import msgspec
 
 _SIDES = ("antecedent", "consequent", "items")
+_SPECIAL = re.compile(r'[",\r\n]')
 
 
 class Table(Protocol):
@@ -26,12 +27,30 @@ def write_csv(
     table: Table, out: TextIO, leading: Mapping[str, object] | None = None, header: bool = True
 ) -> None:
     """`leading` gives columns that come first, with the same value in every row."""
-    writer, leading = csv.writer(out, lineterminator="\n"), leading or {}
+    leading = leading or {}
     if header:
-        writer.writerow([*leading, *table.lists(slice(0))])
+        out.write(",".join([*leading, *table.lists(slice(0))]) + "\n")
     for rows in table.chunks():
-        as_text = cache(lambda items: msgspec.json.encode(items).decode())
         lists = table.lists(rows)
-        lists |= {name: list(map(as_text, lists[name])) for name in _SIDES if name in lists}
-        constants = ([value] * len(next(iter(lists.values()))) for value in leading.values())
-        writer.writerows(zip(*constants, *lists.values(), strict=True))
+        columns = [_cells(name, values) for name, values in lists.items()]
+        start = "".join(
+            _quoted(str(value)) + "," if value is not None else "," for value in leading.values()
+        )
+        out.writelines(f"{start}{line}\n" for line in map(",".join, zip(*columns, strict=True)))
+
+
+def _cells(name: str, values: list[Any]) -> list[str]:
+    """The `csv` module takes several times as long, mostly to format numbers."""
+    if name in _SIDES:
+        return list(map(cache(lambda items: _quoted(msgspec.json.encode(items).decode())), values))
+    cells = msgspec.json.encode(values).decode()[1:-1].replace('"', "").split(",")  # or plain words
+    if "null" not in cells:
+        return cells[: len(values)]
+    return [
+        c if c != "null" else "" if v is None else str(v)
+        for c, v in zip(cells, values, strict=True)
+    ]
+
+
+def _quoted(text: str) -> str:
+    return '"{}"'.format(text.replace('"', '""')) if _SPECIAL.search(text) else text

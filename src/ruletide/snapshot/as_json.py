@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
-from ruletide.model.arrays import Rows
+from ruletide.model.arrays import Rows, places_of
 from ruletide.model.errors import InputError
-from ruletide.model.event import Item, item_order
+from ruletide.model.event import Item, label_order
 from ruletide.model.extent import Extent
 from ruletide.model.rule import CORE_METRICS, Change, Itemset
 from ruletide.rules.generate import Splits
 from ruletide.snapshot.columns import Itemsets, Rules, Sets
 from ruletide.snapshot.snapshot import Snapshot
+from ruletide.tree.dictionary import Dictionary
 from ruletide.views.trie import EMPTY, ItemsetTrie
 
 _encode = msgspec.json.Encoder().encode
@@ -93,7 +94,7 @@ def load_json(text: str | bytes) -> Snapshot:
         rules = msgspec.json.decode(document.rules, type=list[_record(names)])  # type: ignore[misc]
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"this is not a snapshot in JSON: {error}") from None
-    columns = list(zip(*map(msgspec.structs.astuple, rules), strict=True)) or [()] * len(names)
+    columns = (list(map(attrgetter(field), rules)) for field in _record(names).__struct_fields__)
     return _assemble(document, dict(zip(names, columns, strict=True)))
 
 
@@ -106,28 +107,27 @@ def _record(names: tuple[str, ...]) -> type[msgspec.Struct]:
     return msgspec.defstruct("Record", fields, rename=keys, gc=False)
 
 
-def _assemble(document: _Document, columns: dict[str, tuple[Any, ...]]) -> Snapshot:
+def _assemble(document: _Document, columns: dict[str, list[Any]]) -> Snapshot:
     left, right, counts = (columns.pop(name) for name in ("antecedent", "consequent", "count"))
-    metrics = {
-        name: np.array([math.nan if value is None else float(value) for value in values])
-        for name, values in columns.items()
-    }
-    listed = [itemset.items for itemset in document.itemsets]
-    labels = sorted({item for side in {*left, *right, *listed} for item in side}, key=item_order)
-    number = {label: at for at, label in enumerate(labels)}.__getitem__
-    trie, n = ItemsetTrie(len(labels)), document.n_baskets
+    metrics = {name: np.array(values, np.float64) for name, values in columns.items()}
+    dictionary, n_rules = Dictionary(), len(counts)
+    rows = dictionary.encode_lists([*left, *right, *(s.items for s in document.itemsets)])
+    if rows is None:
+        raise InputError("this snapshot has an int item that does not fit in 64 bits")
+    found = dictionary.labels(np.arange(len(dictionary), dtype=np.int32))
+    order = np.array(label_order(found), np.int32)
+    labels, rows = [found[at] for at in order.tolist()], rows.renumber(places_of(order, len(order)))
+    trie, n = ItemsetTrie(len(labels), len(document.itemsets)), document.n_baskets
 
-    def add(sets: Any, counts: Any) -> Any:
-        rows = Rows.of([list(map(number, items)) for items in sets])
-        with np.errstate(all="ignore"):
-            return trie.add_rows(rows, np.rint(np.array(counts, np.float64)).astype(np.int64))
-
-    with np.errstate(all="ignore"):
-        left_counts = np.array(counts, np.float64) / metrics["confidence"]
-        right_counts = n * metrics["confidence"] / metrics["lift"]
-    whole = add(map(tuple.__add__, left, right), counts)
-    splits = Splits(whole, add(left, left_counts), add(right, right_counts))
-    members = add(listed, [itemset.count for itemset in document.itemsets])
+    with np.errstate(all="ignore"):  # the sides' counts follow exactly from the ratios
+        sides = counts / metrics["confidence"], n * metrics["confidence"] / metrics["lift"]
+        known = np.concatenate((*sides, [s.count for s in document.itemsets]))
+        antecedent, consequent, members = np.split(
+            trie.add_rows(rows, np.rint(known).astype(np.int64)), [n_rules, 2 * n_rules]
+        )
+    in_turn = rows.take(np.arange(2 * n_rules).reshape(2, -1).T.ravel())
+    whole = trie.add_rows(Rows(in_turn.offsets[::2], in_turn.values), np.array(counts, np.int64))
+    splits = Splits(whole, antecedent, consequent)
     trie.count[EMPTY] = n
     if trie.count.max() > n:
         raise InputError(f"this snapshot has a count above its n_baskets, {n}")

@@ -94,20 +94,21 @@ class FPTree:
         """The wanted ids, in the order in which paths hold them."""
         return take(self._order, np.sort(self._rank.take(np.flatnonzero(wanted))))
 
+    def n_nodes(self, items: Ints) -> int:
+        return int(self._tree.header[items, N_NODES].sum())
+
     def project(self, items: Ints) -> tuple[Rows, Longs]:
-        """The baskets cut down to `items`, as weighted paths of places in `items`."""
+        """The baskets cut down to `items`, as weighted paths of places in `items`.
+
+        It follows their node links, so it costs only their nodes and those above.
+        """
         tree, places = self._tree, places_of(items, len(self._order))
-        n_nodes = int(tree.header[items, N_NODES].sum())
-        if n_nodes > self.n_baskets:
-            # Node links jump about in memory: past this it is quicker to walk up from each basket.
-            ends, weights = np.unique(self._end[self._end != _ABSENT], return_counts=True)
-        else:
-            ends, own = np.zeros(n_nodes + 1, np.int32), np.zeros(len(tree.nodes), np.int32)
-            own[nodes.ROOT] = self.n_baskets  # the last end: for baskets with none of the items
-            nodes.follow_links(tree, items, places, ends, own)
-            ends = ends[own[ends] > 0]
-            weights = own[ends].astype(np.int64)
-        return self._read(ends, places, int(self.item_counts[items].sum())), weights
+        ends, own = np.zeros(self.n_nodes(items) + 1, np.int32), np.zeros(len(tree.nodes), np.int32)
+        own[nodes.ROOT] = self.n_baskets  # the last end: for baskets with none of the items
+        nodes.follow_links(tree, items, places, ends, own)
+        ends = ends[own[ends] > 0]
+        paths = self._read(ends, places, int(self.item_counts[items].sum()))
+        return paths, own[ends].astype(np.int64)
 
     def _insert(self, slots: Ints, baskets: Rows) -> None:
         for start in range(0, len(slots), _BATCH):

@@ -163,7 +163,7 @@ class TableView(BaseView):
             places = places_of(items, self._n_ids)
 
             def sort(block: Rows) -> Rows:
-                return transpose(transpose(renumber(block, places), len(items)), block.n)
+                return self._sorted(renumber(block, places), len(items))
 
             parts = map_on_cores(sort, self._blocks, self._n_cells // 4)
             return Rows.concatenate(parts), self._weights
@@ -177,6 +177,9 @@ class TableView(BaseView):
             distinct, which = np.unique(masks, return_inverse=True)
             weights = np.bincount(which, self._weights).astype(np.int64)
         return from_masks(distinct), weights
+
+    def _sorted(self, rows: Rows, n_items: int) -> Rows:
+        return transpose(transpose(rows, n_items), rows.n)
 
 
 def pattern_base(paths: Paths, holders: Rows, place: int) -> tuple[Rows, Longs]:

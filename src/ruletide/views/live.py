@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
+import numpy as np
+
+from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Ints, Longs, Rows
 from ruletide.protocols.view import Live
 from ruletide.tree.dictionary import Dictionary
 from ruletide.tree.fptree import FPTree
-from ruletide.views.base import BaseView, TableView
+from ruletide.views.base import BLOCK, BaseView, TableView
 
 
 class TreeView(BaseView):
@@ -21,7 +26,31 @@ class TreeView(BaseView):
         return self._tree.in_order(wanted)
 
     def as_table(self) -> BaseView:
-        return TableView(self._tree.read(self._tree.slots()), self.dictionary, n_ids=self.n_ids)
+        return self._table
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
-        return self._tree.project(items)
+        # Node links jump about in memory: with many, it is quicker to walk up from each basket.
+        if self._tree.n_nodes(items) <= self.n // 2:
+            return self._tree.project(items)
+        return self._table.project(items)
+
+    @cached_property
+    def _table(self) -> TableView:
+        slots = self._tree.slots()
+        shares = [slots[at : at + BLOCK] for at in range(0, len(slots) or 1, BLOCK)]
+        blocks = map_on_cores(self._tree.read, shares, self._tree.n_cells)
+        return _TreeTable(blocks, self)
+
+
+class _TreeTable(TableView):
+    """A tree's baskets, read out. Their items are counted, and in order, already."""
+
+    def __init__(self, blocks: list[Rows], view: TreeView) -> None:
+        super().__init__(blocks, view.dictionary, n_ids=view.n_ids)
+        self.item_counts, self._tree = view.item_counts.astype(np.int64), view._tree
+
+    def in_order(self, wanted: Bools) -> Ints:
+        return self._tree.in_order(wanted)
+
+    def _sorted(self, rows: Rows, n_items: int) -> Rows:
+        return rows

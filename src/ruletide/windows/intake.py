@@ -90,7 +90,9 @@ class Intake:
 
     def add(self, items: Any, id: Any, time: Any, op: Any, received: int = FOREVER) -> None:
         with self.lock:
-            self._enter()
+            if self._at_boundary:
+                self.check_between_events()
+            self.feeder = get_ident()
             try:
                 if op not in _OPS:
                     raise Rejected("malformed", f"op is one of {', '.join(_OPS)}, not {op!r}")
@@ -263,8 +265,7 @@ class Intake:
             start = run.stop
 
     def _enter(self) -> None:
-        if self._at_boundary:
-            self.check_between_events()
+        self.check_between_events()
         self.feeder = get_ident()
 
     def _boundary(self, extent: Extent) -> None:
@@ -297,6 +298,8 @@ def _check_many(baskets: object) -> None:
 def _check_id(id: object, op: Op) -> BasketId:
     if id is None:
         raise Rejected("malformed", f"{op} needs an id")
+    if type(id) is int and 0 <= id < 2**63:
+        return id
     try:
         return unpack(pack([id]))[0]
     except Rejected:

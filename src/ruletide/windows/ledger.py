@@ -17,6 +17,9 @@ from ruletide.windows.store import Store
 from ruletide.windows.times import FOREVER, NEVER
 from ruletide.windows.window import Window, window_of
 
+#: Events reach the store this many at a time, as a kernel call costs as much as dozens of them.
+_BATCH = 4096
+
 
 class Ledger(ABC):
     """Applies events, and calls `on_boundary` while the store counts just that window.
@@ -33,15 +36,18 @@ class Ledger(ABC):
         self._low, self._high = NEVER, FOREVER  # the keys of the next window to fire
         self._on_boundary = on_boundary
         self._last_was_empty = False
+        self._n_staged = 0
 
     def apply(
         self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
     ) -> bool:
         """Returns False for a duplicate, and raises `Rejected` for what can't be applied."""
         staging = self.staging
-        if staging.is_full:
+        self._n_staged += 1
+        if self._n_staged > _BATCH:
             self.commit()
-        self.see(time, received)
+        if time != NEVER:
+            self.see(time, received)
         basket = None if id is None else staging.find(id, self._low)
         if basket is None:
             if op == "void" or op == "replace":
@@ -96,6 +102,7 @@ class Ledger(ABC):
         self.commit()
 
     def commit(self) -> None:
+        self._n_staged = 0
         self.staging.commit(self._low, self._high)
 
     def flush(self) -> None:

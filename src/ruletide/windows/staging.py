@@ -12,9 +12,6 @@ from ruletide.model.event import BasketId, Item
 from ruletide.model.packing import unpack
 from ruletide.windows.store import Store
 
-#: A kernel call costs as much as inserting dozens of baskets.
-_BATCH = 4096
-
 
 class Basket(msgspec.Struct, gc=False):
     items: bytes | None  # packed; None if it is voided, or unchanged in the store
@@ -31,10 +28,6 @@ class Staging:
         self._edited: dict[int, Basket] = {}
         self._by_id: dict[BasketId | None, Basket | int] = {}  # a slot, unless it is staged
         self._id_in = np.empty(0, object)  # for each slot
-
-    @property
-    def is_full(self) -> bool:
-        return len(self._new) + len(self._edited) >= _BATCH
 
     def find(self, id: BasketId, low: int) -> Basket | None:
         found = self._by_id.get(id)

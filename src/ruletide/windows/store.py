@@ -6,11 +6,12 @@ from weakref import WeakSet
 
 import numpy as np
 
+from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
 from ruletide.protocols.view import Delta
 from ruletide.tree.dictionary import Dictionary
 from ruletide.tree.fptree import FPTree
-from ruletide.views.base import TableView
+from ruletide.views.base import BLOCK, TableView
 from ruletide.views.live import TreeView
 from ruletide.windows.changelog import LogCursor, NetChange, Touches
 from ruletide.windows.timeline import Timeline
@@ -120,9 +121,16 @@ class Store:
 
     def table_view(self, low: int, high: int, detached: bool) -> TableView:
         """Any range of keys. If `detached`, it shares nothing with the store."""
-        _, baskets, n_held = self.read_any(self.timeline.between(low, high))
+
+        def read(slots: Ints) -> Rows:
+            _, baskets, n_held = self.read_any(slots)
+            return baskets.between(0, n_held)
+
+        slots = self.timeline.between(low, high)
+        self._holds(slots)  # makes room for them all, so that the threads only read
+        shares = [slots[at : at + BLOCK] for at in range(0, len(slots) or 1, BLOCK)]
         dictionary = self.dictionary.copy() if detached else self.dictionary
-        return TableView(baskets.between(0, n_held), dictionary)
+        return TableView(map_on_cores(read, shares, self.counted.n_cells), dictionary)
 
     def read_any(self, slots: Ints) -> tuple[Ints, Rows, int]:
         """The slots in another order, their baskets, and how many are held: those come first."""

@@ -68,6 +68,21 @@ def push(masks: Masks, start: int, stop: int, mask: int, weight: int, common: in
 
 
 @step
+def _project(masks: Masks, first: int, start: int, bit: int, before: int, keep_empty: bool) -> int:
+    """Put at `start` the paths from `first` on that hold `bit`, cut down to `before`."""
+    n_chosen, chosen = 0, masks.weights[start:]  # listed first, in a loop with no branch
+    for at in range(first, start):
+        chosen[n_chosen] = at
+        n_chosen += masks.bits[at] >> bit & ((masks.bits[at] & before != 0) | keep_empty)
+    stop = start
+    for at in chosen[:n_chosen]:
+        stop = push(
+            masks, start, stop, masks.bits[at] & before, masks.weights[at], masks.common[at]
+        )
+    return stop
+
+
+@step
 def _count_bits(masks: Masks, depth: int, min_count: int, total: int) -> tuple[int, int, int]:
     """A frame's frequent items, the perfect ones among them, and what all its baskets hold."""
     frame, counts = masks.frames[depth], masks.counts[depth]
@@ -162,13 +177,10 @@ def grow(masks: Masks, n_paths: int, found: Itemsets, size: int, goal: Goal) -> 
             found.count[size] = masks.counts[depth, bit]
             size += 1
             if goal.kind >= CLOSED or (before and depth + 2 < goal.max_length):
-                start = stop = frame[_STOP]
+                start = frame[_STOP]
                 if 2 * start - frame[_START] > len(masks.bits):
                     return STACK_FULL
-                for at in range(frame[_START], start):
-                    if masks.bits[at] >> bit & 1:
-                        mask, weight = masks.bits[at] & before, masks.weights[at]
-                        stop = push(masks, start, stop, mask, weight, masks.common[at])
+                stop = _project(masks, frame[_START], start, bit, before, goal.kind >= CLOSED)
                 depth, fresh = depth + 1, True
                 frames[depth, _START], frames[depth, _STOP] = start, stop
                 frames[depth, _HAVE] = frame[_HAVE] | 1 << bit
