@@ -29,6 +29,7 @@ from ruletide.windows.times import (
     NEVER,
     instant_of,
     instants_at,
+    instants_of,
     moment_of,
     now,
 )
@@ -200,12 +201,9 @@ class Intake:
         """None unless they are all sales with sound ids and times."""
         if len(events) < _FEW or set(map(type, events)) != {Event}:
             return None
-        zone = self._zone
         try:
             if {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES:
-                return np.array(
-                    [NEVER if e.time is None else instant_of(e.time, zone) for e in events]
-                )
+                return instants_of([event.time for event in events], self._zone)
         except (Rejected, TypeError):
             pass
         return None

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import reprlib
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from numbers import Real
 from time import time_ns
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,6 +97,27 @@ def instant_of(time: object, zone: tzinfo) -> int:
         f"the time {reprlib.repr(time)} is not ISO 8601, a datetime, or epoch seconds or "
         "milliseconds, between the years 1000 and 9000",
     )
+
+
+def instants_of(times: list[Any], zone: tzinfo) -> Longs:
+    """`instant_of` for each, and `NEVER` for None. Times that are all of one form go as arrays."""
+    kinds = set(map(type, times))
+    with suppress(ValueError, OverflowError, TypeError):
+        if kinds == {str} and {time[4:5] for time in times} == {"-"}:
+            times, kinds = list(map(datetime.fromisoformat, times)), {datetime}
+        # A mix of naive and aware raises TypeError.
+        if kinds == {datetime} and not any(time.fold for time in times):
+            epoch = _EPOCH if times[0].tzinfo else _EPOCH.replace(tzinfo=None)
+            found = np.array([(time - epoch) // _TICK for time in times], np.int64)
+            if found.min() >= EARLIEST + DAY and found.max() < LATEST - DAY:
+                return found if epoch.tzinfo else instants_at(found, zone)
+        elif kinds <= {int, float}:
+            numbers = np.array(times, np.float64)
+            if np.abs(numbers).max() < 10**13:
+                scale = np.where(np.abs(numbers) < _MILLISECONDS_FROM, SECOND, 1000)
+                if (found := np.rint(numbers * scale).astype(np.int64)).min() >= EARLIEST:
+                    return found
+    return np.array([NEVER if time is None else instant_of(time, zone) for time in times])
 
 
 def _parse(text: str) -> datetime | float:

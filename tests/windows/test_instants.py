@@ -1,0 +1,28 @@
+"""Reading many times at once gives what reading each does."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from ruletide.windows.times import instant_of, instants_of
+
+CLOCK_CHANGES = 1_774_746_000, 1_792_890_000
+SECONDS = [change + step * 301.7 for change in CLOCK_CHANGES for step in range(-80, 80)]
+FORMS = {
+    "seconds": lambda moment: moment.timestamp(),
+    "milliseconds": lambda moment: int(moment.timestamp() * 1000),
+    "digits": lambda moment: str(int(moment.timestamp() * 1000)),
+    "aware": lambda moment: moment.astimezone(UTC),
+    "naive": lambda moment: moment.replace(tzinfo=None),
+    "aware text": lambda moment: moment.isoformat(),
+    "naive text": lambda moment: moment.replace(tzinfo=None).isoformat(),
+    "mixed text": lambda moment: moment.isoformat()[: 19 if moment.second % 2 else None],
+}
+
+
+@pytest.mark.parametrize("zone", [UTC, ZoneInfo("Europe/London"), ZoneInfo("America/St_Johns")])
+@pytest.mark.parametrize("form", FORMS)
+def test_many_at_once(zone, form):
+    times = [FORMS[form](datetime.fromtimestamp(seconds, zone)) for seconds in SECONDS]
+    assert instants_of(times, zone).tolist() == [instant_of(time, zone) for time in times]
