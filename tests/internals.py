@@ -16,6 +16,7 @@ _TINY = {
     "views.live.BLOCK": 5,
     "windows.store.BLOCK": 5,
     "views.base._FEW_ITEMS": 5,
+    "views.base._SCANS_PER_INDEX": 1,
     "views.bitmaps._BLOCK_WORDS": 1,
     "windows.ledger._BATCH": 4,
     "windows.intake._BATCH": 5,

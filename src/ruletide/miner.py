@@ -167,9 +167,9 @@ class Miner:
                 return on_demand(plan, view, extent, progress)
         return on_demand(plan, view, extent, progress)
 
-    def _publish(self, extent: Extent) -> None:
+    def _publish(self, extent: Extent) -> bool:
         if not (self._subscribers or self._hooks):
-            return
+            return False
         started = perf_counter()
         snapshots = at_boundary(self._plan, self.intake.ledger.store.live_view(), extent)
         if self._changes:
@@ -181,6 +181,7 @@ class Miner:
                     calls.callback(hook, snapshot=snapshot)
                 for subscriber in reversed(self._subscribers):
                     calls.callback(subscriber, snapshot)
+        return True
 
     def _reject(self, error: Rejected) -> None:
         for handler in self._handlers:

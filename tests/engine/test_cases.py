@@ -164,11 +164,16 @@ for algorithm in {ALGORITHMS}:
         except ruletide.TooManyPatterns:
             miner.remove("long")
             print(len(miner.snapshot().rules))
+for size in 40, 300:
+    try:
+        ruletide.mine([range(size)], min_count=1, itemsets="closed")
+    except ruletide.TooManyPatterns as error:
+        print(2 * ("rules=False" in str(error)))
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     *n_rules, peak_kb = map(int, output.split())
-    assert n_rules == [2] * 16
+    assert n_rules == [2] * 18
     assert peak_kb < 2_000_000
 
 

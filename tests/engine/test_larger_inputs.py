@@ -206,3 +206,24 @@ def test_known_counts_after_pruning(data, options, n_rules):
     assert (
         len(ruletide.mine(baskets, min_support=0.001, max_consequent=1, **options).rules) == n_rules
     )
+
+
+def test_a_few_wide_baskets_have_few_closed_sets():
+    rng = random.Random(0)
+    baskets = [frozenset(rng.sample(range(1000), 700)) for _ in range(9)]
+    shared = {
+        frozenset.intersection(*some) for n in range(2, 10) for some in combinations(baskets, n)
+    }
+    for kind, sets in (
+        ("closed", shared),
+        ("maximal", {s for s in shared if not any(s < o for o in shared)}),
+    ):
+        found = ruletide.mine(baskets, min_count=2, itemsets=kind, rules=False)
+        assert {frozenset(itemset.items) for itemset in found.itemsets} == sets
+
+
+def test_only_the_itemsets_that_qualify_count_against_the_budget():
+    found = ruletide.mine([range(12)], min_count=1, min_length=10, rules=False, max_patterns=79)
+    assert len(found.itemsets) == 79
+    with pytest.raises(ruletide.TooManyPatterns, match="finding the itemsets takes more than"):
+        ruletide.mine([range(40)], min_count=1, min_length=39)

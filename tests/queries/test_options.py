@@ -10,7 +10,7 @@ import pytest
 import strategies
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import assert_exact
+from oracle import assert_exact, with_taxonomy
 
 import ruletide
 from ruletide.simulate import Cafe
@@ -121,13 +121,19 @@ def test_alpha_keeps_its_error_rate_on_independent_items():
 @given(st.lists(strategies.baskets, max_size=20), strategies.queries(), strategies.baskets)
 def test_recommendations_are_the_first_rule_for_each_item(baskets, query, cart):
     snapshot, expected = ruletide.mine(baskets, **query), {}
+    sold = cart
+    if "taxonomy" in query:
+        cart = cart + with_taxonomy([cart], query["taxonomy"], query["level"])[0][0]
     for rule in snapshot.rules:
         for item in rule.consequent if set(rule.antecedent) <= set(cart) else ():
             if item not in cart:
                 expected.setdefault(item, repr(rule))
-    for each in snapshot, ruletide.Snapshot.from_json(snapshot.to_json()):
+    for each, given_cart in (
+        (snapshot, sold),
+        (ruletide.Snapshot.from_json(snapshot.to_json()), cart),
+    ):
         for k in 2, None:
-            advice = [(advice.item, repr(advice.rule)) for advice in each.recommend(cart, k)]
+            advice = [(advice.item, repr(advice.rule)) for advice in each.recommend(given_cart, k)]
             assert advice == list(expected.items())[:k]
 
 
@@ -199,6 +205,8 @@ def test_a_share_is_the_number_as_typed(share):
         ({"where": "lift > 1 or __import__('os')"}, "can't read"),
         ({"where": "zzz > 1"}, "no metric 'zzz'"),
         ({"given": [None]}, "given: an item is text or an int"),
+        ({"consequent": []}, "names no item"),
+        ({"settings": {"lift": 3}}, "a mapping"),
         ({"level": "category"}, "none is given"),
         ({"top_k": 5, "alpha": 0.05}, "needs min_support or min_count"),
         ({"window": 100}, "window is a Landmark"),

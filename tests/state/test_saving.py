@@ -165,3 +165,16 @@ def test_what_is_no_state(tmp_path):
     (tmp_path / "state.sqlite").write_bytes(b"rubbish" * 999)
     with pytest.raises(StateError, match=r"damaged.*backup"):
         Miner.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "wanted", [Tumbling("1h", grace="5m"), Tumbling("1h", grace="50m")], ids=repr
+)
+def test_a_boundary_that_was_waiting_fires_under_another_grace(tmp_path, wanted):
+    miner, heard = Miner(window=Tumbling("1h", grace="30m"), min_count=1), []
+    miner.add_many([Event(["a"], time="2026-01-01T00:10"), Event(["b"], time="2026-01-01T01:10")])
+    miner.save(tmp_path)
+    loaded = Miner.load(tmp_path, window=wanted)
+    loaded.subscribe(heard.append)
+    loaded.flush()
+    assert [snapshot.itemsets[0].items for snapshot in heard] == [("a",), ("b",)]

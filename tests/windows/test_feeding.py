@@ -1,15 +1,19 @@
 """Bad input, failing subscribers and other threads: nothing is lost, and the miner stays whole."""
 
+import signal
 import sys
 import threading
 import uuid
 from collections import deque
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from internals import check_store
 from oracle import assert_exact
 
 import ruletide
@@ -139,7 +143,17 @@ def test_spellings_of_a_time(time):
 
 @pytest.mark.parametrize(
     "time",
-    [True, float("nan"), float("inf"), 1772366400 * 10**6, pd.NaT, np.datetime64("NaT"), "", [1]],
+    [
+        True,
+        float("nan"),
+        float("inf"),
+        1772366400 * 10**6,
+        pd.NaT,
+        np.datetime64("NaT"),
+        "",
+        [1],
+        "20260301093000",
+    ],
 )
 def test_what_is_not_a_time(time):
     with pytest.raises(Rejected, match="is not ISO 8601"):
@@ -302,3 +316,64 @@ def test_other_threads_see_whole_events(window):
         )
         assert n >= n_before
         assert_exact(snapshot, stream[:n][-150 if window.size else 0 :], min_count=1, max_length=2)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+@pytest.mark.parametrize("feed", [list, iter])
+@pytest.mark.parametrize(
+    "window", [Sliding(3000, every=2000), Sliding("50m", every="30m")], ids=repr
+)
+def test_ctrl_c_at_any_moment_leaves_the_window_whole(feed, window):
+    events = [Event([n, n % 7], n, NOON + timedelta(seconds=n)) for n in range(9000)]
+    expected = Miner(window=window, min_count=100)
+    expected.add_many(events)
+    usual = signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        for trial in range(1, 25):
+            miner = Miner(window=window, min_count=100)
+            miner.subscribe(lambda snapshot: None)
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, trial * 0.0011)
+                miner.add_many(feed(events))
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            miner.add_many(events[miner.stats.applied :])  # at worst, the first is a duplicate
+            check_store(miner)
+            assert miner.count([]) == expected.count([])
+            assert miner.count([8999, 8999 % 7]) == 1
+    finally:
+        signal.signal(signal.SIGALRM, usual)
+
+
+def test_a_miner_that_failed_in_the_middle_of_a_change_refuses_to_go_on(monkeypatch):
+    miner = Miner()
+    miner.add(["a"])
+    monkeypatch.setattr("ruletide.tree.nodes.insert_paths", Mock(side_effect=MemoryError))
+    with pytest.raises(MemoryError):
+        miner.snapshot()
+    with pytest.raises(ruletide.RuletideError, match="stopped by MemoryError"):
+        miner.snapshot()
+
+
+def test_boundaries_that_no_one_hears_are_counted_without_being_visited():
+    miner = Miner(window=Landmark(every="1s", grace=0))
+    miner.add(["a"], time=NOON)
+    miner.add(["a"], time=NOON + timedelta(days=10_000))
+    assert miner.stats.boundaries == 10_000 * 86_400
+
+
+@pytest.mark.parametrize(
+    ("labels", "offsets", "codes", "times", "message"),
+    [
+        ("ab", [0, 2, 5_000_000], [0, 1, 0], None, "offsets must rise"),
+        ("ab", [0, 3, 2, 3], [0, 1, 0], None, "offsets must rise"),
+        ("ab", [], [], None, "offsets must rise"),
+        ("ab", [0, 2], [0, -1], None, "codes must be places"),
+        ("ab", [0, 2], [0, 2], None, "codes must be places"),
+        ("ab", [0, 2], [0, 0.5], None, "arrays of ints"),
+        ("ab", [0, 1, 2], [0, 1], np.zeros(1, "datetime64[us]"), "as many times"),
+        ([None], [0, 1], [0], None, "not NoneType"),
+    ],
+)
+def test_a_table_that_does_not_add_up(labels, offsets, codes, times, message):
+    with pytest.raises(ruletide.InputError, match=message):
+        ruletide.Baskets(list(labels), np.array(offsets), np.array(codes), times)

@@ -128,4 +128,4 @@ def _from_masks(masks: Longs, rows: Rows) -> None:
     for row in range(len(masks)):
         mask = masks[row]
         for at in range(rows.offsets[row], rows.offsets[row + 1]):
-            rows.values[at], mask = lowest_bit(mask), mask & mask - 1
+            rows.values[at], mask = lowest_bit(mask), mask & (mask - 1)

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ruletide.model.arrays import Indices, Ints, Longs, Rows
+from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import Item
+from ruletide.model.packing import pack
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +28,23 @@ class Baskets:
     times: NDArray[np.datetime64] | None = None
     zoned: bool = False
 
+    def __post_init__(self) -> None:
+        """Kernels trust these arrays."""
+        offsets, codes = np.asarray(self.offsets), np.asarray(self.codes)
+        if any(a.ndim != 1 or (a.size and a.dtype.kind not in "iu") for a in (offsets, codes)):
+            raise InputError("a table's offsets and codes must be flat arrays of ints")
+        ends = offsets[[0, -1]].tolist() if len(offsets) else None
+        if ends != [0, len(codes)] or (offsets[1:] < offsets[:-1]).any():
+            raise InputError(f"a table's offsets must rise from 0 to its {len(codes)} codes")
+        if len(codes) and not 0 <= codes.min() <= codes.max() < len(self.labels):
+            raise InputError(f"a table's codes must be places among its {len(self.labels)} labels")
+        if self.times is not None and np.shape(self.times) != (len(self),):
+            raise InputError(f"a table of {len(self)} baskets needs as many times")
+        try:
+            pack(self.labels)
+        except Rejected as error:
+            raise InputError(f"among a table's labels, {error.detail}") from None
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -37,7 +56,10 @@ class Baskets:
 
     @property
     def rows(self) -> Rows:
-        return Rows(np.asarray(self.offsets, np.int64), np.asarray(self.codes, np.int32))
+        return Rows(
+            np.require(self.offsets, np.int64, ["C", "W"]),
+            np.require(self.codes, np.int32, ["C", "W"]),
+        )
 
     def take(self, indices: Indices) -> Baskets:
         """The baskets at `indices`, in that order."""

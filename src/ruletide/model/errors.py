@@ -43,6 +43,10 @@ class TooManyPatterns(RuletideError):
     """The answer would hold more than `max_patterns` itemsets, or rules."""
 
 
+class SearchTooLarge(TooManyPatterns):
+    """The answer might be within `max_patterns`, but the way to it is not."""
+
+
 class StateError(RuletideError):
     """Saved state can't be read or written."""
 

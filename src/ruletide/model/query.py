@@ -155,6 +155,8 @@ def _convert(name: str, value: Any) -> Any:
         value = (
             list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         )
+        if name in ("antecedent", "consequent") and not value:
+            raise OptionError(f"{name} names no item; to allow any, leave it out or pass None")
         if name in _ITEM_OPTIONS:
             try:
                 return tuple(unpack(pack(value)))

@@ -31,6 +31,9 @@ class Plan:
         plan = Plan(registry.algorithms, registry.metrics, settings or {}).override(options)
         for name in plan.settings.keys() - plan.metrics.keys():
             raise OptionError(f"settings: {unknown('metric', name, plan.metrics)}")
+        for name, own in plan.settings.items():
+            if not isinstance(own, Mapping):
+                raise OptionError(f"the settings of {name!r} must be a mapping, not {own!r}")
         return plan
 
     def algorithm_for(self, kind: Kind) -> Offer[Algorithm]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ruletide.kernels.memory import keep_freed_memory
 from ruletide.model.arrays import Ints
-from ruletide.model.errors import TooManyPatterns
+from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.extent import Extent
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.pipeline.plan import Plan
@@ -60,33 +61,40 @@ def _answer(plan: Plan, scope: Scope, task: Task) -> _Found:
         counting = "rules"
         rules = select(plan, scope, lattice, itemsets if plan.query.rules else itemsets[:0])
         return _Found(task.min_count, lattice, itemsets, rules)
-    except TooManyPatterns:
-        pass  # and let go of the traceback, which holds the arrays
-    raise TooManyPatterns(refusal(counting, scope, task))
+    except TooManyPatterns as error:
+        is_certain = not isinstance(error, SearchTooLarge)
+    # Raised out here, to let go of the traceback, which holds the arrays.
+    raise TooManyPatterns(refusal(counting, is_certain, scope, task))
 
 
 def _descend(plan: Plan, scope: Scope, task: Task) -> _Found:
-    """Lower the threshold until k rules meet the other options, bisecting where it goes too far."""
-    k, floor, counts = plan.query.top_k or 0, task.min_count, scope.view.item_counts
-    too_high = int(counts.max(initial=0)) + 1
-    budget, too_low = min(task.budget, _PROBE + 4 * k), 0
+    """Lower the threshold until k rules meet the other options.
+
+    A threshold that is too low can cost far more than the answer, so each try has a small budget,
+    which grows only when the answer is known to need it.
+    """
+    k, floor = plan.query.top_k or 0, task.min_count
+    budget, too_few_at = (
+        min(task.budget, _PROBE + 4 * k),
+        int(scope.view.item_counts.max(initial=0)) + 1,
+    )
+    too_many_at = 0
     while True:
-        if too_low + 1 >= too_high and too_low:
-            budget, too_low = min(task.budget, 8 * budget), 0
-            count = too_high - 1
-        else:
-            count = max(floor, (too_low + too_high) // 2)
+        count = max(floor, (too_many_at + too_few_at) // 2)
         try:
             found = _answer(plan, scope, replace(task, min_count=count, budget=budget))
         except TooManyPatterns:
-            if count + 1 >= too_high and budget == task.budget:
-                raise
-            too_low = count
+            too_many_at = count
+            if count + 1 >= too_few_at:  # there is no threshold in between
+                if budget == task.budget:
+                    raise
+                budget = min(task.budget, 8 * budget)
             continue
         n_found = len(found.rules.splits.whole if plan.query.rules else found.itemsets)
         if n_found >= k or count == floor:
             return found
-        too_high, budget = count, min(task.budget, max(budget, 16 * len(found.itemsets)))
+        too_few_at, budget = count, min(task.budget, max(budget, 16 * len(found.itemsets)))
+        too_many_at = too_many_at if too_many_at < count else 0
 
 
 def _snapshot(plan: Plan, scope: Scope, extent: Extent, found: _Found) -> Snapshot:
@@ -107,4 +115,5 @@ def _snapshot(plan: Plan, scope: Scope, extent: Extent, found: _Found) -> Snapsh
         extent=extent,
         group=scope.group,
         unmapped=scope.unmapped,
+        counts_as=query.taxonomy and partial(query.taxonomy.labels_at, levels=query.levels),
     )

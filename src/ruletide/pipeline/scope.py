@@ -54,11 +54,10 @@ class Scope:
         if self.query.by is None or not self.view.n:
             return [self]
         labels = self.view.labels(self.view.header().items)
-        tags = [label.partition("=") for label in labels if isinstance(label, str) and "=" in label]
-        prefix = f"{self.query.by}="
-        values = sorted(s.removeprefix(prefix) for s in map("".join, tags) if s.startswith(prefix))
+        prefix, texts = f"{self.query.by}=", [label for label in labels if isinstance(label, str)]
+        values = sorted(text.removeprefix(prefix) for text in texts if text.startswith(prefix))
         if not values:
-            known = {name for name, _, _ in tags}
+            known = {text.partition("=")[0] for text in texts if "=" in text}
             raise OptionError(
                 f"by: {unknown('tag', self.query.by, known)}"
                 if known

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ruletide.model.arrays import Bools, Ints
-from ruletide.model.errors import TooManyPatterns
+from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
@@ -30,10 +30,23 @@ def find(plan: Plan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
     """The lattice, and the nodes of the sets that qualify."""
     query = scope.query
     across_levels = len(query.levels) > 1
-    weeded = across_levels or task.kind != "all" or query.antecedent or query.consequent
-    budget = 2 * task.budget + _SLACK if weeded else task.budget
-    search = replace(task, budget=budget, kind="all" if across_levels else task.kind)
-    lattice = Lattice(_search(plan, scope, search), scope.view)
+    if (
+        across_levels
+        or task.kind != "all"
+        or query.antecedent
+        or query.consequent
+        or query.min_length
+    ):
+        wider = replace(
+            task, budget=2 * task.budget + _SLACK, kind="all" if across_levels else task.kind
+        )
+        try:
+            found = _search(plan, scope, wider)
+        except TooManyPatterns:
+            raise SearchTooLarge from None
+    else:
+        found = _mine(plan, scope.view, task)
+    lattice = Lattice(found, scope.view, query.max_patterns)
 
     nodes = lattice.members
     if across_levels:

@@ -9,10 +9,15 @@ import numpy as np
 from ruletide.kernels.jit import kernel
 from ruletide.kernels.rows import take
 from ruletide.model.arrays import Ints, Longs, Rows, with_room
+from ruletide.model.errors import SearchTooLarge
 from ruletide.model.event import label_order
 from ruletide.model.itemsets import Itemsets
 from ruletide.protocols.view import View
 from ruletide.views.trie import EMPTY, UNCOUNTED, ItemsetTrie, Nodes, has_room, intern
+
+#: One long closed set has countless subsets. Those added may hold this many items in all, for each
+#: pattern of the budget, and are counted in batches of about this many.
+_CELLS_PER_PATTERN, _BATCH = 3, 4_000_000
 
 
 class Links(NamedTuple):
@@ -30,7 +35,7 @@ class Lattice:
     that were not found are added and counted as rules need them.
     """
 
-    def __init__(self, found: Itemsets, view: View) -> None:
+    def __init__(self, found: Itemsets, view: View, budget: int = 0) -> None:
         self.view = view
         present = np.zeros(view.n_ids, np.bool_)
         present[found.item] = True
@@ -49,6 +54,8 @@ class Lattice:
         #: The nodes of the sets that were found.
         self.members = np.flatnonzero(self.trie.count > 0).astype(np.int32)
         self.trie.count[EMPTY] = view.n
+        self._n_found = len(self.trie)
+        self._most_added = _CELLS_PER_PATTERN * budget + _BATCH
         self.links = Links(np.zeros(0, np.int64), np.empty(0, np.int32), np.ones(1, np.int64))
 
     def link(self, nodes: Ints) -> None:
@@ -59,6 +66,8 @@ class Lattice:
             start = with_room(start, len(self.trie.nodes.parent))
             self.links = Links(start, with_room(subsets, int(size[0]) + room), size)
             done = _link(self.trie.nodes, done, self.links, nodes)
+            if self.trie.length[self._n_found :].sum() > self._most_added:
+                raise SearchTooLarge
             if done == len(nodes):
                 break
             room = max(room, len(self.trie))
@@ -77,8 +86,9 @@ class Lattice:
         if trie.count.min() == UNCOUNTED:
             wanted[nodes] = True
             new = np.flatnonzero(wanted & (trie.count == UNCOUNTED))
-            if len(new):
-                trie.count[new] = self.view.count_many(trie.rows(new).renumber(self.ids))
+            n_batches = -(-int(trie.length[new].sum()) // _BATCH)
+            for some in np.array_split(new, n_batches) if n_batches else ():
+                trie.count[some] = self.view.count_many(trie.rows(some).renumber(self.ids))
 
     def _linked(self, nodes: Ints) -> Rows:
         return Rows.gather(self.links.subsets, self.links.start[nodes], self.trie.length[nodes])

@@ -6,12 +6,12 @@ import numpy as np
 
 from ruletide.kernels.jit import kernel
 from ruletide.model.arrays import Floats, Ints, Longs
-from ruletide.model.errors import TooManyPatterns
+from ruletide.model.errors import SearchTooLarge
 from ruletide.rules.generate import Splits
 from ruletide.rules.lattice import Lattice
 from ruletide.views.trie import EMPTY, Nodes, has_room, stack_item, with_stacked
 
-_MAX_SUBRULES = 100_000_000
+_MAX_SUBRULES = 40_000_000
 
 
 def best_subrule(lattice: Lattice, rules: Splits) -> Floats:
@@ -28,7 +28,7 @@ def best_subrule(lattice: Lattice, rules: Splits) -> Floats:
         level, places = np.unique(np.concatenate((keys[asked], below)), return_inverse=True)
         n_listed += len(level) * length
         if n_listed > _MAX_SUBRULES:
-            raise TooManyPatterns
+            raise SearchTooLarge
         left = lattice.subsets((level >> 32).astype(np.int32)).values
         right = np.repeat(level.astype(np.int32), length)
         best = _confidence(lattice, left, right).reshape(-1, length).max(axis=1)

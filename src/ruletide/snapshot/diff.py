@@ -116,6 +116,8 @@ def check_fdr(fdr: float | None) -> None:
 def diff(older: Snapshot, newer: Snapshot, fdr: float | None) -> Changes:
     """From the snapshots alone. They can't tell shared baskets from others, so can't test those."""
     check_fdr(fdr)
+    if not isinstance(older, Snapshot):
+        raise InputError(f"a snapshot is compared with another, not with {type(older).__name__}")
     for snapshot in older, newer:
         if snapshot.error or snapshot.min_confidence is None:
             cause = snapshot.error or "it was made with rules=False"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -27,13 +27,17 @@ class Recommender:
         antecedents = Rows(np.arange(len(rules) + 1), rules.splits.antecedent.copy())
         self._rules_from = transpose(antecedents, len(trie))
 
-    def recommend(self, cart: Iterable[Item], k: int | None) -> list[Recommendation]:
+    def recommend(
+        self, cart: Iterable[Item], k: int | None, counts_as: Callable[[Item], list[Item]] | None
+    ) -> list[Recommendation]:
         if k is not None and (not isinstance(k, int | np.integer) or k < 0):
             raise OptionError(f"k is a number of items, not {k!r}")
         try:
-            known = {self._numbers[item] for item in unpack(pack(cart)) if item in self._numbers}
+            held = unpack(pack(cart))
         except Rejected as error:
             raise InputError(f"the cart can't be read: {error.detail}") from None
+        held += [label for item in held for label in counts_as(item)] if counts_as else []
+        known = {self._numbers[item] for item in held if item in self._numbers}
         labels, trie = self._rules.sets
         items, inside = np.array(sorted(known), np.int32), np.empty(256, np.int32)
         while (n_inside := _sets_inside(trie.nodes, items, inside)) < 0:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -30,6 +30,8 @@ class Snapshot:
     extent: Extent
     group: str | None = None  #: with `by`, the tag's value; blank if the window has none
     unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
+    #: Under a taxonomy, what a product in a cart counts as. It is not kept in JSON.
+    counts_as: Callable[[Item], list[Item]] | None = None
     hint: str | None = None  #: on demand, why nothing was found and what would find something
     error: str | None = None  #: why a boundary's snapshot has no rules
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
@@ -54,7 +56,7 @@ class Snapshot:
 
     def recommend(self, cart: Iterable[Item], k: int | None = 5) -> list[Recommendation]:
         """Items that are not in the cart, in the order of the best rule that leads to each."""
-        return self._recommender.recommend(cart, k)
+        return self._recommender.recommend(cart, k, self.counts_as)
 
     @cached_property
     def _recommender(self) -> Recommender:

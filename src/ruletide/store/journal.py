@@ -14,7 +14,7 @@ from ruletide.model.arrays import Ints, Longs
 from ruletide.snapshot import Snapshot
 from ruletide.snapshot.tracker import ChangeTracker
 from ruletide.store.database import Database
-from ruletide.store.records import CAME, HELD, UNSHOWN, Header, Items, Segment
+from ruletide.store.records import CAME, HELD, UNSHOWN, WAITING, Header, Items, Segment
 from ruletide.windows.intake import Intake
 from ruletide.windows.times import NEVER
 
@@ -107,7 +107,7 @@ class Journal:
                 segment.items.rows(ledger.store.dictionary).take(rows),
                 keys[rows],
                 np.frombuffer(segment.times, "<i8")[rows],
-                unshown=(flags & UNSHOWN > 0) & (segment.n_emitted == ledger.n_emitted),
+                unshown=flags & (WAITING | UNSHOWN * (segment.n_emitted == ledger.n_emitted)) > 0,
             )
             if segment.compared_with == header.compared_with:
                 came.append(slots[flags & CAME > 0])
@@ -149,6 +149,7 @@ class Journal:
         store = ledger.store
         slots, baskets, n_held = store.read_any(slots)
         flags = np.where(np.arange(len(slots)) < n_held, HELD, 0) | UNSHOWN * store.unshown[slots]
+        flags |= WAITING * (store.keys[slots] >= store.high)
         if self._tracker:
             flags |= CAME * self._tracker.net.has_come(slots)
         keys = np.where(flags & HELD, store.keys[slots], NEVER)

@@ -15,7 +15,7 @@ from ruletide.model.event import BasketId, Item
 from ruletide.tree.dictionary import Dictionary
 
 #: A basket's flags.
-HELD, UNSHOWN, CAME = 1, 2, 4
+HELD, UNSHOWN, CAME, WAITING = 1, 2, 4, 8
 
 
 class Header(msgspec.Struct):

@@ -33,8 +33,8 @@ class _Table(NamedTuple):
 class Dictionary:
     """Gives each label an id below `capacity`. The id of a forgotten label is given out again."""
 
-    def __init__(self) -> None:
-        self._table = _empty_table(np.arange(1024, dtype=np.int32), 4096)
+    def __init__(self, table: _Table | None = None) -> None:
+        self._table = table or _empty_table(np.arange(1024, dtype=np.int32), 4096)
 
     def __len__(self) -> int:
         return int(self._table.used[_N_LABELS])
@@ -71,12 +71,15 @@ class Dictionary:
 
     def encode_table(self, baskets: Baskets, rows: Rows) -> Rows:
         """The ids for some of a table's rows. Only the labels that those use are learned."""
-        used = np.zeros(len(baskets.labels), np.bool_)
-        used[rows.values] = True
-        codes = np.flatnonzero(used)
-        ids = np.empty(len(used), np.int32)
+        if len(rows.values) < len(baskets.labels):
+            codes = np.unique(rows.values).astype(np.int64)
+        else:
+            used = np.zeros(len(baskets.labels), np.bool_)
+            used[rows.values] = True
+            codes = np.flatnonzero(used)
+        ids = np.empty(len(baskets.labels), np.int32)
         ids[codes] = self.ids([baskets.labels[code] for code in codes.tolist()], learn=True)
-        return Rows(rows.offsets, take(ids, np.require(rows.values, requirements=["C", "W"])))
+        return Rows(rows.offsets, take(ids, rows.values))
 
     def absorb(self, other: Dictionary) -> Ints:
         """Learn another's labels. Returns the id here for each id there."""
@@ -95,10 +98,8 @@ class Dictionary:
         self._rebuild(kept, self.capacity)
 
     def copy(self) -> Dictionary:
-        twin = Dictionary()
         *arrays, seed = self._table
-        twin._table = _Table(*map(np.copy, arrays), seed)  # type: ignore[call-arg, arg-type]
-        return twin
+        return Dictionary(_Table(*map(np.copy, arrays), seed))  # type: ignore[call-arg, arg-type]
 
     def _grow(self) -> None:
         table = self._table
@@ -113,8 +114,9 @@ class Dictionary:
         free = np.ones(capacity, np.bool_)
         free[kept] = False
         ids = np.concatenate((kept, np.flatnonzero(free)), dtype=np.int32)
-        self._table = _empty_table(ids, len(packed) // 4 + 3 * capacity)
-        self.encode(packed, 1)
+        fresh = Dictionary(_empty_table(ids, len(packed) // 4 + 3 * capacity))
+        fresh.encode(packed, 1)
+        self._table = fresh._table
 
     def _spell(self, ids: Ints) -> bytes:
         """Some ids' labels, packed as one basket."""
@@ -164,7 +166,7 @@ def _label_size(data: Bytes, at: int) -> int:
 def _label_word(data: Bytes, at: int, stop: int) -> int:
     """The word at `at`, with zeros for the bytes from `stop` on."""
     word = read_word(data, at)
-    return word if stop - at >= 8 else word & ~(-1 << 8 * (stop - at))
+    return word if stop - at >= 8 else word & ~(-1 << (8 * (stop - at)))
 
 
 @step
@@ -183,7 +185,7 @@ def _look_up(table: _Table, data: Bytes, at: int, stop: int, learn: bool) -> int
         # The first word holds the length, so labels that agree in it are equally long.
         same, byte = table.words[start] == first, at + 8
         while same and byte < stop:
-            same = table.words[start + (byte - at >> 3)] == _label_word(data, byte, stop)
+            same = table.words[start + ((byte - at) >> 3)] == _label_word(data, byte, stop)
             byte += 8
         if same:
             return int(table.words[start - 1])
@@ -191,7 +193,7 @@ def _look_up(table: _Table, data: Bytes, at: int, stop: int, learn: bool) -> int
 
     if not learn:
         return UNKNOWN
-    start, n_words = table.used[_N_WORDS] + 1, stop - at + 7 >> 3
+    start, n_words = table.used[_N_WORDS] + 1, (stop - at + 7) >> 3
     if table.used[_N_LABELS] == len(table.ids) or start + n_words > len(table.words):
         return _FULL
     item = table.ids[table.used[_N_LABELS]]

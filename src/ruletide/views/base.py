@@ -11,7 +11,7 @@ import numpy as np
 
 from ruletide.kernels.rows import add_counts, as_masks, from_masks, renumber, transpose
 from ruletide.kernels.threads import map_on_cores, n_cores
-from ruletide.model.arrays import Bools, Ints, Longs, Rows, places_of
+from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, places_of
 from ruletide.model.event import Item
 from ruletide.protocols.view import Header, Live, Paths
 from ruletide.tree.dictionary import Dictionary
@@ -21,6 +21,7 @@ from ruletide.views.trie import EMPTY, ItemsetTrie
 BLOCK = 8192
 #: A path of this few items fits in a word, where it is quick to merge with its equals.
 _FEW_ITEMS = 63
+_SCANS_PER_INDEX = 16
 _NO_LABELS = Dictionary()
 
 
@@ -123,7 +124,7 @@ class TableView(BaseView):
         self._n_cells = sum(len(block.values) for block in baskets)
         self._starts = [0, *accumulate(block.n for block in baskets)]
         self._weights = np.ones(self._starts[-1], np.int64) if weights is None else weights
-        self.n = int(self._weights.sum())
+        self.n, self._n_scans = int(self._weights.sum()), 0
 
     @cached_property
     def item_counts(self) -> Longs:  # type: ignore[override]
@@ -146,17 +147,26 @@ class TableView(BaseView):
         return self
 
     def holding(self, items: Sequence[int]) -> BaseView:
-        others, parts, kept = np.arange(self._n_ids, dtype=np.int32), [], []
+        baskets, others = self._baskets, np.arange(self._n_ids, dtype=np.int32)
         others[[item for item in items if item >= 0]] = -1
-        for block, start in zip(self._blocks, self._starts, strict=False):
-            rows = np.flatnonzero(np.logical_and.reduce(list(map(block.holding, items))))
-            parts.append(block.take(rows))
-            kept.append(start + rows)
-        baskets, weights = (
-            renumber(Rows.concatenate(parts), others),
-            self._weights[np.concatenate(kept)],
-        )
-        return TableView(baskets, self.dictionary, weights, self._n_ids)
+        rows = reduce(partial(np.intersect1d, assume_unique=True), map(self._rows_holding, items))
+        part = renumber(baskets.take(rows), others)
+        return TableView(part, self.dictionary, self._weights[rows], self._n_ids)
+
+    def _rows_holding(self, item: int) -> Indices:
+        """By a scan, until there have been enough of those to pay for an index."""
+        self._n_scans += 1
+        if self._n_scans <= _SCANS_PER_INDEX or item < 0:
+            return np.flatnonzero(self._baskets.holding(item))
+        return self._holders.row(item)
+
+    @cached_property
+    def _baskets(self) -> Rows:
+        return Rows.concatenate(self._blocks)
+
+    @cached_property
+    def _holders(self) -> Rows:
+        return transpose(self._baskets, self._n_ids)
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         if len(items) > _FEW_ITEMS:

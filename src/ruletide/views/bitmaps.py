@@ -71,7 +71,7 @@ def _set_bits(rows: Rows, bounds: Longs, bitmaps: Longs) -> None:
         bit = bounds[row]
         while bit < bounds[row + 1]:
             n_bits = min(bounds[row + 1] - bit, 64 - (bit & 63))
-            run = ~(-2 << n_bits - 1) << (bit & 63)
+            run = ~(-2 << (n_bits - 1)) << (bit & 63)
             for at in range(rows.offsets[row], rows.offsets[row + 1]):
                 bitmaps[rows.values[at], bit >> 6] |= run
             bit += n_bits

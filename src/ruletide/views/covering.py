@@ -36,11 +36,11 @@ def _strike_covered(sets: Rows, starts: Longs, stops: Longs, bitmaps: Longs, fre
         start, stop = max(starts[row], 0), min(stops[row], 64 * bitmaps.shape[1])
         if start >= stop or not free[row]:
             continue
-        first, last = start >> 6, stop - 1 >> 6
+        first, last = start >> 6, (stop - 1) >> 6
         for word in range(last, first - 1, -1):
             supersets = -1 << (start & 63) if word == first else -1
             if word == last:
-                supersets &= ~(-2 << (stop - 1 & 63))
+                supersets &= ~(-2 << ((stop - 1) & 63))
             at = sets.offsets[row]
             while supersets and at < sets.offsets[row + 1]:
                 supersets &= bitmaps[sets.values[at], word]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
@@ -10,14 +10,14 @@ import numpy as np
 from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
-from ruletide.windows.ledger import Ledger
+from ruletide.windows.ledger import Ledger, OnBoundary
 from ruletide.windows.staging import Basket
 from ruletide.windows.times import FOREVER
 from ruletide.windows.window import Tumbling, Window
 
 
 class CountLedger(Ledger):
-    def __init__(self, window: Window, on_boundary: Callable[[Extent], None]) -> None:
+    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
         super().__init__(window, on_boundary)
         self._size, self._step = cast(int | None, window.size), cast(int | None, window.step)
         self._n_places = self._low = 0
@@ -41,7 +41,7 @@ class CountLedger(Ledger):
     def _position(self) -> dict[str, int]:
         return {"n_places": self._n_places, "waiting": int(self._n_places == self._due)}
 
-    def _resume_at(self, position: Mapping[str, int]) -> bool:
+    def _resume_at(self, position: Mapping[str, int], old: Window) -> bool:
         self._advance(position["n_places"])
         if self._step:
             n_fired = max(0, (self._n_places - position["waiting"] - self._due) // self._step + 1)
@@ -54,12 +54,12 @@ class CountLedger(Ledger):
         self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
     ) -> None:
         if self._n_places == self._due:
-            self._fire_passed()
-        self.staging.add(Basket(items, id, self._n_places, time))
+            self.shield.run(self._fire_passed)
         self._advance(1)
+        self.staging.add(Basket(items, id, self._n_places - 1, time))
         # After an append, more of its lines may follow: the boundary waits for the next basket.
         if self._n_places == self._due and op == "sale":
-            self._fire_passed()
+            self.shield.run(self._fire_passed)
 
     def _advance(self, n_places: int) -> None:
         self._n_places += n_places

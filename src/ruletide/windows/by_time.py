@@ -10,8 +10,9 @@ The clock is the newest time on any event so far, or that at which it was receiv
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -21,7 +22,7 @@ from ruletide.model.errors import Rejected
 from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.windows.calendar import Calendar, go_back
-from ruletide.windows.ledger import Ledger
+from ruletide.windows.ledger import Ledger, OnBoundary
 from ruletide.windows.staging import Basket
 from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of, now
 from ruletide.windows.window import Window
@@ -30,7 +31,7 @@ _MOST_AHEAD = DAY
 
 
 class _TimeLedger(Ledger):
-    def __init__(self, window: Window, on_boundary: Callable[[Extent], None]) -> None:
+    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
         super().__init__(window, on_boundary)
         self._size = cast(Span | None, window.size)
         self._clock = NEVER
@@ -47,7 +48,13 @@ class _TimeLedger(Ledger):
                 )
             time = received
         if time > self._clock:
+            if self._clock == NEVER:
+                self._begin(time, self.window.grace)
             self._move_clock(time)
+
+    @abstractmethod
+    def _begin(self, time: int, grace: int) -> None:
+        """Set the clock for the first time. Boundaries that are over `grace` old never fire."""
 
     @abstractmethod
     def _move_clock(self, time: int) -> None: ...
@@ -60,9 +67,11 @@ class _TimeLedger(Ledger):
     def _position(self) -> dict[str, int]:
         return {"clock": self._clock, "earliest": self._earliest, "passed": self._passed}
 
-    def _resume_at(self, position: Mapping[str, int]) -> bool:
+    def _resume_at(self, position: Mapping[str, int], old: Window) -> bool:
         self._earliest, self._passed = position["earliest"], position["passed"]
-        self.see(position["clock"])
+        if position["clock"] != NEVER:
+            # A boundary that was still waiting must yet fire, even if the grace is now shorter.
+            self._begin(position["clock"], max(old.grace, self.window.grace))
         return max(self._low, self._earliest) >= position["low"]
 
     def _start(
@@ -85,14 +94,14 @@ class _TimeLedger(Ledger):
         return None if instant == NEVER else moment_of(instant, self.window.zone)
 
     def _extent(self, start: int, end: int, is_open: bool = False) -> Extent:
-        partial = self._size is not None and (is_open or start < self._earliest)
-        return Extent(self.n_emitted + 1, partial, self._moment(start), self._moment(end))
+        is_partial = self._size is not None and (is_open or start < self._earliest)
+        return Extent(self.n_emitted + 1, is_partial, self._moment(start), self._moment(end))
 
 
 class SteppedLedger(_TimeLedger):
     """With boundaries."""
 
-    def __init__(self, window: Window, on_boundary: Callable[[Extent], None]) -> None:
+    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
         super().__init__(window, on_boundary)
         self._calendar = Calendar(self._size, cast(Span, window.step), window.origin, window.zone)
         self._due = NEVER
@@ -108,12 +117,14 @@ class SteppedLedger(_TimeLedger):
         fires = np.minimum(times, received) >= self._due
         return _count_until(fires | (times < self._late_before) | (times - _MOST_AHEAD > received))
 
+    def _begin(self, time: int, grace: int) -> None:
+        self._turn_to(self._calendar.first_after(max(time - grace, self._passed)))
+        self._clock = time
+
     def _move_clock(self, time: int) -> None:
-        if self._clock == NEVER:
-            self._turn_to(self._calendar.first_after(max(time - self.window.grace, self._passed)))
         self._clock = time
         if time >= self._due:
-            self._fire_until(time - self.window.grace)
+            self.shield.run(partial(self._fire_until, time - self.window.grace))
 
     def _fire_passed(self) -> None:
         self._fire_until(self._clock)
@@ -121,14 +132,20 @@ class SteppedLedger(_TimeLedger):
     def _fire_until(self, limit: int) -> None:
         while self._high <= limit:
             self.commit()
-            if self._earliest < self._high:
-                self._emit(self._extent(self._low, self._high))
-            skip_to = self._high
-            if not self.store.counted.n_baskets:  # nor will any be, until the next basket's time
+            heard = self._earliest < self._high and self._emit(self._extent(self._low, self._high))
+            index, is_empty = (
+                self._calendar.first_after(self._high),
+                not self.store.counted.n_baskets,
+            )
+            if is_empty or not (heard or self._size):
+                # Until the next basket's time, windows stay empty, or the same with no one to tell.
                 waiting = self.store.timeline.first_from(self._high)
                 unseen = self._earliest if self._earliest >= self._high else FOREVER
                 skip_to = min(limit, unseen, FOREVER if waiting is None else waiting)
-            self._turn_to(self._calendar.first_after(skip_to))
+                n_skipped = self._calendar.first_after(skip_to) - index
+                index += n_skipped
+                self.n_emitted += 0 if is_empty else n_skipped
+            self._turn_to(index)
 
     def _turn_to(self, index: int) -> None:
         self._low, self._high = self._calendar.start(index), self._calendar.end(index)
@@ -150,8 +167,11 @@ class TrailingLedger(_TimeLedger):
         return _count_until(may_be_late & (times < clocks) | (times - _MOST_AHEAD > received))
 
     def _move_clock(self, time: int) -> None:
-        self._clock, self._high = time, time + 1
         self._low = self._late_before = go_back(time, self._size, self.window.zone) + 1
+        self._clock, self._high = time, time + 1
+
+    def _begin(self, time: int, grace: int) -> None:
+        self._move_clock(time)
 
     def _fire_passed(self) -> None:
         pass

@@ -6,6 +6,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from itertools import repeat
 from threading import RLock, get_ident
 from typing import Any, get_args
@@ -21,7 +22,7 @@ from ruletide.model.extent import Extent
 from ruletide.model.packing import pack, pack_unchecked, unpack
 from ruletide.windows.by_count import CountLedger
 from ruletide.windows.by_time import SteppedLedger, TrailingLedger
-from ruletide.windows.ledger import Ledger
+from ruletide.windows.ledger import Ledger, OnBoundary
 from ruletide.windows.times import (
     EARLIEST,
     FOREVER,
@@ -61,7 +62,7 @@ class Intake:
     def __init__(
         self,
         window: Window,
-        on_boundary: Callable[[Extent], None],
+        on_boundary: OnBoundary,
         on_rejected: Callable[[Rejected], None] | None,
     ) -> None:
         kind = CountLedger if not window.timed else SteppedLedger if window.step else TrailingLedger
@@ -144,8 +145,7 @@ class Intake:
     def flush(self) -> None:
         with self.lock:
             self._enter()
-            self.ledger.flush()
-            self._raise_failure()
+            self._shielded(self.ledger.flush)
 
     def check_between_events(self) -> None:
         if self._at_boundary:
@@ -253,9 +253,9 @@ class Intake:
                     self.ledger.commit()
                     rows = encode(run)
                 if rows is not None:
-                    self._applied += room
-                    self.ledger.admit(rows, ids[run], ahead[:room], stamps[:room])
-                    self._raise_failure()
+                    self._shielded(
+                        partial(self._admit, rows, ids[run], ahead[:room], stamps[:room])
+                    )
             if rows is None:
                 # Going on to the next few costs less than looking ahead again for each.
                 run = slice(start, min(start + max(room, _FEW // 4 + 1), len(times)))
@@ -266,18 +266,31 @@ class Intake:
         self.check_between_events()
         self.feeder = get_ident()
 
-    def _boundary(self, extent: Extent) -> None:
-        if self._failure and not isinstance(self._failure, Exception):
-            return  # an interrupt: get out quickly
-        self._at_boundary = True
+    def _shielded(self, change: Callable[[], None]) -> None:
         try:
-            self._on_boundary(extent)
-        except BaseException as error:
-            self._failure = (
-                self._failure if isinstance(error, Exception) and self._failure else error
-            )
+            self.ledger.shield.run(change)
         finally:
-            self._at_boundary = False
+            self._raise_failure()
+
+    def _admit(
+        self, rows: Rows, ids: Sequence[BasketId | None], times: Longs, received: Longs
+    ) -> None:
+        self._applied += rows.n
+        self.ledger.admit(rows, ids, times, received)
+
+    def _boundary(self, extent: Extent) -> bool:
+        if self._failure and not isinstance(self._failure, Exception):
+            return False  # an interrupt: get out quickly
+        shield = self.ledger.shield
+        try:
+            self._at_boundary, shield.is_up = True, False
+            return self._on_boundary(extent)
+        except BaseException as error:
+            if not (self._failure and isinstance(error, Exception)):
+                self._failure = error
+            return True
+        finally:
+            self._at_boundary, shield.is_up = False, True
 
     def _raise_failure(self) -> None:
         failure, self._failure = self._failure, None

@@ -12,10 +12,14 @@ from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.model.packing import pack, unpack
 from ruletide.views.base import BaseView
+from ruletide.windows.interrupts import Shield
 from ruletide.windows.staging import Staging
 from ruletide.windows.store import Store
 from ruletide.windows.times import FOREVER, NEVER
 from ruletide.windows.window import Window, window_of
+
+#: Returns whether anyone was listening.
+OnBoundary = Callable[[Extent], bool]
 
 #: Events reach the store this many at a time, as a kernel call costs as much as dozens of them.
 _BATCH = 4096
@@ -28,9 +32,10 @@ class Ledger(ABC):
     which the clock never runs ahead of; `FOREVER` stands for none.
     """
 
-    def __init__(self, window: Window, on_boundary: Callable[[Extent], None]) -> None:
+    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
         self.window = window
         self.store = Store()
+        self.shield = Shield()
         self.n_emitted = 0
         self.staging = Staging(self.store)
         self._low, self._high = NEVER, FOREVER  # the keys of the next window to fire
@@ -89,7 +94,7 @@ class Ledger(ABC):
     def resume(self, state: Mapping[str, int], spec: Mapping[str, Any]) -> None:
         """Go on from where a ledger with the window `spec` was. Its baskets are still to come."""
         old = window_of(spec)
-        if old.timed != self.window.timed or not self._resume_at(state):
+        if old.timed != self.window.timed or not self._resume_at(state, old):
             cause = "needs baskets that it has already dropped"
             if old.timed != self.window.timed:
                 cause = f"goes by {'time' if self.window.timed else 'arrival'}, as it did not"
@@ -103,7 +108,7 @@ class Ledger(ABC):
 
     def commit(self) -> None:
         self._n_staged = 0
-        self.staging.commit(self._low, self._high)
+        self.shield.run(lambda: self.staging.commit(self._low, self._high))
 
     def flush(self) -> None:
         self._fire_passed()
@@ -136,7 +141,7 @@ class Ledger(ABC):
         """How far the stream has got."""
 
     @abstractmethod
-    def _resume_at(self, position: Mapping[str, int]) -> bool:
+    def _resume_at(self, position: Mapping[str, int], old: Window) -> bool:
         """Returns whether every basket that this window needs was kept."""
 
     @abstractmethod
@@ -153,10 +158,12 @@ class Ledger(ABC):
     def _fire_passed(self) -> None:
         """Fire the boundaries that are only waiting for more events."""
 
-    def _emit(self, extent: Extent) -> None:
+    def _emit(self, extent: Extent) -> bool:
+        """Returns whether anyone was listening."""
         is_empty = not self.store.counted.n_baskets
-        if not (is_empty and self._last_was_empty):
-            self.n_emitted += 1
-            self._last_was_empty = is_empty
-            self.store.mark_shown()
-            self._on_boundary(extent)
+        if is_empty and self._last_was_empty:
+            return False
+        self.n_emitted += 1
+        self._last_was_empty = is_empty
+        self.store.mark_shown()
+        return self._on_boundary(extent)

@@ -42,9 +42,9 @@ class Staging:
         return self._store.dictionary.labels(self._store.items_in(basket.slot))
 
     def add(self, basket: Basket) -> None:
-        self._new.append(basket)
         if basket.id is not None:
             self._by_id[basket.id] = basket
+        self._new.append(basket)
 
     def edit(self, basket: Basket, items: bytes | None) -> None:
         """Give a basket other items; None voids it, and frees its id."""

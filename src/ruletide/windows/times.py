@@ -23,8 +23,9 @@ NEVER, FOREVER = -(1 << 62), 1 << 62
 _TICK = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST, LATEST = ((datetime(year, 1, 1, tzinfo=UTC) - _EPOCH) // _TICK for year in (1000, 9000))
-#: An epoch time this large is in milliseconds. As seconds it would be after the year 5000.
-_MILLISECONDS_FROM = 10**11
+#: An epoch time this large is in milliseconds: as seconds it would be after the year 5000. From the
+#: second on it is refused, as it is more likely in a finer unit, or a date written without dashes.
+_MILLISECONDS_FROM, _MILLISECONDS_UNTIL = 10**11, 10**13
 _MAX_SPAN = 100 * 366 * DAY
 _UNITS = {
     "us": 1,
@@ -79,7 +80,11 @@ def instant_of(time: object, zone: tzinfo) -> int:
         if isinstance(moment, datetime):
             aware = moment if moment.tzinfo else moment.replace(tzinfo=zone)
             instant = (aware - _EPOCH) // _TICK
-        elif isinstance(moment, Real) and not isinstance(moment, bool):
+        elif (
+            isinstance(moment, Real)
+            and not isinstance(moment, bool)
+            and moment < _MILLISECONDS_UNTIL
+        ):
             seconds = float(moment)
             instant = round(seconds * (SECOND if abs(seconds) < _MILLISECONDS_FROM else 1000))
         elif isinstance(moment, np.datetime64):
@@ -113,7 +118,7 @@ def instants_of(times: list[Any], zone: tzinfo) -> Longs:
                 return found if epoch.tzinfo else instants_at(found, zone)
         elif kinds <= {int, float}:
             numbers = np.array(times, np.float64)
-            if np.abs(numbers).max() < 10**13:
+            if np.abs(numbers).max() < _MILLISECONDS_UNTIL:
                 scale = np.where(np.abs(numbers) < _MILLISECONDS_FROM, SECOND, 1000)
                 if (found := np.rint(numbers * scale).astype(np.int64)).min() >= EARLIEST:
                     return found

@@ -29,9 +29,8 @@ from ruletide.kernels.rows import transpose
 from ruletide.kernels.threads import CELLS_FOR_THREADS, map_on_cores, n_cores
 from ruletide.model.arrays import Ints, Rows
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.view import Paths, View
-from ruletide.views.base import TableView, pattern_base
-from ruletide.views.derived import Without
+from ruletide.protocols.view import Header, Paths, View
+from ruletide.views.base import TableView
 
 _KINDS = {"all": ALL, "generators": GENERATORS, "closed": CLOSED, "maximal": MAXIMAL}
 _TOO_WIDE = -3
@@ -47,7 +46,9 @@ class FPGrowth:
     def mine(self, view: View, task: Task) -> Itemsets:
         paths = view.paths(task.min_count)
         small = len(paths.rows.values) < CELLS_FOR_THREADS
-        return _Search(paths, task, _Spent(task)).run(1 if small else _SHARES_PER_CORE * n_cores())
+        return _Search(paths, task, _Spent(task)).run(
+            len(paths.header.items), 1 if small else _SHARES_PER_CORE * n_cores()
+        )
 
 
 class _Problem(NamedTuple):
@@ -78,8 +79,9 @@ class _Search:
         self._task, self._spent, self._depth = task, spent, depth
         self._entries_per_set = 1 if goal.kind < CLOSED else 4  # with those that are only prefixes
 
-    def run(self, n_shares: int = 1) -> Itemsets:
-        items = self._problem.paths.header.items
+    def run(self, n_items: int, n_shares: int = 1) -> Itemsets:
+        """The sets of the header's first `n_items`."""
+        items = self._problem.paths.header.items[:n_items]
         shares = [
             np.arange(len(items), dtype=np.int32)[first::n_shares].copy()
             for first in range(n_shares)
@@ -116,22 +118,27 @@ class _Search:
         self._spent.add(1)
         if kind == ALL:
             self._task.check(2**self._depth)  # the subsets of the set that led here
-        rows, weights = pattern_base(paths, holders, item)
-        view, count = TableView(rows, weights=weights, n_ids=item), paths.header.counts[item]
-        perfect = np.flatnonzero((view.item_counts == count) & (kind != ALL))
-        base = Without(view, perfect).paths(min_count)
+        through, count = holders.row(item), paths.header.counts[item]
+        view = TableView(paths.rows.take(through), weights=paths.weights[through], n_ids=holders.n)
+        frequent, places = view.item_counts >= min_count, np.arange(holders.n)
+        is_perfect = (view.item_counts == count) & (places < item) & (kind != ALL)
+        to_try = view.in_order(frequent & (places < item) & ~is_perfect)
+        # Later items are never tried, but they show which branches have no closed set.
+        later = view.in_order(frequent & (places > item) & (kind >= CLOSED))
+        items = np.concatenate((to_try, later))
+        base = Paths(Header(items, view.item_counts[items]), *view.project(items))
 
-        together = base.weights[base.rows.lengths == len(base.header.items)].sum()
-        if kind == MAXIMAL and together >= min_count:
-            found, perfect, count = (
-                Itemsets.empty(),
-                np.append(perfect, base.header.items),
-                together,
-            )
-        else:
-            task = replace(self._task, progress=lambda share: None)
-            found = _Search(base, task, self._spent, self._depth + 1).run()
-        return found.under([item, *perfect] if kind >= CLOSED else [item], count)
+        taken_in = [item, *np.flatnonzero(is_perfect & (kind >= CLOSED))]
+        if kind == MAXIMAL:
+            has_all = base.rows.sums(np.arange(len(items)) < len(to_try)) == len(to_try)
+            if (together := base.weights[has_all].sum()) >= min_count:
+                return Itemsets.empty().under([*taken_in, *to_try], together)
+        task = replace(self._task, progress=lambda share: None)
+        return (
+            _Search(base, task, self._spent, self._depth + 1)
+            .run(len(to_try))
+            .under(taken_in, count)
+        )
 
 
 @kernel
@@ -143,7 +150,7 @@ def _mine(
     size = 0
     for done in range(len(items)):
         item, n_frequent = items[done], 0
-        if goal.kind >= CLOSED and _has_later_twin(problem, item):
+        if goal.kind >= CLOSED and _comes_with_later_item(problem, item):
             continue
         if goal.max_length > 1:
             n_frequent = tally_base(paths, holders, item, goal.min_count, tallies)
@@ -175,18 +182,19 @@ def _mine(
 
 
 @step
-def _has_later_twin(problem: _Problem, item: int) -> bool:
-    """Whether a later item is in just the same paths, so that no set ending here is closed."""
+def _comes_with_later_item(problem: _Problem, item: int) -> bool:
+    """Whether a later item is in all of this one's paths, so that no set ending here is closed."""
     (header, rows, _), (offsets, through), _ = problem
-    start, n_paths = offsets[item], offsets[item + 1] - offsets[item]
-    at = rows.offsets[through[start] + 1] - 1
+    at = rows.offsets[through[offsets[item]] + 1] - 1
     while rows.values[at] != item:
-        other, n_same = rows.values[at], 0
-        if header.counts[other] == header.counts[item]:
-            while n_same < n_paths and through[offsets[other] + n_same] == through[start + n_same]:
-                n_same += 1
-        if n_same == n_paths:
-            return True
+        other, own = rows.values[at], offsets[item]
+        if header.counts[other] >= header.counts[item]:
+            for theirs in range(offsets[other], offsets[other + 1]):
+                if through[theirs] > through[own]:
+                    break
+                own += through[theirs] == through[own]
+                if own == offsets[item + 1]:
+                    return True
         at -= 1
     return False
 

@@ -73,7 +73,7 @@ def _project(masks: Masks, first: int, start: int, bit: int, before: int, keep_e
     n_chosen, chosen = 0, masks.weights[start:]  # listed first, in a loop with no branch
     for at in range(first, start):
         chosen[n_chosen] = at
-        n_chosen += masks.bits[at] >> bit & ((masks.bits[at] & before != 0) | keep_empty)
+        n_chosen += (masks.bits[at] >> bit) & (((masks.bits[at] & before) != 0) | keep_empty)
     stop = start
     for at in chosen[:n_chosen]:
         stop = push(
@@ -118,13 +118,13 @@ def _open(masks: Masks, depth: int, found: Itemsets, size: int, goal: Goal, n_ma
         return size
 
     # If all its baskets hold an item that it has shed, that item's branch has these sets.
-    seen = common & ~(frame[_HAVE] | perfect) != 0
+    seen = (common & ~(frame[_HAVE] | perfect)) != 0
     if goal.kind == MAXIMAL:
         for at in range(min(n_maximal, _RECALL)):
-            seen |= (frame[_HAVE] | frequent) & ~masks.maximal[at] == 0
+            seen |= ((frame[_HAVE] | frequent) & ~masks.maximal[at]) == 0
         together = 0
         for at in range(frame[_START], frame[_STOP]):
-            together += masks.weights[at] * (frequent & ~masks.bits[at] == 0)
+            together += masks.weights[at] * ((frequent & ~masks.bits[at]) == 0)
         if together >= goal.min_count:  # look ahead: all that is left is frequent as one set
             perfect, total, frame[_TO_TRY] = frequent, together, 0
     if seen:
@@ -135,7 +135,7 @@ def _open(masks: Masks, depth: int, found: Itemsets, size: int, goal: Goal, n_ma
     while perfect:
         found.count[size - 1] = 0
         found.parent[size], found.item[size] = size - 1, masks.items[lowest_bit(perfect)]
-        size, perfect = size + 1, perfect & perfect - 1
+        size, perfect = size + 1, perfect & (perfect - 1)
     frame[_ENTRY] = size - 1
     found.count[size - 1] = 0 if goal.kind == MAXIMAL and frame[_TO_TRY] else total
     return size
@@ -172,7 +172,7 @@ def grow(masks: Masks, n_paths: int, found: Itemsets, size: int, goal: Goal) -> 
                 n_maximal += 1
         elif frame[_TO_TRY]:
             bit = highest_bit(frame[_TO_TRY])
-            frame[_TO_TRY] = before = frame[_TO_TRY] ^ 1 << bit
+            frame[_TO_TRY] = before = frame[_TO_TRY] ^ (1 << bit)
             found.parent[size], found.item[size] = frame[_ENTRY], masks.items[bit]
             found.count[size] = masks.counts[depth, bit]
             size += 1
