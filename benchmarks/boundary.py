@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 import ruletide
-from benchmarks.inputs import Case, available
-from benchmarks.peers import PYFIM, RUSKET, Peer
-from benchmarks.timing import ms, race, row, summary, table, timed, times
+from benchmarks.inputs import Case
+from benchmarks.peers import Peer, lead_table
+from benchmarks.timing import ms, race, row, table, timed, times
 
 #: The first few slides are not timed: `auto` tries its choices then, once.
 WARM_UP, SLIDES = 5, 30
@@ -18,7 +18,7 @@ CASES = [
     Case("retail.dat.gz", 0.001, size=50_000),
     Case("T10I4D100K.dat.gz", 0.001, size=50_000),
     Case("online_retail.dat.gz", 0.01, size=15_000),
-    Case("bms2.dat.gz", 0.001, size=50_000),
+    Case("bms2.dat.gz", 0.001, size=50_000, all_rules=False),
     Case("connect.dat.gz", 0.95, 0.99, size=50_000),
     Case("sparse", 0.001, size=100_000),
     Case("dense", 0.35, 0.9, size=100_000),
@@ -49,31 +49,17 @@ def slide(
 def against(peers: list[Peer], case: Case) -> tuple[float, float, int]:
     step = (case.size or 0) // 100
     ours, snapshot, window = slide(case, step, max_consequent=peers[0].max_consequent)
-    peers[0].check(peers[0].mine(window, case), snapshot)
+    first, result = timed(partial(peers[0].mine, window, case))
+    peers[0].check(result, snapshot)
+    del result
+    if first > 2:  # too slow to be the fastest peer
+        return ours, first, len(snapshot.rules)
     took = race({str(n): partial(peer.mine, window, case) for n, peer in enumerate(peers)}, 5)
     return ours, min(took.values()), len(snapshot.rules)
 
 
 def main() -> None:
-    header = ["window", "rules", "ms", "PyFIM", "all rules", "ms", "rusket"]
-    table("At a boundary (how many times as long each peer takes; * is held out)", header)
-    leads = {}
-    for case in available(CASES):
-        (ours, pyfim, n_simple), (ours_all, rusket, n_all) = (
-            against(peers, case) for peers in (PYFIM, [RUSKET])
-        )
-        leads[case] = min(pyfim / ours, rusket / ours_all)
-        row(
-            case,
-            n_simple,
-            ms(ours),
-            times(pyfim / ours),
-            n_all,
-            ms(ours_all),
-            times(rusket / ours_all),
-        )
-    summary("Over the fastest peer", leads.values())
-    summary("Held out only", (lead for case, lead in leads.items() if case.held_out))
+    lead_table("At a boundary", CASES, against)
 
     table("The same slide of 1,000 in a window ten times as large", ["window", "ms", "ms", "ratio"])
     for case in Case("sparse", 0.001, size=100_000), Case("dense", 0.35, 0.9, size=100_000):

@@ -4,8 +4,8 @@ from functools import partial
 
 import ruletide
 from benchmarks.inputs import PUBLIC, Case, available
-from benchmarks.peers import MLXTEND, PYFIM, RUSKET, Peer
-from benchmarks.timing import ms, race, row, summary, table, times
+from benchmarks.peers import Peer, lead_table
+from benchmarks.timing import race, summary
 
 CASES = [
     *PUBLIC,
@@ -39,29 +39,8 @@ def against(peers: list[Peer], case: Case) -> tuple[float, float, int]:
 
 
 def main() -> None:
-    header = ["input", "rules", "ms", "PyFIM", "all rules", "ms", "rusket", "mlxtend"]
-    table("From cold (how many times as long each peer takes; * is held out)", header)
-    leads, over_pyfim = {}, {}
-    for case in available(CASES):
-        ours, pyfim, n_simple = against(PYFIM, case)
-        ours_all, rusket, n_all = against([RUSKET], case)
-        mlxtend = None
-        if len(case.baskets()) < 10_000 and n_all < 100_000:
-            mlxtend = against([MLXTEND], case)[1] / ours_all
-        over_pyfim[case], leads[case] = pyfim / ours, min(pyfim / ours, rusket / ours_all)
-        row(
-            case,
-            n_simple,
-            ms(ours),
-            times(pyfim / ours),
-            n_all,
-            ms(ours_all),
-            times(rusket / ours_all),
-            times(mlxtend),
-        )
-    summary("Over PyFIM, on the .dat files", (over_pyfim[case] for case in available(PUBLIC)))
-    summary("Over the fastest peer", leads.values())
-    summary("Held out only", (lead for case, lead in leads.items() if case.held_out))
+    leads = lead_table("From cold", CASES, against, with_mlxtend=True)
+    summary("Over PyFIM, on the .dat files", (leads[case] for case in available(PUBLIC)))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class Case:
     confidence: float = 0.5
     size: int | None = None  # of the window, or of what is mined cold
     held_out: bool = False  # never looked at while tuning
+    all_rules: bool = True  # False where consequents of every size would be too many to time
 
     def __str__(self) -> str:
         name = self.source.split(".")[0] + (f" ({self.size:,})" if self.size else "")

@@ -16,7 +16,8 @@ import rusket
 from mlxtend import frequent_patterns, preprocessing
 
 import ruletide
-from benchmarks.inputs import Case
+from benchmarks.inputs import Case, available
+from benchmarks.timing import ms, row, summary, table, times
 
 Baskets = list[list[str]]
 _METRICS = ["support", "confidence", "lift"]
@@ -82,3 +83,41 @@ def _mlxtend(baskets: Baskets, case: Case) -> Any:
 PYFIM = [Peer("PyFIM", partial(pyfim, search), 1) for search in (fim.eclat, fim.fpgrowth)]
 RUSKET = Peer("rusket", _rusket, None)
 MLXTEND = Peer("mlxtend", _mlxtend, None)
+
+
+def lead_table(
+    title: str,
+    cases: list[Case],
+    against: Callable[[list[Peer], Case], tuple[float, float, int]],
+    with_mlxtend: bool = False,
+) -> dict[Case, float]:
+    """`against` gives our time, the peers' best and the rules. Returns our leads over PyFIM."""
+    header = [
+        "input",
+        "rules",
+        "ms",
+        "PyFIM",
+        "all rules",
+        "ms",
+        "rusket",
+        *["mlxtend"] * with_mlxtend,
+    ]
+    table(f"{title} (how many times as long each peer takes; * is held out)", header)
+    over_pyfim, leads = {}, {}
+    for case in available(cases):
+        cells, ratios = [], []
+        for peers in PYFIM, [RUSKET]:
+            if peers != PYFIM and not case.all_rules:
+                cells += ["–"] * 3
+                continue
+            ours, theirs, n_rules = against(peers, case)
+            cells += [f"{n_rules:,}", ms(ours), times(theirs / ours)]
+            ratios.append(theirs / ours)
+        if with_mlxtend and len(case.baskets()) < 10_000 and n_rules < 100_000:
+            ours, theirs, _ = against([MLXTEND], case)
+            cells.append(times(theirs / ours))
+        over_pyfim[case], leads[case] = ratios[0], min(ratios)
+        row(case, *cells, *["–"] * (len(header) - 1 - len(cells)))
+    summary("Over the fastest peer", leads.values())
+    summary("Held out only", (lead for case, lead in leads.items() if case.held_out))
+    return over_pyfim

@@ -5,7 +5,6 @@ from __future__ import annotations
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from functools import partial
 from itertools import repeat
 from threading import RLock, get_ident
@@ -16,28 +15,23 @@ import numpy as np
 
 from ruletide.model.arrays import Longs, Rows
 from ruletide.model.baskets import Baskets
-from ruletide.model.errors import InputError, Reason, Rejected, RuletideError
+from ruletide.model.errors import Reason, Rejected, RuletideError
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.extent import Extent
-from ruletide.model.packing import pack, pack_unchecked, unpack
+from ruletide.model.packing import pack, unpack
+from ruletide.windows.batches import Sales, check_many, of_sequence, of_table
 from ruletide.windows.by_count import CountLedger
 from ruletide.windows.by_time import SteppedLedger, TrailingLedger
 from ruletide.windows.ledger import Ledger, OnBoundary
 from ruletide.windows.times import (
-    EARLIEST,
     FOREVER,
-    LATEST,
     NEVER,
     instant_of,
-    instants_at,
-    instants_of,
-    moment_of,
     now,
 )
 from ruletide.windows.window import Window
 
 _OPS = get_args(Op)
-_PLAIN_SALES = {("sale", str), ("sale", int), ("sale", type(None))}
 #: Baskets go to the kernels this many at a time, at most; with fewer than the second, one by one.
 _BATCH, _FEW = 8192, 64
 
@@ -114,20 +108,18 @@ class Intake:
 
     def add_many(self, baskets: Iterable[Any], received: Longs | None = None) -> None:
         """`received` is for a list of events: when each reached its broker, in microseconds."""
-        _check_many(baskets)
+        check_many(baskets)
         outer, start = self._batch_start, (self._applied, self.n_handled)
         self._batch_start = start
         try:
             if isinstance(baskets, Baskets):
-                self._add_table(baskets)
-            elif not isinstance(baskets, list | tuple):
-                self._add_each(baskets)  # reading ahead would stall a live feed, or lose some of it
-            elif baskets and isinstance(baskets[0], Event):
-                received = _all(FOREVER, len(baskets)) if received is None else received
+                self._add_sales(of_table(baskets, self._zone), None)
+            elif isinstance(baskets, list | tuple):
                 for at in range(0, len(baskets), _BATCH):
-                    self._add_events(baskets[at : at + _BATCH], received[at : at + _BATCH])
+                    stamps = None if received is None else received[at : at + _BATCH]
+                    self._add_some(baskets[at : at + _BATCH], stamps)
             else:
-                self._add_lists(baskets)
+                self._add_each(baskets)  # reading ahead would stall a live feed, or lose some of it
         except BaseException as error:
             if not isinstance(error, Rejected):
                 error.add_note(f"add_many had dealt with {self.n_handled - start[1]} baskets.")
@@ -174,92 +166,40 @@ class Intake:
             else:
                 self.add(basket, None, None, "sale", stamp)
 
-    def _add_lists(self, baskets: Sequence[Any]) -> None:
-        encode = self.ledger.store.dictionary.encode_lists
-        self._add_runs(
-            _all(NEVER, len(baskets)),
-            lambda run: encode(baskets[run]),
-            lambda run: baskets[run],
-        )
+    def _add_some(self, baskets: Sequence[Any], received: Longs | None) -> None:
+        sales = of_sequence(baskets, self._zone) if len(baskets) >= _FEW else None
+        if sales is None:
+            self._add_each(baskets, received)
+        else:
+            self._add_sales(sales, received)
 
-    def _add_events(self, events: Sequence[Any], received: Longs) -> None:
-        times = self._times_of_sales(events)
-        if times is None:
-            return self._add_each(events, received)
-        items, ids = [event.items for event in events], [event.id for event in events]
-        encode, are_new = self.ledger.store.dictionary.encode_lists, self.ledger.staging.are_new
-        sound = pack_unchecked(ids) is not None  # they can be saved
-        return self._add_runs(
-            times,
-            lambda run: encode(items[run]) if sound and are_new(ids[run]) else None,
-            lambda run: events[run],
-            ids,
-            received,
-        )
-
-    def _times_of_sales(self, events: Sequence[Any]) -> Longs | None:
-        """None unless they are all sales with sound ids and times."""
-        if len(events) < _FEW or set(map(type, events)) != {Event}:
-            return None
-        try:
-            if {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES:
-                return instants_of([event.time for event in events], self._zone)
-        except (Rejected, TypeError):
-            pass
-        return None
-
-    def _add_table(self, table: Baskets) -> None:
-        """A table has no order of arrival, so one with times is replayed in their order."""
-        times = _all(NEVER, len(table))
-        if table.times is not None:
-            times = table.times.astype("datetime64[us]").view(np.int64)
-            if len(times) and not EARLIEST <= times.min() <= times.max() < LATEST:
-                raise InputError("each basket's time must be between the years 1000 and 9000")
-            times = times if table.zoned else instants_at(times, self._zone)
-            if (times[1:] < times[:-1]).any():
-                order = np.argsort(times, kind="stable")
-                table, times = table.take(order), times[order]
-        rows, encode = table.rows, self.ledger.store.dictionary.encode_table
-
-        def events(run: slice) -> Iterable[Event]:
-            for at in range(run.start, run.stop):
-                items = [table.labels[code] for code in rows.row(at).tolist()]
-                yield Event(items, time=_moment(times.item(at)))
-
-        self._add_runs(times, lambda run: encode(table, rows.between(run.start, run.stop)), events)
-
-    def _add_runs(
-        self,
-        times: Longs,
-        encode: Callable[[slice], Rows | None],
-        one_by_one: Callable[[slice], Iterable[Any]],
-        ids: Sequence[BasketId | None] = (),
-        received: Longs | None = None,
-    ) -> None:
+    def _add_sales(self, sales: Sales, received: Longs | None) -> None:
         """Admit runs of uneventful sales as arrays. Whatever needs a decision goes alone."""
-        received = _all(FOREVER, len(times)) if received is None else received
+        ledger, n_sales = self.ledger, len(sales.times)
+        received = np.full(n_sales, FOREVER) if received is None else received
         start = 0
-        while start < len(times):
+        while start < n_sales:
             with self.lock:
                 self._enter()
-                stamps, ahead = received[start : start + _BATCH], times[start : start + _BATCH]
-                if self.ledger.window.timed:
-                    ahead = np.where(
-                        ahead > NEVER, ahead, np.where(stamps < FOREVER, stamps, now())
+                times, stamps = (a[start : start + _BATCH] for a in (sales.times, received))
+                if ledger.window.timed:
+                    times = np.where(
+                        times > NEVER, times, np.where(stamps < FOREVER, stamps, now())
                     )
-                room = self.ledger.room(ahead, stamps)
+                room = ledger.room(times, stamps)
                 run, rows = slice(start, start + room), None
                 if room >= _FEW:
-                    self.ledger.commit()
-                    rows = encode(run)
+                    ledger.commit()
+                    if ledger.staging.are_new(sales.ids[run]):
+                        rows = sales.encode(ledger.store.dictionary, run)
                 if rows is not None:
                     self._shielded(
-                        partial(self._admit, rows, ids[run], ahead[:room], stamps[:room])
+                        partial(self._admit, rows, sales.ids[run], times[:room], stamps[:room])
                     )
             if rows is None:
                 # Going on to the next few costs less than looking ahead again for each.
-                run = slice(start, min(start + max(room, _FEW // 4 + 1), len(times)))
-                self._add_each(one_by_one(run), received[run])
+                run = slice(start, min(start + max(room, _FEW // 4 + 1), n_sales))
+                self._add_each(sales.one_by_one(run), received[run])
             start = run.stop
 
     def _enter(self) -> None:
@@ -298,14 +238,6 @@ class Intake:
             raise failure
 
 
-def _check_many(baskets: object) -> None:
-    if isinstance(baskets, str | bytes | Mapping) or hasattr(baskets, "columns"):
-        hint = "; ruletide.read makes baskets of a file or a data frame"
-        raise InputError(f"expected a list of baskets, not a {type(baskets).__name__}{hint}")
-    if not isinstance(baskets, Iterable):
-        raise InputError(f"expected a list of baskets, not {reprlib.repr(baskets)}")
-
-
 def _check_id(id: object, op: Op) -> BasketId:
     if id is None:
         raise Rejected("malformed", f"{op} needs an id")
@@ -316,11 +248,3 @@ def _check_id(id: object, op: Op) -> BasketId:
     except Rejected:
         problem = f"an id is text or a 64-bit int, not {reprlib.repr(id)}"
         raise Rejected("malformed", problem) from None
-
-
-def _all(value: int, n: int) -> Longs:
-    return np.broadcast_to(np.int64(value), n)
-
-
-def _moment(instant: int) -> datetime | None:
-    return None if instant == NEVER else moment_of(instant, UTC)
