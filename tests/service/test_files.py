@@ -102,6 +102,24 @@ def test_a_writer_may_finish_the_renamed_file():
         wait_for(lambda: tally(runner) == 15)
 
 
+def test_a_longer_copy_put_in_its_place_is_not_read_twice():
+    write(sales(10))
+    with running(Runner(LOG, follow=True)) as runner:
+        wait_for(lambda: tally(runner) == 10)
+        write(sales(15), Path("copy"))
+        Path("copy").replace(LOG)
+        wait_for(lambda: tally(runner) == 15)
+
+
+def test_a_new_file_that_begins_like_the_rotated_one():
+    write([b'["tea"]'])
+    assert catch_up() == 1
+    write([b'["jam"]'])
+    rename("sales.jsonl.1")
+    write([b'["tea"]', b'["bun"]'])
+    assert catch_up() == 4
+
+
 def test_a_file_replaced_while_stopped_is_a_gap():
     write(sales(10))
     catch_up()

@@ -42,23 +42,27 @@ class FileSource(Source):
         self._at_end = -float("inf")
         if position is None:
             return self._turn_to(self._path, 0)
-        offset, head = position
-        for path in self._path, *self._rotated():
-            if path.is_file():
-                self._turn_to(path, offset)
-                if self._is_whole(head):
-                    return None
+        offset, head, *inode = position  # an older one has no inode
+        paths = filter(Path.is_file, (self._path, *self._rotated()))
+        # Two files may begin alike, so the very one that we read comes first.
+        for path in sorted(paths, key=lambda path: path.stat().st_ino not in inode):
+            with FileIO(path) as file:
+                if _begins_with(file, offset, head):
+                    return self._turn_to(path, offset)
         raise Gap(f"{self._path} was replaced, and any lines that the old file gained are gone")
 
     def read(self, limit: int, timeout: float) -> Batch:
         assert self._file
         piece = self._file.read(limit * USUAL_LINE_BYTES)
-        if not self._is_whole(self._head):
+        if not self._is_whole():
             self._find_copy()
             return Batch()
         if piece:
             return self._batch(self._lines.feed(piece))
         if successor := self._successor():
+            if self._was_replaced_by_copy(successor):
+                self._turn_to(successor, self._offset)
+                return self._batch([])
             last = self._batch(self._lines.finish())
             self._turn_to(successor, 0)
             return last
@@ -76,28 +80,37 @@ class FileSource(Source):
         self.close()
         self._file, self._lines, self._offset = FileIO(path), Lines(), offset
         self._file.seek(offset)
-        self._head = self._checksum()
+        self._head = _checksum(self._file, offset)
+        self._inode = os.fstat(self._file.fileno()).st_ino
 
     def _batch(self, lines: list[bytes], ended: bool = False) -> Batch:
         assert self._file
         self._offset = self._file.tell() - self._lines.n_waiting
-        self._head = self._checksum()
-        return Batch(lines, (self._offset, self._head) if self._offset else None, ended=ended)
+        self._head = _checksum(self._file, self._offset)
+        return Batch(lines, self._position if self._offset else None, ended=ended)
 
-    def _checksum(self) -> int:
-        assert self._file
-        return zlib.crc32(os.pread(self._file.fileno(), min(self._offset, _HEAD_BYTES), 0))
+    @property
+    def _position(self) -> tuple[int, int, int]:
+        return self._offset, self._head, self._inode
 
-    def _is_whole(self, head: int) -> bool:
+    def _is_whole(self) -> bool:
         assert self._file
         size = os.fstat(self._file.fileno()).st_size
-        return size >= self._file.tell() and self._checksum() == head
+        return size >= self._file.tell() and _checksum(self._file, self._offset) == self._head
+
+    def _was_replaced_by_copy(self, successor: Path) -> bool:
+        """As by rsync or an editor: ours is deleted, and the new one holds what we have read."""
+        assert self._file
+        if os.fstat(self._file.fileno()).st_nlink or not self._offset:
+            return False
+        with FileIO(successor) as file:
+            return _begins_with(file, self._offset, self._head)
 
     def _find_copy(self) -> None:
         """The file was emptied in place, as logrotate's copytruncate does."""
         was_at_end = time.monotonic() - self._at_end < _JUST_NOW
         try:
-            self.open((self._offset, self._head))
+            self.open(self._position)
         except Gap:
             if not was_at_end:
                 raise
@@ -128,3 +141,11 @@ class FollowedSource(FileSource):
 
     name = "follow"
     finite = False
+
+
+def _checksum(file: FileIO, offset: int) -> int:
+    return zlib.crc32(os.pread(file.fileno(), min(offset, _HEAD_BYTES), 0))
+
+
+def _begins_with(file: FileIO, offset: int, head: int) -> bool:
+    return os.fstat(file.fileno()).st_size >= offset and _checksum(file, offset) == head
