@@ -276,6 +276,20 @@ def test_a_wrong_mapping_consumes_nothing():
     assert drain(Log(log.messages[1:] * 2), state="third")[0].miner.stats.rejected == 198
 
 
+def test_a_wrong_mapping_that_is_stopped_early_consumes_nothing(caplog):
+    log = Log([b'{"lines": [{"sku": "a"}]}'] * 3)
+    drain(log)
+    assert (log.n_acknowledged, rejections()) == (0, {})
+    assert "none was consumed" in caplog.text
+    assert drain(log, fields=Fields(item="lines.sku"))[0].miner.stats.applied == 3
+
+
+@pytest.mark.parametrize("kind", [list, tuple, set, frozenset])
+def test_an_oversized_basket_from_python_is_rejected(kind):
+    runner, _ = drain([["a"], kind(range(10_001))])
+    assert runner.miner.stats.rejected_by_reason == {"malformed": 1}
+
+
 def test_failing_plugins_are_named_and_cost_no_events(caplog):
     class Clumsy:
         @ruletide.hookimpl

@@ -19,6 +19,7 @@ MAX_ITEMS = 10_000
 
 Record = dict[str, Any]
 _ABSENT: Any = object()
+_COLLECTIONS = (list, tuple, set, frozenset)
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -100,7 +101,7 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError(f"it is a list, so has no field {self.item!r}")
         else:
             event = record if isinstance(record, Event) else Event(record)
-        if isinstance(event.items, list) and len(event.items) > MAX_ITEMS:
+        if isinstance(event.items, _COLLECTIONS) and len(event.items) > MAX_ITEMS:
             raise ValueError(f"it is oversized: over {MAX_ITEMS:,} items")
         return event
 

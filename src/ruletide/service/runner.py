@@ -103,6 +103,13 @@ class Runner:
             for courier in self._couriers:
                 courier.start()
             failure = self._consume()
+            can_replay = (self._state or self._source.is_broker) and self._position is not None
+            if self._feeder.is_on_trial and can_replay:
+                log.warning(
+                    "every message so far was malformed, so none was consumed; mend the mapping, "
+                    "or consume them with --no-check-mapping"
+                )
+                self._is_dirty = False
             self._checkpoint()
             self._link.close()
             loss = self._finish_sending(is_hurried=failure is not None)
