@@ -105,6 +105,12 @@ def test_the_cart_offers_what_the_library_does(page, show):
     assert offered
 
 
+def test_a_label_breaks_after_its_tag(page, show):
+    show([["Daypart=Afternoon", "tea"]] * 2 + [["water"]], min_count=2)
+    label = page.locator("#graph .node", has_text="Daypart").locator("text")
+    expect(label).to_have_text(["Daypart=", "Afternoon"])
+
+
 def test_names_stay_text(page, show):
     baskets = [[name, "tea"] for name in HOSTILE for _ in range(2)] + [["water"]]
     show(baskets, min_count=2)

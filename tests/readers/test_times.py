@@ -16,7 +16,11 @@ def timed(*times):
         ("2026-03-14T15:30", False),
         (" 2026/3/14 15:30:00.000 ", False),
         ("14/03/2026 15:30", False),
-        ("14.03.26, 15.30", False),
+        ("14.03.2026, 15.30", False),
+        ("3/14/2026 3:30:00 p.m.", False),
+        ("14/03/2026 3:30 p. m.", False),
+        ("202603141530", False),
+        ("20260314153000", False),
         ("3/14/2026 3:30 PM", False),
         ("3/14/26 3:30:00\u202fpm", False),
         ("14-Mar-26 15:30", False),
@@ -42,6 +46,10 @@ def test_a_basket_takes_its_earliest_time_from_two_columns(read_text):
     assert table.times.tolist() == [datetime(2026, 3, 14, 9), datetime(2026, 3, 13, 21, 5)]
 
 
+def test_a_compact_hour_is_not_epoch_seconds(read_text):
+    assert read_text(timed("2026031415"), time="When").times[0] == datetime(2026, 3, 14, 15)
+
+
 def test_times_are_read_only_on_request(read_text):
     assert read_text(timed("soon")).times is None
 
@@ -64,6 +72,9 @@ def test_a_stated_order(read_text, order, date):
     [
         (["01/01/2026", "03/04/2026"], "line 3: the time '03/04/2026' .*--date-order"),
         (["26-03-14"], "dmy or ymd"),
+        (["26/03/14"], "dmy or ymd"),
+        (["26.3.14 09:30"], "dmy or ymd"),
+        (["2026023015"], "not a date"),
         (["13/01/2026", "14/01/2026", "01/13/2026"], "line 4: .* not a date in the order dmy"),
         (["2026-02-30"], "line 2: .* not a date"),
         (["09:30:00"], "not a date"),

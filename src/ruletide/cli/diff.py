@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ruletide.cli.output import OutputFlags
-from ruletide.cli.saved import load_snapshot
+from ruletide.cli.saved import GroupFlag, load_snapshot
 from ruletide.cli.terminal import say
 
 
@@ -21,13 +21,14 @@ def diff(
     everything: Annotated[
         bool, typer.Option("--all", help="Show every difference, significant or not.")
     ] = False,
+    group: GroupFlag = None,
 ) -> None:
     """Show how the rules changed between two saved snapshots."""
     from ruletide.snapshot.diff import check_fdr
 
     check_fdr(fdr)
     with output.open(older, newer) as writer:
-        before, after = load_snapshot(older), load_snapshot(newer)
+        before, after = load_snapshot(older, group), load_snapshot(newer, group)
         changes = after.diff(before, None if everything else fdr)
         say(f"From {before.summary}\n  to {after.summary}", "dim")
         if before.extent.overlaps(after.extent):

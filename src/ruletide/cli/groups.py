@@ -96,12 +96,6 @@ def _query_keywords(given: dict[str, Any]) -> dict[str, Any]:
     return {"loose_items": True} | given  # a flag has only text, and an item may be an int
 
 
-def _checked_windows(given: dict[str, Any]) -> WindowOptions:
-    if "fdr" in given and not given.get("changes"):
-        raise OptionError("--fdr needs --changes")
-    return WindowOptions(**given)
-
-
 def _checked_reading(given: dict[str, Any]) -> dict[str, Any]:
     ReadOptions.parse(given)
     return given
@@ -135,7 +129,6 @@ WindowFlags = Annotated[
     Group(
         WindowOptions,
         "Windows",
-        _checked_windows,
         metavars={"window": "SIZE", "every": "STEP", "grace": "SPAN", "origin": "TIME"},
     ),
 ]

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 import ruletide
 from ruletide.cli.errors import with_flags
-from ruletide.cli.groups import PluginFlags, QueryFlags, ReadFlags, WindowFlags
+from ruletide.cli.groups import PluginFlags, QueryFlags, ReadFlags, WindowFlags, WindowOptions
+from ruletide.cli.naming import spelled_tag, unheld_items
 from ruletide.cli.output import OutputFlags
 from ruletide.cli.terminal import progress, say
 from ruletide.model.errors import OptionError, RuletideError
@@ -39,6 +40,8 @@ def mine(
     window = windows.build()
     if window.timed and "time" not in reading:
         raise OptionError("a window of time needs each basket's time; name its column with --time")
+    if windows.fdr != WindowOptions().fdr and not windows.changes:
+        raise OptionError("--fdr needs --changes")
     if windows.changes and query.get("rules") is False:
         raise OptionError("--changes compares rules, so it can't go with --no-rules")
     if output.rows is None and query.get("limit", 0) > 0:
@@ -47,8 +50,15 @@ def mine(
     inputs = [*files, *filter(None, [query.get("taxonomy")])]
     with output.open(*inputs, series=window.step is not None) as writer:
         if window.step:
-            miner = ruletide.Miner(**windows.keywords(), **plugins.keywords(), **query)
-            if failed := _replay(miner, _read(files, reading), writer):
+            keywords = windows.keywords() | plugins.keywords() | query
+            miner = ruletide.Miner(**keywords)
+            baskets = _read(files, reading)
+            if (by := spelled_tag(miner.query, baskets)) != miner.query.by:
+                keywords["by"] = by
+                miner = ruletide.Miner(**keywords)
+            for note in unheld_items(miner.query, baskets):
+                say(note, "yellow")
+            if failed := _replay(miner, baskets, writer):
                 unwritten = f", so {output.path} was not written" if output.path else ""
                 total = miner.stats.boundaries
                 raise RuletideError(f"{len(failed):,} of {total:,} snapshots failed{unwritten}")
@@ -56,10 +66,14 @@ def mine(
         # As `ruletide.mine` does, but with the plan checked before the files are read.
         plan = Plan.of(Registry(plugins.plugin), plugins.settings(), query)
         baskets = _read(files, reading)
+        plan = plan.override({"by": spelled_tag(plan.query, baskets)})
         with progress("Mining") as advance:
             view = batch_view(baskets)
             assert view is not None
             snapshots = on_demand(plan, view, Extent(), advance)
+        for note in unheld_items(plan.query, baskets):
+            if note != snapshots[0].hint:  # which the writer gives
+                say(note, "yellow")
         for snapshot in snapshots:
             writer.snapshot(snapshot)
 

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
-from ruletide.cli.saved import load_snapshot
+from ruletide.cli.naming import did_you_mean
+from ruletide.cli.saved import GroupFlag, load_snapshot
 from ruletide.cli.terminal import say, show
 
 
@@ -17,14 +18,16 @@ def recommend(
     items: Annotated[list[str], typer.Argument(metavar="ITEM", help="What is in the cart.")],
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many items to offer.")] = 5,
     format: Annotated[Literal["table", "json"], typer.Option(help="How to write them.")] = "table",
+    group: GroupFlag = None,
 ) -> None:
     """Suggest what to add to a cart, with the rule behind each."""
     from ruletide.snapshot import display
 
-    saved = load_snapshot(snapshot)
+    saved = load_snapshot(snapshot, group)
     labels = {str(label): label for label in saved.rules.sets.labels}  # text wins over an int
-    if strangers := [item for item in items if item not in labels]:
-        say(f"Not in this snapshot: {display.spell_items(strangers)}.", "yellow")
+    for stranger in (item for item in items if item not in labels):
+        advice = did_you_mean(stranger, labels)
+        say(f"Not in this snapshot: {display.spell_items([stranger])}.{advice}", "yellow")
     offers = saved.recommend([labels[item] for item in items if item in labels], k)
     if format == "json":
         typer.echo(msgspec.json.encode({"recommendations": offers}))

@@ -10,11 +10,11 @@ from ruletide.model.arrays import Bools, Ints, Longs
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
 from ruletide.readers.identity import check_digits, check_grouping, check_numbering, identify
-from ruletide.readers.labels import as_integers, marked_items, tidy, unify
+from ruletide.readers.labels import as_integers, marked_items, tidy, unify, without_counts
 from ruletide.readers.lines import Column, Lines, skip_field
 from ruletide.readers.names import fold, is_order_field
 from ruletide.readers.options import ReadOptions, Skip
-from ruletide.readers.quantities import unsold
+from ruletide.readers.quantities import mention_negatives, unsold
 from ruletide.readers.table import Report, Table
 from ruletide.readers.times import basket_times
 
@@ -36,6 +36,8 @@ class _Assembly:
         self.cells = lines.column("item")
         one_hot = self.plan.layout == "onehot"
         self.items = marked_items(self.cells, lines) if one_hot else self.cells
+        if self.plan.joiner and not options.exact_labels:
+            self.items = without_counts(self.items, report)
         self.has_item = self.items.where(str.strip)
         self.baskets, self.no_id, self.headers = identify(lines, self.has_item, report)
         self.live = np.ones(len(lines), np.bool_)
@@ -84,6 +86,8 @@ class _Assembly:
             keys = self.baskets.astype(np.int64) * len(labels) + codes
             cancelled = unsold(lines, keys, self.live, self.options.decimal, report)
             self.leave_out(cancelled, "returned, or a quantity of zero or less")
+        elif self.plan.numbers:
+            mention_negatives(lines, report)
 
         kept = self.holding(self.live) | empty
         found = self.holding(written & ~self.no_id & ~self.headers)

@@ -12,6 +12,10 @@ from ruletide.readers.layout import NO, YES
 from ruletide.readers.lines import GLUE, Column, Lines
 from ruletide.readers.names import fold
 from ruletide.readers.options import flags
+from ruletide.readers.table import Report
+
+# `2 x Latte` or `Latte x2`, but not the size in `2 x 4 timber`.
+_COUNT = re.compile(r"^\s*[1-9]\d*\s*[x×]\s+(?=[^\d\s])|(?<=[^\d\s])\s+[x×]\s*[1-9]\d*\s*$")
 
 
 def unify(column: Column) -> Column:
@@ -26,6 +30,16 @@ def unify(column: Column) -> Column:
 
 def tidy(label: str) -> str:
     return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def without_counts(column: Column, report: Report) -> Column:
+    """The items of a cell such as `2 x Latte, Bun`, without the number that was bought."""
+    if example := next(filter(_COUNT.search, column.values), None):
+        report.notes.append(
+            f"Took the counts off items such as {tidy(example)!r}. "
+            "To keep them, use --exact-labels (in Python, exact_labels=True)."
+        )
+    return Column([_COUNT.sub("", value) for value in column.values], column.codes)
 
 
 def as_integers(values: list[str]) -> list[Item]:

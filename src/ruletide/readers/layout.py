@@ -9,12 +9,13 @@ from itertools import chain
 
 from ruletide.model.errors import InputError
 from ruletide.readers.grid import Field, Grid
-from ruletide.readers.names import candidates, fold, numbered, shops
+from ruletide.readers.names import candidates, fold, is_code, numbered, shops
 from ruletide.readers.options import Layout, ReadOptions, flags
 from ruletide.readers.table import Report
 
 ITEM_SEPARATORS = ",;|\n"
 _DAY = r"^\d+[-/.]\w+[-/.]\d+"
+_NUMBER = r"[-−(]?[\d.,]+[-)]?"
 
 # How a one-hot cell says yes or no. Any other number is a quantity.
 YES = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
@@ -27,6 +28,7 @@ class Plan:
 
     A cell of items is split at `joiner`, or read as `['a', 'b']` if it is `bracketed`.
     A guessed id may be unique only within one of its `scopes`: a day, or a shop.
+    With no `quantity`, one of the unused columns of `numbers` may be it.
     """
 
     layout: Layout
@@ -36,6 +38,7 @@ class Plan:
     joiner: str | None = None
     bracketed: bool = False
     scopes: list[Field] = field(default_factory=list)
+    numbers: list[Field] = field(default_factory=list)
 
 
 def is_mark(cell: str) -> bool:
@@ -63,6 +66,9 @@ class _Planner:
         taken = [grid.find(name) for name in options.columns]
         self.free = [field for field in grid.fields if field not in taken]
         self.free_names = [field.name for field in self.free]
+        # In the textbook table of an id and an item, numbers can only be items.
+        textbook = len(grid.fields) == 2 and {"item", "product"} & set(map(fold, grid.names))
+        self.counts = [field.name for field in self.free if not textbook and _looks_counted(field)]
 
     def unnamed_items(self) -> Plan:
         """The plan when the user named no item column."""
@@ -107,7 +113,11 @@ class _Planner:
             ids = [key for key in zip(*(field.sample for field in basket), strict=True) if any(key)]
             if len(set(ids)) == len(ids) >= len(cells):
                 return Plan("baskets", [item], basket, joiner=self.joiner(item, marks))
-        return Plan("long", [item], basket, quantity, scopes=[] if self.basket else self.scopes())
+        found = Plan("long", [item], basket, quantity, scopes=[] if self.basket else self.scopes())
+        if quantity or options.quantity == "":
+            return found
+        unused = [each for each in self.free if each not in (item, *basket) and not each.is_list]
+        return replace(found, numbers=[each for each in unused if _holds(each, _NUMBER)])
 
     def scopes(self) -> list[Field]:
         names = self.grid.names
@@ -145,8 +155,11 @@ class _Planner:
             return self.grid.find(self.options.quantity) if self.options.quantity else None
         return self.guess("quantity", [each.name for each in self.free if each.is_list == is_list])
 
+    def candidates(self, role: str, names: list[str]) -> list[str]:
+        return candidates(role, [n for n in names if role != "item" or n not in self.counts])
+
     def guess(self, role: str, names: list[str]) -> Field | None:
-        found = candidates(role, names)
+        found = self.candidates(role, names)
         if len(found) > 1:
             raise self.undecided(f"the {role} could be {' or '.join(map(repr, found))}", role)
         if not found:
@@ -157,13 +170,14 @@ class _Planner:
     def require(self, role: str) -> Field:
         if found := self.guess(role, self.grid.names if role == "basket" else self.free_names):
             return found
-        raise self.undecided(f"no column is clearly the {role}", role)
+        doubts = (f", as {name!r} may hold counts" for name in candidates(role, self.counts))
+        raise self.undecided(f"no column is clearly the {role}{next(doubts, '')}", role)
 
     def undecided(self, problem: str, role: str) -> InputError:
         given = {"basket": self.options.basket, "item": [self.options.item or ""]}
         example = {
             each: next(
-                filter(None, [*given.get(each, ()), *candidates(each, self.grid.names)]), "COL"
+                filter(None, [*given.get(each, ()), *self.candidates(each, self.grid.names)]), "COL"
             )
             for each in ("basket", "item", role)
         }
@@ -174,6 +188,18 @@ class _Planner:
             f"for a column per item, {flags(layout='onehot')}.\n"
             f"If those are not the column names, give their line, or for none, {flags(header=0)}."
         )
+
+
+def _holds(column: Field, pattern: str) -> bool:
+    """Whether its sample has cells that are filled, and all of those match."""
+    cells = set(filter(None, map(str.strip, column.sample)))
+    return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
+
+
+def _looks_counted(column: Field) -> bool:
+    """Whether it may number an order's lines or count them, as `Line Item` and `Items` often do."""
+    small = r"-?(0|[1-9]\d{0,2})([.,]0+)?"
+    return not column.is_list and not is_code(column.name) and _holds(column, small)
 
 
 def _look_bracketed(cells: list[str]) -> bool:

@@ -121,6 +121,8 @@ class Lines:
             )
         columns |= {f"tag{i}": grid.find(name) for i, name in enumerate(options.tag)}
         columns |= {f"scope{i}": scope for i, scope in enumerate(plan.scopes)}
+        if (self.plans[0] if self.plans else plan).numbers:
+            columns["negative"] = self._first_negative(plan.numbers)
         for i, rule in enumerate(map(Skip.parse, options.skip)):
             if skipped := skip_field(rule, grid, plan):
                 columns[f"skip{i}"] = skipped
@@ -160,6 +162,17 @@ class Lines:
                 ELSE string_split(coalesce(cell, ''), {joiner}) END"""
             sql = f"flatten(list_transform({sql}, lambda cell: {parts}))"
         return Field("item", sql, is_list=True)
+
+    def _first_negative(self, fields: list[Field]) -> Field:
+        """The name of the first of these columns that is below zero in a row."""
+        names = (
+            f"""CASE WHEN
+                ({field.sql} < '0' OR suffix({field.sql}, '-') OR prefix({field.sql}, '−'))
+                AND regexp_matches({field.sql}, '^ *[-−(].*[1-9]|[1-9].*-$')
+                THEN {self.db.value(field.name)} END, """
+            for field in fields
+        )
+        return Field("negative", f"coalesce({''.join(names)}'')")
 
     def _marks(self, fields: list[Field]) -> str:
         """A list of each column's name glued to its cell, but for the bulk that plainly say no."""

@@ -37,6 +37,11 @@ def candidates(role: str, names: list[str]) -> list[str]:
     return []
 
 
+def is_code(name: str) -> bool:
+    """Whether the name says that its column holds products' codes."""
+    return bool(re.fullmatch(_VOCABULARY["item"][1], _letters(name)))
+
+
 def roles_suggested(names: list[str]) -> set[str]:
     return {role for role in _VOCABULARY if candidates(role, names)}
 

@@ -46,6 +46,17 @@ def unsold(lines: Lines, keys: Longs, live: Bools, decimal: str | None, report: 
     return outcomes[0]
 
 
+def mention_negatives(lines: Lines, report: Report) -> None:
+    """Point out an unused column that may hold returns. It may as well hold discounts."""
+    for (name,) in lines.db.run(
+        "SELECT DISTINCT negative FROM lines WHERE negative <> '' ORDER BY 1"
+    ):
+        report.notes.append(
+            f"{name!r} has negative numbers, and their rows count as sales. "
+            f"If they are returns, use {flags(quantity=name)}."
+        )
+
+
 def _net(keys: Longs, amounts: Floats, live: Bools) -> Bools:
     cancelled = np.zeros(len(keys), np.bool_)
     # Returns are rare, so only the lines that they touch are summed.

@@ -11,6 +11,7 @@ from ruletide.model.errors import InputError
 from ruletide.model.taxonomy import Taxonomy
 from ruletide.readers.database import blaming, connect
 from ruletide.readers.formats import list_sources, open_grid, source_name
+from ruletide.readers.formats.text import Undecodable
 from ruletide.readers.labels import unify
 from ruletide.readers.lines import Column
 from ruletide.readers.names import fold
@@ -24,7 +25,13 @@ def read_taxonomy(source: Any, **options: Any) -> Taxonomy:
     """The first column is the product, and each later one a wider group, or its display name."""
     [source], settings = list_sources([source]), ReadOptions.parse({"layout": "long"} | options)
     with connect() as db, blaming(source_name(source)):
-        grid = open_grid(db, source, settings, Report())
+        try:
+            grid = open_grid(db, source, settings, Report())
+        except Undecodable:  # whose advice is an option for the sales, which may well differ
+            raise InputError(
+                f"{source_name(source)} is not {settings.encoding}, as a taxonomy must be, "
+                "whatever the encoding of the sales. Save it as CSV UTF-8, or as a workbook."
+            ) from None
         # A column with no name is a saved index, or comes of a separator at the end of each line.
         fields = [grid.find(name) for name in grid.names if name] or grid.fields
         cells = db.run(f"SELECT {', '.join(f.sql for f in fields)} FROM {grid.relation}")

@@ -16,6 +16,8 @@ from ruletide.readers.table import Report
 _NEVER = np.iinfo(np.int64).max
 
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?)?"
+# 2026031415 is an hour of 2026, and not a second of 2034.
+_COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){1,3}"
 _SPELLED = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(\d{8}|\w+[-/., ]+\w+[-/., ]+\d+)\.?"
@@ -82,17 +84,20 @@ def basket_times(
 
 
 def _possible_orders(db: Database, table: str) -> list[DateOrder]:
-    [(numeric, dashed)] = db.run(rf"""SELECT
+    [(numeric, short_year)] = db.run(rf"""SELECT
         bool_or(regexp_matches(value, '^\D*\d\d?[-/. ]+\d\d?[-/. ]+\d\d')),
-        bool_or(regexp_matches(value, '^\D*\d\d-\d\d-\d\d\b')) FROM {table}""")
-    return ["dmy", "mdy", "ymd"] if dashed else ["dmy", "mdy"] if numeric else ["ymd"]
+        bool_or(regexp_matches(value, '^\D*\d\d[-/. ]+\d\d?[-/. ]+\d\d\b')) FROM {table}""")
+    return ["dmy", "mdy", "ymd"] if short_year else ["dmy", "mdy"] if numeric else ["ymd"]
 
 
 def _parse(db: Database, table: str, order: DateOrder) -> _Reading:
     micros, zoned = db.arrays(rf"""
         WITH texts AS (
-            SELECT value, CASE WHEN NOT regexp_full_match(value, '{_ISO}')
-                THEN lower(trim(regexp_replace(value, '[\pZ\s]+', ' ', 'g'))) END AS text
+            SELECT value, CASE WHEN regexp_full_match(value, '{_ISO}') THEN NULL
+                WHEN regexp_full_match(trim(value), '{_COMPACT}')
+                    THEN trim(value)[:8] || 't' || rpad(trim(value)[9:], 6, '0')
+                ELSE regexp_replace(lower(trim(regexp_replace(value, '[\pZ\s]+', ' ', 'g'))),
+                    '([ap])\. ?m\.?', '\1m') END AS text
             FROM {table}
         ), parts AS (
             SELECT *, try_cast(replace(text, ',', '.') AS DOUBLE) AS number,

@@ -80,9 +80,9 @@ function settle(nodes, links, before, width, height) {
   }
 }
 
-/** Up to three short lines, broken between words. */
+/** Up to three short lines, broken at spaces and after `=`, and within a word only if need be. */
 function wrapped(name) {
-  const lines = name.match(/\S.{0,13}(?=\s|$)|\S{14}/gu) ?? [];
+  const lines = name.match(/\S.{0,13}(?:(?=\s|$)|(?<==))|\S{14}/gu) ?? [];
   return lines.length > 3 ? [lines[0], `${lines[1]}…`, lines.at(-1)] : lines;
 }
 

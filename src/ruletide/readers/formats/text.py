@@ -20,6 +20,10 @@ from ruletide.readers.options import flags
 _CHUNK = 1 << 18
 
 
+class Undecodable(InputError):
+    """Bytes that are not text in the encoding that was asked for."""
+
+
 @dataclass(frozen=True)
 class Text:
     """A scratch file of UTF-8 with Unix line ends, and the `name` that the user knows it by."""
@@ -56,6 +60,8 @@ def decode(source: str | PathLike[str], name: str, encoding: str, target: Path) 
                 text = decoder.decode(chunk, final=not stream.peek(1))
                 # Files joined with `cat` have a byte-order mark at each seam.
                 text = text.replace("\ufeff", "")
+                if blank and "\0" in text[:100]:  # UTF-16 with no byte-order mark passes for UTF-8
+                    raise UnicodeError
                 blank = blank and not text.strip()
                 copy.write(text.encode())
         except UnicodeError as error:
@@ -71,7 +77,8 @@ def decode(source: str | PathLike[str], name: str, encoding: str, target: Path) 
 def _undecodable(error: UnicodeError, name: str, encoding: str, decoded: Path) -> InputError:
     before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
     line = decoded.read_bytes().count(b"\n") + before.count(b"\n") + 1
-    return InputError(
+    return Undecodable(
         f"{name}, line {line}: the text is not {encoding}. Name its encoding, such as "
-        f"{flags(encoding='cp1252')} for Excel's CSV, or utf-16 for its Unicode text."
+        f"{flags(encoding='cp1252')} for Excel's CSV, or utf-16 for its Unicode text. "
+        "UTF-16 with no byte-order mark is utf-16-le or utf-16-be."
     )
