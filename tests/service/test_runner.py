@@ -166,6 +166,8 @@ def test_unsent_snapshots_wait_in_the_state(monkeypatch):
     good, bad = Shelf("good"), Shelf("bad", is_down=True)
     with running(Runner(Log(sales(30)), [good, bad], window=Tumbling(10), history=0)):
         wait_for(lambda: len(good.got) == 3)
+    with pytest.raises(ruletide.OptionError, match="3 snapshots were never sent"):
+        Runner(Log(sales(40)), [], window=Tumbling(10), until_idle=True).run()
     good, renamed = Shelf("good"), Shelf("renamed")
     Runner(Log(sales(40)), [good, renamed], window=Tumbling(10), until_idle=True).run()
     assert (good.column("sequence"), renamed.column("sequence")) == ([4], [1, 2, 3, 4])

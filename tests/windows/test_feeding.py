@@ -377,3 +377,12 @@ def test_boundaries_that_no_one_hears_are_counted_without_being_visited():
 def test_a_table_that_does_not_add_up(labels, offsets, codes, times, message):
     with pytest.raises(ruletide.InputError, match=message):
         ruletide.Baskets(list(labels), np.array(offsets), np.array(codes), times)
+
+
+def test_a_landmark_does_not_repeat_itself_for_every_hour_since_1970():
+    miner = Miner(window=Landmark(every="1h", grace=0), rules=False, min_count=1)
+    heard = listen(miner)
+    miner.add_many([Event(["a"], time=0), Event(["a"], time=NOON)])
+    miner.flush()
+    assert [snapshot.n_baskets for snapshot in heard] == [1] * 1001 + [2]
+    assert heard[-1].sequence == NOON.timestamp() / 3600 + 1

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from ruletide.model.errors import OptionError
-from ruletide.model.event import Item
 from ruletide.model.query import Query, unknown
-from ruletide.model.taxonomy import fold
+from ruletide.model.spelling import fold
 
 if TYPE_CHECKING:
     from ruletide.model.baskets import Baskets
-
-
-def did_you_mean(item: Item, labels: Iterable[Item]) -> str:
-    """A sentence to append, if some label is near."""
-    held = {fold(str(label)): label for label in labels}
-    close = get_close_matches(fold(str(item)), held, 1)
-    return f" Did you mean {held[close[0]]!r}?" if close else ""
 
 
 def unheld_items(query: Query, baskets: Baskets) -> list[str]:
@@ -28,18 +18,11 @@ def unheld_items(query: Query, baskets: Baskets) -> list[str]:
     from ruletide.pipeline.scope import Scope
 
     options = "given", "exclude", "antecedent", "consequent"
-    named = [(option, item) for option in options for item in getattr(query, option)]
-    if not named:
+    view = batch_view(baskets) if any(getattr(query, option) for option in options) else None
+    if view is None:
         return []
-    view = batch_view(baskets)
-    assert view is not None
     scope = Scope.of(query, view)
-    labels = scope.whole.labels(scope.whole.header().items)
-    return [
-        f"No basket holds {item!r}, which {option} names.{did_you_mean(item, labels)}"
-        for option, item in named
-        if scope.ids([item])[0] < 0
-    ]
+    return [note for option in options for note in scope.unheld(option)]
 
 
 def spelled_tag(query: Query, baskets: Baskets) -> str | None:

@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
-from ruletide.cli.naming import did_you_mean
 from ruletide.cli.saved import GroupFlag, load_snapshot
 from ruletide.cli.terminal import say, show
+from ruletide.model.spelling import did_you_mean
 
 
 def recommend(

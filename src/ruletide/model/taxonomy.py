@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,11 +10,7 @@ import msgspec
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
-
-
-def fold(text: str) -> str:
-    """`text` without its differences of case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+from ruletide.model.spelling import fold
 
 
 class Taxonomy(msgspec.Struct, frozen=True, dict=True):

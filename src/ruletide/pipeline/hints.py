@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from dataclasses import replace
 from typing import Any
@@ -35,14 +34,9 @@ def _missing_item(scope: Scope) -> str | None:
     if not scope.whole.n:
         return "There are no baskets."
     for option in "given", "antecedent", "consequent":
-        items = getattr(scope.query, option)
-        missing = scope.ids(items) < 0
-        if items and (missing.any() if option == "given" else missing.all()):
-            item = items[missing.argmax()]
-            held = {str(x).casefold(): x for x in scope.whole.labels(scope.whole.header().items)}
-            close = difflib.get_close_matches(str(item).casefold(), held, 1)
-            advice = f" Did you mean {held[close[0]]!r}?" if close else ""
-            return f"No basket holds {item!r}, which {option} names.{advice}"
+        notes = scope.unheld(option)
+        if notes and (option == "given" or len(notes) == len(getattr(scope.query, option))):
+            return notes[0]
     return None if scope.view.n else "No basket holds all of the given items."
 
 

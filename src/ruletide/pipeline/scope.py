@@ -13,6 +13,7 @@ from ruletide.model.arrays import Bools, Ints, Rows
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item, item_order
 from ruletide.model.query import Query, unknown
+from ruletide.model.spelling import did_you_mean
 from ruletide.views.base import BaseView
 from ruletide.views.derived import Without, relabelled
 
@@ -81,6 +82,16 @@ class Scope:
         if query.taxonomy:
             ids = np.where(ids < 0, self._held(list(map(query.taxonomy.label, items))), ids)
         return ids
+
+    def unheld(self, option: str) -> list[str]:
+        """A note for each item that an option names and no basket holds."""
+        items = getattr(self.query, option)
+        missing = [item for item, id in zip(items, self.ids(items), strict=True) if id < 0]
+        labels = self.whole.labels(self.whole.header().items) if missing else []
+        return [
+            f"No basket holds {item!r}, which {option} names.{did_you_mean(item, labels) if at < 5 else ''}"
+            for at, item in enumerate(missing)
+        ]
 
     @cached_property
     def sides(self) -> tuple[Bools | None, Bools | None]:

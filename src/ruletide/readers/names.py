@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ruletide.model.taxonomy import fold as fold
+from ruletide.model.spelling import fold as fold
 
 _ID = "(id|no|nr|num|number|ref|reference|code)"
 

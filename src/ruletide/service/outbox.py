@@ -9,6 +9,7 @@ from threading import Condition
 
 import msgspec
 
+from ruletide.model.errors import OptionError
 from ruletide.protocols.sink import Delivery, Sink
 from ruletide.service.feed import Boundary
 from ruletide.snapshot import Snapshot
@@ -48,6 +49,7 @@ class Outbox:
         self.sent = {sink.label: 0 for sink in sinks}  #: the last entry that each sink has
         self.n_released = 0
         self.waiting: list[Entry] = []
+        self._sinks = sinks
         self._history, self._max_unsent = history, max_unsent
         self._wants_whole = bool(history) or not all(sink.changes_only for sink in sinks)
         self._wants_changes = any(sink.changes_only for sink in sinks)
@@ -94,6 +96,13 @@ class Outbox:
         self.sent = {label: sent.get(label, least) for label in self.sent}
         if n_released - least > len(self._entries):
             raise database.damaged("some of its snapshots are missing")
+        owed = islice(reversed(self._entries), n_released - least)
+        if stranded := [e for e in owed if not any(map(e.delivery, self._sinks))]:
+            form = "whole snapshots" if stranded[0].whole else "changes"
+            raise OptionError(
+                f"{len(stranded)} snapshots were never sent, and no sink would now get them; "
+                f"start once more with a sink for {form}, such as a file"
+            )
 
     def history(self) -> list[Entry]:
         kept, size = [], 0

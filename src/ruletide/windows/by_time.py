@@ -28,6 +28,8 @@ from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of, now
 from ruletide.windows.window import Window
 
 _MOST_AHEAD = DAY
+#: A till that says it is 1970 would have a landmark repeat one snapshot for every step since.
+_MOST_REPEATS = 1000
 
 
 class _TimeLedger(Ledger):
@@ -130,15 +132,18 @@ class SteppedLedger(_TimeLedger):
         self._fire_until(self._clock)
 
     def _fire_until(self, limit: int) -> None:
+        n_unchanged = 0
         while self._high <= limit:
+            turnover = self.store.turnover
             self.commit()
+            n_unchanged = n_unchanged + 1 if self.store.turnover == turnover else 0
             heard = self._earliest < self._high and self._emit(self._extent(self._low, self._high))
             index, is_empty = (
                 self._calendar.first_after(self._high),
                 not self.store.counted.n_baskets,
             )
-            if is_empty or not (heard or self._size):
-                # Until the next basket's time, windows stay empty, or the same with no one to tell.
+            if is_empty or (not self._size and (not heard or n_unchanged >= _MOST_REPEATS)):
+                # Until the next basket's time, windows stay empty, or stay the same.
                 waiting = self.store.timeline.first_from(self._high)
                 unseen = self._earliest if self._earliest >= self._high else FOREVER
                 skip_to = min(limit, unseen, FOREVER if waiting is None else waiting)

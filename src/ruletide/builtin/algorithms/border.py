@@ -46,7 +46,7 @@ from ruletide.views.trie import (
 
 _MAX_SETS = 4_000_000
 #: As shares of the threshold: where an item's pairs start to be counted, and where they stop.
-_TRACK_FROM, _TRACK_UNTIL = 0.85, 0.7
+_TRACK_FROM, _TRACK_UNTIL = 0.9, 0.75
 _BATCH = 1 << 14
 #: Tidy when the carried sets have grown by this factor, or after this many updates.
 _TIDY_GROWTH, _TIDY_AGE = 1.3, 200

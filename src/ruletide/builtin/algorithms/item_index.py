@@ -13,7 +13,7 @@ from ruletide.protocols.view import Delta, Live
 MAX_ROWS = 1 << 15
 #: An item that is not tracked marks its baskets in two rows that it shares with others, which is
 #: enough to find them, and few more, if it turns frequent. A small window can afford more.
-_SHARED_WORDS, _SHARED_ROWS = 1 << 19, (128, 1024)
+_SHARED_WORDS, _SHARED_ROWS = 1 << 19, (64, 1024)
 
 
 class Unfit(Exception):
@@ -94,7 +94,9 @@ class ItemIndex:
         had_rows, had_words = arrays.bitmaps.shape
         if n_rows <= had_rows and n_slots <= 64 * had_words:
             return
-        n_words = had_words if n_slots <= 64 * had_words else n_slots * 9 // 8 // 64 + 1
+        n_words = (
+            had_words if n_slots <= 64 * had_words else max(n_slots // 64 + 1, had_words * 5 // 4)
+        )
         if 8 * n_rows * n_words + 2 * n_rows**2 > self.max_bytes or n_rows > MAX_ROWS // 2:
             raise Unfit
         # Rows that are never written take no memory, and growing is slow, so leave plenty.
