@@ -30,6 +30,7 @@ _TINY = {
     "snapshot.columns._CHUNK": 50,
     "builtin.algorithms.border._TIDY_AGE": 3,
     "builtin.algorithms.border._BATCH": 1,
+    "builtin.algorithms.border._SHARE": 40,
     "builtin.algorithms.auto._QUICK": 0,
 }
 

@@ -18,6 +18,8 @@ from ruletide.views.base import BaseView
 from ruletide.views.derived import Without, relabelled
 
 _INT = re.compile(r"0|-?[1-9]\d{0,17}")
+#: Looking for a near spelling among a whole catalogue is slow.
+_MOST_GUESSES = 5
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ class Scope:
         missing = [item for item, id in zip(items, self.ids(items), strict=True) if id < 0]
         labels = self.whole.labels(self.whole.header().items) if missing else []
         return [
-            f"No basket holds {item!r}, which {option} names.{did_you_mean(item, labels) if at < 5 else ''}"
+            f"No basket holds {item!r}, which {option} names."
+            + did_you_mean(item, labels if at < _MOST_GUESSES else ())
             for at, item in enumerate(missing)
         ]
 

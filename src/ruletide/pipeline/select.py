@@ -43,7 +43,7 @@ def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints) -> Measur
         passed = (p_values <= query.alpha) & confident(lattice, splits, query.min_confidence)
         splits = splits.take(np.flatnonzero(passed))
 
-    # The core three are cheaper to work out again, once the rules are sorted, than to move about.
+    # The core three are cheaper to work out once the rules are sorted than to move about.
     deciding = {
         query.sort_by,
         *(c.metric for c in query.conditions),
@@ -81,8 +81,9 @@ def rank(plan: Plan, lattice: Lattice, rules: Measured) -> Indices:
 def finish(plan: Plan, lattice: Lattice, rules: Measured, rows: Indices) -> Measured:
     """Those rows, with every column."""
     splits = rules.splits.take(rows)
-    extra = {name: v.take(rows) for name, v in rules.metrics.items() if name not in CORE_METRICS}
-    return Measured(splits, _measure(plan, lattice, splits, CORE_METRICS) | extra)
+    metrics = {name: values.take(rows) for name, values in rules.metrics.items()}
+    metrics |= _measure(plan, lattice, splits, [n for n in CORE_METRICS if n not in metrics])
+    return Measured(splits, {name: metrics[name] for name in plan.query.columns})
 
 
 def _measure(

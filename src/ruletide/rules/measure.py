@@ -185,4 +185,6 @@ def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> F
             f"it must give a number for each of {len(rules)} rules, "
             f"not {values.dtype} values in the shape {values.shape}"
         )
-    return np.broadcast_to(values.astype(np.float64, copy=False), len(rules))
+    return (
+        values.astype(np.float64, copy=False) if values.ndim else np.full(len(rules), values, float)
+    )

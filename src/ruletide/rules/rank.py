@@ -1,50 +1,51 @@
-"""The one order of rules: best first, then by count, then by items."""
+"""The one order of rules: best first, then by count, then by items.
+
+NumPy sorts plain ints many times faster than it finds an order. So each row's keys are packed into
+one int, above the row's place, and those are sorted: the least important keys first.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ruletide.kernels.jit import kernel
 from ruletide.kernels.threads import CELLS_FOR_THREADS, map_on_cores, n_cores
 from ruletide.model.arrays import Floats, Indices, Longs
 from ruletide.protocols.metric import Better
 
-_SIGN = np.int64(-(2**63))
+_MAGNITUDE, _INFINITY = 2**63 - 1, 0x7FF << 52
 
 
 def best_first(values: Floats, better: Better, ties: list[Indices]) -> Longs:
     """The order of `values`, with NaN last. Each of `ties`, ascending, settles what is left."""
-    if len(values) < 2:
-        return np.arange(len(values))
     order = lexical_order(ties)
-    keys = _sortable(values.take(order), better)
-    # One sort has no room for all 64 bits, but the leading ones nearly always tell values apart.
-    spare = max(0, int(keys.max()).bit_length() - _key_bits(len(keys)))
-    leading = (keys >> spare).view(np.int64)
-    places = lexical_order([leading])
-    ranked = keys.take(places)
-    if (ranked[1:] < ranked[:-1]).any():
-        places = lexical_order([leading, (keys & (1 << spare) - 1).view(np.int64)])
-    return order.take(places)
+    keys, packed = np.empty((2, len(order)), np.int64)
+    bits = np.require(values, np.float64, ["C", "W"]).view(np.int64)
+    least, most = _sortable(bits, -1 if better == "higher" else 1, order, keys)
+
+    # There is no room for all 64 bits, but the leading ones nearly always tell the values apart.
+    place_bits = len(order).bit_length()
+    spare = max(1, (most - least).bit_length() + place_bits - 62)
+    _pack_leading(keys, least, spare, place_bits, packed)
+    _sort(packed)
+    if _unpack(packed, place_bits, keys, order):
+        return packed
+    return order.take(lexical_order([(keys >> 32) + 2**31, keys & (2**32 - 1)]))
 
 
 def lexical_order(keys: list[Indices]) -> Longs:
-    """A stable sort by the first key, then the second, and so on. None may be negative.
-
-    NumPy sorts plain ints many times faster than it finds an order. So this packs into each int
-    as many keys as fit, above the row's place, and sorts those: the least important first.
-    """
+    """A stable sort by the first key, then the second, and so on. None may be negative."""
     size = len(keys[0])
-    place_bits = 63 - _key_bits(size)
     fields = [(key, int(key.max(initial=0)).bit_length()) for key in keys]
     order = None
     while fields:
-        packed, used = np.arange(size), place_bits
+        packed, used = np.arange(size), size.bit_length()
         while fields and used + fields[-1][1] <= 63:
             key, bits = fields.pop()
-            packed |= np.left_shift(key if order is None else key.take(order), used, dtype=np.int64)
+            _pack(key if order is None else key.take(order), used, packed)
             used += bits
         _sort(packed)
-        packed &= (1 << place_bits) - 1
+        packed &= (1 << size.bit_length()) - 1
         order = packed if order is None else order.take(packed)
     assert order is not None
     return order
@@ -59,17 +60,36 @@ def _sort(values: Longs) -> None:
     map_on_cores(np.ndarray.sort, [values[:half], values[half:]], len(values))
 
 
-def _key_bits(size: int) -> int:
-    return 63 - size.bit_length()
+@kernel
+def _pack(key: Indices, shift: int, packed: Longs) -> None:
+    for row in range(len(key)):
+        packed[row] |= key[row] << shift
 
 
-def _sortable(values: Floats, better: Better) -> np.ndarray[tuple[int], np.dtype[np.uint64]]:
-    """Unsigned ints from 0 that rise as the values get worse."""
-    rising = 0.0 - values if better == "higher" else values + 0.0  # neither leaves a -0.0
-    if np.isnan(rising.max()):
-        rising[np.isnan(rising)] = np.nan  # one NaN, and one that is above infinity
-    bits = rising.view(np.int64)
-    bits ^= bits >> 63 | _SIGN
-    keys = bits.view(np.uint64)
-    keys -= keys.min()
-    return keys
+@kernel
+def _sortable(floats: Longs, sign: int, order: Longs, keys: Longs) -> tuple[int, int]:
+    """From the bits of floats, ints that rise as those get worse. Returns the least and most."""
+    least, most = _MAGNITUDE, -_MAGNITUDE
+    for place in range(len(order)):
+        bits = floats[order[place]]
+        size = bits & _MAGNITUDE
+        key = _INFINITY + 1 if size > _INFINITY else sign * (-size if bits < 0 else size)
+        keys[place], least, most = key, min(least, key), max(most, key)
+    return least, most
+
+
+@kernel
+def _pack_leading(keys: Longs, least: int, spare: int, place_bits: int, packed: Longs) -> None:
+    for place in range(len(keys)):
+        packed[place] = (((keys[place] >> spare) - (least >> spare)) << place_bits) | place
+
+
+@kernel
+def _unpack(packed: Longs, place_bits: int, keys: Longs, order: Longs) -> bool:
+    """Turn sorted places into rows. Returns whether the whole keys are in order too."""
+    in_order, previous = True, -_MAGNITUDE
+    for at in range(len(packed)):
+        place = packed[at] & ~(-1 << place_bits)
+        in_order &= keys[place] >= previous
+        packed[at], previous = order[place], keys[place]
+    return in_order

@@ -21,6 +21,7 @@ class CountLedger(Ledger):
         super().__init__(window, on_boundary)
         self._size, self._step = cast(int | None, window.size), cast(int | None, window.step)
         self._n_places = self._low = 0
+        self._most = self._size or FOREVER
         self._due = (self._size or self._step) if self._step else FOREVER
 
     def now(self) -> tuple[Extent, int, int]:
@@ -55,16 +56,18 @@ class CountLedger(Ledger):
     ) -> None:
         if self._n_places == self._due:
             self.shield.run(self._fire_passed)
-        self._advance(1)
-        self.staging.add(Basket(items, id, self._n_places - 1, time))
+        # With no call between taking the basket and counting it, Ctrl-C can't come between either.
+        self.staging.add(Basket(items, id, self._n_places, time))
+        self._n_places += 1
+        if self._n_places - self._low > self._most:
+            self._low += 1
         # After an append, more of its lines may follow: the boundary waits for the next basket.
         if self._n_places == self._due and op == "sale":
             self.shield.run(self._fire_passed)
 
     def _advance(self, n_places: int) -> None:
         self._n_places += n_places
-        if self._size and self._n_places - self._low > self._size:
-            self._low = self._n_places - self._size
+        self._low = max(self._low, self._n_places - self._most)
 
     def _fire_passed(self) -> None:
         if self._step and self._n_places == self._due:

@@ -44,7 +44,7 @@ class Staging:
     def add(self, basket: Basket) -> None:
         if basket.id is not None:
             self._by_id[basket.id] = basket
-        self._new.append(basket)
+        self._new += (basket,)  # not a call, at which Ctrl-C could come
 
     def edit(self, basket: Basket, items: bytes | None) -> None:
         """Give a basket other items; None voids it, and frees its id."""

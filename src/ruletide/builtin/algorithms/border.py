@@ -48,6 +48,8 @@ _MAX_SETS = 4_000_000
 #: As shares of the threshold: where an item's pairs start to be counted, and where they stop.
 _TRACK_FROM, _TRACK_UNTIL = 0.9, 0.75
 _BATCH = 1 << 14
+#: Each core takes this many sets at a time to recount.
+_SHARE = 1 << 15
 #: Tidy when the carried sets have grown by this factor, or after this many updates.
 _TIDY_GROWTH, _TIDY_AGE = 1.3, 200
 
@@ -68,8 +70,7 @@ class Border:
     def update(self, deltas: list[Delta], view: View, live: Live, task: Task) -> Itemsets:
         """Take in what changed, and give the frequent itemsets."""
         self._index.reserve_ids(view.n_ids)
-        jobs = partial(self._recount, deltas), partial(self._index.apply, deltas, self._floor)
-        map_on_cores(call, jobs, len(self._trie) // 2)
+        self._take_in(deltas)
         self._widen(view, live, task, min(_MAX_SETS, 2 * len(self._trie) + 100_000))
 
         self._age += 1
@@ -80,17 +81,23 @@ class Border:
         frequent = frequent[trie.length.take(frequent) <= task.max_length]
         return trie.itemsets(frequent).renumber(self._index.ids)
 
-    def _recount(self, deltas: list[Delta]) -> None:
+    def _take_in(self, deltas: list[Delta]) -> None:
+        """Update the index, and every carried count from bitmaps of only these baskets."""
         went, came = ([d.baskets for d in deltas if d.sign == sign] for sign in (-1, 1))
         n_went = sum(baskets.n for baskets in went)
         n_negative, to_whole_words = -(-n_went // 64), Rows.of([()] * (-n_went % 64))
-        trie, rows = self._trie, Rows.concatenate([*went, to_whole_words, *came])
-        rows = renumber(rows, self._index.arrays.row)
+        rows = renumber(Rows.concatenate([*went, to_whole_words, *came]), self._index.arrays.row)
+        trie, jobs = self._trie, [partial(self._index.apply, deltas, self._floor)]
+
+        def recount(nodes: slice, bitmaps: Longs, n_negative: int) -> None:
+            bases, items = trie.parent[nodes], trie.item[nodes]
+            trie.count[nodes] += count_extensions(trie, bases, items, bitmaps, n_negative)
+
+        shares = [slice(at, at + _SHARE) for at in range(1, len(trie), _SHARE)]
         for bitmaps in bitmaps_of(rows, np.ones(rows.n, np.int64), len(self._index.ids)):
-            trie.count[1:] += count_extensions(
-                trie, trie.parent[1:], trie.item[1:], bitmaps, n_negative
-            )
-            n_negative -= bitmaps.shape[1]
+            jobs += [partial(recount, nodes, bitmaps, n_negative) for nodes in shares]
+            map_on_cores(call, jobs, len(trie) // 2)
+            jobs, n_negative = [], n_negative - bitmaps.shape[1]
 
     def _widen(self, view: View, live: Live, task: Task, max_sets: int) -> None:
         """Carry whatever may have turned frequent: items, then pairs, then longer sets."""
