@@ -17,7 +17,7 @@ CASES = [
     Case("retail.dat.gz", 0.0002, held_out=True),
     Case("T10I4D100K.dat.gz", 0.005, held_out=True),
     Case("online_retail.dat.gz", 0.005, held_out=True),
-    Case("mushroom.dat.gz", 0.2, 0.9, held_out=True),
+    Case("mushroom.dat.gz", 0.2, 0.9, held_out=True, all_rules=False),
     Case("café", 0.001, size=1_000_000, held_out=True),
     Case("wide", 0.0005, size=300_000, held_out=True),
 ]

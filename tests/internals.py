@@ -31,7 +31,7 @@ _TINY = {
     "builtin.algorithms.border._TIDY_AGE": 3,
     "builtin.algorithms.border._BATCH": 1,
     "builtin.algorithms.border._SHARE": 40,
-    "builtin.algorithms.auto._QUICK": 0,
+    "builtin.algorithms.auto._QUICK": -1,
 }
 
 

@@ -24,6 +24,7 @@ from ruletide.snapshot import Snapshot
 from ruletide.snapshot.tracker import ChangeTracker
 from ruletide.store.database import Database
 from ruletide.store.journal import Journal, read_header
+from ruletide.views.base import BaseView
 from ruletide.windows.intake import Intake, Stats
 from ruletide.windows.times import instant_of
 from ruletide.windows.window import Landmark, Window, window_of
@@ -199,11 +200,15 @@ def mine(
     """The rules of some baskets, in one shot. It takes the query options that `Miner` takes."""
     for name in options.keys() & {"window", "changes", "fdr"}:
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
-    miner = Miner(plugins=plugins, settings=settings, **options)
-    plan, view = _ungrouped(miner._plan), batch_view(baskets)
-    if view is None:
+    view: BaseView | None = batch_view(baskets)
+    if view is not None:
+        plan = _ungrouped(Plan.of(Registry(plugins), settings, options))
+    else:
+        miner = Miner(plugins=plugins, settings=settings, **options)
+        plan = _ungrouped(miner._plan)
         miner.add_many(baskets)
-    return on_demand(plan, view or miner.intake.ledger.view_now(False)[1], Extent(), progress)[0]
+        _, view = miner.intake.ledger.view_now(detached=False)
+    return on_demand(plan, view, Extent(), progress)[0]
 
 
 def _ungrouped(plan: Plan) -> Plan:

@@ -30,8 +30,8 @@ def test_any_floats(rows, better):
 def test_enough_rows_for_two_cores():
     rng = np.random.default_rng(0)
     value, tie = (
-        rng.integers(1, 50, 50_000) / rng.integers(1, 50, 50_000),
-        rng.integers(0, 9, 50_000),
+        rng.integers(1, 50, 120_000) / rng.integers(1, 50, 120_000),
+        rng.integers(0, 9, 120_000),
     )
     rows = list(zip(value.tolist(), tie.tolist(), strict=True))
     assert best_first(value, "higher", [tie]).tolist() == by_python(rows, -1)

@@ -78,7 +78,7 @@ class Rows(NamedTuple):
 
     def spell(self, labels: Sequence[Any]) -> list[tuple[Any, ...]]:
         """The rows as tuples of the labels that their values stand for."""
-        flat = tuple(np.array(labels, dtype=object).take(self.values).tolist())
+        flat = tuple(map(labels.__getitem__, self.values.tolist()))
         return [flat[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
 

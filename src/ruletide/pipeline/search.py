@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ruletide.kernels.rows import take
 from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
@@ -130,9 +131,13 @@ def _checked(found: object, view: View, task: Task) -> Itemsets:
         raise ValueError("its three arrays differ in shape")
     if (parent >= np.arange(len(parent))).any():
         raise ValueError("it lists a set before that set's parent")
-    frequent = np.zeros(view.n_ids, np.bool_)
+    frequent = np.zeros(view.n_ids, np.int32)
     frequent[view.header(task.min_count).items] = True
-    if item.min(initial=0) < 0 or not frequent.take(item).all():
+    if (
+        item.min(initial=0) < 0
+        or item.max(initial=0) >= view.n_ids
+        or not take(frequent, item).all()
+    ):
         raise ValueError("it gives an id that is not a frequent item's")
     if ((count > view.n) | (count < task.min_count) & (count != 0)).any():
         raise ValueError(f"it gives a count outside {task.min_count} to {view.n}")

@@ -52,7 +52,7 @@ def lexical_order(keys: list[Indices]) -> Longs:
 
 
 def _sort(values: Longs) -> None:
-    if len(values) < 4 * CELLS_FOR_THREADS or n_cores() == 1:
+    if len(values) < 10 * CELLS_FOR_THREADS or n_cores() == 1:
         values.sort()
         return
     half = len(values) // 2

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ruletide.kernels.bits import popcount
 from ruletide.kernels.jit import kernel, step
@@ -22,7 +23,7 @@ class _Prefixes(NamedTuple):
 
     node: Ints
     n_words: Ints
-    where: Ints
+    where: NDArray[np.uint32]  # unsigned, an index needs no check for counting from the end
     words: Longs
 
 
@@ -49,7 +50,7 @@ def count_extensions(
     """
     depth, width = int(take(trie.length, bases).max(initial=0)) + 1, bitmaps.shape[1]
     node, n_words = np.zeros((2, depth), np.int32)
-    where, words = np.empty((depth, width), np.int32), np.empty((depth, width), np.int64)
+    where, words = np.empty((depth, width), np.uint32), np.empty((depth, width), np.int64)
     where[0], words[0], n_words[0] = np.arange(width), -1, width
     counts = np.empty(len(bases), np.int64)
     _count(
@@ -85,12 +86,13 @@ def _intersect(trie: Nodes, base: int, bitmaps: Longs, prefixes: _Prefixes) -> N
         prefixes.node[shared] = node
         node, shared = trie.parent[node], shared - 1
     for depth in range(shared, trie.length[base]):
-        item, n_words = trie.item[prefixes.node[depth + 1]], 0
+        bits, n_words = bitmaps[trie.item[prefixes.node[depth + 1]]], np.uint32(0)
+        where, words = prefixes.where[depth], prefixes.words[depth]
+        next_where, next_words = prefixes.where[depth + 1], prefixes.words[depth + 1]
         for at in range(prefixes.n_words[depth]):
-            where = prefixes.where[depth, at]
-            word = prefixes.words[depth, at] & bitmaps[item, where]
-            prefixes.where[depth + 1, n_words], prefixes.words[depth + 1, n_words] = where, word
-            n_words += word != 0
+            word = words[at] & bits[where[at]]
+            next_where[n_words], next_words[n_words] = where[at], word
+            n_words += np.uint32(word != 0)
         prefixes.n_words[depth + 1] = n_words
 
 
@@ -104,14 +106,14 @@ def _count(
     n_negative: int,
     counts: Longs,
 ) -> None:
-    base, depth = EMPTY, 0
+    base, where, words = EMPTY, prefixes.where[0], prefixes.words[0]
     for entry in range(len(bases)):
         if bases[entry] != base:
             base, depth = bases[entry], trie.length[bases[entry]]
             _intersect(trie, base, bitmaps, prefixes)
-        item, count = items[entry], 0
-        for at in range(prefixes.n_words[depth]):
-            where = prefixes.where[depth, at]
-            n_baskets = popcount(prefixes.words[depth, at] & bitmaps[item, where])
-            count += -n_baskets if where < n_negative else n_baskets
+            where, words = prefixes.where[depth, : prefixes.n_words[depth]], prefixes.words[depth]
+        bits, count = bitmaps[items[entry]], 0
+        for at in range(len(where)):
+            n_baskets = popcount(words[at] & bits[where[at]])
+            count += -n_baskets if where[at] < n_negative else n_baskets
         counts[entry] = count

@@ -100,10 +100,9 @@ class ItemsetTrie:
 
     def itemsets(self, nodes: Indices) -> Itemsets:
         """Some sets, ascending, among which each one's parent must be."""
-        entry = np.empty(len(self), np.int32)
-        entry[EMPTY], entry[nodes] = -1, np.arange(len(nodes), dtype=np.int32)
-        parent, item, _, count = (column.take(nodes) for column in self.nodes[:4])
-        return Itemsets(entry.take(parent), item, count)  # type: ignore[arg-type]
+        itemsets, nodes = Itemsets.empty(len(nodes)), np.asarray(nodes, np.int64)
+        _export(self.nodes, nodes, np.empty(len(self), np.int32), itemsets)
+        return itemsets
 
     def ranks(self) -> Ints:
         """Each set's place when all are sorted as tuples are."""
@@ -195,6 +194,15 @@ def _add(trie: Nodes, done: int, itemsets: Itemsets, nodes: Ints) -> int:
         if itemsets.count[entry] > 0:
             trie.count[nodes[entry]] = itemsets.count[entry]
     return len(nodes)
+
+
+@kernel
+def _export(trie: Nodes, nodes: Longs, entry_of: Ints, out: Itemsets) -> None:
+    entry_of[EMPTY] = -1
+    for entry in range(len(nodes)):
+        node = nodes[entry]
+        entry_of[node], out.parent[entry] = entry, entry_of[trie.parent[node]]
+        out.item[entry], out.count[entry] = trie.item[node], trie.count[node]
 
 
 @kernel

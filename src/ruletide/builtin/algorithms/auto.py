@@ -11,8 +11,9 @@ from ruletide.protocols.view import View
 
 #: Below this many seconds from scratch, there is nothing to win.
 _QUICK = 0.001
-#: Counting one itemset over one basket, in seconds. It only keeps hopeless trials from starting.
-_COUNTING = 1e-11
+#: Guesses that only keep hopeless trials from starting, in seconds: the least that an update takes
+#: for each basket that changed, and a tenth of counting one itemset over one basket at the start.
+_UPDATING, _COUNTING = 1e-6, 1e-12
 #: Time FP-growth again when updates have taken this many times as long as it last did.
 _RETIME = 100
 #: Updates are given up after this many more losses than wins, at most.
@@ -46,7 +47,7 @@ class Auto:
         found = FPGrowth().mine(view, task)
         self._scratch_seconds, self._update_seconds = perf_counter() - started, 0.0
         worth_a_trial = 0 < changed <= view.n // 2 and self._scratch_seconds > max(
-            _QUICK, _COUNTING * found.size * view.n / 10
+            _QUICK + _UPDATING * changed, _COUNTING * found.size * view.n
         )
         if not self._patience and worth_a_trial and self._retry.ready():
             self._incremental.start(view, task, found.size)

@@ -23,7 +23,7 @@ from ruletide.builtin.algorithms.item_index import (
 )
 from ruletide.kernels.bits import lowest_bit
 from ruletide.kernels.jit import kernel, step
-from ruletide.kernels.rows import renumber
+from ruletide.kernels.rows import renumber, take
 from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
 from ruletide.model.event import label_order
@@ -78,8 +78,10 @@ class Border:
             self._tidy(task.min_count)
         trie = self._trie
         frequent = np.flatnonzero(trie.count >= task.min_count)
-        frequent = frequent[trie.length.take(frequent) <= task.max_length]
-        return trie.itemsets(frequent).renumber(self._index.ids)
+        if task.max_length < len(self._index.ids):
+            frequent = frequent[trie.length.take(frequent) <= task.max_length]
+        found = trie.itemsets(frequent)
+        return found._replace(item=take(self._index.ids, found.item))
 
     def _take_in(self, deltas: list[Delta]) -> None:
         """Update the index, and every carried count from bitmaps of only these baskets."""
