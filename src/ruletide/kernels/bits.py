@@ -24,6 +24,10 @@ def _on_words(emit: Callable[..., Any]) -> Callable[[int], int]:
     return intrinsic(typed)  # type: ignore[no-any-return]
 
 
+def _emit_stir(builder: Any, word: Any) -> Any:
+    return builder.bswap(builder.mul(word, _WORD(_GOLDEN)))
+
+
 def _emit_scramble(builder: Any, word: Any) -> Any:
     for _ in range(2):
         word = builder.mul(word, _WORD(_GOLDEN))
@@ -58,6 +62,8 @@ highest_bit = _on_words(
 )
 #: A hash whose every bit depends on all of the word's.
 scramble = _on_words(_emit_scramble)
+#: A quicker one, for keys that no user chooses: the product's best bits, turned to the low end.
+stir = _on_words(_emit_stir)
 #: Start fetching an array's cell from memory, so that it is there when it is wanted.
 prefetch: Callable[[Any, int], None] = intrinsic(_type_prefetch)
 #: The eight bytes from an offset, aligned or not.

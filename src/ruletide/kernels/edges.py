@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruletide.kernels.bits import scramble
+from ruletide.kernels.bits import stir
 from ruletide.kernels.jit import kernel, step
 from ruletide.model.arrays import Ints
 
@@ -27,16 +27,16 @@ def edge_table(n_edges: int, old: Ints | None = None) -> Ints:
 
 @step
 def _home(edges: Ints, parent: int, item: int) -> int:
-    return scramble(parent << 32 | item) & (len(edges) - 1)
+    return stir(parent << 32 | item) & (len(edges) - 1)
 
 
 @step
 def find_edge(edges: Ints, parent: int, item: int) -> int:
     """The row of an edge, or the empty row where it belongs."""
-    row = _home(edges, parent, item)
-    while edges[row, CHILD] and (edges[row, _PARENT] != parent or edges[row, _ITEM] != item):
-        row = (row + 1) & (len(edges) - 1)
-    return row
+    row = np.uint32(_home(edges, parent, item))  # unsigned, it needs no check for a negative index
+    while edges[row, CHILD] and (edges[row, _PARENT] ^ parent) | (edges[row, _ITEM] ^ item):
+        row = np.uint32((row + 1) & (len(edges) - 1))
+    return row  # type: ignore[return-value]
 
 
 @step

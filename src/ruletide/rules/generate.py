@@ -131,11 +131,11 @@ def _move_right(
 
         # First list the confident ones with no branch, then look up their consequents.
         needed = trie.count[whole] * bar.denominator - bar.margin
-        first = stop = size[0]
-        link = links.start[left] + trie.length[node]
-        while trie.item[node] > trie.item[right] and stop < len(out.whole):
-            link -= 1
-            rest, item = links.subsets[link], trie.item[node]
+        first, stop, last = size[0], size[0], trie.item[right]
+        link = np.uint64(links.start[left] + trie.length[node])
+        while trie.item[node] > last and stop < len(out.whole):
+            link -= np.uint64(1)
+            rest, item = np.uint32(links.subsets[link]), np.uint32(trie.item[node])
             out.antecedent[stop], out.consequent[stop] = rest, item
             stop += (trie.count[rest] * bar.numerator <= needed) & may_move[item]
             node = trie.parent[node]

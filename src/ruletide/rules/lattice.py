@@ -38,7 +38,7 @@ class Lattice:
     def __init__(self, found: Itemsets, view: View, budget: int = 0) -> None:
         self.view = view
         present = np.zeros(view.n_ids, np.bool_)
-        present[found.item] = True
+        present[found.item.astype(np.intp)] = True
         ids = np.flatnonzero(present).astype(np.int32)
         labels = view.labels(ids)
         order = label_order(labels)

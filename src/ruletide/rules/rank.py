@@ -1,17 +1,20 @@
 """The one order of rules: best first, then by count, then by items.
 
-NumPy sorts plain ints many times faster than it finds an order. So each row's keys are packed into
-one int, above the row's place, and those are sorted: the least important keys first.
+NumPy sorts plain ints many times faster than it finds an order. So once counting sorts have settled
+the ties, each row's value is packed into one int, above the row's place, and those are sorted.
 """
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ruletide.kernels.jit import kernel
 from ruletide.kernels.threads import CELLS_FOR_THREADS, map_on_cores, n_cores
 from ruletide.model.arrays import Floats, Indices, Longs
 from ruletide.protocols.metric import Better
+
+Places = NDArray[np.uint32]
 
 _MAGNITUDE, _INFINITY = 2**63 - 1, 0x7FF << 52
 
@@ -35,20 +38,13 @@ def best_first(values: Floats, better: Better, ties: list[Indices]) -> Longs:
 
 def lexical_order(keys: list[Indices]) -> Longs:
     """A stable sort by the first key, then the second, and so on. None may be negative."""
-    size = len(keys[0])
-    fields = [(key, int(key.max(initial=0)).bit_length()) for key in keys]
-    order = None
-    while fields:
-        packed, used = np.arange(size), size.bit_length()
-        while fields and used + fields[-1][1] <= 63:
-            key, bits = fields.pop()
-            _pack(key if order is None else key.take(order), used, packed)
-            used += bits
-        _sort(packed)
-        packed &= (1 << size.bit_length()) - 1
-        order = packed if order is None else order.take(packed)
-    assert order is not None
-    return order
+    order, spare = np.arange(len(keys[0]), dtype=np.uint32), np.empty(len(keys[0]), np.uint32)
+    for key in reversed(keys):
+        n_bits = int(key.max(initial=0)).bit_length()
+        for shift in range(0, n_bits, 16):
+            _spread(key, shift, np.zeros(1 << min(16, n_bits - shift), np.uint32), order, spare)
+            order, spare = spare, order
+    return order.astype(np.int64)
 
 
 def _sort(values: Longs) -> None:
@@ -61,9 +57,18 @@ def _sort(values: Longs) -> None:
 
 
 @kernel
-def _pack(key: Indices, shift: int, packed: Longs) -> None:
+def _spread(key: Indices, shift: int, starts: Places, order: Places, out: Places) -> None:
+    """One pass of a counting sort, on the digit of the keys at `shift`."""
+    digit = len(starts) - 1
     for row in range(len(key)):
-        packed[row] |= key[row] << shift
+        starts[(key[row] >> shift) & digit] += 1
+    total = 0
+    for value in range(len(starts)):
+        starts[value], total = total, total + starts[value]
+    for row in order:
+        value = (key[row] >> shift) & digit
+        out[starts[value]] = row
+        starts[value] += 1
 
 
 @kernel

@@ -71,14 +71,9 @@ class ItemIndex:
         return rows
 
     def untrack(self, rows: Longs) -> None:
-        arrays, everyone = self.arrays, np.arange(len(self.ids))
-        for row, item in zip(rows.tolist(), self.ids[rows].tolist(), strict=True):
-            arrays.shared[(0, 1), _shared_rows(arrays.shared.shape[1], item)] |= arrays.bitmaps[row]
-            low, high = everyone[:row], everyone[row + 1 :]
-            arrays.pairs[row * (row - 1) // 2 + low] = 0
-            arrays.pairs[high * (high - 1) // 2 + row] = 0
-        arrays.bitmaps[rows] = 0
-        arrays.row[self.ids[rows]] = self.ids[rows] = -1
+        _clear_rows(self.arrays, rows, self.ids, int(np.flatnonzero(self.ids >= 0).max(initial=0)))
+        self.arrays.row[self.ids[rows]] = -1
+        self.ids[rows] = -1
 
     def _slots_of(self, ids: Ints) -> Ints:
         """The slots of all baskets that hold one of these untracked items, and of a few others."""
@@ -146,6 +141,19 @@ def _put_bit(bitmaps: Longs, row: int, slot: int, sign: int) -> None:
     bit = 1 << (slot & 63)
     word = bitmaps[row, slot >> 6]
     bitmaps[row, slot >> 6] = word | bit if sign > 0 else word & ~bit
+
+
+@kernel
+def _clear_rows(index: Arrays, rows: Longs, ids: Ints, last_row: int) -> None:
+    for row in rows:
+        first, second = _shared_rows_step(index.shared.shape[1], ids[row])
+        for word in range(index.bitmaps.shape[1]):
+            index.shared[0, first, word] |= index.bitmaps[row, word]
+            index.shared[1, second, word] |= index.bitmaps[row, word]
+            index.bitmaps[row, word] = 0
+        for other in range(last_row + 1):
+            if other != row:
+                index.pairs[pair_cell(max(row, other), min(row, other))] = 0
 
 
 @kernel
