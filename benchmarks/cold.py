@@ -6,6 +6,7 @@ import ruletide
 from benchmarks.inputs import PUBLIC, Case, available
 from benchmarks.peers import Peer, lead_table
 from benchmarks.timing import race, summary
+from ruletide.kernels.threads import n_cores
 
 CASES = [
     *PUBLIC,
@@ -39,7 +40,8 @@ def against(peers: list[Peer], case: Case) -> tuple[float, float, int]:
 
 
 def main() -> None:
-    leads = lead_table("From cold", CASES, against, with_mlxtend=True)
+    cases = [case for case in CASES if n_cores() > 1 or (case.size or 0) <= 1_000_000]
+    leads = lead_table("From cold", cases, against, with_mlxtend=True)
     summary("Over PyFIM, on the .dat files", (leads[case] for case in available(PUBLIC)))
 
 

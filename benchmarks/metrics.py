@@ -1,4 +1,4 @@
-"""What a metric adds to a snapshot of a million rules: `python benchmarks/metrics.py [NAME...]`.
+"""What a metric adds to a snapshot of a million rules: `python -m benchmarks.metrics [NAME...]`.
 
 Each figure is a ratio to the same snapshot with no extra metric, timed in the same run.
 """

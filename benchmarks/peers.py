@@ -18,6 +18,7 @@ from mlxtend import frequent_patterns, preprocessing
 import ruletide
 from benchmarks.inputs import Case, available
 from benchmarks.timing import ms, row, summary, table, times
+from ruletide.kernels.threads import n_cores
 
 Baskets = list[list[str]]
 _METRICS = ["support", "confidence", "lift"]
@@ -91,7 +92,10 @@ def lead_table(
     against: Callable[[list[Peer], Case], tuple[float, float, int]],
     with_mlxtend: bool = False,
 ) -> dict[Case, float]:
-    """`against` gives our time, the peers' best and the rules. Returns our leads over PyFIM."""
+    """`against` gives our time, the peers' best and the rules. Returns our leads over PyFIM.
+
+    On one core only PyFIM is run, since that is what it uses.
+    """
     header = [
         "input",
         "rules",
@@ -107,13 +111,13 @@ def lead_table(
     for case in available(cases):
         cells, ratios = [], []
         for peers in PYFIM, [RUSKET]:
-            if peers != PYFIM and not case.all_rules:
+            if peers != PYFIM and (not case.all_rules or n_cores() == 1):
                 cells += ["–"] * 3
                 continue
             ours, theirs, n_rules = against(peers, case)
             cells += [f"{n_rules:,}", ms(ours), times(theirs / ours)]
             ratios.append(theirs / ours)
-        if with_mlxtend and len(case.baskets()) < 10_000 and n_rules < 100_000:
+        if with_mlxtend and len(ratios) > 1 and len(case.baskets()) < 10_000 and n_rules < 100_000:
             ours, theirs, _ = against([MLXTEND], case)
             cells.append(times(theirs / ours))
         over_pyfim[case], leads[case] = ratios[0], min(ratios)

@@ -53,6 +53,7 @@ def recommendations() -> None:
     for n_pairs in 500, 500_000:
         baskets = [["tea", "bun", "jam"], *([2 * n, 2 * n + 1] for n in range(n_pairs))]
         snapshot = ruletide.mine(baskets, min_count=1)
+        snapshot.recommend([])  # builds the index
         took = race({"one": partial(snapshot.recommend, ["tea", "bun"])}, 501)
         row(len(snapshot.rules), f"{took['one'] * 1e6:.0f}")
 

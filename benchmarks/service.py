@@ -1,6 +1,6 @@
 """`ruletide run` on Redis with state on: throughput, restarting, and the size of the state.
 
-    python benchmarks/service.py [BASKETS]
+    python -m benchmarks.service [BASKETS]
 
 It starts its own redis-server. Each figure is the best of three turns, taken in alternation.
 """

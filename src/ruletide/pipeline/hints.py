@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ruletide.model.errors import TooManyPatterns
+from ruletide.model.errors import PluginError, TooManyPatterns
 from ruletide.model.extent import Extent
+from ruletide.model.rule import Rule
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.run import run
 from ruletide.pipeline.scope import Scope
@@ -21,11 +22,11 @@ _BUDGET = 200_000
 
 
 def with_hint(plan: Plan, scope: Scope, snapshot: Snapshot) -> Snapshot:
-    if len(snapshot.rules if plan.query.rules else snapshot.itemsets) or plan.query.limit == 0:
+    if snapshot.table or plan.query.limit == 0:
         return snapshot
     try:
         hint = _missing_item(scope) or _Loosener(plan, scope, snapshot).hint()
-    except TooManyPatterns:
+    except (TooManyPatterns, PluginError):
         hint = None
     return replace(snapshot, hint=hint)
 
@@ -64,29 +65,32 @@ class _Loosener:
                 f"None of the {len(rules):,} confident rules is significant at alpha={query.alpha}."
             )
 
-        self._undo(alpha=None, where=None, prune=None, sort_by=None, max_consequent=1, limit=1)
-        for rule in self._try(min_confidence=0).rules:
+        self._undo(alpha=None, where=None, prune=None, sort_by=None, metrics=None)
+        self._undo(min_confidence=0, max_consequent=1, limit=1)
+        for rule in self._try().rules:
             return (
                 f"No rule reaches min_confidence={float(query.min_confidence):g}; "
                 f"min_confidence={_round_down(rule.confidence)} would give some."
             )
+        return self._lower_support()
 
-        shortest = max(query.min_length or 1, 1 + query.rules) if query.itemsets == "all" else None
-        found = self._try(top_k=1, min_count=1, max_length=shortest or query.max_length)
-        if not (found.rules if query.rules else found.itemsets) or (
-            shortest and shortest > (query.max_length or shortest)
-        ):
-            return "No threshold would give any: no basket holds enough of the items allowed."
-        also = [
-            f" with min_confidence={_round_down(r.confidence)}"
-            for r in found.rules
-            if r.confidence < query.min_confidence
-        ]
-        return (
-            f"Nothing reaches a count of {self._min_count:,}; "
-            f"min_support={_round_down(found.min_count / found.n_baskets)} "
-            f"(min_count={found.min_count}){''.join(also)} would give some."
-        )
+    def _lower_support(self) -> str:
+        query, count = self._query, self._min_count
+        shortest = max(query.min_length or 1, 1 + query.rules)
+        if shortest > (query.max_length or shortest):
+            return "No threshold would give any: a rule needs a max_length of 2 or more."
+        if query.itemsets == "all":  # the most frequent of any length is among the shortest
+            self._undo(max_length=shortest)
+        while count := min(count // 2, self._scope.view.n):
+            for best in self._try(min_count=count, sort_by="count").table:
+                also = ""
+                if isinstance(best, Rule) and best.confidence < query.min_confidence:
+                    also = f" with min_confidence={_round_down(best.confidence)}"
+                return (
+                    f"Nothing reaches a count of {self._min_count:,}; min_support="
+                    f"{_round_down(best.support)} (min_count={best.count}){also} would give some."
+                )
+        return "No threshold would give any: no basket holds enough of the items allowed."
 
     def _undo(self, **options: Any) -> None:
         self._plan = self._plan.override(options)
