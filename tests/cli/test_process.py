@@ -6,10 +6,10 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-import duckdb
 import pytest
 
 import ruletide
+from ruletide.readers.database import connect
 from ruletide.simulate import Cafe
 
 pty = pytest.importorskip("pty")
@@ -95,16 +95,16 @@ def test_ctrl_c_ends_quietly_and_leaves_no_file(spawn, shop):
 
 def test_ctrl_c_within_a_query_of_duckdbs(cli, shop, monkeypatch):
     def read(*_, **__):
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
-        try:
-            database.execute("select count(*) from range(1e9::bigint) where random() < 0")
-        finally:
-            database.interrupt()
+        with connect() as database:
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            try:
+                database.run("select count(*) from range(1e9::bigint) where random() < 0")
+            finally:
+                database.connection.interrupt()
 
     monkeypatch.setattr(ruletide, "read", read)
-    with duckdb.connect() as database:
-        assert not cli("mine", shop, code=130).stderr
+    assert not cli("mine", shop, code=130).stderr
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
 
