@@ -12,9 +12,7 @@ from ruletide.tree import nodes as layout
 #: Sizes so small that a handful of baskets takes every path that millions would.
 _TINY = {
     "tree.fptree._BATCH": 3,
-    "views.base.BLOCK": 5,
-    "views.live.BLOCK": 5,
-    "windows.store.BLOCK": 5,
+    "views.base._BLOCK": 5,
     "views.base._FEW_ITEMS": 5,
     "views.base._SCANS_PER_INDEX": 1,
     "views.bitmaps._BLOCK_WORDS": 1,

@@ -42,10 +42,6 @@ class Plan:
         offers = asked, *self.algorithms.values()
         return next(o for o in offers if kind in ("all", *getattr(o.thing, "kinds", ())))
 
-    @property
-    def columns(self) -> list[Offer[Metric]]:
-        return [find_offer(self.metrics, "metric", name) for name in self.query.columns]
-
     def override(self, options: Mapping[str, Any]) -> Plan:
         """With other options. A metric may be given as itself, in place of its name."""
         if not options:
@@ -70,9 +66,10 @@ class Plan:
         for level in query.level:
             if level not in query.taxonomy.levels:
                 raise OptionError(unknown("level", level, query.taxonomy.levels))
-        plan = replace(self, metrics=metrics, query=query)
-        _ = plan.algorithm_for("all"), plan.columns
-        return plan
+        find_offer(self.algorithms, "algorithm", query.algorithm)
+        for name in query.columns:
+            find_offer(metrics, "metric", name)
+        return replace(self, metrics=metrics, query=query)
 
 
 def _as_taxonomy(given: Any) -> Taxonomy:

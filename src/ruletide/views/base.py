@@ -18,7 +18,7 @@ from ruletide.tree.dictionary import Dictionary
 from ruletide.views.bitmaps import bitmaps_of, count_extensions
 from ruletide.views.trie import EMPTY, ItemsetTrie
 
-BLOCK = 8192
+_BLOCK = 8192
 #: A path of this few items fits in a word, where it is quick to merge with its equals.
 _FEW_ITEMS = 63
 _SCANS_PER_INDEX = 16
@@ -118,7 +118,7 @@ class TableView(BaseView):
         n_ids: int | None = None,
     ) -> None:
         if isinstance(baskets, Rows):
-            baskets = [baskets.between(at, at + BLOCK) for at in range(0, baskets.n or 1, BLOCK)]
+            baskets = [baskets.between(block.start, block.stop) for block in blocks_of(baskets.n)]
         self.dictionary, self._blocks = dictionary, baskets
         self._n_ids = dictionary.capacity if n_ids is None else n_ids
         self._n_cells = sum(len(block.values) for block in baskets)
@@ -190,6 +190,11 @@ class TableView(BaseView):
 
     def _sorted(self, rows: Rows, n_items: int) -> Rows:
         return transpose(transpose(rows, n_items), rows.n)
+
+
+def blocks_of(n_baskets: int) -> list[slice]:
+    """There is always one, even if it is empty."""
+    return [slice(at, at + _BLOCK) for at in range(0, n_baskets or 1, _BLOCK)]
 
 
 def pattern_base(paths: Paths, holders: Rows, place: int) -> tuple[Rows, Longs]:

@@ -11,7 +11,7 @@ from ruletide.model.arrays import Bools, Ints, Longs, Rows
 from ruletide.protocols.view import Live
 from ruletide.tree.dictionary import Dictionary
 from ruletide.tree.fptree import FPTree
-from ruletide.views.base import BLOCK, BaseView, TableView
+from ruletide.views.base import BaseView, TableView, blocks_of
 
 
 class TreeView(BaseView):
@@ -37,7 +37,7 @@ class TreeView(BaseView):
     @cached_property
     def _table(self) -> TableView:
         slots = self._tree.slots()
-        shares = [slots[at : at + BLOCK] for at in range(0, len(slots) or 1, BLOCK)]
+        shares = [slots[block] for block in blocks_of(len(slots))]
         blocks = map_on_cores(self._tree.read, shares, self._tree.n_cells)
         return _TreeTable(blocks, self)
 

@@ -60,18 +60,21 @@ class NetChange:
 
     def resume(self, came: Ints, went_parts: list[Rows]) -> None:
         self.reset()
-        self.has_come(came)
+        self._reserve(came)
         self._came[came], self.went_parts = True, went_parts
 
     def note(self, delta: Delta) -> None:
-        old = np.flatnonzero(~self.has_come(delta.slots))
-        if delta.sign < 0 and len(old):
+        self._reserve(delta.slots)
+        if delta.sign < 0 and len(old := np.flatnonzero(~self._came[delta.slots])):
             self.went_parts.append(delta.baskets.take(old))
         self._came[delta.slots] = delta.sign > 0
 
     def has_come(self, slots: Ints) -> Bools:
-        self._came = with_room(self._came, int(slots.max(initial=-1)) + 1)
+        self._reserve(slots)
         return self._came[slots]
+
+    def _reserve(self, slots: Ints) -> None:
+        self._came = with_room(self._came, int(slots.max(initial=-1)) + 1)
 
     @property
     def came(self) -> Ints:

@@ -60,10 +60,10 @@ class Staging:
         if self._edited:
             edited, self._edited = list(self._edited.values()), {}
             changed = [basket for basket in edited if basket.items is not None]
-            voided = [basket for basket in edited if basket.items is None]
-            slots = (np.array([b.slot for b in some], np.int32) for some in (voided, changed))
-            store.edit(next(slots), next(slots), self._encode(changed))
-            self._settle(changed, [basket.slot for basket in changed])
+            slots = [basket.slot for basket in changed]
+            voided = [basket.slot for basket in edited if basket.items is None]
+            store.edit(np.array(voided, np.int32), np.array(slots, np.int32), self._encode(changed))
+            self._settle(changed, slots)
         elif not self._new and (low, high) == (store.low, store.high):
             return
 
@@ -87,10 +87,9 @@ class Staging:
     def are_new(self, ids: Sequence[BasketId | None]) -> bool:
         """Whether no two are the same, and none is known."""
         distinct = set(ids)
-        n_none = ids.count(None) if None in distinct else 0
-        return len(distinct) - bool(n_none) + n_none == len(ids) and self._by_id.keys().isdisjoint(
-            distinct
-        )
+        n_named = len(ids) - (ids.count(None) if None in distinct else 0)
+        distinct.discard(None)
+        return len(distinct) == n_named and self._by_id.keys().isdisjoint(distinct)
 
     def name(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
         """Give new ids to baskets that went straight to the store. A slot of -1 is passed over."""

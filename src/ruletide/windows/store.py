@@ -11,7 +11,7 @@ from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
 from ruletide.protocols.view import Delta
 from ruletide.tree.dictionary import Dictionary
 from ruletide.tree.fptree import FPTree
-from ruletide.views.base import BLOCK, TableView
+from ruletide.views.base import TableView, blocks_of
 from ruletide.views.live import TreeView
 from ruletide.windows.changelog import LogCursor, NetChange, Touches
 from ruletide.windows.timeline import Timeline
@@ -128,7 +128,7 @@ class Store:
 
         slots = self.timeline.between(low, high)
         self._holds(slots)  # makes room for them all, so that the threads only read
-        shares = [slots[at : at + BLOCK] for at in range(0, len(slots) or 1, BLOCK)]
+        shares = [slots[block] for block in blocks_of(len(slots))]
         dictionary = self.dictionary.copy() if detached else self.dictionary
         return TableView(map_on_cores(read, shares, self.counted.n_cells), dictionary)
 
