@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import gc
 import io
+import os
 import sys
 
 
 def main() -> None:
     gc.set_threshold(100_000)  # importing numba makes many objects, and next to no garbage
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or idle ones spin while we start
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that are not UTF-8
     try:
@@ -20,3 +22,5 @@ def main() -> None:
         app(prog_name="ruletide")
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+    finally:
+        gc.freeze()  # or Python searches all those objects several times as it exits

@@ -10,7 +10,6 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
 
 import msgspec
 
@@ -22,11 +21,21 @@ from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, Tally
 from ruletide.snapshot import Snapshot, display
-from ruletide.snapshot.as_csv import Table, write_csv
+from ruletide.snapshot.as_csv import csv_header, csv_pieces
 from ruletide.snapshot.as_json import json_pieces
+from ruletide.snapshot.columns import Columns
 from ruletide.snapshot.frames import write_parquet
 
 _NAMED = 10
+_CHANGE_COLUMNS = [
+    column
+    for name in Change.__struct_fields__
+    for column in (
+        [f"{part}_{name}" for part in Tally.__struct_fields__]
+        if name in ("before", "after")
+        else [name]
+    )
+]
 
 
 class Writer(ABC):
@@ -102,16 +111,21 @@ class CsvWriter(Writer):
         }
         if snapshot.group:  # with a spreadsheet's mark for text, if like a formula
             leading["group"] = re.sub(r"^(?=[-=+@\s])", "'", snapshot.group)
-        changes = snapshot.changes
-        self._write(snapshot.table if changes is None else _FlatChanges(changes), leading)
+        self._write(snapshot.table if snapshot.changes is None else snapshot.changes, leading)
 
     def changes(self, changes: Sequence[Change]) -> None:
-        self._write(_FlatChanges(changes), {})
+        self._write(changes, {})
 
-    def _write(self, table: Table, leading: Mapping[str, object]) -> None:
-        self.out.reconfigure(encoding="utf-8", newline="")
-        write_csv(table, self.out, leading, header=not self._begun)
-        self._begun = True
+    def _write(self, table: Sequence[object], leading: Mapping[str, object]) -> None:
+        """With nothing to compare with, a boundary's changes are only an empty tuple."""
+        if not self._begun:
+            names = table.arrays(slice(0)) if isinstance(table, Columns) else _CHANGE_COLUMNS
+            self.out.buffer.write(csv_header([*leading, *names]))
+            self._begun = True
+        if table:
+            assert isinstance(table, Columns)
+            for piece in csv_pieces(table, leading.values()):
+                self.out.buffer.write(piece)
         self.out.flush()
 
 
@@ -160,26 +174,6 @@ class HtmlWriter(Writer):
         if self._payloads:
             self.out.buffer.write(dashboard.saved_page(self._payloads).encode())
         super().close()
-
-
-class _FlatChanges(NamedTuple):
-    """Any sequence of changes as a table, with a column for each field of its two tallies."""
-
-    changes: Sequence[Change]
-
-    def chunks(self) -> list[slice]:
-        return [slice(None)]
-
-    def lists(self, rows: slice) -> dict[str, list[Any]]:
-        changes, lists = self.changes[rows], {}
-        for name in Change.__struct_fields__:
-            values = [getattr(change, name) for change in changes]
-            if name in ("before", "after"):
-                for part in Tally.__struct_fields__:
-                    lists[f"{part}_{name}"] = [getattr(tally, part) for tally in values]
-            else:
-                lists[name] = values
-        return lists
 
 
 WRITERS: dict[Format, type[Writer]] = {

@@ -7,49 +7,51 @@ with a bracket, no spreadsheet takes an item's name for a formula.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from functools import cache
-from typing import Any, Protocol, TextIO
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
+import numpy as np
 
-_SIDES = ("antecedent", "consequent", "items")
+from ruletide.model.event import Item
+from ruletide.snapshot.cells import Cells, item_cells, json_array, lines
+from ruletide.snapshot.columns import Columns, Side
+
 _SPECIAL = re.compile(r'[",\r\n]')
 
 
-class Table(Protocol):
-    def chunks(self) -> list[slice]: ...
-
-    def lists(self, rows: slice) -> dict[str, list[Any]]: ...
+def csv_header(names: Iterable[str]) -> bytes:
+    return f"{','.join(names)}\n".encode()
 
 
-def write_csv(
-    table: Table, out: TextIO, leading: Mapping[str, object] | None = None, header: bool = True
-) -> None:
-    """`leading` gives columns that come first, with the same value in every row."""
-    leading = leading or {}
-    if header:
-        out.write(",".join([*leading, *table.lists(slice(0))]) + "\n")
+def csv_pieces(table: Columns[Any], leading: Iterable[object] = ()) -> Iterator[bytes]:
+    """The rows, some at a time. Each begins with the `leading` values."""
+    start = "".join("," if value is None else f"{_quoted(str(value))}," for value in leading)
+    labels = None
     for rows in table.chunks():
-        lists = table.lists(rows)
-        columns = [_cells(name, values) for name, values in lists.items()]
-        start = "".join(
-            _quoted(str(value)) + "," if value is not None else "," for value in leading.values()
-        )
-        out.writelines(f"{start}{line}\n" for line in map(",".join, zip(*columns, strict=True)))
+        columns, before = [], start.encode()
+        for column in table.arrays(rows).values():
+            if isinstance(column, Side):
+                labels = labels or Cells.of(list(map(_label, column.sets.labels)))
+                items = item_cells(column, labels)
+                quote = _quotes(column, items)
+                columns += [(before, quote), (b"[", items), (b"]", quote)]
+            else:
+                blank = b"nan" if column.dtype.kind == "f" else b""
+                plain = json_array(column).replace(b'"', b"").replace(b"null", blank)
+                columns.append((before, Cells.split(plain)))
+            before = b","
+        yield lines(columns, b"\n")
 
 
-def _cells(name: str, values: list[Any]) -> list[str]:
-    """The `csv` module takes several times as long, mostly to format numbers."""
-    if name in _SIDES:
-        return list(map(cache(lambda items: _quoted(msgspec.json.encode(items).decode())), values))
-    cells = msgspec.json.encode(values).decode()[1:-1].replace('"', "").split(",")  # or plain words
-    if "null" not in cells:
-        return cells[: len(values)]
-    return [
-        c if c != "null" else "" if v is None else str(v)
-        for c, v in zip(cells, values, strict=True)
-    ]
+def _label(item: Item) -> bytes:
+    return b"," + msgspec.json.encode(item).replace(b'"', b'""')
+
+
+def _quotes(side: Side, items: Cells) -> Cells:
+    """A quote mark for each row, but for a lone int."""
+    is_special = (side.sets.trie.length[side.nodes] > 1) | (items.text[items.starts] == ord('"'))
+    return Cells.of([b"", b'"']).take(is_special.astype(np.intp))
 
 
 def _quoted(text: str) -> str:

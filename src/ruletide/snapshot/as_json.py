@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
 from operator import attrgetter
@@ -17,12 +18,15 @@ from ruletide.model.event import Item, label_order
 from ruletide.model.extent import Extent
 from ruletide.model.rule import CORE_METRICS, Change, Itemset
 from ruletide.rules.generate import Splits
-from ruletide.snapshot.columns import Itemsets, Rules, Sets
+from ruletide.snapshot.cells import Cells, item_cells, json_array, lines
+from ruletide.snapshot.columns import Itemsets, Rules, Sets, Side
 from ruletide.snapshot.snapshot import Snapshot
 from ruletide.tree.dictionary import Dictionary
 from ruletide.views.trie import EMPTY, ItemsetTrie
 
 _encode = msgspec.json.Encoder().encode
+_CHUNK = 2048
+_SIDES = ("antecedent", "consequent", "items")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
@@ -43,8 +47,8 @@ class _Document(msgspec.Struct, kw_only=True):
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
     changes: tuple[Change, ...] | None = None
-    rules: msgspec.Raw
-    itemsets: tuple[Itemset, ...] = ()
+    rules: list[msgspec.Raw]
+    itemsets: list[msgspec.Raw] = []
 
 
 def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
@@ -66,67 +70,99 @@ def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
     head |= {
         key: value for key, value in (extra | {"changes": changes}).items() if value is not None
     }
-    yield _encode(head)[:-1]
-    for name, table in ("rules", snapshot.rules), ("itemsets", snapshot.itemsets):
-        yield f',"{name}":['.encode()
-        for rows in table.chunks():
-            lists = table.lists(rows)
-            if isinstance(table, Rules):
-                for metric, values in table.metrics.items():
-                    for row in np.flatnonzero(np.isinf(values[rows])).tolist():
-                        lists[metric][row] = str(lists[metric][row])
-            records = list(map(_record(tuple(lists)), *lists.values()))
-            yield b"," * bool(rows.start) + _encode(records)[1:-1]
-        yield b"]"
-    yield b"}"
+    yield _encode(head)[:-1] + b',"rules":['
+    yield from _objects(snapshot.rules)
+    yield b'],"itemsets":['
+    yield from _objects(snapshot.itemsets)
+    yield b"]}"
+
+
+def json_line(snapshot: Snapshot) -> bytes:
+    out = io.BytesIO()
+    out.writelines(json_pieces(snapshot))  # unlike `join`, it doesn't hold the pieces as well
+    return out.getvalue()
+
+
+def _objects(table: Rules | Itemsets) -> Iterator[bytes]:
+    """An object for each row, with commas between."""
+    labels = Cells.of([b"," + _encode(item) for item in table.sets.labels])
+    for rows in table.chunks():
+        columns, before = [], b",{"
+        for name, column in table.arrays(rows).items():
+            key = b"%b%b:" % (before, _encode(name))
+            if isinstance(column, Side):
+                columns.append((key + b"[", item_cells(column, labels)))
+            else:
+                columns.append((key, Cells.split(json_array(column))))
+            before = b"]," if isinstance(column, Side) else b","
+        text = lines(columns, b"}")
+        yield text if rows.start else text[1:]
 
 
 def load_json(text: str | bytes) -> Snapshot:
+    dictionary = Dictionary()
     try:
         document = msgspec.json.decode(text, type=_Document)
-        first = msgspec.json.decode(document.rules, type=list[msgspec.Raw])[:1]
+        first = document.rules[:1]
         keys = [key for rule in first for key in msgspec.json.decode(rule, type=dict[str, Any])]
-        names = tuple(
-            dict.fromkeys(
-                ["antecedent", "consequent", "count", *CORE_METRICS, *document.metrics, *keys]
-            )
-        )
-        rules = msgspec.json.decode(document.rules, type=list[_record(names)])  # type: ignore[misc]
+        names = ["antecedent", "consequent", "count", *CORE_METRICS, *document.metrics, *keys]
+        rules = _columns(document.rules, tuple(dict.fromkeys(names)), dictionary)
+        itemsets = _columns(document.itemsets, Itemset.__struct_fields__, dictionary)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"this is not a snapshot in JSON: {error}") from None
-    columns = (list(map(attrgetter(field), rules)) for field in _record(names).__struct_fields__)
-    return _assemble(document, dict(zip(names, columns, strict=True)))
+    return _assemble(document, rules, itemsets, dictionary)
+
+
+def _columns(
+    objects: list[msgspec.Raw], names: tuple[str, ...], dictionary: Dictionary
+) -> dict[str, Any]:
+    """`Rows` of ids, or an array, for each key. Few rows at a time are ever Python objects."""
+    decode, fields = _decoder(names), [attrgetter(f"field{at}") for at in range(len(names))]
+    parts: dict[str, list[Any]] = {name: [] for name in names}
+    for start in range(0, len(objects) or 1, _CHUNK):
+        records = list(map(decode, objects[start : start + _CHUNK]))
+        for name, field in zip(names, fields, strict=True):
+            values = list(map(field, records))
+            if name not in _SIDES:
+                parts[name].append(np.array(values, np.int64 if name == "count" else np.float64))
+            elif (rows := dictionary.encode_lists(values)) is not None:
+                parts[name].append(rows)
+            else:
+                raise InputError("this snapshot has an int item that does not fit in 64 bits")
+    return {
+        name: Rows.concatenate(each) if name in _SIDES else np.concatenate(each)
+        for name, each in parts.items()
+    }
 
 
 @cache
-def _record(names: tuple[str, ...]) -> type[msgspec.Struct]:
-    """A class with these keys, which is far quicker to encode and decode than dicts are."""
-    types = {"antecedent": _Side, "consequent": _Side, "count": _Count}
+def _decoder(names: tuple[str, ...]) -> Callable[[msgspec.Raw], object]:
+    """Of objects with these keys, into structs, which is far quicker than into dicts."""
+    types = dict.fromkeys(_SIDES, _Side) | {"count": _Count}
     fields = [(f"field{at}", types.get(name, _Number)) for at, name in enumerate(names)]
     keys = {field: name for (field, _), name in zip(fields, names, strict=True)}
-    return msgspec.defstruct("Record", fields, rename=keys, gc=False)
+    return msgspec.json.Decoder(msgspec.defstruct("Record", fields, rename=keys, gc=False)).decode
 
 
-def _assemble(document: _Document, columns: dict[str, list[Any]]) -> Snapshot:
-    left, right, counts = (columns.pop(name) for name in ("antecedent", "consequent", "count"))
-    metrics = {name: np.array(values, np.float64) for name, values in columns.items()}
-    dictionary, n_rules = Dictionary(), len(counts)
-    rows = dictionary.encode_lists([*left, *right, *(s.items for s in document.itemsets)])
-    if rows is None:
-        raise InputError("this snapshot has an int item that does not fit in 64 bits")
+def _assemble(
+    document: _Document, metrics: dict[str, Any], itemsets: dict[str, Any], dictionary: Dictionary
+) -> Snapshot:
+    left, right, counts = (metrics.pop(name) for name in ("antecedent", "consequent", "count"))
     found = dictionary.labels(np.arange(len(dictionary), dtype=np.int32))
     order = np.array(label_order(found), np.int32)
-    labels, rows = [found[at] for at in order.tolist()], rows.renumber(places_of(order, len(order)))
+    labels = [found[at] for at in order.tolist()]
+    rows = Rows.concatenate([left, right, itemsets["items"]]).renumber(places_of(order, len(order)))
     trie, n = ItemsetTrie(len(labels), len(document.itemsets)), document.n_baskets
+    n_rules = len(counts)
 
     with np.errstate(all="ignore"):  # the sides' counts follow exactly from the ratios
         sides = counts / metrics["confidence"], n * metrics["confidence"] / metrics["lift"]
-        known = np.concatenate((*sides, [s.count for s in document.itemsets]))
+        known = np.concatenate((*sides, itemsets["count"]))
         antecedent, consequent, members = np.split(
             trie.add_rows(rows, np.rint(known).astype(np.int64)), [n_rules, 2 * n_rules]
         )
     in_turn = rows.take(np.arange(2 * n_rules).reshape(2, -1).T.ravel())
-    whole = trie.add_rows(Rows(in_turn.offsets[::2], in_turn.values), np.array(counts, np.int64))
+    whole = trie.add_rows(Rows(in_turn.offsets[::2], in_turn.values), counts)
     splits = Splits(whole, antecedent, consequent)
     trie.count[EMPTY] = n
     if trie.count.max() > n:

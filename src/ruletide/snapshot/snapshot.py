@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from ruletide.model.event import Item
@@ -73,9 +74,9 @@ class Snapshot:
 
     def to_json(self) -> str:
         """One line of strict JSON: NaN is `null`, and infinity `"inf"`."""
-        from ruletide.snapshot.as_json import json_pieces
+        from ruletide.snapshot.as_json import json_line
 
-        return b"".join(json_pieces(self)).decode()
+        return json_line(self).decode()
 
     @staticmethod
     def from_json(text: str | bytes) -> Snapshot:
@@ -85,11 +86,11 @@ class Snapshot:
 
     def to_csv(self) -> str:
         """A side is a JSON array."""
-        from ruletide.snapshot.as_csv import write_csv
+        from ruletide.snapshot.as_csv import csv_header, csv_pieces
 
-        out = io.StringIO()
-        write_csv(self.table, out)
-        return out.getvalue()
+        out = io.BytesIO()
+        out.writelines(chain([csv_header(self.table.arrays(slice(0)))], csv_pieces(self.table)))
+        return out.getvalue().decode()
 
     def to_pandas(self, mlxtend: bool = False) -> Any:
         """Sides are tuples. With `mlxtend`, they are frozensets, under that library's names."""
