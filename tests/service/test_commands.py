@@ -54,6 +54,7 @@ def test_a_config_file_gives_way_to_flags():
         ("windw = 5", "no key 'windw'; did you mean 'window'"),
         ("window = [5]", "window takes no list"),
         ("window = 5\nhistory = 2.5", "--history"),
+        ("window = 5\nfdr = 0.1", "--fdr needs --changes"),
         ("window = ", "can't be read"),
         ("", "--window SIZE"),
     ],

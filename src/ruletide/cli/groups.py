@@ -56,6 +56,11 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
             return Tumbling(self.window, **timing)
         return Sliding(self.window, self.every, **timing)
 
+    def check_fdr(self) -> None:
+        """Call it unless something other than the flag turns changes on."""
+        if self.fdr != WindowOptions().fdr and not self.changes:
+            raise OptionError("--fdr needs --changes")
+
     def keywords(self) -> dict[str, Any]:
         """For `Miner`."""
         return {"window": self.build(), "changes": self.changes, "fdr": self.fdr}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 import ruletide
 from ruletide.cli.errors import with_flags
-from ruletide.cli.groups import PluginFlags, QueryFlags, ReadFlags, WindowFlags, WindowOptions
+from ruletide.cli.groups import PluginFlags, QueryFlags, ReadFlags, WindowFlags
 from ruletide.cli.naming import spelled_tag, unheld_items
 from ruletide.cli.output import OutputFlags
 from ruletide.cli.terminal import progress, say
@@ -40,8 +40,7 @@ def mine(
     window = windows.build()
     if window.timed and "time" not in reading:
         raise OptionError("a window of time needs each basket's time; name its column with --time")
-    if windows.fdr != WindowOptions().fdr and not windows.changes:
-        raise OptionError("--fdr needs --changes")
+    windows.check_fdr()
     if windows.changes and query.get("rules") is False:
         raise OptionError("--changes compares rules, so it can't go with --no-rules")
     if output.rows is None and query.get("limit", 0) > 0:

@@ -78,6 +78,8 @@ def run(
     if state and no_state:
         raise OptionError("give --state or --no-state, not both")
     sinks = sink or ([] if http else ["-"])
+    if not any(each.startswith("changes:") for each in sinks):
+        windows.check_fdr()
     if not http and all(each.startswith("changes:") for each in sinks):
         running.setdefault("history", 0)  # nothing would read the whole snapshots
     logging.getLogger("ruletide").setLevel(logging.INFO)
