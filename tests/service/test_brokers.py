@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
@@ -80,6 +80,50 @@ def test_an_option_that_the_client_does_not_know_is_refused(broker, name):
     address = broker.address(name)
     with pytest.raises(OptionError, match="colour"):
         catch_up(address + "?&"["?" in address] + "colour=blue")
+
+
+@pytest.mark.parametrize(
+    ("source", "sink", "is_same"),
+    [
+        ("redis://127.0.0.1:6379/0?stream=s", "redis://127.0.0.1:6379/0?stream=s", True),
+        ("redis://localhost?stream=r&stream=s", "changes:redis://127.0.0.1:6379/0?stream=s", True),
+        ("redis://127.0.0.1/0?stream=s", "redis://127.0.0.1/1?stream=s", False),
+        ("redis://127.0.0.1?stream=s", "redis://127.0.0.1:6380?stream=s", False),
+        ("redis://127.0.0.1?stream=s", "redis://127.0.0.1?stream=s2", False),
+        ("kafka://127.0.0.1:1,127.0.0.1:2/s", "kafka://127.0.0.1:2/s", True),
+        ("kafka://127.0.0.1:1/s", "kafka://127.0.0.1:2/s", False),
+        ("kafka://127.0.0.1:1/s", "kafka://127.0.0.1:1/t", False),
+    ],
+)
+def test_a_stream_is_not_both_source_and_sink(source, sink, is_same, redis, kafka):
+    """Making a runner connects to nothing."""
+    refused = pytest.raises(OptionError, match="both the source and a sink")
+    with refused if is_same else nullcontext():
+        Runner(source, sink).close()
+
+
+def test_redis_streams_are_merged_by_event_time(redis, name):
+    for stream, ids in enumerate([range(0, 6001, 10), [n for n in range(6001) if n % 10], []]):
+        redis.publish(f"{name}{stream}", [sale(n, time=MARCH + n) for n in ids])
+    address = f"{redis.address(name)}0&stream={name}1&stream={name}2"
+    runner = catch_up(address, window=Tumbling("10m", grace=0))
+    assert [each.n_baskets for each in runner.history()] == [600] * 10
+    assert runner.miner.stats.rejected == 0
+
+
+def test_a_redis_stream_keeps_its_place_whichever_others_are_read(redis, name):
+    names = [f"{name}{n}" for n in range(120)]
+    for n, each in enumerate(names):
+        redis.publish(each, sales(2, 2 * n))
+    assert applied(redis.address(names[0])) == 2
+    for _ in range(2):
+        assert applied(redis.address("&stream=".join(names))) == 240
+    redis.publish(names[1], sales(10, 240))
+    redis.publish(names[2], sales(5, 250))
+    redis.client.xtrim(names[1], 9, approximate=False)
+    with pytest.raises(Gap, match=f"{names[1]}' lost 1 "):
+        catch_up(redis.address("&stream=".join(names[:3])))
+    assert applied(redis.address("&stream=".join(names[::-1])), skip_gaps=True) == 254
 
 
 def test_redis_flat_fields_and_ids_that_are_no_times(redis, name):
@@ -180,7 +224,7 @@ def test_rabbit_keeps_equal_messages_apart_across_a_stop(rabbit, name):
 
 
 def test_rabbit_gets_its_messages_back_during_a_long_pause(rabbit, name, webhook, monkeypatch):
-    monkeypatch.setattr("ruletide.service.runner._LONG_PAUSE", 0)
+    monkeypatch.setattr("ruletide.service.base._LONG_PAUSE", 0)
     rabbit.publish(name, sales(300))
     webhook.status = 503
     runner = Runner(rabbit.address(name), webhook.url, window=Tumbling(1), max_unsent=1)

@@ -162,7 +162,7 @@ def test_a_sink_that_is_down_pauses_intake_and_loses_nothing():
 
 
 def test_unsent_snapshots_wait_in_the_state(monkeypatch):
-    monkeypatch.setattr("ruletide.service.runner._FAREWELL", 0)
+    monkeypatch.setattr("ruletide.service.base._FAREWELL", 0)
     good, bad = Shelf("good"), Shelf("bad", is_down=True)
     with running(Runner(Log(sales(30)), [good, bad], window=Tumbling(10), history=0)):
         wait_for(lambda: len(good.got) == 3)
@@ -174,7 +174,7 @@ def test_unsent_snapshots_wait_in_the_state(monkeypatch):
 
 
 def test_losing_unsent_snapshots_is_a_failure(monkeypatch):
-    monkeypatch.setattr("ruletide.service.runner._FAREWELL", 0)
+    monkeypatch.setattr("ruletide.service.base._FAREWELL", 0)
     runner = Runner(Log(sales(30)), Shelf(is_down=True), window=Tumbling(10), state=False)
     with pytest.raises(ruletide.RuletideError, match="3 snapshots were not sent"), running(runner):
         wait_for(lambda: runner.status().unsent_snapshots == 3)

@@ -26,6 +26,7 @@ class Address:
         self.text = self.path = _VARIABLE.sub(self._look_up, written)
         self.scheme = self.host = self.user = self.password = self._base = ""
         self.options: dict[str, str] = {}
+        self._pairs: list[tuple[str, str]] = []
         if "://" not in self.text:
             return
         url = _URL.fullmatch(self.text)
@@ -38,7 +39,8 @@ class Address:
         self.scheme, self.host, self._base = url["scheme"].lower(), url["host"], url["base"]
         self.user, _, self.password = map(unquote, (url["login"] or "").partition(":"))
         self.path = unquote(url["path"] or "")
-        self.options = dict(parse_qsl(url["query"] or ""))
+        self._pairs = parse_qsl(url["query"] or "")
+        self.options = dict(self._pairs)
         self.secrets |= {value for name, value in self.options.items() if _SECRET.search(name)}
         self.secrets |= {self.password, self.text}
 
@@ -51,6 +53,11 @@ class Address:
         if value is None:
             raise OptionError(f"the address {self} needs ?{option}=NAME")
         return value
+
+    def take_all(self, option: str) -> list[str]:
+        """The same, for one that may be repeated."""
+        self.take(option)
+        return [value for name, value in self._pairs if name == option]
 
     @property
     def url(self) -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import msgspec
 
 from ruletide.model.errors import RuletideError
 from ruletide.protocols.address import Address
+from ruletide.protocols.sink import Sink
 
 #: A longer message is rejected, so a source need keep no more than twice this much of one.
 MAX_MESSAGE_BYTES = 1 << 20
@@ -73,3 +74,15 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Let go of whatever `open` took, even if it failed half way."""
+
+    def is_fed_by(self, sink: Sink) -> bool:
+        """Whether it would read what that sink writes."""
+        return sink.label == self.label
+
+    def file(self, position: Any) -> Mapping[str, Any]:
+        """A position as the state keeps it: by the label of each stream that it is a place in."""
+        return {self.label: position}
+
+    def find(self, filed: Mapping[str, Any]) -> Any:
+        """The reverse. `filed` may hold other sources' positions too."""
+        return filed.get(self.label)

@@ -3,46 +3,46 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from time import monotonic
-from typing import Any
 
 import numpy as np
 
 from ruletide.miner import Miner
 from ruletide.model.arrays import Longs
-from ruletide.model.errors import InputError, PluginError, Rejected
-from ruletide.model.event import Event
+from ruletide.model.errors import InputError, Rejected
 from ruletide.protocols.source import Batch
 from ruletide.registry import hookimpl
 from ruletide.service.mapping import Fields
 from ruletide.service.rejections import Rejection, raw_bytes
-from ruletide.service.retry import log
-from ruletide.windows.times import DAY, NEVER, instant_of, now
+from ruletide.service.retry import Warner
+from ruletide.windows.times import DAY, NEVER, instant_of, instants_of, now
 
 #: If this many messages open a stream and all are malformed, the mapping is to blame.
 _TRIAL = 100
-_WARNINGS_A_MINUTE, _LONGEST_DETAIL = 20, 1000
+_LONGEST_DETAIL = 1000
+ON_TRIAL = (
+    "every message so far was malformed, so none was consumed; mend the mapping, or consume them "
+    "with --no-check-mapping"
+)
 
 
 class Feeder:
     """It is a plugin of its own miner, to hear of the rejections."""
 
     def __init__(
-        self, fields: Fields, check_mapping: bool, plugins: list[object], options: dict[str, Any]
+        self, make: Callable[[Feeder], Miner], fields: Fields, check_mapping: bool, warn: Warner
     ) -> None:
-        self.miner = Miner(plugins=[*plugins, self], **options)
+        self.miner, self.warn = make(self), warn
         self.rejected: list[Rejection] = []  #: since the last checkpoint
-        self._fields, self._check_mapping = fields, check_mapping
+        self._fields, self.check_mapping = fields, check_mapping
         self._misfit: Rejection | None = None
-        self._minute = self._n_warnings = 0
 
     @property
     def is_on_trial(self) -> bool:
         """Whether the mapping may yet prove wrong, so that nothing should be consumed."""
-        return self._check_mapping and 0 < self._n_malformed_if_all() < _TRIAL
+        return self.check_mapping and 0 < self._n_malformed_if_all() < _TRIAL
 
     def apply(self, batch: Batch) -> int:
         """Returns the last message's stamp."""
@@ -55,7 +55,7 @@ class Feeder:
         cuts = {0, len(events), *self._faults, *(at + 1 for at in self._faults)}
         for _, stop in pairwise(sorted(cuts)):
             while (start := intake.n_handled - self._first) < stop:
-                with self.surviving_plugins():
+                with self.warn.surviving_plugins():
                     intake.add_many(events[start:stop], self._stamps[start:stop])
             if self._misfit:
                 raise InputError(
@@ -67,25 +67,20 @@ class Feeder:
         return int(self._stamps[-1])
 
     def times_of(self, batch: Batch) -> Sequence[int]:
-        """What each message would move the event clock to."""
-        events, _ = self._fields.decode(batch.messages)
-        return list(map(self._time_of, events, _stamps(batch).tolist()))
-
-    @contextmanager
-    def surviving_plugins(self) -> Iterator[None]:
+        """What each message would move the event clock to, at most."""
+        with collector_paused():
+            events, _ = self._fields.decode(batch.messages)
+        stamps, given = _stamps(batch), [event.time for event in events]
         try:
-            yield
-        except PluginError as error:
-            self.warn(str(error))
-
-    def warn(self, message: str) -> None:
-        """Log what may happen to every event, without flooding the log."""
-        if (minute := int(monotonic() // 60)) != self._minute:
-            self._minute, self._n_warnings = minute, 0
-        self._n_warnings += 1
-        if self._n_warnings <= _WARNINGS_A_MINUTE:
-            is_last = self._n_warnings == _WARNINGS_A_MINUTE
-            log.warning("%s%s", message, " (and no more warnings this minute)" * is_last)
+            times = instants_of(given, self.miner.window.zone) if given else stamps
+        except Rejected:
+            times = np.array([self._instant(time) for time in given])
+        # One that can't move the clock comes before all, so that it holds up none behind it.
+        times = np.where(times <= stamps + DAY, np.minimum(times, stamps), NEVER)
+        for at in np.flatnonzero(times == NEVER).tolist():
+            if given[at] is None and events[at].items is not None and events[at].op != "replace":
+                times[at] = stamps[at]
+        return times.tolist()  # type: ignore[no-any-return]
 
     @hookimpl(tryfirst=True)  # before any handler that may fail
     def ruletide_rejected(self, error: Rejected) -> None:
@@ -96,22 +91,18 @@ class Feeder:
         raw = raw_bytes(self._messages[at])
         self.rejected.append(Rejection(int(self._stamps[at]), error.reason, detail, raw))
         self.warn(f"rejected {raw[:200]!r} as {error.reason}: {detail}")
-        if self._check_mapping and self._first + at + 1 == _TRIAL == self._n_malformed_if_all():
+        if self.check_mapping and self._first + at + 1 == _TRIAL == self._n_malformed_if_all():
             self._misfit = self.rejected[-1]
 
     def _n_malformed_if_all(self) -> int:
         n_malformed = self.miner.stats.rejected_by_reason.get("malformed", 0)
         return n_malformed if n_malformed == self.miner.intake.n_handled else 0
 
-    def _time_of(self, event: Event, stamp: int) -> int:
-        """One that can't move the clock comes before all, so that it holds up none behind it."""
-        if event.time is None:
-            return stamp if event.items is not None and event.op != "replace" else NEVER
+    def _instant(self, time: object) -> int:
         try:
-            time = instant_of(event.time, self.miner.window.zone)
+            return instant_of(time, self.miner.window.zone)
         except Rejected:
             return NEVER
-        return min(time, stamp) if time <= stamp + DAY else NEVER
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Staying connected to a source or a sink that may be down."""
+"""Staying connected to a source or a sink that may be down, and saying what goes wrong."""
 
 from __future__ import annotations
 
@@ -7,22 +7,48 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
-from ruletide.model.errors import RuletideError
+from ruletide.model.errors import PluginError, RuletideError
 from ruletide.protocols.sink import Sink
 from ruletide.protocols.source import Source
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.1, 30.0
+NAP, _FIRST_WAIT, _LONGEST_WAIT = 0.01, 0.1, 30.0
+_WARNINGS_A_MINUTE = 20
 
 log = logging.getLogger("ruletide")
+
+
+class Warner:
+    """Logs what may happen to every event, without flooding the log."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self.log = log
+        self._minute = self._n_warnings = 0
+
+    def __call__(self, message: str) -> None:
+        if (minute := int(monotonic() // 60)) != self._minute:
+            self._minute, self._n_warnings = minute, 0
+        self._n_warnings += 1
+        if self._n_warnings <= _WARNINGS_A_MINUTE:
+            is_last = self._n_warnings == _WARNINGS_A_MINUTE
+            self.log.warning("%s%s", message, " (and no more warnings this minute)" * is_last)
+
+    @contextmanager
+    def surviving_plugins(self) -> Iterator[None]:
+        try:
+            yield
+        except PluginError as error:
+            self(str(error))
 
 
 class Link:
     """Opens on demand, and after each failure waits twice as long. It never sleeps itself."""
 
-    def __init__(self, end: Source | Sink, open: Callable[[], None]) -> None:
+    def __init__(
+        self, end: Source | Sink, open: Callable[[], None], log: logging.Logger = log
+    ) -> None:
         self.problem: str | None = None
         self.is_open = False
-        self._end, self._open = end, open
+        self._end, self._open, self._log = end, open, log
         self._wait = self._next_try = 0.0
 
     @property
@@ -47,10 +73,10 @@ class Link:
             self._next_try = monotonic() + self._wait
             cause = f"{type(error).__name__}: {error}" if str(error) else repr(error)
             self.problem = f"{self._end.label} is failing: {self._end.address.scrub(cause)}"
-            log.warning("%s (next try in %g s)", self.problem, self._wait)
+            self._log.warning("%s (next try in %g s)", self.problem, self._wait)
         else:
             if self.problem:
-                log.info("%s is working again", self._end.label)
+                self._log.info("%s is working again", self._end.label)
             self.problem, self._wait = None, 0
 
     def close(self) -> None:

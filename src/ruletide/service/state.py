@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -25,10 +26,11 @@ class Progress(msgspec.Struct):
     rejected_bytes: int = 0
     delay: int | None = None  # how far the event clock was behind the latest message's stamp
 
-    def move(self, source: str, position: Any) -> None:
-        self.positions.pop(source, None)
-        self.positions[source] = position
-        if len(self.positions) > _MOST_SOURCES:
+    def move(self, positions: Mapping[str, Any]) -> None:
+        for label, position in positions.items():
+            self.positions.pop(label, None)
+            self.positions[label] = position
+        while len(self.positions) >= len(positions) + _MOST_SOURCES:
             del self.positions[next(iter(self.positions))]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import time_ns
 from typing import Any
+from urllib.parse import urlsplit
 
 from ruletide.model.errors import OptionError
 from ruletide.protocols.address import Address
@@ -14,6 +15,7 @@ from ruletide.protocols.address import Address
 #: Seconds after which a broker that has not answered counts as down.
 PATIENCE = 5
 
+_HERE = (None, "127.0.0.1", "::1")
 _EXTRAS = {
     "redis": ("redis", "redis[hiredis]"),
     "kafka": ("confluent_kafka", "confluent-kafka"),
@@ -68,6 +70,19 @@ def kafka_settings(address: Address) -> dict[str, Any]:
     if address.user:
         settings |= {"sasl.username": address.user, "sasl.password": address.password}
     return settings | address.options
+
+
+def share_a_server(one: Address, other: Address, usual_port: int) -> bool:
+    """As far as their spelling shows."""
+
+    def servers(address: Address) -> set[tuple[str, int]]:
+        urls = [urlsplit(f"//{host}") for host in address.host.split(",")]
+        return {
+            ("localhost" if url.hostname in _HERE else url.hostname or "", url.port or usual_port)
+            for url in urls
+        }
+
+    return not servers(one).isdisjoint(servers(other))
 
 
 def producers_stamp(microseconds: int) -> int:

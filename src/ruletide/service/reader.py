@@ -1,0 +1,104 @@
+"""Reading a source into a miner, and keeping the position that goes with what was applied."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from time import monotonic, sleep
+from typing import Any
+
+from ruletide.protocols.source import Batch, Gap, Source
+from ruletide.service.feed import Status
+from ruletide.service.feeder import Feeder, collector_paused
+from ruletide.service.retry import NAP, Link
+from ruletide.service.state import Progress
+from ruletide.windows.times import NEVER, SECOND, now
+
+#: A batch's fair share of time, in seconds.
+_BATCH = 0.5
+_MOST_MESSAGES = 4096
+
+
+class Reader:
+    def __init__(self, source: Source, feeder: Feeder, progress: Progress, skip_gaps: bool) -> None:
+        source.times_of = feeder.times_of
+        self.link = Link(source, lambda: source.open(self.position), feeder.warn.log)
+        self.is_dirty = False  #: something was read that no checkpoint holds
+        self.stamp = NEVER  #: of the latest message
+        self._backlog: int | None = None
+        self._lag: float | None = None
+        self._source, self._feeder, self._progress = source, feeder, progress
+        self._skip_gaps = skip_gaps
+        self._limit = 64
+
+    @property
+    def position(self) -> Any:
+        return self._source.find(self._progress.positions)
+
+    def read(self, timeout: float) -> Batch:
+        """Nothing, while the source is down. If it raises, what came before may still be saved."""
+        if not self.link.is_due:
+            sleep(NAP)
+            return Batch()
+        try:
+            with self.link.attempt(), collector_paused() if self._backlog else nullcontext():
+                self.link.connect()
+                return self._source.read(self._limit, timeout)
+        except BaseException as failure:
+            self.link.close()  # it may have read more than it gave, so must not acknowledge
+            if not isinstance(failure, Gap):
+                raise
+            self._skip(failure)
+        return Batch()
+
+    def apply(self, batch: Batch) -> None:
+        if batch.messages:
+            started = monotonic()
+            self.stamp = self._feeder.apply(batch)
+            # Batches shrink where boundaries are many or slow, since only between them can we stop.
+            fair = len(batch.messages) * _BATCH / (monotonic() - started + 1e-6)
+            self._limit = max(1, int(min(fair, 2 * self._limit, _MOST_MESSAGES)))
+            self._backlog, self._lag = batch.backlog, max(0, now() - self.stamp) / SECOND
+            self.is_dirty = True
+        elif batch.drained:
+            self._backlog, self._lag = batch.backlog, 0.0
+        if batch.position is not None:
+            self.move(batch.position)
+
+    def acknowledge(self) -> bool:
+        """Call it once a checkpoint holds all that was read. Returns whether the position moved."""
+        position = None
+        if self.is_dirty and self.link.is_open:
+            with self.link.attempt():
+                position = self._source.acknowledge()
+        if position is not None:
+            self.move(position)
+        self.is_dirty = False
+        return position is not None
+
+    def move(self, position: Any) -> None:
+        self._progress.move(self._source.file(position))
+        self.is_dirty = True
+
+    def status(self) -> Status:
+        """Call it on the feeding thread."""
+        miner = self._feeder.miner
+        with miner.intake.lock:
+            miner.intake.ledger.commit()
+        return Status(
+            events=miner.stats,
+            window=repr(miner.window),
+            window_baskets=miner.intake.ledger.store.counted.n_baskets,
+            lag_messages=self._backlog,
+            lag_seconds=self._lag,
+            mining_seconds=miner.mining_seconds,
+        )
+
+    def _skip(self, gap: Gap) -> None:
+        if not self._skip_gaps:
+            raise Gap(
+                f"{gap}. To go on without what is missing, start once with --skip-gaps; or "
+                "start from fresh state.",
+                gap.position,
+            ) from None
+        self._feeder.warn.log.warning("%s; going on without what is missing", gap)
+        self.move(gap.position)
