@@ -58,8 +58,9 @@ class Intake:
         window: Window,
         on_boundary: OnBoundary,
         on_rejected: Callable[[Rejected], None] | None,
+        stepped: type[SteppedLedger] = SteppedLedger,
     ) -> None:
-        kind = CountLedger if not window.timed else SteppedLedger if window.step else TrailingLedger
+        kind = CountLedger if not window.timed else stepped if window.step else TrailingLedger
         self.ledger: Ledger = kind(window, self._boundary)
         self.lock = RLock()
         self.feeder: int | None = None  # the thread that last fed it
