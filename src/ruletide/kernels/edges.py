@@ -33,10 +33,10 @@ def _home(edges: Ints, parent: int, item: int) -> int:
 @step
 def find_edge(edges: Ints, parent: int, item: int) -> int:
     """The row of an edge, or the empty row where it belongs."""
-    row = np.uint32(_home(edges, parent, item))  # unsigned, it needs no check for a negative index
+    row = _home(edges, parent, item)
     while edges[row, CHILD] and (edges[row, _PARENT] ^ parent) | (edges[row, _ITEM] ^ item):
-        row = np.uint32((row + 1) & (len(edges) - 1))
-    return row  # type: ignore[return-value]
+        row = (row + 1) & (len(edges) - 1)
+    return row
 
 
 @step

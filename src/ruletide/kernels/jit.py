@@ -14,9 +14,11 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from ruletide.kernels.indexing import UnsignedIndexing
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "pipeline_class": UnsignedIndexing,}
 _OWN_IMPORT = re.compile(rb"^from (ruletide\.[\w.]+) import", re.MULTILINE)
 
 
