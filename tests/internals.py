@@ -55,7 +55,7 @@ def check_store(miner):
 
 
 def check_tree(tree):
-    nodes, header, edges, tally = (array.tolist() for array in tree._tree)
+    nodes, header, item_counts, edges, tally = (array.tolist() for array in tree._tree)
     rank = np.argsort(tree._order).tolist()
 
     # A node's count is the baskets through it, and paths follow the order of the items.
@@ -83,14 +83,14 @@ def check_tree(tree):
 
     # The header table links every node of each item, both ways.
     linked = []
-    for item, (n_baskets, node, n_nodes) in enumerate(header):
+    for item, (node, n_nodes) in enumerate(header):
         chain = []
         while node != layout.ROOT:
             assert nodes[node][layout.ITEM] == item
             assert nodes[node][layout.PREVIOUS] == (chain[-1] if chain else layout.ROOT)
             chain.append(node)
             node = nodes[node][layout.NEXT]
-        assert (n_baskets, n_nodes) == (sum(through[node] for node in chain), len(chain))
+        assert (item_counts[item], n_nodes) == (sum(through[node] for node in chain), len(chain))
         linked += chain
     assert sorted(linked) == sorted(through)
 

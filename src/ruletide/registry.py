@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import msgspec
 import pluggy
 
 from ruletide.model.errors import OptionError, PluginError, Rejected, TooManyPatterns
@@ -61,8 +62,7 @@ class Hooks:
         """Called with each event that is refused. The miner then goes on instead of raising."""
 
 
-@dataclass(frozen=True)
-class Offer(Generic[T]):
+class Offer(msgspec.Struct, Generic[T], frozen=True):
     """Something that a plugin offers, and that plugin's name."""
 
     thing: T

@@ -32,10 +32,9 @@ _unsigned = intrinsic(_type_unsigned)
 
 def _rewritten(block: Any) -> Iterator[Any]:
     for statement in block.body:
-        access, loc = getattr(statement, "value", None), statement.loc
-        if isinstance(statement, ir.SetItem):
-            access = statement
-        if access is statement or getattr(access, "op", None) == "getitem":
+        access: Any = statement.value if isinstance(statement, ir.Assign) else statement
+        if isinstance(access, ir.SetItem) or getattr(access, "op", None) == "getitem":
+            loc = statement.loc
             cast, index = (block.scope.redefine(name, loc) for name in ("$cast", "$index"))
             yield ir.Assign(ir.Global("_unsigned", _unsigned, loc), cast, loc)
             yield ir.Assign(ir.Expr.call(cast, [access.index], (), loc), index, loc)

@@ -18,7 +18,12 @@ from ruletide.kernels.indexing import UnsignedIndexing
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy", "pipeline_class": UnsignedIndexing,}
+_OPTIONS = {
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "error_model": "numpy",
+    "pipeline_class": UnsignedIndexing,
+}
 _OWN_IMPORT = re.compile(rb"^from (ruletide\.[\w.]+) import", re.MULTILINE)
 
 

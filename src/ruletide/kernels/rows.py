@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from typing import cast
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from ruletide.kernels.bits import lowest_bit
 from ruletide.kernels.jit import kernel
-from ruletide.model.arrays import A, Indices, Ints, Longs, Rows, offsets_of
+from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of
 
 
 def transpose(rows: Rows, n_columns: int, order: Ints | None = None) -> Rows:
     """For each value below `n_columns`, the rows that hold it: ascending, and each only once.
 
-    With `order`, only those rows are read, and they are numbered by their place in it. So
-    transposing twice sorts, filters and renumbers every row, in linear time.
+    With `order`, only those rows are read, and they are numbered by their place in it.
     """
     if order is None:
         order = np.arange(rows.n, dtype=np.int32)
@@ -85,18 +85,60 @@ def _renumber(rows: Rows, numbers: Ints, out: Rows) -> None:
         out.offsets[row + 1] = size
 
 
-def take(values: A, indices: Ints) -> A:
-    """`values[indices]`, without the copy of the indices as int64 that NumPy would make."""
-    out = np.empty(len(indices), values.dtype)
-    plain = np.int32 if values.itemsize == 4 else np.int64
-    _take(values.view(plain), indices, out.view(plain))
-    return cast(A, out)
+def sorted_rows(rows: Rows, numbers: Ints, n_numbers: int) -> Rows:
+    """The same, with each row ascending and free of repeats. The numbers are below `n_numbers`."""
+    # One sort of them all, each under its row's number, is quicker than a sort for each row.
+    shift = n_numbers.bit_length()
+    keys: Indices = np.empty(len(rows.values) + 1, "i4" if rows.n << shift < 2**31 else "i8")
+    keys = keys[: _as_keys(rows, numbers, shift, keys)]
+    keys.sort()
+    out = Rows(np.zeros(len(rows.offsets), np.int64), np.empty(len(keys) + 1, np.int32))
+    return Rows(out.offsets, out.values[: _from_keys(keys, shift, out)])
 
 
 @kernel
-def _take(values: Indices, indices: Ints, out: Indices) -> None:
+def _as_keys(rows: Rows, numbers: Ints, shift: int, keys: Indices) -> int:
+    size = 0
+    for row in range(len(rows.offsets) - 1):
+        for at in range(rows.offsets[row], rows.offsets[row + 1]):
+            number = numbers[rows.values[at]]
+            keys[size] = row << shift | number
+            size += number >= 0
+    return size
+
+
+@kernel
+def _from_keys(keys: Indices, shift: int, out: Rows) -> int:
+    size, previous = 0, -1
+    for key in keys:
+        out.values[size] = key & ~(-1 << shift)
+        size, previous = size + (key != previous), key
+        out.offsets[(key >> shift) + 1] = size
+    for row in range(1, len(out.offsets)):  # an empty row ends where the one before it does
+        out.offsets[row] = max(out.offsets[row], out.offsets[row - 1])
+    return size
+
+
+def take(values: NDArray[Any], indices: Indices, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`values[indices]`, without the checks and the int64 copy of the indices that NumPy makes."""
+    out = np.empty(len(indices), dtype or values.dtype)
+    _take(values, indices, out)
+    return out
+
+
+@kernel
+def _take(values: NDArray[Any], indices: Indices, out: NDArray[Any]) -> None:
     for at in range(len(indices)):
         out[at] = values[indices[at]]
+
+
+@kernel
+def total(values: Indices, indices: Ints) -> int:
+    """`values[indices].sum()`"""
+    result = 0
+    for index in indices:
+        result += values[index]
+    return result
 
 
 def as_masks(rows: Rows, bits: Longs) -> Longs:

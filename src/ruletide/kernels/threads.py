@@ -25,12 +25,15 @@ def map_on_cores(
     work: Callable[[T], R],
     shares: Sequence[T],
     n_cells: int,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Callable[[float], None] | None = None,
 ) -> list[R]:
     """Like `map`, where `n_cells` is about how many items of baskets there are to read.
 
     The caller works too, and waits only for helpers that have begun, so calls may nest.
     """
+    n_helpers = min(n_cores(), len(shares)) - 1 if n_cells >= CELLS_FOR_THREADS else 0
+    if n_helpers <= 0 and progress is None:
+        return list(map(work, shares))
     waiting, results = deque(enumerate(shares)), dict[int, R]()
 
     def drain(report: bool) -> None:
@@ -41,13 +44,12 @@ def map_on_cores(
                 return
             try:
                 results[at] = work(share)
-                if report:
+                if report and progress:
                     progress(len(results) / len(shares))
             except BaseException:
                 waiting.clear()
                 raise
 
-    n_helpers = min(n_cores(), len(shares)) - 1 if n_cells >= CELLS_FOR_THREADS else 0
     helpers: list[Future[None]] = []
     try:
         with suppress(RuntimeError):  # no thread can start once the interpreter is exiting

@@ -108,5 +108,5 @@ def with_room(array: A, size: int, fill: object = 0) -> A:
 
 def read_only(array: A) -> A:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

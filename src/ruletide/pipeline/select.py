@@ -25,7 +25,7 @@ class Measured(NamedTuple):
     metrics: dict[str, Floats]
 
     def take(self, rows: Indices) -> Measured:
-        metrics = {name: values.take(rows) for name, values in self.metrics.items()}
+        metrics = {name: take(values, rows) for name, values in self.metrics.items()}
         return Measured(self.splits.take(rows), metrics)
 
 
@@ -52,7 +52,7 @@ def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints) -> Measur
     now = [name for name in query.columns if name in deciding or name not in CORE_METRICS]
     rules = Measured(splits, _measure(plan, lattice, splits, now))
     if query.conditions:
-        values = rules.metrics | {"count": take(trie.count, splits.whole).astype(np.float64)}
+        values = rules.metrics | {"count": take(trie.count, splits.whole, np.float64)}
         passed = np.logical_and.reduce([c.holds(values[c.metric]) for c in query.conditions])
         rules = rules.take(np.flatnonzero(passed))
     if query.prune:
@@ -63,11 +63,11 @@ def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints) -> Measur
 
 def rank(plan: Plan, lattice: Lattice, rules: Measured) -> Indices:
     """The rows that `top_k` keeps, sorted."""
-    query, counts = plan.query, take(lattice.trie.count, rules.splits.whole)
+    query, counts = plan.query, take(lattice.trie.count, rules.splits.whole, np.int32)
     if not len(counts):
         return counts
-    ranks = lattice.trie.ranks()
-    ties: list[Indices] = [counts.max() - counts, *(take(ranks, side) for side in rules.splits[1:])]
+    sides = rules.splits[1 : 2 if query.max_consequent == 1 else 3]  # see `generate`
+    ties: list[Indices] = [counts.max() - counts, *(take(lattice.trie.ranks(), s) for s in sides)]
     if query.sort_by == "count":
         order = best_first(counts.astype(np.float64), "higher", ties)
     else:
@@ -80,9 +80,9 @@ def rank(plan: Plan, lattice: Lattice, rules: Measured) -> Indices:
 
 def finish(plan: Plan, lattice: Lattice, rules: Measured, rows: Indices) -> Measured:
     """Those rows, with every column."""
-    splits = rules.splits.take(rows)
-    metrics = {name: values.take(rows) for name, values in rules.metrics.items()}
-    metrics |= _measure(plan, lattice, splits, [n for n in CORE_METRICS if n not in metrics])
+    others = {name: values for name, values in rules.metrics.items() if name not in CORE_METRICS}
+    splits, metrics = Measured(rules.splits, others).take(rows)
+    metrics |= _measure(plan, lattice, splits, CORE_METRICS)
     return Measured(splits, {name: metrics[name] for name in plan.query.columns})
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from ruletide.kernels.jit import kernel
 from ruletide.kernels.rows import take
-from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.query import Query
@@ -32,7 +31,7 @@ class Splits(NamedTuple):
     consequent: Ints
 
     def take(self, rows: Indices) -> Splits:
-        return Splits(*map_on_cores(lambda nodes: nodes.take(rows), self, len(rows) // 8))
+        return Splits(*(take(nodes, rows) for nodes in self))
 
 
 class _Bar(NamedTuple):
@@ -56,16 +55,20 @@ def generate(
     left: Bools | None = None,
     right: Bools | None = None,
 ) -> Splits:
-    """The confident rules of some sets, in no order. `left` and `right` allow items on a side."""
+    """The confident rules of some sets. `left` and `right` allow items on a side.
+
+    Rules with the same antecedent and one item on the right come in the order of that item.
+    """
     limits = _Limits(
         _bar(query.min_confidence, lattice.view.n),
         np.zeros(0, np.bool_) if left is None else left,
         np.ones(len(lattice.labels), np.bool_) if right is None else right,
     )
     levels, room = [Splits(*np.empty((3, 0), np.int32))], query.max_patterns
+    itemsets = lattice.in_linking_order(itemsets)
     for start in range(0, len(itemsets), _BATCH):
         whole = itemsets[start : start + _BATCH]
-        rules = Splits(whole, whole, np.full_like(whole, EMPTY))
+        rules = Splits(whole, whole, np.zeros(len(whole), np.int32))
         for _ in range(query.max_consequent or len(lattice.labels)):
             allowance = room if left is None else query.max_patterns
             rules = finished = _lengthen_consequents(lattice, rules, limits, allowance)
@@ -96,13 +99,14 @@ def confident(lattice: Lattice, rules: Splits, min_confidence: Fraction) -> Bool
 
 def _bar(share: Fraction, n_baskets: int) -> _Bar:
     """A bar that int64 can hold, and that the same ratios of counts reach as reach `share`."""
+    if share.denominator <= n_baskets:
+        return _Bar(share.numerator, share.denominator, 0)
     nearest = share.limit_denominator(max(n_baskets, 1))
     return _Bar(nearest.numerator, nearest.denominator, margin=int(nearest < share))
 
 
 def _lengthen_consequents(lattice: Lattice, rules: Splits, limits: _Limits, room: int) -> Splits:
-    lattice.link(rules.antecedent)
-    most = int(take(lattice.trie.length, rules.antecedent).sum())
+    most = lattice.link(rules.antecedent)
     longer, size = Splits(*np.empty((3, min(most, room + 1)), np.int32)), np.zeros(1, np.int64)
     lattice.trie.run(_move_right, len(rules.whole), lattice.links, rules, limits, longer, size)
     if size[0] > room:
@@ -121,26 +125,26 @@ def _move_right(
     bar, may_stay, may_move = limits
     for rule in range(done, len(rules.whole)):
         whole, left, right = rules.whole[rule], rules.antecedent[rule], rules.consequent[rule]
-        if not has_room(trie, trie.length[left]):
+        first, length = links.start[left], trie.length[left]
+        if not has_room(trie, length):
             return rule
-        node = left if trie.length[left] > 1 else EMPTY
-        above = node if len(may_stay) else EMPTY
-        while above != EMPTY:  # an item that is passed over stays for good
-            node = node if may_stay[trie.item[above]] else above
-            above = trie.parent[above]
+        stop = first + (length if length > 1 else 0)
+        for link in range(first, stop if len(may_stay) else first):
+            if not may_stay[links.items[link]]:  # an item that is passed over stays for good
+                stop = link + 1
+                break
 
         # First list the confident ones with no branch, then look up their consequents.
         needed = trie.count[whole] * bar.denominator - bar.margin
-        first, stop, last = size[0], size[0], trie.item[right]
-        link = np.uint64(links.start[left] + trie.length[node])
-        while trie.item[node] > last and stop < len(out.whole):
-            link -= np.uint64(1)
-            rest, item = np.uint32(links.subsets[link]), np.uint32(trie.item[node])
-            out.antecedent[stop], out.consequent[stop] = rest, item
-            stop += (trie.count[rest] * bar.numerator <= needed) & may_move[item]
-            node = trie.parent[node]
-        for new in range(first, stop):
-            item, out.whole[new] = out.consequent[new], whole
-            out.consequent[new] = item + 1 if right == EMPTY else intern(trie, right, item)
-        size[0] = stop
+        n_rules, last, link = size[0], trie.item[right], stop - 1
+        while link >= first and links.items[link] > last and n_rules < len(out.whole):
+            rest, item = links.subsets[link], links.items[link]
+            out.whole[n_rules], out.antecedent[n_rules] = whole, rest
+            out.consequent[n_rules] = item + 1
+            n_rules += (trie.count[rest] * bar.numerator <= needed) & may_move[item]
+            link -= 1
+        if right != EMPTY:
+            for new in range(size[0], n_rules):
+                out.consequent[new] = intern(trie, right, out.consequent[new] - 1)
+        size[0] = n_rules
     return len(rules.whole)

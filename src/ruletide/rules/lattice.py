@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.kernels.jit import kernel
-from ruletide.kernels.rows import take
-from ruletide.model.arrays import Ints, Longs, Rows, with_room
+from ruletide.kernels.rows import take, total
+from ruletide.model.arrays import Ints, Longs, Rows, places_of, with_room
 from ruletide.model.errors import SearchTooLarge
-from ruletide.model.event import label_order
 from ruletide.model.itemsets import Itemsets
-from ruletide.protocols.view import View
+from ruletide.rules.rank import lexical_order
+from ruletide.views.base import BaseView
 from ruletide.views.trie import EMPTY, UNCOUNTED, ItemsetTrie, Nodes, has_room, intern
 
 #: One long closed set has countless subsets. Those added may hold this many items in all, for each
@@ -21,10 +21,11 @@ _CELLS_PER_PATTERN, _BATCH = 3, 4_000_000
 
 
 class Links(NamedTuple):
-    """`subsets[start[node] + i]` is a node's set without its item `i`. A start of 0 is unset."""
+    """A node's links begin at `start[node]`, or 0 if it has none yet. It has one for each item."""
 
     start: Longs
-    subsets: Ints
+    items: Ints  # ascending
+    subsets: Ints  # the set without that item
     size: Longs  # one cell
 
 
@@ -35,45 +36,47 @@ class Lattice:
     that were not found are added and counted as rules need them.
     """
 
-    def __init__(self, found: Itemsets, view: View, budget: int = 0) -> None:
+    def __init__(self, found: Itemsets, view: BaseView, budget: int = 0) -> None:
         self.view = view
-        present = np.zeros(view.n_ids, np.bool_)
-        present[found.item.astype(np.intp)] = True
-        ids = np.flatnonzero(present).astype(np.int32)
-        labels = view.labels(ids)
-        order = label_order(labels)
-        self.labels = tuple(map(labels.__getitem__, order))
-        self.ids = ids[order]
-
-        numbers = np.empty(view.n_ids, np.int32)
-        numbers[self.ids] = np.arange(len(ids))
-        self.trie = ItemsetTrie(len(ids), found.size + len(ids))
-        singles = np.arange(len(ids), dtype=np.int32)
-        self.trie.add(Itemsets(np.full_like(singles, -1), singles, np.full(len(ids), UNCOUNTED)))
-        self.trie.add(found._replace(item=take(numbers, found.item)))
+        self.ids, self.labels = view.dictionary.in_label_order(found.item)
+        self.trie = ItemsetTrie(len(self.ids), found.size + len(self.ids))
+        _add_items(self.trie.nodes, len(self.ids))
+        self.trie.add(found._replace(item=take(places_of(self.ids, view.n_ids), found.item)))
         #: The nodes of the sets that were found.
-        self.members = np.flatnonzero(self.trie.count > 0).astype(np.int32)
+        self.members = (self.trie.count > 0).nonzero()[0].astype(np.int32)
         self.trie.count[EMPTY] = view.n
         self._n_found = len(self.trie)
         self._most_added = _CELLS_PER_PATTERN * budget + _BATCH
-        self.links = Links(np.zeros(0, np.int64), np.empty(0, np.int32), np.ones(1, np.int64))
+        none = self.members[:0]
+        self.links = Links(np.zeros(0, np.int64), none, none, np.array([1]))
 
-    def link(self, nodes: Ints) -> None:
-        """Make sure that these sets have their links, and that those are counted."""
-        done, room = 0, int(take(self.trie.length, np.require(nodes, np.int32, ["C", "W"])).sum())
+    def in_linking_order(self, nodes: Ints) -> Ints:
+        """By last item, then by length, then by all items."""
+        trie, groups = self.trie, np.empty_like(nodes)
+        _group(trie.nodes, nodes, groups)
+        return take(nodes, lexical_order([groups, take(trie.ranks(), nodes)]))
+
+    def link(self, nodes: Ints) -> int:
+        """Make sure that these sets have their links, and that those are counted.
+
+        Returns how many links they have. It is quickest `in_linking_order`.
+        """
+        trie, done = self.trie, 0
+        n_links = room = total(trie.nodes.length, nodes)
         while True:
-            start, subsets, size = self.links
-            start = with_room(start, len(self.trie.nodes.parent))
-            self.links = Links(start, with_room(subsets, int(size[0]) + room), size)
-            done = _link(self.trie.nodes, done, self.links, nodes)
-            if self.trie.length[self._n_found :].sum() > self._most_added:
+            start, items, subsets, size = self.links
+            start, room = with_room(start, len(trie.nodes.parent)), size.item() + room
+            self.links = Links(start, with_room(items, room), with_room(subsets, room), size)
+            done = _link(trie.nodes, done, self.links, nodes, np.zeros(len(start), np.int32))
+            if len(trie) > self._n_found and trie.length[self._n_found :].sum() > self._most_added:
                 raise SearchTooLarge
             if done == len(nodes):
                 break
-            room = max(room, len(self.trie))
-            self.trie.reserve(len(self.trie))
-        if self.trie.count.min() == UNCOUNTED:
+            room = max(n_links, len(trie))
+            trie.reserve(len(trie))
+        if trie.count.min() == UNCOUNTED:
             self.count(self._linked(nodes).values)
+        return n_links
 
     def subsets(self, nodes: Ints) -> Rows:
         """For each set, the nodes of its subsets that are one item shorter."""
@@ -82,8 +85,9 @@ class Lattice:
 
     def count(self, nodes: Ints) -> None:
         """Make sure that these sets are counted."""
-        trie, wanted = self.trie, np.zeros(len(self.trie), np.bool_)
+        trie = self.trie
         if trie.count.min() == UNCOUNTED:
+            wanted = np.zeros(len(trie), np.bool_)
             wanted[nodes] = True
             new = np.flatnonzero(wanted & (trie.count == UNCOUNTED))
             n_batches = -(-int(trie.length[new].sum()) // _BATCH)
@@ -95,19 +99,39 @@ class Lattice:
 
 
 @kernel
-def _link(trie: Nodes, done: int, links: Links, nodes: Ints) -> int:
+def _add_items(trie: Nodes, n_items: int) -> None:
+    for item in range(n_items):
+        intern(trie, EMPTY, item)
+
+
+@kernel
+def _group(trie: Nodes, nodes: Ints, groups: Ints) -> None:
+    for at in range(len(nodes)):
+        groups[at] = trie.item[nodes[at]] << 4 | min(trie.length[nodes[at]], 15)
+
+
+@kernel
+def _link(trie: Nodes, done: int, links: Links, nodes: Ints, latest_child: Ints) -> int:
+    """A set's subsets are its parent, and those of its parent with its own last item.
+
+    In linking order each of these is the child that was linked last, and needs no search.
+    """
     for entry in range(done, len(nodes)):
         while not links.start[nodes[entry]]:
-            # A set's links follow from its parent's, so begin with the highest that has none.
             node = nodes[entry]
             while trie.length[node] > 1 and not links.start[trie.parent[node]]:
                 node = trie.parent[node]
-            parent, length, start = trie.parent[node], trie.length[node], links.size[0]
+            parent, item, length = trie.parent[node], trie.item[node], trie.length[node]
+            start, above = links.size[0], links.start[parent]
             if not has_room(trie, length) or start + length > len(links.subsets):
                 return entry
             for place in range(length - 1):
-                shorter = links.subsets[links.start[parent] + place]
-                links.subsets[start + place] = intern(trie, shorter, trie.item[node])
-            links.subsets[start + length - 1] = parent
-            links.start[node], links.size[0] = start, start + length
+                shorter = links.subsets[above + place]
+                subset = latest_child[shorter]
+                if trie.item[subset] != item:
+                    subset = intern(trie, shorter, item)
+                links.items[start + place] = links.items[above + place]
+                links.subsets[start + place] = subset
+            links.items[start + length - 1], links.subsets[start + length - 1] = item, parent
+            links.start[node], links.size[0], latest_child[parent] = start, start + length, node
     return len(nodes)

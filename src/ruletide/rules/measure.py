@@ -142,7 +142,7 @@ class RuleArrays(_Tables):
             yield span, _Tables(self._lattice, self._rules, view)
 
     def _counts(self, nodes: Ints) -> Floats:
-        return take(self._lattice.trie.count.astype(np.float64), nodes)
+        return take(self._lattice.trie.count, nodes, np.float64)
 
 
 class _OneRule:

@@ -9,56 +9,68 @@ from functools import partial
 from operator import call
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ruletide.kernels.bits import highest_bit, stir
 from ruletide.kernels.jit import kernel
+from ruletide.kernels.rows import take
 from ruletide.kernels.threads import map_on_cores
-from ruletide.model.arrays import Floats, Indices, Longs
+from ruletide.model.arrays import Floats, Indices, Ints, Longs
 from ruletide.protocols.metric import Better
 
-Places = NDArray[np.uint32]
-
+#: In bits: a counting sort's digit, and a hash among the recent values.
+_DIGIT, _RECENT_BITS = 17, 15
 _MAGNITUDE, _INFINITY = 2**63 - 1, 0x7FF << 52
 
 
-def best_first(values: Floats, better: Better, ties: list[Indices]) -> Longs:
+def best_first(values: Floats, better: Better, ties: list[Indices]) -> Ints:
     """The order of `values`, with NaN last. Each of `ties`, ascending, settles what is left."""
     jobs = partial(_grades, values, better), partial(lexical_order, ties)
-    grades, order = map_on_cores(call, jobs, len(values) // 2)
+    grades, order = map_on_cores(call, jobs, len(values) // 4)
     return lexical_order([grades], order)
 
 
-def lexical_order(keys: list[Indices], start: Longs | None = None) -> Longs:
+def lexical_order(keys: list[Indices], start: Ints | None = None) -> Ints:
     """Rows, from the order `start`, stably sorted by the first key, then the next. None is < 0."""
-    order = np.arange(len(keys[0]), dtype=np.uint32) if start is None else start.astype(np.uint32)
-    spare = np.empty_like(order)
+    order = np.arange(len(keys[0]), dtype=np.int32) if start is None else start
     for key in reversed(keys):
-        n_bits = int(key.max(initial=0)).bit_length()
-        for shift in range(0, n_bits, 16):
-            _spread(key, shift, np.zeros(1 << min(16, n_bits - shift), np.uint32), order, spare)
-            order, spare = spare, order
-    return order.astype(np.int64)
+        n_bits = _bit_length(key)
+        for shift in range(0, n_bits, _DIGIT):
+            starts, out = np.zeros(1 << min(_DIGIT, n_bits - shift), np.int32), np.empty_like(order)
+            _spread(key, shift, starts, order, out)
+            order = out
+    return order
 
 
-def _grades(values: Floats, better: Better) -> Longs:
+def _grades(values: Floats, better: Better) -> Ints:
     """For each value, how many different ones are better.
 
-    NumPy sorts plain ints many times faster than it finds an order, so each row's number is packed
-    under the leading bits of its value. Those nearly always tell the values apart.
+    Ratios of counts repeat a lot, so most repeats are merged before any are sorted. NumPy sorts
+    plain ints many times faster than it finds an order, so each one's place is packed under its
+    leading bits. Those nearly always tell the values apart.
     """
-    keys, packed, grades = np.empty((3, len(values)), np.int64)
-    bits = np.require(values, np.float64, ["C", "W"]).view(np.int64)
-    least, most = _sortable(bits, -1 if better == "higher" else 1, keys)
-    row_bits = len(values).bit_length()
-    _pack(keys, least, max(1, (most - least).bit_length() + row_bits - 62), row_bits, packed)
+    bits, keys = np.ascontiguousarray(values).view(np.int64), np.empty(len(values) + 1, np.int64)
+    recent = np.zeros(1 << min(_RECENT_BITS, len(values).bit_length()), np.int32)
+    places = np.empty(len(values), np.int32)
+    keys = keys[: _merge_repeats(bits, recent, keys, places)]
+    packed, grades = np.empty_like(keys), np.empty(len(keys), np.int32)
+    place_bits = len(keys).bit_length()
+    _pack(keys, -1 if better == "higher" else 1, place_bits, packed)
     packed.sort()
-    if _grade(packed, row_bits, keys, grades):
-        return np.asarray(grades)
-    return np.unique(keys, return_inverse=True)[1]
+    if not _grade(packed, place_bits, keys, grades):
+        grades[:] = np.unique(keys, return_inverse=True)[1]
+    return take(grades, places)
 
 
 @kernel
-def _spread(key: Indices, shift: int, starts: Places, order: Places, out: Places) -> None:
+def _bit_length(key: Indices) -> int:
+    union = 0
+    for row in range(len(key)):
+        union |= key[row]
+    return highest_bit(union) + 1
+
+
+@kernel
+def _spread(key: Indices, shift: int, starts: Ints, order: Ints, out: Ints) -> None:
     """One pass of a counting sort, on the digit of the keys at `shift`."""
     digit = len(starts) - 1
     for row in range(len(key)):
@@ -66,36 +78,47 @@ def _spread(key: Indices, shift: int, starts: Places, order: Places, out: Places
     total = 0
     for value in range(len(starts)):
         starts[value], total = total, total + starts[value]
-    for row in order:
-        value = (key[row] >> shift) & digit
-        out[starts[value]] = row
-        starts[value] += 1
+    for at in range(len(order)):
+        value = (key[order[at]] >> shift) & digit
+        place = starts[value]
+        out[place], starts[value] = order[at], place + 1
 
 
 @kernel
-def _sortable(floats: Longs, sign: int, keys: Longs) -> tuple[int, int]:
-    """From the bits of floats, ints that rise as those get worse. Returns the least and most."""
+def _merge_repeats(words: Longs, recent: Ints, kept: Longs, places: Ints) -> int:
+    """Keep the words, but for those found by their hash among the `recent`. Returns how many."""
+    size, kept[0] = 1, words[0] if len(words) else 0
+    for row in range(len(words)):
+        word = words[row]
+        bucket = stir(word) & (len(recent) - 1)
+        place = recent[bucket]
+        is_new = kept[place] != word
+        places[row] = recent[bucket] = place + is_new * (size - place)
+        kept[size] = word
+        size += is_new
+    return size
+
+
+@kernel
+def _pack(keys: Longs, sign: int, place_bits: int, packed: Longs) -> None:
+    """Turn the bits of floats into ints that rise as those get worse, and pack each one."""
     least, most = _MAGNITUDE, -_MAGNITUDE
-    for row in range(len(floats)):
-        size = floats[row] & _MAGNITUDE
-        key = _INFINITY + 1 if size > _INFINITY else sign * (-size if floats[row] < 0 else size)
-        keys[row], least, most = key, min(least, key), max(most, key)
-    return least, most
+    for at in range(len(keys)):
+        size = keys[at] & _MAGNITUDE
+        key = _INFINITY + 1 if size > _INFINITY else sign * (-size if keys[at] < 0 else size)
+        keys[at], least, most = key, min(least, key), max(most, key)
+    spare = max(1, highest_bit((most >> 1) - (least >> 1)) + place_bits - 60)
+    for at in range(len(keys)):
+        packed[at] = (((keys[at] >> spare) - (least >> spare)) << place_bits) | at
 
 
 @kernel
-def _pack(keys: Longs, least: int, spare: int, row_bits: int, packed: Longs) -> None:
-    for row in range(len(keys)):
-        packed[row] = (((keys[row] >> spare) - (least >> spare)) << row_bits) | row
-
-
-@kernel
-def _grade(packed: Longs, row_bits: int, keys: Longs, grades: Longs) -> bool:
-    """Grade the sorted rows. Returns whether their whole keys are in order too."""
+def _grade(packed: Longs, place_bits: int, keys: Longs, grades: Ints) -> bool:
+    """Grade the sorted keys. Returns whether they are in order in all their bits."""
     in_order, previous, grade = True, -_MAGNITUDE, -1
     for entry in packed:
-        row = entry & ~(-1 << row_bits)
-        in_order &= keys[row] >= previous
-        grade += keys[row] != previous
-        grades[row], previous = grade, keys[row]
+        at = entry & ~(-1 << place_bits)
+        in_order &= keys[at] >= previous
+        grade += keys[at] != previous
+        grades[at], previous = grade, keys[at]
     return in_order

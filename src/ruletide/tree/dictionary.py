@@ -15,6 +15,7 @@ from ruletide.model.arrays import Bools, Bytes, Ints, Longs, Rows, with_room
 from ruletide.model.baskets import Baskets
 from ruletide.model.event import Item
 from ruletide.model.packing import pack, pack_unchecked, unpack
+from ruletide.tree.sorted_labels import SortedLabels
 
 UNKNOWN = -1
 _FULL, _MALFORMED = -2, -3
@@ -35,6 +36,7 @@ class Dictionary:
 
     def __init__(self, table: _Table | None = None) -> None:
         self._table = table or _empty_table(np.arange(1024, dtype=np.int32), 4096)
+        self._sorted = SortedLabels()
 
     def __len__(self) -> int:
         return int(self._table.used[_N_LABELS])
@@ -92,8 +94,13 @@ class Dictionary:
     def labels(self, ids: Ints) -> list[Item]:
         return unpack(self._spell(ids))
 
+    def in_label_order(self, ids: Ints) -> tuple[Ints, tuple[Item, ...]]:
+        """The different ones among some ids, and their labels, in the order of those."""
+        return self._sorted.select(ids, self.capacity, self.labels)
+
     def keep_only(self, wanted: Bools) -> None:
         """Forget the labels of all other ids."""
+        self._sorted = SortedLabels()
         kept = np.flatnonzero(wanted & (self._table.start > 0)).astype(np.int32)
         self._rebuild(kept, self.capacity)
 

@@ -15,8 +15,8 @@ ROOT = 0  # as a child or a link, it means "none"
 
 # A node's columns. NEXT and PREVIOUS link the nodes of one item; NEXT also links the free ones.
 ITEM, PARENT, COUNT, FIRST_CHILD, NEXT, PREVIOUS = range(6)
-# The header table's columns: for each item, its baskets, its first node and how many it has.
-BASKETS, HEAD, N_NODES = range(3)
+# The header table's columns: for each item, its first node and how many it has.
+HEAD, N_NODES = range(2)
 # The tree's tallies.
 FIRST_UNUSED, FIRST_FREE, NODES_IN_USE, EDGES_IN_USE = range(4)
 _AHEAD = 4
@@ -25,6 +25,7 @@ _AHEAD = 4
 class Tree(NamedTuple):
     nodes: Ints
     header: Ints
+    item_counts: Longs
     edges: Ints  # every child but a node's first, so that long single-child tails need no hashing
     tally: Longs
 
@@ -32,7 +33,8 @@ class Tree(NamedTuple):
 def empty_tree(n_items: int) -> Tree:
     tally = np.zeros(4, np.int64)
     tally[[FIRST_UNUSED, NODES_IN_USE]] = 1
-    return Tree(np.zeros((1, 6), np.int32), np.zeros((n_items, 3), np.int32), edge_table(0), tally)
+    header, item_counts = np.zeros((n_items, 2), np.int32), np.zeros(n_items, np.int64)
+    return Tree(np.zeros((1, 6), np.int32), header, item_counts, edge_table(0), tally)
 
 
 @step
@@ -45,7 +47,7 @@ def _find_child(tree: Tree, parent: int, item: int) -> int:
 
 @step
 def _add_child(tree: Tree, parent: int, item: int) -> int:
-    nodes, header, edges, tally = tree
+    nodes, header, _, edges, tally = tree
     node = tally[FIRST_FREE]
     if node:
         tally[FIRST_FREE] = nodes[node, NEXT]
@@ -70,7 +72,7 @@ def _add_child(tree: Tree, parent: int, item: int) -> int:
 
 @step
 def _drop_node(tree: Tree, node: int) -> None:
-    nodes, header, edges, tally = tree
+    nodes, header, _, edges, tally = tree
     item, parent = nodes[node, ITEM], nodes[node, PARENT]
     if nodes[parent, FIRST_CHILD] == node:
         nodes[parent, FIRST_CHILD] = ROOT
@@ -109,7 +111,7 @@ def insert_paths(tree: Tree, paths: Rows, ends: Ints) -> None:
             shared = child != ROOT
             node = child if shared else _add_child(tree, node, item)
             tree.nodes[node, COUNT] += 1
-            tree.header[item, BASKETS] += 1
+            tree.item_counts[item] += 1
         ends[path] = node
 
 
@@ -120,7 +122,7 @@ def remove_paths(tree: Tree, ends: Ints) -> None:
         node = ends[path]
         _prefetch_tail(tree.nodes, ends[min(path + _AHEAD, len(ends) - 1)])
         while node != ROOT:
-            tree.header[tree.nodes[node, ITEM], BASKETS] -= 1
+            tree.item_counts[tree.nodes[node, ITEM]] -= 1
             tree.nodes[node, COUNT] -= 1
             if tree.nodes[node, COUNT] == 0:
                 _drop_node(tree, node)
@@ -149,7 +151,10 @@ def read_paths(nodes: Ints, ends: Ints, numbers: Ints, paths: Rows) -> None:
 
 @kernel
 def follow_links(tree: Tree, items: Ints, numbers: Ints, found: Ints, own: Ints) -> None:
-    """List the nodes of `items`, and give each the baskets that reach no such node below it."""
+    """List the nodes of `items`, and give each the baskets that reach no such node below it.
+
+    The items are in the tree's order, so a node is met before any below it.
+    """
     n_found = 0
     for item in items:
         node = tree.header[item, HEAD]
@@ -157,7 +162,7 @@ def follow_links(tree: Tree, items: Ints, numbers: Ints, found: Ints, own: Ints)
             above = tree.nodes[node, PARENT]
             while above != ROOT and numbers[tree.nodes[above, ITEM]] < 0:
                 above = tree.nodes[above, PARENT]
-            own[node] += tree.nodes[node, COUNT]
+            own[node] = tree.nodes[node, COUNT]
             own[above] -= tree.nodes[node, COUNT]
             found[n_found] = node
             n_found += 1

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ruletide.kernels.rows import add_counts, as_masks, from_masks, renumber, transpose
+from ruletide.kernels.rows import add_counts, as_masks, from_masks, renumber, sorted_rows, transpose
 from ruletide.kernels.threads import map_on_cores, n_cores
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, places_of
 from ruletide.model.event import Item
@@ -29,7 +29,7 @@ class BaseView(ABC):
     """An implementation of `protocols.View`."""
 
     n: int
-    item_counts: Ints | Longs
+    item_counts: Longs
     dictionary: Dictionary
     live: Live | None = None
     _header: tuple[int, Header] | None = None  # the latest, since one query asks several times
@@ -57,7 +57,7 @@ class BaseView(ABC):
     def header(self, min_count: int = 1) -> Header:
         if self._header is None or self._header[0] != min_count:
             items = self.in_order(self.item_counts >= min(max(min_count, 1), self.n + 1))
-            self._header = min_count, Header(items, self.item_counts[items].astype(np.int64))
+            self._header = min_count, Header(items, self.item_counts[items])
         items, counts = self._header[1]
         return Header(items.copy(), counts.copy())
 
@@ -170,12 +170,8 @@ class TableView(BaseView):
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         if len(items) > _FEW_ITEMS:
-            places = places_of(items, self._n_ids)
-
-            def sort(block: Rows) -> Rows:
-                return self._sorted(renumber(block, places), len(items))
-
-            parts = map_on_cores(sort, self._blocks, self._n_cells // 4)
+            cut = partial(self._cut, places=places_of(items, self._n_ids), n_items=len(items))
+            parts = map_on_cores(cut, self._blocks, self._n_cells // 4)
             return Rows.concatenate(parts), self._weights
         bits = np.zeros(self._n_ids, np.int64)
         bits[items] = 1 << np.arange(len(items))
@@ -188,8 +184,8 @@ class TableView(BaseView):
             weights = np.bincount(which, self._weights).astype(np.int64)
         return from_masks(distinct), weights
 
-    def _sorted(self, rows: Rows, n_items: int) -> Rows:
-        return transpose(transpose(rows, n_items), rows.n)
+    def _cut(self, block: Rows, places: Ints, n_items: int) -> Rows:
+        return sorted_rows(block, places, n_items)
 
 
 def blocks_of(n_baskets: int) -> list[slice]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ruletide.kernels.bits import popcount
 from ruletide.kernels.jit import kernel, step
@@ -23,7 +22,7 @@ class _Prefixes(NamedTuple):
 
     node: Ints
     n_words: Ints
-    where: NDArray[np.uint32]  # unsigned, an index needs no check for counting from the end
+    where: Ints
     words: Longs
 
 
@@ -40,29 +39,38 @@ def bitmaps_of(rows: Rows, weights: Longs, n_items: int) -> Iterator[Longs]:
         yield bitmaps
 
 
-def count_extensions(
-    trie: ItemsetTrie, bases: Ints, items: Ints, bitmaps: Longs, n_negative: int = 0
-) -> Longs:
+def count_extensions(trie: ItemsetTrie, bases: Ints, items: Ints, bitmaps: Longs) -> Longs:
     """For each `i`, the baskets that hold the set at node `bases[i]` and also `items[i]`.
 
     It is quickest when neighbours share their base, or a prefix of it, and sets start with their
-    rarest item. The baskets in the first `n_negative` words count against it.
+    rarest item.
     """
-    depth, width = int(take(trie.length, bases).max(initial=0)) + 1, bitmaps.shape[1]
-    node, n_words = np.zeros((2, depth), np.int32)
-    where, words = np.empty((depth, width), np.uint32), np.empty((depth, width), np.int64)
-    where[0], words[0], n_words[0] = np.arange(width), -1, width
+    shape = take(trie.length, bases).max(initial=0) + 1, bitmaps.shape[1]
+    node, n_words = np.zeros((2, shape[0]), np.int32)
+    prefixes = _Prefixes(node, n_words, np.empty(shape, np.int32), np.empty(shape, np.int64))
     counts = np.empty(len(bases), np.int64)
-    _count(
-        trie.nodes,
-        bases,
-        items,
-        bitmaps,
-        _Prefixes(node, n_words, where, words),
-        n_negative,
-        counts,
-    )
+    _count(trie.nodes, bases, items, bitmaps, prefixes, counts)
     return counts
+
+
+class Turnover(NamedTuple):
+    """The bitmaps of some baskets that came and went. They are so short that no word is skipped."""
+
+    bitmaps: Longs
+    went: Longs
+
+    @staticmethod
+    def of(rows: Rows, signs: Longs, n_items: int) -> Turnover:
+        words = np.zeros((n_items + 1, (rows.n + 63) // 64), np.int64)
+        _set_bits(rows, np.arange(rows.n + 1), words)
+        _mark_negative(signs, words[n_items])
+        return Turnover(words, words[n_items])
+
+    def recount(self, trie: ItemsetTrie, start: int, stop: int) -> None:
+        """Bring up to date the counts of the nodes in `start:stop`."""
+        depth = trie.length[start:stop].max()
+        words = np.empty((depth, len(self.went)), np.int64)
+        _recount(trie.nodes, start, min(stop, len(trie)), self, np.zeros(depth, np.int32), words)
 
 
 @kernel
@@ -78,42 +86,62 @@ def _set_bits(rows: Rows, bounds: Longs, bitmaps: Longs) -> None:
             bit += n_bits
 
 
+@kernel
+def _mark_negative(signs: Longs, bits: Longs) -> None:
+    for at in range(len(signs)):
+        bits[at >> 6] |= (signs[at] < 0) << (at & 63)
+
+
 @step
-def _intersect(trie: Nodes, base: int, bitmaps: Longs, prefixes: _Prefixes) -> None:
-    """Make `prefixes` those of `base`, keeping what it shares with the set before it."""
-    node, shared = base, trie.length[base]
-    while node != EMPTY and prefixes.node[shared] != node:
-        prefixes.node[shared] = node
-        node, shared = trie.parent[node], shared - 1
-    for depth in range(shared, trie.length[base]):
-        bits, n_words = bitmaps[trie.item[prefixes.node[depth + 1]]], np.uint32(0)
-        where, words = prefixes.where[depth], prefixes.words[depth]
-        next_where, next_words = prefixes.where[depth + 1], prefixes.words[depth + 1]
-        for at in range(prefixes.n_words[depth]):
-            word = words[at] & bits[where[at]]
-            next_where[n_words], next_words[n_words] = where[at], word
-            n_words += np.uint32(word != 0)
-        prefixes.n_words[depth + 1] = n_words
+def _switch_to(trie: Nodes, node: int, prefixes: Ints) -> int:
+    """Make `prefixes` the nodes of a set's. Returns the length of the longest that stays."""
+    length = trie.length[node]
+    while node != EMPTY and prefixes[length] != node:
+        prefixes[length] = node
+        node, length = trie.parent[node], length - 1
+    return int(length)
 
 
 @kernel
 def _count(
-    trie: Nodes,
-    bases: Ints,
-    items: Ints,
-    bitmaps: Longs,
-    prefixes: _Prefixes,
-    n_negative: int,
-    counts: Longs,
+    trie: Nodes, bases: Ints, items: Ints, bitmaps: Longs, prefixes: _Prefixes, counts: Longs
 ) -> None:
-    base, where, words = EMPTY, prefixes.where[0], prefixes.words[0]
+    nodes, n_words, where, words = prefixes
+    n_words[0] = bitmaps.shape[1]
+    for at in range(n_words[0]):
+        where[0, at], words[0, at] = at, -1
     for entry in range(len(bases)):
-        if bases[entry] != base:
-            base, depth = bases[entry], trie.length[bases[entry]]
-            _intersect(trie, base, bitmaps, prefixes)
-            where, words = prefixes.where[depth, : prefixes.n_words[depth]], prefixes.words[depth]
-        bits, count = bitmaps[items[entry]], 0
-        for at in range(len(where)):
-            n_baskets = popcount(words[at] & bits[where[at]])
-            count += -n_baskets if where[at] < n_negative else n_baskets
+        length = trie.length[bases[entry]]
+        for depth in range(_switch_to(trie, bases[entry], nodes), length):
+            item, size = trie.item[nodes[depth + 1]], 0
+            for at in range(n_words[depth]):
+                word = words[depth, at] & bitmaps[item, where[depth, at]]
+                where[depth + 1, size], words[depth + 1, size] = where[depth, at], word
+                size += word != 0
+            n_words[depth + 1] = size
+        item, count = items[entry], 0
+        for at in range(n_words[length]):
+            count += popcount(words[length, at] & bitmaps[item, where[length, at]])
         counts[entry] = count
+
+
+@kernel
+def _recount(
+    trie: Nodes, start: int, stop: int, turnover: Turnover, prefixes: Ints, words: Longs
+) -> None:
+    """The bits of the baskets that went are flipped, so each that holds a set takes 1 off."""
+    (bitmaps, went), n_went = turnover, 0
+    for at in range(len(went)):
+        words[0, at], n_went = -1, n_went + popcount(went[at])
+    base, length = EMPTY, 0
+    for node in range(start, stop):
+        if trie.parent[node] != base:
+            base, length = trie.parent[node], trie.length[node] - 1
+            for depth in range(_switch_to(trie, base, prefixes), length):
+                item = trie.item[prefixes[depth + 1]]
+                for at in range(len(went)):
+                    words[depth + 1, at] = words[depth, at] & bitmaps[item, at]
+        item, count = trie.item[node], 0
+        for at in range(len(went)):
+            count += popcount((words[length, at] & bitmaps[item, at]) ^ went[at])
+        trie.count[node] += count - n_went

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numpy as np
-
+from ruletide.kernels.rows import renumber
 from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Ints, Longs, Rows
 from ruletide.protocols.view import Live
@@ -47,10 +46,10 @@ class _TreeTable(TableView):
 
     def __init__(self, blocks: list[Rows], view: TreeView) -> None:
         super().__init__(blocks, view.dictionary, n_ids=view.n_ids)
-        self.item_counts, self._tree = view.item_counts.astype(np.int64), view._tree
+        self.item_counts, self._tree = view.item_counts, view._tree
 
     def in_order(self, wanted: Bools) -> Ints:
         return self._tree.in_order(wanted)
 
-    def _sorted(self, rows: Rows, n_items: int) -> Rows:
-        return rows
+    def _cut(self, block: Rows, places: Ints, n_items: int) -> Rows:
+        return renumber(block, places)

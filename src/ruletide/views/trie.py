@@ -38,9 +38,10 @@ class ItemsetTrie:
         counts, stack = np.zeros(capacity, np.int64), np.empty(n_items + 1, np.int32)
         size = np.ones(1, np.int64)
         self.nodes = Nodes(parent, item, length, counts, edge_table(capacity), size, stack)
+        self._ranks = stack[:0]
 
     def __len__(self) -> int:
-        return int(self.nodes.size[0])
+        return self.nodes.size.item()
 
     @property
     def parent(self) -> Ints:
@@ -60,6 +61,8 @@ class ItemsetTrie:
 
     def reserve(self, n_more: int) -> None:
         nodes = self.nodes
+        if len(self) + n_more <= len(nodes.parent):
+            return
         parent, item, length, count = (with_room(a, len(self) + n_more) for a in nodes[:4])
         edges = edge_table(len(parent), nodes.edges)
         self.nodes = Nodes(parent, item, length, count, edges, nodes.size, nodes.stack)  # type: ignore[arg-type]
@@ -106,9 +109,14 @@ class ItemsetTrie:
 
     def ranks(self) -> Ints:
         """Each set's place when all are sorted as tuples are."""
-        ranks, spans = np.zeros((2, len(self)), np.int32)
-        _rank(self.nodes, ranks, spans, np.zeros_like(self.nodes.stack), np.empty_like(ranks))
-        return ranks
+        if len(self._ranks) != len(self):
+            ranks, (spans, following) = (
+                np.empty(len(self), np.int32),
+                np.zeros((2, len(self)), np.int32),
+            )
+            _rank(self.nodes, ranks, spans, np.zeros(len(self.nodes.stack), np.int32), following)
+            self._ranks = ranks
+        return self._ranks
 
 
 @step
@@ -184,7 +192,7 @@ def _add(trie: Nodes, done: int, itemsets: Itemsets, nodes: Ints) -> int:
     for entry in range(done, len(nodes)):
         if itemsets.count[entry] == 0:
             continue
-        size, above = stack_item(trie, 0, itemsets.item[entry]), itemsets.parent[entry]
+        size, above, trie.stack[0] = 1, itemsets.parent[entry], itemsets.item[entry]
         while above >= 0 and itemsets.count[above] == 0:
             size, above = stack_item(trie, size, itemsets.item[above]), itemsets.parent[above]
         node = EMPTY if above < 0 else nodes[above]

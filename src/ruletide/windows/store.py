@@ -6,6 +6,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from ruletide.kernels.rows import take
 from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
 from ruletide.protocols.view import Delta
@@ -69,13 +70,14 @@ class Store:
 
     def add(self, baskets: Rows, keys: Longs, times: Longs) -> Ints:
         """Take in baskets, and return their slots: -1 for any with a key below `low`."""
-        kept = np.flatnonzero(keys >= self.low)
-        slots = np.full(len(keys), -1, np.int32)
-        if len(kept):
-            new = slots[kept] = self._new_slots(len(kept))
-            baskets = baskets if len(kept) == len(keys) else baskets.take(kept)
-            self.restore(new, baskets, keys[kept], times[kept], unshown=True)
-            self._touch(new)
+        kept = (keys >= self.low).nonzero()[0]
+        if len(kept) < len(keys):
+            slots = np.full(len(keys), -1, np.int32)
+            slots[kept] = self.add(baskets.take(kept), keys[kept], times[kept])
+            return slots
+        slots = self._new_slots(len(keys))
+        self.restore(slots, baskets, keys, times, unshown=True)
+        self._touch(slots)
         self._sweep()
         return slots
 
@@ -127,7 +129,6 @@ class Store:
             return baskets.between(0, n_held)
 
         slots = self.timeline.between(low, high)
-        self._holds(slots)  # makes room for them all, so that the threads only read
         shares = [slots[block] for block in blocks_of(len(slots))]
         dictionary = self.dictionary.copy() if detached else self.dictionary
         return TableView(map_on_cores(read, shares, self.counted.n_cells), dictionary)
@@ -180,8 +181,8 @@ class Store:
         return self.counted.holds(slots) | self._waiting.holds(slots)
 
     def _place(self, slots: Ints, baskets: Rows) -> None:
-        waits = self.keys[slots] >= self.high
-        if waits.any():
+        waits = take(self.keys, slots) >= self.high
+        if np.count_nonzero(waits):
             self._put_in(self._waiting, slots[waits], baskets.take(np.flatnonzero(waits)))
             slots, baskets = slots[~waits], baskets.take(np.flatnonzero(~waits))
         self._put_in(self.counted, slots, baskets)
@@ -189,9 +190,9 @@ class Store:
     def _put_in(self, tree: FPTree, slots: Ints, baskets: Rows) -> None:
         if len(slots):
             tree.reserve_items(self.dictionary.capacity)
-            tree.insert(slots, baskets)
+            baskets = tree.insert(slots, baskets)
             if tree is self.counted:
-                self._log(1, slots)
+                self._log(1, slots, baskets)
 
     def _take_out(self, slots: Ints) -> None:
         for tree in self.counted, self._waiting:
@@ -201,10 +202,10 @@ class Store:
                 tree.remove(held)
         self.unshown[slots] = False
 
-    def _log(self, sign: int, slots: Ints) -> None:
+    def _log(self, sign: int, slots: Ints, baskets: Rows | None = None) -> None:
         self.turnover += len(slots)
         if self._net or self._cursors:
-            delta = Delta(sign, slots, self.counted.read(slots))
+            delta = Delta(sign, slots, baskets or self.counted.read(slots))
             for cursor in self._cursors:
                 cursor.note(delta, self.counted.n_cells)
             if self._net:

@@ -29,7 +29,8 @@ from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
 from ruletide.model.event import label_order
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Delta, Live, View
-from ruletide.views.bitmaps import bitmaps_of, count_extensions
+from ruletide.rules.rank import lexical_order
+from ruletide.views.bitmaps import Turnover, count_extensions
 from ruletide.views.trie import (
     EMPTY,
     UNCOUNTED,
@@ -70,52 +71,54 @@ class Border:
     def update(self, deltas: list[Delta], view: View, live: Live, task: Task) -> Itemsets:
         """Take in what changed, and give the frequent itemsets."""
         self._index.reserve_ids(view.n_ids)
-        self._take_in(deltas)
-        self._widen(view, live, task, min(_MAX_SETS, 2 * len(self._trie) + 100_000))
+        if deltas:
+            self._take_in(deltas)
+        n_items = self._widen(view, live, task, min(_MAX_SETS, 2 * len(self._trie) + 100_000))
 
         self._age += 1
         if len(self._trie) > _TIDY_GROWTH * self._tidy_size or self._age >= _TIDY_AGE:
             self._tidy(task.min_count)
         trie = self._trie
-        frequent = np.flatnonzero(trie.count >= task.min_count)
+        frequent = (trie.count >= task.min_count).nonzero()[0]
         if task.max_length < len(self._index.ids):
             frequent = frequent[trie.length.take(frequent) <= task.max_length]
-        found = trie.itemsets(frequent)
-        return found._replace(item=take(self._index.ids, found.item))
+        parents, rows, counts = trie.itemsets(frequent)
+        if np.count_nonzero(parents < 0) > n_items:
+            raise Unfit  # this query leaves out an item that another didn't
+        return Itemsets(parents, take(self._index.ids, rows), counts)
 
     def _take_in(self, deltas: list[Delta]) -> None:
         """Update the index, and every carried count from bitmaps of only these baskets."""
-        went, came = ([d.baskets for d in deltas if d.sign == sign] for sign in (-1, 1))
-        n_went = sum(baskets.n for baskets in went)
-        n_negative, to_whole_words = -(-n_went // 64), Rows.of([()] * (-n_went % 64))
-        rows = renumber(Rows.concatenate([*went, to_whole_words, *came]), self._index.arrays.row)
-        trie, jobs = self._trie, [partial(self._index.apply, deltas, self._floor)]
+        index, trie = self._index, self._trie
+        baskets = Rows.concatenate([delta.baskets for delta in deltas])
+        signs = np.array([d.sign for d in deltas]).repeat([len(d.slots) for d in deltas])
+        turnover = Turnover.of(renumber(baskets, index.arrays.row), signs, len(index.ids))
+        index.reserve_slots(max(int(delta.slots.max()) for delta in deltas) + 1)
+        jobs = [
+            partial(index.count_pairs, baskets, signs, self._floor),
+            *(
+                partial(turnover.recount, trie, at, at + _SHARE)
+                for at in range(1, len(trie), _SHARE)
+            ),
+            partial(index.mark, deltas),
+        ]
+        map_on_cores(call, jobs, 2 * len(baskets.values))
 
-        def recount(nodes: slice, bitmaps: Longs, n_negative: int) -> None:
-            bases, items = trie.parent[nodes], trie.item[nodes]
-            trie.count[nodes] += count_extensions(trie, bases, items, bitmaps, n_negative)
+    def _widen(self, view: View, live: Live, task: Task, max_sets: int) -> int:
+        """Carry whatever may have turned frequent: items, then pairs, then longer sets.
 
-        shares = [slice(at, at + _SHARE) for at in range(1, len(trie), _SHARE)]
-        for bitmaps in bitmaps_of(rows, np.ones(rows.n, np.int64), len(self._index.ids)):
-            jobs += [partial(recount, nodes, bitmaps, n_negative) for nodes in shares]
-            map_on_cores(call, jobs, len(trie) // 2)
-            jobs, n_negative = [], n_negative - bitmaps.shape[1]
-
-    def _widen(self, view: View, live: Live, task: Task, max_sets: int) -> None:
-        """Carry whatever may have turned frequent: items, then pairs, then longer sets."""
+        Returns how many items are frequent.
+        """
         index, trie = self._index, self._trie
         if task.min_count < self._floor:
             self._floor = task.min_count
             index.arrays.crossed[:] = True
 
-        items = view.header(task.min_count).items
-        n_tracked = int(np.count_nonzero(index.arrays.row[items] >= 0))
-        if n_tracked < np.count_nonzero((trie.length == 1) & (trie.count >= task.min_count)):
-            raise Unfit  # this query leaves out an item that another didn't
-        if n_tracked < len(items) or not index.arrays.shared.size:
+        frequent = view.header(task.min_count).items
+        if (index.arrays.row.take(frequent) < 0).any() or not index.arrays.shared.size:
             # Finding an item's baskets is dear, so take in those that are nearly frequent too.
             items, counts = view.header(math.ceil(_TRACK_FROM * task.min_count))
-            new = np.flatnonzero(index.arrays.row[items] < 0)
+            new = (index.arrays.row.take(items) < 0).nonzero()[0]
             # Rules are made from sets in the order of their labels, so that order saves sorting.
             new = new[label_order(view.labels(items[new]))]
             rows = index.track(items[new], live, self._floor)
@@ -125,31 +128,24 @@ class Border:
         while done < len(index.ids):
             self._reserve(max_sets)
             done = _carry_pairs(trie.nodes, done, index.arrays, self._floor)
+        self._open_sets(task, max_sets)
+        return len(frequent)
 
-        start = 0
-        while start < len(trie):
-            stop = len(trie)
-            self._open = with_room(self._open, stop)
-            due = start + np.flatnonzero(
-                (trie.count[start:] >= task.min_count) > self._open[start:stop]
-            )
-            lengths = trie.length.take(due)
-            self._open_sets(due[(lengths > 1) & (lengths < task.max_length)], max_sets)
-            start = stop
-
-    def _open_sets(self, nodes: Longs, max_sets: int) -> None:
-        """Open sets, and count over the whole window the candidates that they complete."""
-        trie = self._trie
-        while len(nodes):
-            room, first = self._reserve(max_sets), len(trie)
-            bases, items = np.empty((2, room), np.int32)
-            scratch = np.empty((2, len(self._index.ids) + 1), np.int32)
-            done = _open(
-                trie.nodes, nodes, self._open, self._index.arrays.partners, scratch, bases, items
-            )
-            n_new, nodes = len(trie) - first, nodes[done:]
-            bitmaps = self._index.arrays.bitmaps
-            trie.count[first:] = count_extensions(trie, bases[:n_new], items[:n_new], bitmaps)
+    def _open_sets(self, task: Task, max_sets: int) -> None:
+        """Open the frequent sets, and count over the whole window the candidates they complete."""
+        trie, (_, bitmaps, _, partners, *_), start = self._trie, self._index.arrays, 0
+        scratch = np.empty((2, len(partners) + 1), np.int32)
+        while start < (stop := len(trie)):
+            is_due = (trie.count[start:] >= task.min_count) > self._open[start:stop]
+            due, start = is_due.nonzero()[0] + start, stop
+            while len(due):
+                first, joins = len(trie), np.empty((2, self._reserve(max_sets)), np.int32)
+                due = due[
+                    _open(trie.nodes, due, task.max_length, self._open, partners, scratch, joins) :
+                ]
+                if n_new := len(trie) - first:
+                    bases, items = joins[0, :n_new], joins[1, :n_new]
+                    trie.count[first:] = count_extensions(trie, bases, items, bitmaps)
 
     def _reserve(self, max_sets: int) -> int:
         if len(self._trie) > max_sets:
@@ -170,9 +166,9 @@ class Border:
         _mark_candidates(old.nodes, is_open, needed)
         self._index.untrack(old.item[(old.length == 1) & ~needed].astype(np.int64))
 
-        by_rank = np.empty(len(old), np.int32)
-        by_rank[old.ranks()] = np.arange(len(old))
-        kept = by_rank[needed[by_rank]]  # in the order that is quickest to count
+        # The quickest order to count in has siblings together, and their parents in preorder.
+        kept = np.flatnonzero(needed)
+        kept = kept[lexical_order([old.ranks()[old.parent[kept]], old.item[kept]])]
         self._trie = ItemsetTrie(MAX_ROWS, len(kept) * 4 // 3 + _BATCH + len(self._index.ids))
         self._trie.add(old.itemsets(kept)._replace(count=np.full(len(kept), UNCOUNTED)))
         self._trie.count[1:] = old.count[kept]
@@ -213,21 +209,23 @@ def _subsets_are_open(trie: Nodes, is_open: Bools, items: Ints, length: int) -> 
 def _open(
     trie: Nodes,
     nodes: Longs,
+    max_length: int,
     is_open: Bools,
     partners: Longs,
     scratch: Ints,
-    bases: Ints,
-    items: Ints,
+    joins: Ints,
 ) -> int:
-    """Open each set, and add its supersets whose subsets are now all open. Returns how many it did.
+    """Open each set, and add its supersets whose subsets are now all open.
 
-    Each new node is also listed as a base and an item, which is the quick way to count it.
+    Each new node is also listed in `joins` as a base and an item, which is the quick way to count
+    it. Returns how many sets it did.
     """
     own, joined, n_new = scratch[0], scratch[1], 0
-    for done in range(len(nodes)):
-        if n_new + len(partners) > len(bases):
+    for done, node in enumerate(nodes):
+        if not 1 < trie.length[node] < max_length:
+            continue
+        if n_new + len(partners) > joins.shape[1]:
             return done
-        node = nodes[done]
         is_open[node], length = True, spell(trie, node, own, 0)
         if length == 2:
             partners[own[0], own[1] >> 6] |= 1 << (own[1] & 63)
@@ -247,7 +245,7 @@ def _open(
                 joined[n_less] = item
                 if length == 2 or _subsets_are_open(trie, is_open, joined, length + 1):
                     with_stacked(trie, node, stack_item(trie, 0, item))
-                    bases[n_new], items[n_new] = node, item
+                    joins[0, n_new], joins[1, n_new] = node, item
                     n_new += 1
     return len(nodes)
 

@@ -7,7 +7,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ruletide.kernels.jit import kernel, step
-from ruletide.model.arrays import A, Bools, Ints, Longs, with_room
+from ruletide.kernels.rows import renumber, sorted_rows
+from ruletide.model.arrays import A, Bools, Ints, Longs, Rows, with_room
 from ruletide.protocols.view import Delta, Live
 
 MAX_ROWS = 1 << 15
@@ -27,7 +28,6 @@ class Arrays(NamedTuple):
     partners: Longs  # a matrix of bits: the pairs that the caller already follows
     pairs: Ints  # a triangle: see `pair_cell`
     crossed: Bools  # the rows in which a pair may have reached the floor
-    stack: Ints
 
 
 class ItemIndex:
@@ -43,31 +43,40 @@ class ItemIndex:
             partners=np.zeros((0, 0), np.int64),
             pairs=np.zeros(0, np.int32),
             crossed=np.zeros(0, np.bool_),
-            stack=np.empty((2, 0), np.int32),
         )
 
     def reserve_ids(self, n_ids: int) -> None:
-        self.arrays = self.arrays._replace(row=with_room(self.arrays.row, n_ids, -1))
+        if n_ids > len(self.arrays.row):
+            self.arrays = self.arrays._replace(row=with_room(self.arrays.row, n_ids, -1))
 
-    def apply(self, deltas: list[Delta], floor: int) -> None:
-        every_row = np.ones(len(self.ids), np.bool_)
+    def reserve_slots(self, n_slots: int) -> None:
+        if n_slots > 64 * self.arrays.bitmaps.shape[1]:
+            self._reserve(0, n_slots)
+
+    def mark(self, deltas: list[Delta]) -> None:
         for delta in deltas:
-            self._reserve(int(np.count_nonzero(self.ids >= 0)), int(delta.slots.max(initial=0)) + 1)
-            _apply(self.arrays, delta, every_row, True, floor)
+            _mark(self.arrays, delta)
+
+    def count_pairs(self, baskets: Rows, signs: Longs, floor: int) -> None:
+        _count_pairs(
+            self.arrays, sorted_rows(baskets, self.arrays.row, len(self.ids)), signs, floor
+        )
 
     def track(self, ids: Ints, live: Live, floor: int) -> Ints:
         """Give rows to more items, and fill them in from the window. Returns the rows."""
         is_first = not self.arrays.shared.size
         slots = live.slots() if is_first else self._slots_of(ids)
-        n_rows = np.count_nonzero(self.ids >= 0) + len(ids)
-        self._reserve(int(n_rows), int(slots.max(initial=0)) + 1)
-        rows = np.flatnonzero(self.ids < 0)[: len(ids)].astype(np.int32)
+        self._reserve(len(ids), int(slots.max(initial=0)) + 1)
+        rows = (self.ids < 0).nonzero()[0][: len(ids)].astype(np.int32)
         self.ids[rows], self.arrays.row[ids] = ids, rows
-        new = np.zeros(len(self.ids), np.bool_)
-        new[rows] = True
+        is_new = np.zeros(len(self.ids), np.bool_)
+        is_new[rows] = True
         for start in range(0, len(slots), 1 << 16):
             some = slots[start : start + (1 << 16)]
-            _apply(self.arrays, Delta(1, some, live.read(some)), new, is_first, floor)
+            baskets = live.read(some)
+            if is_first:
+                self.mark([Delta(1, some, baskets)])
+            _fill(self.arrays, some, renumber(baskets, self.arrays.row), is_new, floor)
         return rows
 
     def untrack(self, rows: Longs) -> None:
@@ -84,8 +93,8 @@ class ItemIndex:
         flags = np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_)
         return np.flatnonzero(flags).astype(np.int32)
 
-    def _reserve(self, n_rows: int, n_slots: int) -> None:
-        arrays = self.arrays
+    def _reserve(self, n_more_rows: int, n_slots: int) -> None:
+        arrays, n_rows = self.arrays, int(np.count_nonzero(self.ids >= 0)) + n_more_rows
         had_rows, had_words = arrays.bitmaps.shape
         if n_rows <= had_rows and n_slots <= 64 * had_words:
             return
@@ -106,7 +115,6 @@ class ItemIndex:
             pairs=_enlarged(arrays.pairs, n_rows * (n_rows - 1) // 2),
             partners=_enlarged(arrays.partners, n_rows, (n_rows + 63) // 64),
             crossed=_enlarged(arrays.crossed, n_rows),
-            stack=np.empty((2, n_rows + 1), np.int32),
         )
 
 
@@ -157,36 +165,49 @@ def _clear_rows(index: Arrays, rows: Longs, ids: Ints, last_row: int) -> None:
 
 
 @kernel
-def _apply(index: Arrays, delta: Delta, new: Bools, share: bool, floor: int) -> None:
-    """Add or take out baskets, in the `new` rows' bitmaps and in the pairs that hold one."""
-    (sign, slots, baskets), rows, unsorted = delta, index.stack[0], index.stack[1]
+def _mark(index: Arrays, delta: Delta) -> None:
+    sign, slots, (offsets, items) = delta
     for basket in range(len(slots)):
-        slot, n_rows = slots[basket], 0
-        for at in range(baskets.offsets[basket], baskets.offsets[basket + 1]):
-            item = baskets.values[at]
-            row = index.row[item]
-            if share and (row < 0 or sign < 0):  # it may have come while it was not tracked
-                first, second = _shared_rows_step(index.shared.shape[1], item)
-                _put_bit(index.shared[0], first, slot, sign)
-                _put_bit(index.shared[1], second, slot, sign)
-            unsorted[n_rows] = row
-            n_rows += row >= 0
-        for at in range(n_rows):  # a sort with no branch to mispredict
-            n_less = 0
-            for other in range(n_rows):
-                n_less += unsorted[other] < unsorted[at]
-            rows[n_less] = unsorted[at]
+        for at in range(offsets[basket], offsets[basket + 1]):
+            row = index.row[items[at]]
+            if row >= 0:
+                _put_bit(index.bitmaps, row, slots[basket], sign)
+            if row < 0 or sign < 0:  # it may have come while it was not tracked
+                first, second = _shared_rows_step(index.shared.shape[1], items[at])
+                _put_bit(index.shared[0], first, slots[basket], sign)
+                _put_bit(index.shared[1], second, slots[basket], sign)
 
-        n_new, new_rows = 0, unsorted
-        for place in range(n_rows):
-            high = rows[place]
-            lows, n_lows = (rows, place) if new[high] else (new_rows, n_new)
-            counts = index.pairs[pair_cell(high, 0) :]
-            for at in range(n_lows):
-                low = np.uint32(lows[at])  # unsigned, it needs no check for an index from the end
-                counts[low] += sign
-                if counts[low] == floor and not are_partners(index, high, lows[at]):
-                    index.crossed[high] = True
-            if new[high]:
-                _put_bit(index.bitmaps, high, slot, sign)
-                new_rows[n_new], n_new = high, n_new + 1
+
+@step
+def _count_pair(index: Arrays, high: int, low: int, sign: int, floor: int) -> None:
+    count = index.pairs[pair_cell(high, low)] + sign
+    index.pairs[pair_cell(high, low)] = count
+    if count == floor and not are_partners(index, high, low):
+        index.crossed[high] = True
+
+
+@kernel
+def _count_pairs(index: Arrays, baskets: Rows, signs: Longs, floor: int) -> None:
+    offsets, rows = baskets
+    for basket in range(len(signs)):
+        start, sign = offsets[basket], signs[basket]
+        for last in range(start + 1, offsets[basket + 1]):
+            high = rows[last]
+            for at in range(start, last):
+                _count_pair(index, high, rows[at], sign, floor)
+
+
+@kernel
+def _fill(index: Arrays, slots: Ints, baskets: Rows, is_new: Bools, floor: int) -> None:
+    """Fill in the new rows' bitmaps, and the pairs that hold one."""
+    offsets, rows = baskets
+    for basket in range(len(slots)):
+        start, stop = offsets[basket], offsets[basket + 1]
+        for at in range(stop - 1, start - 1, -1):
+            row = rows[at]
+            if is_new[row]:  # take it out of the basket, and pair it with the rest
+                stop -= 1
+                rows[at] = rows[stop]
+                _put_bit(index.bitmaps, row, slots[basket], 1)
+                for other in rows[start:stop]:
+                    _count_pair(index, max(row, other), min(row, other), 1, floor)
