@@ -17,11 +17,11 @@ _CUTS = sorted({round(1.15**step) for step in range(120)})
 def adjusted_lift(r: RuleCounts) -> Floats:
     """How many times as often the sides meet as they would from basket sizes alone."""
     n_left, n_right = r.antecedent_sum({}, 1).astype(int), r.consequent_sum({}, 1).astype(int)
-    expected = np.zeros_like(r.count)
+    expected, lengths = np.zeros_like(r.count), n_left + n_right
     for sizes, band in r.by_size(_CUTS):
-        independent = band.antecedent_count * band.consequent_count / band.n
-        fits = n_left + n_right <= sizes[-1]
+        fits = lengths <= sizes[-1]
         if fits.any():
+            independent = band.antecedent_count * band.consequent_count / band.n
             expected += np.where(fits, independent * _room(band, n_left, n_right), 0)
     return r.count / expected
 
@@ -40,11 +40,12 @@ def _room(band: RuleTables, n_left: Longs, n_right: Longs) -> Floats:
     if squares == total * n:  # the baskets are all alike
         return np.ones_like(band.n)
     size, mean_share = total / n, squares / (total * n)
-    places = np.maximum(size - np.arange((n_left + n_right).max()), 1)
+    left, right = np.ogrid[: n_left.max() + 1, : n_right.max() + 1]  # all lengths of the sides
+    places = np.maximum(size - np.arange((left + right).max()), 1)
     log_ways = np.append(0, np.log(places).cumsum())
-    if_rare = log_ways[n_left + n_right] - (log_ways[n_left] + log_ways[n_right])
-    beyond_first_order = if_rare + n_left * n_right / size
+    if_rare = log_ways[left + right] - (log_ways[left] + log_ways[right])
+    beyond_first_order = if_rare + left * right / size
+    log_room: Floats = (if_rare + mean_share * beyond_first_order) / (1 - mean_share)
     left_absent = 1 - band.antecedent_sum(counts, 0) / (n * n_left)
     right_absent = 1 - band.consequent_sum(counts, 0) / (n * n_right)
-    log_room: Floats = (if_rare + mean_share * beyond_first_order) / (1 - mean_share)
-    return np.exp(log_room * (left_absent * right_absent))
+    return np.exp(log_room[n_left, n_right] * (left_absent * right_absent))
