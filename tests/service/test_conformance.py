@@ -5,7 +5,7 @@ import queue
 import sys
 
 import pytest
-from service_kit import lines_of, new_name
+from service_kit import lines_of, new_name, wait_for
 
 from ruletide import Batch, Sink, Source
 from ruletide.protocols.address import Address
@@ -52,6 +52,18 @@ def test_python_sources():
     listed, queued = [], queue.Queue()
     check_source(source(listed), listed.extend)
     check_source(source(queued), lambda messages: [*map(queued.put, messages)])
+
+
+def test_an_iterable_is_read_only_so_far_ahead(monkeypatch):
+    monkeypatch.setattr("ruletide.builtin.sources.python._READ_AHEAD", 5)
+    drawn, got = [], []
+    opened = source(drawn.append(number) or number for number in range(40))()
+    opened.open(None)
+    while len(got) < 40:
+        wait_for(lambda: len(drawn) >= min(40, len(got) + 5))
+        assert len(drawn) <= len(got) + 5
+        got.extend(opened.read(3, 1).messages)
+    assert got == [*range(40)]
 
 
 def test_file_sink(tmp_path):

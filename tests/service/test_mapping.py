@@ -39,6 +39,11 @@ def decode(message, **fields):
             {"item": "lines.sku", "tag": ["store.code", "no", "absent"]},
             Event(["tea", 7, "tea", "store.code=s1", "no=23"]),
         ),
+        (
+            {"items": ["a", "a", "a", "b"], "n": [0.1, 0.2, -0.3, 1e-9]},
+            {"quantity": "n"},
+            Event(["b"]),
+        ),
         ({"no": 1, "sku": "a"}, {"item": "sku", "basket": "no"}, Event(["a"], 1, None, "append")),
         ({"a.b": ["x"]}, {"item": "a.b"}, Event(["x"])),
         (

@@ -16,6 +16,7 @@ from ruletide.model.event import Event, Item
 from ruletide.protocols.source import MAX_MESSAGE_BYTES
 
 MAX_ITEMS = 10_000
+_LEAST_QUANTITY = 5e-10  # any less is an error of rounding, as in 0.1 + 0.2 - 0.3
 
 Record = dict[str, Any]
 _ABSENT: Any = object()
@@ -140,7 +141,7 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
                 totals[item] = totals.get(item, 0) + (1 if quantity is None else float(quantity))
             except (TypeError, ValueError, OverflowError):
                 raise ValueError(f"the quantity {reprlib.repr(quantity)} is no number") from None
-        return [item for item, total in totals.items() if round(total, 9) > 0]
+        return [item for item, total in totals.items() if total >= _LEAST_QUANTITY]
 
     def _tags(self, record: Record) -> list[str]:
         tags = []
@@ -198,6 +199,8 @@ def _optional(record: Record, path: str) -> Any:
 
 
 def _require(record: Record, path: str) -> Any:
+    if path in record:
+        return record[path]
     found = _find(record, path)
     if found is _ABSENT:
         names = ", ".join(map(reprlib.repr, list(record)[:20])) or "none"

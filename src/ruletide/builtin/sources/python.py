@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from queue import Empty, Queue, SimpleQueue
-from threading import Thread
+from threading import Condition, Thread
 from typing import Any
 
 from ruletide.model.errors import InputError, OptionError
@@ -24,11 +24,12 @@ class PythonSource(Source):
         self._pump: Thread | None = None
         self._queue: Queue[Any] | SimpleQueue[Any]
         self._end: object = None
+        self._taken = Condition()
         if isinstance(messages, Queue | SimpleQueue):
             self._queue = messages
         elif isinstance(messages, Iterable) and not isinstance(messages, Mapping | bytes):
             # On a thread, so that an iterator that waits holds up no checkpoint.
-            self._queue, self._end, self.finite = Queue(_READ_AHEAD), object(), True
+            self._queue, self._end, self.finite = SimpleQueue(), object(), True
             self._pump = Thread(target=self._fill, args=[messages], daemon=True)
         else:
             kind = type(messages).__name__
@@ -47,6 +48,8 @@ class PythonSource(Source):
                 if message is self._end:
                     return self._finish(messages)
                 messages.append(message)
+        with self._taken:
+            self._taken.notify()
         return Batch(messages, backlog=self._queue.qsize(), drained=not messages)
 
     def _finish(self, messages: list[Any]) -> Batch:
@@ -58,9 +61,13 @@ class PythonSource(Source):
         return Batch(messages)
 
     def _fill(self, messages: Iterable[Any]) -> None:
+        """A `Queue` would bound itself, but its locking takes as long as all else we do."""
         try:
             for message in messages:
                 self._queue.put(message)
+                if self._queue.qsize() >= _READ_AHEAD:
+                    with self._taken:
+                        self._taken.wait_for(lambda: self._queue.qsize() < _READ_AHEAD)
         except Exception as error:
             self._failure = error
         self._queue.put(self._end)
