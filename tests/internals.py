@@ -51,7 +51,7 @@ def check_store(miner):
     check_tree(store._waiting)
     assert sorted([*store.timeline.slots, *store._free]) == list(range(store._n_slots))
     held = {*store.counted.slots().tolist(), *store._waiting.slots().tolist()}
-    assert set(miner.intake.ledger.staging._by_id.values()) <= held
+    assert set(miner.intake.ledger.staging._places.values()) <= held
 
 
 def check_tree(tree):

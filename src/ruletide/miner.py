@@ -77,7 +77,7 @@ class Miner:
         op: Op = "sale",
     ) -> None:
         """Feed one basket or `Event`. In a time window, one with no time takes the present."""
-        if isinstance(items, Event):
+        if type(items) is not list and isinstance(items, Event):  # the first test is quicker
             self.intake.add(items.items, items.id, items.time, items.op)
         else:
             self.intake.add(items, id, time, op)

@@ -39,25 +39,20 @@ _pack = msgspec.msgpack.Encoder(
 unpack = msgspec.msgpack.Decoder(list[Item]).decode
 
 
-def pack(basket: object) -> bytes:
+def pack(basket: Any) -> bytes:
     """One basket, checked. Raises `Rejected` if it is not a collection of items."""
-    if type(basket) is not list and isinstance(basket, Iterator):
-        basket = list(basket)
     try:
-        packed = _pack(basket)
-        if not (type(basket) is list and basket and _is_all_text(basket)):
-            unpack(packed)
+        if type(basket) is list and basket and type(basket[0]) is str:
+            "".join(basket)  # which checks every item's type several times faster than all else
+            return _pack(basket)
+    except _UNPACKABLE:
+        pass
+    basket = list(basket) if isinstance(basket, Iterator) else basket
+    try:
+        unpack(packed := _pack(basket))
     except _UNPACKABLE:
         raise Rejected("malformed", _fault(basket)) from None
     return packed
-
-
-def _is_all_text(basket: list[Any]) -> bool:
-    """Joining checks the type of every item, several times faster than anything else does."""
-    try:
-        return type(basket[0]) is str and "".join(basket) is not None
-    except TypeError:
-        return False
 
 
 def pack_unchecked(baskets: Sequence[object]) -> bytes | None:

@@ -11,7 +11,6 @@ from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.windows.ledger import Ledger, OnBoundary
-from ruletide.windows.staging import Basket
 from ruletide.windows.times import FOREVER
 from ruletide.windows.window import Tumbling, Window
 
@@ -57,7 +56,7 @@ class CountLedger(Ledger):
         if self._n_places == self._due:
             self.shield.run(self._fire_passed)
         # With no call between taking the basket and counting it, Ctrl-C can't come between either.
-        self.staging.add(Basket(items, id, self._n_places, time))
+        self.staging.add(items, id, self._n_places, time)
         self._n_places += 1
         if self._n_places - self._low > self._most:
             self._low += 1

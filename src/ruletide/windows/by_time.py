@@ -23,7 +23,6 @@ from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.windows.calendar import Calendar, go_back
 from ruletide.windows.ledger import Ledger, OnBoundary
-from ruletide.windows.staging import Basket
 from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of, now
 from ruletide.windows.window import Window
 
@@ -90,7 +89,7 @@ class _TimeLedger(Ledger):
             )
         if time < self._earliest:
             self._earliest = time
-        self.staging.add(Basket(items, id, time, time))
+        self.staging.add(items, id, time, time)
 
     def _moment(self, instant: int) -> datetime | None:
         return None if instant == NEVER else moment_of(instant, self.window.zone)

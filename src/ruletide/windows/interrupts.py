@@ -21,12 +21,15 @@ class Shield:
         self.is_up = False
         self._broken_by: BaseException | None = None
 
-    def run(self, change: Callable[[], T]) -> T:
+    def check(self) -> None:
         if self._broken_by:
             raise RuletideError(
                 f"this miner was stopped by {self._broken_by!r} in the middle of a change, and "
                 "could give wrong results; make a new one, or load it from where it was saved"
             )
+
+    def run(self, change: Callable[[], T]) -> T:
+        self.check()
         if self.is_up:
             return change()
         held: list[tuple[int, FrameType | None]] = []

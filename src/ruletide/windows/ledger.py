@@ -53,22 +53,22 @@ class Ledger(ABC):
             self.commit()
         if time != NEVER:
             self.see(time, received)
-        basket = None if id is None else staging.find(id, self._low)
-        if basket is None:
+        place = None if id is None else staging.find(id, self._low)
+        if place is None:
             if op == "void" or op == "replace":
                 raise Rejected("unknown_id", f"the window has no basket {id!r} to {op}")
             self._start(items, id, time, op, received)
         elif op == "sale":
-            same_items = set(staging.items_of(basket)) == set(unpack(items or b""))
-            if same_items and time in (basket.time, NEVER):
+            same_items = set(staging.items_at(place)) == set(unpack(items or b""))
+            if same_items and time in (staging.time_at(place), NEVER):
                 return False
             other = "another time" if same_items else "other items"
             raise Rejected("conflict", f"the window has a basket {id!r} already, with {other}")
         elif op == "append":
-            both = staging.items_of(basket) + unpack(items or b"")
-            staging.edit(basket, pack(list(dict.fromkeys(both))))
+            both = staging.items_at(place) + unpack(items or b"")
+            staging.edit(id, pack(list(dict.fromkeys(both))))
         else:
-            staging.edit(basket, items)
+            staging.edit(id, items)
         return True
 
     def admit(
@@ -108,7 +108,9 @@ class Ledger(ABC):
 
     def commit(self) -> None:
         self._n_staged = 0
-        self.shield.run(lambda: self.staging.commit(self._low, self._high))
+        self.shield.check()
+        if not self.staging.is_committed(self._low, self._high):
+            self.shield.run(lambda: self.staging.commit(self._low, self._high))
 
     def flush(self) -> None:
         self._fire_passed()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from ruletide.model.arrays import Ints, Rows, with_room
@@ -12,114 +13,115 @@ from ruletide.model.event import BasketId, Item
 from ruletide.model.packing import unpack
 from ruletide.windows.store import Store
 
-
-class Basket(msgspec.Struct, gc=False):
-    items: bytes | None  # packed; None if it is voided, or unchanged in the store
-    id: BasketId | None
-    key: int
-    time: int
-    slot: int = -1
+#: A new basket's fields lie side by side in one list, which is much quicker than an object each.
+_ITEMS, _ID, _KEY, _TIME, _N_FIELDS = range(5)
 
 
 class Staging:
+    """A basket's *place* is its slot in the store, or while it is new, `~` its start in `_new`.
+
+    Its items are packed, or None once it is voided.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._new: list[Basket] = []
-        self._edited: dict[int, Basket] = {}
-        self._by_id: dict[BasketId | None, Basket | int] = {}  # a slot, unless it is staged
+        self._new: list[Any] = []
+        self._edited: dict[int, bytes | None] = {}  # by slot
+        self._places: dict[BasketId | None, int] = {}
         self._id_in = np.empty(0, object)  # for each slot
 
-    def find(self, id: BasketId, low: int) -> Basket | None:
-        found = self._by_id.get(id)
-        if isinstance(found, int):
-            store = self._store
-            found = Basket(None, id, store.keys.item(found), store.times.item(found), found)
-        return found if found is not None and found.key >= low else None
+    def find(self, id: BasketId, low: int) -> int | None:
+        """The place of a basket, unless its key is below `low`."""
+        place = self._places.get(id)
+        if place is None:
+            return None
+        key = self._new[~place + _KEY] if place < 0 else self._store.keys.item(place)
+        return place if key >= low else None
 
-    def items_of(self, basket: Basket) -> list[Item]:
-        if basket.items is not None:
-            return unpack(basket.items)
-        return self._store.dictionary.labels(self._store.items_in(basket.slot))
+    def time_at(self, place: int) -> int:
+        return int(self._new[~place + _TIME] if place < 0 else self._store.times[place])
 
-    def add(self, basket: Basket) -> None:
-        if basket.id is not None:
-            self._by_id[basket.id] = basket
-        self._new += (basket,)  # not a call, at which Ctrl-C could come
+    def items_at(self, place: int) -> list[Item]:
+        if packed := self._new[~place + _ITEMS] if place < 0 else self._edited.get(place):
+            return unpack(packed)
+        return self._store.dictionary.labels(self._store.items_in(place))
 
-    def edit(self, basket: Basket, items: bytes | None) -> None:
+    def add(self, items: bytes | None, id: BasketId | None, key: int, time: int) -> None:
+        if id is not None:
+            self._places[id] = ~len(self._new)
+        self._new += items, id, key, time  # not a call, at which Ctrl-C could come
+
+    def edit(self, id: BasketId | None, items: bytes | None) -> None:
         """Give a basket other items; None voids it, and frees its id."""
-        basket.items, self._by_id[basket.id] = items, basket
-        if basket.slot >= 0:
-            self._edited[basket.slot] = basket
+        place = self._places[id]
+        if place < 0:
+            self._new[~place + _ITEMS] = items
+        else:
+            self._edited[place] = items
         if items is None:
-            del self._by_id[basket.id]
+            del self._places[id]
+
+    def is_committed(self, low: int, high: int) -> bool:
+        return not (self._new or self._edited) and (low, high) == (
+            self._store.low,
+            self._store.high,
+        )
 
     def commit(self, low: int, high: int) -> None:
         """Bring the store up to date, with these bounds."""
-        store, by_id = self._store, self._by_id
-        if self._edited:
-            edited, self._edited = list(self._edited.values()), {}
-            changed = [basket for basket in edited if basket.items is not None]
-            slots = [basket.slot for basket in changed]
-            voided = [basket.slot for basket in edited if basket.items is None]
-            store.edit(np.array(voided, np.int32), np.array(slots, np.int32), self._encode(changed))
-            self._settle(changed, slots)
-        elif not self._new and (low, high) == (store.low, store.high):
-            return
+        edited, new, self._edited, self._new = self._edited, self._new, {}, []
+        if edited:
+            slots, items = np.fromiter(edited, np.int32), list(edited.values())
+            is_held = np.fromiter(map(bool, items), np.bool_)
+            self._store.edit(slots[~is_held], slots[is_held], self._encode([*filter(None, items)]))
+        self._forget(self._store.move(low, high))
 
-        gone = store.move(low, high)
-        if len(self._id_in):
-            gone = gone[gone < len(self._id_in)]
-            for id, slot in zip(self._id_in[gone].tolist(), gone.tolist(), strict=True):
-                if by_id.get(id) == slot:
-                    del by_id[id]
-            self._id_in[gone] = None
-
-        new, self._new = [basket for basket in self._new if basket.items is not None], []
-        if new:
-            keys = np.array([basket.key for basket in new], np.int64)
-            times = np.array([basket.time for basket in new], np.int64)
-            placed = store.add(self._encode(new), keys, times)
-            if by_id:
-                self._settle(new, placed.tolist())
-                self._label(placed, [basket.id for basket in new])
+        items = new[_ITEMS::_N_FIELDS]
+        ids, keys, times = (new[field::_N_FIELDS] for field in (_ID, _KEY, _TIME))
+        if not all(items):
+            items, ids, keys, times = (
+                [*compress(each, items)] for each in (items, ids, keys, times)
+            )
+        if items:
+            keys_and_times = (np.fromiter(each, np.int64, len(items)) for each in (keys, times))
+            slots = self._store.add(self._encode(items), *keys_and_times)
+            if self._places:
+                self.name(slots, ids)
 
     def are_new(self, ids: Sequence[BasketId | None]) -> bool:
         """Whether no two are the same, and none is known."""
         distinct = set(ids)
         n_named = len(ids) - (ids.count(None) if None in distinct else 0)
         distinct.discard(None)
-        return len(distinct) == n_named and self._by_id.keys().isdisjoint(distinct)
+        return len(distinct) == n_named and self._places.keys().isdisjoint(distinct)
 
     def name(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
-        """Give new ids to baskets that went straight to the store. A slot of -1 is passed over."""
-        named = zip(ids, slots.tolist(), strict=True)
-        self._by_id.update(named if slots.min(initial=0) >= 0 else (n for n in named if n[1] >= 0))
-        self._by_id.pop(None, None)
-        if self._by_id:
-            self._label(slots, ids)
+        """Note the ids of baskets that have just reached the store. A slot of -1 has expired."""
+        places, is_held = self._places, slots >= 0
+        places.update(zip(ids, slots.tolist(), strict=True))
+        places.pop(None, None)
+        for at in np.flatnonzero(~is_held).tolist():
+            if places.get(ids[at]) == -1:  # or its id has passed to a newer one
+                del places[ids[at]]
+        if places:
+            self._id_in = with_room(self._id_in, int(slots.max(initial=-1)) + 1, None)
+            self._id_in[slots[is_held]] = np.array(ids, object)[is_held]
 
     def ids_in(self, slots: Ints) -> list[BasketId | None]:
-        if not self._by_id:
+        if not self._places:
             return [None] * len(slots)
         self._id_in = with_room(self._id_in, len(self._store.keys), None)
         return self._id_in[slots].tolist()  # type: ignore[no-any-return]
 
-    def _label(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
-        self._id_in = with_room(self._id_in, int(slots.max(initial=-1)) + 1, None)
-        self._id_in[slots[slots >= 0]] = np.array(ids, object)[slots >= 0]
+    def _forget(self, slots: Ints) -> None:
+        if len(self._id_in):
+            places, slots = self._places, slots[slots < len(self._id_in)]
+            for id, slot in zip(self._id_in[slots].tolist(), slots.tolist(), strict=True):
+                if places.get(id) == slot:
+                    del places[id]
+            self._id_in[slots] = None
 
-    def _settle(self, baskets: Sequence[Basket], slots: Sequence[int]) -> None:
-        by_id = self._by_id
-        for basket, slot in zip(baskets, slots, strict=True):
-            if by_id.get(basket.id) is basket:  # or its id has passed to a newer one
-                if slot < 0:
-                    del by_id[basket.id]
-                else:
-                    by_id[basket.id] = slot
-
-    def _encode(self, baskets: Sequence[Basket]) -> Rows:
-        packed = b"".join([basket.items for basket in baskets])  # type: ignore[misc]
-        rows = self._store.dictionary.encode(packed, len(baskets))
+    def _encode(self, baskets: Sequence[Any]) -> Rows:
+        rows = self._store.dictionary.encode(b"".join(baskets), len(baskets))
         assert rows is not None, "each was checked when it was packed"
         return rows
