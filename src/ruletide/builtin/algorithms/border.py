@@ -21,11 +21,17 @@ from ruletide.builtin.algorithms.item_index import (
     are_partners,
     pair_cell,
 )
-from ruletide.kernels.bits import lowest_bit
-from ruletide.kernels.jit import kernel, step
+from ruletide.builtin.algorithms.openings import (
+    Openings,
+    empty_sieve,
+    mark_candidates,
+    open_sets,
+    reopen,
+)
+from ruletide.kernels.jit import kernel
 from ruletide.kernels.rows import renumber, take
 from ruletide.kernels.threads import map_on_cores
-from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
+from ruletide.model.arrays import Rows, with_room
 from ruletide.model.event import label_order
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Delta, Live, View
@@ -37,12 +43,8 @@ from ruletide.views.trie import (
     ItemsetTrie,
     Nodes,
     child,
-    find_without,
     has_room,
     intern,
-    spell,
-    stack_item,
-    with_stacked,
 )
 
 _MAX_SETS = 4_000_000
@@ -62,7 +64,7 @@ class Border:
         self.cursor = live.cursor()
         self._index = ItemIndex(max_bytes=(128 << 20) + 32 * int(view.header().counts.sum()))
         self._trie = ItemsetTrie(MAX_ROWS)  # its items are the index's rows
-        self._open = np.zeros(0, np.bool_)
+        self._open, self._sieve = np.zeros(0, np.bool_), empty_sieve(n_itemsets)
         self._floor = task.min_count  # every pair that reaches this is carried
         self._index.reserve_ids(view.n_ids)
         self._widen(view, live, task, min(_MAX_SETS, 50 * n_itemsets + 100_000))
@@ -133,19 +135,22 @@ class Border:
 
     def _open_sets(self, task: Task, max_sets: int) -> None:
         """Open the frequent sets, and count over the whole window the candidates they complete."""
-        trie, (_, bitmaps, _, partners, *_), start = self._trie, self._index.arrays, 0
-        scratch = np.empty((2, len(partners) + 1), np.int32)
+        trie, bitmaps, start = self._trie, self._index.arrays.bitmaps, 0
+        scratch = np.empty((2, len(bitmaps) + 1), np.int32)
         while start < (stop := len(trie)):
             is_due = (trie.count[start:] >= task.min_count) > self._open[start:stop]
             due, start = is_due.nonzero()[0] + start, stop
             while len(due):
                 first, joins = len(trie), np.empty((2, self._reserve(max_sets)), np.int32)
-                due = due[
-                    _open(trie.nodes, due, task.max_length, self._open, partners, scratch, joins) :
-                ]
-                if n_new := len(trie) - first:
+                done = open_sets(trie.nodes, due, task.max_length, self._openings, scratch, joins)
+                due, n_new = due[done:], len(trie) - first
+                if n_new:
                     bases, items = joins[0, :n_new], joins[1, :n_new]
                     trie.count[first:] = count_extensions(trie, bases, items, bitmaps)
+
+    @property
+    def _openings(self) -> Openings:
+        return Openings(self._open, self._index.arrays.partners, self._sieve)
 
     def _reserve(self, max_sets: int) -> int:
         if len(self._trie) > max_sets:
@@ -163,7 +168,7 @@ class Border:
         needed = np.where(
             old.length == 1, old.count >= _TRACK_UNTIL * min_count, frequent & (old.length == 2)
         )
-        _mark_candidates(old.nodes, is_open, needed)
+        mark_candidates(old.nodes, is_open, needed)
         self._index.untrack(old.item[(old.length == 1) & ~needed].astype(np.int64))
 
         # The quickest order to count in has siblings together, and their parents in preorder.
@@ -172,14 +177,11 @@ class Border:
         self._trie = ItemsetTrie(MAX_ROWS, len(kept) * 4 // 3 + _BATCH + len(self._index.ids))
         self._trie.add(old.itemsets(kept)._replace(count=np.full(len(kept), UNCOUNTED)))
         self._trie.count[1:] = old.count[kept]
-        self._open = np.insert(is_open[kept], 0, False)
 
-        partners = self._index.arrays.partners
-        partners[:] = 0
-        one, other = old.rows(np.flatnonzero(is_open & (old.length == 2))).values.reshape(-1, 2).T
-        for row, partner in (one, other), (other, one):
-            bits = np.left_shift(1, partner & 63, dtype=np.int64)
-            np.bitwise_or.at(partners, (row, partner >> 6), bits)
+        reopened = np.flatnonzero(is_open[kept]) + 1
+        self._open, self._sieve = np.zeros(len(self._trie), np.bool_), empty_sieve(len(reopened))
+        self._index.arrays.partners[:] = 0
+        reopen(self._trie.nodes, reopened, self._openings)
         self._floor, self._tidy_size, self._age = min_count, len(self._trie), 0
 
 
@@ -195,64 +197,3 @@ def _carry_pairs(trie: Nodes, done: int, index: Arrays, floor: int) -> int:
                 if count >= floor and not are_partners(index, high, low):
                     trie.count[intern(trie, child(trie, EMPTY, low), high)] = count
     return len(index.crossed)
-
-
-@step
-def _subsets_are_open(trie: Nodes, is_open: Bools, items: Ints, length: int) -> bool:
-    skip = 0
-    while skip < length and is_open[find_without(trie, items, length, skip)]:
-        skip += 1
-    return skip == length
-
-
-@kernel
-def _open(
-    trie: Nodes,
-    nodes: Longs,
-    max_length: int,
-    is_open: Bools,
-    partners: Longs,
-    scratch: Ints,
-    joins: Ints,
-) -> int:
-    """Open each set, and add its supersets whose subsets are now all open.
-
-    Each new node is also listed in `joins` as a base and an item, which is the quick way to count
-    it. Returns how many sets it did.
-    """
-    own, joined, n_new = scratch[0], scratch[1], 0
-    for done, node in enumerate(nodes):
-        if not 1 < trie.length[node] < max_length:
-            continue
-        if n_new + len(partners) > joins.shape[1]:
-            return done
-        is_open[node], length = True, spell(trie, node, own, 0)
-        if length == 2:
-            partners[own[0], own[1] >> 6] |= 1 << (own[1] & 63)
-            partners[own[1], own[0] >> 6] |= 1 << (own[0] & 63)
-
-        for word in range(partners.shape[1]):
-            common = -1
-            for at in range(length):
-                common &= partners[own[at], word]
-            while common:
-                item = 64 * word + lowest_bit(common)
-                common ^= 1 << (item & 63)
-                n_less = 0
-                for at in range(length):
-                    joined[at + (own[at] > item)] = own[at]
-                    n_less += own[at] < item
-                joined[n_less] = item
-                if length == 2 or _subsets_are_open(trie, is_open, joined, length + 1):
-                    with_stacked(trie, node, stack_item(trie, 0, item))
-                    joins[0, n_new], joins[1, n_new] = node, item
-                    n_new += 1
-    return len(nodes)
-
-
-@kernel
-def _mark_candidates(trie: Nodes, is_open: Bools, needed: Bools) -> None:
-    for node in range(len(needed)):
-        if trie.length[node] > 2 and is_open[trie.parent[node]]:
-            length = spell(trie, node, trie.stack, 0)
-            needed[node] = _subsets_are_open(trie, is_open, trie.stack, length)
