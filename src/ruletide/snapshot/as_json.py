@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
@@ -75,12 +74,6 @@ def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
     yield b'],"itemsets":['
     yield from _objects(snapshot.itemsets)
     yield b"]}"
-
-
-def json_line(snapshot: Snapshot) -> bytes:
-    out = io.BytesIO()
-    out.writelines(json_pieces(snapshot))  # unlike `join`, it doesn't hold the pieces as well
-    return out.getvalue()
 
 
 def _objects(table: Rules | Itemsets) -> Iterator[bytes]:

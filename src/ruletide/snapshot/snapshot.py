@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from ruletide.model.event import Item
@@ -74,9 +72,9 @@ class Snapshot:
 
     def to_json(self) -> str:
         """One line of strict JSON: NaN is `null`, and infinity `"inf"`."""
-        from ruletide.snapshot.as_json import json_line
+        from ruletide.snapshot.as_json import json_pieces
 
-        return json_line(self).decode()
+        return b"".join(json_pieces(self)).decode()
 
     @staticmethod
     def from_json(text: str | bytes) -> Snapshot:
@@ -88,9 +86,8 @@ class Snapshot:
         """A side is a JSON array."""
         from ruletide.snapshot.as_csv import csv_header, csv_pieces
 
-        out = io.BytesIO()
-        out.writelines(chain([csv_header(self.table.arrays(slice(0)))], csv_pieces(self.table)))
-        return out.getvalue().decode()
+        names = self.table.arrays(slice(0))
+        return b"".join([csv_header(names), *csv_pieces(self.table)]).decode()
 
     def to_pandas(self, mlxtend: bool = False) -> Any:
         """Sides are tuples. With `mlxtend`, they are frozensets, under that library's names."""
