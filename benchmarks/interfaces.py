@@ -7,6 +7,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlencode
+
+import msgspec
 
 import ruletide
 from benchmarks.timing import ms, race, row, table, times
@@ -15,12 +18,14 @@ from ruletide.service.http import serve
 from ruletide.service.http.memory import MemoryFeed
 from ruletide.simulate import SPARSE, Cafe
 
+Works = dict[str, Callable[[], object]]
 
-def works(
-    cafe: Cafe, n_baskets: int, support: float, stack: ExitStack
-) -> tuple[int, dict[str, Callable[[], object]]]:
+
+def works(cafe: Cafe, n_baskets: int, support: float, stack: ExitStack) -> tuple[int, Works]:
     folder = Path(stack.enter_context(TemporaryDirectory()))
-    miner = ruletide.Miner(min_support=support, algorithm="fpgrowth")
+    window = ruletide.Landmark(every=n_baskets)
+    miner = ruletide.Miner(min_support=support, algorithm="fpgrowth", window=window)
+    url = stack.enter_context(serve(MemoryFeed(miner), "127.0.0.1:0", None))
     miner.add_many(cafe.baskets(n_baskets))
     miner.save(folder)
     snapshot = miner.snapshot()
@@ -28,8 +33,6 @@ def works(
         replace(cafe, baskets_per_day=999).baskets(n_baskets), min_support=support
     )
     text, cart = snapshot.to_json(), snapshot.rules[0].antecedent
-    url = stack.enter_context(serve(MemoryFeed(miner), "127.0.0.1:0", None))
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     return len(snapshot.rules), {
         "mining the live tree": miner.snapshot,
         "every rule as a Python object": partial(list, snapshot.rules),
@@ -44,30 +47,42 @@ def works(
         "as a page": lambda: saved_page([payload(snapshot)]),
         "`diff`": partial(snapshot.diff, older),
         "`recommend`": partial(snapshot.recommend, cart),
-        "`GET /snapshot`": lambda: opener.open(f"{url}/snapshot").read(),
         "`save`": partial(miner.save, folder),
         "`load`": partial(ruletide.Miner.load, folder),
+    } | routes(url, snapshot.rules[0])
+
+
+def routes(url: str, rule: ruletide.Rule) -> Works:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def get(path: str, query: dict[str, object]) -> bytes:
+        return opener.open(f"{url}{path}?{urlencode(query, doseq=True)}").read()
+
+    sides = {
+        side: msgspec.json.encode(getattr(rule, side)) for side in ("antecedent", "consequent")
     }
+    queries = {"/recommend": {"item": rule.antecedent}, "/dashboard/history": sides}
+    paths = ["/snapshot", "/snapshots", "/snapshots/1", "/recommend", "/stats", "/metrics", "/"]
+    paths += ["/dashboard/rules", "/dashboard/rules/1", "/dashboard/history"]
+    return {f"`GET {path}`": partial(get, path, queries.get(path, {})) for path in paths}
+
+
+def beside_the_first(title: str, cases: dict[str, dict[str, float]]) -> None:
+    """Two columns for each case: its times, and those as multiples of its first, which mines."""
+    table(title, ["work", *(cell for case in cases for cell in (f"{case}, ms", "/ mining"))])
+    names = list(next(iter(cases.values())))
+    for name in names:
+        pairs = ((ms(took[name]), times(took[name] / took[names[0]])) for took in cases.values())
+        row(name, *(cell for pair in pairs for cell in pair))
 
 
 def main() -> None:
-    n_rules, took = [], []
+    cases = {}
     for case in (Cafe(), 7000, 0.01), (SPARSE, 500_000, 0.0002):
         with ExitStack() as stack:
-            size, each = works(*case, stack)
-            n_rules.append(size)
-            took.append(race(each, 5))
-    small, large = (f"{n:,} rules, ms" for n in n_rules)
-    table("From 7,000 baskets and from 500,000", ["work", small, "/ mining", large, "/ mining"])
-    for name in took[0]:
-        row(
-            name,
-            *(
-                cell
-                for t in took
-                for cell in (ms(t[name]), times(t[name] / t["mining the live tree"]))
-            ),
-        )
+            n_rules, each = works(*case, stack)
+            cases[f"{n_rules:,} rules"] = race(each, 5)
+    beside_the_first("From 7,000 baskets and from 500,000", cases)
 
 
 if __name__ == "__main__":

@@ -5,13 +5,11 @@
 It starts its own redis-server. Each figure is the best of three turns, taken in alternation.
 """
 
-import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -21,32 +19,14 @@ import redis
 
 from ruletide import Event, Fields, Runner, Sliding
 from ruletide.simulate import Cafe
+from tests.service_kit import Redis
 
 DAYS, TURNS = 10, 3
 
 
-@contextmanager
-def redis_server(folder: str) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen([*command, "--dir", folder], stdout=subprocess.DEVNULL) as server:
-        try:
-            for _ in range(100):
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.1)
-            yield port
-        finally:
-            server.terminate()
-
-
-def publish(client: redis.Redis, stream: str, records: Iterator[object]) -> None:
+def publish(server: Redis, stream: str, records: Iterator[object]) -> None:
     while some := list(islice(records, 10_000)):
-        pipeline = client.pipeline(transaction=False)
-        for record in some:
-            pipeline.xadd(stream, {"data": msgspec.json.encode(record)})
-        pipeline.execute()
+        server.publish(stream, map(msgspec.json.encode, some))
 
 
 def as_receipt(event: Event) -> dict[str, object]:
@@ -73,13 +53,13 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def main(n_baskets: int, folder: str, port: int) -> None:
-    client = redis.Redis("127.0.0.1", port)
+def main(n_baskets: int, folder: str, server: Redis) -> None:
+    client = server.client
     cafe = Cafe(baskets_per_day=n_baskets // DAYS, extra_items=5000, extra_picks=3)
 
     def runner(stream: str, state: str, days: int = DAYS + 1, **options: object) -> Runner:
         return Runner(
-            f"redis://127.0.0.1:{port}?stream={stream}",
+            server.address(stream),
             f"{folder}/{state}.jsonl",
             state=f"{folder}/{state}",
             window=Sliding(f"{days}d", every="1d"),
@@ -87,12 +67,12 @@ def main(n_baskets: int, folder: str, port: int) -> None:
             **options,
         )
 
-    publish(client, "warm", Cafe().events(3))
+    publish(server, "warm", Cafe().events(3))
     for _ in range(2):  # loads the kernels, of restoring too
         runner("warm", "warm").run()
 
-    publish(client, "events", cafe.events(DAYS))
-    publish(client, "receipts", map(as_receipt, cafe.events(DAYS)))
+    publish(server, "events", cafe.events(DAYS))
+    publish(server, "receipts", map(as_receipt, cafe.events(DAYS)))
     mapped = Fields(basket=("store", "receipt"), item="lines.sku", time=("at",))
     for stream, fields in ("events", None), ("receipts", mapped):
         bare, ours, restart = [], [], []
@@ -116,7 +96,7 @@ def main(n_baskets: int, folder: str, port: int) -> None:
 
     cafe, sizes = Cafe(baskets_per_day=n_baskets // 200, extra_items=5000, turnover=0.02), []
     for day in range(0, 100, 10):
-        publish(client, "months", cafe.events(10, day))
+        publish(server, "months", cafe.events(10, day))
         runner("months", "months", days=7, history=10).run()
         sizes.append(sum(file.stat().st_size for file in Path(folder, "months").iterdir()))
     print("state in MB, every 10 days, with a window of 7 days and a history of 10:")
@@ -125,5 +105,8 @@ def main(n_baskets: int, folder: str, port: int) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, redis_server(folder) as port:
-        main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000, folder, port)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Redis(folder, arguments=["--appendonly", "no"])) as server,
+    ):
+        main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000, folder, server)
