@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import ruletide
 from ruletide.snapshot.as_csv import csv_pieces
+from ruletide.snapshot.as_json import changes_pieces
 
 AWKWARD = ['"', ",", '","', "]", "},{", "\\", "\r\n", "\0", "null", "", "=1", "é☕𝄞", "7", 7, -1]
 items = st.sampled_from([*AWKWARD, 2**64 - 1]) | st.text(st.characters(codec="utf-8"))
@@ -30,7 +31,9 @@ def small_chunks():
 
 
 def mine(baskets, numbers, **options):
-    odd = ruletide.metric(lambda r: np.resize(numbers, len(r)), name="odd")
+    odd = ruletide.metric(
+        lambda r: np.resize(numbers, len(r)), name="items"
+    )  # as a key of itemsets
     return ruletide.mine(baskets, min_count=1, min_confidence=0, metrics=[odd], **options)
 
 
@@ -78,5 +81,6 @@ def test_rules_and_itemsets(baskets, numbers, rules):
 @given(baskets, baskets)
 def test_changes(older, newer):
     changes = mine(older + newer, [0]).diff(mine(older, [0]), fdr=None)
+    assert b"".join(changes_pieces(changes)) == msgspec.json.encode(list(changes))
     leading = [3, None, 'a "group", null']
     assert b"".join(csv_pieces(changes, leading)).decode() == as_csv(changes, *leading)

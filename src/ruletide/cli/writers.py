@@ -5,13 +5,12 @@ from __future__ import annotations
 import io
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import msgspec
 
 from ruletide import dashboard
 from ruletide.cli.errors import with_flags
@@ -22,7 +21,7 @@ from ruletide.model.event import Item
 from ruletide.model.rule import Change, Tally
 from ruletide.snapshot import Snapshot, display
 from ruletide.snapshot.as_csv import csv_header, csv_pieces
-from ruletide.snapshot.as_json import json_pieces
+from ruletide.snapshot.as_json import changes_pieces, json_pieces
 from ruletide.snapshot.columns import Columns
 from ruletide.snapshot.frames import write_parquet
 
@@ -92,13 +91,15 @@ class TableWriter(Writer):
 
 class JsonWriter(Writer):
     def _snapshot(self, snapshot: Snapshot) -> None:
-        for piece in json_pieces(snapshot):
-            self.out.buffer.write(piece)
-        self.out.buffer.write(b"\n")
-        self.out.flush()
+        self._line(json_pieces(snapshot))
 
     def changes(self, changes: Sequence[Change]) -> None:
-        self.out.buffer.write(msgspec.json.encode({"changes": list(changes)}) + b"\n")
+        self._line(chain([b'{"changes":'], changes_pieces(changes), [b"}"]))
+
+    def _line(self, pieces: Iterable[bytes]) -> None:
+        for piece in chain(pieces, [b"\n"]):
+            self.out.buffer.write(piece)
+        self.out.flush()
 
 
 class CsvWriter(Writer):

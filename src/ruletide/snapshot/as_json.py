@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from operator import attrgetter
@@ -15,17 +15,19 @@ from ruletide.model.arrays import Rows, places_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, label_order
 from ruletide.model.extent import Extent
-from ruletide.model.rule import CORE_METRICS, Change, Itemset
+from ruletide.model.rule import CORE_METRICS, Change, Itemset, Tally
 from ruletide.rules.generate import Splits
 from ruletide.snapshot.cells import Cells, item_cells, json_array, lines
-from ruletide.snapshot.columns import Itemsets, Rules, Sets, Side
+from ruletide.snapshot.columns import Columns, Itemsets, Rules, Sets, Side
 from ruletide.snapshot.snapshot import Snapshot
 from ruletide.tree.dictionary import Dictionary
 from ruletide.views.trie import EMPTY, ItemsetTrie
 
 _encode = msgspec.json.Encoder().encode
 _CHUNK = 2048
-_SIDES = ("antecedent", "consequent", "items")
+_SIDES = ("antecedent", "consequent")
+_CELL = msgspec.Raw(b"\0")  # a byte that no JSON holds
+_Keys = tuple[str, ...]
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
@@ -64,32 +66,45 @@ def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
         "places": snapshot.extent.places,
         "metrics": list(snapshot.rules.metrics),
     }
-    changes = None if snapshot.changes is None else list(snapshot.changes)
     extra = {"group": snapshot.group, "hint": snapshot.hint, "unmapped": snapshot.unmapped or None}
-    head |= {
-        key: value for key, value in (extra | {"changes": changes}).items() if value is not None
-    }
-    yield _encode(head)[:-1] + b',"rules":['
-    yield from _objects(snapshot.rules)
-    yield b'],"itemsets":['
-    yield from _objects(snapshot.itemsets)
-    yield b"]}"
+    yield _encode(head | {key: value for key, value in extra.items() if value is not None})[:-1]
+    if snapshot.changes is not None:
+        yield b',"changes":'
+        yield from changes_pieces(snapshot.changes)
+    yield b',"rules":'
+    yield from _array(snapshot.rules, _form(_SIDES, ["count", *snapshot.rules.metrics]))
+    yield b',"itemsets":'
+    yield from _array(snapshot.itemsets, _form(["items"], ["count", "support"]))
+    yield b"}"
 
 
-def _objects(table: Rules | Itemsets) -> Iterator[bytes]:
-    """An object for each row, with commas between."""
-    labels = Cells.of([b"," + _encode(item) for item in table.sets.labels])
+def changes_pieces(changes: Sequence[Change]) -> Iterable[bytes]:
+    if not isinstance(changes, Columns):
+        return [_encode(list(changes))]
+    tallies = dict.fromkeys(("before", "after"), _form([], Tally.__struct_fields__))
+    return _array(changes, _form(_SIDES, Change.__struct_fields__[2:]) | tallies)
+
+
+def _form(sides: Iterable[str], others: Iterable[str]) -> dict[str, object]:
+    return {key: [_CELL] for key in sides} | dict.fromkeys(others, _CELL)
+
+
+def _array(table: Columns[Any], form: object) -> Iterator[bytes]:
+    """Each row as `form`, which has a `_CELL` for each column in turn."""
+    *befores, end = (b"," + _encode(form)).split(bytes(_CELL))
+    labels = None
+    yield b"["
     for rows in table.chunks():
-        columns, before = [], b",{"
-        for name, column in table.arrays(rows).items():
-            key = b"%b%b:" % (before, _encode(name))
+        cells = []
+        for column in table.arrays(rows).values():
             if isinstance(column, Side):
-                columns.append((key + b"[", item_cells(column, labels)))
+                labels = labels or Cells.of([b"," + _encode(item) for item in column.sets.labels])
+                cells.append(item_cells(column, labels))
             else:
-                columns.append((key, Cells.split(json_array(column))))
-            before = b"]," if isinstance(column, Side) else b","
-        text = lines(columns, b"}")
+                cells.append(Cells.split(json_array(column)))
+        text = lines(list(zip(befores, cells, strict=True)), end)
         yield text if rows.start else text[1:]
+    yield b"]"
 
 
 def load_json(text: str | bytes) -> Snapshot:
@@ -98,40 +113,40 @@ def load_json(text: str | bytes) -> Snapshot:
         document = msgspec.json.decode(text, type=_Document)
         first = document.rules[:1]
         keys = [key for rule in first for key in msgspec.json.decode(rule, type=dict[str, Any])]
-        names = ["antecedent", "consequent", "count", *CORE_METRICS, *document.metrics, *keys]
-        rules = _columns(document.rules, tuple(dict.fromkeys(names)), dictionary)
-        itemsets = _columns(document.itemsets, Itemset.__struct_fields__, dictionary)
+        names = dict.fromkeys([*_SIDES, "count", *CORE_METRICS, *document.metrics, *keys])
+        rules = _columns(document.rules, tuple(names), _SIDES, dictionary)
+        itemsets = _columns(document.itemsets, Itemset.__struct_fields__, ("items",), dictionary)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"this is not a snapshot in JSON: {error}") from None
     return _assemble(document, rules, itemsets, dictionary)
 
 
 def _columns(
-    objects: list[msgspec.Raw], names: tuple[str, ...], dictionary: Dictionary
+    objects: list[msgspec.Raw], names: _Keys, sides: _Keys, dictionary: Dictionary
 ) -> dict[str, Any]:
     """`Rows` of ids, or an array, for each key. Few rows at a time are ever Python objects."""
-    decode, fields = _decoder(names), [attrgetter(f"field{at}") for at in range(len(names))]
+    decode, fields = _decoder(names, sides), [attrgetter(f"field{at}") for at in range(len(names))]
     parts: dict[str, list[Any]] = {name: [] for name in names}
     for start in range(0, len(objects) or 1, _CHUNK):
         records = list(map(decode, objects[start : start + _CHUNK]))
         for name, field in zip(names, fields, strict=True):
             values = list(map(field, records))
-            if name not in _SIDES:
+            if name not in sides:
                 parts[name].append(np.array(values, np.int64 if name == "count" else np.float64))
             elif (rows := dictionary.encode_lists(values)) is not None:
                 parts[name].append(rows)
             else:
                 raise InputError("this snapshot has an int item that does not fit in 64 bits")
     return {
-        name: Rows.concatenate(each) if name in _SIDES else np.concatenate(each)
+        name: Rows.concatenate(each) if name in sides else np.concatenate(each)
         for name, each in parts.items()
     }
 
 
 @cache
-def _decoder(names: tuple[str, ...]) -> Callable[[msgspec.Raw], object]:
+def _decoder(names: _Keys, sides: _Keys) -> Callable[[msgspec.Raw], object]:
     """Of objects with these keys, into structs, which is far quicker than into dicts."""
-    types = dict.fromkeys(_SIDES, _Side) | {"count": _Count}
+    types = dict.fromkeys(sides, _Side) | {"count": _Count}
     fields = [(f"field{at}", types.get(name, _Number)) for at, name in enumerate(names)]
     keys = {field: name for (field, _), name in zip(fields, names, strict=True)}
     return msgspec.json.Decoder(msgspec.defstruct("Record", fields, rename=keys, gc=False)).decode
@@ -140,7 +155,7 @@ def _decoder(names: tuple[str, ...]) -> Callable[[msgspec.Raw], object]:
 def _assemble(
     document: _Document, metrics: dict[str, Any], itemsets: dict[str, Any], dictionary: Dictionary
 ) -> Snapshot:
-    left, right, counts = (metrics.pop(name) for name in ("antecedent", "consequent", "count"))
+    left, right, counts = (metrics.pop(name) for name in (*_SIDES, "count"))
     found = dictionary.labels(np.arange(len(dictionary), dtype=np.int32))
     order = np.array(label_order(found), np.int32)
     labels = [found[at] for at in order.tolist()]
