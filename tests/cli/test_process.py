@@ -84,6 +84,14 @@ def test_a_closed_pipe_ends_quietly(spawn, sales, flags):
     assert not re.search(rb"Error|Exception", said)
 
 
+def test_a_file_that_a_plugin_left_open_is_flushed_at_exit(spawn, shop):
+    Path("notes.py").write_text(
+        "cycle = [open('notes.txt', 'w')]; cycle.append(cycle); cycle[0].write('kept')"
+    )
+    spawn("mine", shop, "--plugin", "notes.py").communicate()
+    assert Path("notes.txt").read_text() == "kept"
+
+
 def test_ctrl_c_ends_quietly_and_leaves_no_file(spawn, shop):
     with spawn("mine", shop, *slowly(0, 60), "-o", "rules.csv") as process:
         assert b"halfway\n" in iter(process.stderr.readline, b"")

@@ -22,5 +22,3 @@ def main() -> None:
         app(prog_name="ruletide")
     except KeyboardInterrupt:
         raise SystemExit(130) from None
-    finally:
-        gc.freeze()  # or Python searches all those objects several times as it exits
