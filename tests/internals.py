@@ -11,7 +11,11 @@ from ruletide.tree import nodes as layout
 
 #: Sizes so small that a handful of baskets takes every path that millions would.
 _TINY = {
+    "tree.dictionary._AT_FIRST": 4,
     "tree.fptree._BATCH": 3,
+    "tree.sorted_labels._FEW_NEW": 1,
+    "rules.rank._DIGIT": 2,
+    "rules.rank._RECENT_BITS": 1,
     "views.base._BLOCK": 5,
     "views.base._FEW_ITEMS": 5,
     "views.base._SCANS_PER_INDEX": 1,

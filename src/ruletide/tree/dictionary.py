@@ -20,6 +20,8 @@ from ruletide.tree.sorted_labels import SortedLabels
 UNKNOWN = -1
 _FULL, _MALFORMED = -2, -3
 _N_LABELS, _N_WORDS = range(2)
+#: There is room for this many labels at first.
+_AT_FIRST = 4096
 
 
 class _Table(NamedTuple):
@@ -35,7 +37,7 @@ class Dictionary:
     """Gives each label an id below `capacity`. The id of a forgotten label is given out again."""
 
     def __init__(self, table: _Table | None = None) -> None:
-        self._table = table or _empty_table(np.arange(1024, dtype=np.int32), 4096)
+        self._table = table or _empty_table(np.arange(_AT_FIRST, dtype=np.int32), 4 * _AT_FIRST)
         self._sorted = SortedLabels()
 
     def __len__(self) -> int:

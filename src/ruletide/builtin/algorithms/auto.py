@@ -10,10 +10,10 @@ from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import View
 
 #: Below this many seconds from scratch, there is nothing to win.
-_QUICK = 0.001
+_QUICK = 0.0004
 #: Guesses that only keep hopeless trials from starting, in seconds: the least that an update takes
 #: for each basket that changed, and a tenth of counting one itemset over one basket at the start.
-_UPDATING, _COUNTING = 1e-6, 1e-12
+_UPDATING, _COUNTING = 5e-7, 1e-12
 #: Time FP-growth again when updates have taken this many times as long as it last did.
 _RETIME = 100
 #: Updates are given up after this many more losses than wins, at most.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruletide.kernels.bits import highest_bit, lowest_bit, popcount, scramble
+from ruletide.kernels.bits import highest_bit, lowest_bit, popcount, stir
 from ruletide.kernels.jit import step
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.itemsets import Itemsets
@@ -56,15 +56,14 @@ def empty_stack(capacity: int) -> Masks:
 @step
 def push(masks: Masks, start: int, stop: int, mask: int, weight: int, common: int) -> int:
     """Add a path to the base in `start:stop`, merged with an equal one. Returns the new stop."""
-    bucket = scramble(mask) & (len(masks.recent) - 1)
+    bucket = stir(mask) & (len(masks.recent) - 1)
     at = masks.recent[bucket]
-    if start <= at < stop and masks.bits[at] == mask:
-        masks.weights[at] += weight
-        masks.common[at] &= common
-        return stop
-    masks.recent[bucket] = stop
-    masks.bits[stop], masks.weights[stop], masks.common[stop] = mask, weight, common
-    return stop + 1
+    is_new = (at < start) | (at >= stop) | (masks.bits[at] != mask)  # too random to branch on
+    masks.bits[stop], masks.weights[stop], masks.common[stop] = mask, 0, -1
+    masks.recent[bucket] = at = at + is_new * (stop - at)
+    masks.weights[at] += weight
+    masks.common[at] &= common
+    return int(stop + is_new)
 
 
 @step
@@ -86,21 +85,18 @@ def _project(masks: Masks, first: int, start: int, bit: int, before: int, keep_e
 def _count_bits(masks: Masks, depth: int, min_count: int, total: int) -> tuple[int, int, int]:
     """A frame's frequent items, the perfect ones among them, and what all its baskets hold."""
     frame, counts = masks.frames[depth], masks.counts[depth]
+    start, stop = frame[_START], frame[_STOP]
     present, common = 0, -1
-    for at in range(frame[_START], frame[_STOP]):
-        mask, new = masks.bits[at], masks.bits[at] & ~present
-        present, common = present | new, common & masks.common[at]
-        while new:
-            counts[lowest_bit(new)] = 0
-            new &= new - 1
-        while mask:
-            counts[lowest_bit(mask)] += masks.weights[at]
-            mask &= mask - 1
+    for at in range(start, stop):
+        present, common = present | masks.bits[at], common & masks.common[at]
     frequent = perfect = 0
     while present:
-        bit = lowest_bit(present)
-        frequent |= (counts[bit] >= min_count) << bit
-        perfect |= (counts[bit] == total) << bit
+        bit, count = lowest_bit(present), 0
+        for at in range(start, stop):
+            count += masks.weights[at] if masks.bits[at] & present & -present else 0
+        counts[bit] = count
+        frequent |= (count >= min_count) << bit
+        perfect |= (count == total) << bit
         present &= present - 1
     return frequent, perfect, common
 
