@@ -90,6 +90,23 @@ class PluginOptions(msgspec.Struct, frozen=True, kw_only=True):
         return {"plugins": self.plugin, "settings": self.settings()}
 
 
+class ClusterOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """The Dask cluster whose workers share the baskets, if there is one."""
+
+    cluster: Annotated[
+        str | None, Meta(description="The address of a Dask scheduler, such as tcp://HOST:8786.")
+    ] = None
+    workers: Annotated[
+        int | None, Meta(description="Start a cluster of this many processes on this machine.")
+    ] = None
+
+
+def _cluster(given: dict[str, Any]) -> str | int | None:
+    if len(given) > 1:
+        raise OptionError("give --cluster or --workers, not both")
+    return next(iter(given.values()), None)
+
+
 def _json_or_text(value: str) -> Any:
     try:
         return msgspec.json.decode(value)
@@ -136,5 +153,9 @@ WindowFlags = Annotated[
         "Windows",
         metavars={"window": "SIZE", "every": "STEP", "grace": "SPAN", "origin": "TIME"},
     ),
+]
+#: What `cluster.connection.connect` takes, or None for one process.
+ClusterFlags = Annotated[
+    str | int | None, Group(ClusterOptions, "Cluster", _cluster, metavars={"cluster": "ADDRESS"})
 ]
 PluginFlags = Annotated[PluginOptions, Group(PluginOptions, "Plugins", metavars={"plugin": "FILE"})]

@@ -15,7 +15,6 @@ from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.run import run
 from ruletide.pipeline.scope import Scope
 from ruletide.snapshot import Snapshot
-from ruletide.views.derived import Without
 
 #: A hint is not worth a large search.
 _BUDGET = 200_000
@@ -48,7 +47,7 @@ class _Loosener:
         self._query, self._min_count = plan.query, snapshot.min_count
         self._plan = plan.override({"metrics": plan.query.columns, "limit": None, "top_k": None})
         # Not live, so that these odd queries don't disturb an algorithm's state.
-        self._scope = replace(scope, view=Without(scope.view, np.empty(0, np.int32), follow=False))
+        self._scope = replace(scope, view=scope.view.without(np.empty(0, np.int32), follow=False))
         self._undo(min_support=None, min_count=snapshot.min_count, max_patterns=_BUDGET)
 
     def hint(self) -> str | None:

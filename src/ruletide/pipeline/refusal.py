@@ -10,8 +10,7 @@ from ruletide.pipeline.scope import Scope
 
 def refusal(counting: str, is_certain: bool, scope: Scope, task: Task) -> str:
     view, query = scope.view, scope.query
-    header, rows, _ = view.paths()
-    longest = view.labels(header.items[rows.row(int(rows.lengths.argmax()))])
+    size, first = view.longest(reprlib.aRepr.maxlist + 1)
     advice = ["Lower top_k" if query.top_k else "Raise min_support or min_count", "set max_length"]
     if counting == "rules":
         advice += ["set max_consequent", *["raise min_confidence"] * (query.alpha is None)]
@@ -26,6 +25,6 @@ def refusal(counting: str, is_certain: bool, scope: Scope, task: Task) -> str:
         verdict = f"finding the {counting} takes more than max_patterns={query.max_patterns} allows"
     return (
         f"{verdict}. The support came to a count of {task.min_count:,} among {view.n:,} baskets, "
-        f"and the longest basket has {len(longest):,} items{' and groups' * bool(query.taxonomy)}: "
-        f"{reprlib.repr(sorted(longest, key=str))}. {', '.join(advice)}, or raise max_patterns."
+        f"and the longest basket has {size:,} items{' and groups' * bool(query.taxonomy)}: "
+        f"{reprlib.repr(first)}. {', '.join(advice)}, or raise max_patterns."
     )

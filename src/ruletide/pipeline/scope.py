@@ -15,7 +15,6 @@ from ruletide.model.event import Item, item_order
 from ruletide.model.query import Query, unknown
 from ruletide.model.spelling import did_you_mean
 from ruletide.views.base import BaseView
-from ruletide.views.derived import Without, relabelled
 
 _INT = re.compile(r"0|-?[1-9]\d{0,17}")
 #: Looking for a near spelling among a whole catalogue is slow.
@@ -40,8 +39,8 @@ class Scope:
             unmapped = [
                 p for p in labels if p not in query.taxonomy and not str(p).startswith(tags)
             ]
-            view = relabelled(
-                view, items, [query.taxonomy.labels_at(p, query.levels) for p in labels]
+            view = view.relabelled(
+                items, [query.taxonomy.labels_at(p, query.levels) for p in labels]
             )
         group = None if query.by is None else ""
         scope = Scope(query, view, view, tuple(sorted(unmapped, key=item_order)), group)
@@ -49,7 +48,7 @@ class Scope:
             view = view.holding(scope.ids(query.given).tolist())
         if query.exclude:
             ids = scope.ids(query.exclude)
-            view = Without(view, ids[ids >= 0])
+            view = view.without(ids[ids >= 0])
         return replace(scope, view=view)
 
     def groups(self) -> list[Scope]:

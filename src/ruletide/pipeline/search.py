@@ -13,11 +13,12 @@ from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
+from ruletide.protocols.algorithm import Algorithm
 from ruletide.protocols.view import View
+from ruletide.registry import Offer
 from ruletide.rules.kinds import of_kind, unrelated
 from ruletide.rules.lattice import Lattice
 from ruletide.views.base import BaseView
-from ruletide.views.derived import Without
 
 #: With more items than this on a side, one search of everything is quicker than one for each.
 _MANY_TARGETS = 64
@@ -80,7 +81,7 @@ def _by_sides(plan: Plan, scope: Scope, task: Task) -> Itemsets:
     if not sides:
         return _mine(plan, view, task)
     if left is not None and right is not None and scope.query.itemsets in _SELF_CONTAINED:
-        view = Without(view, ~(left | right))
+        view = view.without(~(left | right))
     side = min(sides, key=lambda side: view.item_counts[side].sum())
     targets = view.in_order(side & (view.item_counts >= min(task.min_count, view.n + 1)))[::-1]
     if len(targets) > _MANY_TARGETS:
@@ -91,7 +92,7 @@ def _by_sides(plan: Plan, scope: Scope, task: Task) -> Itemsets:
     for done, target in enumerate(targets.tolist()):
         holders = view.holding([target])
         if task.kind in _SELF_CONTAINED:
-            holders = Without(holders, targets[:done])
+            holders = holders.without(targets[:done])
         rest = _mine(plan, holders, replace(quiet, max_length=task.max_length - 1))
         parts.append(rest.under([target], holders.n))
         quiet = replace(quiet, budget=quiet.budget - int(np.count_nonzero(rest.count)))
@@ -114,7 +115,13 @@ def _fit_sides(lattice: Lattice, nodes: Ints, scope: Scope) -> Bools:
 def _mine(plan: Plan, view: BaseView, task: Task) -> Itemsets:
     if task.min_count > view.n or not task.max_length:
         return Itemsets.empty()
-    algorithm = plan.algorithm_for(task.kind)
+    if view.search:
+        return view.search(plan.query.algorithm, task)
+    return mine_with(plan.algorithm_for(task.kind), view, task)
+
+
+def mine_with(algorithm: Offer[Algorithm], view: View, task: Task) -> Itemsets:
+    """What an algorithm finds, checked."""
     with algorithm.blame("algorithm"):
         found = _checked(algorithm.thing.mine(view, task), view, task)
     task.check(int(np.count_nonzero(found.count)))

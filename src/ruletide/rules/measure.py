@@ -20,7 +20,7 @@ from ruletide.protocols.view import View
 from ruletide.rules.generate import Splits
 from ruletide.rules.lattice import Lattice
 from ruletide.rules.subrules import best_subrule
-from ruletide.views.base import TableView
+from ruletide.views.base import BaseView
 
 
 class _Tables:
@@ -131,15 +131,8 @@ class RuleArrays(_Tables):
         return read_only(best_subrule(self._lattice, self._rules))
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, _Tables]]:
-        header, rows, weights = self._view.paths()
-        sizes = rows.lengths
-        bands = np.digitize(sizes, sorted(cuts))
-        for band in np.unique(bands):
-            some = np.flatnonzero(bands == band)
-            baskets = rows.take(some).renumber(header.items)
-            view = TableView(baskets, weights=weights[some], n_ids=self._view.n_ids)
-            span = range(sizes[some].min(), sizes[some].max() + 1)
-            yield span, _Tables(self._lattice, self._rules, view)
+        for sizes, band in cast(BaseView, self._view).by_size(cuts):
+            yield sizes, _Tables(self._lattice, self._rules, band)
 
     def _counts(self, nodes: Ints) -> Floats:
         return take(self._lattice.trie.count, nodes, np.float64)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial, reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 
 from ruletide.kernels.rows import add_counts, as_masks, from_masks, renumber, sorted_rows, transpose
 from ruletide.kernels.threads import map_on_cores, n_cores
-from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, places_of
+from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, places_of
 from ruletide.model.event import Item
+from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Header, Live, Paths
 from ruletide.tree.dictionary import Dictionary
 from ruletide.views.bitmaps import bitmaps_of, count_extensions
@@ -32,6 +33,8 @@ class BaseView(ABC):
     item_counts: Longs
     dictionary: Dictionary
     live: Live | None = None
+    #: If the baskets are elsewhere, the way to have the algorithm of some name run there.
+    search: Callable[[str, Task], Itemsets] | None = None
     _header: tuple[int, Header] | None = None  # the latest, since one query asks several times
 
     @abstractmethod
@@ -49,6 +52,42 @@ class BaseView(ABC):
     def holding(self, items: Sequence[int]) -> BaseView:
         """The baskets that hold all these ids, without them."""
         return self.as_table().holding(items)
+
+    def without(self, hidden: Indices | Bools, follow: bool = True) -> BaseView:
+        """The same baskets, as if they held none of some items. Only if it `follow`s is it live."""
+        return _Without(self, hidden, follow)
+
+    def relabelled(self, items: Ints, labels: Sequence[Sequence[Item]]) -> BaseView:
+        """With each of the header's `items` replaced by its own few `labels`."""
+        dictionary = Dictionary()
+        ids = dictionary.ids(list(chain.from_iterable(labels)), learn=True)
+        replacements = Rows(offsets_of(np.fromiter(map(len, labels), np.int64)), ids)
+        rows, weights = self.project(items)
+        new = replacements.take(rows.values)
+        return TableView(Rows(new.offsets[rows.offsets], new.values), dictionary, weights)
+
+    def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
+        """The baskets in bands that start at those sizes, each with the sizes that it has."""
+        header, rows, weights = self.paths()
+        sizes = rows.lengths
+        bands = np.digitize(sizes, sorted(cuts))
+        for band in np.unique(bands):
+            some = np.flatnonzero(bands == band)
+            baskets = rows.take(some).renumber(header.items)
+            span = range(sizes[some].min(), sizes[some].max() + 1)
+            yield span, TableView(baskets, self.dictionary, weights[some], self.n_ids)
+
+    def longest(self, n_shown: int) -> tuple[int, list[Item]]:
+        """The size of the longest basket, and its first items. Of several, the first by those."""
+        header, rows, _ = self.paths()
+        labels, size = self.labels(header.items), int(rows.lengths.max())
+        order = sorted(range(len(labels)), key=lambda place: repr(labels[place]))
+        ranks = places_of(np.array(order, np.int32), len(order))
+        tied = rows.take(np.flatnonzero(rows.lengths == size)).renumber(ranks)
+        firsts = np.sort(tied.values.reshape(tied.n, size))[:, :n_shown]
+        for column in range(firsts.shape[1]):
+            firsts = firsts[firsts[:, column] == firsts[:, column].min()]
+        return size, [labels[order[rank]] for rank in firsts[0]]
 
     @property
     def n_ids(self) -> int:
@@ -186,6 +225,27 @@ class TableView(BaseView):
 
     def _cut(self, block: Rows, places: Ints, n_items: int) -> Rows:
         return sorted_rows(block, places, n_items)
+
+
+class _Without(BaseView):
+    def __init__(self, view: BaseView, hidden: Indices | Bools, follow: bool) -> None:
+        self._view, self.n, self.dictionary = view, view.n, view.dictionary
+        self.live = view.live if follow else None
+        self.item_counts = view.item_counts.copy()
+        self.item_counts[hidden] = 0
+
+    def in_order(self, wanted: Bools) -> Ints:
+        return self._view.in_order(wanted)
+
+    def project(self, items: Ints) -> tuple[Rows, Longs]:
+        return self._view.project(items)
+
+    def as_table(self) -> BaseView:
+        return self._view.as_table().without(self.item_counts == 0)
+
+    def holding(self, items: Sequence[int]) -> BaseView:
+        hidden = self.item_counts == 0
+        return self._view.holding([-1 if hidden[item] else item for item in items]).without(hidden)
 
 
 def blocks_of(n_baskets: int) -> list[slice]:

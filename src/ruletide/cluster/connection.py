@@ -1,0 +1,213 @@
+"""Reaching a Dask cluster, and keeping an actor on each of its workers."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.metadata import version
+from tempfile import TemporaryDirectory
+from time import monotonic, sleep
+from typing import Any
+from uuid import uuid4
+
+from ruletide.cluster.errors import ClusterError, WorkerLost
+from ruletide.cluster.team import Arguments, Host, Team
+from ruletide.model.errors import OptionError
+
+try:
+    import dask
+    import distributed
+except ImportError:
+    raise OptionError("a cluster needs ruletide's dask extra: pip install distributed") from None
+
+Client = Any
+#: Seconds to wait for a scheduler, for a first worker, or for a sign of life from a busy one.
+PATIENCE = 30
+_CONNECTING, _POLL = 10, 0.5
+#: Seconds to wait for a lost worker to be replaced, before another takes on its actors.
+_RESTART = 8
+
+
+@contextmanager
+def connect(cluster: str | int | Client) -> Iterator[Client]:
+    """A client for a scheduler's address, or for that many new workers on this machine.
+
+    A client is passed through, and left open.
+    """
+    with ExitStack() as stack:
+        if isinstance(cluster, distributed.Client):
+            yield cluster
+        elif isinstance(cluster, str):
+            try:
+                client = distributed.Client(cluster, timeout=_CONNECTING)
+            except (OSError, ValueError) as error:
+                raise ClusterError(f"no Dask scheduler answers at {cluster}: {error}") from None
+            yield stack.enter_context(client)
+        elif type(cluster) is int and cluster > 0:
+            local = stack.enter_context(_local_cluster(cluster))
+            yield stack.enter_context(distributed.Client(local, direct_to_workers=True))
+        else:
+            raise OptionError(
+                f"a cluster is an address, a Dask client or 1 or more processes, not {cluster!r}"
+            )
+
+
+@contextmanager
+def _local_cluster(n_workers: int) -> Iterator[Any]:
+    """Dask would listen on every interface, and kill a worker for using more than its share."""
+    with (
+        TemporaryDirectory(prefix="ruletide-") as folder,
+        dask.config.set({"temporary-directory": folder}),
+        distributed.LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            worker_dashboard_address="127.0.0.1:0",
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+class DaskTeam(Team):
+    """`size` actors, spread over the workers: by default one on each.
+
+    Actor `i` is `factory(*arguments(i))`, made on its worker. After `WorkerLost`, `mend` makes
+    the lost ones again in the same way. A worker runs one call at a time, for all its actors.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        factory: Callable[..., object],
+        arguments: Callable[[int], Arguments],
+        size: int | None = None,
+    ) -> None:
+        self._client, self._factory, self._arguments = client, factory, arguments
+        self._actors: dict[int, _Actor] = {}
+        self._beats: dict[tuple[str, float], float] = {}
+        super().__init__(size or len(self._workers()))
+
+    def mend(self) -> list[int]:
+        """Make the actors that are missing, as all are at first. Returns their numbers.
+
+        If it raises `WorkerLost`, call it again.
+        """
+        workers = self._workers(len({actor.worker for actor in self._actors.values()}) or 1)
+        self._actors = {
+            number: actor
+            for number, actor in self._actors.items()
+            if actor.is_made and actor.worker in workers and not actor.is_lost
+        }
+        load = Counter(actor.worker for actor in self._actors.values())
+        missing = [number for number in range(self.size) if number not in self._actors]
+        if missing:
+            self._check_versions(workers)
+        for number in missing:
+            worker = min(workers, key=load.__getitem__)
+            self._actors[number] = _Actor(self._client, worker)
+            load[worker] += 1
+        self._make(self._factory, {number: self._arguments(number) for number in missing})
+        for number in missing:
+            self._actors[number].is_made = True
+        return missing
+
+    def close(self) -> None:
+        """Let the actors go. Dask does the same if this process dies."""
+        for actor in self._actors.values():
+            actor.future.release()
+        self._actors = {}
+
+    def _send(self, questions: Mapping[int, bytes]) -> dict[int, bytes]:
+        calls, replies, lost = {}, {}, list[str]()
+        for number, question in questions.items():
+            actor = self._actors[number]
+            with self._noting_loss(actor, lost):
+                calls[number] = self._wait(actor, actor.handle).answer(question)
+        for number, call in calls.items():
+            with self._noting_loss(self._actors[number], lost):
+                replies[number] = self._wait(self._actors[number], call.result)
+        if lost:
+            self._heard()  # which fails if it is the scheduler that has gone
+            raise WorkerLost(f"lost the worker at {', '.join(lost)}")
+        return replies
+
+    @contextmanager
+    def _noting_loss(self, actor: _Actor, lost: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except Exception:  # an actor's own errors come back as answers
+            actor.has_failed = True
+            lost.append(actor.worker)
+
+    def _wait(self, actor: _Actor, result: Callable[[float], Any]) -> Any:
+        """Work may take any time, so it is the worker's heartbeat that has a time limit."""
+        while not actor.is_lost:
+            with suppress(TimeoutError):
+                return result(_POLL)
+            if actor.worker not in self._heard():
+                break
+        raise WorkerLost
+
+    def _heard(self) -> list[str]:
+        """The workers whose heartbeat has not been seen to stop."""
+        try:
+            ask = self._client.scheduler.identity
+            workers = self._client.sync(ask, n_workers=-1, callback_timeout=PATIENCE)["workers"]
+        except Exception:
+            raise ClusterError("lost the cluster's scheduler") from None
+        now, beats = monotonic(), [(name, each["last_seen"]) for name, each in workers.items()]
+        self._beats = first_seen = {beat: self._beats.get(beat, now) for beat in beats}
+        return sorted(name for (name, _), seen in first_seen.items() if seen > now - PATIENCE)
+
+    def _workers(self, wanted: int = 1) -> list[str]:
+        """Wait a little for as many as are wanted, and longer for one."""
+        started = monotonic()
+        failed = {actor.worker for actor in self._actors.values() if actor.has_failed}
+        while True:
+            waited = monotonic() - started
+            # The scheduler may not know yet, so a worker that has just failed is a last resort.
+            workers = [name for name in self._heard() if name not in failed or waited > _RESTART]
+            if len(workers) >= (1 if waited > _RESTART else wanted):
+                return workers
+            if waited > PATIENCE:
+                raise ClusterError(f"the cluster has had no worker for {PATIENCE} seconds")
+            sleep(_POLL / 10)
+
+    def _check_versions(self, workers: Sequence[str]) -> None:
+        ours = version("ruletide")
+        try:
+            answers = self._client.run(
+                version, "ruletide", workers=workers, on_error="return", callback_timeout=PATIENCE
+            )
+        except TimeoutError:
+            raise WorkerLost(f"not all of the workers at {', '.join(workers)} answer") from None
+        for worker, theirs in answers.items():
+            if isinstance(theirs, OSError):
+                raise WorkerLost(f"lost the worker at {worker}")
+            if theirs != ours:
+                has = f"ruletide {theirs}" if isinstance(theirs, str) else "no ruletide"
+                raise ClusterError(f"the worker at {worker} has {has}; it needs ruletide {ours}")
+
+
+class _Actor:
+    def __init__(self, client: Client, worker: str) -> None:
+        self.worker, self.is_made, self.has_failed = worker, False, False
+        self.future = client.submit(Host, actor=True, workers=[worker], key=f"ruletide-{uuid4()}")
+        self._handle: Any = None
+
+    @property
+    def is_lost(self) -> bool:
+        expected = ("finished",) if self._handle else ("finished", "pending")
+        return self.has_failed or self.future.status not in expected
+
+    def handle(self, timeout: float) -> Any:
+        if self._handle is None:
+            self._handle = self.future.result(timeout)
+        return self._handle

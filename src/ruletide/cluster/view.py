@@ -1,0 +1,197 @@
+"""The coordinator's side of the exchange: all the shards' baskets, as one view."""
+
+from __future__ import annotations
+
+import weakref
+from bisect import bisect
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from ruletide.cluster.errors import ClusterError
+from ruletide.cluster.search import search
+from ruletide.cluster.shard import Summary
+from ruletide.cluster.team import Arguments, Team
+from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows
+from ruletide.model.errors import OptionError
+from ruletide.model.event import Item
+from ruletide.model.itemsets import Itemsets, Task
+from ruletide.tree.dictionary import Dictionary
+from ruletide.views.base import BaseView
+
+
+class Exchange:
+    """One occasion's questions to a team of `Shard`s, as a context manager.
+
+    The pipeline takes a failure inside a metric for the plugin's, and may go on. So if a worker
+    was lost, that is raised again at the end: use no snapshot until then.
+    """
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._failure: ClusterError | None = None
+        self._releases: list[weakref.finalize[Any, Any]] = []
+        self._unused: deque[tuple[int, int]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None or issubclass(kind, Exception):
+            for release in self._releases:
+                release()
+            with suppress(ClusterError):  # a worker that is lost only now had given all its counts
+                self._forget()
+        if self._failure:
+            raise self._failure from None
+
+    def view(self, summaries: Sequence[Summary]) -> ShardedView:
+        """From what each shard's `offer` gave, in their order."""
+        return ShardedView.labelled(self, dict(enumerate(summaries)))
+
+    def ask(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        if self._failure:
+            raise self._failure
+        try:
+            self._forget()
+            return self._team.call_each(method, arguments)
+        except ClusterError as failure:
+            self._failure = failure
+            raise
+
+    def track(self, part: Part) -> None:
+        """Have the shard forget its view, once no view here stands on it."""
+        self._releases.append(
+            weakref.finalize(part, self._unused.append, (part.shard, part.handle))
+        )
+
+    def _forget(self) -> None:
+        handles = defaultdict(list)
+        while self._unused:
+            shard, handle = self._unused.popleft()
+            handles[shard].append(handle)
+        self._team.call_each("forget", {shard: (own,) for shard, own in handles.items()})
+
+
+class Part:
+    """One shard's share of a view, and the translation between its ids and the coordinator's."""
+
+    def __init__(self, shard: int, summary: Summary, ours: Ints, theirs: Ints) -> None:
+        self.shard, self.handle, self.n = shard, summary.handle, summary.n
+        self.ours, self.theirs = ours, theirs
+
+
+class ShardedView(BaseView):
+    """It knows each item's count, and asks the shards for all else. No basket comes here."""
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        dictionary: Dictionary,
+        shares: Sequence[tuple[Part, Summary]],
+        follows: bool = False,
+    ) -> None:
+        self._exchange, self.dictionary = exchange, dictionary
+        #: Whether an algorithm may carry its state on, where a shard's view is live.
+        self.follows = follows
+        self.parts = [part for part, _ in shares if part.n]
+        self.n = sum(part.n for part in self.parts)
+        self.item_counts = np.zeros(dictionary.capacity, np.int64)
+        for part, summary in shares:
+            exchange.track(part)
+            self.item_counts[part.ours[summary.items]] += summary.counts
+
+    @staticmethod
+    def labelled(exchange: Exchange, summaries: Mapping[int, Summary]) -> ShardedView:
+        dictionary, shares = Dictionary(), []
+        ids = [dictionary.ids(each.labels or [], learn=True) for each in summaries.values()]
+        for (shard, summary), known in zip(summaries.items(), ids, strict=True):
+            ours = np.empty(summary.items.max(initial=0) + 1, np.int32)
+            theirs = np.full(dictionary.capacity + 1, -1, np.int32)  # the last is for the id -1
+            ours[summary.items], theirs[known] = known, summary.items
+            shares.append((Part(shard, summary, ours, theirs), summary))
+        return ShardedView(exchange, dictionary, shares, follows=True)
+
+    def ask(
+        self,
+        method: str,
+        arguments: Callable[[Part], Arguments] = lambda part: (),
+        parts: Sequence[Part] | None = None,
+    ) -> dict[Part, Any]:
+        """The answers of a `Shard`'s method, for all of this view's parts or for some."""
+        parts = self.parts if parts is None else parts
+        questions = {part.shard: (part.handle, *arguments(part)) for part in parts}
+        answers = self._exchange.ask(method, questions)
+        return {part: answers[part.shard] for part in parts}
+
+    def frequent(self, part: Part, min_count: int = 1) -> Ints:
+        """A shard's ids for those of its items that are frequent over all the shards."""
+        items = part.theirs[:-1][self.item_counts >= min_count]
+        return items[items >= 0]
+
+    def search(self, algorithm: str, task: Task) -> Itemsets:
+        return search(self, algorithm, task)
+
+    def count_many(self, itemsets: Rows) -> Longs:
+        itemsets = Rows(itemsets.offsets, self._visible(itemsets.values))
+        counts = self.ask("count_many", lambda part: (itemsets.renumber(part.theirs),))
+        return sum(counts.values(), np.zeros(itemsets.n, np.int64))
+
+    def in_order(self, wanted: Bools) -> Ints:
+        items = np.flatnonzero(wanted).astype(np.int32)
+        return items[np.argsort(-self.item_counts[items], kind="stable")]
+
+    def project(self, items: Ints) -> tuple[Rows, Longs]:
+        raise OptionError("on a cluster the baskets stay with the workers, so there are no paths")
+
+    def as_table(self) -> BaseView:
+        return self.without(np.empty(0, np.int32), follow=False)
+
+    def without(self, hidden: Indices | Bools, follow: bool = True) -> ShardedView:
+        view = copy(self)
+        view.item_counts, view._header = self.item_counts.copy(), None
+        view.item_counts[hidden], view.follows = 0, self.follows and follow
+        return view
+
+    def holding(self, items: Sequence[int]) -> BaseView:
+        ids = self._visible(np.array(items, np.int32))
+        return self._narrowed(self.ask("holding", lambda part: (part.theirs[ids].tolist(),)))
+
+    def relabelled(self, items: Ints, labels: Sequence[Sequence[Item]]) -> BaseView:
+        def own(part: Part) -> Arguments:
+            pairs = zip(part.theirs[items].tolist(), labels, strict=True)
+            return ({item: new for item, new in pairs if item >= 0},)
+
+        summaries = self.ask("relabelled", own)
+        return self.labelled(self._exchange, {p.shard: each for p, each in summaries.items()})
+
+    def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
+        cuts, spans, summaries = (
+            sorted(cuts),
+            defaultdict[int, list[int]](list),
+            defaultdict[int, Any](dict),
+        )
+        for part, bands in self.ask("by_size", lambda part: (self.frequent(part), cuts)).items():
+            for sizes, summary in bands:
+                band = bisect(cuts, sizes.start)
+                spans[band] += sizes.start, sizes.stop
+                summaries[band][part] = summary
+        bands = sorted(spans)
+        return iter(
+            [(range(min(spans[b]), max(spans[b])), self._narrowed(summaries[b])) for b in bands]
+        )
+
+    def longest(self, n_shown: int) -> tuple[int, list[Item]]:
+        each = self.ask("longest", lambda part: (self.frequent(part), n_shown)).values()
+        return min(each, key=lambda basket: (-basket[0], list(map(repr, basket[1]))))  # type: ignore[no-any-return]
+
+    def _visible(self, ids: Ints) -> Ints:
+        return np.where(self.item_counts[ids] > 0, ids, np.int32(-1))
+
+    def _narrowed(self, summaries: Mapping[Part, Summary]) -> ShardedView:
+        shares = [(Part(p.shard, each, p.ours, p.theirs), each) for p, each in summaries.items()]
+        return ShardedView(self._exchange, self.dictionary, shares).without(self.item_counts == 0)
