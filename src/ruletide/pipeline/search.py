@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ruletide.kernels.rows import take
 from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
+from ruletide.pipeline.answers import checked
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
 from ruletide.protocols.algorithm import Algorithm
-from ruletide.protocols.view import View
 from ruletide.registry import Offer
 from ruletide.rules.kinds import of_kind, unrelated
 from ruletide.rules.lattice import Lattice
@@ -120,32 +119,9 @@ def _mine(plan: Plan, view: BaseView, task: Task) -> Itemsets:
     return mine_with(plan.algorithm_for(task.kind), view, task)
 
 
-def mine_with(algorithm: Offer[Algorithm], view: View, task: Task) -> Itemsets:
+def mine_with(algorithm: Offer[Algorithm], view: BaseView, task: Task) -> Itemsets:
     """What an algorithm finds, checked."""
     with algorithm.blame("algorithm"):
-        found = _checked(algorithm.thing.mine(view, task), view, task)
+        found = checked(algorithm.thing.mine(view, task), view, task)
     task.check(int(np.count_nonzero(found.count)))
     return found
-
-
-def _checked(found: object, view: View, task: Task) -> Itemsets:
-    """Kernels don't check bounds, so what a plugin returns is checked before they see it."""
-    if not isinstance(found, Itemsets):
-        raise TypeError(f"it must return ruletide.Itemsets, not {type(found).__name__}")
-    parent, item = (np.require(column, np.int32, ["C", "W"]) for column in found[:2])
-    count = np.require(found.count, np.int64, ["C", "W"])
-    if not parent.shape == item.shape == count.shape == (len(parent),):
-        raise ValueError("its three arrays differ in shape")
-    if (parent >= np.arange(len(parent))).any():
-        raise ValueError("it lists a set before that set's parent")
-    frequent = np.zeros(view.n_ids, np.int32)
-    frequent[view.header(task.min_count).items] = True
-    if (
-        item.min(initial=0) < 0
-        or item.max(initial=0) >= view.n_ids
-        or not take(frequent, item).all()
-    ):
-        raise ValueError("it gives an id that is not a frequent item's")
-    if ((count > view.n) | (count < task.min_count) & (count != 0)).any():
-        raise ValueError(f"it gives a count outside {task.min_count} to {view.n}")
-    return Itemsets(parent, item, count)

@@ -31,10 +31,13 @@ class _Tables:
 
     def __init__(self, lattice: Lattice, rules: Splits, view: View) -> None:
         self._lattice, self._rules, self._view = lattice, rules, view
-        self.n = np.broadcast_to(np.float64(view.n), len(rules.whole))
 
     def __len__(self) -> int:
-        return len(self.n)
+        return len(self._rules.whole)
+
+    @cached_property
+    def n(self) -> Floats:
+        return np.broadcast_to(np.float64(self._view.n), len(self))
 
     @cached_property
     def count(self) -> Floats:
