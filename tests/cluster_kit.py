@@ -1,5 +1,13 @@
 """Stand-ins for a cluster's actors, in this process. Calls still cross as bytes."""
 
+import re
+from collections import Counter
+from contextlib import nullcontext
+from unittest.mock import patch
+
+import pytest
+
+from ruletide import ClusterTable, InputError, read
 from ruletide.cluster.errors import WorkerLost
 from ruletide.cluster.shard import Shard
 from ruletide.cluster.team import Host, Team
@@ -43,3 +51,41 @@ class ListShard(Shard):
 
     def open(self):
         return self.offer(batch_view(self._baskets))
+
+
+def local_table(files, size, before_call=lambda team: None, **options):
+    """A `ClusterTable` whose actors are in this process."""
+
+    def team_of(client, *how):
+        team = LocalTeam(*how, size)
+        team.before_call = lambda: before_call(team)
+        return team
+
+    with (
+        patch("ruletide.cluster.connection.connect", nullcontext),
+        patch("ruletide.cluster.connection.DaskTeam", team_of),
+    ):
+        return ClusterTable(files, None, **options)
+
+
+def baskets_of(table):
+    """What the workers of a `local_table` hold between them."""
+    held = Counter()
+    for host in table._team.hosts.values():
+        view = host._actor._latest.view
+        for path, weight in view.paths().weighted():
+            held[frozenset(view.labels(path))] += weight
+    return held
+
+
+def assert_read_alike(files, size, **options):
+    """Shares give the baskets and the report that one process does, or its error."""
+    try:
+        whole = read(files, **options)
+    except InputError as error:
+        with pytest.raises(InputError, match=f"^{re.escape(str(error))}$"):
+            local_table(files, size, **options)
+    else:
+        with local_table(files, size, **options) as table:
+            assert (table.report, table.labels) == (whole.report, whole.labels)
+            assert baskets_of(table) == Counter(map(frozenset, whole))

@@ -6,6 +6,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ruletide.cluster.errors import ClusterError as ClusterError
+    from ruletide.cluster.table import ClusterTable as ClusterTable
     from ruletide.miner import Miner as Miner
     from ruletide.miner import mine as mine
     from ruletide.model.arrays import Rows as Rows
@@ -49,6 +51,8 @@ if TYPE_CHECKING:
 
 # Each name is imported when it is first used, so that `import ruletide` loads no numba.
 _NAMES = {
+    "cluster.errors": ["ClusterError"],
+    "cluster.table": ["ClusterTable"],
     "miner": ["Miner", "mine"],
     "model.arrays": ["Rows"],
     "model.baskets": ["Baskets"],

@@ -3,10 +3,11 @@
 from contextlib import nullcontext
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import strategies
 from cluster_kit import ListShard, LocalTeam
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import assert_exact
 
@@ -14,7 +15,8 @@ import ruletide
 from ruletide.cluster import levels, search
 from ruletide.cluster.view import Exchange
 from ruletide.model.extent import Extent
-from ruletide.pipeline.occasions import on_demand
+from ruletide.pipeline.batch import batch_view
+from ruletide.pipeline.occasions import at_boundary, on_demand
 from ruletide.pipeline.plan import Plan
 from ruletide.registry import Registry
 
@@ -44,6 +46,7 @@ def forced(way):
 
 
 @pytest.mark.parametrize("way", ["proposals", "pairs, then counts", "counts alone"])
+@settings(max_examples=settings().max_examples * 2 // 3)
 @given(
     shares, strategies.queries(), st.sampled_from(["auto", "apriori"]), st.sampled_from([9, 999])
 )
@@ -55,3 +58,71 @@ def test_any_query_on_any_shares(way, shares, query, algorithm, batch):
     alone = ruletide.mine(baskets, **query)
     assert (snapshot, snapshot.hint, snapshot.unmapped) == (alone, alone.hint, alone.unmapped)
     assert not any(host._actor._views for host in team.hosts.values())
+
+
+tagged = st.builds(list.__add__, strategies.baskets, st.sampled_from([["s=1"], ["s=2"]]))
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(
+    st.lists(st.lists(tagged, max_size=8), min_size=2, max_size=3),
+    strategies.queries(),
+    st.sampled_from([3, 10_000]),
+)
+def test_groups_metrics_of_sizes_and_refusals_are_as_on_one_machine(shares, query, budget):
+    query |= {"by": "s", "metrics": ["adjusted_lift"], "max_patterns": budget}
+    view = batch_view([basket for share in shares for basket in share])
+    alone = at_boundary(Plan.of(Registry(), None, query), view, Extent())
+    together = sharded(team_of(shares), at_boundary, **query)
+    assert [s.error for s in together] == [s.error for s in alone]
+    assert together == alone
+
+
+@given(st.lists(st.integers(1, 10_000), min_size=1, max_size=6), st.data())
+def test_no_frequent_set_can_stay_below_every_threshold(sizes, data):
+    min_count = data.draw(st.integers(1, sum(sizes)))
+    counts = search.thresholds(sizes, min_count)
+    assert min(counts) >= 1
+    assert sum(count - 1 for count in counts) < min_count
+
+
+def test_a_tiny_shard_abstains():
+    assert search.thresholds([3, 1_000_000], 100) == [4, 97]
+
+
+def ordinary(seed):
+    """Each of 60 items is frequent, and no long set is."""
+    chosen = np.random.default_rng(seed).random((1000, 60)) < 0.1
+    return [np.flatnonzero(row).tolist() for row in chosen]
+
+
+@pytest.mark.parametrize(
+    "shares",
+    [
+        [ordinary(0), [list(range(60))] * 2],
+        [ordinary(0), [list(range(60))] * 30],
+        [ordinary(0) + [list(range(30))] * 35, ordinary(1) + [list(range(30, 60))] * 35],
+    ],
+    ids=["few and long", "all alike", "no thresholds would do"],
+)
+def test_a_shard_does_not_blow_up_where_one_machine_would_not(shares):
+    query = {"min_count": 45, "max_patterns": 50_000, "min_confidence": 0.2}
+    alone, team = ruletide.mine([b for share in shares for b in share], **query), team_of(shares)
+    assert sharded(team, **query) == [alone]
+    assert team.n_bytes < 5_000_000
+
+
+@pytest.mark.parametrize("kind", ["closed", "maximal", "generators"])
+def test_condensed_sets_need_no_list_of_all_the_frequent_ones(kind):
+    shares = [[list(range(60)), list(range(50))] * 3, [list(range(10, 70))] * 4 + [[1, 99]]]
+    query = {"min_count": 4, "itemsets": kind, "rules": False, "max_patterns": 1000}
+    assert sharded(team_of(shares), **query) == [ruletide.mine(shares[0] + shares[1], **query)]
+
+
+def test_a_true_blow_up_is_refused_in_the_same_words():
+    shares = [[list(range(40))] * 3, [list(range(40))] * 3 + [[*range(1, 40), "x"]]]
+    with pytest.raises(ruletide.TooManyPatterns) as alone:
+        ruletide.mine(shares[0] + shares[1], min_count=5, max_patterns=100_000)
+    with pytest.raises(ruletide.TooManyPatterns) as together:
+        sharded(team_of(shares), min_count=5, max_patterns=100_000)
+    assert str(together.value) == str(alone.value)

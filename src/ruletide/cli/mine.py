@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 import ruletide
 from ruletide.cli.errors import with_flags
-from ruletide.cli.groups import PluginFlags, QueryFlags, ReadFlags, WindowFlags
+from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, ReadFlags, WindowFlags
 from ruletide.cli.naming import spelled_tag, unheld_items
 from ruletide.cli.output import OutputFlags
 from ruletide.cli.terminal import progress, say
@@ -18,6 +19,8 @@ from ruletide.model.extent import Extent
 
 if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
+    from ruletide.pipeline.plan import Plan
+    from ruletide.pipeline.run import Progress
 
 
 def mine(
@@ -30,14 +33,18 @@ def mine(
     windows: WindowFlags,
     output: OutputFlags,
     plugins: PluginFlags,
+    cluster: ClusterFlags,
 ) -> None:
     """Find the rules in sales files. With a window, replay them and give each window's."""
-    from ruletide.pipeline.batch import batch_view
-    from ruletide.pipeline.occasions import on_demand
     from ruletide.pipeline.plan import Plan
     from ruletide.registry import Registry
 
     window = windows.build()
+    if window.step and cluster is not None:
+        raise OptionError(
+            "--window and --every replay the baskets in order, which a cluster can't do from "
+            "files. Leave out --cluster or --workers, or stream them to `ruletide run`"
+        )
     if window.timed and "time" not in reading:
         raise OptionError("a window of time needs each basket's time; name its column with --time")
     windows.check_fdr()
@@ -52,10 +59,10 @@ def mine(
             keywords = windows.keywords() | plugins.keywords() | query
             miner = ruletide.Miner(**keywords)
             baskets = _read(files, reading)
-            if (by := spelled_tag(miner.query, baskets)) != miner.query.by:
+            if (by := spelled_tag(miner.query, baskets.labels)) != miner.query.by:
                 keywords["by"] = by
                 miner = ruletide.Miner(**keywords)
-            for note in unheld_items(miner.query, baskets):
+            for note in unheld_items(miner.query, baskets.labels):
                 say(note, "yellow")
             if failed := _replay(miner, baskets, writer):
                 unwritten = f", so {output.path} was not written" if output.path else ""
@@ -64,13 +71,18 @@ def mine(
             return
         # As `ruletide.mine` does, but with the plan checked before the files are read.
         plan = Plan.of(Registry(plugins.plugin), plugins.settings(), query)
-        baskets = _read(files, reading)
-        plan = plan.override({"by": spelled_tag(plan.query, baskets)})
-        with progress("Mining") as advance:
-            view = batch_view(baskets)
-            assert view is not None
-            snapshots = on_demand(plan, view, Extent(), advance)
-        for note in unheld_items(plan.query, baskets):
+        with ExitStack() as stack:
+            table: ruletide.Baskets | ruletide.ClusterTable
+            if cluster is None:
+                table = _read(files, reading)
+            else:
+                with progress("Reading"):
+                    table = ruletide.ClusterTable(files, cluster, **plugins.keywords(), **reading)
+                say(stack.enter_context(table).report, "dim")
+            plan = plan.override({"by": spelled_tag(plan.query, table.labels)})
+            with progress("Mining") as advance:
+                snapshots = _answer(plan, table, advance)
+        for note in unheld_items(plan.query, table.labels):
             if note != snapshots[0].hint:  # which the writer gives
                 say(note, "yellow")
         for snapshot in snapshots:
@@ -82,6 +94,19 @@ def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
         table = ruletide.read(files, progress=advance, **reading)
     say(table.report, "dim")
     return table
+
+
+def _answer(
+    plan: Plan, table: ruletide.Baskets | ruletide.ClusterTable, advance: Progress | None
+) -> list[ruletide.Snapshot]:
+    from ruletide.pipeline.batch import batch_view
+    from ruletide.pipeline.occasions import on_demand
+
+    if not isinstance(table, ruletide.Baskets):
+        return table.answer(plan, advance)
+    view = batch_view(table)
+    assert view is not None
+    return on_demand(plan, view, Extent(), advance)
 
 
 def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> set[int]:

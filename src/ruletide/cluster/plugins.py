@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable
+from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from ruletide.registry import as_plugins, blaming
 
 
 class Parcel(NamedTuple):
-    """A file or a lone module goes as its text. A package's module is imported on the worker."""
+    """A file or a lone module goes as its text. A worker imports any other module for itself."""
 
     name: str
     text: bytes | None = None
@@ -29,14 +30,26 @@ def unpacked(parcels: Iterable[Parcel]) -> list[object]:
     return list(map(_unpack, parcels))
 
 
+def name_of(plugin: object) -> str:
+    """As a `Registry` has it."""
+    if isinstance(plugin, str | os.PathLike):
+        return os.fspath(plugin)
+    return getattr(plugin, "__name__", type(plugin).__name__)
+
+
 def _pack(plugin: Any) -> Parcel:
     import cloudpickle
 
+    name = name_of(plugin)
+    if isinstance(plugin, ModuleType) and name == "__main__":  # running it again would not do
+        plugin = SimpleNamespace(
+            __name__=name, **{k: v for k, v in vars(plugin).items() if hasattr(v, "ruletide_impl")}
+        )
     if isinstance(plugin, str | os.PathLike):
-        return Parcel(os.fspath(plugin), Path(plugin).read_bytes())
-    name = getattr(plugin, "__name__", type(plugin).__name__)
+        return Parcel(name, Path(plugin).read_bytes())
     with blaming(f"sending the plugin {name!r} to the workers"):
-        if isinstance(plugin, ModuleType) and not plugin.__package__ and name != "__main__":
+        is_lone = isinstance(plugin, ModuleType) and not plugin.__package__
+        if is_lone and not entry_points(group="ruletide", value=name):
             return Parcel(name, Path(plugin.__file__ or "").read_bytes())
         return Parcel(name, pickled=cloudpickle.dumps(plugin))
 

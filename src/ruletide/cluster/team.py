@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from traceback import format_exc
 from typing import Any
 
+from ruletide.model.errors import RuletideError
+
 Arguments = tuple[Any, ...]
 
 
@@ -25,7 +27,8 @@ class Host:
             method, arguments = pickle.loads(question)
             return pickle.dumps((getattr(self._actor, method)(*arguments), None), 5)
         except Exception as error:
-            error.add_note(f"On a worker:\n{format_exc()}")
+            if not isinstance(error, RuletideError):
+                error.add_note(f"On a worker:\n{format_exc()}")
             return pickle.dumps((None, error), 5)
 
 

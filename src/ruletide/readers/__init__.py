@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ruletide.readers.options import ReadOptions
+from ruletide.readers.share import ALONE, Share
 from ruletide.readers.table import Report, Table
 
-__all__ = ["ReadOptions", "Report", "Table", "read"]
+__all__ = ["ReadOptions", "Report", "Table", "read", "read_share"]
 
 
 def read(source: Any, *, progress: Callable[[float], None] | None = None, **options: Any) -> Table:
@@ -22,17 +23,26 @@ def read(source: Any, *, progress: Callable[[float], None] | None = None, **opti
     only one reading, and the table's `report` says so; otherwise `InputError` names the option
     that settles it. `progress` is called now and then with the fraction done.
     """
+    return read_share(source, ReadOptions.parse(options), ALONE, progress)
+
+
+def read_share(
+    source: Any,
+    settings: ReadOptions,
+    share: Share,
+    progress: Callable[[float], None] | None = None,
+) -> Table:
+    """One reader's baskets, with the report on all of them."""
     # These import DuckDB, which `--help` should not wait for.
     from ruletide.readers.assemble import assemble
     from ruletide.readers.database import blaming, connect
     from ruletide.readers.formats import list_sources, open_grid, source_name
     from ruletide.readers.lines import Lines
 
-    settings = ReadOptions.parse(options)
     sources = list_sources(source)
     advance = progress or (lambda fraction: None)
     report = Report()
-    with connect() as db:
+    with connect(share) as db:
         lines = Lines(db, settings, report)
         for done, each in enumerate(sources):
             with blaming(source_name(each)):

@@ -20,7 +20,7 @@ from ruletide.readers.times import basket_times
 
 
 def assemble(lines: Lines, options: ReadOptions, report: Report) -> Table:
-    if not len(lines):
+    if not lines.share.total(len(lines)):
         raise InputError(f"{lines.name} has a header but no rows.")
     return _Assembly(lines, options, report).table()
 
@@ -29,7 +29,7 @@ class _Assembly:
     """`baskets` says whose each line is, and `live` marks the lines that still count."""
 
     def __init__(self, lines: Lines, options: ReadOptions, report: Report) -> None:
-        self.lines = lines
+        self.lines, self.share = lines, lines.share
         self.options = options
         self.report = report
         self.plan = lines.plans[0]
@@ -41,6 +41,7 @@ class _Assembly:
         self.has_item = self.items.where(str.strip)
         self.baskets, self.no_id, self.headers = identify(lines, self.has_item, report)
         self.live = np.ones(len(lines), np.bool_)
+        self.labels = self.item_labels()
 
     def table(self) -> Table:
         report = self.report
@@ -49,7 +50,7 @@ class _Assembly:
         check_digits(self.lines, self.items)
         check_numbering(self.lines)
         kept = self.clean()
-        report.baskets = int(np.count_nonzero(kept))
+        report.baskets = self.share.count(kept)
         if not report.baskets:
             raise InputError(f"{self.lines.name} gave no baskets. {report}")
         labels, offsets, codes = self.pack(kept)
@@ -66,10 +67,10 @@ class _Assembly:
         if self.plan.basket:
             written |= ~self.no_id
         if self.plan.layout == "long":
-            report.rows = len(lines)
+            report.rows = self.share.total(len(lines))
             self.leave_out(~self.has_item, "no item")
         else:
-            report.rows = int(np.count_nonzero(np.bincount(lines.rows[written])))
+            report.rows = self.share.count(np.bincount(lines.rows[written]) > 0)
             report.unit = "item"
         self.leave_out(self.headers, "a repeated header")
         self.leave_out(self.no_id, "no basket id")
@@ -91,20 +92,20 @@ class _Assembly:
 
         kept = self.holding(self.live) | empty
         found = self.holding(written & ~self.no_id & ~self.headers)
-        report.emptied = int(np.count_nonzero(found & ~kept))
+        report.emptied = self.share.count(found & ~kept)
         return kept
 
     def leave_out(self, lines: Bools, reason: str) -> None:
         lost = self.live & lines
         # Among a row's items, a blank is only padding.
         counted = lost if self.plan.layout == "long" else lost & self.has_item
-        if n := int(np.count_nonzero(counted)):
+        if n := self.share.count(counted):
             self.report.left_out[reason] = n
         self.live &= ~lost
 
     def holding(self, lines: Bools) -> Bools:
         """The baskets that have any of these lines."""
-        found = np.zeros(self.baskets.max() + 1, np.bool_)
+        found = np.zeros(self.baskets.max(initial=0) + 1, np.bool_)
         found[self.baskets[lines]] = True
         return found
 
@@ -114,8 +115,9 @@ class _Assembly:
             column = self.lines.column(f"skip{index}")
             # An order's status is meant for all its lines; a note on one line is not.
             filled, heads = column.where(str.strip), self.heads & ~self.no_id
-            if np.array_equal(filled, heads) or (
-                is_order_field(field.name, self.plan.items[0].name) and not (filled & ~heads).any()
+            if not self.share.any(filled != heads) or (
+                is_order_field(field.name, self.plan.items[0].name)
+                and not self.share.any(filled & ~heads)
             ):
                 column = self.spread(column)
         text = fold(rule.text)
@@ -129,15 +131,14 @@ class _Assembly:
 
     def spread(self, column: Column) -> Column:
         """Copy the value on each basket's first line to its other lines."""
-        firsts = np.zeros(self.baskets.max() + 1, np.int32)
+        firsts = np.zeros(self.baskets.max(initial=0) + 1, np.int32)
         firsts[self.baskets[self.heads]] = column.codes[self.heads]
-        return Column(column.values, firsts[self.baskets])
+        return Column(column.values, np.where(self.no_id, column.codes, firsts[self.baskets]))
 
-    @cached_property
-    def labels(self) -> list[Item]:
+    def item_labels(self) -> list[Item]:
         """The item for each of `items.values`."""
         as_typed = self.options.exact_labels or self.lines.grids[0].verbatim
-        values = (self.items if as_typed else unify(self.items)).values
+        values = (self.items if as_typed else unify(self.items, self.share)).values
         if self.plan.layout != "onehot" and all(
             field.is_integer for plan in self.lines.plans for field in plan.items
         ):
@@ -147,10 +148,10 @@ class _Assembly:
     def tag(self, index: int) -> tuple[list[Item], Column]:
         column = self.lines.column(f"tag{index}")
         # A field of the order outlives its first line, should that be left out.
-        if not (column.where(str.strip) & ~self.heads).any():
+        if not self.share.any(column.where(str.strip) & ~self.heads & ~self.no_id):
             column = self.spread(column)
         if not self.options.exact_labels:
-            column = unify(column)
+            column = unify(column, self.share)
         name = tidy(self.lines.grids[0].find(self.options.tag[index]).name)
         return [f"{name}={value}" for value in column.values], column
 

@@ -14,13 +14,15 @@ import duckdb
 from numpy.typing import NDArray
 
 from ruletide.model.errors import InputError
+from ruletide.readers.share import ALONE, Share
 
 
 class Database:
     """A connection and a scratch folder. Text from outside enters SQL only through `value`."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path, share: Share) -> None:
         self.connection = connection
+        self.share = share
         self._folder = folder
         self._serial = count()
 
@@ -49,7 +51,7 @@ class Database:
 
 
 @contextmanager
-def connect() -> Iterator[Database]:
+def connect(share: Share = ALONE) -> Iterator[Database]:
     with TemporaryDirectory(prefix="ruletide-") as folder:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -61,7 +63,7 @@ def connect() -> Iterator[Database]:
             # It would print among the results.
             connection.execute("SET enable_progress_bar = false")
             try:
-                yield Database(connection, Path(folder))
+                yield Database(connection, Path(folder), share)
             except RuntimeError as error:
                 if error.args == ("Query interrupted",):  # what DuckDB makes of Ctrl-C
                     raise KeyboardInterrupt from None

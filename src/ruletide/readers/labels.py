@@ -12,15 +12,16 @@ from ruletide.readers.layout import NO, YES
 from ruletide.readers.lines import GLUE, Column, Lines
 from ruletide.readers.names import fold
 from ruletide.readers.options import flags
+from ruletide.readers.share import ALONE, Share
 from ruletide.readers.table import Report
 
 # `2 x Latte` or `Latte x2`, but not the size in `2 x 4 timber`.
 _COUNT = re.compile(r"^\s*[1-9]\d*\s*[x×]\s+(?=[^\d\s])|(?<=[^\d\s])\s+[x×]\s*[1-9]\d*\s*$")
 
 
-def unify(column: Column) -> Column:
+def unify(column: Column, share: Share = ALONE) -> Column:
     """Give labels that differ only in case, spacing or Unicode form their commonest spelling."""
-    counts = np.bincount(column.codes, minlength=len(column.values))
+    counts = share.total(np.bincount(column.codes, minlength=len(column.values)))
     keys = [fold(value) for value in column.values]
     spellings: dict[str, str] = {}
     for code in np.argsort(-counts, kind="stable").tolist():
@@ -60,7 +61,7 @@ def marked_items(marks: Column, lines: Lines) -> Column:
         elif re.fullmatch(r"-?\d*[.,]?\d+", answer):
             items.append(name if float(answer.replace(",", ".")) > 0 else "")
         else:
-            raise lines.error(
+            lines.refuse(
                 marks.codes == code,
                 f"{cell!r} in column {name!r} is neither yes nor no. If that column is not an "
                 f"item, give it a role, as in {flags(tag=name)}.",

@@ -6,21 +6,24 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruletide.model.arrays import Bools, Ints, Longs
+from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import InputError
 from ruletide.readers.database import Database
 from ruletide.readers.grid import Field, Grid
 from ruletide.readers.layout import Plan, plan
 from ruletide.readers.names import fold
 from ruletide.readers.options import ReadOptions, Skip, flags
+from ruletide.readers.share import earliest, in_order_of_appearance
 from ruletide.readers.table import Report
 
 # Joins the parts of a key, and a one-hot column's name to its cell.
 GLUE = "\x1f"
+# A row's position is its source's number times this, and its own.
+_ROWS = 1 << 40
 
 
 class Column(NamedTuple):
@@ -39,10 +42,11 @@ class Lines:
     """The table `lines`, with the columns `item`, `basket`, `quantity`, `time`, `tag0`, `skip0`...
 
     Its `place` is the line's place in its row, from 1; or 0 for a basket that is written as empty.
+    It holds this reader's share of the baskets. If there are others, each line has its `position`.
     """
 
     def __init__(self, db: Database, options: ReadOptions, report: Report) -> None:
-        self.db = db
+        self.db, self.share = db, db.share
         self.grids: list[Grid] = []
         self.plans: list[Plan] = []
         self.starts = [0]
@@ -94,16 +98,37 @@ class Lines:
         return table, codes
 
     def column(self, name: str) -> Column:
+        """With the values of every share, so that all readers make the same of them."""
         table, codes = self.number(name)
-        return Column(self.db.arrays(f"FROM {table}")[0].tolist(), codes)
+        own = self.db.arrays(f"FROM {table}")[0].tolist()
+        if self.share.size == 1:
+            return Column(own, codes)
+        [firsts] = self.db.arrays(
+            f"SELECT min(position) FROM lines GROUP BY {name} ORDER BY min(rowid)"
+        )
+        values = self.share.confer(in_order_of_appearance, (firsts.tolist(), own))
+        code_of = {value: code for code, value in enumerate(values)}
+        return Column(values, np.array([code_of[value] for value in own], np.int32)[codes])
 
-    def error(self, culprits: Bools | Longs, problem: str) -> InputError:
-        """An error at the first of some lines, given by a mask or by their numbers."""
-        line = int(np.arange(len(self))[culprits][0])
+    def refuse(self, culprits: Bools, problem: str | Callable[[int], str]) -> None:
+        """Raise an error at the first of some lines, if any. `problem` may depend on the line."""
+        first = None
+        if culprits.any():
+            line = int(culprits.argmax())
+            first = self._position(line), problem if isinstance(problem, str) else problem(line)
+        if first := self.share.confer(earliest, first):
+            source, row = divmod(first[0], _ROWS)
+            grid = self.grids[source]
+            raise InputError(f"{grid.name}, {grid.locate(row)}: {first[1]}")
+
+    def cell(self, column: str, line: int) -> Any:
+        return self.db.run(f"SELECT {column} FROM lines WHERE rowid = {line}")[0][0]
+
+    def _position(self, line: int) -> int:
+        if self.share.size > 1:
+            return int(self.cell("position", line))
         source = bisect_right(self.starts, line) - 1
-        row = int(self.rows[line] - self.rows[self.starts[source]])
-        grid = self.grids[source]
-        return InputError(f"{grid.name}, {grid.locate(row)}: {problem}")
+        return source * _ROWS + int(self.rows[line] - self.rows[self.starts[source]])
 
     def _select(self, grid: Grid, plan: Plan) -> str:
         options = self._options
@@ -139,7 +164,26 @@ class Lines:
                 "CASE WHEN item = [] THEN [0] ELSE generate_series(1, coalesce(len(item), 1)) END"
             )
             cells.append(f"coalesce(unnest({places}), 2)::INTEGER AS place")
-        return f"SELECT {', '.join(cells)} FROM (SELECT {rows} FROM {grid.relation})"
+        if self.share.size == 1:
+            return f"SELECT {', '.join(cells)} FROM (SELECT {rows} FROM {grid.relation})"
+        position = f"{len(self.grids) * _ROWS} + row_number() OVER () - 1 AS position"
+        return f"""SELECT {", ".join(cells)}, position
+            FROM (SELECT {rows}, {position}, {self._owner(columns.get("basket"))} AS owner
+                FROM {grid.relation})
+            WHERE coalesce(owner, position % {self.share.size}) = {self.share.number}"""
+
+    def _owner(self, basket: Field | None) -> str:
+        """The share of a row's basket. One with no id may belong to the basket above."""
+        if basket is None:
+            return "NULL"
+        last = self._position(len(self) - 1) if len(self) else -1
+        _, above = self.share.confer(max, (last, self.share.number))
+        owner = (
+            f"CASE WHEN {basket.sql} IS NOT NULL THEN hash({basket.sql}) % {self.share.size} END"
+        )
+        return (
+            f"coalesce(last_value({owner} IGNORE NULLS) OVER (ROWS UNBOUNDED PRECEDING), {above})"
+        )
 
     def _items(self, plan: Plan) -> Field:
         """A row's one item, or the list of them."""

@@ -15,9 +15,12 @@ from ruletide.readers.table import Report, counted
 
 def unsold(lines: Lines, keys: Longs, live: Bools, decimal: str | None, report: Report) -> Bools:
     """The `live` lines whose `keys`, one for each basket and item, net to nothing or less."""
-    column = lines.column("quantity")
-    if blank := int(np.count_nonzero(live & ~column.where(str.strip))):
+    column, share = lines.column("quantity"), lines.share
+    if blank := share.count(live & ~column.where(str.strip)):
         report.notes.append(f"Took the quantity as 1 in {counted(blank, 'row')} that had none.")
+
+    def refuse(culprits: Bools, problem: str) -> None:
+        lines.refuse(culprits, lambda at: f"the quantity {lines.cell('quantity', at)!r} {problem}")
 
     readings = [np.array([_number(v, mark) for v in column.values]) for mark in decimal or ".,"]
     if np.array_equal(readings[0], readings[-1], equal_nan=True):
@@ -26,31 +29,26 @@ def unsold(lines: Lines, keys: Longs, live: Bools, decimal: str | None, report: 
     outcomes = [
         _net(keys, reading[column.codes], live)
         for reading, failed in zip(readings, failures, strict=True)
-        if not failed.any()
+        if not share.any(failed)
     ]
     if not outcomes:
-        failed = min(failures, key=np.count_nonzero)
-        raise lines.error(
-            failed,
-            f"the quantity {column.values[column.codes[failed][0]]!r} is not a number. Mend it, "
-            f"or ignore quantities with {flags(quantity='')}.",
+        refuse(
+            min(failures, key=share.count),
+            f"is not a number. Mend it, or ignore quantities with {flags(quantity='')}.",
         )
     # 1,200 can be read in two ways, which matters only if it changes what was sold.
-    if (differs := outcomes[0] != outcomes[-1]).any():
-        doubtful = differs & (readings[0] != readings[1])[column.codes]
-        raise lines.error(
-            doubtful,
-            f"the quantity {column.values[column.codes[doubtful][0]]!r} may have decimals or "
-            f"thousands. Name the decimal mark, as in {flags(decimal='.')}.",
+    if len(outcomes) > 1:
+        refuse(
+            (outcomes[0] != outcomes[1]) & (readings[0] != readings[1])[column.codes],
+            f"may have decimals or thousands. Name the decimal mark, as in {flags(decimal='.')}.",
         )
     return outcomes[0]
 
 
 def mention_negatives(lines: Lines, report: Report) -> None:
     """Point out an unused column that may hold returns. It may as well hold discounts."""
-    for (name,) in lines.db.run(
-        "SELECT DISTINCT negative FROM lines WHERE negative <> '' ORDER BY 1"
-    ):
+    own = lines.db.run("SELECT DISTINCT negative FROM lines WHERE negative <> ''")
+    for (name,) in sorted(set().union(*lines.share.confer(list, own))):
         report.notes.append(
             f"{name!r} has negative numbers, and their rows count as sales. "
             f"If they are returns, use {flags(quantity=name)}."

@@ -47,39 +47,38 @@ def basket_times(
     lines: Lines, baskets: Ints, kept: Bools, order: DateOrder | None, report: Report
 ) -> tuple[NDArray[np.datetime64], bool]:
     """The earliest time of each `kept` basket, and whether those are UTC instants."""
-    db = lines.db
+    db, share = lines.db, lines.share
     table, codes = lines.number("time")
     [written] = db.arrays(f"SELECT trim(value) <> '' FROM {table}")
-    used = np.zeros(len(written), np.bool_)
-    used[codes[kept[baskets]]] = True
-    used &= written
+    used = kept[baskets] & written[codes]
 
     def refuse(texts: Bools, problem: str) -> None:
-        for code in np.flatnonzero(used & texts)[:1]:
-            [(text,)] = db.run(f"SELECT value FROM {table} WHERE rowid = {code}")
-            raise lines.error(codes == code, f"the time {text!r} {problem}")
+        lines.refuse(
+            used & texts[codes], lambda at: f"the time {lines.cell('time', at)!r} {problem}"
+        )
 
     orders = [order] if order else _possible_orders(db, table)
     readings = {each: _parse(db, table, each) for each in orders}
-    failures = {each: used & (readings[each].micros == _NEVER) for each in orders}
-    best = min(orders, key=lambda each: np.count_nonzero(failures[each]))
+    failures = {
+        each: share.count(used & (readings[each].micros == _NEVER)[codes]) for each in orders
+    }
+    best = min(orders, key=failures.__getitem__)
     micros, zoned = readings[best]
     in_order = f" in the order {best}" if order or len(orders) > 1 else ""
-    refuse(failures[best], f"is not a date{in_order}. Write it like 2026-03-14 09:30:00.")
-    for rival in (each for each in orders if not failures[each].any()):
+    refuse(micros == _NEVER, f"is not a date{in_order}. Write it like 2026-03-14 09:30:00.")
+    for rival in (each for each in orders if each != best and not failures[each]):
         refuse(
             readings[rival].micros != micros,
             f"could be in the order {best} or {rival}. Say which, as in {flags(date_order=best)}.",
         )
     if len(orders) > 1:
         report.guessed["date_order"] = best
-    if has_zone := bool(zoned[used].any()):
+    if has_zone := share.any(used & zoned[codes]):
         refuse(~zoned, "has no time zone, though others have one.")
 
     earliest = np.full(len(kept), _NEVER)
     np.minimum.at(earliest, baskets, micros[codes])
-    if (timeless := kept & (earliest == _NEVER)).any():
-        raise lines.error(timeless[baskets], "this basket has no time.")
+    lines.refuse((kept & (earliest == _NEVER))[baskets], "this basket has no time.")
     return earliest[kept].astype("datetime64[us]"), has_zone
 
 
@@ -87,6 +86,7 @@ def _possible_orders(db: Database, table: str) -> list[DateOrder]:
     [(numeric, short_year)] = db.run(rf"""SELECT
         bool_or(regexp_matches(value, '^\D*\d\d?[-/. ]+\d\d?[-/. ]+\d\d')),
         bool_or(regexp_matches(value, '^\D*\d\d[-/. ]+\d\d?[-/. ]+\d\d\b')) FROM {table}""")
+    numeric, short_year = db.share.any(numeric), db.share.any(short_year)
     return ["dmy", "mdy", "ymd"] if short_year else ["dmy", "mdy"] if numeric else ["ymd"]
 
 

@@ -50,7 +50,7 @@ def open_grid(db: Database, source: Any, options: ReadOptions, report: Report) -
     name = source_name(source)
     if not _is_path(source):
         return open_frame(db, source, name)
-    path = Path(source)
+    path = db.share.folder / source
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     file_type = options.file_type or _SUFFIXES.get(suffix)
     if file_type in ("parquet", "xlsx"):
@@ -60,10 +60,10 @@ def open_grid(db: Database, source: Any, options: ReadOptions, report: Report) -
     if file_type == "parquet":
         return open_parquet(db, path, name)
     if file_type == "xlsx":
-        text = sheet_as_csv(path, db.scratch_file(), options, report)
+        text = sheet_as_csv(path, name, db.scratch_file(), options, report)
         return open_delimited(db, text, options, report)
 
-    text = decode(source, name, options.encoding, db.scratch_file())
+    text = decode(source if source == "-" else path, name, options.encoding, db.scratch_file())
     if file_type is None:
         file_type = report.guessed["file_type"] = _file_type(text)
     if file_type == "dat":

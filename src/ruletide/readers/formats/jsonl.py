@@ -17,7 +17,8 @@ from ruletide.readers.options import ReadOptions
 
 def open_jsonl(db: Database, text: Text, options: ReadOptions) -> Grid:
     table = db.fresh_name()
-    db.run(f"CREATE TABLE {table} AS SELECT nullif(trim(line), '') AS line FROM {text.lines(db)}")
+    kind = "TABLE" if db.share.size == 1 else "VIEW"  # slower, but it holds no other's share
+    db.run(f"CREATE {kind} {table} AS SELECT nullif(trim(line), '') AS line FROM {text.lines(db)}")
 
     def refuse(condition: str, problem: str, relation: str = table) -> None:
         tested = f"SELECT {condition} AS bad, row_number() OVER () - 1 AS row FROM {relation}"

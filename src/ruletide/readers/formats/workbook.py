@@ -20,19 +20,19 @@ if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 
-def sheet_as_csv(path: Path, target: Path, options: ReadOptions, report: Report) -> Text:
+def sheet_as_csv(path: Path, name: str, target: Path, options: ReadOptions, report: Report) -> Text:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
-            wanted = [name for name in names if fold(name) == fold(options.sheet or name)]
-            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
+            wanted = [each for each in names if fold(each) == fold(options.sheet or each)]
+            sheets = [book.get_sheet_by_name(each, load_merged_cells=False) for each in wanted]
     except CalamineError as error:
-        raise InputError(f"can't read {path} as a workbook: {error}") from None
+        raise InputError(f"can't read {name} as a workbook: {error}") from None
     sheets = [sheet for sheet in sheets if sheet.height]
     if wanted and not sheets:
-        raise InputError(f"{path} is empty{f' in sheet {wanted[0]!r}' if options.sheet else ''}.")
+        raise InputError(f"{name} is empty{f' in sheet {wanted[0]!r}' if options.sheet else ''}.")
     if len(sheets) > 1:
         sheets = [sheet for sheet in sheets if _has_sales_header(sheet, options)]
         if len(sheets) == 1:
@@ -40,11 +40,11 @@ def sheet_as_csv(path: Path, target: Path, options: ReadOptions, report: Report)
     if len(sheets) != 1:
         problem = "several sheets" if wanted else f"no sheet {options.sheet!r}"
         raise InputError(
-            f"{path} has {problem}. Choose among {', '.join(map(repr, names))}, "
+            f"{name} has {problem}. Choose among {', '.join(map(repr, names))}, "
             f"as in {flags(sheet=names[0])}."
         )
     target.write_bytes(_as_csv(sheets[0]).encode())
-    return Text(str(path), target, separator=",")
+    return Text(name, target, separator=",")
 
 
 def _has_sales_header(sheet: CalamineSheet, options: ReadOptions) -> bool:
