@@ -5,21 +5,24 @@ from functools import partial
 import fim
 
 import ruletide
-from benchmarks import boundary
-from benchmarks.inputs import PUBLIC, available
+from benchmarks import boundary, cold
+from benchmarks.inputs import available
 from benchmarks.peers import PYFIM, pyfim
 from benchmarks.timing import ms, race, row, table, times
 
 
 def main() -> None:
-    table("Apriori, from cold", ["input", "ms", "PyFIM's, ms", "ours / theirs"])
-    for case in available(PUBLIC):
+    names = ["apriori", "fpgrowth", "auto"]
+    table("From cold, in ms", ["input", *names, "auto / best", "apriori / PyFIM's"])
+    for case in available(cold.CASES[:10]):
         baskets = case.baskets()
-        ours = partial(ruletide.mine, baskets, **case.query, max_consequent=1, algorithm="apriori")
+        mine = partial(ruletide.mine, baskets, **case.query, max_consequent=1)
+        works = {name: partial(mine, algorithm=name) for name in names}
         theirs = partial(pyfim, fim.apriori, baskets, case)
-        PYFIM[0].check(theirs(), ours())
-        took = race({"ours": ours, "theirs": theirs}, 5)
-        row(case, ms(took["ours"]), ms(took["theirs"]), times(took["ours"] / took["theirs"]))
+        PYFIM[0].check(theirs(), works["apriori"]())
+        apriori, fpgrowth, auto, peer = race(works | {"PyFIM": theirs}, 5).values()
+        ratios = auto / min(apriori, fpgrowth), apriori / peer
+        row(case, *map(ms, (apriori, fpgrowth, auto)), *map(times, ratios))
 
     names = ["fpgrowth", "incremental", "auto"]
     table("A boundary under each algorithm, in ms", ["window", "slide", *names, "auto / best"])

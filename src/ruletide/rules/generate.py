@@ -7,12 +7,14 @@ longer consequents are grown from the confident ones with shorter.
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ruletide.kernels.jit import kernel
 from ruletide.kernels.rows import take
+from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.query import Query
@@ -31,7 +33,7 @@ class Splits(NamedTuple):
     consequent: Ints
 
     def take(self, rows: Indices) -> Splits:
-        return Splits(*(take(nodes, rows) for nodes in self))
+        return Splits(*map_on_cores(partial(take, indices=rows), self, len(rows) // 16))
 
 
 class _Bar(NamedTuple):
@@ -106,12 +108,12 @@ def _bar(share: Fraction, n_baskets: int) -> _Bar:
 
 
 def _lengthen_consequents(lattice: Lattice, rules: Splits, limits: _Limits, room: int) -> Splits:
-    most = lattice.link(rules.antecedent)
-    longer, size = Splits(*np.empty((3, min(most, room + 1)), np.int32)), np.zeros(1, np.int64)
+    most = min(lattice.link(rules.antecedent), room + len(lattice.labels))
+    longer, size = Splits(*np.empty((3, most), np.int32)), np.zeros(1, np.int64)
     lattice.trie.run(_move_right, len(rules.whole), lattice.links, rules, limits, longer, size)
-    if size[0] > room:
+    if (n_rules := size.item()) > room:
         raise TooManyPatterns
-    return Splits(*(column[: size[0]] for column in longer))
+    return Splits(*(column[:n_rules] for column in longer))
 
 
 @kernel
@@ -128,21 +130,24 @@ def _move_right(
         first, length = links.start[left], trie.length[left]
         if not has_room(trie, length):
             return rule
+        if size[0] + length > len(out.whole):  # there are too many already
+            break
         stop = first + (length if length > 1 else 0)
-        for link in range(first, stop if len(may_stay) else first):
-            if not may_stay[links.items[link]]:  # an item that is passed over stays for good
-                stop = link + 1
-                break
+        if len(may_stay):  # an item that is passed over stays for good
+            link = first
+            while link + 1 < stop and may_stay[links.items[link]]:
+                link += 1
+            stop = min(stop, link + 1)
+        while right != EMPTY and first < stop and links.items[first] < trie.item[right]:
+            first += 1
 
         # First list the confident ones with no branch, then look up their consequents.
-        needed = trie.count[whole] * bar.denominator - bar.margin
-        n_rules, last, link = size[0], trie.item[right], stop - 1
-        while link >= first and links.items[link] > last and n_rules < len(out.whole):
+        needed, n_rules = trie.count[whole] * bar.denominator - bar.margin, size[0]
+        for link in range(first, stop):
             rest, item = links.subsets[link], links.items[link]
             out.whole[n_rules], out.antecedent[n_rules] = whole, rest
             out.consequent[n_rules] = item + 1
             n_rules += (trie.count[rest] * bar.numerator <= needed) & may_move[item]
-            link -= 1
         if right != EMPTY:
             for new in range(size[0], n_rules):
                 out.consequent[new] = intern(trie, right, out.consequent[new] - 1)

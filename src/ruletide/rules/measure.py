@@ -164,18 +164,18 @@ class _OneRule:
         return [(sizes, _OneRule(band, self._index, {})) for sizes, band in self._bands[cuts]]
 
 
+@np.errstate(all="ignore")
 def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> Floats:
     """A metric's value for each rule. Division by zero gives NaN or infinity, in silence."""
     if not len(rules):
         return np.empty(0)
     rules.settings = MappingProxyType(settings)
-    with np.errstate(all="ignore"):
-        if metric.per_rule:
-            bands: dict[object, list[Any]] = {}
-            each = (cast(RuleCounts, _OneRule(rules, row, bands)) for row in range(len(rules)))
-            values = np.array(list(map(metric, each)))
-        else:
-            values = np.asarray(metric(cast(RuleCounts, rules)))
+    if metric.per_rule:
+        bands: dict[object, list[Any]] = {}
+        each = (cast(RuleCounts, _OneRule(rules, row, bands)) for row in range(len(rules)))
+        values = np.array(list(map(metric, each)))
+    else:
+        values = np.asarray(metric(cast(RuleCounts, rules)))
     if values.dtype.kind not in "fiub" or values.shape not in ((), (len(rules),)):
         raise TypeError(
             f"it must give a number for each of {len(rules)} rules, "
