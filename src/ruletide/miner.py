@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from threading import get_ident
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from ruletide.model.arrays import Rows
 from ruletide.model.errors import OptionError, Rejected, StateError
@@ -24,7 +24,9 @@ from ruletide.snapshot import Snapshot
 from ruletide.snapshot.tracker import ChangeTracker
 from ruletide.store.database import Database
 from ruletide.store.journal import Journal, read_header
+from ruletide.store.records import Role
 from ruletide.views.base import BaseView
+from ruletide.windows.by_time import SteppedLedger
 from ruletide.windows.intake import Intake, Stats
 from ruletide.windows.times import instant_of
 from ruletide.windows.window import Landmark, Window, window_of
@@ -41,6 +43,10 @@ class Miner:
 
     One thread may feed it while others take snapshots.
     """
+
+    # A cluster's coordinator and shards are miners with other kinds of these.
+    _role: ClassVar[Role] = "alone"
+    _stepped: ClassVar[type[SteppedLedger]] = SteppedLedger
 
     def __init__(
         self,
@@ -60,7 +66,8 @@ class Miner:
         self._hooks = registry.listeners("ruletide_snapshot")
         self._handlers = registry.listeners("ruletide_rejected")
         self._subscribers: list[Callable[[Snapshot], object]] = []
-        self.intake = Intake(self.window, self._publish, self._reject if self._handlers else None)
+        on_rejected = self._reject if self._handlers else None
+        self.intake = Intake(self.window, self._publish, on_rejected, self._stepped)
         self._changes = (
             ChangeTracker(self.intake.ledger, fdr, partial(as_scoped, self._plan))
             if changes
@@ -119,8 +126,7 @@ class Miner:
 
     def count(self, items: Iterable[Item]) -> int:
         """The baskets of the window that hold all these items, be they frequent or not."""
-        with self.intake.lock:
-            _, view = self.intake.ledger.view_now(detached=False)
+        with self._window_now(is_brief=True) as (_, view):
             return int(view.count_many(Rows.of([view.ids(items).tolist()]))[0])  # type: ignore[arg-type]
 
     def snapshot(self, *, progress: Progress | None = None, **options: Any) -> Snapshot:
@@ -140,7 +146,7 @@ class Miner:
             pass
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], **arguments: Any) -> Miner:
+    def load(cls, folder: str | os.PathLike[str], **arguments: Any) -> Self:
         """The miner in a state folder. Any argument given here replaces the saved one.
 
         Plugins, their settings and subscribers are not saved.
@@ -157,24 +163,32 @@ class Miner:
 
     def journal(self, database: Database) -> Journal:
         """For a process that takes checkpoints as it goes."""
-        return Journal(database, self.intake, self._changes, self._plan.query.options())
+        return Journal(database, self.intake, self._changes, self.query.options(), self._role)
 
     def _on_demand(self, plan: Plan, progress: Progress | None) -> list[Snapshot]:
+        with self._window_now(is_brief=False) as (extent, view):
+            return on_demand(plan, view, extent, progress)
+
+    @contextmanager
+    def _window_now(self, is_brief: bool) -> Iterator[tuple[Extent, BaseView]]:
         with self.intake.lock:
             # Any thread but the feeding one mines a copy, so as not to hold the stream up.
-            detached = self.intake.feeder != get_ident()
-            extent, view = self.intake.ledger.view_now(detached)
+            detached = not is_brief and self.intake.feeder != get_ident()
+            found = self.intake.ledger.view_now(detached)
             if not detached:
-                return on_demand(plan, view, extent, progress)
-        return on_demand(plan, view, extent, progress)
+                yield found
+                return
+        yield found
+
+    def _at_boundary(self, extent: Extent) -> list[Snapshot]:
+        snapshots = at_boundary(self._plan, self.intake.ledger.store.live_view(), extent)
+        return self._changes.with_changes(snapshots) if self._changes else snapshots
 
     def _publish(self, extent: Extent) -> bool:
         if not (self._subscribers or self._hooks):
             return False
         started = perf_counter()
-        snapshots = at_boundary(self._plan, self.intake.ledger.store.live_view(), extent)
-        if self._changes:
-            snapshots = self._changes.with_changes(snapshots)
+        snapshots = self._at_boundary(extent)
         self.mining_seconds = perf_counter() - started
         with ExitStack() as calls:  # so that each is called, whichever of them raise
             for snapshot in reversed(snapshots):

@@ -8,8 +8,13 @@ from typing import Protocol
 import msgspec
 
 from ruletide.miner import Miner
+from ruletide.model.errors import RuletideError
 from ruletide.snapshot import Snapshot
 from ruletide.windows.intake import Stats
+
+
+class Unavailable(RuletideError):
+    """The window can't be mined just now, but soon should be."""
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):

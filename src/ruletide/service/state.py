@@ -25,6 +25,7 @@ class Progress(msgspec.Struct):
     n_entries: int = 0
     rejected_bytes: int = 0
     delay: int | None = None  # how far the event clock was behind the latest message's stamp
+    layout: Any = None  # in a cluster, how the source is shared among the shards
 
     def move(self, positions: Mapping[str, Any]) -> None:
         for label, position in positions.items():
@@ -32,6 +33,10 @@ class Progress(msgspec.Struct):
             self.positions[label] = position
         while len(self.positions) >= len(positions) + _MOST_SOURCES:
             del self.positions[next(iter(self.positions))]
+
+
+def read_progress(database: Database) -> Progress:
+    return next((progress for _, progress in database.get("service", Progress)), Progress())
 
 
 class State:
@@ -47,8 +52,7 @@ class State:
             self._journal = miner.journal(database)
             with database.transaction():
                 self._journal.restore()
-                saved = [progress for _, progress in database.get("service", Progress)]
-                self.progress = saved[0] if saved else Progress()
+                self.progress = read_progress(database)
                 outbox.restore(database, self.progress.sent, self.progress.n_entries)
         except BaseException:
             database.close()

@@ -11,16 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ruletide.model.arrays import Ints, Longs
+from ruletide.model.errors import OptionError
 from ruletide.snapshot import Snapshot
 from ruletide.snapshot.tracker import ChangeTracker
 from ruletide.store.database import Database
-from ruletide.store.records import CAME, HELD, UNSHOWN, WAITING, Header, Items, Segment
+from ruletide.store.records import CAME, HELD, UNSHOWN, WAITING, Header, Items, Role, Segment
 from ruletide.windows.intake import Intake
 from ruletide.windows.times import NEVER
 
 _SEGMENT = 1 << 16
 #: What a segment costs beyond its baskets, counted in baskets.
 _OVERHEAD = 8
+_WHOSE = {
+    "alone": "one process's, which a cluster can't share out. Go on with no cluster",
+    "coordinator": "a cluster's, whose shards have the baskets. Go on with a cluster",
+    "shard": "one shard of a cluster's. Use the folder above it",
+}
 
 
 class _Stored(NamedTuple):
@@ -42,8 +48,9 @@ class Journal:
         intake: Intake,
         tracker: ChangeTracker | None,
         options: dict[str, Any],
+        role: Role,
     ) -> None:
-        self.database = database
+        self.database, self._role = database, role
         self._intake, self._tracker, self._options = intake, tracker, options
         self._touched = intake.ledger.store.follow_touches()
         self._segments: deque[_Stored] = deque()
@@ -67,6 +74,11 @@ class Journal:
         header = read_header(self.database)
         if header is None:
             return False
+        if header.role != self._role:
+            raise OptionError(
+                f"the state in {self.database.folder} is {_WHOSE[header.role]}, or start from "
+                "fresh state"
+            )
         ledger, tracker = self._intake.ledger, self._tracker
         ledger.resume(header.ledger, header.window)
         self._intake.resume(header.stats)
@@ -84,7 +96,8 @@ class Journal:
                 part.rows(ledger.store.dictionary) for _, part in self.database.get("went", Items)
             ]
             tracker.net.resume(came, went)
-            self._n_went, self._compared_with = len(went), header.compared_with
+            tracker.sequence = self._compared_with = header.compared_with
+            self._n_went = len(went)
         self._touched.take()
         self._in_step = unchanged and header.changes == bool(tracker)
         return True
@@ -140,6 +153,7 @@ class Journal:
             stats=self._intake.state(),
             compared_with=self._compared_with,
             n_segments=len(self._segments),
+            role=self._role,
         )
         database.delete("miner")
         database.put("miner", header)
@@ -168,8 +182,7 @@ class Journal:
     def _write_comparison(self, in_step: bool) -> None:
         """What the next boundary's changes will be measured from."""
         database, tracker = self.database, self._tracker
-        older = tracker.older if tracker else []
-        sequence = older[0].sequence if older else 0
+        sequence, older = (tracker.sequence, tracker.older) if tracker else (0, [])
         if not in_step or sequence != self._compared_with:
             database.delete("older")
             database.delete("went")

@@ -5,7 +5,7 @@ Arrays are little-endian bytes, and times are microseconds since 1970.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -16,6 +16,8 @@ from ruletide.tree.dictionary import Dictionary
 
 #: A basket's flags.
 HELD, UNSHOWN, CAME, WAITING = 1, 2, 4, 8
+#: Whose state it is: one process's, or a part of a cluster's.
+Role = Literal["alone", "coordinator", "shard"]
 
 
 class Header(msgspec.Struct):
@@ -29,6 +31,7 @@ class Header(msgspec.Struct):
     stats: dict[str, int]
     compared_with: int  # the sequence of the snapshot of kind `older`, or 0
     n_segments: int
+    role: Role = "alone"
 
 
 class Items(msgspec.Struct):

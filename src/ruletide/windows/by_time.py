@@ -49,8 +49,6 @@ class _TimeLedger(Ledger):
                 )
             time = received
         if time > self._clock:
-            if self._clock == NEVER:
-                self._begin(time, self.window.grace)
             self._move_clock(time)
 
     @abstractmethod
@@ -106,6 +104,8 @@ class SteppedLedger(_TimeLedger):
         super().__init__(window, on_boundary)
         self._calendar = Calendar(self._size, cast(Span, window.step), window.origin, window.zone)
         self._due = NEVER
+        # Across one gap in time: the last window's baskets, and how often it has been the same.
+        self._n_before, self._n_unchanged = -1, 0
 
     def now(self) -> tuple[Extent, int, int]:
         if self._clock == NEVER:
@@ -123,33 +123,46 @@ class SteppedLedger(_TimeLedger):
         self._clock = time
 
     def _move_clock(self, time: int) -> None:
+        if time < self._due:
+            self._clock = time
+        else:
+            self._cross(time)
+
+    def _cross(self, time: int) -> None:
+        """The clock begins, or reaches `due`."""
+        if self._clock == NEVER:
+            self._begin(time, self.window.grace)
         self._clock = time
-        if time >= self._due:
-            self.shield.run(partial(self._fire_until, time - self.window.grace))
+        self.shield.run(partial(self._fire_until, time - self.window.grace))
 
     def _fire_passed(self) -> None:
         self._fire_until(self._clock)
 
     def _fire_until(self, limit: int) -> None:
-        n_unchanged = 0
         while self._high <= limit:
-            turnover = self.store.turnover
-            self.commit()
-            n_unchanged = n_unchanged + 1 if self.store.turnover == turnover else 0
-            heard = self._earliest < self._high and self._emit(self._extent(self._low, self._high))
-            index, is_empty = (
-                self._calendar.first_after(self._high),
-                not self.store.counted.n_baskets,
-            )
-            if is_empty or (not self._size and (not heard or n_unchanged >= _MOST_REPEATS)):
-                # Until the next basket's time, windows stay empty, or stay the same.
-                waiting = self.store.timeline.first_from(self._high)
-                unseen = self._earliest if self._earliest >= self._high else FOREVER
-                skip_to = min(limit, unseen, FOREVER if waiting is None else waiting)
-                n_skipped = self._calendar.first_after(skip_to) - index
-                index += n_skipped
-                self.n_emitted += 0 if is_empty else n_skipped
-            self._turn_to(index)
+            self._fire_next(limit)
+
+    def _fire_next(self, limit: int) -> None:
+        self.commit()
+        n_baskets = self._n_counted
+        self._n_unchanged = self._n_unchanged + 1 if n_baskets == self._n_before else 0
+        heard = self._earliest < self._high and self._emit(self._extent(self._low, self._high))
+        index = self._calendar.first_after(self._high)
+        is_weary = not heard or self._n_unchanged >= _MOST_REPEATS
+        if not n_baskets or (not self._size and is_weary):
+            # Until the next basket's time, windows stay empty, or stay the same.
+            unseen = self._earliest if self._earliest >= self._high else FOREVER
+            n_skipped = self._calendar.first_after(min(limit, unseen, self._next_key)) - index
+            index += n_skipped
+            self.n_emitted += n_skipped if n_baskets else 0
+        self._turn_to(index)
+        self._n_before = n_baskets if self._high <= limit else -1
+
+    @property
+    def _next_key(self) -> int:
+        """That of the first basket that is waiting."""
+        waiting = self.store.timeline.first_from(self._high)
+        return FOREVER if waiting is None else waiting
 
     def _turn_to(self, index: int) -> None:
         self._low, self._high = self._calendar.start(index), self._calendar.end(index)

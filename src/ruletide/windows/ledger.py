@@ -160,9 +160,13 @@ class Ledger(ABC):
     def _fire_passed(self) -> None:
         """Fire the boundaries that are only waiting for more events."""
 
+    @property
+    def _n_counted(self) -> int:
+        return self.store.counted.n_baskets
+
     def _emit(self, extent: Extent) -> bool:
         """Returns whether anyone was listening."""
-        is_empty = not self.store.counted.n_baskets
+        is_empty = not self._n_counted
         if is_empty and self._last_was_empty:
             return False
         self.n_emitted += 1

@@ -71,9 +71,8 @@ class RedisSource(PartedSource):
         return {_label(name): mark for name, mark in position.items()}
 
     def find(self, filed: Mapping[str, Any]) -> Any:
-        return {
-            name: filed[_label(name)] for name in self._streams if _label(name) in filed
-        } or None
+        marks = {name: filed[_label(name)] for name in self._streams if _label(name) in filed}
+        return marks or None
 
     def _fetch(self, limit: int) -> bool:
         """From the streams as they all were at one instant. Returns whether anything is held."""

@@ -13,6 +13,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
+from ruletide.service.feed import Unavailable
 from ruletide.service.http import board, monitoring, rules
 from ruletide.service.http.desk import Desk
 from ruletide.service.http.guard import guard_for
@@ -56,6 +57,8 @@ def _explain(request: rules.AnyRequest, error: Exception) -> Response[dict[str, 
         status = 400
     elif isinstance(error, TooManyPatterns):
         status = 422
+    elif isinstance(error, Unavailable):
+        status = 503
     elif not isinstance(error, RuletideError):
         _log.error("%r failed", request.url.path, exc_info=error)
         message = "an internal error; the process's log has the details"
