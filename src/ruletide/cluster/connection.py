@@ -28,6 +28,7 @@ PATIENCE = 30
 _CONNECTING, _POLL = 10, 0.5
 #: Seconds to wait for a lost worker to be replaced, before another takes on its actors.
 _RESTART = 8
+_LEAVE_CTRL_C_TO_US = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -69,6 +70,7 @@ def _local_cluster(n_workers: int) -> Iterator[Any]:
             scheduler_kwargs={"dashboard": False},
             worker_dashboard_address="127.0.0.1:0",
             memory_limit=0,
+            preload=[_LEAVE_CTRL_C_TO_US],
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
@@ -110,7 +112,7 @@ class DaskTeam(Team):
         if missing:
             self._check_versions(workers)
         for number in missing:
-            worker = min(workers, key=load.__getitem__)
+            worker = min(self._homes(number, workers), key=load.__getitem__)
             self._actors[number] = _Actor(self._client, worker)
             load[worker] += 1
         self._make(self._factory, {number: self._arguments(number) for number in missing})
@@ -124,6 +126,10 @@ class DaskTeam(Team):
             actor.future.release()
         self._actors = {}
 
+    def _homes(self, number: int, workers: list[str]) -> list[str]:
+        """The workers on which an actor may be made."""
+        return workers
+
     def _send(self, questions: Mapping[int, bytes]) -> dict[int, bytes]:
         calls, replies, lost = {}, {}, list[str]()
         for number, question in questions.items():
@@ -135,7 +141,7 @@ class DaskTeam(Team):
                 replies[number] = self._wait(self._actors[number], call.result)
         if lost:
             self._heard()  # which fails if it is the scheduler that has gone
-            raise WorkerLost(f"lost the worker at {', '.join(lost)}")
+            raise WorkerLost(f"lost the worker at {', '.join(dict.fromkeys(lost))}")
         return replies
 
     @contextmanager
@@ -180,17 +186,22 @@ class DaskTeam(Team):
                 raise ClusterError(f"the cluster has had no worker for {PATIENCE} seconds")
             sleep(_POLL / 10)
 
-    def _check_versions(self, workers: Sequence[str]) -> None:
-        ours = version("ruletide")
+    def _run(self, workers: Sequence[str], *call: Any) -> dict[str, Any]:
+        """What a function returns or raises on each of some workers."""
         try:
-            answers = self._client.run(
-                version, "ruletide", workers=workers, on_error="return", callback_timeout=PATIENCE
+            answers: dict[str, Any] = self._client.run(
+                *call, workers=workers, on_error="return", callback_timeout=PATIENCE
             )
         except TimeoutError:
             raise WorkerLost(f"not all of the workers at {', '.join(workers)} answer") from None
-        for worker, theirs in answers.items():
-            if isinstance(theirs, OSError):
+        for worker, answer in answers.items():
+            if isinstance(answer, OSError):
                 raise WorkerLost(f"lost the worker at {worker}")
+        return answers
+
+    def _check_versions(self, workers: Sequence[str]) -> None:
+        ours = version("ruletide")
+        for worker, theirs in self._run(workers, version, "ruletide").items():
             if theirs != ours:
                 has = f"ruletide {theirs}" if isinstance(theirs, str) else "no ruletide"
                 raise ClusterError(f"the worker at {worker} has {has}; it needs ruletide {ours}")

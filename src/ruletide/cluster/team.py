@@ -55,6 +55,13 @@ class Team(ABC):
                 raise error
         return answers
 
+    def mend(self) -> list[int]:
+        """Make the actors that are missing. Returns their numbers."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Let the actors go."""
+
     def _make(self, factory: Callable[..., object], arguments: Mapping[int, Arguments]) -> None:
         self.call_each("make", {actor: (factory, *own) for actor, own in arguments.items()})
 
