@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ruletide.cluster.errors import ClusterError as ClusterError
+    from ruletide.cluster.streams.runner import ClusterRunner as ClusterRunner
     from ruletide.cluster.table import ClusterTable as ClusterTable
     from ruletide.miner import Miner as Miner
     from ruletide.miner import mine as mine
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from ruletide.protocols.metric import RuleCounts as RuleCounts
     from ruletide.protocols.metric import RuleTables as RuleTables
     from ruletide.protocols.metric import metric as metric
+    from ruletide.protocols.parts import Part as Part
+    from ruletide.protocols.parts import PartedSource as PartedSource
     from ruletide.protocols.sink import Delivery as Delivery
     from ruletide.protocols.sink import Sink as Sink
     from ruletide.protocols.source import Batch as Batch
@@ -53,6 +56,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "cluster.errors": ["ClusterError"],
     "cluster.table": ["ClusterTable"],
+    "cluster.streams.runner": ["ClusterRunner"],
     "miner": ["Miner", "mine"],
     "model.arrays": ["Rows"],
     "model.baskets": ["Baskets"],
@@ -67,6 +71,7 @@ _NAMES = {
     "protocols.address": ["Address"],
     "protocols.algorithm": ["Algorithm"],
     "protocols.metric": ["Metric", "RuleCounts", "RuleTables", "metric"],
+    "protocols.parts": ["Part", "PartedSource"],
     "protocols.sink": ["Delivery", "Sink"],
     "protocols.source": ["Batch", "Gap", "Source"],
     "protocols.view": ["Counts", "View"],

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import heapq
 import sys
 from collections import deque
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
@@ -33,14 +37,22 @@ def rejected(
     ] = "table",
 ) -> None:
     """List or export the messages that a run refused. It may still be running."""
+    from ruletide.cluster.streams.layout import shard_folders
     from ruletide.service.rejections import stored
     from ruletide.store.database import Database
 
     latest: deque[tuple[int, Rejection]] = deque(maxlen=_ROWS_SHOWN)
-    n_stored = n_found = number = 0
-    with Database(state, write=False) as database, database.transaction() as connection:
-        for number, rejection in stored(connection):
-            n_stored += 1
+    n_found = n_evicted = 0
+    with ExitStack() as stack:
+        tables = []
+        for folder in shard_folders(state) or [Path(state)]:
+            database = stack.enter_context(Database(folder, write=False))
+            table = stored(stack.enter_context(database.transaction()))
+            for number, oldest in islice(table, 1):
+                n_evicted += number - 1
+                tables.append(chain([oldest], (rejection for _, rejection in table)))
+        merged = heapq.merge(*tables, key=lambda rejection: rejection.received)
+        for number, rejection in enumerate(merged, n_evicted + 1):
             if reason not in (None, rejection.reason):
                 continue
             n_found += 1
@@ -52,7 +64,7 @@ def rejected(
     if latest:
         _show_table(latest)
     shown = f", the latest {len(latest)} shown" * (0 < len(latest) < n_found)
-    say(f"Rejections: {n_found:,} stored{shown}; {number - n_stored:,} evicted for room.", "dim")
+    say(f"Rejections: {n_found:,} stored{shown}; {n_evicted:,} evicted for room.", "dim")
 
 
 def _as_json(number: int, rejection: Rejection) -> bytes:

@@ -14,14 +14,14 @@ import typer
 import ruletide
 from ruletide.cli.config import ConfigFlag
 from ruletide.cli.flags import Group
-from ruletide.cli.groups import PluginFlags, QueryFlags, WindowFlags
+from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, WindowFlags
 from ruletide.cli.terminal import say
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.service.mapping import Fields
 from ruletide.service.options import DEFAULT_STATE, RunOptions
 
 if TYPE_CHECKING:
-    from ruletide.service.runner import Runner
+    from ruletide.service.base import Service
 
 _PATHS = dict.fromkeys(("basket", "item", "time", "tag", "quantity", "op"), "PATH")
 
@@ -46,6 +46,7 @@ def run(
         dict[str, Any], Group(RunOptions, "Service", dict, metavars={"idle": "SPAN"})
     ],
     plugins: PluginFlags,
+    cluster: ClusterFlags,
     sink: Annotated[
         list[str] | None,
         _option(
@@ -70,6 +71,14 @@ def run(
             help="What HTTP clients must send; needed off loopback.",
         ),
     ] = None,
+    shards: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            rich_help_panel="Cluster",
+            help="How many shards share the source, for good. Default: one for each worker.",
+        ),
+    ] = None,
     config: ConfigFlag = None,
 ) -> None:
     """Mine a live stream for as long as it runs, and send the rules at each boundary."""
@@ -77,6 +86,8 @@ def run(
         raise OptionError("say which baskets count: --window SIZE, --every STEP or --window all")
     if state and no_state:
         raise OptionError("give --state or --no-state, not both")
+    if shards is not None and cluster is None:
+        raise OptionError("--shards needs --cluster or --workers")
     sinks = sink or ([] if http else ["-"])
     if not any(each.startswith("changes:") for each in sinks):
         windows.check_fdr()
@@ -87,8 +98,11 @@ def run(
     with ExitStack() as stack:
         _on_signal(stack, signal.SIGTERM, lambda: sys.exit(0))  # until there is something to save
         keywords = windows.keywords() | plugins.keywords() | running | query
-        runner = ruletide.Runner(
-            source, sinks, state=False if no_state else state, fields=fields, **keywords
+        keywords |= {"state": False if no_state else state, "fields": fields}
+        runner = (
+            ruletide.Runner(source, sinks, **keywords)
+            if cluster is None
+            else ruletide.ClusterRunner(source, sinks, cluster=cluster, shards=shards, **keywords)
         )
         stack.enter_context(runner)
         _on_signal(stack, signal.SIGTERM, runner.stop)
@@ -110,13 +124,13 @@ def _on_signal(stack: ExitStack, number: int, act: Callable[[], None]) -> None:
     stack.callback(signal.signal, number, signal.signal(number, lambda *_: act()))
 
 
-def _interrupt(runner: Runner) -> None:
+def _interrupt(runner: Service) -> None:
     """The first Ctrl-C stops cleanly, and a second at once."""
     runner.stop()
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _sum_up(runner: Runner) -> None:
+def _sum_up(runner: Service) -> None:
     events = runner.status().events
     reasons = ", ".join(f"{n:,} {reason}" for reason, n in events.rejected_by_reason.items())
     say(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,6 +37,16 @@ def snapshot(
         if is_url:
             snapshots = fetch_snapshots(source, query, token)
         else:
-            snapshots = ruletide.Miner.load(source, **plugins.keywords()).snapshots(**query)
+            snapshots = _load(source, plugins.keywords()).snapshots(**query)
         for each in snapshots:
             writer.snapshot(each)
+
+
+def _load(state: str, arguments: dict[str, Any]) -> ruletide.Miner:
+    from ruletide.cluster.streams.layout import shard_folders
+
+    if shards := shard_folders(state):
+        from ruletide.cluster.streams.saved import load
+
+        return load(state, shards, **arguments)
+    return ruletide.Miner.load(state, **arguments)

@@ -18,9 +18,10 @@ from ruletide.service.ends import sinks_of, source_of
 from ruletide.service.feed import Boundary, Status
 from ruletide.service.options import DEFAULT_STATE, RunOptions
 from ruletide.service.outbox import Outbox
+from ruletide.service.progress import Progress
 from ruletide.service.rejections import Rejection
 from ruletide.service.retry import NAP, Link, Warner, log
-from ruletide.service.state import Progress, State
+from ruletide.service.state import State
 from ruletide.snapshot import Snapshot
 from ruletide.windows.times import NEVER, Span, now, span_of
 

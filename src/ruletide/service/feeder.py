@@ -6,12 +6,14 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
 from ruletide.miner import Miner
 from ruletide.model.arrays import Longs
 from ruletide.model.errors import InputError, Rejected
+from ruletide.model.event import Event
 from ruletide.protocols.source import Batch
 from ruletide.registry import hookimpl
 from ruletide.service.mapping import Fields
@@ -21,7 +23,7 @@ from ruletide.windows.times import DAY, NEVER, instant_of, instants_of, now
 
 #: If this many messages open a stream and all are malformed, the mapping is to blame.
 _TRIAL = 100
-_LONGEST_DETAIL = 1000
+_LONGEST_DETAIL, _MOST_UNKNOWN = 1000, 128
 ON_TRIAL = (
     "every message so far was malformed, so none was consumed; mend the mapping, or consume them "
     "with --no-check-mapping"
@@ -36,6 +38,7 @@ class Feeder:
     ) -> None:
         self.miner, self.warn = make(self), warn
         self.rejected: list[Rejection] = []  #: since the last checkpoint
+        self.unknown_ids: list[Any] = []  #: the first few, which another shard may know
         self._fields, self.check_mapping = fields, check_mapping
         self._misfit: Rejection | None = None
 
@@ -90,6 +93,8 @@ class Feeder:
         detail = error.detail[:_LONGEST_DETAIL].encode(errors="backslashreplace").decode()
         raw = raw_bytes(self._messages[at])
         self.rejected.append(Rejection(int(self._stamps[at]), error.reason, detail, raw))
+        if error.reason == "unknown_id" and len(self.unknown_ids) < _MOST_UNKNOWN:
+            self.unknown_ids.append(cast(Event, error.event).id)
         self.warn(f"rejected {raw[:200]!r} as {error.reason}: {detail}")
         if self.check_mapping and self._first + at + 1 == _TRIAL == self._n_malformed_if_all():
             self._misfit = self.rejected[-1]

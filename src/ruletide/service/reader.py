@@ -9,8 +9,8 @@ from typing import Any
 from ruletide.protocols.source import Batch, Gap, Source
 from ruletide.service.feed import Status
 from ruletide.service.feeder import Feeder, collector_paused
+from ruletide.service.progress import Progress
 from ruletide.service.retry import NAP, Link
-from ruletide.service.state import Progress
 from ruletide.windows.times import NEVER, SECOND, now
 
 #: A batch's fair share of time, in seconds.

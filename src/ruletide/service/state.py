@@ -3,40 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import Any
-
-import msgspec
 
 from ruletide.miner import Miner
 from ruletide.service import rejections
 from ruletide.service.outbox import Outbox
+from ruletide.service.progress import read_progress
 from ruletide.store.database import Database
-
-#: A state may be fed from one file after another. It remembers its place in this many.
-_MOST_SOURCES = 100
-
-
-class Progress(msgspec.Struct):
-    """Stored, as the one record of kind `service`."""
-
-    positions: dict[str, Any] = {}  # by the source's label
-    sent: dict[str, int] = {}  # by the sink's label, the last entry that it is known to have
-    n_entries: int = 0
-    rejected_bytes: int = 0
-    delay: int | None = None  # how far the event clock was behind the latest message's stamp
-    layout: Any = None  # in a cluster, how the source is shared among the shards
-
-    def move(self, positions: Mapping[str, Any]) -> None:
-        for label, position in positions.items():
-            self.positions.pop(label, None)
-            self.positions[label] = position
-        while len(self.positions) >= len(positions) + _MOST_SOURCES:
-            del self.positions[next(iter(self.positions))]
-
-
-def read_progress(database: Database) -> Progress:
-    return next((progress for _, progress in database.get("service", Progress)), Progress())
 
 
 class State:

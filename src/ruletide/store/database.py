@@ -28,6 +28,10 @@ COMMIT;
 """
 
 
+class InUse(StateError):
+    """Another writer has the folder."""
+
+
 class Database:
     """One process may write it, while any number read. Use it from one thread."""
 
@@ -119,7 +123,7 @@ class Database:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise self.damaged(error) from error
             if code == sqlite3.SQLITE_BUSY:
-                raise StateError(
+                raise InUse(
                     f"another process is using the state in {self.folder}; stop it, or give this "
                     "one a folder of its own"
                 ) from error

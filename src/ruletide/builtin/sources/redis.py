@@ -134,7 +134,7 @@ class RedisSource(PartedSource):
 
 
 def _label(*streams: str) -> str:
-    return f"Redis stream{'s' * (len(streams) > 1)} {', '.join(map(repr, streams))}"
+    return f"Redis stream{' set' * (len(streams) > 1)} {', '.join(map(repr, streams))}"
 
 
 def _database(address: Address) -> str:

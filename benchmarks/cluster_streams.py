@@ -1,0 +1,110 @@
+"""`ruletide run` on two workers, beside one process: memory, throughput, and a boundary's cost.
+
+    python -m benchmarks.cluster_streams [BASKETS]
+
+It starts its own redis-server, and deals the baskets to four streams.
+"""
+
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import redis
+
+import ruletide
+from benchmarks.memory import megabytes
+from benchmarks.service import publish, redis_server
+from benchmarks.timing import ms, row, table, times
+from ruletide.cluster.connection import connect
+from ruletide.simulate import Cafe
+
+DAYS, STREAMS, WORKERS = 10, 4, 2
+WEEK = {"window": ruletide.Sliding("7d", "6h"), "min_support": 0.001, "history": 0}
+
+
+class Figures(NamedTuple):
+    seconds: float
+    megabytes: list[float]  # that each process with baskets grew by
+    n_baskets: int
+    n_boundaries: int
+    mining: float  # the median over full windows, as are the bytes
+    n_bytes: float
+
+
+def deal(client: redis.Redis, name: str, events: Iterable[ruletide.Event]) -> tuple[str, int]:
+    events = list(events)
+    for part in range(STREAMS):
+        publish(client, f"{name}{part}", iter(events[part::STREAMS]))
+    return "&".join(f"stream={name}{part}" for part in range(STREAMS)), len(events)
+
+
+def measure(runner: Any, n_events: int, memory: Callable[[], list[float]]) -> Figures:
+    crew, mining, traffic = getattr(runner.miner, "crew", None), [], []
+
+    def note(snapshot: ruletide.Snapshot) -> None:
+        if not snapshot.partial:
+            mining.append(runner.miner.mining_seconds)
+            traffic.append(crew.team.n_bytes if crew else 0)
+
+    runner.subscribe(note)
+    thread, before = threading.Thread(target=runner.run), memory()
+    started = time.perf_counter()
+    thread.start()
+    while thread.is_alive() and runner.status().events.applied < n_events:
+        time.sleep(0.01)
+    seconds, status = time.perf_counter() - started, runner.status()
+    grown = [after - earlier for after, earlier in zip(memory(), before, strict=True)]
+    runner.stop()
+    thread.join()
+    n_bytes = statistics.median(later - earlier for earlier, later in pairwise(traffic))
+    counts = status.window_baskets, status.events.boundaries
+    return Figures(seconds, grown, *counts, statistics.median(mining), n_bytes)
+
+
+def main(n_baskets: int, folder: str, port: int, cluster: Any) -> None:
+    client = redis.Redis("127.0.0.1", port)
+
+    def both(name: str, events: Iterable[ruletide.Event], **options: Any) -> tuple[Figures, ...]:
+        streams, n_events = deal(client, name, events)
+        source = f"redis://127.0.0.1:{port}?{streams}"
+        one = ruletide.Runner(source, state=f"{folder}/{name}-one", **options)
+        alone = measure(one, n_events, lambda: [megabytes()])
+        many = ruletide.ClusterRunner(source, cluster=cluster, state=f"{folder}/{name}", **options)
+        return alone, measure(many, n_events, lambda: list(cluster.run(megabytes).values()))
+
+    def cafe(n: int) -> Iterable[ruletide.Event]:
+        return Cafe(baskets_per_day=n // DAYS, extra_items=5000, extra_picks=3).events(DAYS)
+
+    both("warm", cafe(30_000), **WEEK, algorithm="incremental")  # loads the kernels
+    one, many = both("sales", cafe(n_baskets), **WEEK)
+    table(
+        f"{n_baskets:,} events, {one.n_baskets:,} in the window, {one.n_boundaries} boundaries",
+        ["", "one process", f"{WORKERS} workers", "ratio"],
+    )
+    for number, held in enumerate(many.megabytes, 1):
+        [whole] = one.megabytes
+        row(f"MB held by worker {number}", f"{whole:.0f}", f"{held:.0f}", times(held / whole))
+    rates = [round(n_baskets / each.seconds) for each in (one, many)]
+    row("events a second", *rates, times(one.seconds / many.seconds))
+    row("ms to mine a boundary", ms(one.mining), ms(many.mining), times(many.mining / one.mining))
+    row("kB exchanged for each boundary", "–", round(many.n_bytes / 1000), "–")
+
+    one, many = both(
+        "trickle", Cafe(baskets_per_day=1000).events(5), window=ruletide.Tumbling("15m")
+    )
+    costs = [each.seconds / each.n_boundaries for each in (one, many)]
+    row("ms in all for a boundary of a few baskets", *map(ms, costs), times(costs[1] / costs[0]))
+
+
+if __name__ == "__main__":
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        redis_server(folder) as port,
+        connect(WORKERS) as cluster,
+    ):
+        main(int(sys.argv[1]) if sys.argv[1:] else 600_000, folder, port, cluster)

@@ -1,0 +1,75 @@
+"""The coordinator's miner, whose baskets are all with the shards."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from ruletide.cluster.errors import ClusterError
+from ruletide.cluster.streams.crew import Crew
+from ruletide.cluster.streams.ledgers import ClockLedger
+from ruletide.cluster.view import Exchange
+from ruletide.miner import Miner
+from ruletide.model.errors import OptionError
+from ruletide.model.extent import Extent
+from ruletide.pipeline.occasions import at_boundary
+from ruletide.snapshot import Snapshot
+from ruletide.views.base import BaseView
+from ruletide.windows.intake import Stats
+
+
+class ClusterMiner(Miner):
+    _role, _stepped = "coordinator", ClockLedger
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        if not isinstance(self.intake.ledger, ClockLedger):
+            raise OptionError(
+                f"a cluster needs a window with boundaries in time, and {self.window} has none: "
+                "its shards have no one order of arrival, and only boundaries keep them in step"
+            )
+        self.ledger: ClockLedger = self.intake.ledger
+        self.crew = Crew()
+        self.events = super().stats  #: the shards', as last reported
+
+    @property
+    def stats(self) -> Stats:
+        return replace(self.events, boundaries=self.ledger.n_emitted)
+
+    def save(self, folder: str | os.PathLike[str]) -> NoReturn:
+        raise OptionError("a cluster's baskets are saved by its shards, each in its own state")
+
+    def move_clock(self, time: int) -> None:
+        """Fires one boundary at most. If the shards fail it, nothing has changed."""
+        with self.intake.lock:
+            before = self.ledger.state()
+            try:
+                self.intake.advance(time)
+            except ClusterError:
+                self.ledger.resume(before, self.window.spec)
+                raise
+
+    @contextmanager
+    def _window_now(self, is_brief: bool) -> Iterator[tuple[Extent, BaseView]]:
+        with self.crew.asking() as team, Exchange(team) as exchange:
+            with self.intake.lock:  # so that no boundary passes before each shard has its copy
+                extent, low, high = self.ledger.now()
+                summaries = team.call("offer_copy", low, high)
+            yield extent, exchange.view(summaries)
+
+    def _at_boundary(self, extent: Extent) -> list[Snapshot]:
+        crew, tracker = self.crew, self._changes
+        with Exchange(crew.team) as exchange:
+
+            def unshared() -> list[BaseView]:
+                return list(map(exchange.view, zip(*crew.call("offer_unshared"), strict=True)))
+
+            snapshots = at_boundary(self._plan, exchange.view(crew.call("offer_window")), extent)
+            compared = tracker.compare(snapshots, unshared) if tracker else snapshots
+        if tracker:
+            tracker.turn(extent.sequence, snapshots)
+        return compared

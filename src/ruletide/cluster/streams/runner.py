@@ -1,0 +1,286 @@
+"""The coordinator: it has the clock, the snapshots and the sinks, and never sees an event."""
+
+from __future__ import annotations
+
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from time import sleep
+from typing import Any
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from ruletide.cluster.errors import ClusterError, WorkerLost
+from ruletide.cluster.plugins import packed
+from ruletide.cluster.streams.crew import ShardFailed
+from ruletide.cluster.streams.layout import Homeless, Layout, layout_of, shard_folder
+from ruletide.cluster.streams.miner import ClusterMiner
+from ruletide.cluster.streams.shard import Closing, Orders, Report
+from ruletide.cluster.team import Arguments, Team
+from ruletide.miner import Miner
+from ruletide.model.errors import InputError, OptionError, RuletideError
+from ruletide.protocols.parts import PartedSource, PartName
+from ruletide.registry import as_plugins
+from ruletide.service.base import Folder, Service
+from ruletide.service.feed import Status
+from ruletide.service.feeder import ON_TRIAL
+from ruletide.service.mapping import Fields
+from ruletide.service.options import DEFAULT_STATE
+from ruletide.service.retry import Link, log
+from ruletide.windows.intake import Stats
+from ruletide.windows.times import now
+
+#: Seconds between rounds, when the shards have nothing to read or can't be had.
+_LULL = 0.1
+
+
+class ClusterRunner(Service):
+    """A `Runner` whose events are read and kept by shards, on the workers of a Dask cluster.
+
+    `cluster` is a scheduler's address, a client, or a number of processes to start here. `source`
+    is the address of a Kafka topic or of several Redis streams, partitioned by basket id. `shards`
+    is settled at the first start: by default one for each worker, and at most one for each part.
+    """
+
+    _miner: ClusterMiner
+    _source: PartedSource
+    _layout: Layout
+
+    def __init__(
+        self,
+        source: str,
+        sinks: Any = (),
+        *,
+        cluster: Any,
+        shards: int | None = None,
+        state: Folder = None,
+        fields: Fields | None = None,
+        plugins: Iterable[object] = (),
+        **options: Any,
+    ) -> None:
+        if not isinstance(source, str):
+            raise OptionError("a cluster's source is an address, which each shard opens for itself")
+        if state is False:
+            raise OptionError("a cluster needs state, from which a lost shard is made again")
+        if shards is not None and not (type(shards) is int and shards > 0):
+            raise OptionError(f"shards is a whole number from 1 up, not {shards!r}")
+        plugins = as_plugins(plugins)
+        super().__init__(source, sinks, plugins, options)
+        if not isinstance(self._source, PartedSource):
+            raise OptionError(
+                f"{self._source.label} can't be shared among shards; a cluster reads a Kafka "
+                "topic, or several Redis streams"
+            )
+        miner = ClusterMiner(plugins=plugins, **options)
+        changes = bool(options.get("changes"))
+        self._orders = Orders(source, fields or Fields(), packed(plugins), self._options, changes)
+        self._cluster, self._n_shards, self._crew = cluster, shards, miner.crew
+        self._link = Link(self._source, lambda: None)
+        self._status = Status(events=miner.stats, window=repr(miner.window), window_baskets=0)
+        self._earliest: tuple[int, int] | None = None  # the next message's time, and its shard
+        self._has_begun = self._is_on_trial = False
+        self._folder = Path(state or DEFAULT_STATE)
+        self._restore(miner, self._folder)
+
+    def status(self) -> Status:
+        status, problem = super().status(), self._crew.problem
+        return replace(status, problems=(problem, *status.problems)) if problem else status
+
+    def _restore(self, miner: Miner, state: Folder) -> None:
+        super()._restore(miner, state)
+        self._place = self._miner.ledger.place  # as it is saved, which is all that shards may know
+        try:
+            if layout := self._settled_layout():
+                layout.check(self._source.label, miner.window.spec, self._n_shards)
+        except OptionError:
+            self.close()
+            raise
+
+    def _settled_layout(self) -> Layout | None:
+        layout = layout_of(self._progress.layout)
+        return layout if layout and layout.floors else None
+
+    def _team(self, stack: ExitStack, size: int | None) -> Team:
+        from ruletide.cluster.connection import connect
+        from ruletide.cluster.streams.placing import PlacedTeam
+
+        client = stack.enter_context(connect(self._cluster))
+        return PlacedTeam(client, self._arguments, self._needed_folder, size)
+
+    def _consume(self) -> RuletideError | None:
+        failure = None
+        with ExitStack() as stack:
+            if (parts := self._list_parts()) is None:
+                return None
+            self._lay_out(stack, parts)
+            try:
+                while self._goes_on() and not self._step():
+                    pass
+            except ClusterError as error:
+                failure = error.error if isinstance(error, ShardFailed) else error
+            if self._is_on_trial:
+                log.warning(ON_TRIAL)
+            self._commit()
+            if not self._crew.problem:
+                with suppress(WorkerLost, *[ClusterError] * bool(failure)):  # it will read again
+                    self._crew.call("checkpoint")
+        return failure
+
+    def _list_parts(self) -> list[PartName] | None:
+        while self._goes_on():
+            if self._link.is_due:
+                with self._link.attempt():
+                    return self._source.list_parts()
+            sleep(_LULL)
+        return None
+
+    def _lay_out(self, stack: ExitStack, parts: list[PartName]) -> None:
+        layout, size = self._settled_layout(), self._n_shards
+        if layout:
+            self._source.whole, size = layout.parts, layout.n_shards
+            self._source.choose(parts)
+        elif size and size > len(parts):
+            raise OptionError(
+                f"shards can't be {size}, as each needs a part of the source, and "
+                f"{self._source.label} has {len(parts)}"
+            )
+        self._crew.team = team = self._team(stack, size)
+        stack.callback(team.close)
+        stack.callback(setattr, self._crew, "problem", "the shards have stopped")
+        if not layout:
+            begun = layout_of(self._progress.layout)  # some of its shards may have made their state
+            team.size, id = min(team.size, len(parts)), begun.id if begun else uuid4().hex
+            layout = Layout(id, self._source.label, parts, self.miner.window.spec, team.size)
+        self._layout = self._progress.layout = layout
+        self._commit()  # and so no shard's changes are measured from what the options no longer are
+        log.info("Its %d parts are shared among %d shards", len(parts), team.size)
+
+    def _step(self) -> bool:
+        """Returns whether the run is over."""
+        try:
+            if self._crew.problem:
+                self._mend()
+                return False
+            is_drained = self._round()
+            if self._is_checkpoint_due:
+                self._save()
+                self._crew.call("checkpoint")
+        except (WorkerLost, Homeless) as loss:
+            if isinstance(loss, Homeless) and not self._has_begun:
+                raise
+            if str(loss) != self._crew.problem:
+                log.warning("%s; nothing is read until every shard is back", loss)
+            self._crew.problem, self._earliest = str(loss), None
+            sleep(_LULL)
+            return False
+        if is_drained and not self._options.until_idle:
+            sleep(_LULL)
+        return is_drained and self._options.until_idle
+
+    def _mend(self) -> None:
+        if (made := self._crew.mend()) is None:
+            sleep(_LULL)
+            return
+        if not self._layout.floors:
+            self._layout.floors = self._crew.call("floor")
+            self._commit()
+        self._read()
+        if self._has_begun:
+            log.info("Made again from their state: the shards %s", made)
+        self._crew.problem, self._has_begun = None, True
+
+    def _round(self) -> bool:
+        """Returns whether the source is drained, with no boundary left to fire."""
+        asked, reports = now(), self._read()
+        earlier, self._earliest = self._earliest, None
+        if not all(report.is_settled for report in reports):
+            return False
+        heads = [(r.next_time, at) for at, r in enumerate(reports) if r.next_time is not None]
+        if not heads:
+            time = self._idle_clock(asked)
+        elif min(heads) != earlier:
+            # The others look again, for whatever reached the broker before that message did.
+            self._earliest = min(heads)
+            return False
+        else:
+            [time] = self._crew.call_each("try_next", {min(heads)[1]: ()}).values()
+        if time is not None and self._miner.ledger.is_trigger(time):
+            self._fire(time)
+            return False
+        if time is not None:
+            self._miner.move_clock(time)
+        return not heads
+
+    def _read(self) -> list[Report]:
+        reports: list[Report] = self._crew.call("read", self._place)
+        self._miner.move_clock(max(report.clock for report in reports))
+        if heard := [(each.clock, each.stamp) for each in reports if each.stamp is not None]:
+            self._hear(max(heard)[1])
+            self._is_dirty = True
+        for level, message in (line for report in reports for line in report.logged):
+            log.log(level, "%s", message)
+        self._is_on_trial = any(report.is_on_trial for report in reports)
+        self._measure([report.status for report in reports])
+        return reports
+
+    def _fire(self, time: int) -> None:
+        closings: list[Closing] = self._crew.call("close_window")
+        self._check_apart(closings)
+        self._miner.ledger.take([closing.census for closing in closings])
+        self._layout.floors = [closing.floor for closing in closings]
+        with self._warn.surviving_plugins():
+            self._miner.move_clock(time)
+        self._commit()
+        self._status = replace(self._status, events=self.miner.stats)
+
+    def _commit(self) -> None:
+        self._is_dirty = True
+        self._save()
+        self._place = self._miner.ledger.place
+
+    def _check_apart(self, closings: Sequence[Closing]) -> None:
+        """By a sample of their ids, that no two shards have events of one basket."""
+        questions = {
+            at: (ids,)
+            for at, own in enumerate(closings)
+            if (ids := [id for other in closings if other is not own for id in other.ids])
+        }
+        for at, ids in self._crew.call_each("holds", questions).items():
+            if ids:
+                other = next(n for n, c in enumerate(closings) if n != at and ids[0] in c.ids)
+                shares = " and in ".join(str(self._layout.share(n)) for n in sorted((at, other)))
+                cause = (
+                    f"{self._source.label} is not partitioned by basket id: events of the basket "
+                    f"{reprlib.repr(ids[0])} came in {shares}, so the shards' counts would be "
+                    "wrong. Send all of a basket's events to one part; or, if these are two "
+                    "baskets, tell them apart with more --basket fields. Then start from fresh "
+                    "state."
+                )
+                raise ShardFailed(InputError(cause))
+
+    def _measure(self, shards: Sequence[Status]) -> None:
+        events = [shard.events for shard in shards]
+        reasons = sum((Counter(each.rejected_by_reason) for each in events), Counter())
+        applied, duplicates = sum(e.applied for e in events), sum(e.duplicates for e in events)
+        stats = Stats(applied, duplicates, reasons.total(), reasons["late"], dict(reasons), 0)
+        self._miner.events = stats
+        backlogs = [shard.lag_messages for shard in shards if shard.lag_messages is not None]
+        lags = [shard.lag_seconds for shard in shards if shard.lag_seconds is not None]
+        self._status = replace(
+            self._status,
+            events=self.miner.stats,
+            window_baskets=sum(shard.window_baskets for shard in shards),
+            problems=tuple(dict.fromkeys(each for shard in shards for each in shard.problems)),
+            lag_messages=sum(backlogs) if backlogs else None,
+            lag_seconds=max(lags, default=None),
+            mining_seconds=self.miner.mining_seconds,
+        )
+
+    def _arguments(self, number: int) -> Arguments:
+        return self._orders, self._layout, number, shard_folder(self._folder, number), self._place
+
+    def _needed_folder(self, number: int) -> Path | None:
+        return shard_folder(self._folder, number) if self._layout.floors else None

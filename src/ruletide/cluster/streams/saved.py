@@ -1,0 +1,32 @@
+"""A cluster's window from its saved state, with no cluster: each shard is loaded here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ruletide.cluster.streams.miner import ClusterMiner
+from ruletide.cluster.streams.window import ShardMiner, WindowShard
+from ruletide.cluster.team import Host, Team
+from ruletide.miner import Miner
+
+
+class _Here(Team):
+    def __init__(self, miners: Sequence[ShardMiner]) -> None:
+        super().__init__(len(miners))
+        self._hosts = [Host() for _ in miners]
+        for host, miner in zip(self._hosts, miners, strict=True):
+            host.make(WindowShard, miner)
+
+    def _send(self, questions: Mapping[int, bytes]) -> dict[int, bytes]:
+        return {at: self._hosts[at].answer(question) for at, question in questions.items()}
+
+
+def load(state: str, shards: Sequence[Path], plugins: Iterable[object], **arguments: Any) -> Miner:
+    """Each shard is as of its own last checkpoint, so the window is that of the latest clock."""
+    miner = ClusterMiner.load(state, plugins=plugins, **arguments)
+    miners = [ShardMiner.load(folder, plugins=plugins) for folder in shards]
+    miner.ledger.jump_to(max(each.ledger.place.clock for each in miners))
+    miner.crew.team, miner.crew.problem = _Here(miners), None
+    return miner

@@ -1,0 +1,204 @@
+"""A worker's side: reading some of the source's parts, into a window with a state of its own."""
+
+from __future__ import annotations
+
+import logging
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from time import monotonic, sleep
+from typing import NamedTuple, cast
+
+from msgspec.structs import replace
+
+from ruletide.cluster.plugins import Parcel, unpacked
+from ruletide.cluster.streams.layout import Floor, Homeless, Layout, has_state
+from ruletide.cluster.streams.ledgers import Census, Place, Trigger
+from ruletide.cluster.streams.window import ShardMiner, WindowShard
+from ruletide.model.errors import StateError
+from ruletide.model.event import BasketId
+from ruletide.protocols.parts import PartedSource
+from ruletide.protocols.source import Batch
+from ruletide.registry import Registry
+from ruletide.service.ends import source_of
+from ruletide.service.feed import Status
+from ruletide.service.feeder import Feeder
+from ruletide.service.mapping import Fields
+from ruletide.service.options import RunOptions
+from ruletide.service.outbox import Outbox
+from ruletide.service.reader import Reader
+from ruletide.service.retry import Warner
+from ruletide.service.state import State
+from ruletide.store.database import InUse
+from ruletide.windows.times import NEVER
+from ruletide.windows.window import window_of
+
+#: In seconds: a round's reading, and the wait for a shard that was let go to unlock its state.
+_ROUND, _UNLOCKING = 0.25, 20.0
+#: At each boundary, about this many of a shard's ids are looked for in the others.
+_SAMPLE = 128
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What is the same for every shard, and for every time that one is made."""
+
+    address: str = field(repr=False)  # as it was written, so `${NAME}` is read on the worker
+    fields: Fields
+    plugins: list[Parcel]
+    options: RunOptions
+    changes: bool
+
+
+class Report(NamedTuple):
+    is_settled: bool  # it is drained, or held back
+    next_time: int | None  # of the message that holds it back
+    stamp: int | None  # of the last message, if it has applied any since its last report
+    clock: int
+    is_on_trial: bool
+    status: Status
+    logged: list[tuple[int, str]]
+
+
+class Closing(NamedTuple):
+    census: Census
+    floor: Floor
+    ids: list[BasketId]
+
+
+class StreamShard(WindowShard):
+    """It does nothing unless it is called, and unlocks its state when it is let go."""
+
+    def __init__(
+        self, orders: Orders, layout: Layout, number: int, folder: Path, place: Place
+    ) -> None:
+        plugins, options = unpacked(orders.plugins), orders.options
+        log, self._logged = logging.Logger("shard", logging.INFO), BufferingHandler(1000)
+        log.addHandler(self._logged)
+        window, changes = window_of(layout.window), orders.changes
+        self._feeder = Feeder(
+            lambda itself: ShardMiner(window=window, changes=changes, plugins=[*plugins, itself]),
+            orders.fields,
+            options.check_mapping,
+            Warner(log),
+        )
+        super().__init__(cast(ShardMiner, self._feeder.miner))
+        self._source = cast(PartedSource, source_of(orders.address, Registry(plugins), False))
+        self._source.share, self._source.whole = layout.share(number), layout.parts
+        self._has_heard = self._is_spoilt = False
+
+        with ExitStack() as opened:
+            self._state = self._open(folder, layout, options.max_rejected_bytes)
+            opened.callback(self._state.close)
+            progress = self._state.progress
+            self._reader = Reader(self._source, self._feeder, progress, options.skip_gaps)
+            opened.callback(self._reader.link.close)
+            self._check(layout, number, place)
+            if progress.shard is None:
+                progress.shard = layout.id, number
+                self._state.checkpoint([])
+            weakref.finalize(self, opened.pop_all().close)
+
+    def read(self, place: Place) -> Report:
+        """Go on to where the coordinator is, and apply what comes before its next trigger."""
+        source, reader, ledger = self._source, self._reader, self._miner.ledger
+        if place.passed != ledger.place.passed:
+            self._miner.follow(place)
+            reader.is_dirty = True
+        self._feeder.check_mapping &= place.clock == NEVER  # or some message has passed the trial
+        source.until, deadline = ledger.due, monotonic() + _ROUND
+        while True:
+            batch = reader.read(0)  # with no wait, as other shards may share this worker's thread
+            self._apply(batch)
+            is_held_back = reader.link.is_open and source.is_held_back
+            if is_held_back or batch.drained or not reader.link.is_open or monotonic() > deadline:
+                return self._report(batch.drained, source.next_time if is_held_back else None)
+
+    def try_next(self) -> int | None:
+        """The time of the message that holds it back, if that is a trigger. If not, apply it."""
+        try:
+            self._apply(self._source.peek())
+        except Trigger as trigger:
+            self._is_spoilt = False
+            return trigger.time
+        self._source.skip()
+        self._reader.move(self._source.position)
+        return None
+
+    def close_window(self) -> Closing:
+        """After this, a lost shard comes back with just the baskets that the snapshot is of."""
+        self._feeder.check_mapping = False
+        self.checkpoint()
+        ledger = self._miner.ledger
+        slots = ledger.store.timeline.slots[::-1]
+        sample = ledger.staging.ids_in(slots[:: 1 + len(slots) // _SAMPLE])
+        ids, self._feeder.unknown_ids = [*self._feeder.unknown_ids, *sample], []
+        return Closing(ledger.census(), self.floor(), [id for id in ids if id is not None])
+
+    def holds(self, ids: Sequence[BasketId]) -> list[BasketId]:
+        ledger = self._miner.ledger
+        return [id for id in ids if ledger.staging.find(id, ledger.store.low) is not None]
+
+    def floor(self) -> Floor:
+        return Floor(self._miner.ledger.place.passed, self._miner.intake.n_handled)
+
+    def checkpoint(self) -> None:
+        if self._reader.is_dirty and not (self._is_spoilt or self._feeder.is_on_trial):
+            self._is_spoilt = True
+            self._state.checkpoint(self._feeder.rejected)
+            self._feeder.rejected.clear()
+            self._is_spoilt = False
+            if self._reader.acknowledge():
+                self._state.checkpoint([])
+
+    def _open(self, folder: Path, layout: Layout, max_rejected_bytes: int) -> State:
+        if layout.floors and not has_state(folder):
+            raise Homeless(folder)
+        deadline = monotonic() + _UNLOCKING
+        while True:
+            try:
+                room = max_rejected_bytes // layout.n_shards
+                return State(folder, self._miner, Outbox([], 0, 1), room)
+            except InUse:
+                if monotonic() > deadline:
+                    raise
+                sleep(0.1)
+
+    def _check(self, layout: Layout, number: int, place: Place) -> None:
+        owner, (passed, n_handled) = self._state.progress.shard, self.floor()
+        floor = layout.floors[number] if layout.floors else None
+        if owner != (layout.id, number) and (owner or floor):
+            fault = "is another shard's, or another run's"
+        elif floor and (passed < floor.passed or n_handled < floor.n_handled):
+            fault = "is older than the coordinator's"
+        elif passed > place.passed:
+            fault = "is newer than the coordinator's"
+        else:
+            return
+        raise StateError(
+            f"the state in {self._state.folder} {fault}. Restore the coordinator's and all the "
+            "shards' states from one backup, or move them all away to start afresh."
+        )
+
+    def _apply(self, batch: Batch) -> None:
+        self._is_spoilt = True  # if that fails half way, the position doesn't go with the window
+        self._reader.apply(batch)
+        self._is_spoilt = False
+        self._has_heard |= bool(batch.messages)
+
+    def _report(self, is_drained: bool, next_time: int | None) -> Report:
+        reader, logged = self._reader, [(r.levelno, r.getMessage()) for r in self._logged.buffer]
+        stamp, self._has_heard = reader.stamp if self._has_heard else None, False
+        self._logged.flush()
+        return Report(
+            is_settled=is_drained or next_time is not None,
+            next_time=next_time,
+            stamp=stamp,
+            clock=self._miner.ledger.place.clock,
+            is_on_trial=self._feeder.is_on_trial,
+            status=replace(reader.status(), problems=tuple(filter(None, [reader.link.problem]))),
+            logged=logged,
+        )

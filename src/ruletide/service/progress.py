@@ -1,0 +1,36 @@
+"""How far a service has got with its source and its sinks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ruletide.store.database import Database
+
+#: A state may be fed from one file after another. It remembers its place in this many.
+_MOST_SOURCES = 100
+
+
+class Progress(msgspec.Struct):
+    """Stored, as the one record of kind `service`."""
+
+    positions: dict[str, Any] = {}  # by the source's label
+    sent: dict[str, int] = {}  # by the sink's label, the last entry that it is known to have
+    n_entries: int = 0
+    rejected_bytes: int = 0
+    delay: int | None = None  # how far the event clock was behind the latest message's stamp
+    layout: Any = None  # a coordinator's: how the source is shared among the shards
+    shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
+
+    def move(self, positions: Mapping[str, Any]) -> None:
+        for label, position in positions.items():
+            self.positions.pop(label, None)
+            self.positions[label] = position
+        while len(self.positions) >= len(positions) + _MOST_SOURCES:
+            del self.positions[next(iter(self.positions))]
+
+
+def read_progress(database: Database) -> Progress:
+    return next((progress for _, progress in database.get("service", Progress)), Progress())

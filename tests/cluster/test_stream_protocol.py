@@ -1,0 +1,319 @@
+"""Shards in this process give one process's snapshots, whatever is lost and whenever."""
+
+import heapq
+import itertools
+import json
+import random
+import shutil
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import assert_exact
+from service_kit import MARCH, running, sale, wait_for
+from stream_kit import TOPICS, Crash, LocalRunner, Plugin
+from typer.testing import CliRunner
+from window_oracle import MINUTE, WindowOracle
+
+import ruletide
+from ruletide import Landmark, Miner, OptionError, Runner, Sliding, Snapshot, StateError, Tumbling
+from ruletide.builtin.algorithms.incremental import Incremental
+from ruletide.cli.app import app
+from ruletide.cluster.streams.layout import shard_folders
+from ruletide.service.feed import Unavailable
+
+SOURCE, MUCH_LATER = "memory://sales", (MARCH + 10**7) * 10**6
+HOURLY = {"window": Sliding("2h", "1h", grace=0), "min_count": 1, "changes": True, "fdr": 1}
+
+
+@pytest.fixture(autouse=True)
+def _quick(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ruletide.cluster.streams.runner._LULL", 0)
+
+
+def at(minute, id, items="ab", **more):
+    return MUCH_LATER, sale(id, *items, time=MARCH + 60 * minute, **more)
+
+
+def bodies(runner):
+    return [runner.stored(each.sequence, each.group) for each in runner.history()]
+
+
+def alone(state=False, **options):
+    runner = Runner(SOURCE, plugins=[Plugin()], state=state, until_idle=True, **options)
+    runner.run()
+    return runner
+
+
+def shared(faults=(), state="state", **options):
+    """To the end, through faults: by the number of a step, a shard to kill or None to crash."""
+    faults, steps = dict(faults), itertools.count()
+
+    def step(team=None):
+        victim = faults.get(next(steps), "nobody")
+        if victim is None:
+            raise Crash
+        if team and victim in team.hosts:
+            team.kill(victim)
+
+    while True:
+        runner = LocalRunner(SOURCE, state=state, until_idle=True, hook=step, **options)
+        runner.subscribe(lambda _: step())  # mined, and not yet saved
+        with suppress(Crash):
+            runner.run()
+            runner.n_steps = next(steps)
+            return runner
+
+
+def cli(*words):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@st.composite
+def windows(draw):
+    kind, spans = draw(st.sampled_from(["tumbling", "sliding", "landmark"])), [40, 60, 150]
+    names = {"tumbling": ["size"], "sliding": ["size", "every"], "landmark": ["every"]}[kind]
+    shape = {name: draw(st.sampled_from(spans)) * MINUTE for name in names}
+    shape["grace"] = draw(st.sampled_from([None, 0 * MINUTE, 20 * MINUTE, 200 * MINUTE]))
+    return getattr(ruletide, kind.title())(**shape), WindowOracle(kind, **shape)
+
+
+@st.composite
+def topics(draw, is_tidy):
+    """Unless it is tidy, some messages have no time, or a fast clock, or are malformed."""
+    n_parts = draw(st.integers(1, 4))
+    parts, places = [[] for _ in range(n_parts)], st.integers(0, n_parts - 1)
+    homes, minute = draw(st.lists(places, min_size=10, max_size=10)), 0
+    for _ in range(draw(st.integers(0, 40))):
+        id = draw(st.integers(0, 9) | st.none())
+        time = minute + draw(st.sampled_from([0, 0, 5, 5, 10, 20, 30, 60, -5, -20, -90, 400]))
+        minute = max(minute, time)
+        ops = ["sale", "sale", "append", "append", "replace", "void"]
+        event = {"id": id, "op": "sale" if id is None else draw(st.sampled_from(ops))}
+        event["items"] = draw(st.lists(st.sampled_from([*"abc", "s=1", "s=2"]), max_size=4))
+        event["time"], stamp = MARCH + 60 * time, MUCH_LATER
+        if not is_tidy:
+            stamp = (MARCH + 60 * minute) * 10**6
+            flaws = [{"time": None}] * 3 + [{"items": [0.5]}, {"time": "soon"}, {"op": "eat"}]
+            flaws += [{"time": event["time"] + ahead} for ahead in (7200, 200_000)]
+            event |= draw(st.just({}) | st.sampled_from(flaws))
+        parts[draw(places) if id is None else homes[id]].append((stamp, json.dumps(event).encode()))
+    return parts, draw(st.integers(1, n_parts))
+
+
+faults = st.dictionaries(st.integers(0, 400), st.sampled_from([None, None, 0, 1, 2]), max_size=12)
+queries = st.fixed_dictionaries(
+    {"min_count": st.integers(1, 2)},
+    optional={"by": st.just("s"), "algorithm": st.just("incremental"), "exclude": st.just(["a"])},
+)
+some = settings(max_examples=settings().max_examples * 3 // 10)
+
+
+@some
+@given(topics(is_tidy=False), windows(), queries, faults, st.sampled_from([0, 1e9]))
+def test_it_equals_one_process(topic, window, query, faults, between_checkpoints):
+    (TOPICS["sales"], shards), (window, _) = topic, window
+    options = {"window": window, "changes": True, "fdr": 1, "history": 10**6, **query}
+    options["check_mapping"] = False
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ruletide.service.base._CHECKPOINT", between_checkpoints)
+        states = Path(folder, "one"), Path(folder, "many")
+        one, many = alone(states[0], **options), shared(faults, states[1], shards=shards, **options)
+        assert bodies(many) == bodies(one)
+        assert many.status().events == one.status().events
+        assert many.status().window_baskets == one.status().window_baskets
+
+        shared(state=states[1], **options)  # a shard may have been lost before its last checkpoint
+        flags = "--format", "json"
+        if not any(TOPICS["sales"]):
+            return  # one process has saved nothing
+        if "by" not in query:
+            assert cli("snapshot", states[1], *flags) == cli("snapshot", states[0], *flags)
+        listed = (cli("rejected", state, *flags) for state in states)
+        ours, theirs = (sorted((each["reason"], each["raw"]) for each in rows) for rows in listed)
+        assert ours == theirs
+
+
+@some
+@given(topics(is_tidy=True), windows(), faults)
+def test_it_equals_brute_force(topic, window, faults):
+    (TOPICS["sales"], shards), (window, model) = topic, window
+    parts = ([json.loads(message) for _, message in part] for part in TOPICS["sales"])
+    for event in heapq.merge(*parts, key=lambda event: event["time"]):
+        model.apply(**event | {"time": datetime.fromtimestamp(event["time"], UTC)})
+    with TemporaryDirectory() as state:
+        many = shared(faults, state, shards=shards, window=window, min_count=1, history=10**6)
+    snapshots = list(map(Snapshot.from_json, bodies(many)))
+    assert [each.sequence for each in snapshots] == [*range(1, len(model.emitted) + 1)]
+    for snapshot, expected in zip(snapshots, model.emitted, strict=True):
+        assert (snapshot.start, snapshot.end) == (expected.start, expected.end)
+        assert snapshot.partial == expected.partial
+        assert_exact(snapshot, expected.baskets, min_count=1)
+
+
+@pytest.mark.parametrize("victim", [0, None], ids=["shard", "coordinator"])
+def test_a_loss_at_any_step_changes_nothing(victim):
+    TOPICS["sales"] = [[at(0, 1), at(70, 3, "ac"), at(75, 1, "c", op="append")], [at(5, 2, "bc")]]
+    TOPICS["sales"][1].append(at(130, 4))
+    expected, n_steps = bodies(alone(**HOURLY)), shared(**HOURLY).n_steps
+    assert json.loads(expected[-1])["changes"]
+    for step in range(n_steps):
+        assert bodies(shared({step: victim}, f"state{step}", **HOURLY)) == expected, step
+
+
+def test_shards_carry_their_counts_while_items_wobble_across_the_threshold(monkeypatch):
+    rng, TOPICS["sales"], starts = random.Random(0), [[], []], []
+    for id in range(6000):
+        items = [f"item {n}" for n in range(30) if rng.random() < (0.1 if n > 3 else 0.6)]
+        TOPICS["sales"][id % 2].append((MUCH_LATER, sale(id, *items, time=MARCH + id)))
+    options = {"window": Sliding("20m", "2m"), "min_support": 0.1, "exclude": ["item 0"]}
+    expected, start = bodies(alone(algorithm="fpgrowth", **options)), Incremental.start
+    monkeypatch.setattr(Incremental, "start", lambda *given: starts.append(start(*given)))
+    assert bodies(shared(algorithm="incremental", **options)) == expected
+    assert (len(expected), len(starts)) == (49, 2)
+
+
+def test_a_landmark_stops_repeating_across_a_crash(monkeypatch):
+    monkeypatch.setattr("ruletide.windows.by_time._MOST_REPEATS", 5)
+    TOPICS["sales"] = [[at(0, 1), at(6000, 2)], [at(6100, 3)]]
+    options = {"window": Landmark("1h"), "history": 1000}
+    expected = bodies(alone(**options))
+    assert [json.loads(body)["sequence"] for body in expected] == [1, 2, 3, 4, 5, 6, 100, 101]
+    assert bodies(shared({70: None}, **options)) == expected
+
+
+def test_what_reached_a_drained_shard_before_the_trigger_is_not_late():
+    TOPICS["sales"] = [[at(0, 1), at(61, 2)], []]
+
+    def arrive(team):
+        shard = getattr(team.hosts.get(0), "_actor", None)
+        if hasattr(shard, "floor") and shard.floor().n_handled and not TOPICS["sales"][1]:
+            TOPICS["sales"][1].append(at(59, 3))
+
+    runner = LocalRunner(SOURCE, until_idle=True, hook=arrive, window=Tumbling("1h", grace=0))
+    runner.run()
+    assert [each.n_baskets for each in runner.history()] == [2]
+
+
+def test_idle_lets_time_pass_and_survives_a_restart():
+    TOPICS["sales"] = [[(MARCH * 10**6, sale(1, time=MARCH))], [], []]
+    window = Tumbling(timedelta(hours=1))
+    assert not shared(window=window).history()
+    with running(LocalRunner(SOURCE, state="state", window=window, idle="10ms")) as runner:
+        wait_for(lambda: len(runner.history()) == 2)
+        assert runner.miner.snapshot().end > datetime.now(UTC)
+    assert [each.n_baskets for each in runner.history()] == [1, 0]
+
+
+def test_snapshots_on_demand_need_every_shard():
+    TOPICS["sales"] = [[at(0, 1), at(62, 2, "ac")], [at(30, 3), at(61, 4, "abc")]]
+    options = {"window": Sliding("1h", "30m", grace="5m"), "min_count": 1}
+    one, orders = alone(**options).miner, []
+
+    def obey(team):
+        if orders and 1 in team.hosts:
+            team.kill(1)
+
+    runner = LocalRunner(SOURCE, hook=obey, **options)
+    with pytest.raises(Unavailable, match="have not started"):
+        runner.miner.snapshot()
+    with running(runner):
+        for _ in range(2):
+            wait_for(lambda: not runner.status().problems and runner.miner.stats == one.stats)
+            assert runner.miner.snapshot(given=["a"]) == one.snapshot(given=["a"])
+            assert runner.miner.count(["a", "c"]) == 2
+            orders.append("kill")
+            wait_for(lambda: "lost a worker" in runner.status().problems)
+            with pytest.raises(Unavailable, match="needs every shard"):
+                runner.miner.snapshot()
+            orders.clear()
+
+
+def test_options_may_change_across_a_restart():
+    log = [[at(20 * n + part, 10 * n + part, "abc"[n % 2 :]) for n in range(18)] for part in (0, 1)]
+    for end, more in (4, {"changes": False}), (7, {}), (13, {"min_count": 2}), (18, {}):
+        TOPICS["sales"] = [part[:end] for part in log]
+        assert bodies(shared(**HOURLY | more)) == bodies(alone("one", **HOURLY | more))
+
+
+@pytest.mark.parametrize(
+    "stray", [at(6, 1, "c", op="append"), at(6, 1, op="void")], ids=["append", "void"]
+)
+def test_a_basket_in_two_shards_stops_the_run_before_its_snapshot(stray):
+    TOPICS["sales"] = [[at(5, 1), at(61, 2)], [stray]]
+    runner = LocalRunner(SOURCE, until_idle=True, **HOURLY)
+    with pytest.raises(ruletide.InputError, match=r"not partitioned by basket id.* 1 came in \[0"):
+        runner.run()
+    assert not runner.history()
+
+
+def test_a_wrong_mapping_consumes_nothing():
+    TOPICS["sales"] = [[at(0, n) for n in range(150)], [at(0, n) for n in range(150, 160)]]
+    with pytest.raises(ruletide.InputError, match="first 100 messages"):
+        shared(fields=ruletide.Fields(item="lines.sku"), **HOURLY)
+    events = shared(**HOURLY).status().events
+    assert (events.applied, events.rejected) == (160, 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (SOURCE, {"window": Tumbling(100)}, "boundaries in time"),
+        (SOURCE, {"window": Sliding("1h")}, "boundaries in time"),
+        (SOURCE, {"window": Landmark()}, "boundaries in time"),
+        (SOURCE, {"state": False}, "needs state"),
+        (SOURCE, {"shards": 0}, "from 1 up"),
+        (SOURCE, {"shards": 3}, "has 2"),
+        ("-", {}, "can't be shared"),
+        ([["a"]], {}, "is an address"),
+    ],
+)
+def test_what_cannot_be_exact_is_refused(source, options, message):
+    TOPICS["sales"] = [[], []]
+    with pytest.raises(OptionError, match=message):
+        LocalRunner(source, until_idle=True, **HOURLY | options).run()
+
+
+def test_a_state_that_cannot_serve_is_refused_and_left_whole():
+    log = [[at(20 * n + part, 10 * n + part) for n in range(12)] for part in range(3)]
+    TOPICS["sales"] = [part[:4] for part in log]
+    alone("one", **HOURLY), shared(**HOURLY), shared(state="other", **HOURLY)
+    shutil.copytree("state", "backup")
+    TOPICS["sales"] = [part[:8] for part in log]
+    shared(**HOURLY)
+
+    def refused(message, attempt=shared, **options):
+        with pytest.raises(ruletide.RuletideError, match=message):
+            attempt(**HOURLY | options)
+
+    refused("number of shards: it has 2, not 3", shards=3)
+    refused("keeps its window", window=Sliding("1h", "1h", grace=0))
+    refused("is one process's", state="one")
+    refused("is a cluster's", alone, state="state")
+    refused("is one shard of", alone, state="state/shard-0")
+    refused("is a cluster's", lambda **_: Miner.load("state"))
+    TOPICS["sales"].append([])
+    refused("had 3 parts .* now has 4")
+    TOPICS["sales"].pop()
+
+    Path("state/shard-1").rename("aside")
+    refused("no worker has the shard's state in .*shard-1")
+    with pytest.raises(StateError, match="not on this machine"):
+        shard_folders("state")
+    for impostor, message in ("backup", "older than the"), ("other", "another run's"):
+        shutil.copytree(f"{impostor}/shard-1", "state/shard-1")
+        refused(message)
+        shutil.rmtree("state/shard-1")
+    shutil.copytree("aside", "backup/shard-1", dirs_exist_ok=True)
+    refused("newer than the", state="backup")
+    Path("aside").rename("state/shard-1")
+
+    TOPICS["sales"] = log
+    assert bodies(shared(workers=5, **HOURLY)) == bodies(alone(**HOURLY))

@@ -1,0 +1,69 @@
+"""A source in memory, and a cluster's service whose shards are in this process."""
+
+from cluster_kit import LocalTeam
+
+import ruletide
+from ruletide.cluster.streams.shard import StreamShard
+
+#: By name: for each part, its messages with their stamps.
+TOPICS = {}
+
+
+class Memory(ruletide.PartedSource):
+    """`memory://NAME`. It fetches a few messages at a time, so that parts are often awaited."""
+
+    name = "memory"
+    is_broker = True
+
+    def list_parts(self):
+        return [*range(len(TOPICS[self.address.host]))]
+
+    def open(self, position):
+        names = self.choose(self.list_parts())
+        self.parts = {name: ruletide.Part((position or {}).get(name, 0)) for name in names}
+
+    def fetch(self, limit, timeout):
+        for name, part in self.parts.items():
+            log = TOPICS[self.address.host][name]
+            if not part.n_held:
+                marks = range(part.fetched, min(part.fetched + 3 + len(log) // 50, len(log)))
+                self.hold(
+                    part, [log[at][1] for at in marks], [log[at][0] for at in marks], [*marks]
+                )
+                part.fetched += len(marks)
+            part.n_unfetched = len(log) - part.fetched
+
+
+class Plugin:
+    @ruletide.hookimpl
+    def ruletide_sources(self):
+        return [Memory]
+
+
+class Crash(BaseException):
+    """The coordinator's death."""
+
+
+class HookedTeam(LocalTeam):
+    def __init__(self, arguments, size, hook):
+        super().__init__(StreamShard, arguments, size)
+        self._hook = hook
+
+    def _send(self, questions):
+        if not questions:
+            return {}
+        self._hook(self)
+        replies = super()._send(questions)
+        self._hook(self)
+        return replies
+
+
+class LocalRunner(ruletide.ClusterRunner):
+    """`hook` is called with the team before and after each call to the shards."""
+
+    def __init__(self, *arguments, hook=lambda team: None, workers=2, plugins=(), **options):
+        super().__init__(*arguments, cluster=workers, plugins=[Plugin(), *plugins], **options)
+        self._hook = hook
+
+    def _team(self, stack, size):
+        return HookedTeam(self._arguments, size or self._cluster, self._hook)
