@@ -22,8 +22,12 @@ _FIXED = {
     "auto.offset.reset": "error",
     "enable.partition.eof": True,
 }
-#: With its queue full, the client would otherwise fetch nothing for a second.
-_DEFAULTS = {"group.id": "ruletide", "fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
+_DEFAULTS = {
+    "group.id": "ruletide",
+    "fetch.queue.backoff.ms": 10,  # with its queue full, it would fetch nothing for a second
+    "fetch.wait.max.ms": 100,
+    "session.timeout.ms": 3000,  # closing waits this long for a commit to a broker that is down
+}
 #: A partition is paused while this many of its records wait for the others to catch up.
 _MOST_HELD = 50_000
 _FETCH = 10_000
