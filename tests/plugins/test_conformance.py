@@ -196,3 +196,19 @@ class NeverRebuilds(Following):
 def test_a_broken_algorithm_is_caught(algorithm, message):
     with pytest.raises(AssertionError, match=f"the algorithm 'naive'.*{message}"):
         check_algorithm(algorithm)
+
+
+@pytest.mark.parametrize("slot", [-(10**8), -1, 5, 10**8])
+def test_reading_a_slot_that_has_no_basket_is_refused(slot):
+    class Stray(Naive):
+        def count(self, view, task):
+            view.live.read(np.array([0, slot], np.int32))
+
+        @ruletide.hookimpl
+        def ruletide_algorithms(self):
+            return [self]
+
+    miner = ruletide.Miner(plugins=[Stray()], algorithm="naive")
+    miner.add_many([["bread"]] * 5)
+    with pytest.raises(ruletide.PluginError, match="no basket in one of those slots"):
+        miner.snapshot()

@@ -157,4 +157,4 @@ def _batches(baskets: Rows) -> Iterator[tuple[slice, Rows]]:
 @kernel
 def _look_up(ends: Ints, slots: Ints, held: Bools) -> None:
     for at, slot in enumerate(slots):
-        held[at] = slot < len(ends) and ends[slot] != _ABSENT
+        held[at] = 0 <= slot < len(ends) and ends[slot] != _ABSENT
