@@ -84,3 +84,13 @@ def test_changes(older, newer):
     assert b"".join(changes_pieces(changes)) == msgspec.json.encode(list(changes))
     leading = [3, None, 'a "group", null']
     assert b"".join(csv_pieces(changes, leading)).decode() == as_csv(changes, *leading)
+
+
+@pytest.mark.parametrize("table", ["rules", "itemsets"])
+@pytest.mark.parametrize("row", [0, 3, 6])
+@pytest.mark.parametrize("wrong", [3, {}, {"count": "many"}])
+def test_a_refusal_names_the_row_that_is_wrong(table, row, wrong):
+    document = msgspec.json.decode(ruletide.mine([["a", "b", "c"]] * 5).to_json())
+    document[table][row] = wrong
+    with pytest.raises(ruletide.InputError, match=rf"`{table}\[{row}\]`"):
+        ruletide.Snapshot.from_json(msgspec.json.encode(document))

@@ -24,9 +24,11 @@ from ruletide.tree.dictionary import Dictionary
 from ruletide.views.trie import EMPTY, ItemsetTrie
 
 _encode = msgspec.json.Encoder().encode
+_decode_dict = msgspec.json.Decoder(dict[str, Any]).decode
 _CHUNK = 2048
 _SIDES = ("antecedent", "consequent")
 _CELL = msgspec.Raw(b"\0")  # a byte that no JSON holds
+_Decode = Callable[[msgspec.Raw], object]
 _Keys = tuple[str, ...]
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
@@ -111,24 +113,24 @@ def load_json(text: str | bytes) -> Snapshot:
     dictionary = Dictionary()
     try:
         document = msgspec.json.decode(text, type=_Document)
-        first = document.rules[:1]
-        keys = [key for rule in first for key in msgspec.json.decode(rule, type=dict[str, Any])]
+        first = _decoded(_decode_dict, document, "rules", 0, 1)
+        keys = [key for rule in first for key in rule]
         names = dict.fromkeys([*_SIDES, "count", *CORE_METRICS, *document.metrics, *keys])
-        rules = _columns(document.rules, tuple(names), _SIDES, dictionary)
-        itemsets = _columns(document.itemsets, Itemset.__struct_fields__, ("items",), dictionary)
+        rules = _columns(document, "rules", tuple(names), _SIDES, dictionary)
+        itemsets = _columns(document, "itemsets", Itemset.__struct_fields__, ("items",), dictionary)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"this is not a snapshot in JSON: {error}") from None
     return _assemble(document, rules, itemsets, dictionary)
 
 
 def _columns(
-    objects: list[msgspec.Raw], names: _Keys, sides: _Keys, dictionary: Dictionary
+    document: _Document, table: str, names: _Keys, sides: _Keys, dictionary: Dictionary
 ) -> dict[str, Any]:
     """`Rows` of ids, or an array, for each key. Few rows at a time are ever Python objects."""
     decode, fields = _decoder(names, sides), [attrgetter(f"field{at}") for at in range(len(names))]
     parts: dict[str, list[Any]] = {name: [] for name in names}
-    for start in range(0, len(objects) or 1, _CHUNK):
-        records = list(map(decode, objects[start : start + _CHUNK]))
+    for start in range(0, len(getattr(document, table)) or 1, _CHUNK):
+        records = _decoded(decode, document, table, start, start + _CHUNK)
         for name, field in zip(names, fields, strict=True):
             values = list(map(field, records))
             if name not in sides:
@@ -143,8 +145,18 @@ def _columns(
     }
 
 
+def _decoded(decode: _Decode, document: _Document, table: str, start: int, stop: int) -> list[Any]:
+    """Some rows of a table. Each is decoded alone, so msgspec can't say which one is wrong."""
+    records: list[Any] = []
+    try:
+        records.extend(map(decode, getattr(document, table)[start:stop]))
+    except msgspec.ValidationError as error:
+        raise msgspec.ValidationError(f"in `{table}[{start + len(records)}]`: {error}") from None
+    return records
+
+
 @cache
-def _decoder(names: _Keys, sides: _Keys) -> Callable[[msgspec.Raw], object]:
+def _decoder(names: _Keys, sides: _Keys) -> _Decode:
     """Of objects with these keys, into structs, which is far quicker than into dicts."""
     types = dict.fromkeys(sides, _Side) | {"count": _Count}
     fields = [(f"field{at}", types.get(name, _Number)) for at, name in enumerate(names)]
