@@ -15,7 +15,7 @@ from ruletide.views.trie import Nodes, find_without, spell, stack_item, with_sta
 class Openings(NamedTuple):
     is_open: Bools  # for each node
     partners: Longs  # a matrix of bits: the open pairs
-    #: A bit for each open set, at the sum of its items' hashes. It spares most searches.
+    #: A bit for each open set, at the XOR of its items' hashes. It spares most searches.
     sieve: Longs
 
 
@@ -29,7 +29,7 @@ def _open(trie: Nodes, node: int, openings: Openings, items: Ints) -> int:
     is_open, partners, sieve = openings
     is_open[node], hashed = True, 0
     for at in range(spell(trie, node, items, 0)):
-        hashed += scramble(items[at] + 1)
+        hashed ^= scramble(items[at] + 1)
     sieve[(hashed >> 6) & (len(sieve) - 1)] |= 1 << (hashed & 63)
     if trie.length[node] == 2:
         partners[items[0], items[1] >> 6] |= 1 << (items[1] & 63)
@@ -42,7 +42,7 @@ def _passes(sieve: Longs, hashed: int, items: Ints, length: int) -> bool:
     """Whether a set may be open with each of these items left out."""
     passes = 1
     for at in range(length):
-        subset = hashed - scramble(items[at] + 1)
+        subset = hashed ^ scramble(items[at] + 1)
         passes &= sieve[(subset >> 6) & (len(sieve) - 1)] >> (subset & 63)
     return passes == 1
 
@@ -61,7 +61,7 @@ def _completes(
 ) -> bool:
     """Whether every subset is open of the set in `scratch[0]` with one more item."""
     own, joined, n_less = scratch[0], scratch[1], 0
-    if not _passes(openings.sieve, hashed + scramble(item + 1), own, length):
+    if not _passes(openings.sieve, hashed ^ scramble(item + 1), own, length):
         return False
     for at in range(length):
         joined[at + (own[at] > item)] = own[at]
