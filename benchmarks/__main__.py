@@ -17,6 +17,7 @@ SUITES = [
     "interfaces",
     "metrics",
     "service",
+    "cluster",
     "cluster_streams",
 ]
 

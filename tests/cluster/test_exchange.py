@@ -119,10 +119,20 @@ def test_condensed_sets_need_no_list_of_all_the_frequent_ones(kind):
     assert sharded(team_of(shares), **query) == [ruletide.mine(shares[0] + shares[1], **query)]
 
 
-def test_a_true_blow_up_is_refused_in_the_same_words():
-    shares = [[list(range(40))] * 3, [list(range(40))] * 3 + [[*range(1, 40), "x"]]]
+@pytest.mark.parametrize("copies", [3, 5], ids=["together", "in one shard"])
+def test_a_true_blow_up_is_refused_in_the_same_words(copies):
+    shares = [[list(range(40))] * copies, [list(range(40))] * 3 + [[*range(1, 40), "x"]]]
     with pytest.raises(ruletide.TooManyPatterns) as alone:
         ruletide.mine(shares[0] + shares[1], min_count=5, max_patterns=100_000)
     with pytest.raises(ruletide.TooManyPatterns) as together:
         sharded(team_of(shares), min_count=5, max_patterns=100_000)
     assert str(together.value) == str(alone.value)
+
+
+def test_an_algorithm_that_leaves_out_subsets_is_named():
+    team = team_of([[["a", "b"]]] * 2)
+    with (
+        patch("ruletide.cluster.shard.mine_with", lambda *_: ruletide.Itemsets.of({(0, 1): 1})),
+        pytest.raises(ruletide.PluginError, match="'auto' gave a set without all of its subsets"),
+    ):
+        sharded(team, min_count=1)

@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 import signal
-import subprocess
 import sys
 from unittest.mock import patch
 
@@ -132,18 +131,18 @@ def test_a_worker_with_another_version_or_none_is_named(client, files):
         ("a.csv --workers 2 --window 100", "--window"),
         ("a.csv --workers 2 --cluster tcp://127.0.0.1:1", "not both"),
         ("a.csv --workers 0", "1 or more"),
+        ("a.csv --cluster 127.0.0.1", "tcp://HOST:PORT"),
+        ("a.csv --cluster htp://127.0.0.1:1", "tcp://HOST:PORT"),
     ],
 )
 def test_what_a_cluster_refuses(files, words, cause):
     assert cause in mine(*words.split(), code=2)[1]
 
 
-def test_a_missing_extra_gives_the_command(files):
-    script = "import sys; sys.modules['distributed'] = None; from ruletide.cli import main; main()"
-    command = [sys.executable, "-c", script, "mine", *files, "--workers", "2"]
-    assert (
-        "pip install distributed" in subprocess.run(command, capture_output=True, text=True).stderr
-    )
+def test_a_missing_extra_gives_the_command(files, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.delitem(sys.modules, connection.__name__)
+    assert "pip install distributed" in mine(*files, "--workers", 2, code=2)[1]
 
 
 def test_a_worker_that_is_killed_in_a_query_changes_nothing(client, files):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 from tempfile import TemporaryDirectory
 from time import monotonic, sleep
@@ -37,22 +37,28 @@ def connect(cluster: str | int | Client) -> Iterator[Client]:
 
     A client is passed through, and left open.
     """
-    with ExitStack() as stack:
-        if isinstance(cluster, distributed.Client):
-            yield cluster
-        elif isinstance(cluster, str):
-            try:
-                client = distributed.Client(cluster, timeout=_CONNECTING)
-            except (OSError, ValueError) as error:
-                raise ClusterError(f"no Dask scheduler answers at {cluster}: {error}") from None
-            yield stack.enter_context(client)
-        elif type(cluster) is int and cluster > 0:
-            local = stack.enter_context(_local_cluster(cluster))
-            yield stack.enter_context(distributed.Client(local, direct_to_workers=True))
-        else:
-            raise OptionError(
-                f"a cluster is an address, a Dask client or 1 or more processes, not {cluster!r}"
-            )
+    if isinstance(cluster, distributed.Client):
+        yield cluster
+    elif isinstance(cluster, str):
+        try:
+            distributed.comm.get_address_host_port(cluster)  # a client that fails on it hangs
+        except ValueError as error:
+            raise OptionError(f"a scheduler's address is tcp://HOST:PORT: {error}") from None
+        try:
+            client = distributed.Client(cluster, timeout=_CONNECTING, set_as_default=False)
+        except OSError as error:
+            raise ClusterError(f"no Dask scheduler answers at {cluster}: {error}") from None
+        with closing(client):
+            yield client
+    elif type(cluster) is int and cluster > 0:
+        with _local_cluster(cluster) as local:
+            client = distributed.Client(local, direct_to_workers=True, set_as_default=False)
+            with closing(client):
+                yield client
+    else:
+        raise OptionError(
+            f"a cluster is an address, a Dask client or 1 or more processes, not {cluster!r}"
+        )
 
 
 @contextmanager
@@ -220,5 +226,7 @@ class _Actor:
 
     def handle(self, timeout: float) -> Any:
         if self._handle is None:
-            self._handle = self.future.result(timeout)
+            with self.future.client.as_current():  # or it would call through the default client
+                distributed.wait(self.future, timeout)
+                self._handle = distributed.Actor(Host, self.worker, self.future.key)
         return self._handle

@@ -6,13 +6,16 @@ grow as in Eclat, many at once. Closed ones are each reached once, as in LCM (Un
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, places_of
+from ruletide.cluster.ragged import joined, kept, owners_of, singly
+from ruletide.model.arrays import Indices, Longs, Rows, offsets_of, places_of
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.view import View
+
+if TYPE_CHECKING:
+    from ruletide.cluster.view import ShardedView
 
 #: A round's candidates hold about this many items in all.
 _BATCH = 2_000_000
@@ -28,10 +31,10 @@ class _Level(NamedTuple):
 
     @property
     def owners(self) -> Indices:
-        return _owners(self.tails)
+        return owners_of(self.tails)
 
 
-def by_levels(view: View, task: Task, pairs: Itemsets | None) -> Itemsets:
+def by_levels(view: ShardedView, task: Task, pairs: Itemsets | None) -> Itemsets:
     """`pairs` are the frequent sets of up to two items, if those are known."""
     return _Growth(view, task).run(pairs)
 
@@ -39,7 +42,7 @@ def by_levels(view: View, task: Task, pairs: Itemsets | None) -> Itemsets:
 class _Growth:
     """Items are numbered from the rarest up, which keeps the tails short."""
 
-    def __init__(self, view: View, task: Task) -> None:
+    def __init__(self, view: ShardedView, task: Task) -> None:
         self._view, self._task = view, task
         items, counts = view.header(task.min_count)
         self._ids, self._item_counts = items[::-1].copy(), counts[::-1].copy()
@@ -85,31 +88,31 @@ class _Growth:
         room = level.sets.lengths[owners] + 2 <= self._task.max_length
         places = np.arange(len(level.counts), dtype=np.int32)
         others = Rows.gather(places, starts, (offsets[owners + 1] - starts) * room)
-        others = _kept(others, others.values != cells[_owners(others)])
+        others = kept(others, others.values != cells[owners_of(others)])
         tails = others.renumber(level.tails.values)
-        sets = _joined(level.sets.take(owners), _each(level.tails.values[cells]))
-        counts = self._count(_joined(sets.take(_owners(tails)), _each(tails.values)))
+        sets = joined(level.sets.take(owners), singly(level.tails.values[cells]))
+        counts = self._view.count_extended(sets.renumber(self._ids), tails.renumber(self._ids))
         wanted = counts >= self._task.min_count
         if self._task.kind == "generators":
             wanted &= counts < level.counts[others.values]
-        self._settle(level, cells, _kept(tails, wanted), counts[wanted])
+        self._settle(level, cells, kept(tails, wanted), counts[wanted])
 
     def _settle(self, level: _Level, cells: Indices, tails: Rows, counts: Longs) -> None:
         """Record the sets at those cells, whose frequent extensions are now known."""
-        task, owners, items = self._task, _owners(tails), level.tails.values[cells]
+        task, owners, items = self._task, owners_of(tails), level.tails.values[cells]
         parents, totals = level.owners[cells], level.counts[cells]
         perfect = (counts == totals[owners]) & (task.kind != "all")
         later = tails.values > items[owners]
         fresh = np.bincount(owners[perfect & ~later], minlength=len(cells)) == 0
-        added = _joined(_each(items), _kept(tails, perfect & self._closing))
+        added = joined(singly(items), kept(tails, perfect & self._closing))
         onward = later & ~perfect & fresh[owners]
         if task.kind == "maximal":  # look ahead: all that is left may be frequent as one set
             trying = np.flatnonzero(np.bincount(owners[onward], minlength=len(cells)))
-            whole = _joined(_joined(level.sets.take(parents), added), _kept(tails, onward))
+            whole = joined(joined(level.sets.take(parents), added), kept(tails, onward))
             together = np.zeros(len(cells), np.int64)
-            together[trying] = self._count(whole.take(trying))
+            together[trying] = self._view.count_many(whole.take(trying).renumber(self._ids))
             leaps = together >= task.min_count
-            added = _joined(added, _kept(tails, onward & leaps[owners]))
+            added = joined(added, kept(tails, onward & leaps[owners]))
             onward &= ~leaps[owners]
             ended = np.bincount(owners[~perfect], minlength=len(cells)) == 0
             totals = np.where(leaps, together, totals * ended)
@@ -118,8 +121,8 @@ class _Growth:
         rows, left = np.flatnonzero(fresh), ~perfect & fresh[owners]
         added, parents = added.take(rows), parents[rows]
         entries = self._record(level.entries[parents], added, totals[rows])
-        sets = _joined(level.sets.take(parents), added)
-        grown = _Level(sets, entries, _kept(tails, left).take(rows), counts[left])
+        sets = joined(level.sets.take(parents), added)
+        grown = _Level(sets, entries, kept(tails, left).take(rows), counts[left])
         self._schedule(grown, np.flatnonzero(onward[left]))
 
     def _record(self, parents: Indices, added: Rows, counts: Longs) -> Indices:
@@ -131,23 +134,3 @@ class _Growth:
         self._n_sets += int(np.count_nonzero(counts))
         self._task.check(self._n_sets)
         return first + added.offsets[1:] - 1
-
-    def _count(self, sets: Rows) -> Longs:
-        return self._view.count_many(sets.renumber(self._ids)) if sets.n else np.empty(0, np.int64)
-
-
-def _owners(rows: Rows) -> Indices:
-    return np.repeat(np.arange(rows.n), rows.lengths)
-
-
-def _each(items: Ints) -> Rows:
-    return Rows(np.arange(len(items) + 1), items)
-
-
-def _kept(rows: Rows, wanted: Bools) -> Rows:
-    return Rows(offsets_of(wanted)[rows.offsets], rows.values[wanted])
-
-
-def _joined(left: Rows, right: Rows) -> Rows:
-    places = np.repeat(left.offsets[1:], right.lengths)
-    return Rows(left.offsets + right.offsets, np.insert(left.values, places, right.values))

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ruletide.cluster.levels import by_levels
+from ruletide.model.errors import PluginError, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.rules.kinds import of_kind
 from ruletide.rules.lattice import Lattice
-from ruletide.views.trie import ItemsetTrie
+from ruletide.views.trie import EMPTY, ItemsetTrie
 
 if TYPE_CHECKING:
     from ruletide.cluster.view import ShardedView
@@ -32,6 +33,8 @@ def search(view: ShardedView, algorithm: str, task: Task) -> Itemsets:
     budget = task.budget + _FEW if task.kind == "all" else min(task.budget, _MOST_TO_WEED)
     found = _by_proposals(view, algorithm, replace(task, budget=budget))
     if found is None:
+        if task.kind == "all":
+            _check_each_alone(view, algorithm, task)
         passing = view.without(np.empty(0, np.int32), follow=False)
         of_pairs = replace(task, max_length=min(task.max_length, 2), budget=task.budget + _FEW)
         found = by_levels(view, task, _by_proposals(passing, algorithm, of_pairs, even=False))
@@ -58,6 +61,16 @@ def thresholds(sizes: Sequence[int], min_count: int) -> list[int]:
         spare -= size
         counts[shard], slack, rest = share + 1, slack - share, rest - size
     return counts
+
+
+def _check_each_alone(view: ShardedView, algorithm: str, task: Task) -> None:
+    """What reaches the whole count in one shard is frequent, which shows most blow-ups quickly."""
+    limits = task.min_count, task.max_length, task.budget
+    amounts = view.ask(
+        "propose", lambda part: (view.frequent(part, task.min_count), algorithm, limits, False)
+    )
+    if None in amounts.values():
+        raise TooManyPatterns
 
 
 def _by_proposals(
@@ -102,5 +115,8 @@ def _by_proposals(
     )
     for part, own in answers.items():
         counts[lacking[part]] += own
-    trie.count[:] = counts
-    return trie.itemsets(np.flatnonzero(counts >= task.min_count))
+    trie.count[:], frequent = counts, np.flatnonzero(counts >= task.min_count)
+    trie.count[EMPTY] = view.n
+    if (trie.count[trie.parent[frequent]] < task.min_count).any():  # kernels would trust it
+        raise PluginError(f"the algorithm {algorithm!r} gave a set without all of its subsets")
+    return trie.itemsets(frequent)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruletide.cluster.ragged import extended
 from ruletide.kernels.memory import keep_freed_memory
 from ruletide.model.arrays import Ints, Longs, Rows
 from ruletide.model.errors import TooManyPatterns
@@ -70,6 +71,9 @@ class Shard:
 
     def count_many(self, handle: int, itemsets: Rows) -> Longs:
         return self._views[handle].count_many(itemsets)
+
+    def count_extended(self, handle: int, sets: Rows, tails: Rows) -> Longs:
+        return self.count_many(handle, extended(sets, tails))
 
     def propose(
         self, handle: int, items: Ints, algorithm: str, limits: tuple[int, int, int], follow: bool

@@ -137,9 +137,11 @@ class ShardedView(BaseView):
         return search(self, algorithm, task)
 
     def count_many(self, itemsets: Rows) -> Longs:
-        itemsets = Rows(itemsets.offsets, self._visible(itemsets.values))
-        counts = self.ask("count_many", lambda part: (itemsets.renumber(part.theirs),))
-        return sum(counts.values(), np.zeros(itemsets.n, np.int64))
+        return self._total("count_many", itemsets.n, itemsets)
+
+    def count_extended(self, sets: Rows, tails: Rows) -> Longs:
+        """The count of each set with each item of its tail, which is far less to send."""
+        return self._total("count_extended", len(tails.values), sets, tails)
 
     def in_order(self, wanted: Bools) -> Ints:
         items = np.flatnonzero(wanted).astype(np.int32)
@@ -188,6 +190,15 @@ class ShardedView(BaseView):
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
         each = self.ask("longest", lambda part: (self.frequent(part), n_shown)).values()
         return min(each, key=lambda basket: (-basket[0], list(map(repr, basket[1]))))  # type: ignore[no-any-return]
+
+    def _total(self, method: str, n_counts: int, *asked: Rows) -> Longs:
+        visible = [Rows(rows.offsets, self._visible(rows.values)) for rows in asked]
+        counts = self.ask(
+            method,
+            lambda part: tuple(rows.renumber(part.theirs) for rows in visible),
+            self.parts if n_counts else [],
+        )
+        return sum(counts.values(), np.zeros(n_counts, np.int64))
 
     def _visible(self, ids: Ints) -> Ints:
         return np.where(self.item_counts[ids] > 0, ids, np.int32(-1))
