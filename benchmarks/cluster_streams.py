@@ -11,17 +11,17 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import redis
-
 import ruletide
 from benchmarks.memory import megabytes
-from benchmarks.service import publish, redis_server
+from benchmarks.service import publish
 from benchmarks.timing import ms, row, table, times
 from ruletide.cluster.connection import connect
 from ruletide.simulate import Cafe
+from tests.service_kit import Redis
 
 DAYS, STREAMS, WORKERS = 10, 4, 2
 WEEK = {"window": ruletide.Sliding("7d", "6h"), "min_support": 0.001, "history": 0}
@@ -36,11 +36,11 @@ class Figures(NamedTuple):
     n_bytes: float
 
 
-def deal(client: redis.Redis, name: str, events: Iterable[ruletide.Event]) -> tuple[str, int]:
+def deal(server: Redis, name: str, events: Iterable[ruletide.Event]) -> tuple[str, int]:
     events = list(events)
     for part in range(STREAMS):
-        publish(client, f"{name}{part}", iter(events[part::STREAMS]))
-    return "&".join(f"stream={name}{part}" for part in range(STREAMS)), len(events)
+        publish(server, f"{name}{part}", iter(events[part::STREAMS]))
+    return server.address("&stream=".join(f"{name}{n}" for n in range(STREAMS))), len(events)
 
 
 def measure(runner: Any, n_events: int, memory: Callable[[], list[float]]) -> Figures:
@@ -66,12 +66,9 @@ def measure(runner: Any, n_events: int, memory: Callable[[], list[float]]) -> Fi
     return Figures(seconds, grown, *counts, statistics.median(mining), n_bytes)
 
 
-def main(n_baskets: int, folder: str, port: int, cluster: Any) -> None:
-    client = redis.Redis("127.0.0.1", port)
-
+def main(n_baskets: int, folder: str, server: Redis, cluster: Any) -> None:
     def both(name: str, events: Iterable[ruletide.Event], **options: Any) -> tuple[Figures, ...]:
-        streams, n_events = deal(client, name, events)
-        source = f"redis://127.0.0.1:{port}?{streams}"
+        source, n_events = deal(server, name, events)
         one = ruletide.Runner(source, state=f"{folder}/{name}-one", **options)
         alone = measure(one, n_events, lambda: [megabytes()])
         many = ruletide.ClusterRunner(source, cluster=cluster, state=f"{folder}/{name}", **options)
@@ -104,7 +101,7 @@ def main(n_baskets: int, folder: str, port: int, cluster: Any) -> None:
 if __name__ == "__main__":
     with (
         tempfile.TemporaryDirectory() as folder,
-        redis_server(folder) as port,
+        closing(Redis(folder, arguments=["--appendonly", "no"])) as server,
         connect(WORKERS) as cluster,
     ):
-        main(int(sys.argv[1]) if sys.argv[1:] else 600_000, folder, port, cluster)
+        main(int(sys.argv[1]) if sys.argv[1:] else 600_000, folder, server, cluster)

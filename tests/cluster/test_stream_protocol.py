@@ -224,6 +224,8 @@ def test_snapshots_on_demand_need_every_shard():
     runner = LocalRunner(SOURCE, hook=obey, **options)
     with pytest.raises(Unavailable, match="have not started"):
         runner.miner.snapshot()
+    with pytest.raises(OptionError, match="only answers queries"):
+        runner.miner.add(["a"])
     with running(runner):
         for _ in range(2):
             wait_for(lambda: not runner.status().problems and runner.miner.stats == one.stats)

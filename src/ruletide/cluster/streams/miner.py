@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -40,8 +39,10 @@ class ClusterMiner(Miner):
     def stats(self) -> Stats:
         return replace(self.events, boundaries=self.ledger.n_emitted)
 
-    def save(self, folder: str | os.PathLike[str]) -> NoReturn:
-        raise OptionError("a cluster's baskets are saved by its shards, each in its own state")
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise OptionError("a cluster's miner only answers queries: its shards have the baskets")
+
+    add = add_many = remove = flush = advance = save = _refuse
 
     def move_clock(self, time: int) -> None:
         """Fires one boundary at most. If the shards fail it, nothing has changed."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import sleep
 from typing import Any
@@ -15,13 +14,14 @@ from msgspec.structs import replace
 
 from ruletide.cluster.errors import ClusterError, WorkerLost
 from ruletide.cluster.plugins import packed
+from ruletide.cluster.streams.breach import check_apart
 from ruletide.cluster.streams.crew import ShardFailed
 from ruletide.cluster.streams.layout import Homeless, Layout, layout_of, shard_folder
 from ruletide.cluster.streams.miner import ClusterMiner
 from ruletide.cluster.streams.shard import Closing, Orders, Report
 from ruletide.cluster.team import Arguments, Team
 from ruletide.miner import Miner
-from ruletide.model.errors import InputError, OptionError, RuletideError
+from ruletide.model.errors import OptionError, RuletideError
 from ruletide.protocols.parts import PartedSource, PartName
 from ruletide.registry import as_plugins
 from ruletide.service.base import Folder, Service
@@ -111,23 +111,22 @@ class ClusterRunner(Service):
         return PlacedTeam(client, self._arguments, self._needed_folder, size)
 
     def _consume(self) -> RuletideError | None:
-        failure = None
+        failures: list[ClusterError] = []
         with ExitStack() as stack:
             if (parts := self._list_parts()) is None:
                 return None
             self._lay_out(stack, parts)
-            try:
+            with _noting(failures):
                 while self._goes_on() and not self._step():
                     pass
-            except ClusterError as error:
-                failure = error.error if isinstance(error, ShardFailed) else error
             if self._is_on_trial:
                 log.warning(ON_TRIAL)
             self._commit()
             if not self._crew.problem:
-                with suppress(WorkerLost, *[ClusterError] * bool(failure)):  # it will read again
+                with _noting(failures), suppress(WorkerLost):  # its shards will read that again
                     self._crew.call("checkpoint")
-        return failure
+        first = next(iter(failures), None)
+        return first.error if isinstance(first, ShardFailed) else first
 
     def _list_parts(self) -> list[PartName] | None:
         while self._goes_on():
@@ -155,7 +154,7 @@ class ClusterRunner(Service):
             team.size, id = min(team.size, len(parts)), begun.id if begun else uuid4().hex
             layout = Layout(id, self._source.label, parts, self.miner.window.spec, team.size)
         self._layout = self._progress.layout = layout
-        self._commit()  # and so no shard's changes are measured from what the options no longer are
+        self._commit()  # before the shards save: other options drop the snapshots to compare with
         log.info("Its %d parts are shared among %d shards", len(parts), team.size)
 
     def _step(self) -> bool:
@@ -228,7 +227,7 @@ class ClusterRunner(Service):
 
     def _fire(self, time: int) -> None:
         closings: list[Closing] = self._crew.call("close_window")
-        self._check_apart(closings)
+        check_apart(self._crew, self._layout, [closing.ids for closing in closings])
         self._miner.ledger.take([closing.census for closing in closings])
         self._layout.floors = [closing.floor for closing in closings]
         with self._warn.surviving_plugins():
@@ -240,26 +239,6 @@ class ClusterRunner(Service):
         self._is_dirty = True
         self._save()
         self._place = self._miner.ledger.place
-
-    def _check_apart(self, closings: Sequence[Closing]) -> None:
-        """By a sample of their ids, that no two shards have events of one basket."""
-        questions = {
-            at: (ids,)
-            for at, own in enumerate(closings)
-            if (ids := [id for other in closings if other is not own for id in other.ids])
-        }
-        for at, ids in self._crew.call_each("holds", questions).items():
-            if ids:
-                other = next(n for n, c in enumerate(closings) if n != at and ids[0] in c.ids)
-                shares = " and in ".join(str(self._layout.share(n)) for n in sorted((at, other)))
-                cause = (
-                    f"{self._source.label} is not partitioned by basket id: events of the basket "
-                    f"{reprlib.repr(ids[0])} came in {shares}, so the shards' counts would be "
-                    "wrong. Send all of a basket's events to one part; or, if these are two "
-                    "baskets, tell them apart with more --basket fields. Then start from fresh "
-                    "state."
-                )
-                raise ShardFailed(InputError(cause))
 
     def _measure(self, shards: Sequence[Status]) -> None:
         events = [shard.events for shard in shards]
@@ -284,3 +263,12 @@ class ClusterRunner(Service):
 
     def _needed_folder(self, number: int) -> Path | None:
         return shard_folder(self._folder, number) if self._layout.floors else None
+
+
+@contextmanager
+def _noting(failures: list[ClusterError]) -> Iterator[None]:
+    """The coordinator is still whole after these, so it can save and send what it has."""
+    try:
+        yield
+    except ClusterError as failure:
+        failures.append(failure)
