@@ -1,5 +1,6 @@
 """`ruletide run` over real Dask workers, on Redis and Kafka, with its processes killed."""
 
+import gc
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import signal
 import subprocess
 import sys
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ from service_kit import (
 import ruletide
 from ruletide import Runner, Sliding
 from ruletide.service.http import serve
+from ruletide.store.database import Database, InUse
 
 pytestmark = pytest.mark.usefixtures("here")
 DAY = untidy_day(3000)
@@ -96,6 +98,12 @@ def alone(address):
     return runner
 
 
+def is_unlocked(folder):
+    with suppress(InUse), Database(folder, write=True):
+        return True
+    return False
+
+
 def command(address, *more):
     return [sys.executable, "-m", "ruletide", "run", address, *FLAGS, "--sink", "out.jsonl", *more]
 
@@ -116,7 +124,12 @@ def test_two_workers_give_one_processs_snapshots(client, request, server, shares
     many = ruletide.ClusterRunner(
         address, "out.jsonl", cluster=client, shards=shards, until_idle=True, **OPTIONS
     )
-    many.run()
+    gc.disable()  # or that might let go of the shards, where closing had not
+    try:
+        many.run()
+        wait_for(lambda: is_unlocked("ruletide-state/shard-0"), 20)
+    finally:
+        gc.enable()
     assert lines_of(Path("out.jsonl")) == lines_of(Path("alone.jsonl"))
     assert many.status().events == one.status().events
 

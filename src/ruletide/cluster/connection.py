@@ -108,11 +108,13 @@ class DaskTeam(Team):
         If it raises `WorkerLost`, call it again.
         """
         workers = self._workers(len({actor.worker for actor in self._actors.values()}) or 1)
-        self._actors = {
-            number: actor
-            for number, actor in self._actors.items()
-            if actor.is_made and actor.worker in workers and not actor.is_lost
-        }
+        self._let_go(
+            [
+                number
+                for number, actor in self._actors.items()
+                if not actor.is_made or actor.worker not in workers or actor.is_lost
+            ]
+        )
         load = Counter(actor.worker for actor in self._actors.values())
         missing = [number for number in range(self.size) if number not in self._actors]
         if missing:
@@ -128,9 +130,13 @@ class DaskTeam(Team):
 
     def close(self) -> None:
         """Let the actors go. Dask does the same if this process dies."""
-        for actor in self._actors.values():
-            actor.future.release()
-        self._actors = {}
+        self._let_go([*self._actors])
+
+    def _let_go(self, numbers: Sequence[int]) -> None:
+        """Releasing them is not enough: a handle that is garbage would keep one, and its locks."""
+        futures = [self._actors.pop(number).future for number in numbers]
+        with suppress(Exception):  # the scheduler may have gone
+            self._client.cancel(futures, force=True)
 
     def _homes(self, number: int, workers: list[str]) -> list[str]:
         """The workers on which an actor may be made."""
