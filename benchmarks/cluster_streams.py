@@ -52,6 +52,7 @@ def measure(runner: Any, n_events: int, memory: Callable[[], list[float]]) -> Fi
             traffic.append(crew.team.n_bytes if crew else 0)
 
     runner.subscribe(note)
+    time.sleep(0.5)  # for the workers to let go of the last run's shards
     thread, before = threading.Thread(target=runner.run), memory()
     started = time.perf_counter()
     thread.start()
@@ -67,35 +68,39 @@ def measure(runner: Any, n_events: int, memory: Callable[[], list[float]]) -> Fi
 
 
 def main(n_baskets: int, folder: str, server: Redis, cluster: Any) -> None:
-    def both(name: str, events: Iterable[ruletide.Event], **options: Any) -> tuple[Figures, ...]:
-        source, n_events = deal(server, name, events)
-        one = ruletide.Runner(source, state=f"{folder}/{name}-one", **options)
+    def both(source: str, n_events: int, **options: Any) -> tuple[Figures, Figures]:
+        one = ruletide.Runner(source, state=tempfile.mkdtemp(dir=folder), **options)
         alone = measure(one, n_events, lambda: [megabytes()])
-        many = ruletide.ClusterRunner(source, cluster=cluster, state=f"{folder}/{name}", **options)
+        state = tempfile.mkdtemp(dir=folder)
+        many = ruletide.ClusterRunner(source, cluster=cluster, state=state, **options)
         return alone, measure(many, n_events, lambda: list(cluster.run(megabytes).values()))
 
     def cafe(n: int) -> Iterable[ruletide.Event]:
         return Cafe(baskets_per_day=n // DAYS, extra_items=5000, extra_picks=3).events(DAYS)
 
-    both("warm", cafe(30_000), **WEEK, algorithm="incremental")  # loads the kernels
-    one, many = both("sales", cafe(n_baskets), **WEEK)
-    table(
-        f"{n_baskets:,} events, {one.n_baskets:,} in the window, {one.n_boundaries} boundaries",
-        ["", "one process", f"{WORKERS} workers", "ratio"],
-    )
-    for number, held in enumerate(many.megabytes, 1):
+    warm, sales = deal(server, "warm", cafe(20_000)), deal(server, "sales", cafe(n_baskets))
+    both(*warm, **WEEK, algorithm="incremental")  # loads the kernels
+    header = ["", "one process", f"{WORKERS} workers", "ratio"]
+    for algorithm in "fpgrowth", "auto":
+        one, many = both(*sales, **WEEK, algorithm=algorithm)
+        sizes = f"{one.n_baskets:,} baskets in the window, {one.n_boundaries} boundaries"
+        table(f"{algorithm}: {n_baskets:,} events, {sizes}", header)
         [whole] = one.megabytes
-        row(f"MB held by worker {number}", f"{whole:.0f}", f"{held:.0f}", times(held / whole))
-    rates = [round(n_baskets / each.seconds) for each in (one, many)]
-    row("events a second", *rates, times(one.seconds / many.seconds))
-    row("ms to mine a boundary", ms(one.mining), ms(many.mining), times(many.mining / one.mining))
-    row("kB exchanged for each boundary", "–", round(many.n_bytes / 1000), "–")
+        for number, held in enumerate(many.megabytes, 1):
+            row(f"MB held by worker {number}", f"{whole:.0f}", f"{held:.0f}", times(held / whole))
+        rates = [round(n_baskets / each.seconds) for each in (one, many)]
+        row("events a second", *rates, times(one.seconds / many.seconds))
+        row("ms to mine a boundary", *compared(one.mining, many.mining))
+        row("kB exchanged for each boundary", "–", round(many.n_bytes / 1000), "–")
 
-    one, many = both(
-        "trickle", Cafe(baskets_per_day=1000).events(5), window=ruletide.Tumbling("15m")
-    )
-    costs = [each.seconds / each.n_boundaries for each in (one, many)]
-    row("ms in all for a boundary of a few baskets", *map(ms, costs), times(costs[1] / costs[0]))
+    trickle = deal(server, "trickle", Cafe(baskets_per_day=1000).events(2))
+    one, many = both(*trickle, window=ruletide.Tumbling("15m"))
+    table("A boundary of a few baskets", header)
+    row("ms in all", *compared(*(each.seconds / each.n_boundaries for each in (one, many))))
+
+
+def compared(one: float, many: float) -> list[str]:
+    return [ms(one), ms(many), times(many / one)]
 
 
 if __name__ == "__main__":
@@ -104,4 +109,4 @@ if __name__ == "__main__":
         closing(Redis(folder, arguments=["--appendonly", "no"])) as server,
         connect(WORKERS) as cluster,
     ):
-        main(int(sys.argv[1]) if sys.argv[1:] else 600_000, folder, server, cluster)
+        main(int(sys.argv[1]) if sys.argv[1:] else 500_000, folder, server, cluster)
