@@ -172,24 +172,20 @@ class ShardedView(BaseView):
         return self.labelled(self._exchange, {p.shard: each for p, each in summaries.items()})
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
-        cuts, spans, summaries = (
-            sorted(cuts),
-            defaultdict[int, list[int]](list),
-            defaultdict[int, Any](dict),
-        )
+        cuts, ends = sorted(cuts), defaultdict[int, list[int]](list)
+        summaries = defaultdict[int, dict[Part, Summary]](dict)
         for part, bands in self.ask("by_size", lambda part: (self.frequent(part), cuts)).items():
             for sizes, summary in bands:
                 band = bisect(cuts, sizes.start)
-                spans[band] += sizes.start, sizes.stop
+                ends[band] += sizes.start, sizes.stop
                 summaries[band][part] = summary
-        bands = sorted(spans)
-        return iter(
-            [(range(min(spans[b]), max(spans[b])), self._narrowed(summaries[b])) for b in bands]
-        )
+        views = {band: self._narrowed(summaries[band]) for band in sorted(summaries)}
+        return ((range(min(ends[band]), max(ends[band])), view) for band, view in views.items())
 
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
         each = self.ask("longest", lambda part: (self.frequent(part), n_shown)).values()
-        return min(each, key=lambda basket: (-basket[0], list(map(repr, basket[1]))))  # type: ignore[no-any-return]
+        size, first = min(each, key=lambda basket: (-basket[0], list(map(repr, basket[1]))))
+        return size, first
 
     def _total(self, method: str, n_counts: int, *asked: Rows) -> Longs:
         visible = [Rows(rows.offsets, self._visible(rows.values)) for rows in asked]

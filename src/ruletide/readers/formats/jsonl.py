@@ -26,7 +26,11 @@ def open_jsonl(db: Database, text: Text, options: ReadOptions) -> Grid:
             raise InputError(f"{text.name}, line {row + 1}: {problem}")
 
     refuse("NOT json_valid(line)", "this is not JSON. Each line must be one whole record.")
-    [(structure,)] = db.run(f"SELECT json_group_structure(line::JSON) FROM {table}")
+    # This aggregate keeps all that it is given, so it gets one line of each structure.
+    [(structure,)] = db.run(f"""SELECT json_group_structure(line::JSON) FROM (
+        SELECT any_value(line) AS line
+        FROM (SELECT line, row_number() OVER () AS row FROM {table})
+        GROUP BY json_structure(line) ORDER BY min(row))""")
     shape = _as_text(json.loads(structure))
     if not isinstance(shape, dict | list):
         raise InputError(f"{text.name}: its lines must be all records, or all lists of items.")
