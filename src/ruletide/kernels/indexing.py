@@ -1,4 +1,4 @@
-"""In a kernel no index counts from the end, unless it is a constant.
+"""In a kernel no index counts from the end, unless it is a constant or a slice.
 
 numba tests every signed index for that, which is about a quarter of these kernels' time. This
 compiler pass makes the indices unsigned, so that the kernels needn't be strewn with casts.

@@ -66,7 +66,9 @@ def rank(plan: Plan, lattice: Lattice, rules: Measured) -> Indices:
     query, counts = plan.query, take(lattice.trie.count, rules.splits.whole, np.int32)
     if not len(counts):
         return counts
-    sides = rules.splits[1 : 2 if query.max_consequent == 1 else 3]  # see `generate`
+    _, antecedent, consequent = rules.splits
+    # One-item consequents are generated in order, and the sort is stable.
+    sides = [antecedent] if query.max_consequent == 1 else [antecedent, consequent]
     ties: list[Indices] = [counts.max() - counts, *(take(lattice.trie.ranks(), s) for s in sides)]
     if query.sort_by == "count":
         order = best_first(counts.astype(np.float64), "higher", ties)

@@ -51,7 +51,11 @@ class Lattice:
         self.links = Links(np.zeros(0, np.int64), none, none, np.array([1]))
 
     def in_linking_order(self, nodes: Ints) -> Ints:
-        """By last item, then by length, then by all items."""
+        """By last item, then roughly by length, then as tuples.
+
+        So the sets that add one item to the same set come in the order of that item, which the
+        sorting of rules relies on.
+        """
         trie, groups = self.trie, np.empty_like(nodes)
         _group(trie.nodes, nodes, groups)
         return take(nodes, lexical_order([groups, take(trie.ranks(), nodes)]))

@@ -27,7 +27,7 @@ class SortedLabels:
     ) -> tuple[Ints, tuple[Item, ...]]:
         """The different ones among `ids`, and their labels. `spell` gives those that are new."""
         known, labels = self._sorted
-        self._sorted = array("i"), []  # until they are whole again
+        self._sorted = array("i"), []  # or Ctrl-C could leave the two out of step
         wanted = np.zeros(n_ids, np.bool_)
         _put(wanted, ids, True)
         is_new = wanted.copy()

@@ -96,7 +96,10 @@ class Staging:
         return len(distinct) == n_named and self._places.keys().isdisjoint(distinct)
 
     def name(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
-        """Note the ids of baskets that have just reached the store. A slot of -1 has expired."""
+        """Note the ids of baskets that have just reached the store, while none is staged.
+
+        A slot of -1 means that one has expired already.
+        """
         places, is_held = self._places, slots >= 0
         places.update(zip(ids, slots.tolist(), strict=True))
         places.pop(None, None)

@@ -205,7 +205,7 @@ class Store:
     def _log(self, sign: int, slots: Ints, baskets: Rows | None = None) -> None:
         self.turnover += len(slots)
         if self._net or self._cursors:
-            delta = Delta(sign, slots, baskets or self.counted.read(slots))
+            delta = Delta(sign, slots, self.counted.read(slots) if baskets is None else baskets)
             for cursor in self._cursors:
                 cursor.note(delta, self.counted.n_cells)
             if self._net:
