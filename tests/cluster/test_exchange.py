@@ -129,6 +129,15 @@ def test_a_true_blow_up_is_refused_in_the_same_words(copies):
     assert str(together.value) == str(alone.value)
 
 
+def test_a_refusal_shows_the_longest_basket_in_the_order_of_items():
+    shares = [[["a", 10, 11]], [["it's", "a", 10], ["b", 10, 9], ["a", 10, 9]]]
+    query, shown = {"min_count": 1, "max_patterns": 2}, r"3 items: \[9, 10, 'a'\]"
+    with pytest.raises(ruletide.TooManyPatterns, match=shown):
+        ruletide.mine(shares[0] + shares[1], **query)
+    with pytest.raises(ruletide.TooManyPatterns, match=shown):
+        sharded(team_of(shares), **query)
+
+
 def test_an_algorithm_that_leaves_out_subsets_is_named():
     team = team_of([[["a", "b"]]] * 2)
     with (

@@ -18,7 +18,7 @@ from ruletide.cluster.shard import Summary
 from ruletide.cluster.team import Arguments, Team
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows
 from ruletide.model.errors import OptionError
-from ruletide.model.event import Item
+from ruletide.model.event import Item, item_order
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.tree.dictionary import Dictionary
 from ruletide.views.base import BaseView
@@ -184,7 +184,7 @@ class ShardedView(BaseView):
 
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
         each = self.ask("longest", lambda part: (self.frequent(part), n_shown)).values()
-        size, first = min(each, key=lambda basket: (-basket[0], list(map(repr, basket[1]))))
+        size, first = min(each, key=lambda basket: (-basket[0], [*map(item_order, basket[1])]))
         return size, first
 
     def _total(self, method: str, n_counts: int, *asked: Rows) -> Longs:

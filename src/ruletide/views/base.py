@@ -12,7 +12,7 @@ import numpy as np
 from ruletide.kernels.rows import add_counts, as_masks, from_masks, renumber, sorted_rows, transpose
 from ruletide.kernels.threads import map_on_cores, n_cores
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, places_of
-from ruletide.model.event import Item
+from ruletide.model.event import Item, label_order
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Header, Live, Paths
 from ruletide.tree.dictionary import Dictionary
@@ -81,7 +81,7 @@ class BaseView(ABC):
         """The size of the longest basket, and its first items. Of several, the first by those."""
         header, rows, _ = self.paths()
         labels, size = self.labels(header.items), int(rows.lengths.max())
-        order = sorted(range(len(labels)), key=lambda place: repr(labels[place]))
+        order = label_order(labels)
         ranks = places_of(np.array(order, np.int32), len(order))
         tied = rows.take(np.flatnonzero(rows.lengths == size)).renumber(ranks)
         firsts = np.sort(tied.values.reshape(tied.n, size))[:, :n_shown]
