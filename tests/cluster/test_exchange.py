@@ -13,12 +13,15 @@ from oracle import assert_exact
 
 import ruletide
 from ruletide.cluster import levels, search
+from ruletide.cluster.shard import Shard
 from ruletide.cluster.view import Exchange
+from ruletide.model.arrays import Rows
 from ruletide.model.extent import Extent
 from ruletide.pipeline.batch import batch_view
 from ruletide.pipeline.occasions import at_boundary, on_demand
 from ruletide.pipeline.plan import Plan
 from ruletide.registry import Registry
+from ruletide.views.base import TableView
 
 shares = st.lists(st.lists(strategies.baskets, max_size=12), min_size=1, max_size=4)
 
@@ -84,6 +87,25 @@ def test_no_frequent_set_can_stay_below_every_threshold(sizes, data):
     counts = search.thresholds(sizes, min_count)
     assert min(counts) >= 1
     assert sum(count - 1 for count in counts) < min_count
+
+
+class Copies(Shard):
+    def open(self, n):
+        one = batch_view([["a", "b"]])
+        baskets = Rows.of([[0, 1]])
+        return self.offer(TableView(baskets, one.dictionary, np.array([n])))
+
+
+def test_the_most_baskets_are_counted_exactly_and_one_more_is_refused():
+    team = LocalTeam(Copies, lambda _: (Registry().algorithms,), 2)
+    team.mend()
+    with Exchange(team) as exchange:
+        view = exchange.view([*team.call_each("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
+        plan = Plan.of(Registry(), None, {"algorithm": "fpgrowth", "min_confidence": 1})
+        (snapshot,) = on_demand(plan, view, Extent(), None)
+        assert [(rule.count, rule.lift) for rule in snapshot.rules] == [(2**31 - 1, 1)] * 2
+        with pytest.raises(ruletide.InputError, match=r"2,147,483,647 .* not 2,147,483,648"):
+            exchange.view(team.call("open", 2**30))
 
 
 def test_a_tiny_shard_abstains():

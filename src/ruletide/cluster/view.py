@@ -17,11 +17,14 @@ from ruletide.cluster.search import search
 from ruletide.cluster.shard import Summary
 from ruletide.cluster.team import Arguments, Team
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows
-from ruletide.model.errors import OptionError
+from ruletide.model.errors import InputError, OptionError
 from ruletide.model.event import Item, item_order
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.tree.dictionary import Dictionary
 from ruletide.views.base import BaseView
+
+#: Rules are sorted by counts of 32 bits, and confidence multiplies two counts.
+_MOST_BASKETS = 2**31 - 1
 
 
 class Exchange:
@@ -51,6 +54,8 @@ class Exchange:
 
     def view(self, summaries: Sequence[Summary]) -> ShardedView:
         """From what each shard's `offer` gave, in their order."""
+        if (n := sum(summary.n for summary in summaries)) > _MOST_BASKETS:
+            raise InputError(f"a cluster can mine {_MOST_BASKETS:,} baskets at once, not {n:,}")
         return ShardedView.labelled(self, dict(enumerate(summaries)))
 
     def ask(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
