@@ -3,9 +3,14 @@
 import importlib.metadata
 import os
 import signal
+import socket
 import sys
-from unittest.mock import patch
+import tempfile
+import threading
+from pathlib import Path
+from unittest.mock import MagicMock, patch
 
+import distributed
 import psutil
 import pytest
 from typer.testing import CliRunner
@@ -137,6 +142,50 @@ def test_a_worker_with_another_version_or_none_is_named(client, files):
 )
 def test_what_a_cluster_refuses(files, words, cause):
     assert cause in mine(*words.split(), code=2)[1]
+
+
+@pytest.mark.parametrize("peer", ["silent", "worker", "tls"])
+def test_what_is_no_scheduler_is_named_and_leaves_no_client(client, files, monkeypatch, peer):
+    monkeypatch.setattr(connection, "_CONNECTING", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = {
+            "silent": f"tcp://127.0.0.1:{silent.getsockname()[1]}",
+            "worker": min(client.nthreads()),
+            "tls": client.scheduler.address.replace("tcp", "tls"),  # with no certificates
+        }[peer]
+        with pytest.raises(ruletide.ClusterError, match=f"no Dask scheduler answers at {address}"):
+            ruletide.ClusterTable(files, address)
+    assert "connecting" not in {each.status for each in distributed.Client._instances}
+
+
+def test_ctrl_c_waits_until_the_cluster_can_be_closed(files, monkeypatch):
+    cluster = MagicMock()
+
+    def start(**_):
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        return cluster
+
+    monkeypatch.setattr(distributed, "LocalCluster", start)
+    with pytest.raises(KeyboardInterrupt):
+        ruletide.ClusterTable(files, 2)
+    cluster.__exit__.assert_called_once()
+
+
+def test_workers_are_born_deaf_to_ctrl_c(client):
+    masks = client.run(signal.pthread_sigmask, signal.SIG_BLOCK, [])
+    assert [signal.SIGINT in mask for mask in masks.values()] == [True, True]
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+
+def test_workers_keep_their_scratch_files_in_the_folder_that_we_remove(client):
+    (folder,) = set(client.run(tempfile.gettempdir).values())
+    assert Path(folder).name.startswith("ruletide-")
+
+
+def test_workers_that_fail_to_start_point_to_the_main_guard(files, monkeypatch):
+    monkeypatch.setattr(distributed, "LocalCluster", MagicMock(side_effect=RuntimeError("Nanny")))
+    with pytest.raises(ruletide.ClusterError, match="__name__"):
+        ruletide.ClusterTable(files, 2)
 
 
 def test_a_missing_extra_gives_the_command(files, monkeypatch):

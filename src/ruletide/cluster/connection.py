@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
-from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 from typing import Any
 from uuid import uuid4
 
 from ruletide.cluster.errors import ClusterError, WorkerLost
+from ruletide.cluster.local import local_cluster
 from ruletide.cluster.team import Arguments, Host, Team
 from ruletide.model.errors import OptionError
 
 try:
-    import dask
     import distributed
 except ImportError:
     raise OptionError("a cluster needs ruletide's dask extra: pip install distributed") from None
@@ -28,7 +26,6 @@ PATIENCE = 30
 _CONNECTING, _POLL = 10, 0.5
 #: Seconds to wait for a lost worker to be replaced, before another takes on its actors.
 _RESTART = 8
-_LEAVE_CTRL_C_TO_US = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -40,19 +37,11 @@ def connect(cluster: str | int | Client) -> Iterator[Client]:
     if isinstance(cluster, distributed.Client):
         yield cluster
     elif isinstance(cluster, str):
-        try:
-            distributed.comm.get_address_host_port(cluster)  # a client that fails on it hangs
-        except ValueError as error:
-            raise OptionError(f"a scheduler's address is tcp://HOST:PORT: {error}") from None
-        try:
-            client = distributed.Client(cluster, timeout=_CONNECTING, set_as_default=False)
-        except OSError as error:
-            raise ClusterError(f"no Dask scheduler answers at {cluster}: {error}") from None
-        with closing(client):
+        with closing(_client_at(cluster)) as client:
             yield client
     elif type(cluster) is int and cluster > 0:
-        with _local_cluster(cluster) as local:
-            client = distributed.Client(local, direct_to_workers=True, set_as_default=False)
+        with local_cluster(cluster) as local:
+            client = _Client(local, direct_to_workers=True, set_as_default=False)
             with closing(client):
                 yield client
     else:
@@ -61,26 +50,26 @@ def connect(cluster: str | int | Client) -> Iterator[Client]:
         )
 
 
-@contextmanager
-def _local_cluster(n_workers: int) -> Iterator[Any]:
-    """Dask would listen on every interface, and kill a worker for using more than its share."""
-    with (
-        TemporaryDirectory(prefix="ruletide-") as folder,
-        dask.config.set({"temporary-directory": folder}),
-        distributed.LocalCluster(
-            n_workers=n_workers,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            worker_dashboard_address="127.0.0.1:0",
-            memory_limit=0,
-            preload=[_LEAVE_CTRL_C_TO_US],
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster
+class _Client(distributed.Client):  # type: ignore[misc]
+    """Dask's waits for ever on a port that is silent, and hangs at exit if it failed to start."""
+
+    def start(self, **options: Any) -> None:
+        try:
+            super().start(callback_timeout=1.2 * _CONNECTING, **options)
+        except BaseException:
+            self.close()
+            raise
+
+
+def _client_at(address: str) -> Client:
+    try:
+        distributed.comm.get_address_host_port(address)
+    except ValueError as error:
+        raise OptionError(f"a scheduler's address is tcp://HOST:PORT: {error}") from None
+    try:
+        return _Client(address, timeout=_CONNECTING, set_as_default=False)
+    except Exception as error:  # what answers may be a worker, a web server, or anything
+        raise ClusterError(f"no Dask scheduler answers at {address}: {error}") from None
 
 
 class DaskTeam(Team):
