@@ -19,6 +19,8 @@ _PREPARE = """import signal, tempfile
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 tempfile.tempdir = {folder!r}
 """
+#: Or a worker that is down 15 seconds after it last died, even if it came back between, stays down.
+_KEEP_RESTARTING = {"distributed.deploy.lost-worker-timeout": "3650 days"}
 
 
 @contextmanager
@@ -27,7 +29,7 @@ def local_cluster(n_workers: int) -> Iterator[Any]:
 
     with ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory(prefix="ruletide-"))
-        stack.enter_context(dask.config.set({"temporary-directory": folder}))
+        stack.enter_context(dask.config.set({"temporary-directory": folder, **_KEEP_RESTARTING}))
         # Ctrl-C waits, since a cluster that is half started can't be closed.
         yield Shield().run(lambda: stack.enter_context(_start(n_workers, folder)))
 
