@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -17,7 +18,7 @@ from typer.testing import CliRunner
 
 import ruletide
 from ruletide.cli.app import app
-from ruletide.cluster import connection
+from ruletide.cluster import connection, local
 from ruletide.simulate import Cafe
 
 PLUGIN = """
@@ -180,6 +181,26 @@ def test_workers_are_born_deaf_to_ctrl_c(client):
 def test_workers_keep_their_scratch_files_in_the_folder_that_we_remove(client):
     (folder,) = set(client.run(tempfile.gettempdir).values())
     assert Path(folder).name.startswith("ruletide-")
+
+
+READING = """
+import duckdb, threading
+begun = threading.Event()
+
+def read():
+    with duckdb.connect() as db:
+        while db.execute("SELECT sum(hash(range)) FROM range(10000)"):
+            begun.set()
+
+threading.Thread(target=read, daemon=True).start()
+begun.wait()
+"""
+
+
+def test_a_worker_that_is_stopped_while_it_reads_ends_quietly(tmp_path):
+    script = local._PREPARE.format(folder=str(tmp_path)) + READING
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_workers_that_fail_to_start_point_to_the_main_guard(files, monkeypatch):

@@ -15,9 +15,11 @@ from ruletide.cluster.errors import ClusterError
 from ruletide.windows.interrupts import Shield
 
 #: Ctrl-C is the coordinator's to act on, and so are the files that a killed worker leaves.
-_PREPARE = """import signal, tempfile
+#: Python's own exit aborts if a reader is inside DuckDB, so it ends after the shards' finalizers.
+_PREPARE = """import os, signal, tempfile, weakref
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 tempfile.tempdir = {folder!r}
+weakref.finalize(os, os._exit, 0)
 """
 #: Or a worker that is down 15 seconds after it last died, even if it came back between, stays down.
 _KEEP_RESTARTING = {"distributed.deploy.lost-worker-timeout": "3650 days"}
