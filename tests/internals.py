@@ -49,6 +49,10 @@ def store_of(miner):
     return miner.intake.ledger.store
 
 
+def carried_index(miner):
+    return miner._plan.algorithms["incremental"].thing._border._index
+
+
 def check_store(miner):
     store = store_of(miner)
     check_tree(store.counted)

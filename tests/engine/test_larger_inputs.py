@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import pytest
-from internals import check_store, store_of
+from internals import carried_index, check_store, store_of
 from oracle import ALGORITHMS
 
 import ruletide
@@ -76,6 +76,18 @@ def test_carried_counts_follow_a_long_stream(cafe, support):
             expected = by_intersection(baskets, snapshot.min_count, other.get("max_length"))
             assert counted(snapshot) == expected
     check_store(miner)
+
+
+def test_the_rows_that_rare_items_share_stay_bounded_as_a_window_grows(monkeypatch):
+    """Items that came while there were many rows turn frequent once those have been merged."""
+    monkeypatch.setattr("ruletide.builtin.algorithms.item_index._SHARED_WORDS", 1 << 13)
+    rng, miner, baskets = random.Random(3), ruletide.Miner(algorithm="incremental"), []
+    for _ in range(24):
+        new = [[0, rng.randrange(1, 4000), rng.randrange(1, 40)] for _ in range(500)]
+        baskets += new
+        miner.add_many(new)
+        assert counted(miner.snapshot(min_count=6, rules=False)) == by_intersection(baskets, 6)
+    assert carried_index(miner).arrays.shared.shape[1] == 64
 
 
 def test_incremental_does_not_mine_again(monkeypatch):

@@ -105,13 +105,11 @@ class ItemIndex:
             raise Unfit
         # Rows that are never written take no memory, and growing is slow, so leave plenty.
         n_rows = had_rows if n_rows <= had_rows else n_rows * 3 // 2 + 16
-        n_shared = arrays.shared.shape[1] or int(
-            np.clip(1 << (_SHARED_WORDS // 2 // n_words).bit_length(), *_SHARED_ROWS)
-        )
+        bitmaps = arrays.bitmaps[: np.flatnonzero(self.ids >= 0).max(initial=-1) + 1]
         self.ids = np.pad(self.ids, (0, n_rows - had_rows), constant_values=-1)
         self.arrays = arrays._replace(
-            bitmaps=_enlarged(arrays.bitmaps, n_rows, n_words),
-            shared=_enlarged(arrays.shared, 2, n_shared, n_words),
+            bitmaps=_enlarged(bitmaps, n_rows, n_words),
+            shared=_widened(arrays.shared, n_words),
             pairs=_enlarged(arrays.pairs, n_rows * (n_rows - 1) // 2),
             partners=_enlarged(arrays.partners, n_rows, (n_rows + 63) // 64),
             crossed=_enlarged(arrays.crossed, n_rows),
@@ -126,9 +124,17 @@ def _enlarged(array: A, *shape: int) -> A:
     return cast(A, larger)
 
 
+def _widened(shared: Longs, n_words: int) -> Longs:
+    """The wider the shared rows, the fewer: those whose numbers end alike are merged."""
+    n_shared = int(np.clip(1 << (_SHARED_WORDS // 2 // n_words).bit_length(), *_SHARED_ROWS))
+    if shared.shape[1] > n_shared:
+        shared = np.bitwise_or.reduce(shared.reshape(2, -1, n_shared, shared.shape[2]), axis=1)
+    return _enlarged(shared, 2, n_shared, n_words)
+
+
 def _shared_rows(n_shared: int, item: int) -> tuple[int, int]:
-    """Any two ids below the square of `n_shared`, a power of two, differ in one of them."""
-    return item & (n_shared - 1), (item // n_shared * 5 + item * 3) & (n_shared - 1)
+    """Any two ids below 64 times `n_shared`, a power of two, differ in one of them."""
+    return item & (n_shared - 1), ((item >> 6) * 5 + item * 3) & (n_shared - 1)
 
 
 _shared_rows_step = step(_shared_rows)
