@@ -15,8 +15,10 @@ SUITES = [
     "memory",
     "files",
     "interfaces",
+    "commands",
     "metrics",
     "service",
+    "streams",
     "cluster",
     "cluster_streams",
 ]
