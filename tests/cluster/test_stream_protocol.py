@@ -250,10 +250,26 @@ def test_options_may_change_across_a_restart():
 )
 def test_a_basket_in_two_shards_stops_the_run_before_its_snapshot(stray):
     TOPICS["sales"] = [[at(5, 1), at(61, 2)], [stray]]
-    runner = LocalRunner(SOURCE, until_idle=True, **HOURLY)
-    with pytest.raises(ruletide.InputError, match=r"not partitioned by basket id.* 1 came in \[0"):
-        runner.run()
-    assert not runner.history()
+    cause = r"not partitioned by basket id.* 1 came in \[0"
+    for _ in "at first", "when a supervisor starts it again":
+        runner = LocalRunner(SOURCE, until_idle=True, **HOURLY)
+        with pytest.raises(ruletide.InputError, match=cause):
+            runner.run()
+        assert not runner.history()
+
+
+def test_a_shard_that_is_made_again_remembers_a_stray_void():
+    TOPICS["sales"], losses = [[at(5, 1), at(61, 2)], [at(6, 1, op="void")]], []
+
+    def kill_once_saved(team):
+        shard = getattr(team.hosts.get(1), "_actor", None)
+        has_read = hasattr(shard, "floor") and shard.floor().n_handled
+        if has_read and not shard._reader.is_dirty and not losses:
+            losses.append(team.kill(1))
+
+    with pytest.raises(ruletide.InputError, match="not partitioned by basket id"):
+        LocalRunner(SOURCE, until_idle=True, hook=kill_once_saved, **HOURLY).run()
+    assert losses
 
 
 def test_a_wrong_mapping_consumes_nothing():

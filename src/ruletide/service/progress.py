@@ -23,6 +23,7 @@ class Progress(msgspec.Struct):
     delay: int | None = None  # how far the event clock was behind the latest message's stamp
     layout: Any = None  # a coordinator's: how the source is shared among the shards
     shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
+    unknown_ids: list[int | str] = []  # a shard's: to look for in the others at the next boundary
 
     def move(self, positions: Mapping[str, Any]) -> None:
         for label, position in positions.items():

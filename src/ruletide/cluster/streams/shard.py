@@ -94,6 +94,7 @@ class StreamShard(WindowShard):
             self._state = self._open(folder, layout, options.max_rejected_bytes)
             opened.callback(self._state.close)
             progress = self._state.progress
+            self._feeder.unknown_ids = progress.unknown_ids  # so that no restart forgets a stray
             self._reader = Reader(self._source, self._feeder, progress, options.skip_gaps)
             opened.callback(self._reader.link.close)
             self._check(layout, number, place)
@@ -107,6 +108,7 @@ class StreamShard(WindowShard):
         source, reader, ledger = self._source, self._reader, self._miner.ledger
         if place.passed != ledger.place.passed:
             self._miner.follow(place)
+            self._feeder.unknown_ids.clear()
             reader.is_dirty = True
         self._feeder.check_mapping &= place.clock == NEVER  # or some message has passed the trial
         source.until, deadline = ledger.due, monotonic() + _ROUND
@@ -135,8 +137,8 @@ class StreamShard(WindowShard):
         ledger = self._miner.ledger
         slots = ledger.store.timeline.slots[::-1]
         sample = ledger.staging.ids_in(slots[:: 1 + len(slots) // _SAMPLE])
-        ids, self._feeder.unknown_ids = [*self._feeder.unknown_ids, *sample], []
-        return Closing(ledger.census(), self.floor(), [id for id in ids if id is not None])
+        ids = [id for id in (*self._feeder.unknown_ids, *sample) if id is not None]
+        return Closing(ledger.census(), self.floor(), ids)
 
     def holds(self, ids: Sequence[BasketId]) -> list[BasketId]:
         ledger = self._miner.ledger
