@@ -212,6 +212,18 @@ def test_idle_lets_time_pass_and_survives_a_restart():
     assert [each.n_baskets for each in runner.history()] == [1, 0]
 
 
+def test_idle_goes_on_from_the_latest_message_whichever_shard_finishes_last(monkeypatch):
+    """Sales reach the broker two hours after they are made, and the last came just now."""
+    monkeypatch.setattr("ruletide.cluster.streams.shard._ROUND", 0)
+
+    def delayed(minute, id):
+        return (MARCH + 7200 + 60 * minute) * 10**6, at(minute, id)[1]
+
+    TOPICS["sales"] = [[delayed(10, id) for id in range(30)], [delayed(50, 30)]]
+    options = {"window": Tumbling("1h")}
+    assert shared(**options)._progress.delay == alone(**options)._progress.delay == 7200 * 10**6
+
+
 def test_snapshots_on_demand_need_every_shard():
     TOPICS["sales"] = [[at(0, 1), at(62, 2, "ac")], [at(30, 3), at(61, 4, "abc")]]
     options = {"window": Sliding("1h", "30m", grace="5m"), "min_count": 1}

@@ -31,7 +31,7 @@ from ruletide.service.mapping import Fields
 from ruletide.service.options import DEFAULT_STATE
 from ruletide.service.retry import Link, log
 from ruletide.windows.intake import Stats
-from ruletide.windows.times import now
+from ruletide.windows.times import NEVER, now
 
 #: Seconds between rounds, when the shards have nothing to read or can't be had.
 _LULL = 0.1
@@ -81,6 +81,7 @@ class ClusterRunner(Service):
         self._link = Link(self._source, lambda: None)
         self._status = Status(events=miner.stats, window=repr(miner.window), window_baskets=0)
         self._earliest: tuple[int, int] | None = None  # the next message's time, and its shard
+        self._stamp = NEVER  # the latest that a shard has reported
         self._has_begun = self._is_on_trial = False
         self._folder = Path(state or DEFAULT_STATE)
         self._restore(miner, self._folder)
@@ -216,13 +217,16 @@ class ClusterRunner(Service):
     def _read(self) -> list[Report]:
         reports: list[Report] = self._crew.call("read", self._place)
         self._miner.move_clock(max(report.clock for report in reports))
-        if heard := [(each.clock, each.stamp) for each in reports if each.stamp is not None]:
-            self._hear(max(heard)[1])
+        # The latest of all, as a busy shard may end on an earlier message than a quiet one did.
+        self._stamp = max(self._stamp, *(report.stamp for report in reports))
+        before = self._miner.events
+        self._measure([report.status for report in reports])
+        if self._stamp != NEVER and self._miner.events != before:
+            self._hear(self._stamp)
             self._is_dirty = True
         for level, message in (line for report in reports for line in report.logged):
             log.log(level, "%s", message)
         self._is_on_trial = any(report.is_on_trial for report in reports)
-        self._measure([report.status for report in reports])
         return reports
 
     def _fire(self, time: int) -> None:

@@ -56,7 +56,7 @@ class Orders:
 class Report(NamedTuple):
     is_settled: bool  # it is drained, or held back
     next_time: int | None  # of the message that holds it back
-    stamp: int | None  # of the last message, if it has applied any since its last report
+    stamp: int  # of the last message that it has applied since it was made
     clock: int
     is_on_trial: bool
     status: Status
@@ -88,7 +88,7 @@ class StreamShard(WindowShard):
         super().__init__(cast(ShardMiner, self._feeder.miner))
         self._source = cast(PartedSource, source_of(orders.address, Registry(plugins), False))
         self._source.share, self._source.whole = layout.share(number), layout.parts
-        self._has_heard = self._is_spoilt = False
+        self._is_spoilt = False
 
         with ExitStack() as opened:
             self._state = self._open(folder, layout, options.max_rejected_bytes)
@@ -189,16 +189,14 @@ class StreamShard(WindowShard):
         self._is_spoilt = True  # if that fails half way, the position doesn't go with the window
         self._reader.apply(batch)
         self._is_spoilt = False
-        self._has_heard |= bool(batch.messages)
 
     def _report(self, is_drained: bool, next_time: int | None) -> Report:
         reader, logged = self._reader, [(r.levelno, r.getMessage()) for r in self._logged.buffer]
-        stamp, self._has_heard = reader.stamp if self._has_heard else None, False
         self._logged.flush()
         return Report(
             is_settled=is_drained or next_time is not None,
             next_time=next_time,
-            stamp=stamp,
+            stamp=reader.stamp,
             clock=self._miner.ledger.place.clock,
             is_on_trial=self._feeder.is_on_trial,
             status=replace(reader.status(), problems=tuple(filter(None, [reader.link.problem]))),
