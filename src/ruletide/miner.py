@@ -32,6 +32,7 @@ from ruletide.windows.times import instant_of
 from ruletide.windows.window import Landmark, Window, window_of
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
+AnyMiner = TypeVar("AnyMiner", bound="Miner")
 
 
 class Miner:
@@ -152,14 +153,7 @@ class Miner:
         Plugins, their settings and subscribers are not saved.
         """
         with Database(folder, write=False) as database, database.transaction():
-            header = read_header(database)
-            if header is None:
-                raise StateError(f"there is no saved state in {database.folder}")
-            saved: dict[str, Any] = {"window": window_of(header.window), "changes": header.changes}
-            saved |= {"fdr": header.fdr} if header.changes else {}
-            miner = cls(**saved | header.options | arguments)
-            miner.journal(database).restore()
-        return miner
+            return restored(cls, database, **arguments)
 
     def journal(self, database: Database) -> Journal:
         """For a process that takes checkpoints as it goes."""
@@ -223,6 +217,18 @@ def mine(
         miner.add_many(baskets)
         _, view = miner.intake.ledger.view_now(detached=False)
     return on_demand(plan, view, Extent(), progress)[0]
+
+
+def restored(kind: type[AnyMiner], database: Database, /, **arguments: Any) -> AnyMiner:
+    """`Miner.load`, within a transaction."""
+    header = read_header(database)
+    if header is None:
+        raise StateError(f"there is no saved state in {database.folder}")
+    saved: dict[str, Any] = {"window": window_of(header.window), "changes": header.changes}
+    saved |= {"fdr": header.fdr} if header.changes else {}
+    miner = kind(**saved | header.options | arguments)
+    miner.journal(database).restore()
+    return miner
 
 
 def _ungrouped(plan: Plan) -> Plan:

@@ -25,6 +25,7 @@ from ruletide.builtin.algorithms.incremental import Incremental
 from ruletide.cli.app import app
 from ruletide.cluster.streams.layout import shard_folders
 from ruletide.service.feed import Unavailable
+from ruletide.store.journal import Journal
 
 SOURCE, MUCH_LATER = "memory://sales", (MARCH + 10**7) * 10**6
 HOURLY = {"window": Sliding("2h", "1h", grace=0), "min_count": 1, "changes": True, "fdr": 1}
@@ -222,6 +223,25 @@ def test_idle_goes_on_from_the_latest_message_whichever_shard_finishes_last(monk
     TOPICS["sales"] = [[delayed(10, id) for id in range(30)], [delayed(50, 30)]]
     options = {"window": Tumbling("1h")}
     assert shared(**options)._progress.delay == alone(**options)._progress.delay == 7200 * 10**6
+
+
+def test_a_saved_window_is_read_at_one_moment_while_the_run_goes_on(monkeypatch):
+    log = [[at(30 * n + part, 10 * n + part) for n in range(8)] for part in (0, 1)]
+    TOPICS["sales"], restore = [part[:2] for part in log], Journal.restore
+    options, words = {"window": Tumbling("1h"), "min_count": 1}, ("state", "--format", "json")
+    shared(**options)
+    expected = cli("snapshot", *words)
+
+    def slowly(journal):
+        found = restore(journal)
+        if journal.database.folder.name == "shard-0" and TOPICS["sales"] is not log:
+            TOPICS["sales"] = log
+            shared(**options)
+        return found
+
+    monkeypatch.setattr(Journal, "restore", slowly)
+    assert cli("snapshot", *words) == expected
+    assert TOPICS["sales"] is log
 
 
 def test_snapshots_on_demand_need_every_shard():

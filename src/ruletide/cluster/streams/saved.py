@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from ruletide.cluster.streams.miner import ClusterMiner
 from ruletide.cluster.streams.window import ShardMiner, WindowShard
 from ruletide.cluster.team import Host, Team
-from ruletide.miner import Miner
+from ruletide.miner import Miner, restored
+from ruletide.store.database import Database
+from ruletide.store.journal import read_header
 
 
 class _Here(Team):
@@ -25,8 +28,18 @@ class _Here(Team):
 
 def load(state: str, shards: Sequence[Path], plugins: Iterable[object], **arguments: Any) -> Miner:
     """Each shard is as of its own last checkpoint, so the window is that of the latest clock."""
-    miner = ClusterMiner.load(state, plugins=plugins, **arguments)
-    miners = [ShardMiner.load(folder, plugins=plugins) for folder in shards]
+    with ExitStack() as stack:
+        own, *theirs = [stack.enter_context(_as_it_is_now(each)) for each in (Path(state), *shards)]
+        miner = restored(ClusterMiner, own, plugins=plugins, **arguments)
+        miners = [restored(ShardMiner, database, plugins=plugins) for database in theirs]
     miner.ledger.jump_to(max(each.ledger.place.clock for each in miners))
     miner.crew.team, miner.crew.problem = _Here(miners), None
     return miner
+
+
+@contextmanager
+def _as_it_is_now(folder: Path) -> Iterator[Database]:
+    """Loading one shard takes long enough for a run to take the next past some boundaries."""
+    with Database(folder, write=False) as database, database.transaction():
+        read_header(database)  # a transaction sees the state as of its first read
+        yield database
