@@ -270,6 +270,21 @@ def test_snapshots_on_demand_need_every_shard():
             orders.clear()
 
 
+def test_a_query_that_a_loss_cuts_short_leaves_no_copy_of_the_window_behind():
+    TOPICS["sales"] = [[at(0, 1), at(61, 2)], [at(5, 3), at(62, 4)]]
+    runner, survivors = LocalRunner(SOURCE, until_idle=True, **HOURLY), []
+
+    @runner.subscribe
+    def ask(_):
+        survivors.append(runner._crew.team.hosts[0]._actor)
+        runner._crew.team.kill(1)
+        with pytest.raises(Unavailable):
+            runner.miner.snapshot()
+
+    runner.run()
+    assert not survivors[0]._views
+
+
 def test_options_may_change_across_a_restart():
     log = [[at(20 * n + part, 10 * n + part, "abc"[n % 2 :]) for n in range(18)] for part in (0, 1)]
     for end, more in (4, {"changes": False}), (7, {}), (13, {"min_count": 2}), (18, {}):

@@ -184,6 +184,7 @@ class ClusterRunner(Service):
         if (made := self._crew.mend()) is None:
             sleep(_LULL)
             return
+        self._crew.call("forget_all")  # what was offered in a call that the loss cut short
         if not self._layout.floors:
             self._layout.floors = self._crew.call("floor")
             self._commit()

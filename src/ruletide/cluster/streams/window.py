@@ -58,6 +58,9 @@ class WindowShard(Shard):
         self._miner.ledger.commit()
         return self.offer(self._miner.ledger.store.table_view(low, high, detached=True))
 
+    def forget_all(self) -> None:
+        self.forget([*self._views])
+
     def propose(
         self, handle: int, items: Ints, algorithm: str, limits: tuple[int, int, int], follow: bool
     ) -> int | None:
