@@ -346,6 +346,15 @@ def test_what_cannot_be_exact_is_refused(source, options, message):
         LocalRunner(source, until_idle=True, **HOURLY | options).run()
 
 
+def test_a_variable_that_only_the_coordinator_has_is_blamed_on_the_worker(monkeypatch):
+    TOPICS["sales"] = [[], []]
+    monkeypatch.setenv("TOPIC", "sales")
+    runner = LocalRunner("memory://${TOPIC}", until_idle=True, **HOURLY)
+    monkeypatch.delenv("TOPIC")
+    with pytest.raises(OptionError, match=r"on the worker of shard 0, .* TOPIC is not set"):
+        runner.run()
+
+
 def test_a_state_that_cannot_serve_is_refused_and_left_whole():
     log = [[at(20 * n + part, 10 * n + part) for n in range(12)] for part in range(3)]
     TOPICS["sales"] = [part[:4] for part in log]

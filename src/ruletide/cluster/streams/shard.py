@@ -18,7 +18,7 @@ from ruletide.cluster.plugins import Parcel, unpacked
 from ruletide.cluster.streams.layout import Floor, Homeless, Layout, has_state
 from ruletide.cluster.streams.ledgers import Census, Place, Trigger
 from ruletide.cluster.streams.window import ShardMiner, WindowShard
-from ruletide.model.errors import StateError
+from ruletide.model.errors import OptionError, StateError
 from ruletide.model.event import BasketId
 from ruletide.protocols.parts import PartedSource
 from ruletide.protocols.source import Batch
@@ -86,7 +86,10 @@ class StreamShard(WindowShard):
             Warner(log),
         )
         super().__init__(cast(ShardMiner, self._feeder.miner))
-        self._source = cast(PartedSource, source_of(orders.address, Registry(plugins), False))
+        try:
+            self._source = cast(PartedSource, source_of(orders.address, Registry(plugins), False))
+        except OptionError as error:  # the coordinator has made the same source
+            raise OptionError(f"on the worker of shard {number}, {error}") from None
         self._source.share, self._source.whole = layout.share(number), layout.parts
         self._is_spoilt = False
 
