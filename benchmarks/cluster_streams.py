@@ -109,4 +109,4 @@ if __name__ == "__main__":
         closing(Redis(folder, arguments=["--appendonly", "no"])) as server,
         connect(WORKERS) as cluster,
     ):
-        main(int(sys.argv[1]) if sys.argv[1:] else 500_000, folder, server, cluster)
+        main(int(sys.argv[1]) if sys.argv[1:] else 2_000_000, folder, server, cluster)
