@@ -391,3 +391,22 @@ def test_a_state_that_cannot_serve_is_refused_and_left_whole():
 
     TOPICS["sales"] = log
     assert bodies(shared(workers=5, **HOURLY)) == bodies(alone(**HOURLY))
+
+
+def sales_until(minute):
+    def part(first):
+        return [at(n, n, ["ab", "abc", "c"][n % 3]) for n in range(first, minute, 14)]
+
+    return [part(0), part(7)]
+
+
+def test_a_clusters_state_of_format_1_opens():
+    """Its two shards had read `sales_until(150)`. Those are now unreadable, so must be in it."""
+    shutil.copytree(Path(__file__).parent / "format-1", "state")
+    TOPICS["sales"] = log = sales_until(300)
+    expected = bodies(alone(**HOURLY))
+    for part, old in zip(log, sales_until(150), strict=True):
+        part[: len(old)] = [(MUCH_LATER, b"gone")] * len(old)
+    runner = shared(**HOURLY)
+    assert bodies(runner) == expected
+    assert (len(expected), runner.status().events.rejected) == (4, 0)
