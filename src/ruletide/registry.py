@@ -85,10 +85,9 @@ class Registry:
         self._plugins = list(_installed(tuple(sys.path)))
         for given in as_plugins(plugins):
             if isinstance(given, str | os.PathLike):
-                self._plugins.append(_inspect(_load_file(Path(given)), os.fspath(given)))
+                self._plugins.append(_inspect(_load_file(Path(given)), name_of(given)))
             elif all(given is not plugin.source for plugin in self._plugins):
-                name = getattr(given, "__name__", type(given).__name__)
-                self._plugins.append(_inspect(given, name))
+                self._plugins.append(_inspect(given, name_of(given)))
         self.algorithms = self._collect("algorithm", _as_algorithm)
         self.metrics = self._collect("metric", as_metric)
 
@@ -121,6 +120,13 @@ class Registry:
 def as_plugins(given: Any) -> list[object]:
     """One plugin may stand for a list of them."""
     return [given] if isinstance(given, str | os.PathLike | ModuleType) else list(given)
+
+
+def name_of(plugin: object) -> str:
+    """What a plugin that was given is called, in offers and in errors."""
+    if isinstance(plugin, str | os.PathLike):
+        return os.fspath(plugin)
+    return getattr(plugin, "__name__", type(plugin).__name__)
 
 
 def add_offer(offers: dict[str, Offer[T]], kind: str, offer: Offer[T]) -> None:

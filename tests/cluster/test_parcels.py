@@ -7,8 +7,8 @@ from types import ModuleType
 import pytest
 
 from ruletide.builtin import algorithms
-from ruletide.cluster.plugins import name_of, packed, unpacked
-from ruletide.registry import Registry
+from ruletide.cluster.plugins import packed, unpacked
+from ruletide.registry import Registry, name_of
 
 TEXT = """
 import ruletide

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from ruletide.registry import as_plugins, blaming
+from ruletide.registry import as_plugins, blaming, name_of
 
 
 class Parcel(NamedTuple):
@@ -28,13 +28,6 @@ def packed(plugins: Iterable[object]) -> list[Parcel]:
 def unpacked(parcels: Iterable[Parcel]) -> list[object]:
     """For a `Registry`."""
     return list(map(_unpack, parcels))
-
-
-def name_of(plugin: object) -> str:
-    """As a `Registry` has it."""
-    if isinstance(plugin, str | os.PathLike):
-        return os.fspath(plugin)
-    return getattr(plugin, "__name__", type(plugin).__name__)
 
 
 def _pack(plugin: Any) -> Parcel:

@@ -35,7 +35,7 @@ def search(view: ShardedView, algorithm: str, task: Task) -> Itemsets:
     if found is None:
         if task.kind == "all":
             _check_each_alone(view, algorithm, task)
-        passing = view.without(np.empty(0, np.int32), follow=False)
+        passing = view.as_table()
         of_pairs = replace(task, max_length=min(task.max_length, 2), budget=task.budget + _FEW)
         found = by_levels(view, task, _by_proposals(passing, algorithm, of_pairs, even=False))
     elif task.kind != "all":

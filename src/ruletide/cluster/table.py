@@ -11,7 +11,7 @@ from threading import Lock
 from typing import Any, Self, TypeVar
 
 from ruletide.cluster.errors import ClusterError, WorkerLost
-from ruletide.cluster.plugins import name_of, packed
+from ruletide.cluster.plugins import packed
 from ruletide.cluster.reading import FileShard, Job, Question
 from ruletide.cluster.view import Exchange
 from ruletide.model.errors import OptionError
@@ -22,7 +22,7 @@ from ruletide.pipeline.plan import Plan, Settings
 from ruletide.pipeline.run import Progress
 from ruletide.readers import ReadOptions, Report
 from ruletide.readers.formats import list_sources
-from ruletide.registry import Registry, as_plugins
+from ruletide.registry import Registry, as_plugins, name_of
 from ruletide.snapshot import Snapshot
 from ruletide.views.base import BaseView
 

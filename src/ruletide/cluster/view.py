@@ -148,14 +148,10 @@ class ShardedView(BaseView):
         """The count of each set with each item of its tail, which is far less to send."""
         return self._total("count_extended", len(tails.values), sets, tails)
 
-    def in_order(self, wanted: Bools) -> Ints:
-        items = np.flatnonzero(wanted).astype(np.int32)
-        return items[np.argsort(-self.item_counts[items], kind="stable")]
-
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         raise OptionError("on a cluster the baskets stay with the workers, so there are no paths")
 
-    def as_table(self) -> BaseView:
+    def as_table(self) -> ShardedView:
         return self.without(np.empty(0, np.int32), follow=False)
 
     def without(self, hidden: Indices | Bools, follow: bool = True) -> ShardedView:

@@ -101,8 +101,6 @@ def confident(lattice: Lattice, rules: Splits, min_confidence: Fraction) -> Bool
 
 def _bar(share: Fraction, n_baskets: int) -> _Bar:
     """A bar that int64 can hold, and that the same ratios of counts reach as reach `share`."""
-    if share.denominator <= n_baskets:
-        return _Bar(share.numerator, share.denominator, 0)
     nearest = share.limit_denominator(max(n_baskets, 1))
     return _Bar(nearest.numerator, nearest.denominator, margin=int(nearest < share))
 

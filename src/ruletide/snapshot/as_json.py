@@ -13,7 +13,7 @@ import numpy as np
 
 from ruletide.model.arrays import Rows, places_of
 from ruletide.model.errors import InputError
-from ruletide.model.event import Item, label_order
+from ruletide.model.event import Item
 from ruletide.model.extent import Extent
 from ruletide.model.rule import CORE_METRICS, Change, Itemset, Tally
 from ruletide.rules.generate import Splits
@@ -168,9 +168,7 @@ def _assemble(
     document: _Document, metrics: dict[str, Any], itemsets: dict[str, Any], dictionary: Dictionary
 ) -> Snapshot:
     left, right, counts = (metrics.pop(name) for name in (*_SIDES, "count"))
-    found = dictionary.labels(np.arange(len(dictionary), dtype=np.int32))
-    order = np.array(label_order(found), np.int32)
-    labels = [found[at] for at in order.tolist()]
+    order, labels = dictionary.in_label_order(np.arange(len(dictionary), dtype=np.int32))
     rows = Rows.concatenate([left, right, itemsets["items"]]).renumber(places_of(order, len(order)))
     trie, n = ItemsetTrie(len(labels), len(document.itemsets)), document.n_baskets
     n_rules = len(counts)
@@ -187,7 +185,7 @@ def _assemble(
     trie.count[EMPTY] = n
     if trie.count.max() > n:
         raise InputError(f"this snapshot has a count above its n_baskets, {n}")
-    sets = Sets(tuple(labels), trie)
+    sets = Sets(labels, trie)
     return Snapshot(
         rules=Rules(sets, splits, metrics),
         itemsets=Itemsets(sets, members, n),

@@ -26,6 +26,8 @@ PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+#: In a state folder.
+FILE = "state.sqlite"
 
 
 class InUse(StateError):
@@ -37,7 +39,7 @@ class Database:
 
     def __init__(self, folder: str | os.PathLike[str], *, write: bool) -> None:
         self.folder = Path(folder)
-        file = self.folder / "state.sqlite"
+        file = self.folder / FILE
         with self._explained(), ExitStack() as opened:
             if write:
                 self.folder.mkdir(parents=True, exist_ok=True)

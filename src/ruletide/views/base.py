@@ -12,7 +12,7 @@ import numpy as np
 from ruletide.kernels.rows import add_counts, as_masks, from_masks, renumber, sorted_rows, transpose
 from ruletide.kernels.threads import map_on_cores, n_cores
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, places_of
-from ruletide.model.event import Item, label_order
+from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.protocols.view import Header, Live, Paths
 from ruletide.tree.dictionary import Dictionary
@@ -37,9 +37,10 @@ class BaseView(ABC):
     search: Callable[[str, Task], Itemsets] | None = None
     _header: tuple[int, Header] | None = None  # the latest, since one query asks several times
 
-    @abstractmethod
     def in_order(self, wanted: Bools) -> Ints:
-        """The wanted ids, in the order of the header table."""
+        """The wanted ids, in the order of the header table: here, the most frequent first."""
+        items = np.flatnonzero(wanted).astype(np.int32)
+        return items[np.argsort(-self.item_counts[items], kind="stable")]
 
     @abstractmethod
     def project(self, items: Ints) -> tuple[Rows, Longs]:
@@ -80,14 +81,13 @@ class BaseView(ABC):
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
         """The size of the longest basket, and its first items. Of several, the first by those."""
         header, rows, _ = self.paths()
-        labels, size = self.labels(header.items), int(rows.lengths.max())
-        order = label_order(labels)
-        ranks = places_of(np.array(order, np.int32), len(order))
+        ids, labels = self.dictionary.in_label_order(header.items)
+        ranks, size = places_of(ids, self.n_ids)[header.items], int(rows.lengths.max())
         tied = rows.take(np.flatnonzero(rows.lengths == size)).renumber(ranks)
         firsts = np.sort(tied.values.reshape(tied.n, size))[:, :n_shown]
         for column in range(firsts.shape[1]):
             firsts = firsts[firsts[:, column] == firsts[:, column].min()]
-        return size, [labels[order[rank]] for rank in firsts[0]]
+        return size, [labels[rank] for rank in firsts[0]]
 
     @property
     def n_ids(self) -> int:
@@ -177,10 +177,6 @@ class TableView(BaseView):
         n_shares = min(n_cores(), len(self._blocks))
         shares = [range(first, len(self._blocks), n_shares) for first in range(n_shares)]
         return reduce(np.add, map_on_cores(count, shares, self._n_cells // 8))
-
-    def in_order(self, wanted: Bools) -> Ints:
-        items = np.flatnonzero(wanted).astype(np.int32)
-        return items[np.argsort(-self.item_counts[items], kind="stable")]
 
     def as_table(self) -> BaseView:
         return self

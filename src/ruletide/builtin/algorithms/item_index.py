@@ -50,8 +50,7 @@ class ItemIndex:
             self.arrays = self.arrays._replace(row=with_room(self.arrays.row, n_ids, -1))
 
     def reserve_slots(self, n_slots: int) -> None:
-        if n_slots > 64 * self.arrays.bitmaps.shape[1]:
-            self._reserve(0, n_slots)
+        self._reserve(0, n_slots)
 
     def mark(self, deltas: list[Delta]) -> None:
         for delta in deltas:

@@ -12,7 +12,7 @@ from ruletide.cluster.errors import ClusterError
 from ruletide.model.errors import OptionError, StateError
 from ruletide.protocols.parts import PartName
 from ruletide.service.progress import read_progress
-from ruletide.store.database import Database
+from ruletide.store.database import FILE, Database
 from ruletide.windows.window import window_of
 
 
@@ -71,7 +71,7 @@ def shard_folder(state: Path, number: int) -> Path:
 
 
 def has_state(folder: Path) -> bool:
-    return os.path.isfile(folder / "state.sqlite")  # noqa: PTH113 (Path raises, if barred)
+    return os.path.isfile(folder / FILE)  # noqa: PTH113 (Path raises, if barred)
 
 
 def shard_folders(state: str | Path) -> list[Path]:
