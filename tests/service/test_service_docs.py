@@ -26,7 +26,7 @@ def test_the_runner_example(here):
 
 
 def test_the_plugin_example(here):
-    plugin, address = run_code("sources-and-sinks.md"), f"table://{here}/shop.db"
+    plugin, address = run_code("connectors.md"), f"table://{here}/shop.db"
 
     def publish(messages):
         with closing(sqlite3.connect("shop.db")) as connection, connection:
