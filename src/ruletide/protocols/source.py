@@ -30,6 +30,8 @@ class Batch(msgspec.Struct, frozen=True):
     drained: bool = False  #: nothing more is waiting now
     ended: bool = False  #: nothing more will ever come
     blocked: bool = False  #: nothing more will come before `acknowledge`
+    #: How many of the messages may have been given before, where the source can't tell.
+    n_in_doubt: int = 0
 
 
 class Gap(RuletideError):
@@ -51,6 +53,10 @@ class Source(ABC):
     aliases: ClassVar[tuple[str, ...]] = ()
     is_broker: ClassVar[bool] = False  #: so state is kept unless the user says not to
     finite: bool = False  #: it will say when it has `ended`, so a lull is not the end
+    #: Set it if a batch's stamps come from the producers' clocks, which may be wrong.
+    has_producer_stamps: bool = False
+    #: Set it while a part of the stream can't be read and the rest can. It shows in health.
+    problem: str | None = None
 
     #: Set by the runner, for a source that merges several streams: when each message happened.
     times_of: Callable[[Batch], Sequence[int]]

@@ -151,7 +151,7 @@ class Service(ABC):
 
     def _hear(self, stamp: int) -> None:
         """Messages were applied, and this is the stamp of the last."""
-        clock = self.miner.intake.ledger.state().get("clock", NEVER)
+        clock = self.miner.intake.ledger.present
         self._progress.delay = None if clock == NEVER else max(0, stamp - clock)
         self._heard = now()
 

@@ -27,6 +27,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     lag_messages: int | None = None  #: still on the broker, where it can say
     lag_seconds: float | None = None  #: between a message's arrival there and its being applied
     mining_seconds: float | None = None  #: of the latest boundary
+    waiting_baskets: int = 0  #: of the window's baskets, those dated after its next boundary
+    in_doubt: int = 0  #: redelivered messages that were counted, and may be repeats
     unsent_snapshots: int = 0
     paused: bool = False  #: intake is waiting for a sink
 

@@ -21,6 +21,7 @@ class Progress(msgspec.Struct):
     n_entries: int = 0
     rejected_bytes: int = 0
     delay: int | None = None  # how far the event clock was behind the latest message's stamp
+    n_in_doubt: int = 0  # messages that were applied, and may have been applied before
     layout: Any = None  # a coordinator's: how the source is shared among the shards
     shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
     unknown_ids: list[int | str] = []  # a shard's: to look for in the others at the next boundary

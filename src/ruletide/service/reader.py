@@ -61,6 +61,12 @@ class Reader:
             self.is_dirty = True
         elif batch.drained:
             self._backlog, self._lag = batch.backlog, 0.0
+        if batch.n_in_doubt:
+            self._progress.n_in_doubt += batch.n_in_doubt
+            self._feeder.warn(
+                f"{self._source.label} delivered {batch.n_in_doubt:,} messages again that can't be "
+                "told from new sales, so they were counted, perhaps twice; give each sale an id"
+            )
         if batch.position is not None:
             self.move(batch.position)
 
@@ -88,6 +94,8 @@ class Reader:
             events=miner.stats,
             window=repr(miner.window),
             window_baskets=miner.intake.ledger.store.counted.n_baskets,
+            problems=tuple(filter(None, [self._source.problem])),
+            in_doubt=self._progress.n_in_doubt,
             lag_messages=self._backlog,
             lag_seconds=self._lag,
             mining_seconds=miner.mining_seconds,

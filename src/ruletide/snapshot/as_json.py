@@ -45,6 +45,7 @@ class _Document(msgspec.Struct, kw_only=True):
     error: str | None = None
     group: str | None = None
     hint: str | None = None
+    raised: str | None = None
     unmapped: tuple[Item, ...] = ()
     min_confidence: float | None = 0.0
     places: tuple[int, int] | None = None
@@ -68,7 +69,12 @@ def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
         "places": snapshot.extent.places,
         "metrics": list(snapshot.rules.metrics),
     }
-    extra = {"group": snapshot.group, "hint": snapshot.hint, "unmapped": snapshot.unmapped or None}
+    extra = {
+        "group": snapshot.group,
+        "hint": snapshot.hint,
+        "raised": snapshot.raised,
+        "unmapped": snapshot.unmapped or None,
+    }
     yield _encode(head | {key: value for key, value in extra.items() if value is not None})[:-1]
     if snapshot.changes is not None:
         yield b',"changes":'
@@ -198,6 +204,7 @@ def _assemble(
         error=document.error,
         group=document.group,
         hint=document.hint,
+        raised=document.raised,
         unmapped=document.unmapped,
         changes=document.changes,
     )

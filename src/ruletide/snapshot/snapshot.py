@@ -32,6 +32,7 @@ class Snapshot:
     #: Under a taxonomy, what a product in a cart counts as. It is not kept in JSON.
     counts_as: Callable[[Item], list[Item]] | None = None
     hint: str | None = None  #: on demand, why nothing was found and what would find something
+    raised: str | None = None  #: why `min_count` is above what the default thresholds come to
     error: str | None = None  #: why a boundary's snapshot has no rules
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
 

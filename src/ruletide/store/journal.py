@@ -56,6 +56,12 @@ class Journal:
         self._segments: deque[_Stored] = deque()
         self._n_stored = self._n_went = self._compared_with = 0
         self._in_step = False
+        #: After `restore`: the saved baskets that this miner's window is too short to hold.
+        self.n_dropped = 0
+
+    def reconfigure(self, tracker: ChangeTracker | None, options: dict[str, Any]) -> None:
+        """Follow a change of the miner's query. The next checkpoint writes everything."""
+        self._tracker, self._options, self._in_step = tracker, options, False
 
     @contextmanager
     def checkpoint(self) -> Iterator[sqlite3.Connection]:
@@ -112,6 +118,8 @@ class Journal:
             flags, keys = np.frombuffer(segment.flags, np.uint8), np.frombuffer(segment.keys, "<i8")
             self._note(number, keys)
             rows = np.flatnonzero((latest[numbers[at]] == at) & (flags & HELD > 0))
+            rows = rows[keys[rows] >= header.ledger["low"]]
+            self.n_dropped += int(np.count_nonzero(keys[rows] < ledger.store.low))
             rows = rows[keys[rows] >= ledger.store.low]
             slots, flags = numbers[at][rows].astype(np.int32), flags[rows]
             ledger.staging.name(slots, [segment.ids[row] for row in rows.tolist()])

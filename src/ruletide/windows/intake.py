@@ -45,6 +45,7 @@ class Stats(msgspec.Struct, frozen=True):
     late: int  #: among the rejected
     rejected_by_reason: Mapping[Reason, int]
     boundaries: int
+    untimed: int = 0  #: sales with no time, in a stream whose events have times
 
 
 class Intake:

@@ -83,6 +83,11 @@ class Ledger(ABC):
         if not self.window.timed:
             self._fire_passed()
 
+    @property
+    def present(self) -> int:
+        """The stream's present in event time, or `NEVER` if it has none."""
+        return self._position().get("clock", NEVER)
+
     def state(self) -> dict[str, int]:
         return self._position() | {
             "low": self._low,
