@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+from ruletide import Runner
+
 RABBIT_BIN = Path("/usr/lib/rabbitmq/bin")
 MARCH = 1_772_323_200  # 2026-03-01T00:00Z
 
@@ -86,6 +88,18 @@ def untidy_day(n, seed=0):
 
 def lines_of(path):
     return path.read_bytes().splitlines() if path.exists() else []
+
+
+def catch_up(address, **options):
+    runner = Runner(address, until_idle=True, **options)
+    runner.run()
+    return runner
+
+
+def applied(address, **options):
+    stats = catch_up(address, **options).miner.stats
+    assert stats.duplicates == stats.rejected == 0
+    return stats.applied
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 import pytest
-from service_kit import Kafka, Rabbit, Redis, Webhook
+from service_kit import Kafka, Rabbit, Redis, Webhook, new_name
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +32,11 @@ def webhook(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     with closing(Webhook()) as server:
         yield server
+
+
+@pytest.fixture
+def name():
+    return new_name()
 
 
 @pytest.fixture

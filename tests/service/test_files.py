@@ -1,4 +1,4 @@
-"""Files as sources and as sinks, and the webhook."""
+"""Files as sources."""
 
 import os
 import shutil
@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from service_kit import lines_of, running, sale, sales, wait_for
+from service_kit import running, sale, sales, wait_for
 
-from ruletide import Gap, Runner, Tumbling
+from ruletide import Gap, Runner
 from ruletide.builtin.sources.lines import Lines
 
 pytestmark = pytest.mark.usefixtures("here")
-LOG, OUT = Path("sales.jsonl"), Path("out.jsonl")
+LOG = Path("sales.jsonl")
 
 
 def write(messages, path=LOG):
@@ -128,32 +128,3 @@ def test_a_file_replaced_while_stopped_is_a_gap():
     with pytest.raises(Gap, match=r"was replaced.*--skip-gaps"):
         catch_up()
     assert catch_up(skip_gaps=True) == 40
-
-
-@pytest.mark.parametrize(
-    ("before", "kept"),
-    [(b'{"sequence":9}\n{"seq', [b'{"sequence":9}']), (b"my notes", [b"my notes"]), (b"", [])],
-)
-def test_a_file_sink_mends_only_its_own_torn_line(before, kept):
-    OUT.write_bytes(before)
-    for _ in range(2):  # a second run from nothing is not taken for a repeat of the first
-        Runner(sales(10), OUT, window=Tumbling(10)).run()
-    *old, first, second = lines_of(OUT)
-    assert old == kept
-    assert first == second
-    assert first.startswith(b'{"sequence":1,')
-
-
-@pytest.mark.parametrize("status", [302, 404, 503])
-def test_a_webhook_is_retried_until_it_accepts(webhook, status, caplog):
-    webhook.status = status
-    address = webhook.url.replace("//", "//:hunter2@") + "/hooks/hunter3?key=hunter4"
-    with running(Runner(sales(20), address, window=Tumbling(10))) as runner:
-        [problem] = wait_for(lambda: runner.status().problems)
-        webhook.status = 200
-        wait_for(lambda: len(webhook.posts) == 2)
-    assert f"status {status}" in problem
-    assert "hunter" not in problem + caplog.text
-    path, headers, _ = webhook.posts[1]
-    assert (path, headers["Authorization"]) == ("/hooks/hunter3?key=hunter4", "Bearer hunter2")
-    assert (headers["Ruletide-Sequence"], webhook.n_gets) == ("2", 0)
