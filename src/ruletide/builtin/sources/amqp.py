@@ -69,7 +69,7 @@ class AmqpSource(Source):
                 self._expected[digest] -= 1
             else:
                 messages.append(body)
-                stamps.append(_stamp(properties))
+                stamps.append(self._stamp(properties))
         self._n_read += len(arrivals)
         if self._n_read > 2 * _PREFETCH:  # they come first, so the rest were acknowledged after all
             self._expected.clear()
@@ -102,10 +102,10 @@ class AmqpSource(Source):
         answer = self._channel.queue_declare(self._queue, passive=True, timeout=PATIENCE)
         return int(answer.method.message_count)
 
-
-def _stamp(properties: Any) -> int:
-    """The header is the broker's, where it is set up to add one. The property is the producer's."""
-    milliseconds = (properties.headers or {}).get("timestamp_in_ms")
-    if not isinstance(milliseconds, int):
-        milliseconds = (properties.timestamp or 0) * 1000
-    return clients.producers_stamp(milliseconds * 1000)
+    def _stamp(self, properties: Any) -> int:
+        """The header is the broker's, where it adds one. The property is the producer's."""
+        milliseconds = (properties.headers or {}).get("timestamp_in_ms")
+        if not isinstance(milliseconds, int):
+            milliseconds = (properties.timestamp or 0) * 1000
+            self.has_producer_stamps |= milliseconds > 0
+        return clients.producers_stamp(milliseconds * 1000)

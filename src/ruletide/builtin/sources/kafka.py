@@ -139,6 +139,7 @@ class KafkaSource(PartedSource):
     def _stamp(self, kind: int, milliseconds: int) -> int:
         if kind == self._kafka.TIMESTAMP_LOG_APPEND_TIME:
             return milliseconds * 1000
+        self.has_producer_stamps |= milliseconds > 0
         return clients.producers_stamp(milliseconds * 1000)
 
     def _throttle(self) -> None:
