@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ssl import SSLCertVerificationError
 from time import time_ns
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +17,8 @@ from ruletide.protocols.address import Address
 PATIENCE = 5
 
 _HERE = (None, "127.0.0.1", "::1")
+#: Replies of a Redis server that is busy or failing over, for which the client has no class.
+_PASSING_REDIS_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
 _EXTRAS = {
     "redis": ("redis", "redis[hiredis]"),
     "kafka": ("confluent_kafka", "confluent-kafka"),
@@ -42,20 +45,52 @@ def configuring(address: Address) -> Iterator[None]:
         raise OptionError(f"the address {address}: {address.scrub(str(error))}") from None
 
 
-def redis_client(address: Address) -> Any:
-    """Not yet connected. It never retries, which could write an entry twice."""
+def redis_client(address: Address, **settings: Any) -> Any:
+    """Not yet connected. It never retries, which could write an entry twice.
+
+    `settings` override the defaults here, and the address's options override both.
+    """
     redis = library("redis")
+    defaults = {
+        "protocol": 2,
+        "retry": redis.retry.Retry(redis.backoff.NoBackoff(), 0),
+        "socket_timeout": PATIENCE,
+        "socket_connect_timeout": PATIENCE,
+    }
+    address.options.pop("decode_responses", None)  # replies are read as bytes
     with configuring(address):
-        client = redis.Redis.from_url(
-            address.url,
-            protocol=2,
-            retry=redis.retry.Retry(redis.backoff.NoBackoff(), 0),
-            socket_timeout=PATIENCE,
-            socket_connect_timeout=PATIENCE,
-        )
+        client = redis.Redis.from_url(address.url, **defaults | settings)
         pool = client.connection_pool
         pool.connection_class(**pool.connection_kwargs)  # only this checks the options' names
         return client
+
+
+def is_permanent_redis_error(error: BaseException) -> bool:
+    """Whether the same call would fail again until someone changes a setting or a key."""
+    errors = library("redis").exceptions
+    if isinstance(error, errors.AuthenticationError | errors.InvalidResponse | errors.MovedError):
+        return True
+    if isinstance(error, errors.ConnectionError):
+        return isinstance(error.__context__, SSLCertVerificationError | FileNotFoundError)
+    passing = errors.AskError, errors.ClusterDownError, errors.TryAgainError
+    if isinstance(error, (*passing, errors.OutOfMemoryError, errors.ReadOnlyError)):
+        return False
+    code = str(error).partition(" ")[0]
+    return isinstance(error, errors.ResponseError) and code not in _PASSING_REDIS_CODES
+
+
+@contextmanager
+def stopping_on_permanent_redis_errors(label: str, address: Address) -> Iterator[None]:
+    """Turn a permanent error into one that stops the run. Any other is left to be retried."""
+    try:
+        yield
+    except Exception as error:
+        if not is_permanent_redis_error(error):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, library("redis").exceptions.MovedError):
+            cause = f"Redis Cluster keeps it on {error.host}:{error.port}, so give that address"
+        raise OptionError(f"{label} can't be used: {address.scrub(cause)}") from None
 
 
 def kafka_topic(address: Address) -> str:
