@@ -1,10 +1,14 @@
 """Saving and loading. The window state machine checks restarts at every kind of moment."""
 
+import os
 import shutil
 import sqlite3
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from oracle import assert_exact
@@ -178,3 +182,74 @@ def test_a_boundary_that_was_waiting_fires_under_another_grace(tmp_path, wanted)
     loaded.subscribe(heard.append)
     loaded.flush()
     assert [snapshot.itemsets[0].items for snapshot in heard] == [("a",), ("b",)]
+
+
+def format_of(folder):
+    with closing(sqlite3.connect(folder / "state.sqlite")) as connection:
+        return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_format_1_becomes_2_only_with_the_first_write(tmp_path):
+    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path, dirs_exist_ok=True)
+    with Database(tmp_path, write=True) as database:
+        with database.transaction():
+            list(database.get("miner", dict))
+        with suppress(KeyError), database.transaction():
+            database.put("note", 1)
+            raise KeyError
+        assert format_of(tmp_path) == 1
+        with database.transaction():
+            database.put("note", 1)
+        assert format_of(tmp_path) == 2
+
+
+@pytest.mark.parametrize("size", [0, 1, 100, 4096])
+@pytest.mark.parametrize("write", [False, True])
+def test_a_file_that_was_cut_short_is_damage(tmp_path, size, write):
+    fed(Landmark())[0].save(tmp_path)
+    os.truncate(tmp_path / "state.sqlite", size)
+    with pytest.raises(StateError, match="damaged"):
+        Miner().save(tmp_path) if write else Miner.load(tmp_path)
+
+
+def test_a_crash_in_the_first_start_is_no_damage(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("ruletide.store.database._SCHEMA", "not SQL")
+        with pytest.raises(StateError, match="syntax error"):
+            Miner().save(tmp_path)
+    fed(Landmark())[0].save(tmp_path)
+    assert Miner.load(tmp_path).count([]) == 20
+
+
+def test_a_record_that_is_too_big_is_not_blamed_on_the_disk(tmp_path):
+    with Database(tmp_path, write=True) as database:
+        with database.transaction() as connection:
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 1000)
+        with pytest.raises(StateError, match="larger than SQLite") as error, database.transaction():
+            database.put("note", bytes(2000))
+    assert "disk" not in str(error.value).replace(str(tmp_path), "")
+
+
+READ_AS_NOBODY = """
+import os, sys
+from ruletide.store.database import Database
+if not os.getuid():
+    os.setuid(65534)
+assert not os.access(sys.argv[1], os.W_OK)
+with Database(sys.argv[1], write=False) as database, database.transaction():
+    print(*(note for _, note in database.get("note", str)))
+"""
+
+
+@pytest.mark.parametrize("left_by_a_crash", [[], ["-wal"], ["-wal", "-shm"]], ids=str)
+def test_a_stopped_state_is_read_without_write_access(tmp_path, left_by_a_crash):
+    with TemporaryDirectory() as folder:  # unlike `tmp_path`, any user may be let into it
+        with Database(tmp_path if left_by_a_crash else folder, write=True) as database:
+            with database.transaction():
+                database.put("note", "saved")
+            for suffix in left_by_a_crash and ["", *left_by_a_crash]:
+                shutil.copy(tmp_path / f"state.sqlite{suffix}", folder)
+        for path in *Path(folder).iterdir(), Path(folder):
+            path.chmod(0o555)
+        command = [sys.executable, "-c", READ_AS_NOBODY, folder]
+        assert subprocess.check_output(command, text=True) == "saved\n"
