@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
@@ -16,6 +17,12 @@ class Delivery(msgspec.Struct, frozen=True):
     sequence: int
     group: str | None
     body: bytes  #: one line of JSON, with no newline
+
+
+def sequence_in(start: bytes) -> int | None:
+    """The sequence of the body that starts with these bytes."""
+    found = re.match(rb'\{"sequence":(\d+)[,}]', start)
+    return int(found[1]) if found else None
 
 
 class Sink(ABC):
@@ -41,6 +48,16 @@ class Sink(ABC):
     @abstractmethod
     def send(self, delivery: Delivery) -> None:
         """Return only once the snapshot is safe."""
+
+    def last_sequence(self) -> int | None:
+        """The `sequence` of the last snapshot that it holds, if it can tell at once.
+
+        It is called before `open`. A run that would repeat that sequence is refused.
+        """
+        return None
+
+    def set_aside(self) -> None:  # noqa: B027
+        """With `--renumber`, move an earlier run's snapshots where this run's won't mix in."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of whatever `open` took, even if it failed half way."""

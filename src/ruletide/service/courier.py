@@ -18,9 +18,21 @@ class Courier(Thread):
         self.link, self.dismissed = Link(sink, self._open), Event()
         self.failure: RuletideError | None = None
         self._sink, self._outbox = sink, outbox
+        self._is_successor = sink.label in outbox.sink_locks
+        self._lock = outbox.sink_locks[sink.label]
         self._tried = outbox.n_released  # the sink may hold entries up to this, unknown to us
 
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """What is wrong with the sink now, for health."""
+        return tuple(filter(None, [self.link.problem]))
+
     def run(self) -> None:
+        with self._lock:
+            self._tried = self._outbox.n_released if self._is_successor else self._tried
+            self._work()
+
+    def _work(self) -> None:
         try:
             while not self.dismissed.is_set():
                 if not self.link.is_due:
@@ -38,11 +50,11 @@ class Courier(Thread):
         last = self._sink.open()
         for entry in self._outbox.unsent(self._sink):
             if last and entry.number <= self._tried and last in (entry.whole, entry.changes):
-                self._outbox.sent[self._sink.label] = entry.number
+                self._outbox.mark_sent(self._sink, entry)
 
     def _deliver(self) -> None:
         for entry in self._outbox.unsent(self._sink, _TICK)[:1]:
             self._tried = max(self._tried, entry.number)
             if delivery := entry.delivery(self._sink):
                 self._sink.send(delivery)
-            self._outbox.sent[self._sink.label] = entry.number
+            self._outbox.mark_sent(self._sink, entry)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from threading import Condition
+from threading import Condition, Lock
 
 import msgspec
 
 from ruletide.model.errors import OptionError
 from ruletide.protocols.sink import Delivery, Sink
 from ruletide.service.feed import Boundary
+from ruletide.service.numbering import Numbering
 from ruletide.snapshot import Snapshot
 from ruletide.snapshot.as_json import json_pieces
 from ruletide.store.database import Database
@@ -51,17 +52,20 @@ class Outbox:
         self.waiting: list[Entry] = []
         self._sinks = sinks
         self._history, self._max_unsent = history, max_unsent
-        self._wants_whole = bool(history) or not all(sink.changes_only for sink in sinks)
-        self._wants_changes = any(sink.changes_only for sink in sinks)
+        self._numbering = Numbering()
+        #: By label. A courier holds it, so one that replaces it waits for a send in progress.
+        self.sink_locks: defaultdict[str, Lock] = defaultdict(Lock)
         self._entries: deque[Entry] = deque()
         self._records: deque[tuple[int, int]] = deque()  # each entry's number, and its record's
         self._changed = Condition()
 
     def add(self, snapshot: Snapshot) -> None:
         boundary = Boundary.of(snapshot)
-        whole = b"".join(json_pieces(snapshot)) if self._wants_whole else None
+        self._numbering.sequence = snapshot.sequence
+        wants_whole = self._history or not all(sink.changes_only for sink in self._sinks)
+        whole = b"".join(json_pieces(snapshot)) if wants_whole else None
         changes = None
-        if self._wants_changes:
+        if any(sink.changes_only for sink in self._sinks):
             listed = {"changes": list(snapshot.changes or ())}
             changes = msgspec.json.encode(msgspec.structs.asdict(boundary) | listed)
         number = self.n_released + len(self.waiting) + 1
@@ -88,21 +92,47 @@ class Outbox:
                 self._entries.popleft()
 
     def restore(self, database: Database, sent: Mapping[str, int], n_released: int) -> None:
-        """A sink that is new is owed whatever any old one was."""
         for record, entry in database.get("snapshot", Entry):
             self._entries.append(entry)
             self._records.append((entry.number, record))
-        self.n_released, least = n_released, min(sent.values(), default=n_released)
-        self.sent = {label: sent.get(label, least) for label in self.sent}
-        if n_released - least > len(self._entries):
+        self.n_released, self.sent = n_released, dict(sent)
+        if self.n_unsent > len(self._entries):
             raise database.damaged("some of its snapshots are missing")
-        owed = islice(reversed(self._entries), n_released - least)
-        if stranded := [e for e in owed if not any(map(e.delivery, self._sinks))]:
+        self.sent = self._handed_to(self._sinks)
+        self._numbering.restore(database)
+
+    def set_sinks(self, sinks: Sequence[Sink]) -> None:
+        """Swap the sinks, as a restart would. After an `OptionError`, nothing has changed."""
+        new = [sink for sink in sinks if sink.label not in self.sent]
+        self._numbering.check(new, self._handed_to(sinks))
+        with self._changed:
+            self.sent, self._sinks = self._handed_to(sinks), sinks
+
+    def check_numbering(self) -> None:
+        """Raise `OptionError` if a sink already holds a sequence that this run has yet to reach."""
+        self._numbering.check(self._sinks, self.sent)
+
+    def renumber(self) -> None:
+        """Go on even where `check_numbering` would refuse. Other sinks are left as they are."""
+        self._numbering.renumber(self._sinks, self.sent)
+
+    def mark_sent(self, sink: Sink, entry: Entry) -> None:
+        with self._changed:
+            if sink.label in self.sent:  # it may have been swapped out meanwhile
+                self.sent[sink.label] = entry.number
+
+    def _handed_to(self, sinks: Sequence[Sink]) -> dict[str, int]:
+        """What `sent` would be for these sinks. A new one is owed whatever any old one was."""
+        least = self.n_released - self.n_unsent
+        owed = [*islice(reversed(self._entries), self.n_released - least)]
+        owed += self.waiting if self.sent else []
+        if stranded := [e for e in owed if not any(map(e.delivery, sinks))]:
             form = "whole snapshots" if stranded[0].whole else "changes"
             raise OptionError(
                 f"{len(stranded)} snapshots were never sent, and no sink would now get them; "
-                f"start once more with a sink for {form}, such as a file"
+                f"go on with a sink for {form}, such as a file, until they are sent"
             )
+        return {sink.label: self.sent.get(sink.label, least) for sink in sinks}
 
     def history(self) -> list[Entry]:
         kept, size = [], 0
@@ -125,7 +155,9 @@ class Outbox:
         return self.n_unsent >= self._max_unsent or sum(e.size for e in unsent) > _MOST_BYTES
 
     def unsent(self, sink: Sink, timeout: float = 0) -> list[Entry]:
+        def n_owed() -> int:
+            return self.n_released - self.sent.get(sink.label, self.n_released)
+
         with self._changed:
-            self._changed.wait_for(lambda: self.sent[sink.label] < self.n_released, timeout)
-            n_owed = self.n_released - self.sent[sink.label]
-            return list(islice(reversed(self._entries), n_owed))[::-1]
+            self._changed.wait_for(n_owed, timeout)
+            return list(islice(reversed(self._entries), n_owed()))[::-1]

@@ -16,6 +16,8 @@ _KAFKA_DEFAULTS = {
     "message.max.bytes": 1_000_000_000,
     "message.timeout.ms": 15_000,
 }
+#: Seconds for which a silent Redis may hold up the start.
+_NUMBERING_TIMEOUT = 1
 
 
 class RedisSink(Sink):
@@ -31,6 +33,20 @@ class RedisSink(Sink):
             self._maxlen = int(address.take("maxlen", "0")) or None
         self.label = f"Redis stream {self._stream!r} at {address.host}{address.path}"
         self._client = clients.redis_client(address)
+
+    def last_sequence(self) -> int | None:
+        client = clients.redis_client(
+            self.address,
+            socket_timeout=_NUMBERING_TIMEOUT,
+            socket_connect_timeout=_NUMBERING_TIMEOUT,
+        )
+        try:
+            [(_, fields)] = client.xrevrange(self._stream, count=1)
+            return int(fields[b"sequence"])
+        except (clients.library("redis").RedisError, KeyError, ValueError):
+            return None
+        finally:
+            client.connection_pool.disconnect()
 
     def send(self, delivery: Delivery) -> None:
         fields = _marks(delivery) | {"data": delivery.body}

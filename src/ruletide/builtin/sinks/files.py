@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 import sys
 import zlib
+from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote
 
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.protocols.address import Address
-from ruletide.protocols.sink import Delivery, Sink
+from ruletide.protocols.sink import Delivery, Sink, sequence_in
 
 _LINE_START = b'{"sequence":'
 _LONGEST_NAME = 200
+_BLOCK = 1 << 20
+_SNAPSHOT_FILE = re.compile(r"(?:(\d{8,})|latest)(?:-.*)?\.json")
 
 
 class StdoutSink(Sink):
@@ -65,6 +70,14 @@ class FileSink(Sink):
                 file.write(b"\n")
         return last[:-1] or None
 
+    def last_sequence(self) -> int | None:
+        if not self._path.exists():
+            return None
+        with self._path.open("rb") as file:
+            end = _line_start(file, file.seek(0, os.SEEK_END))
+            file.seek(_line_start(file, end - 1))
+            return sequence_in(file.read(min(end, _BLOCK)))
+
     def send(self, delivery: Delivery) -> None:
         _write(self._path, "ab", delivery.body)  # opened each time, so it may be rotated
 
@@ -77,12 +90,28 @@ class FolderSink(Sink):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._folder = Path(address.path).absolute()
+        self._latest = self._folder / "latest.json"
         self.label = f"folder {self._folder}"
 
     def open(self) -> bytes | None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        latest = self._folder / "latest.json"
-        return latest.read_bytes()[:-1] if latest.exists() else None
+        return self._latest.read_bytes()[:-1] if self._latest.exists() else None
+
+    def last_sequence(self) -> int | None:
+        if not self._latest.exists():
+            return max((int(name[1]) for name in self._names() if name[1]), default=None)
+        with self._latest.open("rb") as file:
+            return sequence_in(file.read(_BLOCK))
+
+    def set_aside(self) -> None:
+        places = (self._folder / f"earlier-{number}" for number in count(1))
+        aside = next(place for place in places if not place.exists())
+        aside.mkdir()
+        # `latest.json` goes last, so that a move that is cut short is noticed at the next start.
+        for name in sorted(found[0] for found in self._names()):
+            (self._folder / name).rename(aside / name)
+        _sync_folder(aside)
+        _sync_folder(self._folder)
 
     def send(self, delivery: Delivery) -> None:
         group = "" if delivery.group is None else f"-{_file_name(delivery.group)}"
@@ -91,6 +120,20 @@ class FolderSink(Sink):
             _write(draft, "wb", delivery.body)
             draft.replace(self._folder / f"{name}.json")
         _sync_folder(self._folder)
+
+    def _names(self) -> list[re.Match[str]]:
+        names = (path.name for path in self._folder.glob("*.json"))
+        return list(filter(None, map(_SNAPSHOT_FILE.fullmatch, names)))
+
+
+def _line_start(file: BinaryIO, place: int) -> int:
+    """The place after the last newline that is before `place`, or 0."""
+    while place > 0:
+        start = file.seek(max(0, place - _BLOCK))
+        if (found := file.read(place - start).rfind(b"\n")) >= 0:
+            return start + found + 1
+        place = start
+    return 0
 
 
 def _file_name(group: str) -> str:
@@ -108,7 +151,9 @@ def _write(path: Path, mode: str, line: bytes) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+    if not hasattr(os, "O_DIRECTORY"):  # Windows can't open a folder
+        return
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)
     finally:
