@@ -15,6 +15,7 @@ from ruletide.service.feed import Boundary
 from ruletide.service.numbering import Numbering
 from ruletide.snapshot import Snapshot
 from ruletide.snapshot.as_json import json_pieces
+from ruletide.snapshot.packed import JsonText, Kept
 from ruletide.store.database import Database
 
 #: Neither the history nor the unsent snapshots go far past this.
@@ -144,6 +145,16 @@ class Outbox:
                 kept.append(entry)
                 size += entry.size
         return kept[::-1]
+
+    def boundaries(self) -> list[Boundary]:
+        """Those of the history whose snapshots are whole, the oldest first."""
+        return [entry.boundary for entry in self.history() if entry.whole]
+
+    def kept(self, sequence: int, group: str | None) -> Kept | None:
+        for entry in self.history():
+            if entry.sequence == sequence and entry.boundary.group == group and entry.whole:
+                return JsonText(entry.whole)
+        return None
 
     @property
     def n_unsent(self) -> int:

@@ -35,7 +35,9 @@ _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
 
 
-class _Document(msgspec.Struct, kw_only=True):
+class Head(msgspec.Struct, kw_only=True):
+    """The fields that come before the tables."""
+
     sequence: int = 1
     n_baskets: _Count
     min_count: _Count
@@ -50,13 +52,33 @@ class _Document(msgspec.Struct, kw_only=True):
     min_confidence: float | None = 0.0
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
+
+    def snapshot(
+        self, rules: Rules, itemsets: Itemsets, changes: Sequence[Change] | None
+    ) -> Snapshot:
+        return Snapshot(
+            rules=rules,
+            itemsets=itemsets,
+            n_baskets=self.n_baskets,
+            min_count=self.min_count,
+            min_confidence=self.min_confidence,
+            extent=Extent(self.sequence, self.partial, self.start, self.end, self.places),
+            error=self.error,
+            group=self.group,
+            hint=self.hint,
+            raised=self.raised,
+            unmapped=self.unmapped,
+            changes=changes,
+        )
+
+
+class _Document(Head, kw_only=True):
     changes: tuple[Change, ...] | None = None
     rules: list[msgspec.Raw]
     itemsets: list[msgspec.Raw] = []
 
 
-def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
-    """The line in pieces, so that a large one need not be held whole."""
+def head_of(snapshot: Snapshot) -> dict[str, object]:
     head: dict[str, object] = {
         "sequence": snapshot.sequence,
         "n_baskets": snapshot.n_baskets,
@@ -75,15 +97,24 @@ def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
         "raised": snapshot.raised,
         "unmapped": snapshot.unmapped or None,
     }
-    yield _encode(head | {key: value for key, value in extra.items() if value is not None})[:-1]
+    return head | {key: value for key, value in extra.items() if value is not None}
+
+
+def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
+    """The line in pieces, so that a large one need not be held whole."""
+    yield _encode(head_of(snapshot))[:-1]
     if snapshot.changes is not None:
         yield b',"changes":'
         yield from changes_pieces(snapshot.changes)
     yield b',"rules":'
-    yield from _array(snapshot.rules, _form(_SIDES, ["count", *snapshot.rules.metrics]))
+    yield from rules_pieces(snapshot.rules)
     yield b',"itemsets":'
     yield from _array(snapshot.itemsets, _form(["items"], ["count", "support"]))
     yield b"}"
+
+
+def rules_pieces(rules: Rules) -> Iterator[bytes]:
+    return _array(rules, _form(_SIDES, ["count", *rules.metrics]))
 
 
 def changes_pieces(changes: Sequence[Change]) -> Iterable[bytes]:
@@ -192,19 +223,6 @@ def _assemble(
     if trie.count.max() > n:
         raise InputError(f"this snapshot has a count above its n_baskets, {n}")
     sets = Sets(labels, trie)
-    return Snapshot(
-        rules=Rules(sets, splits, metrics),
-        itemsets=Itemsets(sets, members, n),
-        n_baskets=n,
-        min_count=document.min_count,
-        min_confidence=document.min_confidence,
-        extent=Extent(
-            document.sequence, document.partial, document.start, document.end, document.places
-        ),
-        error=document.error,
-        group=document.group,
-        hint=document.hint,
-        raised=document.raised,
-        unmapped=document.unmapped,
-        changes=document.changes,
+    return document.snapshot(
+        Rules(sets, splits, metrics), Itemsets(sets, members, n), document.changes
     )

@@ -19,7 +19,7 @@ from ruletide.model.query import unknown
 from ruletide.model.rule import CORE_METRICS, Itemset, Rule
 from ruletide.rules.generate import Splits
 from ruletide.rules.rank import lexical_order
-from ruletide.views.trie import ItemsetTrie
+from ruletide.views.trie import EMPTY, ItemsetTrie
 
 T = TypeVar("T")
 _CHUNK = 1 << 14
@@ -35,6 +35,18 @@ class Sets(NamedTuple):
         """The items of each set. Equal sets share one tuple."""
         rows, which = Side(self, nodes).distinct()
         return list(map(rows.spell(self.labels).__getitem__, which.tolist()))
+
+    def find(self, items: Sequence[Item]) -> int:
+        """The node of a set whose items are in order, or -1."""
+        node, trie = EMPTY, self.trie
+        for item in items:
+            if item not in self.labels:
+                return -1
+            is_child = (trie.parent == node) & (trie.item == self.labels.index(item))
+            if not is_child.any():
+                return -1
+            node = int(is_child.argmax())
+        return node
 
 
 class Side(NamedTuple):
@@ -128,6 +140,11 @@ class Rules(Columns[Rule]):
             "count": self.sets.trie.count.take(whole),
         } | {name: values[rows] for name, values in self._metrics.items()}
 
+    def take(self, rows: slice | Indices) -> Rules:
+        """Some rows, as a table."""
+        metrics = {name: values[rows] for name, values in self._metrics.items()}
+        return Rules(self.sets, Splits(*(nodes[rows] for nodes in self.splits)), metrics)
+
     def read(self, rows: slice | Indices) -> list[Rule]:
         lists = self.lists(rows)
         core = [lists.pop(name) for name in ("antecedent", "consequent", "count", *CORE_METRICS)]
@@ -141,6 +158,13 @@ class Itemsets(Columns[Itemset]):
     def __init__(self, sets: Sets, nodes: Ints, n_baskets: int, limit: int | None = None) -> None:
         self.sets, self._unsorted, self._n_baskets = sets, nodes, n_baskets
         self._size = len(nodes[:limit])
+
+    @staticmethod
+    def in_order(sets: Sets, nodes: Ints, n_baskets: int) -> Itemsets:
+        """From nodes that are sorted already."""
+        itemsets = Itemsets(sets, nodes, n_baskets)
+        itemsets.nodes = read_only(nodes)
+        return itemsets
 
     def __len__(self) -> int:
         return self._size

@@ -31,6 +31,7 @@ PRAGMA journal_mode = WAL;
 """
 #: In a state folder.
 FILE = "state.sqlite"
+LAST_RECORD = 2**63 - 1
 
 
 class InUse(StateError):
@@ -93,13 +94,16 @@ class Database:
 
     def get(self, kind: str, type: type[T]) -> Iterator[tuple[int, T]]:
         """The records of a kind with their numbers, the oldest first."""
-        query = "SELECT number, data FROM records WHERE kind = ? ORDER BY number"
-        for number, data in self._connection.execute(query, (kind,)).fetchall():
+        # One at a time, so that neither all of them nor an open cursor is held between two.
+        query = "SELECT number, data FROM records WHERE kind = ? AND number > ? ORDER BY 1 LIMIT 1"
+        number = 0
+        while rows := self._connection.execute(query, (kind, number)).fetchall():
+            [(number, data)] = rows
             if not isinstance(data, bytes) or zlib.crc32(data[4:]).to_bytes(4) != data[:4]:
                 raise self.damaged(f"record {number} fails its checksum")
             yield number, msgspec.msgpack.decode(data[4:], type=type)
 
-    def delete(self, kind: str, up_to: int = 2**63 - 1) -> None:
+    def delete(self, kind: str, up_to: int = LAST_RECORD) -> None:
         self._connection.execute(
             "DELETE FROM records WHERE kind = ? AND number <= ?", (kind, up_to)
         )

@@ -7,6 +7,7 @@ from collections import deque
 from ruletide.miner import Miner
 from ruletide.service.feed import Boundary, Status
 from ruletide.snapshot import Snapshot
+from ruletide.snapshot.packed import Kept, pack
 
 
 class MemoryFeed:
@@ -14,7 +15,7 @@ class MemoryFeed:
 
     def __init__(self, miner: Miner, keep: int = 100) -> None:
         self.miner = miner
-        self._kept: deque[tuple[Boundary, bytes]] = deque(maxlen=keep)
+        self._kept: deque[tuple[Boundary, Kept]] = deque(maxlen=keep)
         self._status = self._read_status()
         miner.subscribe(self._keep)
 
@@ -30,9 +31,13 @@ class MemoryFeed:
     def history(self) -> list[Boundary]:
         return [entry for entry, _ in self._kept.copy()]
 
+    def kept(self, sequence: int, group: str | None = None) -> Kept | None:
+        marked = {(entry.sequence, entry.group): kept for entry, kept in self._kept.copy()}
+        return marked.get((sequence, group))
+
     def stored(self, sequence: int, group: str | None = None) -> bytes | None:
-        kept = {(entry.sequence, entry.group): body for entry, body in self._kept.copy()}
-        return kept.get((sequence, group))
+        kept = self.kept(sequence, group)
+        return None if kept is None else b"".join(kept.pieces())
 
     def _read_status(self) -> Status:
         return Status(
@@ -43,4 +48,4 @@ class MemoryFeed:
         )
 
     def _keep(self, snapshot: Snapshot) -> None:
-        self._kept.append((Boundary.of(snapshot), snapshot.to_json().encode()))
+        self._kept.append((Boundary.of(snapshot), pack(snapshot)))
