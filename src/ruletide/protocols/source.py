@@ -52,6 +52,8 @@ class Source(ABC):
     name: ClassVar[str]  #: the scheme of its addresses
     aliases: ClassVar[tuple[str, ...]] = ()
     is_broker: ClassVar[bool] = False  #: so state is kept unless the user says not to
+    #: Set it if what was acknowledged can never be read again, though the source has positions.
+    is_destructive: bool = False
     finite: bool = False  #: it will say when it has `ended`, so a lull is not the end
     #: Set it if a batch's stamps come from the producers' clocks, which may be wrong.
     has_producer_stamps: bool = False
@@ -60,6 +62,8 @@ class Source(ABC):
 
     #: Set by the runner, for a source that merges several streams: when each message happened.
     times_of: Callable[[Batch], Sequence[int]]
+    #: Set by the runner, for a source that sends messages again: each one's basket id, or None.
+    ids_of: Callable[[Batch], Sequence[Any]]
 
     def __init__(self, address: Address) -> None:
         self.address = address

@@ -85,6 +85,9 @@ class Feeder:
                 times[at] = stamps[at]
         return times.tolist()  # type: ignore[no-any-return]
 
+    def ids_of(self, batch: Batch) -> Sequence[Any]:
+        return [event.id for event in self._fields.decode(batch.messages)[0]]
+
     @hookimpl(tryfirst=True)  # before any handler that may fail
     def ruletide_rejected(self, error: Rejected) -> None:
         at = self.miner.intake.n_handled - self._first - 1

@@ -20,7 +20,7 @@ _MOST_MESSAGES = 4096
 
 class Reader:
     def __init__(self, source: Source, feeder: Feeder, progress: Progress, skip_gaps: bool) -> None:
-        source.times_of = feeder.times_of
+        source.times_of, source.ids_of = feeder.times_of, feeder.ids_of
         self.link = Link(source, lambda: source.open(self.position), feeder.warn.log)
         self.is_dirty = False  #: something was read that no checkpoint holds
         self.stamp = NEVER  #: of the latest message

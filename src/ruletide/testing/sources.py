@@ -56,7 +56,7 @@ class _Reader:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        self.source.times_of = _ids_of  # which rise, as times do
+        self.source.ids_of = self.source.times_of = _ids_of  # which rise, as times do
         self.source.open(self.position)
         try:
             yield

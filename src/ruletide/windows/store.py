@@ -168,6 +168,9 @@ class Store:
         self._net = NetChange()
         return self._net
 
+    def unfollow_net_change(self) -> None:
+        self._net = None
+
     def _new_slots(self, n: int) -> Ints:
         n_reused = min(n, len(self._free))
         reused, self._free = self._free[:n_reused], self._free[n_reused:]
