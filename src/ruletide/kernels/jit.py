@@ -7,6 +7,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -14,6 +15,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from ruletide.kernels.cache import CheckedCache
 from ruletide.kernels.indexing import UnsignedIndexing
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,10 +34,10 @@ def kernel(function: F) -> F:
     # numba's cache looks only at the kernel's own file, and so would keep the code of a step that
     # has changed in another. It files entries by name, so the name vouches for those files too.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    try:
-        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # no folder at all is writable
-        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder at all is writable
+        compiled._cache = CheckedCache(function)
+    return cast(F, compiled)
 
 
 def step(function: F) -> F:
