@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
 from typing import TypeVar
@@ -35,6 +35,7 @@ def map_on_cores(
     if n_helpers <= 0 and progress is None:
         return list(map(work, shares))
     waiting, results = deque(enumerate(shares)), dict[int, R]()
+    errors: list[BaseException] = []
 
     def drain(report: bool) -> None:
         while True:
@@ -46,9 +47,9 @@ def map_on_cores(
                 results[at] = work(share)
                 if report and progress:
                     progress(len(results) / len(shares))
-            except BaseException:
+            except BaseException as error:
                 waiting.clear()
-                raise
+                errors.append(error)
 
     helpers: list[Future[None]] = []
     try:
@@ -56,9 +57,12 @@ def map_on_cores(
             helpers.extend(_pool(os.getpid()).submit(drain, False) for _ in range(n_helpers))
         drain(True)
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        wait([helper for helper in helpers if not helper.cancel()])
+    try:
+        if errors:
+            raise errors[0]
+    finally:
+        errors.clear()  # its traceback holds this list, and a cycle would keep the work's arrays
     return [results[at] for at in range(len(shares))]
 
 
