@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ruletide.model.arrays import Bools, Ints, Rows
+from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item, item_order
 from ruletide.model.query import Query, unknown
@@ -74,6 +74,10 @@ class Scope:
         view = self.view.holding(self.view.ids([f"{self.query.by}={group}"]).tolist())
         return replace(self, view=view, group=group)
 
+    def not_live(self) -> Scope:
+        """The same baskets, for side queries that must not disturb an algorithm's carried state."""
+        return replace(self, view=self.view.without(np.empty(0, np.int32), follow=False))
+
     def ids(self, items: Sequence[Item]) -> Ints:
         """The ids of items that a query names, or -1 for those that no basket holds."""
         query, ids = self.query, self._held(items)
@@ -100,11 +104,16 @@ class Scope:
         """For the left and the right, which ids may be there; None if all may."""
         return self._mask(self.query.antecedent), self._mask(self.query.consequent)
 
-    def ancestors(self, labels: Sequence[Item]) -> Rows:
-        """For each label, the places of those among them that are above it."""
-        place = {label: at for at, label in enumerate(labels)}
-        above = map(self.query.taxonomy.ancestors, labels)
-        return Rows.of([[place[label] for label in each if label in place] for each in above])
+    def ancestors(self, min_count: int) -> list[tuple[int, int]]:
+        """The pairs of frequent ids in which the second is a group above the first."""
+        items = self.view.header(min_count).items
+        ids = dict(zip(self.view.labels(items), items.tolist(), strict=True))
+        return [
+            (id, ids[above])
+            for label, id in ids.items()
+            for above in self.query.taxonomy.ancestors(label)
+            if above in ids
+        ]
 
     def _held(self, items: Sequence[Item]) -> Ints:
         ids = self.whole.ids(items)

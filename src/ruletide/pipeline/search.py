@@ -15,7 +15,8 @@ from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
 from ruletide.protocols.algorithm import Algorithm
 from ruletide.registry import Offer
-from ruletide.rules.kinds import of_kind, unrelated
+from ruletide.rules.ancestry import unrelated
+from ruletide.rules.kinds import of_kind
 from ruletide.rules.lattice import Lattice
 from ruletide.views.base import BaseView
 
@@ -31,13 +32,8 @@ def find(plan: Plan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
     """The lattice, and the nodes of the sets that qualify."""
     query = scope.query
     across_levels = len(query.levels) > 1
-    if (
-        across_levels
-        or task.kind != "all"
-        or query.antecedent
-        or query.consequent
-        or query.min_length
-    ):
+    is_narrowed = task.kind != "all" or query.antecedent or query.consequent or query.min_length
+    if across_levels or is_narrowed:
         wider = replace(
             task, budget=2 * task.budget + _SLACK, kind="all" if across_levels else task.kind
         )
@@ -45,14 +41,15 @@ def find(plan: Plan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
             found = _search(plan, scope, wider)
         except TooManyPatterns:
             raise SearchTooLarge from None
+        if across_levels:
+            found = unrelated(found, scope.ancestors(task.min_count))
+        if not is_narrowed:  # refuse before the lattice, which takes far more memory
+            task.check(int(np.count_nonzero(found.count)))
     else:
         found = _mine(plan, scope.view, task)
     lattice = Lattice(found, scope.view, query.max_patterns)
 
-    nodes = lattice.members
-    if across_levels:
-        nodes = nodes[unrelated(lattice.trie.rows(nodes), scope.ancestors(lattice.labels))]
-    nodes = of_kind(lattice, nodes, task.kind)
+    nodes = of_kind(lattice, lattice.members, task.kind)
     if query.antecedent or query.consequent:
         nodes = nodes[_fit_sides(lattice, nodes, scope)]
     if query.min_length:

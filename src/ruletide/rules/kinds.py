@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruletide.model.arrays import Bools, Ints, Rows
+from ruletide.model.arrays import Ints
 from ruletide.model.itemsets import Kind
 from ruletide.rules.lattice import Lattice
 from ruletide.views.covering import uncovered
@@ -21,12 +21,3 @@ def of_kind(lattice: Lattice, nodes: Ints, kind: Kind) -> Ints:
     # A set is not closed if a superset has its count, and not maximal if it has any superset.
     classes = trie.count[nodes] if kind == "closed" else np.zeros(len(nodes), np.int64)
     return nodes[uncovered(trie.rows(nodes), len(lattice.labels), classes)]
-
-
-def unrelated(sets: Rows, ancestors: Rows) -> Bools:
-    """The sets that hold no item together with one of its `ancestors`."""
-    owner = np.repeat(np.arange(sets.n), sets.lengths)
-    above = ancestors.take(sets.values)
-    asker = np.repeat(owner, above.lengths)
-    related = np.isin(asker * ancestors.n + above.values, owner * ancestors.n + sets.values)
-    return np.logical_not(np.bincount(asker[related], minlength=sets.n))
