@@ -193,3 +193,12 @@ def assert_exact(snapshot, baskets, **options):
         assert set(options.get("metrics", ())) <= set(rule.metrics)
         for name, value in (got | rule.metrics).items():
             assert math.isnan(value) if values[name] is None else value == float(values[name])
+
+
+def least_fitting_count(baskets, most, **options):
+    """The least count, from the default up, that gives at most `most` itemsets and `most` rules."""
+    options = options | {"limit": None}
+    count = brute_force(baskets, **options)[1]
+    while max(map(len, brute_force(baskets, min_count=count, **options)[2:])) > most:
+        count += 1
+    return count

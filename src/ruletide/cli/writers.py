@@ -40,6 +40,8 @@ _CHANGE_COLUMNS = [
 class Writer(ABC):
     """Writes one snapshot, a `series` of them, or the changes between two."""
 
+    _shows_raised = False
+
     def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
         self.out, self.series, self.rows = out, series, rows
         self._unmapped: set[Item] = set()
@@ -47,6 +49,10 @@ class Writer(ABC):
     def snapshot(self, snapshot: Snapshot) -> None:
         """Write it, and say on stderr what a reader of any format should know."""
         self._snapshot(snapshot)
+        if snapshot.raised and not self._shows_raised:
+            which = f"Snapshot {snapshot.sequence}: " * self.series
+            which += f"In the group {snapshot.group}: " * bool(snapshot.group)
+            say(which + with_flags(snapshot.raised), "yellow")
         if snapshot.hint:
             say(with_flags(snapshot.hint), "yellow")
         if new := [item for item in snapshot.unmapped if item not in self._unmapped]:
@@ -72,9 +78,16 @@ class Writer(ABC):
 
 
 class TableWriter(Writer):
+    _shows_raised = True
+
     def _snapshot(self, snapshot: Snapshot) -> None:
         # The hint, and the reason for a failure, go to stderr.
-        snapshot = replace(snapshot, hint=None, error=snapshot.error and "failed")
+        snapshot = replace(
+            snapshot,
+            hint=None,
+            error=snapshot.error and "failed",
+            raised=snapshot.raised and with_flags(snapshot.raised),
+        )
         show(display.snapshot_table(snapshot, self._fit, numbered=self.series), self.out)
         several = self.series or snapshot.group is not None
         if several and (snapshot.changes is None or snapshot.changes):

@@ -32,6 +32,7 @@ def payload(snapshot: Snapshot) -> bytes:
             "partial": snapshot.partial,
             "error": snapshot.error,
             "hint": snapshot.hint,
+            "raised": snapshot.raised,
             "n_baskets": snapshot.n_baskets,
             "min_count": snapshot.min_count,
             "min_confidence": snapshot.min_confidence,

@@ -38,7 +38,10 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     min_support: Annotated[
         Fraction | None,
-        _about("The least share of baskets. With no min_count either, 0.01 and 5 both hold."),
+        _about(
+            "The least share of baskets. With no min_count either, 0.01 and 5 both hold, "
+            "and are raised if they would give over 100,000 rules or itemsets."
+        ),
     ] = None
     min_count: Annotated[Positive | None, _about("The least number of baskets.")] = None
     min_confidence: Annotated[Fraction, _about("The least confidence of a rule.")] = Fraction(1, 2)
@@ -130,10 +133,23 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def levels(self) -> Sequence[str]:
         return self.level or (self.taxonomy.levels if self.taxonomy else ())
 
+    @property
+    def has_default_support(self) -> bool:
+        """Whether no option sets the count, so that it may be raised."""
+        return self.min_support is None and self.min_count is None and not self.top_k
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether a higher count only ever removes results.
+
+        Which sets are maximal, and which rules significant, depends on the count itself.
+        """
+        return self.itemsets != "maximal" and self.alpha is None
+
     def threshold(self, n_baskets: int) -> int:
         """The count that an itemset needs among `n_baskets`."""
         support, count = self.min_support, self.min_count
-        if support is None and count is None and not self.top_k:
+        if self.has_default_support:
             support, count = DEFAULT_SUPPORT, DEFAULT_COUNT
         return max(count or 1, math.ceil((support or 0) * n_baskets))
 

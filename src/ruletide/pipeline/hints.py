@@ -46,8 +46,7 @@ class _Loosener:
     def __init__(self, plan: Plan, scope: Scope, snapshot: Snapshot) -> None:
         self._query, self._min_count = plan.query, snapshot.min_count
         self._plan = plan.override({"metrics": plan.query.columns, "limit": None, "top_k": None})
-        # Not live, so that these odd queries don't disturb an algorithm's state.
-        self._scope = replace(scope, view=scope.view.without(np.empty(0, np.int32), follow=False))
+        self._scope, self._was_raised = scope.not_live(), snapshot.raised is not None
         self._undo(min_support=None, min_count=snapshot.min_count, max_patterns=_BUDGET)
 
     def hint(self) -> str | None:
@@ -71,7 +70,7 @@ class _Loosener:
                 f"No rule reaches min_confidence={float(query.min_confidence):g}; "
                 f"min_confidence={_round_down(rule.confidence)} would give some."
             )
-        return self._lower_support()
+        return None if self._was_raised else self._lower_support()
 
     def _lower_support(self) -> str:
         query, count = self._query, self._min_count

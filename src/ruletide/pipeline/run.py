@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ruletide.kernels.memory import keep_freed_memory
-from ruletide.model.arrays import Ints
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.extent import Extent
 from ruletide.model.itemsets import Itemsets, Task
+from ruletide.pipeline.defaults import answer_if_it_fits, least_that_fits, why_raised
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.refusal import refusal
 from ruletide.pipeline.scope import Scope
 from ruletide.pipeline.search import find
-from ruletide.pipeline.select import Measured, finish, rank, select
+from ruletide.pipeline.select import Found, finish, rank, select
 from ruletide.rules.lattice import Lattice
 from ruletide.snapshot import Snapshot, columns
 
@@ -28,46 +27,56 @@ Progress = Callable[[float], None]
 _PROBE = 20_000
 
 
-class _Found(NamedTuple):
-    min_count: int
-    lattice: Lattice
-    itemsets: Ints
-    rules: Measured
-
-
 def run(plan: Plan, scope: Scope, extent: Extent, progress: Progress | None = None) -> Snapshot:
     keep_freed_memory()
     query, view = plan.query, scope.view
     max_length = min(query.max_length or view.n_ids, view.n_ids)
     task = Task(query.threshold(view.n), max_length, query.max_patterns, query.itemsets)
     task = replace(task, progress=progress) if progress else task
-    # Which sets are maximal, and which rules significant, depends on the threshold itself.
-    descend = query.top_k and query.itemsets != "maximal" and query.alpha is None
+    if query.has_default_support:
+        return _on_defaults(plan, scope, extent, task)
+    descend = query.top_k and query.is_monotone
     return _snapshot(plan, scope, extent, (_descend if descend else _answer)(plan, scope, task))
 
 
 def failed(plan: Plan, scope: Scope, extent: Extent, error: Exception) -> Snapshot:
     """A snapshot with no rules, that says why."""
     lattice = Lattice(Itemsets.empty(), scope.view)
-    rules = select(plan, scope, lattice, lattice.members)
-    found = _Found(plan.query.threshold(scope.view.n), lattice, lattice.members, rules)
+    rules = select(plan, scope, lattice, lattice.members, 0)
+    found = Found(plan.query.threshold(scope.view.n), lattice, lattice.members, rules)
     return replace(_snapshot(plan, scope, extent, found), error=str(error))
 
 
-def _answer(plan: Plan, scope: Scope, task: Task) -> _Found:
+def _answer(plan: Plan, scope: Scope, task: Task) -> Found:
     counting = "itemsets"
     try:
         lattice, itemsets = find(plan, scope, task)
         counting = "rules"
-        rules = select(plan, scope, lattice, itemsets if plan.query.rules else itemsets[:0])
-        return _Found(task.min_count, lattice, itemsets, rules)
+        rules = select(plan, scope, lattice, itemsets, plan.query.max_patterns)
+        return Found(task.min_count, lattice, itemsets, rules)
     except TooManyPatterns as error:
         is_certain = not isinstance(error, SearchTooLarge)
     # Raised out here, to let go of the traceback, which holds the arrays.
     raise TooManyPatterns(refusal(counting, is_certain, scope, task))
 
 
-def _descend(plan: Plan, scope: Scope, task: Task) -> _Found:
+def _on_defaults(plan: Plan, scope: Scope, extent: Extent, task: Task) -> Snapshot:
+    """The snapshot at the default count, or at the least above it whose answer fits."""
+    query, raised = plan.query, None
+    found = answer_if_it_fits(plan, scope, task, task.min_count)
+    if found is None:
+        scope = scope.not_live()
+        answer_at = partial(answer_if_it_fits, plan, scope, task)
+        found = least_that_fits(query, task.min_count, answer_at)
+        raised = why_raised(plan, scope, task, found)
+    for counting, size in ("itemsets", len(found.itemsets)), ("rules", found.n_results(query)):
+        if size > query.max_patterns:
+            task = replace(task, min_count=found.min_count)
+            raise TooManyPatterns(refusal(counting, True, scope, task))
+    return _snapshot(plan, scope, extent, found, raised)
+
+
+def _descend(plan: Plan, scope: Scope, task: Task) -> Found:
     """Lower the threshold until k rules meet the other options.
 
     A threshold that is too low can cost far more than the answer, so each try has a small budget,
@@ -90,14 +99,15 @@ def _descend(plan: Plan, scope: Scope, task: Task) -> _Found:
                     raise
                 budget = min(task.budget, 8 * budget)
             continue
-        n_found = len(found.rules.splits.whole if plan.query.rules else found.itemsets)
-        if n_found >= k or count == floor:
+        if found.n_results(plan.query) >= k or count == floor:
             return found
         too_few_at, budget = count, min(task.budget, max(budget, 16 * len(found.itemsets)))
         too_many_at = too_many_at if too_many_at < count else 0
 
 
-def _snapshot(plan: Plan, scope: Scope, extent: Extent, found: _Found) -> Snapshot:
+def _snapshot(
+    plan: Plan, scope: Scope, extent: Extent, found: Found, raised: str | None = None
+) -> Snapshot:
     query, (min_count, lattice, itemsets, rules) = plan.query, found
     order, counts = rank(plan, lattice, rules), lattice.trie.count
     ranked = counts[rules.splits.whole[order] if query.rules else itemsets] if query.top_k else ()
@@ -115,5 +125,6 @@ def _snapshot(plan: Plan, scope: Scope, extent: Extent, found: _Found) -> Snapsh
         extent=extent,
         group=scope.group,
         unmapped=scope.unmapped,
+        raised=raised,
         counts_as=query.taxonomy and partial(query.taxonomy.labels_at, levels=query.levels),
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ruletide.kernels.rows import take
 from ruletide.model.arrays import Floats, Indices, Ints
+from ruletide.model.query import Query
 from ruletide.model.rule import CORE_METRICS
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
@@ -29,15 +30,28 @@ class Measured(NamedTuple):
         return Measured(self.splits.take(rows), metrics)
 
 
-def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints) -> Measured:
-    """All that comes before `top_k`."""
+class Found(NamedTuple):
+    """The answer at one count, before `top_k`, sorting and `limit`."""
+
+    min_count: int
+    lattice: Lattice
+    itemsets: Ints
+    rules: Measured
+
+    def n_results(self, query: Query) -> int:
+        return len(self.rules.splits.whole if query.rules else self.itemsets)
+
+
+def select(plan: Plan, scope: Scope, lattice: Lattice, itemsets: Ints, budget: int) -> Measured:
+    """All that comes before `top_k`. It gives up on more than `budget` rules to choose from."""
     query, trie = scope.query, lattice.trie
+    itemsets = itemsets if query.rules else itemsets[:0]
     sides = [None if side is None else side[lattice.ids] for side in scope.sides]
     if query.alpha is None:
-        splits = generate(lattice, itemsets, query, *sides)
+        splits = generate(lattice, itemsets, query, budget, *sides)
     else:
         # The family is every rule tested: adjusting for only the confident lets noise through.
-        splits = generate(lattice, itemsets, query.override({"min_confidence": 0}), *sides)
+        splits = generate(lattice, itemsets, query.override({"min_confidence": 0}), budget, *sides)
         both, left, right = map(trie.count.take, splits)
         p_values = ADJUSTMENTS[query.adjust](upper_tail(both, left, right, lattice.view.n))
         passed = (p_values <= query.alpha) & confident(lattice, splits, query.min_confidence)

@@ -16,13 +16,15 @@ from ruletide.kernels.jit import kernel
 from ruletide.kernels.rows import take
 from ruletide.kernels.threads import map_on_cores
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
-from ruletide.model.errors import TooManyPatterns
+from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.query import Query
 from ruletide.rules.lattice import Lattice, Links
 from ruletide.views.trie import EMPTY, Nodes, has_room, intern
 
 #: Itemsets are split into rules this many at a time, so that a blow-up is met early.
 _BATCH = 1 << 16
+#: However small the budget, this many rules may still have a forbidden item on their left.
+_MAX_UNFINISHED = 1_000_000
 
 
 class Splits(NamedTuple):
@@ -54,6 +56,7 @@ def generate(
     lattice: Lattice,
     itemsets: Ints,
     query: Query,
+    budget: int,
     left: Bools | None = None,
     right: Bools | None = None,
 ) -> Splits:
@@ -66,14 +69,17 @@ def generate(
         np.zeros(0, np.bool_) if left is None else left,
         np.ones(len(lattice.labels), np.bool_) if right is None else right,
     )
-    levels, room = [Splits(*np.empty((3, 0), np.int32))], query.max_patterns
+    levels, room = [Splits(*np.empty((3, 0), np.int32))], budget
     itemsets = lattice.in_linking_order(itemsets)
     for start in range(0, len(itemsets), _BATCH):
         whole = itemsets[start : start + _BATCH]
         rules = Splits(whole, whole, np.zeros(len(whole), np.int32))
         for _ in range(query.max_consequent or len(lattice.labels)):
-            allowance = room if left is None else query.max_patterns
-            rules = finished = _lengthen_consequents(lattice, rules, limits, allowance)
+            allowance = room if left is None else max(budget, _MAX_UNFINISHED)
+            longer = _lengthen_consequents(lattice, rules, limits, allowance)
+            if longer is None:
+                raise TooManyPatterns if left is None else SearchTooLarge
+            rules = finished = longer
             if not len(rules.whole):
                 break
             if left is not None:
@@ -105,12 +111,15 @@ def _bar(share: Fraction, n_baskets: int) -> _Bar:
     return _Bar(nearest.numerator, nearest.denominator, margin=int(nearest < share))
 
 
-def _lengthen_consequents(lattice: Lattice, rules: Splits, limits: _Limits, room: int) -> Splits:
+def _lengthen_consequents(
+    lattice: Lattice, rules: Splits, limits: _Limits, room: int
+) -> Splits | None:
+    """None if there are more than `room`."""
     most = min(lattice.link(rules.antecedent), room + len(lattice.labels))
     longer, size = Splits(*np.empty((3, most), np.int32)), np.zeros(1, np.int64)
     lattice.trie.run(_move_right, len(rules.whole), lattice.links, rules, limits, longer, size)
     if (n_rules := size.item()) > room:
-        raise TooManyPatterns
+        return None
     return Splits(*(column[:n_rules] for column in longer))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from ruletide.model.arrays import Bools, Floats, Indices, Longs
 from ruletide.model.errors import InputError, OptionError
 from ruletide.model.event import item_order
+from ruletide.model.query import Query
 from ruletide.model.rule import Change, ChangeKind, Tally
 from ruletide.protocols.view import View
 from ruletide.rules.rank import best_first
@@ -146,10 +147,12 @@ def changes_between(
 def _compare(union: _Union, old_counts: Longs, new_counts: Longs, fdr: float | None) -> Changes:
     before, after = union.sample(union.before), union.sample(union.after)
     old, new = union.sample(old_counts), union.sample(new_counts)
-    stayed = union.was & union.is_now
+    was = union.was | _hidden_by_raising(union.older, before, after)
+    is_now = union.is_now | _hidden_by_raising(union.newer, after, before)
+    stayed = was & is_now
     drift = after.whole * before.antecedent - before.whole * after.antecedent
-    rose = np.where(stayed, drift > 0, union.is_now)
-    differs = ~stayed | (drift != 0)
+    rose = np.where(stayed, drift > 0, is_now)
+    differs = ~stayed | ((drift != 0) & (np.minimum(before.whole, after.whole) >= 0))
 
     # A rule is looked at only because it passed the thresholds in one window. By chance alone such
     # rules differ more than others do, so each test is made conditional on that.
@@ -185,9 +188,26 @@ def _compare(union: _Union, old_counts: Longs, new_counts: Longs, fdr: float | N
     )
 
 
+def _hidden_by_raising(snapshot: Snapshot, own: _Sample, other: _Sample) -> Bools:
+    """The rules that a snapshot lacks only because its count was raised.
+
+    A rule whose count there is unknown is among them if its `other` count is too low as well.
+    """
+    if not snapshot.raised:
+        return np.zeros(len(own.whole), np.bool_)
+    needed = np.maximum(_confident_count(snapshot, own), Query().threshold(snapshot.n_baskets))
+    meets_defaults = (needed <= own.whole) & (own.whole < snapshot.min_count)
+    return np.where(own.whole == UNCOUNTED, other.whole < snapshot.min_count, meets_defaults)
+
+
+def _confident_count(snapshot: Snapshot, window: _Sample) -> Longs:
+    """The count at which each rule reaches that snapshot's confidence."""
+    return np.ceil((snapshot.min_confidence or 0) * window.antecedent - 1e-9).astype(np.int64)
+
+
 def _needed(snapshot: Snapshot, window: _Sample, tested: _Sample) -> Longs:
     """The count among the tested baskets at which each rule would be in that snapshot."""
-    confident = np.ceil((snapshot.min_confidence or 0) * window.antecedent - 1e-9).astype(np.int64)
+    confident = _confident_count(snapshot, window)
     untested = window.whole - tested.whole
     return np.asarray(np.maximum(confident, snapshot.min_count) - untested)
 

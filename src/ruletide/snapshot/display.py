@@ -101,6 +101,8 @@ def snapshot_table(snapshot: Snapshot, fit: Fit | None = None, numbered: bool = 
     if numbered:
         title = f"Snapshot {snapshot.sequence}: {title}"
     parts: list[RenderableType] = [Text(printable(title), "bold")]
+    if snapshot.raised:
+        parts.append(Text(printable(snapshot.raised), "yellow"))
     if snapshot.changes is None:
         parts.append(results_table(snapshot, fit))
     elif snapshot.changes:

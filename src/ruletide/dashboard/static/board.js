@@ -43,7 +43,8 @@ class Board {
     $("n-items").textContent = whole(rules.items.length);
     const mined = `${many(rules.min_count, "basket")} and a confidence of ${percent(rules.min_confidence)}`;
     const floor = `This snapshot holds only rules with at least ${mined}, so lower thresholds add none.`;
-    notify(rules.error ?? (note || (this.thresholds.areBelow(rules) ? floor : "")));
+    const notes = [note || (this.thresholds.areBelow(rules) && floor), rules.raised];
+    notify(rules.error ?? notes.filter(Boolean).join(" "));
     this.thresholds.show(rules);
     this.changes.show(rules);
     this.reaching = rules.reaching(this.thresholds.least);
