@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from threading import get_ident
 from time import perf_counter
 from typing import Any, ClassVar, Self, TypeVar
@@ -21,6 +20,7 @@ from ruletide.pipeline.plan import Plan, Settings
 from ruletide.pipeline.run import Progress
 from ruletide.registry import Registry
 from ruletide.snapshot import Snapshot
+from ruletide.snapshot.diff import check_fdr
 from ruletide.snapshot.tracker import ChangeTracker
 from ruletide.store.database import Database
 from ruletide.store.journal import Journal, read_header
@@ -63,19 +63,16 @@ class Miner:
         if not isinstance(self.window, Window):
             raise OptionError(f"window is a Landmark, Tumbling or Sliding, not {window!r}")
         registry = Registry(plugins)
-        self._plan = Plan.of(registry, settings, options)
-        self._hooks = registry.listeners("ruletide_snapshot")
-        self._handlers = registry.listeners("ruletide_rejected")
+        self._use(registry, Plan.of(registry, settings, options))
         self._subscribers: list[Callable[[Snapshot], object]] = []
         on_rejected = self._reject if self._handlers else None
         self.intake = Intake(self.window, self._publish, on_rejected, self._stepped)
-        self._changes = (
-            ChangeTracker(self.intake.ledger, fdr, partial(as_scoped, self._plan))
-            if changes
-            else None
-        )
+        self._changes = self._new_tracker(fdr) if changes else None
         #: How long the latest boundary's snapshot took.
         self.mining_seconds: float | None = None
+        #: For a service: called as a boundary's search goes on, and then with all its snapshots.
+        self.on_progress: Progress = lambda share: None
+        self.on_mined: Callable[[list[Snapshot], float], None] = lambda snapshots, seconds: None
 
     def add(
         self,
@@ -159,6 +156,46 @@ class Miner:
         """For a process that takes checkpoints as it goes."""
         return Journal(database, self.intake, self._changes, self.query.options(), self._role)
 
+    def update_journal(self, journal: Journal) -> None:
+        """Tell this miner's journal of the options that `reconfiguring` has set."""
+        journal.reconfigure(self._changes, self.query.options())
+
+    @contextmanager
+    def reconfiguring(
+        self,
+        *,
+        plugins: Iterable[object] = (),
+        settings: Settings | None = None,
+        changes: bool = False,
+        fdr: float | None = 0.05,
+        **options: Any,
+    ) -> Iterator[None]:
+        """For a service: replace all the constructor's arguments but the window.
+
+        They are checked on entry, and take effect only if the block ends with no error.
+        """
+        registry = Registry(plugins)
+        plan = Plan.of(registry, settings, options)
+        check_fdr(fdr)
+        yield
+        with self.intake.lock:
+            if not changes:
+                self._changes = None
+                self.intake.ledger.store.unfollow_net_change()
+            elif self._changes and plan.query.options() == self.query.options():
+                self._changes.fdr = fdr
+            else:  # another query's snapshots are no ground for a comparison
+                self._changes = self._new_tracker(fdr)
+            self._use(registry, plan)
+
+    def _use(self, registry: Registry, plan: Plan) -> None:
+        self._plan = plan
+        self._hooks = registry.listeners("ruletide_snapshot")
+        self._handlers = registry.listeners("ruletide_rejected")
+
+    def _new_tracker(self, fdr: float | None) -> ChangeTracker:
+        return ChangeTracker(self.intake.ledger, fdr, lambda view: as_scoped(self._plan, view))
+
     def _on_demand(self, plan: Plan, progress: Progress | None) -> list[Snapshot]:
         with self._window_now(is_brief=False) as (extent, view):
             return on_demand(plan, view, extent, progress)
@@ -175,7 +212,8 @@ class Miner:
         yield found
 
     def _at_boundary(self, extent: Extent) -> list[Snapshot]:
-        snapshots = at_boundary(self._plan, self.intake.ledger.store.live_view(), extent)
+        view = self.intake.ledger.store.live_view()
+        snapshots = at_boundary(self._plan, view, extent)
         return self._changes.with_changes(snapshots) if self._changes else snapshots
 
     def _publish(self, extent: Extent) -> bool:
@@ -184,6 +222,7 @@ class Miner:
         started = perf_counter()
         snapshots = self._at_boundary(extent)
         self.mining_seconds = perf_counter() - started
+        self.on_mined(snapshots, self.mining_seconds)
         with ExitStack() as calls:  # so that each is called, whichever of them raise
             for snapshot in reversed(snapshots):
                 for hook in self._hooks:

@@ -84,3 +84,10 @@ def test_loopback_is_served_under_any_of_its_names(cafe, host):
 def test_another_sites_page_cannot_set_off_a_query(cafe):
     assert cafe.get("/snapshot", Sec_Fetch_Site="cross-site").status == 403
     assert cafe.get("/snapshot", Sec_Fetch_Site="same-origin").status == 200
+
+
+def test_only_liveness_is_told_without_the_token(start):
+    client = start(Miner(), token=TOKEN)
+    answer = client.get("/livez", Host="192.0.2.1:8000")
+    assert (answer.status, answer.json) == (200, {"alive": True})
+    assert client.get("/healthz", "HEAD").status == 401

@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 
+import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -79,3 +80,30 @@ def test_slow_queries_are_bounded_and_hold_nothing_else_up(start):
             release.set()
     assert sorted(future.result().status for future in asked) == [200] * 10 + [503] * 3
     assert client.get("/snapshot").status == 200
+
+
+def test_doubtful_untimed_and_waiting_sales_are_in_the_metrics(start, monkeypatch):
+    client = start(Miner())
+    status = client.feed.status()
+    status = replace(
+        status, in_doubt=3, waiting_baskets=4, events=replace(status.events, untimed=5)
+    )
+    monkeypatch.setattr(client.feed, "status", lambda: status)
+    assert set(client.get("/metrics").text.splitlines()) >= {
+        "ruletide_events_in_doubt_total 3.0",
+        "ruletide_waiting_baskets 4.0",
+        "ruletide_events_untimed_total 5.0",
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "statuses"),
+    [({}, [200, 200]), ({"paused": True}, [503, 200]), ({"alive": False}, [503, 503])],
+)
+def test_the_probes_answer_get_and_head(start, monkeypatch, change, statuses):
+    client = start(Miner())
+    status = replace(client.feed.status(), **change)
+    monkeypatch.setattr(client.feed, "status", lambda: status)
+    for method in "GET", "HEAD":
+        assert [client.get(path, method).status for path in ("/healthz", "/livez")] == statuses
+    assert f"ruletide_healthy {float(not change)}" in client.get("/metrics").text

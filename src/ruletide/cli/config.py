@@ -8,12 +8,36 @@ from typing import Annotated, Any
 
 import typer
 
+from ruletide.model.errors import OptionError
 from ruletide.model.query import unknown
+
+_PATH = "ruletide.config"
+_OVERRIDING = ("COMMANDLINE", "ENVIRONMENT")
+
+
+def reread(context: typer.Context) -> dict[str, Any]:
+    """Return the command's parameters as they would be parsed now, with its config file reread."""
+    path = context.meta.get(_PATH)
+    if path is None:
+        raise OptionError("there is no config file to read; start with --config FILE")
+    typed = {
+        name: value
+        for name, value in context.params.items()
+        if getattr(context.get_parameter_source(name), "name", None) in _OVERRIDING
+    }
+    try:
+        defaults = _read(context, path) | typed | {"config": None}
+        return context.command.make_context(context.info_name, [], default_map=defaults).params
+    except typer.BadParameter as error:
+        raise OptionError(error.format_message()) from None
 
 
 def _load(context: typer.Context, path: Path | None) -> None:
-    if path is None:
-        return
+    if path is not None:
+        context.meta[_PATH], context.default_map = path, _read(context, path)
+
+
+def _read(context: typer.Context, path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
@@ -24,14 +48,17 @@ def _load(context: typer.Context, path: Path | None) -> None:
         for name in (*parameter.opts, parameter.name or "")
         if parameter.name != "config"
     }
-    context.default_map = {}
+    defaults = {}
     for key, value in table.items():
         parameter = parameters.get(key.replace("-", "_"))
+        if context.resilient_parsing and (parameter is None or not isinstance(value, str)):
+            continue  # an error is being reported, in the format that the file names
         if parameter is None:
             raise typer.BadParameter(f"in {path}, {unknown('key', key, parameters)}")
         values = value if isinstance(value, list) and parameter.multiple else [value]
         typed = [_as_typed(each, key) for each in values]
-        context.default_map[parameter.name or key] = typed if parameter.multiple else typed[0]
+        defaults[parameter.name or key] = typed if parameter.multiple else typed[0]
+    return defaults
 
 
 def _as_typed(value: Any, key: str) -> str:
@@ -45,7 +72,8 @@ ConfigFlag = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
-        help="A TOML file with these flags' names as keys, and `source`. Flags override it.",
+        help="A TOML file with these flags' names as keys, and `source`. Flags override it. "
+        "SIGHUP reloads its query, plugins and sinks.",
         is_eager=True,
         callback=_load,
     ),

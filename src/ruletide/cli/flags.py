@@ -74,7 +74,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     """The function as Typer needs it: with its groups spread into flags, and errors reported."""
     parameters, groups = [], {}
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-        group = get_args(parameter.annotation)[-1]
+        *_, group = None, *get_args(parameter.annotation)
         if isinstance(group, Group):
             groups[name] = group
             parameters += group.parameters()

@@ -2,35 +2,60 @@
 
 from __future__ import annotations
 
-import logging
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from msgspec.structs import asdict
+from typer.core import TyperCommand
 
 import ruletide
 from ruletide.cli.config import ConfigFlag
 from ruletide.cli.flags import Group
 from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, WindowFlags
+from ruletide.cli.logs import LogFormat, service_log
+from ruletide.cli.reload import reloaded_arguments, sinks_of_flags
 from ruletide.cli.terminal import say
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.service.mapping import Fields
 from ruletide.service.options import DEFAULT_STATE, RunOptions
+from ruletide.service.retry import log
 
 if TYPE_CHECKING:
     from ruletide.service.base import Service
 
 _PATHS = dict.fromkeys(("basket", "item", "time", "tag", "quantity", "op"), "PATH")
+_UsageError: Any = typer.BadParameter.__base__  # Typer exports only this subclass of it
 
 
 def _option(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, rich_help_panel="Service", show_default=False, **settings)
 
 
+class RunCommand(TyperCommand):
+    """With `--log-format json`, it reports an error in the flags or the config as JSON too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        typed = list(args)
+        try:
+            return super().parse_args(ctx, args)
+        except _UsageError as error:
+            parsed = self.make_context(
+                None, typed, resilient_parsing=True, ignore_unknown_options=True
+            )
+            if parsed.params.get("log_format") != "json":
+                raise
+            with service_log("json"):
+                say(error.format_message(), "red")
+            raise typer.Exit(2) from None
+
+
 def run(
+    context: typer.Context,
     source: Annotated[
         str,
         typer.Argument(
@@ -57,9 +82,15 @@ def run(
     ] = None,
     state: Annotated[
         str | None,
-        _option(metavar="FOLDER", help=f"Where to keep state. For a broker: {DEFAULT_STATE}."),
+        _option(
+            metavar="FOLDER",
+            help=f"Where to keep state. For a broker or --follow: {DEFAULT_STATE}, or a folder "
+            "beside it if that is another source's.",
+        ),
     ] = None,
-    no_state: Annotated[bool, _option("--no-state", help="Keep none, even for a broker.")] = False,
+    no_state: Annotated[
+        bool, _option("--no-state", help="Keep none, even for a broker or --follow.")
+    ] = False,
     http: Annotated[
         str | None, _option(metavar="HOST:PORT", help="Serve the HTTP API and the dashboard.")
     ] = None,
@@ -71,6 +102,9 @@ def run(
             help="What HTTP clients must send; needed off loopback.",
         ),
     ] = None,
+    log_format: Annotated[
+        LogFormat, _option(metavar="FORMAT", help="The log on stderr: 'text', or 'json' lines.")
+    ] = "text",
     shards: Annotated[
         int | None,
         typer.Option(
@@ -82,21 +116,21 @@ def run(
     config: ConfigFlag = None,
 ) -> None:
     """Mine a live stream for as long as it runs, and send the rules at each boundary."""
+    context.with_resource(service_log(log_format))  # which outlasts the report of an error
     if windows.window is None and windows.every is None:
         raise OptionError("say which baskets count: --window SIZE, --every STEP or --window all")
     if state and no_state:
         raise OptionError("give --state or --no-state, not both")
     if shards is not None and cluster is None:
         raise OptionError("--shards needs --cluster or --workers")
-    sinks = sink or ([] if http else ["-"])
-    if not any(each.startswith("changes:") for each in sinks):
-        windows.check_fdr()
+    sinks = sinks_of_flags(sink, http, windows)
     if not http and all(each.startswith("changes:") for each in sinks):
         running.setdefault("history", 0)  # nothing would read the whole snapshots
-    logging.getLogger("ruletide").setLevel(logging.INFO)
 
     with ExitStack() as stack:
         _on_signal(stack, signal.SIGTERM, lambda: sys.exit(0))  # until there is something to save
+        early_hangups: list[None] = []
+        _on_hangup(stack, lambda: early_hangups.append(None))
         keywords = windows.keywords() | plugins.keywords() | running | query
         keywords |= {"state": False if no_state else state, "fields": fields}
         runner = (
@@ -107,10 +141,15 @@ def run(
         stack.enter_context(runner)
         _on_signal(stack, signal.SIGTERM, runner.stop)
         _on_signal(stack, signal.SIGINT, lambda: _interrupt(runner))
+        reload = partial(runner.reload_from, partial(reloaded_arguments, context))
+        _on_hangup(stack, reload)
+        if early_hangups:
+            reload()
         if http:
             from ruletide.service.http import serve
 
-            say(f"Serving on {stack.enter_context(serve(runner, http, token))}")
+            url = stack.enter_context(serve(runner, http, token))
+            log.info("Serving on %s", url, extra={"fields": {"event": "serving", "url": url}})
         try:
             runner.run()
         except RuletideError as error:  # a reader such as `head` that has had enough is no error
@@ -120,8 +159,13 @@ def run(
     _sum_up(runner)
 
 
-def _on_signal(stack: ExitStack, number: int, act: Callable[[], None]) -> None:
+def _on_signal(stack: ExitStack, number: int, act: Callable[[], object]) -> None:
     stack.callback(signal.signal, number, signal.signal(number, lambda *_: act()))
+
+
+def _on_hangup(stack: ExitStack, act: Callable[[], object]) -> None:
+    if hasattr(signal, "SIGHUP"):  # Windows has none
+        _on_signal(stack, signal.SIGHUP, act)
 
 
 def _interrupt(runner: Service) -> None:
@@ -131,11 +175,18 @@ def _interrupt(runner: Service) -> None:
 
 
 def _sum_up(runner: Service) -> None:
-    events = runner.status().events
+    status = runner.status()
+    events, waiting = status.events, status.waiting_baskets
     reasons = ", ".join(f"{n:,} {reason}" for reason, n in events.rejected_by_reason.items())
-    say(
-        f"Events: {events.applied:,} applied, {events.duplicates:,} duplicate, "
-        f"{events.rejected:,} rejected{f' ({reasons})' * bool(reasons)}. "
-        f"Boundaries: {events.boundaries:,}.",
-        "dim",
-    )
+    counts = [
+        f"{events.applied:,} applied",
+        f"{events.duplicates:,} duplicate",
+        f"{events.rejected:,} rejected" + f" ({reasons})" * bool(reasons),
+        *[f"{events.untimed:,} with no time"] * bool(events.untimed),
+        *[f"{status.in_doubt:,} in doubt"] * bool(status.in_doubt),
+    ]
+    text = f"Events: {', '.join(counts)}. Boundaries: {events.boundaries:,}."
+    text += f" Baskets waiting for a later window: {waiting:,}." * bool(waiting)
+    fields = {"event": "summary", **asdict(events)}
+    fields |= {"in_doubt": status.in_doubt, "waiting_baskets": waiting}
+    log.info("%s", text, extra={"fields": fields})

@@ -14,6 +14,10 @@ from rich.console import Console, RenderableType
 
 _LONG_WORK = 0.5  # seconds
 _NO_EDGE = 1 << 24
+_LEVELS = {"red": logging.ERROR, "yellow": logging.WARNING}
+
+#: While a service runs, this takes all that is said or logged.
+_redirect: logging.Handler | None = None
 
 
 class _Console(Console):
@@ -42,6 +46,10 @@ def say(message: object, style: str | None = None) -> None:
     """Write to stderr, above any progress bar or live view."""
     from ruletide.snapshot.display import printable
 
+    if _redirect:
+        level, text = _LEVELS.get(style or "", logging.INFO), str(message).removeprefix("Error: ")
+        _redirect.handle(logging.LogRecord("ruletide", level, "", 0, text, None, None))
+        return
     text = "\n".join(map(printable, str(message).split("\n")))
     console = console_on(sys.stderr)
     with console.capture() as styled:  # a console would bypass the stderr that a live view sets
@@ -51,7 +59,21 @@ def say(message: object, style: str | None = None) -> None:
 
 class _Saying(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(self.format(record), "yellow")
+        if _redirect:
+            _redirect.handle(record)
+        else:
+            say(self.format(record), "yellow")
+
+
+@contextmanager
+def redirected_to(handler: logging.Handler) -> Iterator[None]:
+    """Send what is said or logged to a handler. The style of what is said gives its level."""
+    global _redirect
+    before, _redirect = _redirect, handler
+    try:
+        yield
+    finally:
+        _redirect = before
 
 
 @contextmanager

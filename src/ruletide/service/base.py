@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from time import monotonic, sleep
 from typing import Any, Literal, Self
 
@@ -12,23 +14,31 @@ from msgspec.structs import replace
 
 from ruletide.miner import Miner
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.registry import Registry, blaming
+from ruletide.protocols.sink import Sink
+from ruletide.registry import Registry, as_plugins, blaming
+from ruletide.service.boundary_log import failure_of, log_boundary
 from ruletide.service.courier import Courier
+from ruletide.service.default_state import default_folder
 from ruletide.service.ends import sinks_of, source_of
 from ruletide.service.feed import Boundary, Status
-from ruletide.service.options import DEFAULT_STATE, RunOptions
+from ruletide.service.health import RecentMessages
+from ruletide.service.options import RunOptions
 from ruletide.service.outbox import Outbox
 from ruletide.service.progress import Progress
 from ruletide.service.rejections import Rejection
+from ruletide.service.reload import Load, Reloads
 from ruletide.service.retry import NAP, Link, Warner, log
 from ruletide.service.state import State
 from ruletide.snapshot import Snapshot
+from ruletide.snapshot.packed import Kept
 from ruletide.windows.times import NEVER, Span, now, span_of
 
 Folder = str | os.PathLike[str] | Literal[False] | None
 
 #: In seconds: a wait for messages, and the time between checkpoints.
 POLL, _CHECKPOINT = 0.2, 1.0
+#: A loop that has made no progress for this many seconds is stuck.
+STUCK_AFTER_S = 300.0
 #: In seconds: how long a stop waits for the sinks, and a pause keeps the source open.
 _FAREWELL, _LONG_PAUSE = 5.0, 60.0
 
@@ -45,11 +55,12 @@ class Service(ABC):
         self._options = own = RunOptions.take(options)
         registry = Registry(plugins)
         self._source = source_of(source, registry, own.follow)
-        self._sinks = sinks_of(sinks, registry)
-        if any(map(self._source.is_fed_by, self._sinks)):
-            raise OptionError(f"{self._source.label} can't be both the source and a sink")
+        self._sinks = self._checked_sinks(sinks, registry)
+        self._arguments_given = {**options, "plugins": plugins}  # which a reload starts from
+        self._arguments_given.pop("window", None)
         if any(sink.changes_only for sink in self._sinks):
             options["changes"] = True
+        self._reloads = Reloads()
         self._idle = None if own.idle is None else span_of(own.idle, "idle").micros
         self._outbox = Outbox(self._sinks, own.history, own.max_unsent)
         self._warn = Warner(log)
@@ -74,8 +85,10 @@ class Service(ABC):
         if self._is_closed:
             raise RuletideError("this runner has finished; make another, on the same state")
         with self:
-            kept = f"state in {self._state.folder}" if self._state else "no state"
-            log.info("Reading %s, with %s", self._source.label, kept)
+            folder = str(self._state.folder) if self._state else None
+            kept = f"state in {folder}" if folder else "no state"
+            fields = {"event": "start", "source": self._source.label, "state": folder}
+            log.info("Reading %s, with %s", self._source.label, kept, extra={"fields": fields})
             for courier in self._couriers:
                 courier.start()
             failure = self._consume()
@@ -88,9 +101,23 @@ class Service(ABC):
         """Ask `run` to checkpoint and return. Any thread or signal handler may call it."""
         self._is_stopping = True
 
+    def reload(self, **arguments: Any) -> Future[None]:
+        """Ask `run` to change query options, `sinks`, `plugins`, `settings`, `changes` or `fdr`.
+
+        Any that is not named stays, and None restores a query option's default. Any thread or
+        signal handler may call it. The change is made between two batches, and the future is done
+        once it is saved; if it is refused, nothing changes and the future has the error.
+        """
+        return self.reload_from(lambda: arguments)
+
+    def reload_from(self, load: Load) -> Future[None]:
+        """Like `reload`, with the arguments that `load` returns, on the feeding thread."""
+        return self._reloads.request(load)
+
     def close(self) -> None:
         """Let go of the source, the sinks and the state, with no checkpoint."""
         self._is_closed = True
+        self._reloads.close()
         self._link.close()
         self._dismiss_couriers()
         if self._state:
@@ -103,22 +130,26 @@ class Service(ABC):
         self.close()
 
     def status(self) -> Status:
-        status, links = self._status, [self._link, *(each.link for each in self._couriers)]
+        status, of_sinks = self._status, (each for c in self._couriers for each in c.problems)
+        problems = [self._link.problem, *of_sinks, self._recent.problem, self._progress.failure]
         return replace(
             status,
-            problems=(*status.problems, *filter(None, (link.problem for link in links))),
+            problems=(*status.problems, *filter(None, problems)),
+            alive=not self._is_closed and monotonic() < self._last_progress + STUCK_AFTER_S,
             unsent_snapshots=self._outbox.n_unsent,
             paused=self._is_paused,
         )
 
     def history(self) -> list[Boundary]:
-        return [entry.boundary for entry in self._outbox.history() if entry.whole]
+        return self._outbox.boundaries()
+
+    def kept(self, sequence: int, group: str | None = None) -> Kept | None:
+        return self._outbox.kept(sequence, group)
 
     def stored(self, sequence: int, group: str | None = None) -> bytes | None:
-        for entry in self._outbox.history():
-            if entry.sequence == sequence and entry.boundary.group == group:
-                return entry.whole
-        return None
+        """A boundary's snapshot as JSON, if it is still in the history."""
+        kept = self.kept(sequence, group)
+        return None if kept is None else b"".join(kept.pieces())
 
     @abstractmethod
     def _consume(self) -> RuletideError | None:
@@ -129,18 +160,86 @@ class Service(ABC):
             raise OptionError("idle needs a window with boundaries in time")
         self._miner = miner
         miner.subscribe(self._on_boundary)
-        if state is None:
-            state = self._source.is_broker and DEFAULT_STATE
+        miner.on_progress, miner.on_mined = self._note_progress, self._on_mined
+        if state is None and (self._source.is_broker or self._options.follow):
+            state = default_folder(self._source)
         cap = self._options.max_rejected_bytes
         self._state = State(state, miner, self._outbox, cap) if state else None
         self._progress = self._state.progress if self._state else Progress()
+        self._progress.source = self._source.label
+        self._recent = RecentMessages(self._progress.totals)
         self._couriers = [Courier(sink, self._outbox) for sink in self._sinks]
         self._saved, self._heard, self._saved_sent = monotonic(), now(), dict(self._outbox.sent)
+        self._note_progress()
+        try:
+            self._check_start()
+        except BaseException:
+            if self._state:
+                self._state.close()
+            raise
+
+    def _check_start(self) -> None:
+        """Refuse, before anything is saved, a start that would destroy what an earlier run made."""
+        if self._state and self._state.n_dropped:
+            loss = (
+                f"the window {self.miner.window} is too short for {self._state.n_dropped:,} of the "
+                f"baskets saved in {self._state.folder}"
+            )
+            if not self._options.drop_baskets:
+                raise OptionError(
+                    f"{loss}. To try it, give it a --state of its own; to drop them for good, "
+                    "start once with --drop-baskets."
+                )
+            log.warning("%s; dropping them", loss)
+        if self._options.renumber:
+            self._outbox.renumber()
+        else:
+            self._outbox.check_numbering()
+
+    def _checked_sinks(self, given: Any, registry: Registry) -> list[Sink]:
+        sinks = sinks_of(given, registry)
+        if any(map(self._source.is_fed_by, sinks)):
+            raise OptionError(f"{self._source.label} can't be both the source and a sink")
+        return sinks
+
+    def _reload(self, named: dict[str, Any]) -> None:
+        """All that may fail comes before anything is changed."""
+        given = self._arguments_given | named
+        given["plugins"] = plugins = as_plugins(given["plugins"])
+        sinks = self._checked_sinks(given.pop("sinks", self._sinks), Registry(plugins))
+        changes = bool(given.get("changes")) or any(sink.changes_only for sink in sinks)
+        with self._reconfiguring(**given | {"changes": changes}):
+            self._set_sinks(sinks)
+        self._arguments_given, self._is_dirty = given, True
+        if self._state:
+            self._state.reconfigure(self.miner)
+
+    def _reconfiguring(self, **arguments: Any) -> AbstractContextManager[None]:
+        """As `Miner.reconfiguring`, with whatever else a subclass must do."""
+        return self.miner.reconfiguring(**arguments)
+
+    def _set_sinks(self, sinks: list[Sink]) -> None:
+        """A sink that stays keeps its connection and its courier."""
+        sinks = [next((old for old in self._sinks if _is_same(old, new)), new) for new in sinks]
+        self._outbox.set_sinks(sinks)
+        old = {id(sink): each for sink, each in zip(self._sinks, self._couriers, strict=True)}
+        couriers = [old.pop(id(s)) if id(s) in old else Courier(s, self._outbox) for s in sinks]
+        for courier in old.values():
+            courier.dismissed.set()
+        for courier in couriers:
+            if courier not in self._couriers:
+                courier.start()
+        self._sinks, self._couriers = sinks, couriers
 
     def _goes_on(self) -> bool:
-        """Waits while too many snapshots are unsent."""
+        """Call it between batches. It applies reloads, and waits while too much is unsent."""
         began = monotonic()
-        while (goes_on := not (self._is_stopping or self._sink_failure())) and self._outbox.is_full:
+        self._recent.observe(self._status.events)
+        while goes_on := not (self._is_stopping or self._sink_failure()):
+            self._note_progress()
+            self._reloads.apply(self._reload, self._checkpoint)
+            if not self._outbox.is_full:
+                break
             self._is_paused = True
             sleep(NAP)
             if self._link.is_open and monotonic() > began + _LONG_PAUSE:
@@ -162,9 +261,15 @@ class Service(ABC):
             return None
         return until - delay
 
+    def _note_progress(self, share: float = 0) -> None:
+        self._last_progress = monotonic()
+
+    def _on_mined(self, snapshots: list[Snapshot], seconds: float) -> None:
+        self._progress.failure = failure_of(snapshots)
+        log_boundary(snapshots, seconds)
+
     def _on_boundary(self, snapshot: Snapshot) -> None:
-        if snapshot.error:
-            self._warn(f"snapshot {snapshot.sequence} has no rules: {snapshot.error}")
+        self._note_progress()
         self._outbox.add(snapshot)
         self._is_dirty = True
 
@@ -172,7 +277,12 @@ class Service(ABC):
     def _is_checkpoint_due(self) -> bool:
         return bool(self._outbox.waiting) or monotonic() > self._saved + _CHECKPOINT
 
+    def _checkpoint(self) -> None:
+        """Save, between two batches."""
+        self._save()
+
     def _save(self, rejected: list[Rejection] | None = None) -> None:
+        self._recent.observe(self._status.events)
         self._outbox.forget()
         sent = dict(self._outbox.sent)
         if self._state and (self._is_dirty or sent != self._saved_sent):
@@ -183,9 +293,10 @@ class Service(ABC):
     def _finish_sending(self, is_hurried: bool) -> RuletideError | None:
         """Returns an error if snapshots are lost."""
         deadline = float("inf")
-        while self._outbox.n_unsent and monotonic() < deadline and not self._sink_failure():
-            if is_hurried or self._is_stopping:
+        while self._is_sending and monotonic() < deadline:
+            if is_hurried or self._is_stopping or self._sink_failure():
                 deadline = min(deadline, monotonic() + _FAREWELL)
+            self._note_progress()
             sleep(NAP)
         self._dismiss_couriers()
         self._save()
@@ -196,6 +307,12 @@ class Service(ABC):
         log.warning("%d snapshots were not sent; they will go at the next start", n_unsent)
         return None
 
+    @property
+    def _is_sending(self) -> bool:
+        """Whether a sink that has not failed for good is still owed a snapshot."""
+        pairs = zip(self._sinks, self._couriers, strict=True)
+        return any(not courier.failure and self._outbox.unsent(sink) for sink, courier in pairs)
+
     def _dismiss_couriers(self) -> None:
         working = [courier for courier in self._couriers if not courier.dismissed.is_set()]
         for courier in working:
@@ -205,3 +322,10 @@ class Service(ABC):
 
     def _sink_failure(self) -> RuletideError | None:
         return next((courier.failure for courier in self._couriers if courier.failure), None)
+
+
+def _is_same(old: Sink, new: Sink) -> bool:
+    """Whether they were made from one address. A sink with none is only the same as itself."""
+    if not new.address.text:
+        return old is new
+    return (old.address.text, old.changes_only) == (new.address.text, new.changes_only)

@@ -10,6 +10,7 @@ import msgspec
 from ruletide.miner import Miner
 from ruletide.model.errors import RuletideError
 from ruletide.snapshot import Snapshot
+from ruletide.snapshot.packed import Kept
 from ruletide.windows.intake import Stats
 
 
@@ -23,7 +24,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     events: Stats
     window: str
     window_baskets: int
-    problems: tuple[str, ...] = ()  #: such as a broker or a sink that is down; none when healthy
+    problems: tuple[str, ...] = ()  #: such as a broker that is down, or a boundary that failed
     lag_messages: int | None = None  #: still on the broker, where it can say
     lag_seconds: float | None = None  #: between a message's arrival there and its being applied
     mining_seconds: float | None = None  #: of the latest boundary
@@ -31,6 +32,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     in_doubt: int = 0  #: redelivered messages that were counted, and may be repeats
     unsent_snapshots: int = 0
     paused: bool = False  #: intake is waiting for a sink
+    alive: bool = True  #: the loop that reads and mines is making progress
 
 
 class Boundary(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,6 +63,9 @@ class Feed(Protocol):
 
     def history(self) -> list[Boundary]:
         """The oldest first."""
+
+    def kept(self, sequence: int, group: str | None = None) -> Kept | None:
+        """A boundary's snapshot, if it is still in the history."""
 
     def stored(self, sequence: int, group: str | None = None) -> bytes | None:
         """A boundary's snapshot as JSON, if it is still in the history."""

@@ -31,6 +31,12 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     skip_gaps: Annotated[
         bool, Meta(description="Go on, with a warning, if messages went before they were read.")
     ] = False
+    drop_baskets: Annotated[
+        bool, Meta(description="Start even if the window is too short for the saved baskets.")
+    ] = False
+    renumber: Annotated[
+        bool, Meta(description="Start from sequence 1 even if a sink holds an earlier run's.")
+    ] = False
     check_mapping: Annotated[
         bool, Meta(description="Stop if the first 100 messages are all malformed.")
     ] = True

@@ -16,12 +16,15 @@ _MOST_SOURCES = 100
 class Progress(msgspec.Struct):
     """Stored, as the one record of kind `service`."""
 
+    source: str | None = None  # the label of the source that last ran on it
     positions: dict[str, Any] = {}  # by the source's label
     sent: dict[str, int] = {}  # by the sink's label, the last entry that it is known to have
     n_entries: int = 0
     rejected_bytes: int = 0
     delay: int | None = None  # how far the event clock was behind the latest message's stamp
     n_in_doubt: int = 0  # messages that were applied, and may have been applied before
+    failure: str | None = None  # why the latest boundary has no rules
+    totals: dict[str, int] = {}  # of the events, when their health was last judged
     layout: Any = None  # a coordinator's: how the source is shared among the shards
     shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
     unknown_ids: list[int | str] = []  # a shard's: to look for in the others at the next boundary

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from ruletide.miner import Miner
@@ -21,8 +22,9 @@ class Runner(Service):
     """Feeds a miner from a source, and sends each boundary's snapshot to the sinks.
 
     `source` is an address, a `Source`, a `queue.Queue` or an iterable, and `sinks` are addresses
-    or `Sink`s. `state` is a folder, which is locked and restored at once; a broker has one unless
-    it is False. `options` are the other flags of `ruletide run`, and the arguments of `Miner`.
+    or `Sink`s. `state` is a folder, which is locked and restored at once; a broker or a followed
+    file has one unless it is False. `options` are the other flags of `ruletide run`, and the
+    arguments of `Miner`.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Runner(Service):
 
     def _consume(self) -> RuletideError | None:
         until_idle, failure = self._options.until_idle and not self._source.finite, None
+        has_ended = False
         while self._goes_on():
             asked = now()
             try:
@@ -57,16 +60,28 @@ class Runner(Service):
                 failure = error
                 break
             self._apply(batch, asked)
-            if batch.ended or (until_idle and batch.drained):
+            if (has_ended := batch.ended) or (until_idle and batch.drained):
                 break
-            if (batch.blocked or self._is_checkpoint_due) and not self._feeder.is_on_trial:
+            if batch.blocked or self._is_checkpoint_due:
                 self._checkpoint()
-        can_replay = (self._state or self._source.is_broker) and self._reader.position is not None
-        if self._feeder.is_on_trial and can_replay:
+        has_position = self._reader.position is not None
+        if not self._state and (has_ended or not has_position or self._source.is_destructive):
+            self._flush()
+        if self._feeder.is_on_trial and has_position and (self._state or self._source.is_broker):
             log.warning(ON_TRIAL)
             self._is_dirty = self._reader.is_dirty = False
-        self._checkpoint()
+        self._save_and_acknowledge()
         return failure
+
+    def _flush(self) -> None:
+        """Send the open window, whose baskets no later run would have."""
+        with self._warn.surviving_plugins():
+            self.miner.flush()
+        self._status = self._reader.status()
+
+    def _reconfiguring(self, **arguments: Any) -> AbstractContextManager[None]:
+        plugins = [*arguments.pop("plugins"), self._feeder]
+        return super()._reconfiguring(plugins=plugins, **arguments)
 
     def _apply(self, batch: Batch, asked: int) -> None:
         self._reader.apply(batch)
@@ -75,12 +90,14 @@ class Runner(Service):
                 self._hear(self._reader.stamp)
             elif batch.drained and (clock := self._idle_clock(asked)) is not None:
                 self.miner.intake.advance(clock)
-            if batch.ended and not self._state:
-                self.miner.flush()
-        if batch.messages or batch.drained or batch.ended:
+        if batch.messages or batch.drained or batch.ended or self._source.problem:
             self._status = self._reader.status()
 
     def _checkpoint(self) -> None:
+        if not self._feeder.is_on_trial:
+            self._save_and_acknowledge()
+
+    def _save_and_acknowledge(self) -> None:
         self._is_dirty |= self._reader.is_dirty
         self._save(self._feeder.rejected)
         self._feeder.rejected.clear()

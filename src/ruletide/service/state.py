@@ -24,6 +24,8 @@ class State:
             self._journal = miner.journal(database)
             with database.transaction():
                 self._journal.restore()
+                #: The saved baskets that the miner's window is too short to hold.
+                self.n_dropped = self._journal.n_dropped
                 self.progress = read_progress(database)
                 outbox.restore(database, self.progress.sent, self.progress.n_entries)
         except BaseException:
@@ -42,6 +44,10 @@ class State:
                 )
             self._database.delete("service")
             self._database.put("service", progress)
+
+    def reconfigure(self, miner: Miner) -> None:
+        """Have the next checkpoint save the miner's new options."""
+        miner.update_journal(self._journal)
 
     def close(self) -> None:
         self._database.close()

@@ -25,7 +25,7 @@ def create_app(desk: Desk, token: str | None) -> Litestar:
     return Litestar(
         [
             *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend),
-            *(monitoring.stats, monitoring.healthz, monitoring.metrics),
+            *(monitoring.stats, monitoring.healthz, monitoring.livez, monitoring.metrics),
             *(board.page, board.open_window, board.closed_window, board.history),
         ],
         dependencies={"desk": Provide(lambda: desk, sync_to_thread=False)},

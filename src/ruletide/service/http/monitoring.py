@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 import msgspec
-from litestar import Response, get
+from litestar import Response, get, route
 from litestar.di import NamedDependency
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -23,17 +23,28 @@ class Health(msgspec.Struct):
     problems: tuple[str, ...]
 
 
+class Liveness(msgspec.Struct):
+    alive: bool
+
+
 @get("/stats", sync_to_thread=True)
 def stats(desk: NamedDependency[Desk]) -> Status:
     """What became of the events, the window's size, and the lag."""
     return desk.feed.status()
 
 
-@get("/healthz", sync_to_thread=True)
+@route("/healthz", http_method=["GET", "HEAD"], sync_to_thread=True)
 def healthz(desk: NamedDependency[Desk]) -> Response[Health]:
-    """200, or 503 while a broker or a sink is down."""
-    problems = desk.feed.status().problems
+    """200, or 503 with the reasons while sales are not becoming rules that reach the sinks."""
+    problems = _problems(desk.feed.status())
     return Response(Health(not problems, problems), status_code=503 if problems else 200)
+
+
+@route("/livez", http_method=["GET", "HEAD"], sync_to_thread=True, opt={"holds_no_data": True})
+def livez(desk: NamedDependency[Desk]) -> Response[Liveness]:
+    """200, or 503 if the loop that reads and mines is stuck or has ended. It needs no token."""
+    alive = desk.feed.status().alive
+    return Response(Liveness(alive), status_code=200 if alive else 503)
 
 
 @get("/metrics", sync_to_thread=True, media_type="text/plain")
@@ -41,6 +52,12 @@ def metrics(desk: NamedDependency[Desk]) -> Response[bytes]:
     """The same figures, for Prometheus."""
     text = generate_latest(_Figures(desk.feed.status()))
     return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+def _problems(status: Status) -> tuple[str, ...]:
+    paused = f"intake is paused until a sink takes some of {status.unsent_snapshots:,} snapshots"
+    stuck = "the loop that reads and mines is stuck, or has ended"
+    return (*status.problems, *[paused] * status.paused, *[stuck] * (not status.alive))
 
 
 @dataclass
@@ -60,13 +77,16 @@ class _Figures(Collector):
         for name, about, total in (
             ("events_applied", "Events that took effect.", events.applied),
             ("events_duplicate", "Sales that came again, and counted once.", events.duplicates),
+            ("events_untimed", "Sales with no time, among sales with times.", events.untimed),
+            ("events_in_doubt", "Redeliveries that may have counted twice.", status.in_doubt),
             ("boundaries", "Windows closed.", events.boundaries),
         ):
             yield CounterMetricFamily(f"ruletide_{name}", about, total)
         for name, about, value in (
-            ("healthy", "1, or 0 while a broker or a sink is down.", not status.problems),
+            ("healthy", "1, or 0 while /healthz gives 503.", not _problems(status)),
             ("paused", "1 while intake waits for a sink.", status.paused),
             ("window_baskets", "Baskets in the window.", status.window_baskets),
+            ("waiting_baskets", "Baskets dated after the next boundary.", status.waiting_baskets),
             ("lag_messages", "Messages still on the broker.", status.lag_messages),
             ("lag_seconds", "From arrival at the broker to being applied.", status.lag_seconds),
             ("mining_seconds", "Time taken by the latest boundary.", status.mining_seconds),

@@ -1,0 +1,75 @@
+"""Requests to change a running service's query, plugins and sinks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.query import Query, unknown
+from ruletide.service.options import RunOptions
+from ruletide.service.retry import log
+
+Load = Callable[[], Mapping[str, Any]]
+
+_RELOADABLE = {*Query.__struct_fields__, "sinks", "plugins", "settings", "changes", "fdr"}
+_FIXED = {*RunOptions.__struct_fields__, "source", "state", "fields", "window", "cluster", "shards"}
+
+
+class Reloads:
+    """Any thread or signal handler may `request` one, and the feeding thread applies them."""
+
+    def __init__(self) -> None:
+        self._requests: SimpleQueue[tuple[Load, Future[None]]] = SimpleQueue()
+        self._is_closed = False
+
+    def request(self, load: Load) -> Future[None]:
+        future = Future[None]()
+        future.set_running_or_notify_cancel()  # so that it can't be cancelled
+        self._requests.put((load, future))
+        if self._is_closed:
+            self.close()
+        return future
+
+    def apply(self, change: Callable[[dict[str, Any]], None], save: Callable[[], None]) -> None:
+        """Call `change` with each request's arguments. It must change nothing if it raises."""
+        while not self._requests.empty():
+            load, future = self._requests.get()
+            try:
+                change(_checked(load()))
+            except Exception as error:  # the stream matters more than any reload
+                fields = {"event": "reload_refused"}
+                log.error("Not reloaded, and nothing changed: %s", error, extra={"fields": fields})
+                future.set_exception(error)
+                continue
+            try:
+                save()
+            except BaseException as error:
+                future.set_exception(error)
+                raise
+            log.info("Reloaded the query, plugins and sinks", extra={"fields": {"event": "reload"}})
+            future.set_result(None)
+
+    def close(self) -> None:
+        """Fail the requests that are waiting, and any that come later."""
+        self._is_closed = True
+        with suppress(Empty):
+            while True:
+                _, future = self._requests.get_nowait()
+                future.set_exception(RuletideError("this runner has finished"))
+
+
+def refuse_fixed(names: Iterable[str]) -> None:
+    """Raise if any options are named: they can't change while the service runs."""
+    if names := sorted(names):
+        raise OptionError(f"a change of {', '.join(names)} needs a restart")
+
+
+def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    refuse_fixed(arguments.keys() & _FIXED)
+    for name in arguments.keys() - _RELOADABLE:
+        raise OptionError(unknown("option", name, _RELOADABLE))
+    return dict(arguments)

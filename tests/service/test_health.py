@@ -1,0 +1,140 @@
+"""What `/healthz` and `/livez` say of a real runner."""
+
+import queue
+import time
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from operation_kit import Shelf, ask
+from service_kit import client_library, free_port, running, sale, sales, wait_for
+
+from ruletide import Fields, Runner, Tumbling
+from ruletide.service.health import RecentMessages
+from ruletide.service.http import serve
+from ruletide.windows.intake import Stats
+
+pytestmark = pytest.mark.usefixtures("here")
+WELL = 200, {"healthy": True, "problems": []}
+
+
+class Watched:
+    """A runner on a queue, with its HTTP API."""
+
+    def __init__(self, stack, *arguments, **options):
+        self.inbox = queue.Queue()
+        self.runner = Runner(self.inbox, *arguments, **options)
+        self.url = stack.enter_context(serve(self.runner, "0"))
+        stack.enter_context(running(self.runner))
+
+    def feed(self, messages):
+        def n_handled():
+            events = self.runner.status().events
+            return events.applied + events.duplicates + events.rejected
+
+        total = n_handled() + len(messages)
+        for message in messages:
+            self.inbox.put(message)
+        wait_for(lambda: n_handled() == total)
+
+    def problems(self):
+        return wait_for(lambda: ask(self.url, "/healthz")[1]["problems"])
+
+    def recovers(self):
+        return wait_for(lambda: ask(self.url, "/healthz") == WELL)
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+def test_a_renamed_field_fails_health_until_it_is_mended(stack):
+    watched = Watched(stack, window=Tumbling(10_000))
+    watched.feed(sales(200))
+    watched.feed([b'{"lines": ["tea"]}'] * 5000)
+    assert watched.problems() == ["most recent messages are rejected as malformed"]
+    assert [ask(watched.url, path)[0] for path in ("/healthz", "/livez")] == [503, 200]
+    watched.feed(sales(60, 200))
+    watched.recovers()
+
+
+def test_a_restart_with_a_mended_mapping_is_healthy():
+    Runner([*sales(5), *[b'{"lines": ["tea"]}'] * 500], state="kept").run()
+    again = Runner([b'{"lines": ["tea"]}'], state="kept", fields=Fields(item="lines"))
+    again.run()
+    assert (again.status().events.rejected, again.status().problems) == (500, ())
+
+
+@given(st.lists(st.tuples(st.sampled_from(["good", "late", "untimed"]), st.integers(1, 130))))
+def test_health_is_that_of_the_last_hundred_messages(batches):
+    recent, messages = RecentMessages({}), []
+    for kind, n in batches:
+        messages += [kind] * n
+        late, last = messages.count("late"), messages[-100:]
+        applied, untimed = len(messages) - late, messages.count("untimed")
+        recent.observe(Stats(applied, 0, late, late, {"late": late} if late else {}, 0, untimed))
+        n_bad = len(last) - last.count("good")
+        assert bool(recent.problem) == (n_bad >= 10 and n_bad > len(last) / 2)
+
+
+def test_a_few_bad_messages_in_a_quiet_stream_are_no_problem():
+    runner = Runner([b"?", b"?", sale(0), b"?"])
+    runner.run()
+    assert (runner.status().events.rejected, runner.status().problems) == (3, ())
+
+
+@pytest.mark.parametrize("history", [0, 100])
+def test_a_failed_boundary_fails_health_until_the_next_even_after_a_restart(stack, history):
+    options = {"window": Tumbling(4), "min_count": 2, "max_patterns": 20, "history": history}
+    options |= {"state": "kept", "by": "store"}
+    large, small = ["store=1", *"abcdefgh"], ["store=2", "a", "b"]
+    Runner([large, large, small, small], **options).run()
+    watched = Watched(stack, **options)
+    [problem] = watched.problems()
+    assert problem.startswith("snapshot 1 has no rules: ")
+    assert problem.endswith("(in the group '1')")
+    watched.feed([small] * 4)
+    watched.recovers()
+
+
+def test_a_pause_fails_health_and_not_liveness(stack, monkeypatch):
+    monkeypatch.setattr("ruletide.service.base.STUCK_AFTER_S", 1)
+    shelf = Shelf()
+    shelf.may_finish.clear()
+    watched = Watched(stack, shelf, window=Tumbling(10), max_unsent=1)
+    watched.feed(sales(10))
+    assert watched.problems()[0].startswith("intake is paused")
+    time.sleep(1.2)
+    assert ask(watched.url, "/livez") == (200, {"alive": True})
+    shelf.may_finish.set()
+    watched.recovers()
+
+
+def test_a_dead_broker_fails_health_and_not_liveness(stack, monkeypatch):
+    client_library("redis", "redis")
+    monkeypatch.setattr("ruletide.service.base.STUCK_AFTER_S", 1)
+    nowhere = f"redis://127.0.0.1:{free_port()}/0?stream="
+    runner = Runner(f"{nowhere}sales", window=Tumbling(10))
+    url = stack.enter_context(serve(runner, "0"))
+    stack.enter_context(running(runner))
+    time.sleep(1.2)
+    assert [ask(url, path)[0] for path in ("/healthz", "/livez")] == [503, 200]
+
+
+def test_a_loop_that_has_died_is_not_alive():
+    class Fatal(BaseException):
+        pass
+
+    def die(snapshot):
+        raise Fatal
+
+    runner = Runner(sales(5), window=Tumbling(5))
+    runner.subscribe(die)
+    with serve(runner, "0") as url:
+        assert ask(url, "/livez")[0] == 200
+        with pytest.raises(Fatal):
+            runner.run()
+        assert ask(url, "/livez")[0] == 503
