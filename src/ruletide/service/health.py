@@ -14,7 +14,7 @@ _ALL, _UNTIMED = "all", "untimed"
 class RecentMessages:
     """Has a `problem` while most of the latest messages were rejected or had lost their times.
 
-    `totals` are those of the last `observe`. It updates them in place, so that they can be saved.
+    `totals` are the highest yet observed. It updates them in place, so that they can be saved.
     """
 
     def __init__(self, totals: dict[str, int]) -> None:
@@ -27,9 +27,9 @@ class RecentMessages:
         n_handled = events.applied + events.duplicates + events.rejected
         totals = Counter[str]({_ALL: n_handled, _UNTIMED: events.untimed})
         totals.update(events.rejected_by_reason)
+        # A cluster's totals fall while its shards start, or read again what they had not saved.
         batch = totals - Counter(self._totals)
-        self._totals.clear()
-        self._totals.update(totals)
+        self._totals.update({key: totals[key] for key in batch})
         if batch[_ALL]:
             self._batches.appendleft(batch)
             if self.problem or len(batch) > 1:  # good messages alone can't make a problem
