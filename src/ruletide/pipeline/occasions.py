@@ -22,7 +22,9 @@ def on_demand(
     return [with_hint(plan, scope, run(plan, scope, extent, progress)) for scope in scopes]
 
 
-def at_boundary(plan: Plan, view: BaseView, extent: Extent) -> list[Snapshot]:
+def at_boundary(
+    plan: Plan, view: BaseView, extent: Extent, progress: Progress = lambda share: None
+) -> list[Snapshot]:
     """A snapshot for each group. A failure is carried in it, so that the stream goes on."""
     whole, snapshots = Scope.of(plan.query, view), []
     try:
@@ -30,8 +32,9 @@ def at_boundary(plan: Plan, view: BaseView, extent: Extent) -> list[Snapshot]:
     except OptionError as error:
         return [failed(plan, whole, extent, error)]
     for scope in scopes:
+        progress(0)
         try:
-            snapshots.append(run(plan, scope, extent))
+            snapshots.append(run(plan, scope, extent, progress))
         except (TooManyPatterns, PluginError) as error:
             snapshots.append(failed(plan, scope, extent, error))
     return snapshots
