@@ -11,6 +11,7 @@ import pytest
 from operation_kit import RULETIDE
 from service_kit import MARCH, sale, sales
 
+from ruletide import Runner, Tumbling
 from ruletide.cli.logs import service_log
 from ruletide.cli.terminal import logging_to_stderr
 
@@ -84,6 +85,16 @@ def test_as_json_the_last_error_is_an_object_too(flags, code, message):
     records = map(json.loads, run("--config", "c.toml", *flags, code=code))
     [error] = (record for record in records if record["level"] == "error")
     assert error["message"].startswith(message)
+
+
+def test_a_raised_threshold_is_a_warning(caplog):
+    shop = [["a", "b"]] * 20 + [list(range(14))] * 5
+    snapshots = []
+    runner = Runner(shop, window=Tumbling(25))
+    runner.subscribe(snapshots.append)
+    runner.run()
+    [record] = caplog.records
+    assert (record.levelname, record.message) == ("WARNING", f"Boundary 1: {snapshots[0].raised}")
 
 
 def test_a_traceback_forges_no_line(capsys):
