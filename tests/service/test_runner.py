@@ -212,7 +212,7 @@ def test_groups_are_sent_and_kept_apart():
 
 
 def test_a_sink_of_changes_gets_only_those(monkeypatch):
-    monkeypatch.delattr("ruletide.service.outbox.json_pieces")
+    monkeypatch.delattr("ruletide.snapshot.as_json.rules_pieces")
     messages = [["a", "b"]] * 50 + [["c", "d"]] * 50
     Runner(messages, "changes:out.jsonl", window=Tumbling(50), history=0).run()
     first, second = map(json.loads, lines_of(Path("out.jsonl")))
@@ -350,7 +350,7 @@ def test_thresholds_may_change_but_the_window_may_not_grow():
 def test_damage_to_a_snapshot_is_noticed():
     drain(Log(sales(30)))
     with closing(sqlite3.connect("ruletide-state/state.sqlite")) as connection, connection:
-        connection.execute("UPDATE records SET data = zeroblob(99) WHERE kind = 'snapshot'")
+        connection.execute("UPDATE records SET data = x'00' WHERE kind IN ('snapshot', 'entry')")
     with pytest.raises(ruletide.StateError, match="damaged"):
         drain(Log(sales(30)))
 

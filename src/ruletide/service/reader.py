@@ -29,6 +29,7 @@ class Reader:
         self._source, self._feeder, self._progress = source, feeder, progress
         self._skip_gaps = skip_gaps
         self._limit = 64
+        self._logged_problem: str | None = None
 
     @property
     def position(self) -> Any:
@@ -61,6 +62,9 @@ class Reader:
             self.is_dirty = True
         elif batch.drained:
             self._backlog, self._lag = batch.backlog, 0.0
+        if (problem := self._source.problem) and problem != self._logged_problem:
+            self._feeder.warn.log.warning("%s", problem)
+        self._logged_problem = problem
         if batch.n_in_doubt:
             self._progress.n_in_doubt += batch.n_in_doubt
             self._feeder.warn(

@@ -12,10 +12,10 @@ import numpy as np
 
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.errors import OptionError
-from ruletide.snapshot import Snapshot
 from ruletide.snapshot.tracker import ChangeTracker
 from ruletide.store.database import Database
 from ruletide.store.records import CAME, HELD, UNSHOWN, WAITING, Header, Items, Role, Segment
+from ruletide.store.snapshots import read_older, replace_older
 from ruletide.windows.intake import Intake
 from ruletide.windows.times import NEVER
 
@@ -95,9 +95,7 @@ class Journal:
         # Under another window or query, the older snapshots are no ground for a comparison.
         unchanged = (header.window, header.options) == (ledger.window.spec, self._options)
         if tracker and unchanged:
-            tracker.older = [
-                Snapshot.from_json(text) for _, text in self.database.get("older", str)
-            ]
+            tracker.older = read_older(self.database)
             went = [
                 part.rows(ledger.store.dictionary) for _, part in self.database.get("went", Items)
             ]
@@ -192,11 +190,9 @@ class Journal:
         database, tracker = self.database, self._tracker
         sequence, older = (tracker.sequence, tracker.older) if tracker else (0, [])
         if not in_step or sequence != self._compared_with:
-            database.delete("older")
+            replace_older(database, older)
             database.delete("went")
             self._compared_with, self._n_went = sequence, 0
-            for snapshot in older:
-                database.put("older", snapshot.to_json())
         if tracker:
             for baskets in tracker.net.went_parts[self._n_went :]:
                 database.put("went", Items.of(baskets, self._intake.ledger.store.dictionary))
