@@ -213,7 +213,7 @@ class Miner:
 
     def _at_boundary(self, extent: Extent) -> list[Snapshot]:
         view = self.intake.ledger.store.live_view()
-        snapshots = at_boundary(self._plan, view, extent)
+        snapshots = at_boundary(self._plan, view, extent, self.on_progress)
         return self._changes.with_changes(snapshots) if self._changes else snapshots
 
     def _publish(self, extent: Extent) -> bool:

@@ -1,6 +1,8 @@
 """What `/healthz` and `/livez` say of a real runner."""
 
+import json
 import queue
+import threading
 import time
 from contextlib import ExitStack
 
@@ -10,7 +12,9 @@ from hypothesis import strategies as st
 from operation_kit import Shelf, ask
 from service_kit import client_library, free_port, running, sale, sales, wait_for
 
+import ruletide
 from ruletide import Fields, Runner, Tumbling
+from ruletide.builtin.algorithms.apriori import Apriori
 from ruletide.service.health import RecentMessages
 from ruletide.service.http import serve
 from ruletide.windows.intake import Stats
@@ -122,6 +126,40 @@ def test_a_dead_broker_fails_health_and_not_liveness(stack, monkeypatch):
     stack.enter_context(running(runner))
     time.sleep(1.2)
     assert [ask(url, path)[0] for path in ("/healthz", "/livez")] == [503, 200]
+
+
+def test_liveness_tells_a_long_boundary_from_a_stuck_one(stack, monkeypatch):
+    entered, may_stall, may_finish = (threading.Event() for _ in range(3))
+
+    class Slow:
+        name = "slow"
+
+        def mine(self, view, task):
+            entered.set()
+            while not may_stall.wait(0.01):
+                task.progress(0.5)
+            may_finish.wait(60)
+            return Apriori().mine(view, task)
+
+        @ruletide.hookimpl
+        def ruletide_algorithms(self):
+            return [self]
+
+    monkeypatch.setattr("ruletide.service.base.STUCK_AFTER_S", 1)
+    watched = Watched(stack, window=Tumbling(5), plugins=[Slow()], algorithm="slow")
+    stack.callback(may_finish.set)
+    stack.callback(may_stall.set)
+    for message in sales(5):
+        watched.inbox.put(message)
+    assert entered.wait(60)
+    time.sleep(1.2)
+    assert ask(watched.url, "/livez")[0] == 200
+    may_stall.set()
+    wait_for(lambda: ask(watched.url, "/livez") == (503, {"alive": False}))
+    assert "stuck" in watched.problems()[0]
+    may_finish.set()
+    watched.recovers()
+    assert json.loads(wait_for(lambda: watched.runner.stored(1)))["error"] is None
 
 
 def test_a_loop_that_has_died_is_not_alive():
