@@ -6,14 +6,19 @@ import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 from operation_kit import RULETIDE
 from service_kit import MARCH, sale, sales
 
 from ruletide import Runner, Tumbling
 from ruletide.cli.logs import service_log
+from ruletide.cli.run import _sum_up
 from ruletide.cli.terminal import logging_to_stderr
+from ruletide.service.feed import Status
+from ruletide.windows.intake import Stats
 
 pytestmark = pytest.mark.usefixtures("here")
 FORGED = "x\n2026-03-01T00:00:00.000Z ERROR   forged\r\x1b[2J\x9b\u2028"
@@ -85,6 +90,18 @@ def test_as_json_the_last_error_is_an_object_too(flags, code, message):
     records = map(json.loads, run("--config", "c.toml", *flags, code=code))
     [error] = (record for record in records if record["level"] == "error")
     assert error["message"].startswith(message)
+
+
+def test_the_summary_has_the_rarer_counts_only_when_there_are_some(capsys):
+    plain = Status(events=Stats(9, 0, 0, 0, {}, 1), window="", window_baskets=9)
+    full = replace(plain, events=replace(plain.events, untimed=2), in_doubt=3, waiting_baskets=4)
+    for status in plain, full:
+        with logging_to_stderr(), service_log("text"):
+            _sum_up(SimpleNamespace(status=lambda status=status: status))
+    assert [line.partition("rejected")[2] for line in capsys.readouterr().err.splitlines()] == [
+        ". Boundaries: 1.",
+        ", 2 with no time, 3 in doubt. Boundaries: 1. Baskets waiting for a later window: 4.",
+    ]
 
 
 def test_a_raised_threshold_is_a_warning(caplog):

@@ -62,6 +62,7 @@ def test_a_reload_keeps_the_open_window_and_is_saved():
         ({"min_cuont": 3}, OptionError, "did you mean 'min_count'"),
         ({"changes": True, "fdr": 7}, OptionError, "fdr"),
         ({"plugins": ["broken.py"]}, PluginError, "broken.py"),
+        ({"plugins": ["exits.py"]}, SystemExit, "no key"),
         ({"sinks": ["new.jsonl", "no/such.jsonl"]}, OptionError, "there is no folder"),
         ({"sinks": ["old.jsonl"]}, OptionError, "already holds snapshots"),
         ({"window": Tumbling(5), "state": "x"}, OptionError, "state, window needs a restart"),
@@ -69,6 +70,7 @@ def test_a_reload_keeps_the_open_window_and_is_saved():
 )
 def test_a_bad_reload_changes_nothing(bad, error, message, caplog):
     Path("broken.py").write_text("1 +")
+    Path("exits.py").write_text("raise SystemExit('no key')")
     Path("old.jsonl").write_text('{"sequence":9}\n')
     with running(Live("out.jsonl", min_count=2)) as runner:
         with pytest.raises(error, match=message):

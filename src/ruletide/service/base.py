@@ -17,7 +17,7 @@ from ruletide.model.errors import OptionError, RuletideError
 from ruletide.protocols.sink import Sink
 from ruletide.registry import Registry, as_plugins, blaming
 from ruletide.service.boundary_log import failure_of, log_boundary
-from ruletide.service.courier import Courier
+from ruletide.service.couriers import Couriers
 from ruletide.service.default_state import default_folder
 from ruletide.service.ends import sinks_of, source_of
 from ruletide.service.feed import Boundary, Status
@@ -89,12 +89,11 @@ class Service(ABC):
             kept = f"state in {folder}" if folder else "no state"
             fields = {"event": "start", "source": self._source.label, "state": folder}
             log.info("Reading %s, with %s", self._source.label, kept, extra={"fields": fields})
-            for courier in self._couriers:
-                courier.start()
+            self._couriers.start()
             failure = self._consume()
             self._link.close()
             loss = self._finish_sending(is_hurried=failure is not None)
-            if failure := failure or self._sink_failure() or loss:
+            if failure := failure or self._couriers.failure or loss:
                 raise failure
 
     def stop(self) -> None:
@@ -119,7 +118,7 @@ class Service(ABC):
         self._is_closed = True
         self._reloads.close()
         self._link.close()
-        self._dismiss_couriers()
+        self._couriers.stop(POLL)
         if self._state:
             self._state.close()
 
@@ -130,7 +129,7 @@ class Service(ABC):
         self.close()
 
     def status(self) -> Status:
-        status, of_sinks = self._status, (each for c in self._couriers for each in c.problems)
+        status, of_sinks = self._status, self._couriers.problems
         problems = [self._link.problem, *of_sinks, self._recent.problem, self._progress.failure]
         return replace(
             status,
@@ -168,7 +167,7 @@ class Service(ABC):
         self._progress = self._state.progress if self._state else Progress()
         self._progress.source = self._source.label
         self._recent = RecentMessages(self._progress.totals)
-        self._couriers = [Courier(sink, self._outbox) for sink in self._sinks]
+        self._couriers = Couriers(self._sinks, self._outbox)
         self._saved, self._heard, self._saved_sent = monotonic(), now(), dict(self._outbox.sent)
         self._note_progress()
         try:
@@ -209,7 +208,7 @@ class Service(ABC):
         sinks = self._checked_sinks(given.pop("sinks", self._sinks), Registry(plugins))
         changes = bool(given.get("changes")) or any(sink.changes_only for sink in sinks)
         with self._reconfiguring(**given | {"changes": changes}):
-            self._set_sinks(sinks)
+            self._sinks = self._couriers.replace(sinks)
         self._arguments_given, self._is_dirty = given, True
         if self._state:
             self._state.reconfigure(self.miner)
@@ -218,24 +217,11 @@ class Service(ABC):
         """As `Miner.reconfiguring`, with whatever else a subclass must do."""
         return self.miner.reconfiguring(**arguments)
 
-    def _set_sinks(self, sinks: list[Sink]) -> None:
-        """A sink that stays keeps its connection and its courier."""
-        sinks = [next((old for old in self._sinks if _is_same(old, new)), new) for new in sinks]
-        self._outbox.set_sinks(sinks)
-        old = {id(sink): each for sink, each in zip(self._sinks, self._couriers, strict=True)}
-        couriers = [old.pop(id(s)) if id(s) in old else Courier(s, self._outbox) for s in sinks]
-        for courier in old.values():
-            courier.dismissed.set()
-        for courier in couriers:
-            if courier not in self._couriers:
-                courier.start()
-        self._sinks, self._couriers = sinks, couriers
-
     def _goes_on(self) -> bool:
         """Call it between batches. It applies reloads, and waits while too much is unsent."""
         began = monotonic()
         self._recent.observe(self._status.events)
-        while goes_on := not (self._is_stopping or self._sink_failure()):
+        while goes_on := not (self._is_stopping or self._couriers.failure):
             self._note_progress()
             self._reloads.apply(self._reload, self._checkpoint)
             if not self._outbox.is_full:
@@ -293,12 +279,12 @@ class Service(ABC):
     def _finish_sending(self, is_hurried: bool) -> RuletideError | None:
         """Returns an error if snapshots are lost."""
         deadline = float("inf")
-        while self._is_sending and monotonic() < deadline:
-            if is_hurried or self._is_stopping or self._sink_failure():
+        while self._couriers.is_sending and monotonic() < deadline:
+            if is_hurried or self._is_stopping or self._couriers.failure:
                 deadline = min(deadline, monotonic() + _FAREWELL)
             self._note_progress()
             sleep(NAP)
-        self._dismiss_couriers()
+        self._couriers.stop(POLL)
         self._save()
         if not (n_unsent := self._outbox.n_unsent):
             return None
@@ -306,26 +292,3 @@ class Service(ABC):
             return RuletideError(f"{n_unsent:,} snapshots were not sent, and no state keeps them")
         log.warning("%d snapshots were not sent; they will go at the next start", n_unsent)
         return None
-
-    @property
-    def _is_sending(self) -> bool:
-        """Whether a sink that has not failed for good is still owed a snapshot."""
-        pairs = zip(self._sinks, self._couriers, strict=True)
-        return any(not courier.failure and self._outbox.unsent(sink) for sink, courier in pairs)
-
-    def _dismiss_couriers(self) -> None:
-        working = [courier for courier in self._couriers if not courier.dismissed.is_set()]
-        for courier in working:
-            courier.dismissed.set()
-        for courier in filter(Courier.is_alive, working):
-            courier.join(POLL)
-
-    def _sink_failure(self) -> RuletideError | None:
-        return next((courier.failure for courier in self._couriers if courier.failure), None)
-
-
-def _is_same(old: Sink, new: Sink) -> bool:
-    """Whether they were made from one address. A sink with none is only the same as itself."""
-    if not new.address.text:
-        return old is new
-    return (old.address.text, old.changes_only) == (new.address.text, new.changes_only)

@@ -40,7 +40,7 @@ class Reloads:
             load, future = self._requests.get()
             try:
                 change(_checked(load()))
-            except Exception as error:  # the stream matters more than any reload
+            except (Exception, SystemExit) as error:  # a plugin's file may do anything
                 fields = {"event": "reload_refused"}
                 log.error("Not reloaded, and nothing changed: %s", error, extra={"fields": fields})
                 future.set_exception(error)
