@@ -87,8 +87,10 @@ def stopping_on_permanent_redis_errors(label: str, address: Address) -> Iterator
     except Exception as error:
         if not is_permanent_redis_error(error):
             raise
-        cause = f"{type(error).__name__}: {error}"
-        if isinstance(error, library("redis").exceptions.MovedError):
+        errors, cause = library("redis").exceptions, f"{type(error).__name__}: {error}"
+        if isinstance(error, errors.ClusterCrossSlotError):
+            cause = "on Redis Cluster, their names must share a hash tag, as in {sales}1, {sales}2"
+        elif isinstance(error, errors.MovedError):
             cause = f"Redis Cluster keeps it on {error.host}:{error.port}, so give that address"
         raise OptionError(f"{label} can't be used: {address.scrub(cause)}") from None
 

@@ -1,29 +1,48 @@
-"""Redis Streams, read with XREAD, which leaves nothing on the server.
+"""Redis Streams, read with XINFO and XREAD, which leave nothing on the server.
 
-Reading past trimmed entries gives no error. So a mark holds the last id and how many entries
-had been added up to it: if the stream has lost more than that, some were never read.
+The two are not sent in MULTI, which a server at `maxmemory` refuses. So entries newer than the
+XINFO wait for the next fetch, and any that go between the two are missed by the count.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import repeat, takewhile
 from typing import Any
 
 import msgspec
 
-from ruletide.builtin.sources.clients import redis_client, share_a_server
-from ruletide.model.errors import OptionError
+from ruletide.builtin.sources import clients
+from ruletide.builtin.sources.redis_marks import (
+    OVERLAP,
+    YEAR_2000,
+    YEAR_3000,
+    Entry,
+    Mark,
+    StreamInfo,
+    before,
+    order,
+)
 from ruletide.protocols.address import Address
 from ruletide.protocols.parts import Part, PartedSource, PartName
 from ruletide.protocols.sink import Sink
 from ruletide.protocols.source import Gap
 
-_START = b"0-0"
-_NO_STREAM: dict[str, Any] = {"length": 0, "entries-added": 0, "last-generated-id": _START}
-#: A smaller id, in milliseconds, was chosen by the producer and is no time.
-_YEAR_2000, _YEAR_3000 = 946_684_800_000, 32_503_680_000_000
+
+class _Stream(Part):
+    """Its `marks` are the arguments of `Mark.after`, which is too slow to call for every entry."""
+
+    _latest: tuple[Any, Any] = None, None
+
+    @property
+    def mark(self) -> Any:
+        if not self.n_held:
+            return self.fetched
+        if (arguments := self.marks[self.first]) is not self._latest[0]:
+            self._latest = arguments, Mark.after(*arguments)
+        return self._latest[1]
 
 
 class RedisSource(PartedSource):
@@ -38,7 +57,7 @@ class RedisSource(PartedSource):
         self._streams = sorted(set(address.take_all("stream")))
         self._field = address.take("field", "data").encode()
         self.label = _label(*self._streams)
-        self._client = redis_client(address)
+        self._client = clients.redis_client(address)
         # The client would make a dict of each entry, which takes longer than reading it.
         self._client.set_response_callback("XREAD", lambda reply, **_: reply)
 
@@ -46,15 +65,16 @@ class RedisSource(PartedSource):
         return [*self._streams]
 
     def open(self, position: Any) -> None:
-        marks = {name: tuple(mark) for name, mark in (position or {}).items()}
+        marks = {name: Mark.load(mark) for name, mark in (position or {}).items()}
         names = self.choose(self._streams)
-        self.parts = {name: Part(marks.get(name, (_START, None))) for name in names}
+        self.parts = {name: _Stream(marks.get(name, Mark())) for name in names}
 
     def fetch(self, limit: int, timeout: float) -> None:
-        if not self._fetch(limit) and timeout:
-            ids = {name: part.fetched[0] for name, part in self.parts.items()}
-            self._client.xread(ids, 1, block=max(1, round(timeout * 1000)))
-            self._fetch(limit)
+        with clients.stopping_on_permanent_redis_errors(self.label, self.address):
+            if not self._fetch(limit) and timeout:
+                ids = {name: part.fetched.id for name, part in self.parts.items()}
+                if self._client.xread(ids, 1, block=max(1, round(timeout * 1000))):
+                    self._fetch(limit)
 
     def close(self) -> None:
         self._client.connection_pool.disconnect()
@@ -62,7 +82,7 @@ class RedisSource(PartedSource):
     def is_fed_by(self, sink: Sink) -> bool:
         return (
             any(sink.label.startswith(f"{_label(name)} at ") for name in self._streams)
-            and share_a_server(self.address, sink.address, 6379)
+            and clients.share_a_server(self.address, sink.address, 6379)
             and _database(self.address) == _database(sink.address)
         )
 
@@ -75,53 +95,102 @@ class RedisSource(PartedSource):
         return marks or None
 
     def _fetch(self, limit: int) -> bool:
-        """From the streams as they all were at one instant. Returns whether anything is held."""
-        wanted = {name: part.fetched[0] for name, part in self.parts.items() if not part.n_held}
-        if not wanted:
+        """Returns whether anything is held."""
+        starts = {name: p.fetched.overlap_start for name, p in self.parts.items() if not p.n_held}
+        if not starts:
             return True
-        together = self._client.pipeline()
+        commands = self._client.pipeline(transaction=False)
         for name in self.parts:
-            together.xinfo_stream(name)
-        *infos, reply = together.xread(wanted, limit).execute(raise_on_error=False)
-        if isinstance(reply, Exception):
-            raise OptionError(f"{self.label} can't be read: {reply}")
-        entries = {name.decode(): each for name, each in reply or ()}
-        infos = [_NO_STREAM if isinstance(info, Exception) else info for info in infos]
-        if any("entries-added" not in info for info in infos):
-            raise OptionError("ruletide needs Redis 7 or later, to tell when entries were trimmed")
-        for (name, part), info in zip(self.parts.items(), infos, strict=True):
-            if name in wanted:
-                self._take(part, self._check(name, info), entries.get(name, []))
-                if part.n_held < limit:  # the end puts the count right, whatever XDEL did to it
-                    part.fetched = part.fetched[0], info["entries-added"]
-            part.n_unfetched = max(0, info["entries-added"] - part.fetched[1])
+            commands.xinfo_stream(name)
+        *replies, read = commands.xread(starts, limit + OVERLAP).execute(raise_on_error=False)
+        entries = _by_stream(read)
+        for (name, part), info in zip(self.parts.items(), map(_info, replies), strict=True):
+            if name in starts:
+                found = entries.get(name, [])
+                self._take(name, info, found, reached_end=len(found) < limit + OVERLAP)
+            has_more = order(part.fetched.id) < order(info.newest)
+            part.n_unfetched = max(int(has_more), info.n_added - (part.fetched.n_passed or 0))
         return any(part.n_held for part in self.parts.values())
 
-    def _take(self, part: Part, n_passed: int, entries: list[Any]) -> None:
-        ids, field = [id for id, _ in entries], self._field
-        times = [int(id.partition(b"-")[0]) for id in ids]
-        *marks, part.fetched = zip([part.fetched[0], *ids], count(n_passed), strict=False)
+    def _take(self, name: str, info: StreamInfo, found: list[Entry], reached_end: bool) -> None:
+        part, field = self.parts[name], self._field
+        start, stop = (
+            bisect_right(found, order(id), key=lambda entry: order(entry[0]))
+            for id in (part.fetched.id, info.last)
+        )
+        self._check_identity(name, info, dict(found[:start]))
+        entries, reached_end = found[start:stop], reached_end or stop < len(found)
+        mark = self._check_count(name, info, len(entries) if reached_end else None)
+        part.fetched = mark.after(entries, len(entries))
+        times = [int(id.partition(b"-")[0]) for id, _ in entries]
         self.hold(
             part,
             [each[1] if each[0] == field else self._message(each) for _, each in entries],
-            [time * 1000 if _YEAR_2000 < time < _YEAR_3000 else 0 for time in times],
-            marks,
+            [time * 1000 if YEAR_2000 < time < YEAR_3000 else 0 for time in times],
+            list(zip(repeat(mark), repeat(entries), range(len(entries)))),
         )
 
-    def _check(self, name: str, info: dict[str, Any]) -> int:
-        """Returns how many entries have been passed, which is unknown until it is first seen."""
-        id, n_passed = self.parts[name].fetched
-        n_gone, last = info["entries-added"] - info["length"], info["last-generated-id"]
-        n_passed = n_gone if n_passed is None else n_passed
-        if info["entries-added"] < n_passed or _order(last) < _order(id):
-            cause = f"{_label(name)} was deleted or rolled back since it was last read"
-            raise Gap(cause, self.position | {name: (min(last, id, key=_order), None)})
-        first = info.get("first-entry")
-        if n_gone > n_passed and not (first and _order(first[0]) <= _order(id)):
-            n_lost = n_gone - n_passed
-            cause = f"{_label(name)} lost {n_lost:,} entries to trimming before they were read"
-            raise Gap(cause, self.position | {name: (id, None)})
-        return int(n_passed)
+    def _check_identity(self, name: str, info: StreamInfo, overlap: dict[bytes, Any]) -> None:
+        """Raise a `Gap` unless this is the stream that was read up to the mark."""
+        mark: Mark = self.parts[name].fetched
+        is_foreign = mark.is_foreign_to(info)
+        is_suspect = any(sample.contradicts(overlap, info) for sample in mark.recent)
+        if not (is_foreign or is_suspect or mark.has_deletions_ahead(info)):
+            return
+        # XINFO comes last here, so that it explains any entry that went since the first XINFO.
+        commands = self._client.pipeline(transaction=False)
+        for sample in mark.samples:
+            commands.xread({name: before(sample.id)}, 1)
+        *reads, reply = commands.xinfo_stream(name).execute(raise_on_error=False)
+        found = {id: fields for read in reads for id, fields in _by_stream(read).get(name, [])}
+        info = _info(reply)
+        agreeing = list(takewhile(lambda each: not each.contradicts(found, info), mark.samples))
+        shared = [sample for sample in agreeing if sample.is_in(found)]
+        if not is_foreign and len(agreeing) == len(mark.samples):
+            is_unknown = mark.samples and not shared and not info.starts_after(mark.id)
+            if not (is_unknown and mark.has_deletions_ahead(info)):
+                return
+        if not shared:
+            cause = (
+                "is not the stream that was last read: that one was deleted, or is on another "
+                "server or database. Going on would read this one from its start"
+            )
+            raise self._gap(name, cause, Mark())
+        resumed = mark.rolled_back(info, shared)
+        cause = (
+            "was rolled back, as by an old backup or a replica that was behind: it lacks entries "
+            f"that were read. Going on would read what follows {resumed.id.decode()}"
+        )
+        raise self._gap(name, cause, resumed)
+
+    def _check_count(self, name: str, info: StreamInfo, n_left: int | None) -> Mark:
+        """Raise a `Gap` if unread entries are gone. Returns the mark, with its count put right.
+
+        `n_left` is how many entries follow the mark, if the fetch reached the end.
+        """
+        mark: Mark = self.parts[name].fetched
+        if n_left is None and info.starts_after(mark.id):
+            n_left = info.n_added - info.n_gone
+        n_passed = info.n_gone if n_left is None else info.n_added - n_left
+        if mark.n_passed is None:
+            return mark._replace(
+                n_passed=n_passed, is_exact=n_left is not None, last_deleted=info.last_deleted
+            )
+        n_lost = 0 if n_left is None else n_passed - mark.n_passed
+        n_entries = f"{'' if mark.is_exact else 'up to '}{n_lost:,} " * (n_lost > 0) + "entries"
+        if mark.has_deletions_ahead(info):
+            means = "XDEL"
+        elif n_lost > 0 and info.starts_after(mark.id):
+            means = "trimming"
+        elif n_lost > 0 and mark.is_exact:
+            means = "XDEL or trimming"
+        else:
+            return mark if n_left is None else mark._replace(n_passed=n_passed, is_exact=True)
+        cause = f"lost {n_entries} to {means} before they were read"
+        raise self._gap(name, cause, mark.accepting_losses())
+
+    def _gap(self, name: str, cause: str, mark: Mark) -> Gap:
+        return Gap(f"{_label(name)} {cause}", self.position | {name: mark})
 
     def _message(self, entry: list[bytes]) -> bytes:
         fields = dict(zip(entry[::2], entry[1::2], strict=True))
@@ -149,5 +218,16 @@ def _value(field: bytes) -> Any:
     return field.decode()
 
 
-def _order(id: bytes) -> list[int]:
-    return [int(part) for part in id.split(b"-")]
+def _by_stream(reply: Any) -> dict[str, list[Entry]]:
+    """XREAD's reply, which is pairs in RESP2 and a map in RESP3."""
+    if isinstance(reply, Exception):
+        raise reply
+    return {name.decode(): entries for name, entries in dict(reply or ()).items()}
+
+
+def _info(reply: Any) -> StreamInfo:
+    if not isinstance(reply, Exception):
+        return StreamInfo.of(reply)
+    if str(reply) != "no such key":
+        raise reply
+    return StreamInfo()
