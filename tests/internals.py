@@ -44,6 +44,11 @@ def tiny_batches():
     return stack
 
 
+def quorum_of(n):
+    """With 1, the event clock follows the newest event, so that a few events make boundaries."""
+    return patch("ruletide.windows.clock.QUORUM", n)
+
+
 def store_of(miner):
     miner.intake.ledger.commit()
     return miner.intake.ledger.store

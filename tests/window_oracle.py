@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 MINUTE = timedelta(minutes=1)
 LONGEST_CLOCK_CHANGE = 120  # minutes
+YEAR = timedelta(days=366)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Basket:
     items: frozenset
     id: object
     time: datetime | None
+    given_time: datetime | None = None
     voided: bool = False
     ever_emitted: bool = False
 
@@ -65,10 +67,79 @@ def nominal(span):
     return timedelta(days=span.n) if isinstance(span, Days) else span
 
 
-class WindowOracle:
-    """`size` and `every` are both numbers of baskets, or both spans (`Days` or `timedelta`)."""
+def stretch(times, middle):
+    """The times that a chain of gaps of at most a year joins to `middle`."""
+    found = {middle}
+    while near := {t for t in times if any(abs(t - other) <= YEAR for other in found)} - found:
+        found |= near
+    return sorted(t for t in times if t in found)
 
-    def __init__(self, kind, size=None, every=None, origin=None, timezone="UTC", grace=None):
+
+class ClockOracle:
+    """The clock of a replay: its events have times, and none arrives as it happens."""
+
+    def __init__(self, quorum, tolerance, margin):
+        self.quorum, self.tolerance, self.margin = quorum, tolerance, margin
+        self.agreed = self.present = self.contradicted = self.last_id = None
+        self.votes, self.n_unopposed = [], quorum
+
+    def support(self, time):
+        """One for each vote that is so late, less three for each that isn't; never below zero."""
+        score = 0
+        for n, vote in enumerate(self.votes):
+            score = score + 1 if vote >= time else max(0, score - 3 * (n >= self.n_unopposed))
+        return score
+
+    def pending(self):
+        ahead = {vote for vote in self.votes if not self.agreed or vote > self.agreed}
+        return [
+            t for t in sorted(ahead) if self.support(t) > self.support(t + timedelta.resolution)
+        ]
+
+    def vote(self, time, id=None):
+        if id is not None and id == self.last_id:
+            return
+        self.last_id = id
+        self._guess_present(time)
+        if self.agreed and time < self.agreed - timedelta(days=1):
+            return
+        self.votes.append(time)
+        if self.agreed:
+            agreed = [t for t in self.pending() if self.support(t) >= self.quorum]
+            self.advance(max(agreed, default=self.agreed))
+        elif len(self.votes) == self.quorum:
+            self.advance(stretch(self.votes, sorted(self.votes)[self.quorum // 2])[0])
+
+    def advance(self, time):
+        self.n_unopposed = min(self.n_unopposed, len(self.votes))
+        self.agreed = max(self.agreed or time, time)
+        for vote in self.pending():
+            if vote <= self.agreed + self.tolerance:
+                self.agreed = vote
+        self.present = max(self.present or self.agreed, self.agreed)
+        if self.contradicted and self.contradicted <= self.agreed:
+            self.contradicted = None
+
+    def _guess_present(self, time):
+        if self.present and not (self.agreed and time < self.agreed - self.margin):
+            newest = max([self.present, *self.pending()])
+            if self.agreed and newest > time + self.margin:
+                self.contradicted = newest
+            if self.present > time + self.margin:
+                self.present = max(time, self.agreed or time)
+        if not self.contradicted or time < self.contradicted or self.support(self.contradicted) > 1:
+            self.present = max(self.present or time, time)
+
+
+class WindowOracle:
+    """`size` and `every` are both numbers of baskets, or both spans (`Days` or `timedelta`).
+
+    With a `quorum` of 1, the clock is the newest time so far.
+    """
+
+    def __init__(
+        self, kind, size=None, every=None, origin=None, timezone="UTC", grace=None, quorum=1
+    ):
         assert kind in ("landmark", "tumbling", "sliding")
         self.kind = kind
         self.size = None if kind == "landmark" else size
@@ -86,30 +157,58 @@ class WindowOracle:
         self.last_emitted = []  # The baskets of `emitted[-1]`...
         self.edited = False  # ...and whether one of them has been touched since.
         self.fired_at = 0  # By count: how many places were taken when a boundary last fired.
-        self.clock = None  # By time: the newest time seen...
+        self.clock = None  # By time: the time that is agreed...
         self.next = None  # ...and the number, from the origin, of the next boundary to fire.
-
-    def apply(self, items, id=None, time=None, op="sale"):
-        """Take one event, and say what became of it."""
-        items = frozenset(items or ())
-        time = time and time.astimezone(UTC)
-        if self.timed and time:
-            self._advance_clock(time)
-
-        known = [basket for basket in self._held() if id is not None and basket.id == id]
-        if known:
-            [basket] = known
-            return self._revisit(basket, items, time, op)
-        if op in ("replace", "void"):
-            return "unknown_id"
-
+        self.quorum, self.own_clock = quorum, None
+        self.tombstones = {}  # By id, the basket that was last voided.
+        self.strays = []  # Why each was taken out again.
+        self.n_untimed = 0
         if self.timed:
-            if self._is_late(time):
-                return "late"
-            self.baskets.append(Basket(items, id, time))
+            self.own_clock = self.new_clock()
+
+    def new_clock(self):
+        span = nominal(self.step or self.size)
+        tolerance = min(self.grace if self.step else span / 10, 5 * MINUTE)
+        return ClockOracle(self.quorum, tolerance, margin=min(span, 60 * MINUTE))
+
+    def apply(self, items, id=None, time=None, op="sale", agreed="by its own clock"):
+        """Take one event, and say what became of it. `agreed` is for one of several partitions."""
+        items = frozenset(items or ())
+        time = given = time and time.astimezone(UTC)
+        if self.timed and agreed == "by its own clock":
+            if time and self.own_clock.agreed and time > datetime.now(UTC) + YEAR:
+                return "future"
+            if time:
+                self.own_clock.vote(time, id)
+            agreed = self.own_clock.agreed
+        if self.timed and agreed:
+            self._advance_clock(agreed)
+        if self.timed and not time and op in ("sale", "append"):
+            time = self.own_clock.present
+
+        is_edit = op in ("replace", "void")
+        named = [basket for basket in self.baskets if id is not None and basket.id == id]
+        for basket in named:
+            if not basket.voided and self._is_held(basket, None if is_edit else time):
+                return self._revisit(basket, items, given, op)
+        if is_edit:
+            return "unknown_id"
+        if (voided := self.tombstones.get(id)) and self._is_held(voided, time):
+            if op == "sale" and items == voided.items and given in (None, voided.given_time):
+                return "duplicate"
+            if op == "append" and items <= voided.items and given and given == voided.given_time:
+                return "duplicate"
+
+        if self.timed and self._is_late(time):
+            return "late"
+        for basket in named:
+            basket.id = None
+        if self.timed:
+            self.n_untimed += not given
+            self.baskets.append(Basket(items, id, time, given))
         else:
             self._fire_by_count()  # A boundary may have been waiting for an append to end.
-            self.baskets.append(Basket(items, id, time))
+            self.baskets.append(Basket(items, id, time, given))
             if op == "sale":
                 self._fire_by_count()
         return "applied"
@@ -119,12 +218,25 @@ class WindowOracle:
         baskets, start, end = self._open_window()
         return Window([basket.items for basket in baskets], start, end)
 
+    def advance(self, time):
+        self.own_clock.advance(time)
+        self._advance_clock(time)
+
     def flush(self):
-        """Fire the boundaries already reached, then emit the open window if it has any news."""
+        """Fire the boundaries up to the latest basket, then the open window if it has any news."""
         if not self.timed:
             self._fire_by_count()
-        elif self.step and self.clock:
-            self._fire_by_time(until=self.clock)
+        else:
+            if not self.clock and (first := self._first_times()):
+                self.advance(first[-1])
+            if self.clock:
+                ahead = [basket.time for basket in self._between(self.clock, None)]
+                last = stretch([self.clock, *ahead], self.clock)[-1]
+                self._take_out([b for b in self._between(last, None) if b.time > last], "future")
+                latest = max((basket.time for basket in self.baskets), default=last)
+                self.advance(latest if last < latest <= last + YEAR else last)
+                if self.step:
+                    self._fire_by_time(until=self.clock)
         baskets, start, end = self._open_window()
         if baskets and (self.edited or not all(basket.ever_emitted for basket in baskets)):
             self._emit(baskets, start, end, partial=True)
@@ -133,38 +245,52 @@ class WindowOracle:
 
     def _revisit(self, basket, items, time, op):
         if op == "sale":
-            same = items == basket.items and time in (None, basket.time)
+            same = items == basket.items and time in (None, basket.given_time)
             return "duplicate" if same else "conflict"
         if op == "append":
             basket.items |= items
         elif op == "replace":
             basket.items = items
         else:
-            basket.voided = True
+            basket.voided, self.tombstones[basket.id] = True, basket
         self.edited |= basket in self.last_emitted
         return "applied"
 
-    def _held(self):
-        """The baskets whose ids are known."""
-        if self.timed and self.step and self.clock:
-            return self._between(self._start(self.next), None)
-        return self._open_window()[0]
+    def _is_held(self, basket, time):
+        """Whether the window still has a basket's place, and would if the clock stood at `time`."""
+        if not self.timed:
+            return self.baskets.index(basket) >= self._first_place()
+        if self.kind == "landmark" or not (self.clock or time):
+            return True
+        if not self.step:
+            return basket.time > self._size_before(max(filter(None, [self.clock, time])))
+        boundaries = [self.next] if self.clock else []
+        boundaries += [self._first_boundary_after(time - self.grace)] if time else []
+        return basket.time >= self._start(max(boundaries))
+
+    def _first_place(self):
+        if self.kind == "sliding":
+            return max(0, len(self.baskets) - self.size)
+        return self.fired_at if self.kind == "tumbling" else 0
 
     def _open_window(self):
         if not self.timed:
-            first = 0
-            if self.kind == "tumbling":
-                first = self.fired_at
-            elif self.kind == "sliding":
-                first = max(0, len(self.baskets) - self.size)
-            return [basket for basket in self.baskets[first:] if not basket.voided], None, None
-        if not self.clock:
+            return [b for b in self.baskets[self._first_place() :] if not b.voided], None, None
+        times = [basket.time for basket in self.baskets]
+        known = [self.clock, times and min(self.own_clock.present, max(times))]
+        if not (present := max(filter(None, known), default=None)):
             return [], None, None
+        if times and present < max(times) <= present + YEAR:
+            _, start, _ = whole = self._window_at(max(times))
+            if start is None or start < min(times) or (self.step and start == min(times)):
+                return whole
+        return self._window_at(present)
+
+    def _window_at(self, time):
         if not self.step:
-            start = self._size_before(self.clock)
-            baskets = [basket for basket in self._between(start, None) if basket.time != start]
-            return baskets, start, self.clock
-        k = self._first_boundary_after(self.clock)
+            start = self._size_before(time)
+            return [b for b in self._between(None, None) if start < b.time <= time], start, time
+        k = self._first_boundary_after(time)
         start, end = self._start(k), self._end(k)
         return self._between(start, end), start, end
 
@@ -189,11 +315,27 @@ class WindowOracle:
     # Time windows
 
     def _advance_clock(self, time):
-        if self.step and not self.clock:
-            self.next = self._first_boundary_after(time - self.grace)
-        self.clock = max(self.clock or time, time)
+        if not self.clock:
+            [start, *_] = self._first_times() or [time]
+            self.clock = time if start - YEAR <= time < start else start
+            self.baskets = self._between(None, None)
+            if self.kind != "landmark":
+                self._take_out(self._between(None, self.clock), "late")
+            if self.step:
+                self.next = self._first_boundary_after(self.clock - self.grace * bool(self.size))
+        self.clock = max(self.clock, time)
         if self.step:
             self._fire_by_time(until=self.clock - self.grace)
+
+    def _first_times(self):
+        """Those of the baskets so far, less any that most are over a year from."""
+        times = sorted(basket.time for basket in self._between(None, None))
+        most = times and stretch(times, times[len(times) // 2])
+        return most if 2 * len(most) > len(times) else times
+
+    def _take_out(self, strays, reason):
+        self.baskets = [basket for basket in self.baskets if basket not in strays]
+        self.strays += [reason] * len(strays)
 
     def _fire_by_time(self, until):
         earliest = min((basket.time for basket in self.baskets), default=None)
@@ -205,7 +347,7 @@ class WindowOracle:
             self.next += 1
 
     def _is_late(self, time):
-        if self.kind == "landmark":
+        if self.kind == "landmark" or not self.clock:
             return False
         if not self.step:
             return time <= self._size_before(self.clock)

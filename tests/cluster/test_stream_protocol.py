@@ -7,12 +7,14 @@ import random
 import shutil
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from internals import quorum_of
 from oracle import assert_exact
 from service_kit import MARCH, running, sale, wait_for
 from stream_kit import TOPICS, Crash, LocalRunner, Plugin
@@ -35,6 +37,7 @@ HOURLY = {"window": Sliding("2h", "1h", grace=0), "min_count": 1, "changes": Tru
 def _quick(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("ruletide.cluster.streams.runner._LULL", 0)
+    monkeypatch.setattr("ruletide.windows.clock.QUORUM", 1)  # so that a few events will do
 
 
 def at(minute, id, items="ab", **more):
@@ -83,7 +86,7 @@ def windows(draw):
     names = {"tumbling": ["size"], "sliding": ["size", "every"], "landmark": ["every"]}[kind]
     shape = {name: draw(st.sampled_from(spans)) * MINUTE for name in names}
     shape["grace"] = draw(st.sampled_from([None, 0 * MINUTE, 20 * MINUTE, 200 * MINUTE]))
-    return getattr(ruletide, kind.title())(**shape), WindowOracle(kind, **shape)
+    return getattr(ruletide, kind.title())(**shape), partial(WindowOracle, kind, **shape)
 
 
 @st.composite
@@ -92,6 +95,7 @@ def topics(draw, is_tidy):
     n_parts = draw(st.integers(1, 4))
     parts, places = [[] for _ in range(n_parts)], st.integers(0, n_parts - 1)
     homes, minute = draw(st.lists(places, min_size=10, max_size=10)), 0
+    delay = draw(st.sampled_from([0, 10**6]))  # the stream is live, or a backlog
     for _ in range(draw(st.integers(0, 40))):
         id = draw(st.integers(0, 9) | st.none())
         time = minute + draw(st.sampled_from([0, 0, 5, 5, 10, 20, 30, 60, -5, -20, -90, 400]))
@@ -101,9 +105,9 @@ def topics(draw, is_tidy):
         event["items"] = draw(st.lists(st.sampled_from([*"abc", "s=1", "s=2"]), max_size=4))
         event["time"], stamp = MARCH + 60 * time, MUCH_LATER
         if not is_tidy:
-            stamp = (MARCH + 60 * minute) * 10**6
+            stamp = (MARCH + 60 * minute + delay) * 10**6
             flaws = [{"time": None}] * 3 + [{"items": [0.5]}, {"time": "soon"}, {"op": "eat"}]
-            flaws += [{"time": event["time"] + ahead} for ahead in (7200, 200_000)]
+            flaws += [{"time": event["time"] + ahead} for ahead in (7200, 200_000, -(10**9))]
             event |= draw(st.just({}) | st.sampled_from(flaws))
         parts[draw(places) if id is None else homes[id]].append((stamp, json.dumps(event).encode()))
     return parts, draw(st.integers(1, n_parts))
@@ -114,16 +118,17 @@ queries = st.fixed_dictionaries(
     {"min_count": st.integers(1, 2)},
     optional={"by": st.just("s"), "algorithm": st.just("incremental"), "exclude": st.just(["a"])},
 )
+quorums = st.sampled_from([1, 2, 3, 4])
 some = settings(max_examples=settings().max_examples * 3 // 10)
 
 
 @some
-@given(topics(is_tidy=False), windows(), queries, faults, st.sampled_from([0, 1e9]))
-def test_it_equals_one_process(topic, window, query, faults, between_checkpoints):
+@given(topics(is_tidy=False), windows(), queries, faults, st.sampled_from([0, 1e9]), quorums)
+def test_it_equals_one_process(topic, window, query, faults, between_checkpoints, quorum):
     (TOPICS["sales"], shards), (window, _) = topic, window
     options = {"window": window, "changes": True, "fdr": 1, "history": 10**6, **query}
     options["check_mapping"] = False
-    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch, quorum_of(quorum):
         patch.setattr("ruletide.service.base._CHECKPOINT", between_checkpoints)
         states = Path(folder, "one"), Path(folder, "many")
         one, many = alone(states[0], **options), shared(faults, states[1], shards=shards, **options)
@@ -143,13 +148,21 @@ def test_it_equals_one_process(topic, window, query, faults, between_checkpoints
 
 
 @some
-@given(topics(is_tidy=True), windows(), faults)
-def test_it_equals_brute_force(topic, window, faults):
-    (TOPICS["sales"], shards), (window, model) = topic, window
-    parts = ([json.loads(message) for _, message in part] for part in TOPICS["sales"])
-    for event in heapq.merge(*parts, key=lambda event: event["time"]):
-        model.apply(**event | {"time": datetime.fromtimestamp(event["time"], UTC)})
-    with TemporaryDirectory() as state:
+@given(topics(is_tidy=True), windows(), faults, quorums)
+def test_it_equals_brute_force(topic, window, faults, quorum):
+    (TOPICS["sales"], shards), (window, new_model) = topic, window
+    model = new_model(quorum=quorum)
+
+    def with_clock(part):
+        clock = model.new_clock()
+        for event in (json.loads(message) for _, message in part):
+            clock.vote(time := datetime.fromtimestamp(event["time"], UTC), event["id"])
+            yield event | {"time": time, "agreed": clock.agreed}
+
+    never = datetime.fromtimestamp(0, UTC)
+    for event in heapq.merge(*map(with_clock, TOPICS["sales"]), key=lambda e: e["agreed"] or never):
+        model.apply(**event)
+    with TemporaryDirectory() as state, quorum_of(quorum):
         many = shared(faults, state, shards=shards, window=window, min_count=1, history=10**6)
     snapshots = list(map(Snapshot.from_json, bodies(many)))
     assert [each.sequence for each in snapshots] == [*range(1, len(model.emitted) + 1)]
@@ -305,8 +318,37 @@ def test_a_basket_in_two_shards_stops_the_run_before_its_snapshot(stray):
         assert not runner.history()
 
 
+@pytest.mark.parametrize("minute", [6, 70], ids=["at once", "after a boundary"])
+@pytest.mark.parametrize("is_voided", [False, True], ids=["held", "voided"])
+def test_a_sale_sent_again_on_another_part_counts_once(minute, is_voided):
+    first = [at(n / 10, n) for n in range(1500)]
+    first[51:51] = [at(5, 50, op="void")] * is_voided
+    second = [at(n / 10, -n - 1) for n in range(1500)]
+    second.insert(10 * minute, first[50])
+    TOPICS["sales"] = [first, second]
+    one, many = alone(**HOURLY), shared({40: 1, 60: None}, **HOURLY)
+    assert bodies(many) == bodies(one)
+    assert many.status().events == one.status().events
+    assert ([each.n_baskets for each in many.history()], one.miner.stats.duplicates) == (
+        [1200 - is_voided, 2400 - is_voided],
+        1,
+    )
+
+
+def test_one_stray_among_thousands_stops_the_run():
+    TOPICS["sales"] = [[at(n / 50, n) for n in range(4000)], [at(6, 1234, "c", op="append")]]
+    with pytest.raises(ruletide.InputError, match=r"not partitioned by basket id.* 1234 came"):
+        shared(**HOURLY)
+
+
+def test_an_id_may_come_again_on_another_part_in_a_later_window():
+    TOPICS["sales"] = [[at(59, 1), at(130, 2)], [at(66, 1, "c")]]
+    runner = shared(window=Tumbling("1h", grace="5m"))
+    assert [each.n_baskets for each in runner.history()] == [1, 1]
+
+
 def test_a_shard_that_is_made_again_remembers_a_stray_void():
-    TOPICS["sales"], losses = [[at(5, 1), at(61, 2)], [at(6, 1, op="void")]], []
+    TOPICS["sales"], losses = [[at(4, 0)], [at(6, 1, op="void")]], []
 
     def kill_once_saved(team):
         shard = getattr(team.hosts.get(1), "_actor", None)
@@ -314,9 +356,11 @@ def test_a_shard_that_is_made_again_remembers_a_stray_void():
         if has_read and not shard._reader.is_dirty and not losses:
             losses.append(team.kill(1))
 
-    with pytest.raises(ruletide.InputError, match="not partitioned by basket id"):
-        LocalRunner(SOURCE, until_idle=True, hook=kill_once_saved, **HOURLY).run()
+    LocalRunner(SOURCE, until_idle=True, hook=kill_once_saved, **HOURLY).run()
     assert losses
+    TOPICS["sales"][0] += [at(5, 1), at(61, 2)]
+    with pytest.raises(ruletide.InputError, match="not partitioned by basket id"):
+        LocalRunner(SOURCE, until_idle=True, **HOURLY).run()
 
 
 def test_a_wrong_mapping_consumes_nothing():

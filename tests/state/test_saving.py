@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+from internals import quorum_of
 from oracle import assert_exact
 
 import ruletide
@@ -35,7 +36,8 @@ def fed(window, n=20, **options):
 def as_in_format_1():
     """The miner that `format-1` was saved from."""
     window = Sliding("3h", every="1h", grace="30m", timezone="Europe/London")
-    miner, heard = fed(window, changes=True, fdr=1, min_confidence="1/3", metrics=["leverage"])
+    with quorum_of(1):  # its clock was the newest time
+        miner, heard = fed(window, changes=True, fdr=1, min_confidence="1/3", metrics=["leverage"])
     miner.remove("r17")
     miner.add(["jam"], "r16", op="append")
     heard.clear()

@@ -13,11 +13,12 @@ from unittest.mock import Mock
 import numpy as np
 import pandas as pd
 import pytest
-from internals import check_store
+from internals import check_store, quorum_of
 from oracle import assert_exact
 
 import ruletide
 from ruletide import Event, Landmark, Miner, Rejected, Sliding, Tumbling
+from ruletide.windows.intake import Arrival
 from ruletide.windows.times import HOUR, instant_of
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -103,6 +104,7 @@ def test_a_handler_takes_refusals_and_the_stream_goes_on():
             seen.append((error.index, reason, event.id))
 
     seen, miner = [], Miner(window=Tumbling("1h", grace=0), plugins=[Handler()])
+    miner.advance(NOON)
     miner.add_many(
         [
             Event(["a"], "r1", NOON),
@@ -199,7 +201,7 @@ def test_a_long_gap_is_one_empty_snapshot():
     miner = Miner(window=Tumbling("1s"))
     heard = listen(miner)
     miner.add(["a"], time=NOON)
-    miner.add(["a"], time=NOON + timedelta(days=36_500))
+    miner.advance(NOON + timedelta(days=36_500))
     assert [snapshot.n_baskets for snapshot in heard] == [1, 0]
 
 
@@ -212,9 +214,11 @@ def test_a_fast_till_makes_no_other_late(n):
         Event(["a"], time=NOON),
         Event(["a"]),
     ]
-    miner.intake.add_many(events * n, np.full(3 * n, stamp))
-    with pytest.raises(Rejected, match="over a day after"):
-        miner.intake.add_many([Event(["a"], time=NOON)] * n, np.full(n, stamp - 25 * HOUR))
+    miner.intake.add_many(events * n, Arrival(np.full(3 * n, stamp), is_trusted=True))
+    with pytest.raises(Rejected, match="too far in the future"):
+        miner.intake.add_many(
+            [Event(["a"], time=NOON)] * n, Arrival(np.full(n, stamp - 25 * HOUR), True)
+        )
     miner.advance(NOON + timedelta(minutes=30))
     assert [snapshot.n_baskets for snapshot in heard] == [2 * n, 0, n]
 
@@ -244,7 +248,7 @@ def test_a_subscribers_error_reaches_the_caller_and_costs_no_event(error):
             raise error
 
     heard, events = listen(miner), [Event([n], time=NOON + timedelta(hours=n)) for n in range(3)]
-    with pytest.raises(error, match="had dealt with 2 baskets"):
+    with quorum_of(1), pytest.raises(error, match="had dealt with 2 baskets"):
         miner.add_many(events)
     miner.add_many(events[2:])
     miner.flush()
@@ -357,7 +361,7 @@ def test_a_miner_that_failed_in_the_middle_of_a_change_refuses_to_go_on(monkeypa
 def test_boundaries_that_no_one_hears_are_counted_without_being_visited():
     miner = Miner(window=Landmark(every="1s", grace=0))
     miner.add(["a"], time=NOON)
-    miner.add(["a"], time=NOON + timedelta(days=10_000))
+    miner.advance(NOON + timedelta(days=10_000))
     assert miner.stats.boundaries == 10_000 * 86_400
 
 
@@ -379,10 +383,11 @@ def test_a_table_that_does_not_add_up(labels, offsets, codes, times, message):
         ruletide.Baskets(list(labels), np.array(offsets), np.array(codes), times)
 
 
-def test_a_landmark_does_not_repeat_itself_for_every_hour_since_1970():
+@pytest.mark.parametrize(("days", "n_repeats"), [(300, 1001), (20_000, 1)])
+def test_a_landmark_does_not_repeat_itself_for_every_hour_of_a_gap(days, n_repeats):
     miner = Miner(window=Landmark(every="1h", grace=0), rules=False, min_count=1)
     heard = listen(miner)
-    miner.add_many([Event(["a"], time=0), Event(["a"], time=NOON)])
+    miner.add_many([Event(["a"], time=NOON - timedelta(days)), Event(["a"], time=NOON)])
     miner.flush()
-    assert [snapshot.n_baskets for snapshot in heard] == [1] * 1001 + [2]
-    assert heard[-1].sequence == NOON.timestamp() / 3600 + 1
+    assert [snapshot.n_baskets for snapshot in heard] == [1] * n_repeats + [2]
+    assert heard[-1].sequence == days * 24 + 1

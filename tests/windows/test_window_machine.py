@@ -10,7 +10,7 @@ import strategies
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-from internals import check_store, store_of, tiny_batches
+from internals import check_store, quorum_of, store_of, tiny_batches
 from oracle import ALGORITHMS, assert_exact
 from window_oracle import MINUTE, Days, WindowOracle, nominal
 
@@ -31,6 +31,8 @@ KINDS = {"landmark": ruletide.Landmark, "tumbling": ruletide.Tumbling, "sliding"
 baskets = st.lists(st.sampled_from("abcde"), max_size=4)
 # In tenths of a step: ties, small steps either way, and gaps.
 moves = st.sampled_from([0, 0, 0, 1, 1, 2, 3, 5, 10, -1, -1, -3, -12, 45])
+# In minutes: one event from a wrong clock, which the others don't follow.
+WRONG = [13 * 60, -13 * 60, 3 * 1440, -30 * 1440, 73 * 525_600, -56 * 525_600]
 
 
 def spelled(size):
@@ -63,19 +65,25 @@ class WindowMachine(RuleBasedStateMachine):
     def teardown(self):
         self.patches.close()
 
-    @initialize(window=windows(), scene=st.sampled_from(SCENES), query=strategies.thresholds)
-    def start(self, window, scene, query):
+    @initialize(
+        window=windows(),
+        scene=st.sampled_from(SCENES),
+        query=strategies.thresholds,
+        quorum=st.sampled_from([1, 2, 3, 3, 5, 16]),
+    )
+    def start(self, window, scene, query, quorum):
+        self.patches.enter_context(quorum_of(quorum))
         (kind, shape, timing), (zone, self.time), self.query = window, scene, query
         self.zone = ZoneInfo(zone)
-        self.model = WindowOracle(kind, **shape, **timing, timezone=zone)
+        self.model = WindowOracle(kind, **shape, **timing, timezone=zone, quorum=quorum)
         step = self.model.step or self.model.size
         self.tick = nominal(step) / 10 if self.model.timed else MINUTE
         self.outcomes, self.refusals, self.n_checked = Counter(), [], 0
 
         class Refusals:
             @ruletide.hookimpl
-            def ruletide_rejected(plugin, reason):
-                self.refusals.append(reason)
+            def ruletide_rejected(plugin, reason, error):
+                self.refusals += [] if error.is_stray else [reason]
 
         shape = {name: spelled(size) for name, size in shape.items()}
         window = KINDS[kind](**shape, **timing, timezone=zone)
@@ -129,9 +137,25 @@ class WindowMachine(RuleBasedStateMachine):
         table = ruletide.Baskets(list("abcde"), *rows, times, zoned=True)
         self.feed(sorted(sales, key=lambda sale: sale[2]), lambda miner: miner.add_many(table))
 
+    @rule(sales=st.lists(baskets, min_size=4, max_size=4), wrong=st.sampled_from(WRONG))
+    def wrong_clock(self, sales, wrong):
+        """Then enough good sales to outvote it, or the oracle would walk through the decades."""
+        if self.model.quorum > 2:
+            times = [self.time + wrong * MINUTE, *(self.at(0) for _ in sales[1:])]
+            given = [(items, None, time, "sale") for items, time in zip(sales, times, strict=True)]
+            self.feed(given, lambda miner: miner.add_many([ruletide.Event(*e) for e in given]))
+
+    @rule(move=moves)
+    def advance(self, move):
+        if self.model.timed:
+            self.model.advance(time := self.at(move))
+            for miner in self.miners:
+                miner.advance(time)
+
     @rule(lists=st.lists(baskets, max_size=9))
     def lists(self, lists):
-        if not self.model.timed:
+        """Sales with no time."""
+        if not self.model.timed or (self.model.clock and self.model.own_clock.votes):
             self.feed([(items,) for items in lists], lambda miner: miner.add_many(lists))
 
     @rule(query=st.one_of(st.just({}), strategies.queries()), resort=st.booleans())
@@ -185,7 +209,10 @@ class WindowMachine(RuleBasedStateMachine):
         self.n_checked = len(first)
         stats = self.miners[0].stats
         counted = {"applied": stats.applied, "duplicate": stats.duplicates}
-        assert Counter(counted | stats.rejected_by_reason) == self.outcomes
+        expected = self.outcomes + Counter(self.model.strays)
+        expected["applied"] -= len(self.model.strays)
+        assert Counter(counted | stats.rejected_by_reason) == expected
+        assert stats.untimed == self.model.n_untimed
 
 
 def assert_changes(newer, older, window, older_window):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from itertools import count
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
     from ruletide.pipeline.plan import Plan
     from ruletide.pipeline.run import Progress
+
+_MOST_SHOWN = 3
 
 
 def mine(
@@ -57,6 +61,7 @@ def mine(
     with output.open(*inputs, series=window.step is not None) as writer:
         if window.step:
             keywords = windows.keywords() | plugins.keywords() | query
+            keywords["plugins"] = [*plugins.plugin, _reporter()]
             miner = ruletide.Miner(**keywords)
             baskets = _read(files, reading)
             if (by := spelled_tag(miner.query, baskets.labels)) != miner.query.by:
@@ -87,6 +92,18 @@ def mine(
                 say(note, "yellow")
         for snapshot in snapshots:
             writer.snapshot(snapshot)
+
+
+def _reporter() -> object:
+    """A plugin that reports the baskets that a replay refuses, whose times can't be right."""
+    numbers = count(1)
+
+    @ruletide.hookimpl
+    def ruletide_rejected(error: ruletide.Rejected) -> None:
+        if next(numbers) <= _MOST_SHOWN:
+            say(f"A basket was left out: {error.detail}.", "yellow")
+
+    return SimpleNamespace(ruletide_rejected=ruletide_rejected)
 
 
 def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
@@ -127,4 +144,6 @@ def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) ->
 
         miner.add_many(baskets)
         miner.flush()
+    if (n_rejected := miner.stats.rejected) > _MOST_SHOWN:
+        say(f"{n_rejected:,} baskets in all were left out for their times.", "yellow")
     return failed

@@ -23,7 +23,8 @@ class Rejected(InputError):
     """An event was refused, and changed no basket.
 
     `index` is its place among the baskets of that call, and `applied` is how many before it
-    took effect.
+    took effect. If it `is_stray`, it was applied earlier, and later events showed that its time is
+    over a year from theirs; that is reported to a hook or the log, and never raised.
     """
 
     def __init__(self, reason: Reason, detail: str) -> None:
@@ -31,7 +32,7 @@ class Rejected(InputError):
         self.reason, self.detail = reason, detail
         self.event: object = None
         self.index = self.applied = 0
-        self.in_batch = False
+        self.in_batch = self.is_stray = False
 
     def __str__(self) -> str:
         if not self.in_batch:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import time_ns
 from typing import Any
 
 import numpy as np
 
+from ruletide.model.arrays import Indices, Longs
 from ruletide.model.errors import OptionError
-from ruletide.protocols.source import Batch, Source
+from ruletide.protocols.source import Batch, Clocks, Source
 
 PartName = int | str
 
@@ -30,6 +31,7 @@ class Part:
         self.messages: list[Any] = []
         self.marks: list[Any] = []  # from which each would be read again
         self.stamps = self.times = np.empty(0, np.int64)
+        self.clocks: Longs | None = None  # a row for each message, if they are merged by clock
         self.first = 0  # those before it were given
 
     @property
@@ -50,6 +52,8 @@ class Part:
 class PartedSource(Source):
     """It gives the earliest of its parts' next messages, so catching up makes nothing late.
 
+    For a time window, each part has an event clock, and a message is as early as that clock is.
+
     `open` fills `parts`, and `fetch` hands what comes to `hold`. A position is each part's mark.
     """
 
@@ -58,6 +62,9 @@ class PartedSource(Source):
     whole: Sequence[PartName] | None = None
     #: Set by a shard: `read` stops before a message that is of this time or later.
     until: int | None = None
+    #: Set by the runner, for a time window. Given a part's name, its clock if that is ahead of the
+    #: runner's, and more of its messages, it returns the clock after each, with the time first.
+    read_clock: Callable[[PartName, Longs | None, Batch], Longs] | None = None
     parts: dict[Any, Part]
 
     @abstractmethod
@@ -83,7 +90,7 @@ class PartedSource(Source):
         known = np.array(stamps, np.int64)
         times = known = np.where(known > 0, known, time_ns() // 1000)
         if len(self.parts) > 1 or self.until is not None:
-            times = np.asarray(self.times_of(Batch(messages, stamps=known.tolist())), np.int64)
+            times = self._merge_times(part, Batch(messages, stamps=known.tolist()))
         first, part.first = part.first, 0
         part.messages, part.marks = part.messages[first:] + messages, part.marks[first:] + marks
         part.stamps = np.concatenate((part.stamps[first:], known))
@@ -95,10 +102,10 @@ class PartedSource(Source):
             self.fetch(limit, max(timeout, _A_MOMENT))
         elif self.next_time is None or self.is_held_back:
             self.fetch(limit, timeout)
-        messages, stamps = self._merge(limit)
+        messages, stamps, clocks = self._merge(limit)
         backlog = sum(part.n_held + part.n_unfetched for part in parts)
         moved = self.position if self.position != before else None
-        return Batch(messages, moved, stamps, backlog=backlog, drained=not backlog)
+        return Batch(messages, moved, stamps, backlog=backlog, drained=not backlog, clocks=clocks)
 
     @property
     def position(self) -> dict[PartName, Any]:
@@ -119,12 +126,34 @@ class PartedSource(Source):
         """The next message, which must be known. It stays the next until `skip`."""
         part = self._next_part()
         assert part is not None
-        return Batch([part.messages[part.first]], stamps=[part.stamps.item(part.first)])
+        run = slice(part.first, part.first + 1)
+        clocks = self._clocks([part], [run], np.zeros(1, np.int64))
+        return Batch(part.messages[run], stamps=part.stamps[run].tolist(), clocks=clocks)
 
     def skip(self) -> None:
         part = self._next_part()
         assert part is not None
         part.first += 1
+
+    def _name_of(self, part: Part) -> PartName:
+        return next(name for name, each in self.parts.items() if each is part)  # type: ignore[no-any-return]
+
+    def _merge_times(self, part: Part, batch: Batch) -> Longs:
+        if self.read_clock is None:
+            return np.asarray(self.times_of(batch), np.int64)
+        held = part.clocks[part.first :] if part.clocks is not None and part.n_held else None
+        new = self.read_clock(self._name_of(part), None if held is None else held[-1], batch)
+        part.clocks = new if held is None else np.concatenate((held, new))
+        return new[:, 0]
+
+    def _clocks(self, parts: list[Part], runs: list[slice], places: Indices) -> Clocks | None:
+        """Those of a run of each part's messages, in the order of `places`."""
+        pairs = zip(parts, runs, strict=True)
+        rows = {self._name_of(p): p.clocks[run] for p, run in pairs if p.clocks is not None}
+        if not rows:
+            return None
+        last = {name: each[-1] for name, each in rows.items() if len(each)}
+        return Clocks(np.concatenate([*rows.values()])[places], last)
 
     def _holding(self) -> list[Part]:
         """In the order that breaks ties; none, while the next message can't be told."""
@@ -134,10 +163,10 @@ class PartedSource(Source):
     def _next_part(self) -> Part | None:
         return min(self._holding(), key=lambda part: part.times[part.first], default=None)
 
-    def _merge(self, limit: int) -> tuple[list[Any], list[int]]:
+    def _merge(self, limit: int) -> tuple[list[Any], list[int], Clocks | None]:
         """Taking the earliest head each time is the same as sorting by the latest time so far."""
         if not (parts := self._holding()):
-            return [], []
+            return [], [], None
         runs = [slice(part.first, part.first + limit) for part in parts]
         keys = [np.maximum.accumulate(p.times[run]) for p, run in zip(parts, runs, strict=True)]
         lengths, merged = list(map(len, keys)), np.concatenate(keys)
@@ -148,13 +177,16 @@ class PartedSource(Source):
         if len(stops := np.flatnonzero(np.isin(order, lasts))):  # that part will be awaited
             order = order[: stops[0] + 1]
 
-        messages, stamps = [], []
+        messages, stamps, runs = [], [], []
         owners = np.repeat(np.arange(len(parts)), lengths)[order]
         for part, n in zip(parts, np.bincount(owners, minlength=len(parts)).tolist(), strict=True):
-            messages += part.messages[part.first : part.first + n]
-            stamps += part.stamps[part.first : part.first + n].tolist()
+            runs.append(run := slice(part.first, part.first + n))
+            messages += part.messages[run]
+            stamps += part.stamps[run].tolist()
             part.first += n
+        places = np.argsort(np.argsort(order))
+        clocks = self._clocks(parts, runs, places)
         if len(parts) == 1:
-            return messages, stamps
-        places = np.argsort(np.argsort(order)).tolist()
-        return [messages[at] for at in places], [stamps[at] for at in places]
+            return messages, stamps, clocks
+        merged_at = places.tolist()
+        return [messages[at] for at in merged_at], [stamps[at] for at in merged_at], clocks

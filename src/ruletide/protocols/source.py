@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
+from ruletide.model.arrays import Longs
 from ruletide.model.errors import RuletideError
 from ruletide.protocols.address import Address
 from ruletide.protocols.sink import Sink
 
 #: A longer message is rejected, so a source need keep no more than twice this much of one.
 MAX_MESSAGE_BYTES = 1 << 20
+
+
+class Clocks(NamedTuple):
+    """The event clocks of a source's parts, as rows of numbers that only the runner reads."""
+
+    each: Longs  # after each message, that of its part
+    last: Mapping[int | str, Longs]  # by part, after the last of its messages
 
 
 class Batch(msgspec.Struct, frozen=True):
@@ -32,6 +40,7 @@ class Batch(msgspec.Struct, frozen=True):
     blocked: bool = False  #: nothing more will come before `acknowledge`
     #: How many of the messages may have been given before, where the source can't tell.
     n_in_doubt: int = 0
+    clocks: Clocks | None = None  #: set by `PartedSource`
 
 
 class Gap(RuletideError):

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from time import monotonic, sleep
 from typing import Any
 
+from ruletide.protocols.parts import PartedSource
 from ruletide.protocols.source import Batch, Gap, Source
 from ruletide.service.feed import Status
 from ruletide.service.feeder import Feeder, collector_paused
@@ -21,6 +22,10 @@ _MOST_MESSAGES = 4096
 class Reader:
     def __init__(self, source: Source, feeder: Feeder, progress: Progress, skip_gaps: bool) -> None:
         source.times_of, source.ids_of = feeder.times_of, feeder.ids_of
+        if isinstance(source, PartedSource) and feeder.miner.window.timed:
+            source.read_clock = lambda part, state, batch: feeder.read_clock(
+                part, state, batch, trusts_stamps=not source.has_producer_stamps
+            )
         self.link = Link(source, lambda: source.open(self.position), feeder.warn.log)
         self.is_dirty = False  #: something was read that no checkpoint holds
         self.stamp = NEVER  #: of the latest message
@@ -54,7 +59,7 @@ class Reader:
     def apply(self, batch: Batch) -> None:
         if batch.messages:
             started = monotonic()
-            self.stamp = self._feeder.apply(batch)
+            self.stamp = self._feeder.apply(batch, not self._source.has_producer_stamps)
             # Batches shrink where boundaries are many or slow, since only between them can we stop.
             fair = len(batch.messages) * _BATCH / (monotonic() - started + 1e-6)
             self._limit = max(1, int(min(fair, 2 * self._limit, _MOST_MESSAGES)))
@@ -94,10 +99,12 @@ class Reader:
         miner = self._feeder.miner
         with miner.intake.lock:
             miner.intake.ledger.commit()
+        store = miner.intake.ledger.store
         return Status(
             events=miner.stats,
             window=repr(miner.window),
-            window_baskets=miner.intake.ledger.store.counted.n_baskets,
+            window_baskets=store.counted.n_baskets + store.n_waiting,
+            waiting_baskets=store.n_waiting,
             problems=tuple(filter(None, [self._source.problem])),
             in_doubt=self._progress.n_in_doubt,
             lag_messages=self._backlog,

@@ -16,8 +16,10 @@ from ruletide.snapshot.tracker import ChangeTracker
 from ruletide.store.database import Database
 from ruletide.store.records import CAME, HELD, UNSHOWN, WAITING, Header, Items, Role, Segment
 from ruletide.store.snapshots import read_older, replace_older
+from ruletide.windows.clock import StreamClock
 from ruletide.windows.intake import Intake
 from ruletide.windows.times import NEVER
+from ruletide.windows.tombstones import BasketRecord
 
 _SEGMENT = 1 << 16
 #: What a segment costs beyond its baskets, counted in baskets.
@@ -56,6 +58,9 @@ class Journal:
         self._segments: deque[_Stored] = deque()
         self._n_stored = self._n_went = self._compared_with = 0
         self._in_step = False
+        self._tombstones: deque[tuple[int, int]] = (
+            deque()
+        )  # a record, and how many were added by it
         #: After `restore`: the saved baskets that this miner's window is too short to hold.
         self.n_dropped = 0
 
@@ -88,6 +93,12 @@ class Journal:
         ledger, tracker = self._intake.ledger, self._tracker
         ledger.resume(header.ledger, header.window)
         self._intake.resume(header.stats)
+        for name, state in header.clocks.items():
+            ledger.clocks[name] = StreamClock(ledger.window, np.array(state, np.int64))
+        for number, voided in self.database.get("voided", list[BasketRecord]):
+            for basket in voided:
+                ledger.tombstones.add(basket)
+            self._tombstones.append((number, ledger.tombstones.n_added))
         segments = list(self.database.get("baskets", Segment))
         if len(segments) != header.n_segments:
             raise self.database.damaged("some of its baskets are missing")
@@ -146,6 +157,7 @@ class Journal:
             self._segments.clear()
             self._n_stored, slots = 0, store.timeline.slots
         self._write_comparison(in_step)
+        self._write_tombstones(in_step)
         for start in range(0, len(slots), _SEGMENT):
             self._write_segment(slots[start : start + _SEGMENT])
 
@@ -160,6 +172,7 @@ class Journal:
             compared_with=self._compared_with,
             n_segments=len(self._segments),
             role=self._role,
+            clocks={name: clock.state.tolist() for name, clock in ledger.clocks.items()},
         )
         database.delete("miner")
         database.put("miner", header)
@@ -197,6 +210,16 @@ class Journal:
             for baskets in tracker.net.went_parts[self._n_went :]:
                 database.put("went", Items.of(baskets, self._intake.ledger.store.dictionary))
                 self._n_went += 1
+
+    def _write_tombstones(self, in_step: bool) -> None:
+        tombstones, stored = self._intake.ledger.tombstones, self._tombstones
+        if not in_step:
+            self.database.delete("voided")
+            stored.clear()
+        while stored and stored[0][1] <= tombstones.n_added - len(tombstones):
+            self.database.delete("voided", up_to=stored.popleft()[0])
+        if new := tombstones.since(stored[-1][1] if stored else 0):
+            stored.append((self.database.put("voided", new), tombstones.n_added))
 
     def _note(self, number: int, keys: Longs) -> None:
         self._segments.append(_Stored(number, int(keys.max()), len(keys)))

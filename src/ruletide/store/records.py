@@ -32,6 +32,7 @@ class Header(msgspec.Struct):
     compared_with: int  # the sequence of the snapshot of kind `older`, or 0
     n_segments: int
     role: Role = "alone"
+    clocks: dict[str, list[int]] = {}  # the fields of each `StreamClock`
 
 
 class Items(msgspec.Struct):

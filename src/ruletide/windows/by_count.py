@@ -10,14 +10,14 @@ import numpy as np
 from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
-from ruletide.windows.ledger import Ledger, OnBoundary
+from ruletide.windows.ledger import Ledger, OnBoundary, OnStray
 from ruletide.windows.times import FOREVER
 from ruletide.windows.window import Tumbling, Window
 
 
 class CountLedger(Ledger):
-    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
-        super().__init__(window, on_boundary)
+    def __init__(self, window: Window, on_boundary: OnBoundary, on_stray: OnStray) -> None:
+        super().__init__(window, on_boundary, on_stray)
         self._size, self._step = cast(int | None, window.size), cast(int | None, window.step)
         self._n_places = self._low = 0
         self._most = self._size or FOREVER
@@ -28,13 +28,10 @@ class CountLedger(Ledger):
         extent = Extent(self.n_emitted + 1, partial, places=(self._low, self._n_places))
         return extent, self._low, self._high
 
-    def room(self, times: Longs, received: Longs) -> int:
-        return min(len(times), self._due - self._n_places)
+    def room(self, readings: Longs) -> int:
+        return min(len(readings), self._due - self._n_places)
 
-    def see(self, time: int, received: int = FOREVER) -> None:
-        pass
-
-    def _take_places(self, times: Longs, received: Longs) -> Longs:
+    def _take_places(self, times: Longs, readings: Longs) -> Longs:
         self._advance(len(times))
         return np.arange(self._n_places - len(times), self._n_places)
 
@@ -50,9 +47,7 @@ class CountLedger(Ledger):
                 self._low = n_fired * self._step
         return self._low >= position["low"]
 
-    def _start(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
-    ) -> None:
+    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int) -> None:
         if self._n_places == self._due:
             self.shield.run(self._fire_passed)
         # With no call between taking the basket and counting it, Ctrl-C can't come between either.

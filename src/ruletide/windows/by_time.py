@@ -1,93 +1,240 @@
-"""Windows that go by event time. A basket's key is its time.
+"""Windows that go by event time. A basket's key is the time that it counts at.
 
     low                 high   due
      |-------counted------|-----|-->      the boundary at `high` fires when the clock reaches
      late before this      waiting        `due`, which is `grace` later
 
-The clock is the newest time on any event so far, or that at which it was received if earlier.
+The clock is the furthest that any stream's clock has got. Until it begins, every basket waits.
 """
 
 from __future__ import annotations
 
+import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ruletide.model.arrays import Bools, Longs
-from ruletide.model.errors import Rejected
-from ruletide.model.event import BasketId, Op
+from ruletide.model.arrays import Bools, Ints, Longs
+from ruletide.model.errors import Reason, Rejected
+from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.extent import Extent
+from ruletide.model.packing import pack
 from ruletide.windows.calendar import Calendar, go_back
-from ruletide.windows.ledger import Ledger, OnBoundary
-from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of, now
+from ruletide.windows.clock import (
+    AGREED,
+    KEY,
+    READING,
+    TIMED,
+    YEAR,
+    Reading,
+    StreamClock,
+    Votes,
+    stretch_around,
+)
+from ruletide.windows.ledger import Ledger, OnBoundary, OnStray
+from ruletide.windows.times import FOREVER, NEVER, Span, moment_of
 from ruletide.windows.window import Window
 
-_MOST_AHEAD = DAY
-#: A till that says it is 1970 would have a landmark repeat one snapshot for every step since.
+#: Across a gap in time, a landmark would repeat one snapshot for every step.
 _MOST_REPEATS = 1000
+
+_log = logging.getLogger("ruletide")
+
+
+class Frontier(NamedTuple):
+    """All that choosing the window on demand needs to know of some baskets and their clocks."""
+
+    present: tuple[int, int] = NEVER, NEVER  # a stamp, and the stream's time then
+    earliest: int = FOREVER
+    latest: int = NEVER
+
+
+class Beginning(NamedTuple):
+    """What the first baskets say of a stream."""
+
+    start: int  # a basket before this is a stray
+    last: int  # the latest time that is not a stray's
+    has_times: bool
+
+    @staticmethod
+    def of(keys: Longs, times: Longs, clock: int) -> Beginning:
+        """`clock` is where the clock is going. Only a majority of the baskets can make strays."""
+        timed = keys[times != NEVER]
+        has_times = 3 * len(timed) > len(keys)
+        ordered = np.sort(timed if has_times else keys)
+        if not len(ordered):
+            return Beginning(clock, clock, has_times)
+        first, last = stretch_around(ordered, len(ordered) // 2)
+        if 2 * np.count_nonzero((first <= ordered) & (ordered <= last)) <= len(ordered):
+            first, last = ordered.item(0), ordered.item(-1)
+        others = np.append(keys, clock)
+        return Beginning(int(others[others >= first - YEAR].min()), last, has_times)
 
 
 class _TimeLedger(Ledger):
-    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
-        super().__init__(window, on_boundary)
+    def __init__(self, window: Window, on_boundary: OnBoundary, on_stray: OnStray) -> None:
+        super().__init__(window, on_boundary, on_stray)
         self._size = cast(Span | None, window.size)
-        self._clock = NEVER
-        self._earliest = FOREVER  # of any basket so far
+        self._clock = self._high = NEVER
+        self._earliest, self._latest = FOREVER, NEVER  # of any basket so far
         self._passed = self._late_before = NEVER  # the last boundary, and what it made late
+        self._due = NEVER + 1  # from here, moving the clock begins it or fires a boundary
 
-    def see(self, time: int, received: int = FOREVER) -> None:
-        if time > received:
-            if time - received > _MOST_AHEAD:
-                raise Rejected(
-                    "future",
-                    f"its time, {self._moment(time)}, is over a day after it was received, "
-                    f"{self._moment(received)}",
-                )
-            time = received
+    @property
+    def present(self) -> int:
+        (_, present), _, latest = self.frontier()
+        return max(self._clock, min(present, latest))
+
+    def read_clock(self, clock: StreamClock, votes: Votes) -> Longs:
+        return clock.read_many(votes, READING, self._late_before, self._due)
+
+    def frontier(self) -> Frontier:
+        presents = (clock.present for clock in self.clocks.values())
+        return Frontier(max(presents, default=(NEVER, NEVER)), self._earliest, self._latest)
+
+    def now(self) -> tuple[Extent, int, int]:
+        """It follows the stream's present, which the clock may not have agreed to yet."""
+        present, (_, earliest, latest) = self.present, self.frontier()
+        if present == NEVER:
+            return self._extent(NEVER, NEVER), self._low, self._high
+        if present < latest <= present + YEAR and self._window_at(latest)[1] <= earliest:
+            present = latest  # which leaves no basket out
+        return self._window_at(present)
+
+    def advance(self, time: int) -> None:
+        self.clock().advance(time)
         if time > self._clock:
             self._move_clock(time)
 
+    def flush(self) -> None:
+        """The clock first goes to the latest basket. Any beyond a year's gap are strays."""
+        if self._clock == NEVER:
+            self.advance(Beginning.of(*self.first_baskets(), NEVER).last)
+        if self._clock != NEVER:
+            self.commit()
+            slots = self.store.waiting_slots()
+            keys = self.store.keys[slots]
+            last = stretch_around(np.sort(np.append(keys, self._clock)), 0)[1]
+            self._drop_strays(slots[keys > last], "future")
+            self._latest = self._latest if self._latest <= last + YEAR else last
+            self.advance(max(last, self._latest))
+        super().flush()
+
     @abstractmethod
-    def _begin(self, time: int, grace: int) -> None:
-        """Set the clock for the first time. Boundaries that are over `grace` old never fire."""
+    def _window_at(self, time: int) -> tuple[Extent, int, int]:
+        """The window that is open at a time, and the bounds of its keys."""
+
+    @abstractmethod
+    def _set_clock(self, time: int, grace: int) -> None:
+        """Set it for the first time. Boundaries that are over `grace` old never fire."""
 
     @abstractmethod
     def _move_clock(self, time: int) -> None: ...
 
-    def _take_places(self, times: Longs, received: Longs) -> Longs:
-        self.see(int(np.minimum(times, received).max()))
-        self._earliest = min(self._earliest, int(times.min()))
-        return times
+    def _follow_clock(self, time: int, reading: Reading) -> int:
+        agreed, key, _ = reading
+        if key == FOREVER:
+            raise Rejected(
+                "future",
+                f"its time, {self._moment(time)}, is too far in the future: the stream has "
+                f"reached {self._moment(self.present) or 'no time yet'}",
+            )
+        if agreed > self._clock:
+            self._move_clock(agreed)
+        return max(key, self._clock) if time == NEVER else key
+
+    def _take_places(self, times: Longs, readings: Longs) -> Longs:
+        clocks = np.maximum(readings[:, AGREED], self._clock)
+        keys = np.where(times == NEVER, np.maximum(readings[:, KEY], clocks), times)
+        self.n_untimed += int(np.count_nonzero((times == NEVER) & (readings[:, TIMED] > 0)))
+        if (agreed := int(clocks.max())) > self._clock:
+            self._move_clock(agreed)
+        self._note_keys(int(keys.min()), int(keys.max()))
+        return keys
 
     def _position(self) -> dict[str, int]:
-        return {"clock": self._clock, "earliest": self._earliest, "passed": self._passed}
+        return {
+            "clock": self._clock,
+            "earliest": self._earliest,
+            "latest": self._latest,
+            "passed": self._passed,
+        }
 
     def _resume_at(self, position: Mapping[str, int], old: Window) -> bool:
         self._earliest, self._passed = position["earliest"], position["passed"]
+        self._latest = position.get("latest", position["clock"])
         if position["clock"] != NEVER:
             # A boundary that was still waiting must yet fire, even if the grace is now shorter.
-            self._begin(position["clock"], max(old.grace, self.window.grace))
+            self._set_clock(position["clock"], max(old.grace, self.window.grace))
         return max(self._low, self._earliest) >= position["low"]
 
-    def _start(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
-    ) -> None:
-        if time == NEVER:
-            time = now() if received == FOREVER else received
-            self.see(time)
-        if time < self._late_before:
+    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int) -> None:
+        if key < self._late_before:
             raise Rejected(
                 "late",
-                f"it is late: its time is {self._moment(time)}, and the stream has reached "
+                f"it is late: its time is {self._moment(key)}, and the stream has reached "
                 f"{self._moment(self._clock)}, so no window that is left would hold it",
             )
-        if time < self._earliest:
-            self._earliest = time
-        self.staging.add(items, id, time, time)
+        if key > self._latest:
+            self._latest = key
+        if key < self._earliest:
+            self._note_keys(key, key)
+        self.staging.add(items, id, key, time)
+
+    def _note_keys(self, least: int, most: int) -> None:
+        if least + YEAR < self._earliest <= self._clock:
+            self._warn_of_stray(least)
+        self._earliest, self._latest = min(self._earliest, least), max(self._latest, most)
+
+    def _begin(self, clock: int) -> None:
+        beginning = Beginning.of(*self.first_baskets(), clock)
+        self._settle(beginning)
+        # A straggler from before the start needs a boundary of its own, but not in a landmark.
+        self._set_clock(beginning.start, self.window.grace if self._size else 0)
+
+    def first_baskets(self) -> tuple[Longs, Longs]:
+        """The keys and times of the baskets that are waiting for the clock to begin."""
+        self.commit()
+        slots = self.store.waiting_slots()
+        return self.store.keys[slots], self.store.times[slots]
+
+    def _settle(self, beginning: Beginning) -> None:
+        """Deal with the first baskets as they would have been, had the clock begun before them."""
+        keys, times = self.first_baskets()
+        slots = self.store.waiting_slots()
+        is_before = keys < beginning.start
+        # These took their stamps before it was known that the stream has times.
+        is_stamped = (times == NEVER) & (is_before | (keys > beginning.last)) & beginning.has_times
+        is_stray = is_before & ~is_stamped
+        for basket in self.staging.take_out(slots[is_stamped]):
+            self.staging.add(pack(basket.items), basket.id, beginning.start, NEVER)
+            self.n_untimed += 1
+        if self._size:
+            self._drop_strays(slots[is_stray], "late")
+        elif is_stray.any():  # a landmark holds everything
+            self._warn_of_stray(keys[is_stray].item(0))
+        keys, _ = self.first_baskets()
+        self._earliest, self._latest = int(keys.min(initial=FOREVER)), int(keys.max(initial=NEVER))
+
+    def _drop_strays(self, slots: Ints, reason: Reason) -> None:
+        self.commit()
+        strays = self.staging.take_out(slots)
+        self.commit()
+        for basket in strays:
+            moment, side = self._moment(basket.key), "before" if reason == "late" else "after"
+            error = Rejected(reason, f"its time, {moment}, is over a year {side} the other sales")
+            error.event = Event(basket.items, basket.id, moment)
+            self._on_stray(error)
+
+    def _warn_of_stray(self, key: int) -> None:
+        message = (
+            "a basket is dated %s, over a year before the other sales; it is counted with them"
+        )
+        _log.warning(message, self._moment(key))
 
     def _moment(self, instant: int) -> datetime | None:
         return None if instant == NEVER else moment_of(instant, self.window.zone)
@@ -100,25 +247,27 @@ class _TimeLedger(Ledger):
 class SteppedLedger(_TimeLedger):
     """With boundaries."""
 
-    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
-        super().__init__(window, on_boundary)
+    def __init__(self, window: Window, on_boundary: OnBoundary, on_stray: OnStray) -> None:
+        super().__init__(window, on_boundary, on_stray)
         self._calendar = Calendar(self._size, cast(Span, window.step), window.origin, window.zone)
-        self._due = NEVER
         # Across one gap in time: the last window's baskets, and how often it has been the same.
         self._n_before, self._n_unchanged = -1, 0
 
-    def now(self) -> tuple[Extent, int, int]:
-        if self._clock == NEVER:
-            return self._extent(NEVER, NEVER), self._low, self._high
-        index = self._calendar.first_after(self._clock)
+    def low_at(self, key: int) -> int:
+        if key < self._due:
+            return self._low
+        return self._calendar.start(self._calendar.first_after(key - self.window.grace))
+
+    def room(self, readings: Longs) -> int:
+        clocks, keys = readings[:, AGREED], readings[:, KEY]
+        return _count_until((clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER))
+
+    def _window_at(self, time: int) -> tuple[Extent, int, int]:
+        index = self._calendar.first_after(time)
         start, end = self._calendar.start(index), self._calendar.end(index)
         return self._extent(start, end, is_open=True), start, end
 
-    def room(self, times: Longs, received: Longs) -> int:
-        fires = np.minimum(times, received) >= self._due
-        return _count_until(fires | (times < self._late_before) | (times - _MOST_AHEAD > received))
-
-    def _begin(self, time: int, grace: int) -> None:
+    def _set_clock(self, time: int, grace: int) -> None:
         self._turn_to(self._calendar.first_after(max(time - grace, self._passed)))
         self._clock = time
 
@@ -131,12 +280,13 @@ class SteppedLedger(_TimeLedger):
     def _cross(self, time: int) -> None:
         """The clock begins, or reaches `due`."""
         if self._clock == NEVER:
-            self._begin(time, self.window.grace)
-        self._clock = time
-        self.shield.run(partial(self._fire_until, time - self.window.grace))
+            self.shield.run(partial(self._begin, time))
+        self._clock = max(self._clock, time)
+        self.shield.run(partial(self._fire_until, self._clock - self.window.grace))
 
     def _fire_passed(self) -> None:
-        self._fire_until(self._clock)
+        if self._clock != NEVER:
+            self._fire_until(self._clock)
 
     def _fire_until(self, limit: int) -> None:
         while self._high <= limit:
@@ -148,7 +298,8 @@ class SteppedLedger(_TimeLedger):
         self._n_unchanged = self._n_unchanged + 1 if n_baskets == self._n_before else 0
         heard = self._earliest < self._high and self._emit(self._extent(self._low, self._high))
         index = self._calendar.first_after(self._high)
-        is_weary = not heard or self._n_unchanged >= _MOST_REPEATS
+        is_far = min(limit, self._next_key) - self._high > YEAR
+        is_weary = not heard or is_far or self._n_unchanged >= _MOST_REPEATS
         if not n_baskets or (not self._size and is_weary):
             # Until the next basket's time, windows stay empty, or stay the same.
             unseen = self._earliest if self._earliest >= self._high else FOREVER
@@ -174,21 +325,33 @@ class SteppedLedger(_TimeLedger):
 class TrailingLedger(_TimeLedger):
     """With no boundaries: it holds `(clock - size, clock]`."""
 
-    def now(self) -> tuple[Extent, int, int]:
-        return self._extent(max(self._low - 1, NEVER), self._clock), self._low, self._high
+    def low_at(self, key: int) -> int:
+        return self._low if key <= self._clock else self._window_start(key)
 
-    def room(self, times: Longs, received: Longs) -> int:
-        clocks = np.maximum.accumulate(np.maximum(np.minimum(times, received), self._clock))
+    def room(self, readings: Longs) -> int:
+        clocks, keys = np.maximum(readings[:, AGREED], self._clock), readings[:, KEY]
+        if self._clock == NEVER:
+            return 0
         # Only a basket that is behind the clock can be late.
-        may_be_late = times <= go_back(clocks[-1].item(), self._size, self.window.zone)
-        return _count_until(may_be_late & (times < clocks) | (times - _MOST_AHEAD > received))
+        may_be_late = keys < self._window_start(int(clocks.max()))
+        return _count_until(may_be_late & (keys < clocks) | (keys == FOREVER))
+
+    def _window_at(self, time: int) -> tuple[Extent, int, int]:
+        low = self._window_start(time)
+        return self._extent(low - 1, time), low, time + 1
+
+    def _window_start(self, time: int) -> int:
+        return go_back(time, self._size, self.window.zone) + 1
 
     def _move_clock(self, time: int) -> None:
-        self._low = self._late_before = go_back(time, self._size, self.window.zone) + 1
-        self._clock, self._high = time, time + 1
+        if self._clock == NEVER:
+            self.shield.run(partial(self._begin, time))
+            time = max(time, self._clock)
+        self._set_clock(time, 0)
 
-    def _begin(self, time: int, grace: int) -> None:
-        self._move_clock(time)
+    def _set_clock(self, time: int, grace: int) -> None:
+        self._low = self._late_before = self._window_start(time)
+        self._clock, self._high, self._due = time, time + 1, FOREVER
 
     def _fire_passed(self) -> None:
         pass

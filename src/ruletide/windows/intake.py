@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import repeat
 from threading import RLock, get_ident
-from typing import Any, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import msgspec
 import numpy as np
@@ -22,6 +23,7 @@ from ruletide.model.packing import pack, unpack
 from ruletide.windows.batches import Sales, check_many, of_sequence, of_table
 from ruletide.windows.by_count import CountLedger
 from ruletide.windows.by_time import SteppedLedger, TrailingLedger
+from ruletide.windows.clock import KINDS, SALE, Reading, Votes, tag_of
 from ruletide.windows.ledger import Ledger, OnBoundary
 from ruletide.windows.times import (
     FOREVER,
@@ -31,6 +33,9 @@ from ruletide.windows.times import (
 )
 from ruletide.windows.window import Window
 
+T = TypeVar("T")
+
+_log = logging.getLogger("ruletide")
 _OPS = get_args(Op)
 #: Baskets go to the kernels this many at a time, at most; with fewer than the second, one by one.
 _BATCH, _FEW = 8192, 64
@@ -48,6 +53,25 @@ class Stats(msgspec.Struct, frozen=True):
     untimed: int = 0  #: sales with no time, in a stream whose events have times
 
 
+class Arrival(NamedTuple):
+    """How one event of a source came, or with arrays, how each of many did."""
+
+    stamp: Any  # the clock never runs ahead of it; FOREVER for none
+    is_trusted: bool  # whether the stamp is the broker's or ours, and not the producer's
+    reading: Any = None  # that of its part's clock, if the source has read that already
+
+    def take(self, run: slice) -> Arrival:
+        readings = None if self.reading is None else self.reading[run]
+        return Arrival(self.stamp[run], self.is_trusted, readings)
+
+    def each(self) -> Iterator[Arrival]:
+        readings = repeat(None) if self.reading is None else self.reading.tolist()
+        return map(Arrival, self.stamp.tolist(), repeat(self.is_trusted), readings)
+
+
+_DIRECT = Arrival(FOREVER, is_trusted=False)
+
+
 class Intake:
     """Feeds a ledger under a lock, which is free only between whole events.
 
@@ -62,10 +86,10 @@ class Intake:
         stepped: type[SteppedLedger] = SteppedLedger,
     ) -> None:
         kind = CountLedger if not window.timed else stepped if window.step else TrailingLedger
-        self.ledger: Ledger = kind(window, self._boundary)
+        self.ledger: Ledger = kind(window, self._boundary, self._stray)
         self.lock = RLock()
         self.feeder: int | None = None  # the thread that last fed it
-        self._zone = window.zone
+        self._zone, self._is_timed = window.zone, window.timed
         self._on_boundary, self._on_rejected = on_boundary, on_rejected
         self._at_boundary = False
         self._failure: BaseException | None = None
@@ -77,7 +101,8 @@ class Intake:
         with self.lock:
             by_reason, emitted = self._rejected, self.ledger.n_emitted
             rejected, late = by_reason.total(), by_reason["late"]
-            return Stats(self._applied, self._duplicates, rejected, late, dict(by_reason), emitted)
+            counts = self._applied, self._duplicates, rejected, late, dict(by_reason)
+            return Stats(*counts, emitted, self.ledger.n_untimed)
 
     def state(self) -> dict[str, int]:
         return {"applied": self._applied, "duplicates": self._duplicates, **self._rejected}  # type: ignore[dict-item]
@@ -86,7 +111,7 @@ class Intake:
         self._applied, self._duplicates = state["applied"], state["duplicates"]
         self._rejected = Counter({why: state[why] for why in get_args(Reason) if why in state})
 
-    def add(self, items: Any, id: Any, time: Any, op: Any, received: int = FOREVER) -> None:
+    def add(self, items: Any, id: Any, time: Any, op: Any, arrival: Arrival = _DIRECT) -> None:
         with self.lock:
             if self._at_boundary:
                 self.check_between_events()
@@ -98,7 +123,8 @@ class Intake:
                     id = _check_id(id, op)
                 instant = NEVER if time is None else instant_of(time, self._zone)
                 packed = None if op == "void" else pack(items)
-                if self.ledger.apply(packed, id, instant, op, received):
+                reading = self._read_clock(id, instant, op, arrival) if self._is_timed else None
+                if self.ledger.apply(packed, id, instant, op, reading):
                     self._applied += 1
                 else:
                     self._duplicates += 1
@@ -108,8 +134,8 @@ class Intake:
                 if self._failure:
                     self._raise_failure()
 
-    def add_many(self, baskets: Iterable[Any], received: Longs | None = None) -> None:
-        """`received` is for a list of events: when each reached its broker, in microseconds."""
+    def add_many(self, baskets: Iterable[Any], arrivals: Arrival | None = None) -> None:
+        """`arrivals` is for a list of events from a source."""
         check_many(baskets)
         outer, start = self._batch_start, (self._applied, self.n_handled)
         self._batch_start = start
@@ -118,8 +144,8 @@ class Intake:
                 self._add_sales(of_table(baskets, self._zone), None)
             elif isinstance(baskets, list | tuple):
                 for at in range(0, len(baskets), _BATCH):
-                    stamps = None if received is None else received[at : at + _BATCH]
-                    self._add_some(baskets[at : at + _BATCH], stamps)
+                    run = slice(at, at + _BATCH)
+                    self._add_some(baskets[run], arrivals and arrivals.take(run))
             else:
                 self._add_each(baskets)  # reading ahead would stall a live feed, or lose some of it
         except BaseException as error:
@@ -130,16 +156,24 @@ class Intake:
             self._batch_start = outer
 
     def advance(self, time: int) -> None:
-        """Move the clock on, as an event at that time would."""
+        """Move the clock to a time that needs no agreement."""
         with self.lock:
             self._enter()
-            self.ledger.see(time)
+            self.ledger.advance(time)
             self._raise_failure()
 
     def flush(self) -> None:
         with self.lock:
             self._enter()
             self._shielded(self.ledger.flush)
+
+    def take_back_duplicates(self, ids: Sequence[BasketId]) -> None:
+        """These held baskets turn out to be duplicates of some that are counted elsewhere."""
+        with self.lock:
+            for id in ids:
+                self.ledger.staging.edit(id, None)
+            self._applied -= len(ids)
+            self._duplicates += len(ids)
 
     def check_between_events(self) -> None:
         if self._at_boundary:
@@ -160,49 +194,75 @@ class Intake:
             raise error
         self._on_rejected(error)
 
-    def _add_each(self, baskets: Iterable[Any], received: Longs | None = None) -> None:
-        stamps = repeat(FOREVER) if received is None else received.tolist()
-        for basket, stamp in zip(baskets, stamps, strict=False):
-            if isinstance(basket, Event):
-                self.add(basket.items, basket.id, basket.time, basket.op, stamp)
-            else:
-                self.add(basket, None, None, "sale", stamp)
+    def _stray(self, error: Rejected) -> None:
+        """Whoever fed that basket was told that it was applied, so this raises nothing."""
+        self._applied -= 1
+        self._rejected[error.reason] += 1
+        error.is_stray = True
+        if self._on_rejected is None:
+            _log.warning("a basket was left out as %s: %s", error.reason, error.detail)
+        else:
+            self._call_back(self._on_rejected, error)
 
-    def _add_some(self, baskets: Sequence[Any], received: Longs | None) -> None:
+    def _read_clock(self, id: BasketId | None, time: int, op: Op, arrival: Arrival) -> Reading:
+        stamp, is_trusted, reading = arrival
+        return reading or self.ledger.clock().read(
+            time, stamp, stamp if is_trusted else now(), tag_of(id), KINDS[op]
+        )
+
+    def _add_each(self, baskets: Iterable[Any], arrivals: Arrival | None = None) -> None:
+        each = arrivals.each() if arrivals else repeat(_DIRECT)
+        for basket, arrival in zip(baskets, each, strict=False):
+            if isinstance(basket, Event):
+                self.add(basket.items, basket.id, basket.time, basket.op, arrival)
+            else:
+                self.add(basket, None, None, "sale", arrival)
+
+    def _add_some(self, baskets: Sequence[Any], arrivals: Arrival | None) -> None:
         sales = of_sequence(baskets, self._zone) if len(baskets) >= _FEW else None
         if sales is None:
-            self._add_each(baskets, received)
+            self._add_each(baskets, arrivals)
         else:
-            self._add_sales(sales, received)
+            self._add_sales(sales, arrivals)
 
-    def _add_sales(self, sales: Sales, received: Longs | None) -> None:
+    def _add_sales(self, sales: Sales, arrivals: Arrival | None) -> None:
         """Admit runs of uneventful sales as arrays. Whatever needs a decision goes alone."""
-        ledger, n_sales = self.ledger, len(sales.times)
-        received = np.full(n_sales, FOREVER) if received is None else received
-        start = 0
+        n_sales, start = len(sales.times), 0
         while start < n_sales:
             with self.lock:
                 self._enter()
-                times, stamps = (a[start : start + _BATCH] for a in (sales.times, received))
-                if ledger.window.timed:
-                    times = np.where(
-                        times > NEVER, times, np.where(stamps < FOREVER, stamps, now())
-                    )
-                room = ledger.room(times, stamps)
-                run, rows = slice(start, start + room), None
-                if room >= _FEW:
-                    ledger.commit()
-                    if ledger.staging.are_new(sales.ids[run]):
-                        rows = sales.encode(ledger.store.dictionary, run)
-                if rows is not None:
-                    self._shielded(
-                        partial(self._admit, rows, sales.ids[run], times[:room], stamps[:room])
-                    )
-            if rows is None:
+                room, is_admitted = self._admit_from(start, sales, arrivals)
+            run = slice(start, start + room)
+            if not is_admitted:
                 # Going on to the next few costs less than looking ahead again for each.
                 run = slice(start, min(start + max(room, _FEW // 4 + 1), n_sales))
-                self._add_each(sales.one_by_one(run), received[run])
+                self._add_each(sales.one_by_one(run), arrivals and arrivals.take(run))
             start = run.stop
+
+    def _admit_from(self, start: int, sales: Sales, arrivals: Arrival | None) -> tuple[int, bool]:
+        """How many sales need no decision, and whether they went in as arrays."""
+        ledger, run = self.ledger, slice(start, start + _BATCH)
+        readings, votes = sales.times[run], None  # a count window only counts its readings
+        if self._is_timed and arrivals and arrivals.reading is not None:
+            readings = arrivals.reading[run]
+        elif self._is_timed:
+            votes = _votes(sales.times[run], arrivals and arrivals.take(run))
+            votes.tags[0] = tag_of(sales.ids[start]) if sales.ids else 0
+            readings = ledger.read_clock(ledger.clock().copy(), votes)
+        room = ledger.room(readings)
+        if room < _FEW:
+            return room, False
+        run = slice(start, start + room)
+        ids = sales.ids[run]
+        ledger.commit()
+        rows = sales.encode(ledger.store.dictionary, run) if ledger.are_new(ids) else None
+        if rows is None:
+            return room, False
+        if votes:  # the ids all differ, so only those at the ends can repeat a neighbour's
+            votes.tags[room - 1] = tag_of(ids[-1]) if ids else 0
+            ledger.read_clock(ledger.clock(), Votes(*(column[:room] for column in votes)))
+        self._shielded(partial(self._admit, rows, ids, sales.times[run], readings[:room]))
+        return room, True
 
     def _enter(self) -> None:
         self.check_between_events()
@@ -215,29 +275,40 @@ class Intake:
             self._raise_failure()
 
     def _admit(
-        self, rows: Rows, ids: Sequence[BasketId | None], times: Longs, received: Longs
+        self, rows: Rows, ids: Sequence[BasketId | None], times: Longs, readings: Longs
     ) -> None:
         self._applied += rows.n
-        self.ledger.admit(rows, ids, times, received)
+        self.ledger.admit(rows, ids, times, readings)
 
     def _boundary(self, extent: Extent) -> bool:
+        return self._call_back(self._on_boundary, extent)
+
+    def _call_back(self, callback: Callable[[T], Any], argument: T) -> bool:
+        """In the middle of an event. A failure waits until that is finished."""
         if self._failure and not isinstance(self._failure, Exception):
             return False  # an interrupt: get out quickly
         shield = self.ledger.shield
+        was_up = shield.is_up
         try:
             self._at_boundary, shield.is_up = True, False
-            return self._on_boundary(extent)
+            return bool(callback(argument))
         except BaseException as error:
             if not (self._failure and isinstance(error, Exception)):
                 self._failure = error
             return True
         finally:
-            self._at_boundary, shield.is_up = False, True
+            self._at_boundary, shield.is_up = False, was_up
 
     def _raise_failure(self) -> None:
         failure, self._failure = self._failure, None
         if failure:
             raise failure
+
+
+def _votes(times: Longs, arrivals: Arrival | None) -> Votes:
+    stamps = arrivals.stamp if arrivals else np.full(len(times), FOREVER)
+    arrived = stamps if arrivals and arrivals.is_trusted else np.full(len(times), now())
+    return Votes(times, stamps, arrived, np.zeros_like(times), np.full(len(times), SALE))
 
 
 def _check_id(id: object, op: Op) -> BasketId:

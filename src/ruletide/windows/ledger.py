@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from ruletide.model.arrays import Longs, Rows
@@ -12,14 +12,18 @@ from ruletide.model.event import BasketId, Op
 from ruletide.model.extent import Extent
 from ruletide.model.packing import pack, unpack
 from ruletide.views.base import BaseView
+from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
 from ruletide.windows.interrupts import Shield
 from ruletide.windows.staging import Staging
 from ruletide.windows.store import Store
 from ruletide.windows.times import FOREVER, NEVER
+from ruletide.windows.tombstones import Tombstones
 from ruletide.windows.window import Window, window_of
 
 #: Returns whether anyone was listening.
 OnBoundary = Callable[[Extent], bool]
+#: Called with a basket that was applied, and has since been taken out again.
+OnStray = Callable[[Rejected], None]
 
 #: Events reach the store this many at a time, as a kernel call costs as much as dozens of them.
 _BATCH = 4096
@@ -28,36 +32,45 @@ _BATCH = 4096
 class Ledger(ABC):
     """Applies events, and calls `on_boundary` while the store counts just that window.
 
-    A time of `NEVER` stands for none. An event may come with the time at which it was `received`,
-    which the clock never runs ahead of; `FOREVER` stands for none.
+    A time of `NEVER` stands for none. In a time window, an event comes with its clock's reading.
     """
 
-    def __init__(self, window: Window, on_boundary: OnBoundary) -> None:
+    def __init__(self, window: Window, on_boundary: OnBoundary, on_stray: OnStray) -> None:
         self.window = window
         self.store = Store()
         self.shield = Shield()
-        self.n_emitted = 0
+        self.n_emitted = self.n_untimed = 0
         self.staging = Staging(self.store)
+        self.tombstones = Tombstones()
+        #: By the name of a source's part. All other events have the one under the empty name.
+        self.clocks: dict[str, StreamClock] = {}
         self._low, self._high = NEVER, FOREVER  # the keys of the next window to fire
-        self._on_boundary = on_boundary
+        self._on_boundary, self._on_stray = on_boundary, on_stray
         self._last_was_empty = False
         self._n_staged = 0
 
     def apply(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
+        self, items: bytes | None, id: BasketId | None, time: int, op: Op, reading: Reading | None
     ) -> bool:
         """Returns False for a duplicate, and raises `Rejected` for what can't be applied."""
-        staging = self.staging
+        staging, key = self.staging, NEVER
         self._n_staged += 1
         if self._n_staged > _BATCH:
             self.commit()
-        if time != NEVER:
-            self.see(time, received)
+        if reading:
+            key = self._follow_clock(time, reading)
         place = None if id is None else staging.find(id, self._low)
+        is_edit = op == "void" or op == "replace"
+        if place is not None and not is_edit and staging.key_at(place) < self.low_at(key):
+            place = None  # that basket is only held until a boundary is agreed
         if place is None:
-            if op == "void" or op == "replace":
+            if is_edit:
                 raise Rejected("unknown_id", f"the window has no basket {id!r} to {op}")
-            self._start(items, id, time, op, received)
+            if id in self.tombstones.by_id and self._was_voided(items, id, time, op, key):
+                return False
+            self._start(items, id, time, op, key)
+            if time == NEVER and reading and reading[TIMED] > 0:
+                self.n_untimed += 1
         elif op == "sale":
             same_items = set(staging.items_at(place)) == set(unpack(items or b""))
             if same_items and time in (staging.time_at(place), NEVER):
@@ -68,14 +81,16 @@ class Ledger(ABC):
             both = staging.items_at(place) + unpack(items or b"")
             staging.edit(id, pack(list(dict.fromkeys(both))))
         else:
+            if op == "void":
+                self.tombstones.add(staging.record(id, place))
             staging.edit(id, items)
         return True
 
     def admit(
-        self, baskets: Rows, ids: Sequence[BasketId | None], times: Longs, received: Longs
+        self, baskets: Rows, ids: Sequence[BasketId | None], times: Longs, readings: Longs
     ) -> None:
         """The same as applying each sale. They must have been encoded since the last `commit`."""
-        keys = self._take_places(times, received)
+        keys = self._take_places(times, readings)
         self.commit()
         slots = self.store.add(baskets, keys, times)
         if ids:
@@ -83,15 +98,41 @@ class Ledger(ABC):
         if not self.window.timed:
             self._fire_passed()
 
+    def are_new(self, ids: Sequence[BasketId | None]) -> bool:
+        """Whether no two are the same, and none is known."""
+        distinct = set(ids)
+        n_named = len(ids) - (ids.count(None) if None in distinct else 0)
+        distinct.discard(None)
+        return len(distinct) == n_named and self.are_unknown(distinct)
+
+    def are_unknown(self, ids: Collection[BasketId | None]) -> bool:
+        """Whether none has a basket or a tombstone, even one that has just expired."""
+        voided = self.tombstones.by_id.keys()
+        return self.staging.ids.isdisjoint(ids) and (not voided or voided.isdisjoint(ids))
+
+    def clock(self, name: str = "") -> StreamClock:
+        if name not in self.clocks:
+            self.clocks[name] = StreamClock(self.window)
+        return self.clocks[name]
+
+    def read_clock(self, clock: StreamClock, votes: Votes) -> Longs:
+        """Give a clock some votes, up to the first that needs a decision. Returns its readings."""
+        raise NotImplementedError
+
+    def low_at(self, key: int) -> int:
+        """The least key that would still be held if the clock stood at `key`."""
+        return self._low
+
     @property
     def present(self) -> int:
         """The stream's present in event time, or `NEVER` if it has none."""
-        return self._position().get("clock", NEVER)
+        return NEVER
 
     def state(self) -> dict[str, int]:
         return self._position() | {
             "low": self._low,
             "n_emitted": self.n_emitted,
+            "n_untimed": self.n_untimed,
             "last_was_empty": int(self._last_was_empty),
             "shown_was_edited": int(self.store.shown_was_edited),
         }
@@ -108,6 +149,7 @@ class Ledger(ABC):
                 "keep that window, or start from fresh state"
             )
         self.n_emitted, self._last_was_empty = state["n_emitted"], bool(state["last_was_empty"])
+        self.n_untimed = state.get("n_untimed", 0)
         self.store.shown_was_edited = bool(state["shown_was_edited"])
         self.commit()
 
@@ -116,6 +158,7 @@ class Ledger(ABC):
         self.shield.check()
         if not self.staging.is_committed(self._low, self._high):
             self.shield.run(lambda: self.staging.commit(self._low, self._high))
+            self.tombstones.expire(self._low)
 
     def flush(self) -> None:
         self._fire_passed()
@@ -136,11 +179,11 @@ class Ledger(ABC):
         """The window on demand, and the bounds of its keys."""
 
     @abstractmethod
-    def room(self, times: Longs, received: Longs) -> int:
-        """How many sales with new ids, at these times, `admit` can take: none needs a decision."""
+    def room(self, readings: Longs) -> int:
+        """How many sales with new ids `admit` can take: none of them needs a decision."""
 
     @abstractmethod
-    def _take_places(self, times: Longs, received: Longs) -> Longs:
+    def _take_places(self, times: Longs, readings: Longs) -> Longs:
         """Move the stream on past some sales that there is room for. Returns their keys."""
 
     @abstractmethod
@@ -151,14 +194,19 @@ class Ledger(ABC):
     def _resume_at(self, position: Mapping[str, int], old: Window) -> bool:
         """Returns whether every basket that this window needs was kept."""
 
-    @abstractmethod
-    def see(self, time: int, received: int = FOREVER) -> None:
-        """Take note of an event's time."""
+    def advance(self, time: int) -> None:  # noqa: B027
+        """Move the clock to a time that needs no agreement."""
+
+    def _follow_clock(self, time: int, reading: Reading) -> int:
+        """Move to where an event's clock stands. Returns the time that the event counts at."""
+        return NEVER
+
+    def _was_voided(self, items: bytes | None, id: Any, time: int, op: Op, key: int) -> bool:
+        voided = self.tombstones.by_id[id]
+        return voided.key >= self.low_at(key) and voided.has_event(unpack(items or b""), time, op)
 
     @abstractmethod
-    def _start(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, received: int
-    ) -> None:
+    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int) -> None:
         """Begin a basket."""
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import KeysView, Sequence
 from itertools import compress
 from typing import Any
 
@@ -12,6 +12,7 @@ from ruletide.model.arrays import Ints, Rows, with_room
 from ruletide.model.event import BasketId, Item
 from ruletide.model.packing import unpack
 from ruletide.windows.store import Store
+from ruletide.windows.tombstones import BasketRecord
 
 #: A new basket's fields lie side by side in one list, which is much quicker than an object each.
 _ITEMS, _ID, _KEY, _TIME, _N_FIELDS = range(5)
@@ -33,10 +34,10 @@ class Staging:
     def find(self, id: BasketId, low: int) -> int | None:
         """The place of a basket, unless its key is below `low`."""
         place = self._places.get(id)
-        if place is None:
-            return None
-        key = self._new[~place + _KEY] if place < 0 else self._store.keys.item(place)
-        return place if key >= low else None
+        return None if place is None or self.key_at(place) < low else place
+
+    def key_at(self, place: int) -> int:
+        return self._new[~place + _KEY] if place < 0 else self._store.keys.item(place)
 
     def time_at(self, place: int) -> int:
         return int(self._new[~place + _TIME] if place < 0 else self._store.times[place])
@@ -46,8 +47,13 @@ class Staging:
             return unpack(packed)
         return self._store.dictionary.labels(self._store.items_in(place))
 
+    def record(self, id: BasketId | None, place: int) -> BasketRecord:
+        return BasketRecord(id, self.key_at(place), self.time_at(place), self.items_at(place))
+
     def add(self, items: bytes | None, id: BasketId | None, key: int, time: int) -> None:
         if id is not None:
+            if id in self._places:
+                self._unname(self._places[id])
             self._places[id] = ~len(self._new)
         self._new += items, id, key, time  # not a call, at which Ctrl-C could come
 
@@ -60,6 +66,13 @@ class Staging:
             self._edited[place] = items
         if items is None:
             del self._places[id]
+
+    def take_out(self, slots: Ints) -> list[BasketRecord]:
+        """Remove baskets that are in the store, while none is staged."""
+        records = list(map(self.record, self.ids_in(slots), slots.tolist()))
+        self._edited = dict.fromkeys(slots.tolist())
+        self._forget(slots)
+        return records
 
     def is_committed(self, low: int, high: int) -> bool:
         return not (self._new or self._edited) and (low, high) == (
@@ -88,12 +101,9 @@ class Staging:
             if self._places:
                 self.name(slots, ids)
 
-    def are_new(self, ids: Sequence[BasketId | None]) -> bool:
-        """Whether no two are the same, and none is known."""
-        distinct = set(ids)
-        n_named = len(ids) - (ids.count(None) if None in distinct else 0)
-        distinct.discard(None)
-        return len(distinct) == n_named and self._places.keys().isdisjoint(distinct)
+    @property
+    def ids(self) -> KeysView[BasketId | None]:
+        return self._places.keys()
 
     def name(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
         """Note the ids of baskets that have just reached the store, while none is staged.
@@ -115,6 +125,14 @@ class Staging:
             return [None] * len(slots)
         self._id_in = with_room(self._id_in, len(self._store.keys), None)
         return self._id_in[slots].tolist()  # type: ignore[no-any-return]
+
+    def _unname(self, place: int) -> None:
+        """A newer basket is taking this one's id."""
+        if place < 0:
+            self._new[~place + _ID] = None
+        else:
+            self._id_in[place] = None
+            self._store.touch(np.array([place], np.int32))
 
     def _forget(self, slots: Ints) -> None:
         if len(self._id_in):

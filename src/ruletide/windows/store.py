@@ -16,7 +16,7 @@ from ruletide.views.base import TableView, blocks_of
 from ruletide.views.live import TreeView
 from ruletide.windows.changelog import LogCursor, NetChange, Touches
 from ruletide.windows.timeline import Timeline
-from ruletide.windows.times import NEVER
+from ruletide.windows.times import FOREVER, NEVER
 
 #: Labels are not swept from the dictionary until this many could go.
 _SWEEP_FROM = 1024
@@ -56,7 +56,7 @@ class Store:
             self._waiting.remove(due)
             self._put_in(self.counted, due, baskets)
             self.unshown[due] = True
-            self._touch(due)
+            self.touch(due)
         self.low, self.high = low, high
 
         # A voided basket keeps its place, which under a landmark would be for ever.
@@ -77,7 +77,7 @@ class Store:
             return slots
         slots = self._new_slots(len(keys))
         self.restore(slots, baskets, keys, times, unshown=True)
-        self._touch(slots)
+        self.touch(slots)
         self._sweep()
         return slots
 
@@ -106,13 +106,22 @@ class Store:
         self._take_out(slots)
         self._place(changed, baskets)
         self.unshown[changed] = unshown
-        self._touch(slots)
+        self.touch(slots)
         self._sweep()
 
     @property
     def gained(self) -> bool:
         """Whether events have changed what is counted since `mark_shown`."""
         return self.shown_was_edited or bool(self.unshown.any())
+
+    @property
+    def n_waiting(self) -> int:
+        return self._waiting.n_baskets
+
+    def waiting_slots(self) -> Ints:
+        """In the order of their keys."""
+        slots = self.timeline.between(self.high, FOREVER)
+        return slots[self._waiting.holds(slots)]
 
     def mark_shown(self) -> None:
         self.unshown[:], self.shown_was_edited = False, False
@@ -164,6 +173,10 @@ class Store:
         self._touches.add(touches)
         return touches
 
+    def touch(self, slots: Ints) -> None:
+        for touches in self._touches:
+            touches.note(slots)
+
     def follow_net_change(self) -> NetChange:
         self._net = NetChange()
         return self._net
@@ -175,10 +188,6 @@ class Store:
         n_reused = min(n, len(self._free))
         reused, self._free = self._free[:n_reused], self._free[n_reused:]
         return np.concatenate((reused, self._n_slots + np.arange(n - n_reused, dtype=np.int32)))
-
-    def _touch(self, slots: Ints) -> None:
-        for touches in self._touches:
-            touches.note(slots)
 
     def _holds(self, slots: Ints) -> Bools:
         return self.counted.holds(slots) | self._waiting.holds(slots)

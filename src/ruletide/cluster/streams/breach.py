@@ -1,31 +1,72 @@
-"""Noticing, from a sample of ids, a source that is not partitioned by basket id."""
+"""Finding the ids that are in two shards: a sale that was sent again, or a wrong partitioning."""
 
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Sequence
+from collections import defaultdict
+from itertools import combinations
+from typing import NamedTuple
 
 from ruletide.cluster.streams.crew import Crew, ShardFailed
 from ruletide.cluster.streams.layout import Layout
 from ruletide.model.errors import InputError
 from ruletide.model.event import BasketId
+from ruletide.windows.tombstones import BasketRecord
 
 
-def check_apart(crew: Crew, layout: Layout, samples: Sequence[Sequence[BasketId]]) -> None:
-    """That no shard holds a basket with an id from another's sample."""
-    questions = {
-        shard: (ids,)
-        for shard in range(len(samples))
-        if (ids := [id for other, sample in enumerate(samples) if other != shard for id in sample])
-    }
-    for shard, held in crew.call_each("holds", questions).items():
-        if held:
-            other = next(n for n, sample in enumerate(samples) if n != shard and held[0] in sample)
-            shares = " and in ".join(str(layout.share(n)) for n in sorted((shard, other)))
-            cause = (
-                f"{layout.source} is not partitioned by basket id: events of the basket "
-                f"{reprlib.repr(held[0])} came in {shares}, so the shards' counts would be wrong. "
-                "Send all of a basket's events to one part; or, if these are two baskets, tell "
-                "them apart with more --basket fields. Then start from fresh state."
-            )
-            raise ShardFailed(InputError(cause))
+class Sighting(NamedTuple):
+    """What one shard knows of an id. With no basket, a void or a replace did not find it."""
+
+    id: BasketId
+    basket: BasketRecord | None = None
+    is_held: bool = False  # and not voided
+    is_new: bool = True
+    low: int = 0  # a basket with a lesser key had left the window by this one's time
+
+
+def check_apart(crew: Crew, layout: Layout) -> bool:
+    """Leave each basket in one shard, or raise `ShardFailed`. Returns whether any was dropped."""
+    if layout.n_shards == 1:
+        return False
+    packed = crew.call("new_ids")
+    others = {shard: (packed[:shard] + packed[shard + 1 :],) for shard in range(len(packed))}
+    shared = {id: None for ids in crew.call_each("known", others).values() for id in ids}
+    if not shared:
+        return False
+    by_id: dict[BasketId, dict[int, Sighting]] = defaultdict(dict)
+    for shard, sightings in enumerate(crew.call("sightings", list(shared))):
+        for sighting in sightings:
+            by_id[sighting.id][shard] = sighting
+    repeats: dict[int, list[BasketId]] = defaultdict(list)
+    for id, sightings in by_id.items():
+        for shard in _repeats(sightings, layout):
+            repeats[shard].append(id)
+    crew.call_each("drop_repeats", {shard: (ids,) for shard, ids in repeats.items()})
+    return bool(repeats)
+
+
+def _repeats(sightings: dict[int, Sighting], layout: Layout) -> set[int]:
+    """The shards whose basket repeats another shard's. A voided one stays, or else the oldest."""
+    repeats = set()
+    in_order = sorted(sightings, key=lambda at: (sightings[at].is_held, sightings[at].is_new))
+    for first, second in combinations(in_order, 2):
+        kept, other = sightings[first], sightings[second]
+        if not other.is_held or other.basket is None:
+            continue
+        if kept.basket is not None:
+            if kept.basket.key < other.low or other.basket.key < kept.low:
+                continue  # the id was used again, in a later window
+            if kept.basket.has_event(other.basket.items, other.basket.time):
+                repeats.add(second)
+                continue
+            if not kept.is_held:
+                continue  # the void freed the id
+        shares = " and in ".join(str(layout.share(n)) for n in sorted((first, second)))
+        cause = (
+            f"{layout.source} is not partitioned by basket id: events of the basket "
+            f"{reprlib.repr(kept.id)} came in {shares}, so the shards' counts would be wrong. "
+            "Send all of a basket's events to one part; or, if these are two baskets, tell "
+            "them apart with more --basket fields. Then start from fresh state."
+        )
+        raise ShardFailed(InputError(cause))
+    return repeats

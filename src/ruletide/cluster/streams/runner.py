@@ -125,7 +125,7 @@ class ClusterRunner(Service):
             self._commit()
             if not self._crew.problem:
                 with _noting(failures), suppress(WorkerLost):  # its shards will read that again
-                    self._crew.call("checkpoint")
+                    self._checkpoint_shards("checkpoint")
         first = next(iter(failures), None)
         return first.error if isinstance(first, ShardFailed) else first
 
@@ -167,7 +167,7 @@ class ClusterRunner(Service):
             is_drained = self._round()
             if self._is_checkpoint_due:
                 self._save()
-                self._crew.call("checkpoint")
+                self._checkpoint_shards("checkpoint")
         except (WorkerLost, Homeless) as loss:
             if isinstance(loss, Homeless) and not self._has_begun:
                 raise
@@ -218,6 +218,7 @@ class ClusterRunner(Service):
     def _read(self) -> list[Report]:
         reports: list[Report] = self._crew.call("read", self._place)
         self._miner.move_clock(max(report.clock for report in reports))
+        self._miner.ledger.take_frontiers([report.frontier for report in reports])
         # The latest of all, as a busy shard may end on an earlier message than a quiet one did.
         self._stamp = max(self._stamp, *(report.stamp for report in reports))
         before = self._miner.events
@@ -231,14 +232,19 @@ class ClusterRunner(Service):
         return reports
 
     def _fire(self, time: int) -> None:
-        closings: list[Closing] = self._crew.call("close_window")
-        check_apart(self._crew, self._layout, [closing.ids for closing in closings])
+        closings: list[Closing] = self._checkpoint_shards("close_window")
         self._miner.ledger.take([closing.census for closing in closings])
         self._layout.floors = [closing.floor for closing in closings]
         with self._warn.surviving_plugins():
             self._miner.move_clock(time)
         self._commit()
         self._status = replace(self._status, events=self.miner.stats)
+
+    def _checkpoint_shards(self, method: str) -> list[Any]:
+        """No state ever holds an id that the other shards were not asked about."""
+        if check_apart(self._crew, self._layout):
+            self._measure(self._crew.call("status"))
+        return self._crew.call(method)
 
     def _commit(self) -> None:
         self._is_dirty = True
@@ -249,14 +255,16 @@ class ClusterRunner(Service):
         events = [shard.events for shard in shards]
         reasons = sum((Counter(each.rejected_by_reason) for each in events), Counter())
         applied, duplicates = sum(e.applied for e in events), sum(e.duplicates for e in events)
-        stats = Stats(applied, duplicates, reasons.total(), reasons["late"], dict(reasons), 0)
-        self._miner.events = stats
+        counts = applied, duplicates, reasons.total(), reasons["late"], dict(reasons)
+        self._miner.events = Stats(*counts, boundaries=0, untimed=sum(e.untimed for e in events))
         backlogs = [shard.lag_messages for shard in shards if shard.lag_messages is not None]
         lags = [shard.lag_seconds for shard in shards if shard.lag_seconds is not None]
         self._status = replace(
             self._status,
             events=self.miner.stats,
             window_baskets=sum(shard.window_baskets for shard in shards),
+            waiting_baskets=sum(shard.waiting_baskets for shard in shards),
+            in_doubt=sum(shard.in_doubt for shard in shards),
             problems=tuple(dict.fromkeys(each for shard in shards for each in shard.problems)),
             lag_messages=sum(backlogs) if backlogs else None,
             lag_seconds=max(lags, default=None),

@@ -33,6 +33,7 @@ def load(state: str, shards: Sequence[Path], plugins: Iterable[object], **argume
         miner = restored(ClusterMiner, own, plugins=plugins, **arguments)
         miners = [restored(ShardMiner, database, plugins=plugins) for database in theirs]
     miner.ledger.jump_to(max(each.ledger.place.clock for each in miners))
+    miner.ledger.take_frontiers([each.ledger.frontier() for each in miners])
     miner.crew.team, miner.crew.problem = _Here(miners), None
     return miner
 

@@ -15,11 +15,13 @@ from typing import NamedTuple, cast
 from msgspec.structs import replace
 
 from ruletide.cluster.plugins import Parcel, unpacked
+from ruletide.cluster.streams.breach import Sighting
 from ruletide.cluster.streams.layout import Floor, Homeless, Layout, has_state
 from ruletide.cluster.streams.ledgers import Census, Place, Trigger
 from ruletide.cluster.streams.window import ShardMiner, WindowShard
 from ruletide.model.errors import OptionError, StateError
 from ruletide.model.event import BasketId
+from ruletide.model.packing import pack, unpack
 from ruletide.protocols.parts import PartedSource
 from ruletide.protocols.source import Batch
 from ruletide.registry import Registry
@@ -33,13 +35,12 @@ from ruletide.service.reader import Reader
 from ruletide.service.retry import Warner
 from ruletide.service.state import State
 from ruletide.store.database import InUse
+from ruletide.windows.by_time import Frontier
 from ruletide.windows.times import NEVER
 from ruletide.windows.window import window_of
 
 #: In seconds: a round's reading, and the wait for a shard that was let go to unlock its state.
 _ROUND, _UNLOCKING = 0.25, 20.0
-#: At each boundary, about this many of a shard's ids are looked for in the others.
-_SAMPLE = 128
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Report(NamedTuple):
     next_time: int | None  # of the message that holds it back
     stamp: int  # of the last message that it has applied since it was made
     clock: int
+    frontier: Frontier
     is_on_trial: bool
     status: Status
     logged: list[tuple[int, str]]
@@ -66,7 +68,6 @@ class Report(NamedTuple):
 class Closing(NamedTuple):
     census: Census
     floor: Floor
-    ids: list[BasketId]
 
 
 class StreamShard(WindowShard):
@@ -98,6 +99,9 @@ class StreamShard(WindowShard):
             opened.callback(self._state.close)
             progress = self._state.progress
             self._feeder.unknown_ids = progress.unknown_ids  # so that no restart forgets a stray
+            self._touched = self._miner.ledger.store.follow_touches()
+            self._unchecked: set[BasketId | None] = set()
+            self._n_voids_seen = self._miner.ledger.tombstones.n_added
             self._reader = Reader(self._source, self._feeder, progress, options.skip_gaps)
             opened.callback(self._reader.link.close)
             self._check(layout, number, place)
@@ -137,20 +141,50 @@ class StreamShard(WindowShard):
         """After this, a lost shard comes back with just the baskets that the snapshot is of."""
         self._feeder.check_mapping = False
         self.checkpoint()
-        ledger = self._miner.ledger
-        slots = ledger.store.timeline.slots[::-1]
-        sample = ledger.staging.ids_in(slots[:: 1 + len(slots) // _SAMPLE])
-        ids = [id for id in (*self._feeder.unknown_ids, *sample) if id is not None]
-        return Closing(ledger.census(), self.floor(), ids)
+        return Closing(self._miner.ledger.census(), self.floor())
 
-    def holds(self, ids: Sequence[BasketId]) -> list[BasketId]:
+    def new_ids(self) -> bytes:
+        """Packed: the ids of its baskets that came, changed or were voided since its checkpoint."""
         ledger = self._miner.ledger
-        return [id for id in ids if ledger.staging.find(id, ledger.store.low) is not None]
+        ledger.commit()
+        self._unchecked.update(ledger.staging.ids_in(self._touched.take()))
+        self._unchecked.update(each.id for each in ledger.tombstones.since(self._n_voids_seen))
+        self._n_voids_seen = ledger.tombstones.n_added
+        return pack(list(self._unchecked.union(self._feeder.unknown_ids) - {None}))
+
+    def known(self, packed_ids: Sequence[bytes]) -> list[BasketId]:
+        """Those of some other shards' `new_ids` that it has a basket or a tombstone for."""
+        ledger, ids = self._miner.ledger, [id for each in packed_ids for id in unpack(each)]
+        return [] if ledger.are_unknown(ids) else [id for id in ids if not ledger.are_unknown([id])]
+
+    def sightings(self, ids: Sequence[BasketId]) -> list[Sighting]:
+        ledger, found = self._miner.ledger, []
+        for id in ids:
+            place = ledger.staging.find(id, ledger.store.low)
+            basket = None if place is None else ledger.staging.record(id, place)
+            basket = basket or ledger.tombstones.by_id.get(id)
+            if basket and basket.key >= ledger.store.low:
+                low = ledger.low_at(basket.key)
+                found.append(Sighting(id, basket, place is not None, id in self._unchecked, low))
+            elif id in self._feeder.unknown_ids:
+                found.append(Sighting(id))
+        return found
+
+    def drop_repeats(self, ids: Sequence[BasketId]) -> None:
+        """Another shard has these baskets already."""
+        self._miner.intake.take_back_duplicates(ids)
+        self._reader.is_dirty = True
+
+    def status(self) -> Status:
+        status, problem = self._reader.status(), self._reader.link.problem
+        return replace(status, problems=(*status.problems, problem)) if problem else status
 
     def floor(self) -> Floor:
         return Floor(self._miner.ledger.place.passed, self._miner.intake.n_handled)
 
     def checkpoint(self) -> None:
+        """Call it only once its `new_ids` have been looked for in the other shards."""
+        self._unchecked.clear()
         if self._reader.is_dirty and not (self._is_spoilt or self._feeder.is_on_trial):
             self._is_spoilt = True
             self._state.checkpoint(self._feeder.rejected)
@@ -201,7 +235,8 @@ class StreamShard(WindowShard):
             next_time=next_time,
             stamp=reader.stamp,
             clock=self._miner.ledger.place.clock,
+            frontier=self._miner.ledger.frontier(),
             is_on_trial=self._feeder.is_on_trial,
-            status=replace(reader.status(), problems=tuple(filter(None, [reader.link.problem]))),
+            status=self.status(),
             logged=logged,
         )

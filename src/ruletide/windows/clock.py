@@ -1,0 +1,260 @@
+"""The event clock: how far a stream has got, judged so that one wrong till can't move it.
+
+Each event votes with its time, or with its stamp if that is earlier. The clock moves
+
+- to a vote that is within the tolerance of it;
+- to a vote that is within the tolerance of when it arrived, if most votes lately were;
+- to any other time once `QUORUM` votes for it or later are pending. An earlier vote lowers
+  `OBJECTION` of the pending votes to its own time.
+
+A clock is one array, which depends only on the events and their stamps, and is saved with them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from ruletide.kernels.jit import kernel, step
+from ruletide.model.arrays import Longs
+from ruletide.model.event import BasketId
+from ruletide.windows.times import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
+from ruletide.windows.window import Window
+
+QUORUM, OBJECTION = 16, 3
+#: Times that are further than this from all the others belong to a clock that was never set.
+YEAR = 366 * DAY
+_MOST_TOLERANCE = 5 * MINUTE
+#: The bound on the scores that say what most events lately were like.
+_MEMORY = 16
+
+# A clock's fields. The first three are its *reading* for the latest event.
+(
+    AGREED,  # where the clock stands
+    KEY,  # the time that the event counts at; FOREVER if it is too far ahead to be accepted
+    TIMED,  # above 0 if the stream's events have times
+    _LIVE,  # above 0 if they arrive as they happen
+    _PRESENT,  # the newest vote that no later one has contradicted
+    _CONTRADICTED,  # the latest vote that was, until the clock reaches it
+    _STAMP,  # of the latest vote
+    _TAG,  # of the latest event's id
+    _N_PENDING,
+    _PENDING,  # from here on: the votes that are ahead of the clock, ascending
+) = range(10)
+READING = TIMED + 1
+#: What an event does: it may start a basket, or it only changes one, or it is malformed.
+SALE, APPEND, EDIT, MALFORMED = range(4)
+KINDS = {"sale": SALE, "append": APPEND, "replace": EDIT, "void": EDIT}
+
+Reading = tuple[int, int, int]
+
+
+class Votes(NamedTuple):
+    """Events, as a clock sees them."""
+
+    times: Longs  # NEVER for none
+    stamps: Longs  # FOREVER for none
+    arrivals: Longs  # by a clock that is trusted: the broker's, or ours
+    tags: Longs
+    kinds: Longs
+
+
+class StreamClock:
+    """The clock of one ordered stream: all that a miner is fed, or one partition of a source."""
+
+    def __init__(self, window: Window, state: Longs | None = None) -> None:
+        self._window, self._span = window, (window.step or window.size).micros  # type: ignore[union-attr]
+        self._tolerance = min(window.grace if window.step else self._span // 10, _MOST_TOLERANCE)
+        if state is None:
+            state = np.zeros(_PENDING + QUORUM, np.int64)
+            state[[AGREED, KEY, _PRESENT, _STAMP]], state[_CONTRADICTED] = NEVER, FOREVER
+        self.state = state.copy()
+
+    def copy(self) -> StreamClock:
+        return StreamClock(self._window, self.state)
+
+    @property
+    def present(self) -> tuple[int, int]:
+        """The stamp of its latest vote, and its best guess at the stream's time then."""
+        return self.state.item(_STAMP), self.state.item(_PRESENT)
+
+    def read(self, time: int, stamp: int, arrival: int, tag: int, kind: int) -> Reading:
+        """Take one event's vote."""
+        return _read(self.state, time, stamp, arrival, tag, kind, self._tolerance, self._span)
+
+    def read_many(self, votes: Votes, width: int, low: int = NEVER, due: int = FOREVER) -> Longs:
+        """Take votes, and return the first `width` fields after each.
+
+        It stops after an event that counts before `low`, or that takes the clock to `due`.
+        """
+        rows = np.empty((len(votes.times), width), np.int64)
+        return rows[: _read_many(self.state, votes, self._tolerance, self._span, low, due, rows)]
+
+    def advance(self, time: int) -> None:
+        """Move to a time that needs no agreement."""
+        _advance(self.state, time, self._tolerance)
+
+
+def tag_of(id: BasketId | None) -> int:
+    """A number for an id that is the same in every process; 0 for none."""
+    if isinstance(id, str):
+        return crc32(id.encode(errors="replace")) + 1
+    return id % FOREVER + 1 if isinstance(id, int) else 0
+
+
+def stretch_around(times: Longs, at: int) -> tuple[int, int]:
+    """The first and last of some sorted times that no gap of over a year parts from `times[at]`."""
+    first, last = _stretch_around(times, at)
+    return times.item(first), times.item(last)
+
+
+@kernel
+def _stretch_around(times: Longs, at: int) -> tuple[int, int]:
+    first = last = at
+    while first > 0 and times[first] - times[first - 1] <= YEAR:
+        first -= 1
+    while last + 1 < len(times) and times[last + 1] - times[last] <= YEAR:
+        last += 1
+    return first, last
+
+
+@kernel
+def _read_many(
+    clock: Longs, votes: Votes, tolerance: int, span: int, low: int, due: int, rows: Longs
+) -> int:
+    for at in range(len(rows)):
+        time, stamp, arrival = votes.times[at], votes.stamps[at], votes.arrivals[at]
+        _read(clock, time, stamp, arrival, votes.tags[at], votes.kinds[at], tolerance, span)
+        for field in range(rows.shape[1]):
+            rows[at, field] = clock[field]
+        if clock[KEY] < low or clock[AGREED] >= due:
+            return at + 1
+    return len(rows)
+
+
+@kernel
+def _read(
+    clock: Longs,
+    time: int,
+    stamp: int,
+    arrival: int,
+    tag: int,
+    kind: int,
+    tolerance: int,
+    span: int,
+) -> Reading:
+    has_begun, received = clock[AGREED] != NEVER, min(stamp, arrival)
+    # A receipt's lines, or a sale that is sent again, are one vote.
+    is_vote, has_joined = tag == 0 or tag != clock[_TAG], False
+    if kind == MALFORMED or (time == NEVER and kind == EDIT):
+        time, is_vote = NEVER, False
+    elif time != NEVER:
+        if time > _horizon(clock, stamp, arrival):
+            time, is_vote = FOREVER, False
+        elif is_vote:
+            _count_timed(clock)
+    elif clock[TIMED] > 0:
+        is_live, has_joined = has_begun and clock[_LIVE] > 0, True
+        time, is_vote = received if is_live else clock[_PRESENT], is_vote and is_live
+        if kind == SALE and not has_begun:  # later, a stream that has had times keeps them
+            clock[TIMED] -= 1
+    else:
+        time = received
+        clock[TIMED] = max(clock[TIMED] - is_vote, -_MEMORY)
+
+    clock[KEY] = time
+    if is_vote:
+        vote, near = min(time, stamp), max(tolerance, SECOND)
+        clock[_TAG], clock[_STAMP] = tag, received
+        _guess_present(clock, vote, min(span, HOUR))
+        if has_begun:
+            _vote(clock, vote, tolerance)
+        else:
+            _vote_to_begin(clock, vote, tolerance)
+        # A stream's first two events may be from one wrong till, so they must be some time apart.
+        is_young = clock[AGREED] == NEVER and vote - clock[_PENDING] < min(span, MINUTE)
+        if abs(time - arrival) <= near and clock[_LIVE] > 0 and not (is_young or has_joined):
+            _advance(clock, vote, tolerance)
+        liveness = clock[_LIVE] + (1 if abs(vote - arrival) <= near else -OBJECTION)
+        clock[_LIVE] = max(-_MEMORY, min(liveness, _MEMORY))
+    return clock[AGREED], clock[KEY], clock[TIMED]
+
+
+@step
+def _horizon(clock: Longs, stamp: int, arrival: int) -> int:
+    """The latest time that is accepted. With no stamp, the stream may be a simulation."""
+    if stamp != FOREVER:
+        return int(stamp + DAY)
+    return FOREVER if clock[AGREED] == NEVER else int(max(arrival, clock[AGREED]) + YEAR)
+
+
+@step
+def _count_timed(clock: Longs) -> None:
+    """A stream has times if over a third of its events do."""
+    if clock[AGREED] == NEVER and -2 < clock[TIMED] <= 0:
+        clock[_N_PENDING] = clock[_LIVE] = 0  # those votes were stamps, and say nothing of its time
+    clock[TIMED] = min(clock[TIMED] + 2, _MEMORY)
+
+
+@step
+def _guess_present(clock: Longs, vote: int, margin: int) -> None:
+    """Follow the newest vote, but past a time that was contradicted only when three votes are."""
+    pending, n_pending = clock[_PENDING:], clock[_N_PENDING]
+    if vote >= clock[AGREED] - margin:
+        newest = max(clock[_PRESENT], pending[n_pending - 1] if n_pending else NEVER)
+        if newest > vote + margin and clock[AGREED] != NEVER:
+            clock[_CONTRADICTED] = newest
+        if clock[_PRESENT] > vote + margin:
+            clock[_PRESENT] = max(vote, clock[AGREED])
+    is_third = n_pending >= 2 and pending[n_pending - 2] >= clock[_CONTRADICTED]
+    if vote < clock[_CONTRADICTED] or is_third:
+        clock[_PRESENT] = max(clock[_PRESENT], vote)
+
+
+@step
+def _vote_to_begin(clock: Longs, vote: int, tolerance: int) -> None:
+    """The clock begins at the earliest of the first votes, strays aside."""
+    _add_pending(clock, vote)
+    pending = clock[_PENDING:]
+    if clock[_N_PENDING] == len(pending):
+        _advance(clock, pending[_stretch_around(pending, len(pending) // 2)[0]], tolerance)
+
+
+@step
+def _vote(clock: Longs, vote: int, tolerance: int) -> None:
+    if vote < clock[AGREED] - DAY:  # or a few tills that are far behind would stop the clock
+        return
+    pending, n_lowered = clock[_PENDING:], 0
+    while n_lowered < OBJECTION and clock[_N_PENDING] and pending[clock[_N_PENDING] - 1] > vote:
+        clock[_N_PENDING] -= 1
+        n_lowered += 1
+    for _ in range(n_lowered + 1):
+        _add_pending(clock, vote)
+    _advance(clock, pending[0] if clock[_N_PENDING] == len(pending) else NEVER, tolerance)
+
+
+@step
+def _add_pending(clock: Longs, vote: int) -> None:
+    pending, at = clock[_PENDING:], clock[_N_PENDING]
+    while at and pending[at - 1] > vote:
+        pending[at] = pending[at - 1]
+        at -= 1
+    pending[at] = vote
+    clock[_N_PENDING] += 1
+
+
+@kernel
+def _advance(clock: Longs, time: int, tolerance: int) -> None:
+    """Move to `time`, and on through the pending votes for as long as each is near the last."""
+    pending, agreed, n_passed = clock[_PENDING:], max(clock[AGREED], time), 0
+    while n_passed < clock[_N_PENDING] and pending[n_passed] <= agreed + tolerance:
+        agreed = max(agreed, pending[n_passed])
+        n_passed += 1
+    clock[_N_PENDING] -= n_passed
+    for at in range(clock[_N_PENDING] if n_passed else 0):
+        pending[at] = pending[at + n_passed]
+    clock[AGREED], clock[_PRESENT] = agreed, max(clock[_PRESENT], agreed)
+    if agreed >= clock[_CONTRADICTED]:
+        clock[_CONTRADICTED] = FOREVER
