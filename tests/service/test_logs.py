@@ -120,3 +120,18 @@ def test_a_traceback_forges_no_line(capsys):
     first, *rest = capsys.readouterr().err.splitlines()
     assert first.endswith("ERROR   failed")
     assert [line[:2] for line in rest] == ["  ", "  "]
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "message"),
+    [
+        ("windw = 10\nlog-format = 'json'", [], "no key 'windw'"),
+        ("window = ", ["--log-format", "json"], "can't be read"),
+        ("", ["--nope", "--log-format", "json"], "--nope"),
+        ("", ["--limit", "x", "--log-format=json"], "--limit"),
+    ],
+)
+def test_as_json_an_error_in_the_flags_or_the_config_is_an_object_too(config, flags, message):
+    Path("c.toml").write_text(config)
+    [record] = map(json.loads, run("--config", "c.toml", *flags, code=2))
+    assert (record["level"], message in record["message"]) == ("error", True)

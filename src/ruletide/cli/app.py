@@ -14,7 +14,7 @@ from ruletide.cli.mine import mine
 from ruletide.cli.plugins import plugins
 from ruletide.cli.recommend import recommend
 from ruletide.cli.rejected import rejected
-from ruletide.cli.run import run
+from ruletide.cli.run import RunCommand, run
 from ruletide.cli.snapshot import snapshot
 
 app = typer.Typer(
@@ -24,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 for function in demo, mine, run, snapshot, diff, recommend, rejected, plugins:
-    app.command()(command(function))
+    app.command(cls=RunCommand if function is run else None)(command(function))
 
 
 def _show_version(asked: bool) -> None:

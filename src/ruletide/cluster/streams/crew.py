@@ -29,6 +29,7 @@ class Crew:
         #: Why some shards can't be called; None if all can.
         self.problem: str | None = "the shards have not started"
         self._askers: set[object] = set()
+        self._is_outdated = False
 
     def call(self, method: str, *arguments: Any) -> list[Any]:
         with _as_shards():
@@ -38,10 +39,17 @@ class Crew:
         with _as_shards():
             return self.team.call_each(method, arguments)
 
+    def make_again(self) -> None:
+        """Have the next `mend` make every shard again from its state, with new arguments."""
+        self.problem, self._is_outdated = "the shards are being made again", True
+
     def mend(self) -> list[int] | None:
         """The shards that were made; None while a query may yet put its questions to them."""
         if self._askers:
             return None
+        if self._is_outdated:
+            self.team.close()
+            self._is_outdated = False
         with _as_shards():
             return self.team.mend()
 

@@ -69,7 +69,8 @@ class ClusterMiner(Miner):
             def unshared() -> list[BaseView]:
                 return list(map(exchange.view, zip(*crew.call("offer_unshared"), strict=True)))
 
-            snapshots = at_boundary(self._plan, exchange.view(crew.call("offer_window")), extent)
+            view = exchange.view(crew.call("offer_window"))
+            snapshots = at_boundary(self._plan, view, extent, self.on_progress)
             compared = tracker.compare(snapshots, unshared) if tracker else snapshots
         if tracker:
             tracker.turn(extent.sequence, snapshots)

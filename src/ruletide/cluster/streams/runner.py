@@ -25,10 +25,10 @@ from ruletide.model.errors import OptionError, RuletideError
 from ruletide.protocols.parts import PartedSource, PartName
 from ruletide.registry import as_plugins
 from ruletide.service.base import Folder, Service
+from ruletide.service.default_state import default_folder
 from ruletide.service.feed import Status
 from ruletide.service.feeder import ON_TRIAL
 from ruletide.service.mapping import Fields
-from ruletide.service.options import DEFAULT_STATE
 from ruletide.service.retry import Link, log
 from ruletide.windows.intake import Stats
 from ruletide.windows.times import NEVER, now
@@ -83,7 +83,7 @@ class ClusterRunner(Service):
         self._earliest: tuple[int, int] | None = None  # the next message's time, and its shard
         self._stamp = NEVER  # the latest that a shard has reported
         self._has_begun = self._is_on_trial = False
-        self._folder = Path(state or DEFAULT_STATE)
+        self._folder = Path(state or default_folder(self._source))
         self._restore(miner, self._folder)
 
     def status(self) -> Status:
@@ -99,6 +99,16 @@ class ClusterRunner(Service):
         except OptionError:
             self.close()
             raise
+
+    @contextmanager
+    def _reconfiguring(self, **arguments: Any) -> Iterator[None]:
+        plugins, changes, old = packed(arguments["plugins"]), arguments["changes"], self._orders
+        with super()._reconfiguring(**arguments):
+            yield
+        self._orders = Orders(old.address, old.fields, plugins, old.options, changes)
+        if self._orders != old:
+            self._crew.make_again()
+            self._earliest = None
 
     def _settled_layout(self) -> Layout | None:
         layout = layout_of(self._progress.layout)
