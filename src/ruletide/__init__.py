@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from ruletide.protocols.parts import Part as Part
     from ruletide.protocols.parts import PartedSource as PartedSource
     from ruletide.protocols.sink import Delivery as Delivery
+    from ruletide.protocols.sink import Refused as Refused
+    from ruletide.protocols.sink import RetryAfter as RetryAfter
     from ruletide.protocols.sink import Sink as Sink
     from ruletide.protocols.source import Batch as Batch
     from ruletide.protocols.source import Gap as Gap
@@ -72,7 +74,7 @@ _NAMES = {
     "protocols.algorithm": ["Algorithm"],
     "protocols.metric": ["Metric", "RuleCounts", "RuleTables", "metric"],
     "protocols.parts": ["Part", "PartedSource"],
-    "protocols.sink": ["Delivery", "Sink"],
+    "protocols.sink": ["Delivery", "Refused", "RetryAfter", "Sink"],
     "protocols.source": ["Batch", "Gap", "Source"],
     "protocols.view": ["Counts", "View"],
     "readers": ["read"],

@@ -156,7 +156,7 @@ def test_old_boundaries_are_let_go(start):
     miner.subscribe(seen.add)
     start(miner, [["tea", "cake"]] * 10)
     gc.collect()
-    assert {snapshot.sequence for snapshot in seen} == {9, 10}
+    assert not seen
 
 
 @pytest.mark.parametrize("window", [Tumbling(1), None])
@@ -172,7 +172,9 @@ def test_a_failed_window_is_reported_and_not_mined_for_each_call(start, monkeypa
 
 def test_openapi_lists_the_routes_and_the_options(cafe):
     paths = cafe.get("/schema/openapi.json").json["paths"]
-    routes = "/ /snapshot /snapshots /snapshots/{sequence} /recommend /stats /healthz /metrics"
+    routes = (
+        "/ /snapshot /snapshots /snapshots/{sequence} /recommend /stats /healthz /livez /metrics"
+    )
     assert set(paths) == set(routes.split())
     described = {p["name"] for p in paths["/snapshot"]["get"]["parameters"] if p["description"]}
     assert described == set(Query.__struct_fields__) - {"taxonomy"}

@@ -18,7 +18,7 @@ OUT = Path("out.jsonl")
 def test_a_file_sink_mends_only_its_own_torn_line(before, kept):
     OUT.write_bytes(before)
     for _ in range(2):  # a second run from nothing is not taken for a repeat of the first
-        Runner(sales(10), OUT, window=Tumbling(10)).run()
+        Runner(sales(10), OUT, window=Tumbling(10), renumber=True).run()
     *old, first, second = lines_of(OUT)
     assert old == kept
     assert first == second

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlencode
 
 from ruletide.model.errors import OptionError
 
@@ -15,6 +15,7 @@ _URL = re.compile(
     r"(?P<path>/[^?#]*)?)(?:\?(?P<query>[^#]*))?"
 )
 _SECRET = re.compile("pass|secret|token|key|jaas|ssl_options", re.IGNORECASE)
+_SHORTEST_UNMISTAKABLE = 6
 
 
 class Address:
@@ -66,9 +67,10 @@ class Address:
 
     def scrub(self, message: str) -> str:
         """Make a client's message fit to show."""
-        forms = {form for secret in self.secrets for form in (secret, quote(secret, safe=""))}
+        forms = {secret.replace("/", "\\/") for secret in self.secrets} | self.secrets
+        forms |= {encode(each, safe="") for each in self.secrets for encode in (quote, quote_plus)}
         for secret in sorted(filter(None, forms), key=len, reverse=True):
-            message = message.replace(secret, "***")
+            message = re.sub(_pattern_of(secret), "***", message)
         return message
 
     def _look_up(self, variable: re.Match[str]) -> str:
@@ -79,3 +81,12 @@ class Address:
             return value
         self.secrets.add(value)
         return quote(value, safe=":,[]")
+
+
+def _pattern_of(secret: str) -> str:
+    """A short secret is hidden only where it is no part of a longer word."""
+    if len(secret) >= _SHORTEST_UNMISTAKABLE:
+        return re.escape(secret)
+    # A word also starts after an escape, such as %3A or \n.
+    start = r"(?:(?<![A-Za-z])|(?<=%\w\w)|(?<=\\\w))" if secret[0].isalpha() else ""
+    return start + re.escape(secret) + ("(?![A-Za-z])" if secret[-1].isalpha() else "")

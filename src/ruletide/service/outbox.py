@@ -4,44 +4,25 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from threading import Condition, Lock
 
 import msgspec
 
 from ruletide.model.errors import OptionError
-from ruletide.protocols.sink import Delivery, Sink
+from ruletide.protocols.sink import Sink
+from ruletide.service.entry import Entry, delete_entries, get_entries, put_entry
 from ruletide.service.feed import Boundary
 from ruletide.service.numbering import Numbering
+from ruletide.service.spill import SpillFile
 from ruletide.snapshot import Snapshot
-from ruletide.snapshot.as_json import json_pieces
-from ruletide.snapshot.packed import JsonText, Kept
+from ruletide.snapshot.packed import Kept, Packed, pack
 from ruletide.store.database import Database
 
-#: Neither the history nor the unsent snapshots go far past this.
+#: In memory, the history and the unsent snapshots each pass this by one boundary at most.
 _MOST_BYTES = 128 << 20
-
-
-class Entry(msgspec.Struct, frozen=True):
-    """Stored, as the kind `snapshot`. A form that nothing wanted is None."""
-
-    number: int  # from 1
-    sequence: int  # which the groups of a boundary share
-    summary: bytes  # a `Boundary`, as JSON
-    whole: bytes | None
-    changes: bytes | None
-
-    @property
-    def boundary(self) -> Boundary:
-        return msgspec.json.decode(self.summary, type=Boundary)
-
-    @property
-    def size(self) -> int:
-        return len(self.whole or b"") + len(self.changes or b"")
-
-    def delivery(self, sink: Sink) -> Delivery | None:
-        body = self.changes if sink.changes_only else self.whole
-        return None if body is None else Delivery(self.sequence, self.boundary.group, body)
 
 
 class Outbox:
@@ -59,31 +40,38 @@ class Outbox:
         self._entries: deque[Entry] = deque()
         self._records: deque[tuple[int, int]] = deque()  # each entry's number, and its record's
         self._changed = Condition()
+        self._folder: Path | None = None
+        self._spill: SpillFile | None = None
+        self._room = _MOST_BYTES  # in memory, for the snapshots that come before the next release
 
     def add(self, snapshot: Snapshot) -> None:
-        boundary = Boundary.of(snapshot)
         self._numbering.sequence = snapshot.sequence
         wants_whole = self._history or not all(sink.changes_only for sink in self._sinks)
-        whole = b"".join(json_pieces(snapshot)) if wants_whole else None
-        changes = None
-        if any(sink.changes_only for sink in self._sinks):
-            listed = {"changes": list(snapshot.changes or ())}
-            changes = msgspec.json.encode(msgspec.structs.asdict(boundary) | listed)
+        wants_changes = any(sink.changes_only for sink in self._sinks)
+        if not self.waiting:
+            self._room = _MOST_BYTES - self._unsent_bytes()
+        packed = None
+        if wants_whole or wants_changes:
+            packed = self._hold(pack(snapshot, changes_only=not wants_whole))
         number = self.n_released + len(self.waiting) + 1
-        summary = msgspec.json.encode(boundary)
-        self.waiting.append(Entry(number, snapshot.sequence, summary, whole, changes))
+        forms = packed if wants_whole else None, packed if wants_changes else None
+        self.waiting.append(Entry(number, msgspec.json.encode(Boundary.of(snapshot)), *forms))
 
     def write(self, database: Database) -> None:
-        for entry in self.waiting:
-            self._records.append((entry.number, database.put("snapshot", entry)))
+        # Deleted first, so that the new entries can reuse their pages.
+        last_gone = None
         while self._records and self._records[0][0] <= self.n_released - len(self._entries):
-            database.delete("snapshot", up_to=self._records.popleft()[1])
+            _, last_gone = self._records.popleft()
+        if last_gone is not None:
+            delete_entries(database, last_gone)
+        for entry in self.waiting:
+            self._records.append((entry.number, put_entry(database, entry)))
 
     def release(self) -> None:
         with self._changed:
             self._entries += self.waiting
             self.n_released += len(self.waiting)
-            self.waiting = []
+            self.waiting, self._spill = [], None
             self._changed.notify_all()
 
     def forget(self) -> None:
@@ -93,7 +81,8 @@ class Outbox:
                 self._entries.popleft()
 
     def restore(self, database: Database, sent: Mapping[str, int], n_released: int) -> None:
-        for record, entry in database.get("snapshot", Entry):
+        self._folder = database.folder
+        for record, entry in get_entries(database, self._hold):
             self._entries.append(entry)
             self._records.append((entry.number, record))
         self.n_released, self.sent = n_released, dict(sent)
@@ -122,6 +111,19 @@ class Outbox:
             if sink.label in self.sent:  # it may have been swapped out meanwhile
                 self.sent[sink.label] = entry.number
 
+    def _hold(self, packed: Packed) -> Packed:
+        """Intake can pause only between batches, so what has no room meanwhile waits on disk."""
+        if self._room < 0:
+            with suppress(OSError):  # with no room on disk either, it stays in memory
+                self._spill = self._spill or SpillFile(self._folder)
+                return self._spill.add(packed)
+        self._room -= packed.size
+        return packed
+
+    def _unsent_bytes(self) -> int:
+        with self._changed:
+            return sum(entry.size for entry in islice(reversed(self._entries), self.n_unsent))
+
     def _handed_to(self, sinks: Sequence[Sink]) -> dict[str, int]:
         """What `sent` would be for these sinks. A new one is owed whatever any old one was."""
         least = self.n_released - self.n_unsent
@@ -136,12 +138,15 @@ class Outbox:
         return {sink.label: self.sent.get(sink.label, least) for sink in sinks}
 
     def history(self) -> list[Entry]:
-        kept, size = [], 0
+        """Whole boundaries, the oldest first."""
+        kept: list[Entry] = []
+        size = 0
         with self._changed:
             for entry in reversed(self._entries):
-                age = self._entries[-1].sequence - entry.sequence
-                if age >= self._history or size > _MOST_BYTES:
-                    break
+                if not kept or entry.sequence != kept[-1].sequence:
+                    age = self._entries[-1].sequence - entry.sequence
+                    if age >= self._history or size > _MOST_BYTES:
+                        break
                 kept.append(entry)
                 size += entry.size
         return kept[::-1]
@@ -152,8 +157,8 @@ class Outbox:
 
     def kept(self, sequence: int, group: str | None) -> Kept | None:
         for entry in self.history():
-            if entry.sequence == sequence and entry.boundary.group == group and entry.whole:
-                return JsonText(entry.whole)
+            if entry.sequence == sequence and entry.boundary.group == group:
+                return entry.whole
         return None
 
     @property
@@ -162,8 +167,7 @@ class Outbox:
 
     @property
     def is_full(self) -> bool:
-        unsent = islice(reversed(self._entries), self.n_unsent)
-        return self.n_unsent >= self._max_unsent or sum(e.size for e in unsent) > _MOST_BYTES
+        return self.n_unsent >= self._max_unsent or self._unsent_bytes() > _MOST_BYTES
 
     def unsent(self, sink: Sink, timeout: float = 0) -> list[Entry]:
         def n_owed() -> int:

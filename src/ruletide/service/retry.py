@@ -6,13 +6,17 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
+from traceback import extract_tb
 
 from ruletide.model.errors import PluginError, RuletideError
-from ruletide.protocols.sink import Sink
+from ruletide.protocols.sink import RetryAfter, Sink
 from ruletide.protocols.source import Source
 
 NAP, _FIRST_WAIT, _LONGEST_WAIT = 0.01, 0.1, 30.0
+_LONGEST_ASKED_WAIT = 300.0
 _WARNINGS_A_MINUTE = 20
+#: Faults in code. They get a few tries, since a client whose connection broke may raise one.
+_BUGS, _TRIES_OF_A_BUG = (AttributeError, ImportError, NameError, NotImplementedError, TypeError), 5
 
 log = logging.getLogger("ruletide")
 
@@ -50,6 +54,7 @@ class Link:
         self.is_open = False
         self._end, self._open, self._log = end, open, log
         self._wait = self._next_try = 0.0
+        self._n_bugs = 0  # in a row
 
     @property
     def is_due(self) -> bool:
@@ -69,15 +74,27 @@ class Link:
             raise
         except Exception as error:
             self.close()
-            self._wait = min(2 * self._wait or _FIRST_WAIT, _LONGEST_WAIT)
-            self._next_try = monotonic() + self._wait
             cause = f"{type(error).__name__}: {error}" if str(error) else repr(error)
-            self.problem = f"{self._end.label} is failing: {self._end.address.scrub(cause)}"
-            self._log.warning("%s (next try in %g s)", self.problem, self._wait)
+            label, cause = self._end.label, self._end.address.scrub(cause)
+            # A client may stay None for as long as its server is down.
+            is_bug = isinstance(error, _BUGS) and "NoneType" not in str(error)
+            self._n_bugs = self._n_bugs + 1 if is_bug else 0
+            if self._n_bugs >= _TRIES_OF_A_BUG:
+                place = extract_tb(error.__traceback__)[-1]
+                raise RuletideError(
+                    f"{label} has a fault in its code, which no retry can cure: {cause} "
+                    f"({place.filename}, line {place.lineno})"
+                ) from None
+            self._wait = wait = min(2 * self._wait or _FIRST_WAIT, _LONGEST_WAIT)
+            if isinstance(error, RetryAfter):
+                wait = max(wait, min(error.seconds, _LONGEST_ASKED_WAIT))
+            self._next_try = monotonic() + wait
+            self.problem = f"{label} is failing: {cause}"
+            self._log.warning("%s (next try in %g s)", self.problem, round(wait, 1))
         else:
             if self.problem:
                 self._log.info("%s is working again", self._end.label)
-            self.problem, self._wait = None, 0
+            self.problem, self._wait, self._n_bugs = None, 0, 0
 
     def close(self) -> None:
         if self.is_open:

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import msgspec
 
-from ruletide.protocols.sink import Delivery, Sink
+from ruletide.protocols.sink import Delivery, Sink, last_body
 from ruletide.testing.samples import checking
 from ruletide.testing.sources import require
 
@@ -26,10 +26,13 @@ def check_sink(make: Callable[[], Sink], received: Callable[[], Iterable[bytes]]
         require(second.label == first.label, "its label changes from one run to the next")
         for sink, marks in (first, _GROUPS[:2]), (second, _GROUPS[2:3]), (second, _GROUPS[3:]):
             with closing(sink):
-                last = sink.open()
-                require(last is None or [last] == sent[-1:], "open gave a body that isn't the last")
+                held = sink.last_sequence()
+                is_last = sent and held == _GROUPS[len(sent) - 1][0]
+                require(held is None or bool(is_last), "last_sequence gave one that isn't the last")
+                last = b"".join(last_body(sink.open()))
+                require(not last or [last] == sent[-1:], "open gave a body that isn't the last")
                 for sequence, group in marks:
-                    record = {"sequence": sequence, "group": group, "text": "é" * 20_000}
+                    record = {"sequence": sequence, "group": group, "text": "é" * 40_000}
                     sent.append(msgspec.json.encode(record))
                     sink.send(Delivery(sequence, group, sent[-1]))
                     arrived = list(received())

@@ -6,9 +6,9 @@ from ruletide.registry import hookimpl
 
 @hookimpl
 def ruletide_sinks() -> list[type[Sink]]:
-    from ruletide.builtin.sinks import brokers, files, webhook
+    from ruletide.builtin.sinks import files, kafka, redis, webhook
 
     return [
         *(files.StdoutSink, files.FileSink, files.FolderSink),
-        *(brokers.RedisSink, brokers.KafkaSink, webhook.WebhookSink),
+        *(redis.RedisSink, kafka.KafkaSink, webhook.WebhookSink),
     ]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import re
 import sys
 import zlib
-from itertools import count
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain, count
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.protocols.address import Address
-from ruletide.protocols.sink import Delivery, Sink, sequence_in
+from ruletide.protocols.sink import Delivery, Sink, in_pieces, sequence_in
 
 _LINE_START = b'{"sequence":'
 _LONGEST_NAME = 200
@@ -33,10 +34,10 @@ class StdoutSink(Sink):
 
     def send(self, delivery: Delivery) -> None:
         # Unbuffered, since a thread that is stuck holding sys.stdout's lock would abort our exit.
-        rest = memoryview(delivery.body + b"\n")
         try:
-            while rest:
-                rest = rest[os.write(sys.stdout.fileno(), rest) :]
+            for piece in _line(delivery):
+                while piece:
+                    piece = piece[os.write(sys.stdout.fileno(), piece) :]
         except OSError as error:
             raise RuletideError(f"standard output can't be written: {error}") from error
 
@@ -55,31 +56,30 @@ class FileSink(Sink):
         if self._path.exists() and not self._path.is_file():
             raise OptionError(f"the sink {address} is not a file; for standard output, give -")
 
-    def open(self) -> bytes | None:
+    def open(self) -> Iterator[bytes] | None:
         with self._path.open("a+b") as file:
             if not file.tell():
                 _sync_folder(self._path.parent)
                 return None
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-                end = text.rfind(b"\n") + 1
-                last = text[text.rfind(b"\n", 0, max(0, end - 1)) + 1 : end]
-                unfinished = text[end : end + len(_LINE_START)]
-            if _LINE_START.startswith(unfinished):
+            start, end = _last_line(file)
+            file.seek(end)
+            if _LINE_START.startswith(file.read(len(_LINE_START))):
                 file.truncate(end)  # a crash cut it short, and it will be sent again
             else:
                 file.write(b"\n")
-        return last[:-1] or None
+        return _read(self._path, start, end - 1)
 
     def last_sequence(self) -> int | None:
         if not self._path.exists():
             return None
         with self._path.open("rb") as file:
-            end = _line_start(file, file.seek(0, os.SEEK_END))
-            file.seek(_line_start(file, end - 1))
-            return sequence_in(file.read(min(end, _BLOCK)))
+            start, end = _last_line(file)
+        return sequence_in(next(_read(self._path, start, end), b""))
 
     def send(self, delivery: Delivery) -> None:
-        _write(self._path, "ab", delivery.body)  # opened each time, so it may be rotated
+        with self._path.open("ab") as file:  # opened each time, so it may be rotated
+            file.writelines(_line(delivery))
+            _sync(file)
 
 
 class FolderSink(Sink):
@@ -93,15 +93,15 @@ class FolderSink(Sink):
         self._latest = self._folder / "latest.json"
         self.label = f"folder {self._folder}"
 
-    def open(self) -> bytes | None:
+    def open(self) -> Iterator[bytes] | None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        return self._latest.read_bytes()[:-1] if self._latest.exists() else None
+        latest = self._latest
+        return _read(latest, 0, latest.stat().st_size - 1) if latest.exists() else None
 
     def last_sequence(self) -> int | None:
         if not self._latest.exists():
             return max((int(name[1]) for name in self._names() if name[1]), default=None)
-        with self._latest.open("rb") as file:
-            return sequence_in(file.read(_BLOCK))
+        return sequence_in(next(_read(self._latest, 0, _BLOCK), b""))
 
     def set_aside(self) -> None:
         places = (self._folder / f"earlier-{number}" for number in count(1))
@@ -115,15 +115,40 @@ class FolderSink(Sink):
 
     def send(self, delivery: Delivery) -> None:
         group = "" if delivery.group is None else f"-{_file_name(delivery.group)}"
-        draft = self._folder / ".draft"
-        for name in dict.fromkeys([f"{delivery.sequence:08}{group}", f"latest{group}", "latest"]):
-            _write(draft, "wb", delivery.body)
+        names = [*dict.fromkeys([f"{delivery.sequence:08}{group}", f"latest{group}", "latest"])]
+        drafts = [self._folder / f".draft-{number}" for number in range(len(names))]
+        with ExitStack() as opened:
+            files = [opened.enter_context(draft.open("wb")) for draft in drafts]
+            for piece in _line(delivery):
+                for file in files:
+                    file.write(piece)
+            for file in files:
+                _sync(file)
+        for draft, name in zip(drafts, names, strict=True):
             draft.replace(self._folder / f"{name}.json")
         _sync_folder(self._folder)
 
     def _names(self) -> list[re.Match[str]]:
         names = (path.name for path in self._folder.glob("*.json"))
         return list(filter(None, map(_SNAPSHOT_FILE.fullmatch, names)))
+
+
+def _line(delivery: Delivery) -> Iterator[bytes]:
+    return in_pieces(chain(delivery.pieces(), [b"\n"]))
+
+
+def _read(path: Path, start: int, end: int) -> Iterator[bytes]:
+    for place in range(start, end, _BLOCK):
+        with path.open("rb") as file:  # each time, since the caller may stop at any block
+            file.seek(place)
+            block = file.read(min(_BLOCK, end - place))
+        yield block
+
+
+def _last_line(file: BinaryIO) -> tuple[int, int]:
+    """Where the last whole line starts, and the place after its newline."""
+    end = _line_start(file, file.seek(0, os.SEEK_END))
+    return _line_start(file, end - 1), end
 
 
 def _line_start(file: BinaryIO, place: int) -> int:
@@ -143,11 +168,9 @@ def _file_name(group: str) -> str:
     return f"{name[:_LONGEST_NAME]}-{zlib.crc32(name.encode()):08x}"
 
 
-def _write(path: Path, mode: str, line: bytes) -> None:
-    with path.open(mode) as file:
-        file.writelines([line, b"\n"])
-        file.flush()
-        os.fsync(file.fileno())
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def _sync_folder(folder: Path) -> None:

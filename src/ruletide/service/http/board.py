@@ -14,8 +14,10 @@ from ruletide import dashboard
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.service.http.desk import Desk
+from ruletide.service.http.lane import stop_if_disconnected
 from ruletide.service.http.parameters import query_options
-from ruletide.service.http.rules import AnyRequest, Group, json_response
+from ruletide.service.http.rules import AnyRequest, Group
+from ruletide.service.http.streaming import json_response
 from ruletide.snapshot import Snapshot
 
 #: A slider is easily dragged too far, and a browser can't hold millions of rules.
@@ -41,25 +43,26 @@ async def open_window(
 
     def answer() -> bytes:
         # With `by` and no baskets yet there are no groups, so show the empty whole.
-        groups = desk.now(options) or desk.now(options | {"by": None})
+        groups = desk.now(options, stop_if_disconnected) or desk.now(options | {"by": None})
         snapshot = msgspec.Raw(dashboard.payload(groups.get(group, next(iter(groups.values())))))
         return msgspec.json.encode({"groups": list(filter(None, groups)), "snapshot": snapshot})
 
-    return json_response(await desk.mining.run(answer))
+    return json_response(await desk.mining.run(answer, request))
 
 
 @get("/dashboard/rules/{sequence:int}", include_in_schema=False)
 async def closed_window(
-    desk: NamedDependency[Desk], sequence: FromPath[int], group: Group = None
+    request: AnyRequest, desk: NamedDependency[Desk], sequence: FromPath[int], group: Group = None
 ) -> Response[bytes]:
     def answer() -> bytes:
-        return dashboard.payload(_with_changes(desk, sequence, group))
+        return dashboard.payload(_best_of(_with_changes(desk, sequence, group)))
 
-    return json_response(await desk.reading.run(answer))
+    return json_response(await desk.reading.run(answer, request))
 
 
 @get("/dashboard/history", include_in_schema=False)
 async def history(
+    request: AnyRequest,
     desk: NamedDependency[Desk],
     antecedent: FromQuery[str],
     consequent: FromQuery[str],
@@ -70,15 +73,23 @@ async def history(
         sides = [msgspec.json.decode(s, type=tuple[Item, ...]) for s in (antecedent, consequent)]
     except msgspec.DecodeError as error:
         raise OptionError(f"a side is a JSON array of items: {error}") from None
-    opening = b'{"antecedent":%b,"consequent":%b,"count":' % tuple(map(msgspec.json.encode, sides))
 
     def answer() -> list[dict[str, Any]]:
         return [
-            {"sequence": e.sequence, "end": e.end, "rule": desk.rule_at(e.sequence, group, opening)}
+            {"sequence": e.sequence, "end": e.end, "rule": desk.rule_at(e.sequence, group, *sides)}
             for e in desk.history(group)[-HISTORY_SHOWN:]
         ]
 
-    return await desk.reading.run(answer)
+    return await desk.reading.run(answer, request)
+
+
+def _best_of(snapshot: Snapshot) -> Snapshot:
+    """As many rules as a browser can hold. The page shows `raised` as a note."""
+    rules = snapshot.rules
+    if len(rules) <= MOST_PATTERNS:
+        return snapshot
+    note = f"Only the best {MOST_PATTERNS:,} of its {len(rules):,} rules are shown."
+    return replace(snapshot, rules=rules.take(slice(MOST_PATTERNS)), raised=note)
 
 
 def _with_changes(desk: Desk, sequence: int, group: str | None) -> Snapshot:
@@ -86,6 +97,8 @@ def _with_changes(desk: Desk, sequence: int, group: str | None) -> Snapshot:
     snapshot = desk.at(sequence, group)
     earlier = [entry for entry in desk.history(group) if entry.sequence < sequence]
     if snapshot.changes is not None or not earlier:
+        return snapshot
+    if max(earlier[-1].n_rules, len(snapshot.rules)) > MOST_PATTERNS:
         return snapshot
     older = desk.at(earlier[-1].sequence, group)
     if any(each.error or each.min_confidence is None for each in (older, snapshot)):

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import lru_cache, partial
 from threading import Lock
 from time import monotonic
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 from litestar.exceptions import NotFoundException, ServiceUnavailableException
 
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.event import Item
 from ruletide.model.query import Query, unknown
+from ruletide.pipeline.run import Progress
 from ruletide.service.feed import Boundary, Feed
 from ruletide.service.http.lane import Lane
+from ruletide.service.http.streaming import Downloads
 from ruletide.snapshot import Snapshot
+from ruletide.snapshot.as_json import rules_pieces
+from ruletide.snapshot.packed import Kept
 
 T = TypeVar("T")
+Items = tuple[Item, ...]
 
 #: Before the first boundary, recommendations come from a snapshot at most this many seconds old.
 FRESH_SECONDS = 5.0
@@ -30,14 +38,17 @@ class Desk:
         self.mining = Lane(running=2, waiting=8)
         self.reading = Lane(running=2, waiting=32)
         self.recommending = Lane(running=4, waiting=1024)
-        self._recent: dict[int, dict[str | None, Snapshot]] = {}
-        self._parsed = lru_cache(maxsize=4)(self._parse)
+        self.downloads = Downloads(4)
         self.rule_at = lru_cache(maxsize=4096)(self._find)
         self._serving: dict[str | None, Snapshot] = {}
         self._serving_sequence: int | None = None
         self._stale_at = 0.0
         self._failure: str | None = None
         self._refreshing = Lock()
+        taxonomy = self.query.taxonomy
+        self._counts_as: Callable[[Item], list[Item]] | None = taxonomy and partial(
+            taxonomy.labels_at, levels=self.query.levels
+        )
 
     @property
     def query(self) -> Query:
@@ -45,28 +56,28 @@ class Desk:
         return self.feed.miner.query
 
     def remember(self, snapshot: Snapshot) -> None:
-        """Keep the last two boundaries as they were mined: parsing them back would slow intake."""
-        self._recent.setdefault(snapshot.sequence, {})[snapshot.group] = snapshot
-        if len(self._recent) > 2:
-            del self._recent[min(self._recent)]
+        """Note the latest boundary's taxonomy, which a kept snapshot lacks."""
+        self._counts_as = snapshot.counts_as
 
-    def now(self, options: Mapping[str, Any]) -> dict[str | None, Snapshot]:
+    def now(
+        self, options: Mapping[str, Any], progress: Progress | None = None
+    ) -> dict[str | None, Snapshot]:
         """By group, which is None unless `by` is set."""
-        return {snapshot.group: snapshot for snapshot in self.feed.miner.snapshots(**options)}
+        found = self.feed.miner.snapshots(progress=progress, **options)
+        return {snapshot.group: snapshot for snapshot in found}
 
     def history(self, group: str | None) -> list[Boundary]:
         return [entry for entry in self.feed.history() if entry.group == group]
 
-    def stored(self, sequence: int, group: str | None) -> bytes:
+    def kept(self, sequence: int, group: str | None) -> Kept:
         self._check_listed(sequence, group)
-        stored = self.feed.stored(sequence, group)
-        if stored is None:
+        kept = self.feed.kept(sequence, group)
+        if kept is None:
             raise NotFoundException(f"snapshot {sequence} has just left the history")
-        return stored
+        return kept
 
     def at(self, sequence: int, group: str | None) -> Snapshot:
-        self._check_listed(sequence, group)  # one that is mined may not be committed yet
-        return self._recent.get(sequence, {}).get(group) or self._parsed(sequence, group)
+        return replace(self.kept(sequence, group).snapshot(), counts_as=self._counts_as)
 
     def latest(self, group: str | None) -> Snapshot:
         """The latest boundary's snapshot or, before there is one, a recent one of the window."""
@@ -101,19 +112,16 @@ class Desk:
             raise NotFoundException(f"there is no snapshot {sequence}; the history {kept}")
         _of_group(groups, group)
 
-    def _parse(self, sequence: int, group: str | None) -> Snapshot:
-        return Snapshot.from_json(self.stored(sequence, group))
-
-    def _find(self, sequence: int, group: str | None, opening: bytes) -> Any:
-        """The rule whose JSON opens so. A search of the bytes is far quicker than parsing them.
-
-        Quotes within a name are escaped, so no name can pass for the opening of a rule.
-        """
-        stored = self.feed.stored(sequence, group) or b""
-        start = stored.find(opening)
-        if start < 0:
+    def _find(self, sequence: int, group: str | None, antecedent: Items, consequent: Items) -> Any:
+        """The rule with these sides, as its JSON has it, or None."""
+        if (kept := self.feed.kept(sequence, group)) is None:
             return None
-        return msgspec.json.decode(stored[start : stored.index(b"}", start + len(opening)) + 1])
+        rules = kept.snapshot().rules
+        left, right = map(rules.sets.find, (antecedent, consequent))
+        rows = np.flatnonzero(
+            (rules.splits.antecedent == left) & (rules.splits.consequent == right)
+        )
+        return next(iter(msgspec.json.decode(b"".join(rules_pieces(rules.take(rows))))), None)
 
 
 def _of_group(groups: Mapping[str | None, T], group: str | None) -> T:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
-from litestar import MediaType, Request, Response, get
+from litestar import Request, Response, get
 from litestar.di import NamedDependency
 from litestar.exceptions import ServiceUnavailableException
 from litestar.openapi import ResponseSpec
@@ -17,7 +18,9 @@ from ruletide.model.event import Item
 from ruletide.model.rule import Itemset
 from ruletide.service.feed import Boundary
 from ruletide.service.http.desk import Desk
+from ruletide.service.http.lane import stop_if_disconnected
 from ruletide.service.http.parameters import WithQueryOptions, query_options
+from ruletide.snapshot import Snapshot
 from ruletide.snapshot.as_json import json_pieces
 
 AnyRequest = Request[Any, Any, Any]
@@ -66,11 +69,8 @@ async def snapshot(request: AnyRequest, desk: NamedDependency[Desk]) -> Response
     options = query_options(request.query_params.dict(), desk.query)
     grouped = desk.query.override(options).by is not None
 
-    def answer() -> bytes:
-        bodies = [b"".join(json_pieces(found)) for found in desk.now(options).values()]
-        return b"[%b]" % b",".join(bodies) if grouped else bodies[0]
-
-    return json_response(await desk.mining.run(answer))
+    found = await desk.mining.run(lambda: desk.now(options, stop_if_disconnected), request)
+    return await desk.downloads.respond(_json_of(found.values(), grouped))
 
 
 @get("/snapshots", sync_to_thread=True)
@@ -81,14 +81,16 @@ def snapshots(desk: NamedDependency[Desk]) -> list[Boundary]:
 
 @get("/snapshots/{sequence:int}", responses=_SNAPSHOT)
 async def stored(
-    desk: NamedDependency[Desk], sequence: FromPath[int], group: Group = None
+    request: AnyRequest, desk: NamedDependency[Desk], sequence: FromPath[int], group: Group = None
 ) -> Response[bytes]:
     """A boundary's snapshot."""
-    return json_response(await desk.reading.run(lambda: desk.stored(sequence, group)))
+    kept = await desk.reading.run(lambda: desk.kept(sequence, group), request)
+    return await desk.downloads.respond(kept.pieces())
 
 
 @get("/recommend")
 async def recommend(
+    request: AnyRequest,
     desk: NamedDependency[Desk],
     item: Annotated[
         list[str], QueryParameter(description="An item in the cart; repeat it for more.")
@@ -108,11 +110,15 @@ async def recommend(
         ]
         return Suggestions(latest.sequence, found)
 
-    return await desk.recommending.run(answer)
+    return await desk.recommending.run(answer, request)
 
 
-def json_response(body: bytes) -> Response[bytes]:
-    return Response(body, media_type=MediaType.JSON)
+def _json_of(snapshots: Iterable[Snapshot], as_array: bool) -> Iterator[bytes]:
+    yield b"[" * as_array
+    for at, each in enumerate(snapshots):
+        yield b"," * bool(at)
+        yield from json_pieces(each)
+    yield b"]" * as_array
 
 
 def _numbers(texts: list[str]) -> list[int]:

@@ -1,0 +1,118 @@
+"""The sink on a Kafka topic. After a crash it may be sent a snapshot again."""
+
+from __future__ import annotations
+
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from ruletide.builtin.sinks.marks import marks
+from ruletide.builtin.sources import clients
+from ruletide.model.errors import OptionError
+from ruletide.protocols.address import Address
+from ruletide.protocols.sink import Delivery, Refused, Sink
+
+_DEFAULTS = {
+    "enable.idempotence": True,
+    "linger.ms": 0,
+    "compression.type": "gzip",
+    # Before compression. A broker drops a request of over 100 MiB with no reply.
+    "message.max.bytes": 100_000_000,
+    "message.timeout.ms": 15_000,
+}
+#: A larger record gets a producer of its own, whose statistics show progress. They would pile up
+#: in one that is kept, since nothing polls it between boundaries.
+_LARGE_BYTES = 1 << 18
+_UNHURRIED = {"message.timeout.ms": 0, "socket.timeout.ms": 300_000, "statistics.interval.ms": 100}
+#: Fewer bytes may be only requests for metadata.
+_PROGRESS_BYTES = 1 << 14
+
+_TOO_LARGE = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE")
+_PERMANENT = (
+    *("_AUTHENTICATION", "SASL_AUTHENTICATION_FAILED", "TOPIC_AUTHORIZATION_FAILED"),
+    *("CLUSTER_AUTHORIZATION_FAILED", "TOPIC_EXCEPTION", "UNSUPPORTED_COMPRESSION_TYPE"),
+)
+
+
+class KafkaSink(Sink):
+    """`kafka://HOST:PORT/TOPIC`: records with the headers `sequence` and any `group`."""
+
+    name = "kafka"
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self._topic, self._kafka = clients.kafka_topic(address), clients.library("kafka")
+        self.label = f"Kafka topic {self._topic!r} at {address.host}"
+        self._settings: dict[str, Any] = _DEFAULTS | clients.kafka_settings(address)
+        self._producer: Any = None
+        self._errors: list[Any] = []  # the client's own, which belong to no record
+
+    def open(self) -> None:
+        self._producer = self._new_producer({})
+
+    def send(self, delivery: Delivery) -> None:
+        size, most = delivery.size, int(self._settings["message.max.bytes"])
+        if size > most:
+            reason = f"it has {size:,} bytes, and the sink's message.max.bytes is {most:,}"
+            raise Refused(reason, too_large=True)
+        self._errors.clear()
+        try:
+            self._produce(delivery)
+        except self._kafka.KafkaException as failure:
+            error = failure.args[0]
+            if error.name() in (*_TOO_LARGE, "INVALID_RECORD"):
+                reason = f"it has {size:,} bytes before compression. {error.str()}"
+                raise Refused(reason, too_large=error.name() in _TOO_LARGE) from None
+            for cause in error, *self._errors:
+                if cause.name() in _PERMANENT:
+                    reason = self.address.scrub(cause.str())
+                    raise OptionError(f"{self.label} can't be used: {reason}") from None
+            raise
+
+    def close(self) -> None:
+        self._producer = None
+
+    def _new_producer(self, overrides: dict[str, Any]) -> Any:
+        settings = self._settings | overrides | {"error_cb": self._errors.append}
+        with clients.configuring(self.address):
+            return self._kafka.Producer(settings)
+
+    def _produce(self, delivery: Delivery) -> None:
+        reports: list[Any] = []
+        producer, progress = self._producer, None
+        if delivery.size > _LARGE_BYTES:
+            progress = _Progress(int(self._settings["message.timeout.ms"]) / 1000, delivery.size)
+            producer = self._new_producer(_UNHURRIED | {"stats_cb": progress.note})
+        producer.produce(
+            self._topic,
+            delivery.body,
+            key="ruletide",  # one key is one partition, which keeps the order
+            headers=marks(delivery),
+            on_delivery=lambda error, _: reports.append(error),
+        )
+        while not reports:
+            producer.poll(0.1)
+            if progress and progress.has_stalled:
+                producer.purge()
+                reports.append(self._kafka.KafkaError(self._kafka.KafkaError._MSG_TIMED_OUT))
+        if reports[0] is not None:
+            raise self._kafka.KafkaException(reports[0])
+
+
+class _Progress:
+    """Whether a producer is still sending a record of `size` bytes. A `timeout` of 0 is none."""
+
+    def __init__(self, timeout: float, size: int) -> None:
+        self._timeout, self._size = timeout or float("inf"), size
+        self._n_bytes, self._moved = 0, monotonic()
+
+    @property
+    def has_stalled(self) -> bool:
+        return monotonic() > self._moved + self._timeout
+
+    def note(self, statistics: str) -> None:
+        # Bytes beyond the record's size are the client's retries, which are no progress.
+        n_bytes = min(msgspec.json.decode(statistics)["tx_bytes"], self._size)
+        if n_bytes >= self._n_bytes + _PROGRESS_BYTES:
+            self._n_bytes, self._moved = n_bytes, monotonic()
