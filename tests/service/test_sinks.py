@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 from service_kit import lines_of, running, sales, wait_for
+from sink_kit import opened
 
-from ruletide import Runner, Tumbling
+from ruletide import Delivery, Runner, Tumbling
 
 pytestmark = pytest.mark.usefixtures("here")
 OUT = Path("out.jsonl")
@@ -38,3 +39,12 @@ def test_a_webhook_is_retried_until_it_accepts(webhook, status, caplog):
     path, headers, _ = webhook.posts[1]
     assert (path, headers["Authorization"]) == ("/hooks/hunter3?key=hunter4", "Bearer hunter2")
     assert (headers["Ruletide-Sequence"], webhook.n_gets) == ("2", 0)
+
+
+@pytest.mark.parametrize("address", ["out.jsonl", "out/"])
+def test_no_folder_is_opened_where_the_platform_cannot(address, monkeypatch):
+    monkeypatch.delattr("os.O_DIRECTORY")
+    monkeypatch.delattr("os.open")
+    with opened(address) as sink:
+        sink.send(Delivery(7, None, b'{"sequence":7}'))
+        assert sink.last_sequence() == 7
