@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from operation_kit import Shelf, ask
-from service_kit import client_library, free_port, running, sale, sales, wait_for
+from service_kit import MARCH, client_library, free_port, running, sale, sales, wait_for
 
 import ruletide
 from ruletide import Fields, Runner, Tumbling
@@ -62,6 +62,15 @@ def test_a_renamed_field_fails_health_until_it_is_mended(stack):
     assert watched.problems() == ["most recent messages are rejected as malformed"]
     assert [ask(watched.url, path)[0] for path in ("/healthz", "/livez")] == [503, 200]
     watched.feed(sales(60, 200))
+    watched.recovers()
+
+
+def test_a_renamed_time_fails_health_until_it_is_mended(stack):
+    watched = Watched(stack, window=Tumbling("1d"))
+    watched.feed([sale(n, time=MARCH + n) for n in range(200)])
+    watched.feed([sale(n, at=MARCH + n) for n in range(200, 400)])
+    assert watched.problems() == ["most recent messages have no time, though earlier sales had one"]
+    watched.feed([sale(n, time=MARCH + n) for n in range(400, 460)])
     watched.recovers()
 
 

@@ -75,6 +75,22 @@ def test_a_source_keeps_its_own_folder_once_the_usual_one_is_free():
     assert len(states()) == 2
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+def test_redis_streams_may_be_added_and_dropped(redis, name, is_first):
+    def read(*items):
+        address = redis.address("&stream=".join(name + item for item in items))
+        for item in items:
+            redis.publish(name + item, [sale(new_name(), item)])
+        return held(catch_up(address))
+
+    if not is_first:
+        catch_up(Named("another", sales(3)))
+    assert read("tea") == {"tea": 1}
+    assert read("tea", "jam") == {"tea": 2, "jam": 1}
+    assert read("jam") == {"tea": 2, "jam": 2}
+    assert read("tea") == {"tea": 3}  # which has nothing in common with the last
+
+
 def test_two_sources_run_at_once_from_one_folder():
     append("tea.jsonl", shop("tea", 3))
     with running(Runner("tea.jsonl", follow=True, window=Tumbling(3))) as first:

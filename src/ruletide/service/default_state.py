@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from hashlib import sha256
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
+from zlib import crc32
 
 from ruletide.protocols.source import Source
 from ruletide.service.options import DEFAULT_STATE
@@ -12,32 +14,46 @@ from ruletide.service.progress import Progress, read_progress
 from ruletide.service.retry import log
 from ruletide.store.database import FILE, Database
 
+_USUAL, _OTHERS = Path(DEFAULT_STATE), f"{DEFAULT_STATE}-*-{'[0-9a-f]' * 8}"
 _LONGEST_NAME = 40
 
 
 def default_folder(source: Source) -> Path:
-    """Return `ruletide-state`, unless another source has it; then a folder named for this one."""
-    name = "-".join(re.findall("[a-z0-9]+", source.label.lower()))[-_LONGEST_NAME:].lstrip("-")
-    digest = sha256(source.label.encode(errors="backslashreplace")).hexdigest()[:8]
-    usual, own = Path(DEFAULT_STATE), Path(f"{DEFAULT_STATE}-{name}-{digest}")
-    if (usual / FILE).exists():
-        with Database(usual, write=False) as database, database.transaction():
-            owner = _owner(read_progress(database), source)
-        if owner == source.label:
-            return usual
-        if owner is not None:
-            log.warning("%s is the state of %s, so %s uses %s", usual, owner, source.label, own)
-            return own
-    return own if (own / FILE).exists() else usual
+    """Return the folder that the source used before, or else one that no other has used."""
+    saved = {each: _progress_in(each) for each in (_USUAL, *sorted(Path().glob(_OTHERS)))}
+    owners = {each: owner for each, progress in saved.items() if (owner := _owner(progress))}
+    same = [each for each, owner in owners.items() if owner == source.label]
+    same += [each for each in owners if _shares_a_stream(saved[each], source)]
+    folder = same[0] if same else next(each for each in _names(source) if each not in owners)
+    if folder != _USUAL and _USUAL in owners:
+        message = "%s is the state of %s, so %s uses %s"
+        log.warning(message, _USUAL, owners[_USUAL], source.label, folder)
+    return folder
 
 
-def _owner(progress: Progress, source: Source) -> str | None:
+def _progress_in(folder: Path) -> Progress:
+    if not (folder / FILE).exists():
+        return Progress()
+    with Database(folder, write=False) as database, database.transaction():
+        return read_progress(database)
+
+
+def _owner(progress: Progress) -> str | None:
     """Return the label of the source that last read into a state, if any has."""
-    if progress.source is not None:
-        return progress.source
-    # Format 1 has no such field. It has a cluster's layout, or positions with the latest last.
-    if progress.layout:
-        return str(progress.layout["source"])
-    for label, position in reversed(progress.positions.items()):
-        return label if source.find({label: position}) is None else source.label
-    return None
+    # Format 1 names it only in a cluster's layout, or in the last of the positions.
+    last = next(reversed(progress.positions), None)
+    return progress.source or (progress.layout["source"] if progress.layout else last)
+
+
+def _shares_a_stream(progress: Progress, source: Source) -> bool:
+    """Whether it reads any stream that the state's owner did, as when one is added or dropped."""
+    labels = progress.last_moved or progress.positions
+    return source.find({label: progress.positions[label] for label in labels}) is not None
+
+
+def _names(source: Source) -> Iterator[Path]:
+    yield _USUAL
+    words = "-".join(re.findall("[a-z0-9]+", source.label.lower()))[-_LONGEST_NAME:].lstrip("-")
+    for attempt in count():
+        digest = crc32(source.label.encode(errors="backslashreplace"), attempt)
+        yield Path(f"{DEFAULT_STATE}-{words}-{digest:08x}")

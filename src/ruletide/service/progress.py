@@ -18,6 +18,7 @@ class Progress(msgspec.Struct):
 
     source: str | None = None  # the label of the source that last ran on it
     positions: dict[str, Any] = {}  # by the source's label
+    last_moved: list[str] = []  # the labels among those that the latest source to read has
     sent: dict[str, int] = {}  # by the sink's label, the last entry that it is known to have
     n_entries: int = 0
     rejected_bytes: int = 0
@@ -30,6 +31,7 @@ class Progress(msgspec.Struct):
     unknown_ids: list[int | str] = []  # a shard's: to look for in the others at the next boundary
 
     def move(self, positions: Mapping[str, Any]) -> None:
+        self.last_moved = list(positions)
         for label, position in positions.items():
             self.positions.pop(label, None)
             self.positions[label] = position
