@@ -9,6 +9,7 @@ import msgspec
 
 from ruletide.builtin.sinks.marks import marks
 from ruletide.builtin.sources import clients
+from ruletide.builtin.sources.kafka_errors import is_permanent_kafka_error
 from ruletide.model.errors import OptionError
 from ruletide.protocols.address import Address
 from ruletide.protocols.sink import Delivery, Refused, Sink
@@ -29,10 +30,6 @@ _UNHURRIED = {"message.timeout.ms": 0, "socket.timeout.ms": 300_000, "statistics
 _PROGRESS_BYTES = 1 << 14
 
 _TOO_LARGE = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE")
-_PERMANENT = (
-    *("_AUTHENTICATION", "SASL_AUTHENTICATION_FAILED", "TOPIC_AUTHORIZATION_FAILED"),
-    *("CLUSTER_AUTHORIZATION_FAILED", "TOPIC_EXCEPTION", "UNSUPPORTED_COMPRESSION_TYPE"),
-)
 
 
 class KafkaSink(Sink):
@@ -46,7 +43,7 @@ class KafkaSink(Sink):
         self.label = f"Kafka topic {self._topic!r} at {address.host}"
         self._settings: dict[str, Any] = _DEFAULTS | clients.kafka_settings(address)
         self._producer: Any = None
-        self._errors: list[Any] = []  # the client's own, which belong to no record
+        self._errors: list[Any] = []  # the client's own, such as a refused login
 
     def open(self) -> None:
         self._producer = self._new_producer({})
@@ -56,7 +53,6 @@ class KafkaSink(Sink):
         if size > most:
             reason = f"it has {size:,} bytes, and the sink's message.max.bytes is {most:,}"
             raise Refused(reason, too_large=True)
-        self._errors.clear()
         try:
             self._produce(delivery)
         except self._kafka.KafkaException as failure:
@@ -64,10 +60,9 @@ class KafkaSink(Sink):
             if error.name() in (*_TOO_LARGE, "INVALID_RECORD"):
                 reason = f"it has {size:,} bytes before compression. {error.str()}"
                 raise Refused(reason, too_large=error.name() in _TOO_LARGE) from None
-            for cause in error, *self._errors:
-                if cause.name() in _PERMANENT:
-                    reason = self.address.scrub(cause.str())
-                    raise OptionError(f"{self.label} can't be used: {reason}") from None
+            if is_permanent_kafka_error(error):
+                reason = self.address.scrub(error.str())
+                raise OptionError(f"{self.label} can't be used: {reason}") from None
             raise
 
     def close(self) -> None:
@@ -93,9 +88,11 @@ class KafkaSink(Sink):
         )
         while not reports:
             producer.poll(0.1)
+            reports += filter(is_permanent_kafka_error, self._errors)
+            self._errors.clear()
             if progress and progress.has_stalled:
-                producer.purge()
                 reports.append(self._kafka.KafkaError(self._kafka.KafkaError._MSG_TIMED_OUT))
+        producer.purge()  # so that a record that failed is not sent later, out of order
         if reports[0] is not None:
             raise self._kafka.KafkaException(reports[0])
 
