@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
+
+import msgspec
+
 from ruletide.protocols.source import MAX_MESSAGE_BYTES
 
 #: For choosing how much to read.
@@ -12,6 +16,20 @@ class Lines:
     def __init__(self) -> None:
         self.n_waiting = 0  #: bytes of a line whose end has not come
         self._start = bytearray()
+
+    @property
+    def unfinished(self) -> bytes:
+        """What follows the last newline."""
+        return bytes(self._start)
+
+    @property
+    def ends_in_json(self) -> bool:
+        """Whether that is a whole message. No part of a JSON object or list is valid by itself."""
+        try:
+            msgspec.json.decode(self._start.removeprefix(BOM_UTF8), type=msgspec.Raw)
+        except (msgspec.DecodeError, RecursionError):
+            return False
+        return True
 
     def feed(self, piece: bytes) -> list[bytes]:
         """The lines that this completes, but for blank ones."""
