@@ -24,12 +24,12 @@ class StdinSource(Source):
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self.label = self.name
-
-    def open(self, position: None) -> None:
         if sys.stdin is None:
             raise InputError("stdin is closed")
-        self._input = _input_of(sys.stdin)
+        self.label, self._input = self.name, _input_of(sys.stdin)
+
+    def open(self, position: None) -> None:
+        """It is open already."""
 
     def read(self, limit: int, timeout: float) -> Batch:
         self._input.request(limit * USUAL_LINE_BYTES)
