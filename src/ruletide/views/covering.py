@@ -23,7 +23,9 @@ def uncovered(sets: Rows, n_items: int, classes: Longs) -> Bools:
 
     free, first = np.ones(sets.n, np.bool_), 0
     for bitmaps in bitmaps_of(sets, np.ones(sets.n, np.int64), n_items):
-        _strike_covered(sets, starts - first, stops - first, bitmaps, free)
+        items, words = np.nonzero(bitmaps)
+        nonzero = Rows(np.searchsorted(items, np.arange(n_items + 1)), words.astype(np.int32))
+        _strike_covered(sets, starts - first, stops - first, bitmaps, nonzero, free)
         first += 64 * bitmaps.shape[1]
     answers = np.empty_like(free)
     answers[order] = free
@@ -31,13 +33,23 @@ def uncovered(sets: Rows, n_items: int, classes: Longs) -> Bools:
 
 
 @kernel
-def _strike_covered(sets: Rows, starts: Longs, stops: Longs, bitmaps: Longs, free: Bools) -> None:
+def _strike_covered(
+    sets: Rows, starts: Longs, stops: Longs, bitmaps: Longs, nonzero: Rows, free: Bools
+) -> None:
+    """`nonzero` has each item's words that are not zero. Only the rarest item's are looked at."""
     for row in range(len(free)):
         start, stop = max(starts[row], 0), min(stops[row], 64 * bitmaps.shape[1])
         if start >= stop or not free[row]:
             continue
-        first, last = start >> 6, (stop - 1) >> 6
-        for word in range(last, first - 1, -1):
+        first, last, rarest = start >> 6, (stop - 1) >> 6, sets.values[sets.offsets[row]]
+        low = place = nonzero.offsets[rarest]
+        high = nonzero.offsets[rarest + 1]
+        while place < high:  # bisect for the end of the words up to `last`
+            middle = (place + high) >> 1
+            place, high = (middle + 1, high) if nonzero.values[middle] <= last else (place, middle)
+        while place > low and nonzero.values[place - 1] >= first:
+            place -= 1
+            word = nonzero.values[place]
             supersets = -1 << (start & 63) if word == first else -1
             if word == last:
                 supersets &= ~(-2 << ((stop - 1) & 63))
