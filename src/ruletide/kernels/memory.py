@@ -1,5 +1,7 @@
-"""Keeping the memory of one snapshot's temporary arrays for the next."""
+"""Keeping the memory of one snapshot's temporary arrays for the next, and giving it back."""
 
+import ctypes
+import platform
 from functools import cache
 
 import numpy as np
@@ -12,3 +14,9 @@ def keep_freed_memory() -> None:
     since the block is never written, this does nothing.
     """
     np.empty(31 << 20, np.uint8)
+
+
+def release_freed_memory() -> None:
+    """Have glibc hand back the freed blocks that lie between blocks in use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

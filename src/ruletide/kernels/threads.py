@@ -69,4 +69,5 @@ def map_on_cores(
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork inherits the pool but not its threads."""
-    return ThreadPoolExecutor(os.cpu_count(), "ruletide")
+    # The caller takes one core. A spare thread would only keep freed memory of its own.
+    return ThreadPoolExecutor(max(1, (os.cpu_count() or 1) - 1), "ruletide")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from traceback import clear_frames
 
 import numpy as np
 
-from ruletide.kernels.memory import keep_freed_memory
+from ruletide.kernels.memory import keep_freed_memory, release_freed_memory
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.extent import Extent
 from ruletide.model.itemsets import Itemsets, Task
@@ -33,10 +34,15 @@ def run(plan: Plan, scope: Scope, extent: Extent, progress: Progress | None = No
     max_length = min(query.max_length or view.n_ids, view.n_ids)
     task = Task(query.threshold(view.n), max_length, query.max_patterns, query.itemsets)
     task = replace(task, progress=progress) if progress else task
-    if query.has_default_support:
-        return _on_defaults(plan, scope, extent, task)
-    descend = query.top_k and query.is_monotone
-    return _snapshot(plan, scope, extent, (_descend if descend else _answer)(plan, scope, task))
+    try:
+        if query.has_default_support:
+            return _on_defaults(plan, scope, extent, task)
+        answer = _descend if query.top_k and query.is_monotone else _answer
+        return _snapshot(plan, scope, extent, answer(plan, scope, task))
+    except TooManyPatterns as error:
+        clear_frames(error.__traceback__)  # whoever keeps the error must not keep the arrays
+        release_freed_memory()
+        raise
 
 
 def failed(plan: Plan, scope: Scope, extent: Extent, error: Exception) -> Snapshot:

@@ -1,0 +1,101 @@
+"""A query that is too large is refused in bounded memory, and gives that memory back."""
+
+import gc
+import gzip
+import json
+import random
+import sys
+import tracemalloc
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pytest
+from oracle import assert_exact
+
+import ruletide
+from ruletide.service.http import serve
+from ruletide.service.http.memory import MemoryFeed
+
+MB = 1 << 20
+
+
+@pytest.fixture
+def _no_collector():
+    """So that whatever a reference cycle holds stays held."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.fixture(scope="module")
+def retail(data):
+    with gzip.open(data / "retail.dat.gz", "rt") as lines:
+        return [next(lines).split() for _ in range(40_000)]
+
+
+def growth_after_the_first(refuse):
+    sizes = []
+    for _ in range(20):
+        refuse()
+        sizes.append(int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0]))
+    return 1024 * (max(sizes) - sizes[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the memory in use as Linux gives it")
+@pytest.mark.usefixtures("_no_collector")
+class TestTwentyRefusals:
+    def test_in_the_library(self, retail):
+        miner = ruletide.Miner()
+        miner.add_many(retail)
+
+        def refuse():
+            with pytest.raises(ruletide.TooManyPatterns):
+                miner.snapshot(min_count=2)
+
+        assert growth_after_the_first(refuse) < 100 * MB
+
+    def test_over_http(self, retail):
+        feed = MemoryFeed(ruletide.Miner())
+        feed.miner.add_many(retail)
+
+        def refuse():
+            with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+                connection.request("GET", "/snapshot?min_count=2")
+                assert "10,000,000 itemsets" in json.load(connection.getresponse())["error"]
+
+        with serve(feed, "127.0.0.1:0") as url:
+            assert growth_after_the_first(refuse) < 100 * MB
+
+
+def no_hierarchy(n_products, n_makers, n_brands):
+    """Maker, brand and size beside department: each has most of the later ones above it."""
+    rng, widths = random.Random(0), (n_makers, n_brands, 12, 20)
+    rows = [[p, *(f"g{rng.randrange(n)}" for n in widths)] for p in range(n_products)]
+    return ruletide.Taxonomy(["product", "maker", "brand", "size", "department"], rows)
+
+
+def test_a_taxonomy_that_is_no_hierarchy_is_answered_or_refused_in_little_memory():
+    rng, taxonomy = random.Random(0), no_hierarchy(68_000, 900, 4000)
+    baskets = [
+        [int(68_000 * rng.random() ** 3) for _ in range(rng.randint(1, 14))] for _ in range(10_000)
+    ]
+    miner = ruletide.Miner(taxonomy=taxonomy, max_patterns=500_000)
+    miner.add_many(baskets)
+    assert miner.snapshot().rules
+    tracemalloc.start()
+    try:
+        assert miner.snapshot(min_count=80).rules
+        with pytest.raises(ruletide.TooManyPatterns, match="choose one level"):
+            miner.snapshot(min_count=2)
+        assert tracemalloc.get_traced_memory()[1] < 300 * MB
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_taxonomy_that_is_no_hierarchy_is_exact():
+    rng, taxonomy = random.Random(0), no_hierarchy(30, 5, 9)
+    baskets = [rng.sample(range(30), 2) for _ in range(60)]
+    query = {"taxonomy": taxonomy, "min_count": 2}
+    assert_exact(ruletide.mine(baskets, **query), baskets, **query)
