@@ -202,3 +202,29 @@ def least_fitting_count(baskets, most, **options):
     while max(map(len, brute_force(baskets, min_count=count, **options)[2:])) > most:
         count += 1
     return count
+
+
+def frequent_sets(baskets, min_count):
+    """Each frequent set and its count, for baskets too long to list their subsets."""
+    holders = {}
+    for at, basket in enumerate(baskets):
+        for item in basket:
+            holders[item] = holders.get(item, 0) | 1 << at
+
+    def grow(prefix, held, candidates):
+        both = [(item, held & own) for item, own in candidates]
+        frequent = [(item, own) for item, own in both if own.bit_count() >= min_count]
+        for at, (item, own) in enumerate(frequent, 1):
+            yield (*prefix, item), own.bit_count()
+            yield from grow((*prefix, item), own, frequent[at:])
+
+    return grow((), -1, sorted(holders.items()))
+
+
+def confident_rules(counts):
+    """Each rule of those sets with a confidence of a half or more, and its count."""
+    for items, count in counts.items():
+        for length in range(1, len(items)):
+            for left in combinations(items, length):
+                if 2 * count >= counts[left]:
+                    yield (left, tuple(item for item in items if item not in left)), count

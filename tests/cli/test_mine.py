@@ -218,3 +218,13 @@ def test_an_item_that_the_taxonomy_lacks_is_reported_once(cli, shop):
     Path("aisles.csv").write_text("product,aisle\njam,spreads\ntea,drinks\n")
     said = cli("mine", shop, "--taxonomy", "aisles.csv", "--window", 4).stderr
     assert said.count("Not in the taxonomy: bread.") == 1
+
+
+@pytest.mark.parametrize("format", ["table", "csv", "json", "parquet"])
+def test_a_raised_count_is_explained_once_in_any_format(cli, sales, format):
+    file = sales([[f"part {n}" for n in range(14)]] * 5 + [["bread", "jam"]] * 9)
+    said = cli("mine", file, "--format", format, "--output", "out").stderr
+    shown = Path("out").read_text("utf-8") if format == "table" else said
+    assert "The minimum count was raised from 5 to 6 baskets" in shown
+    assert "--max-length 2" in shown
+    assert ("raised" in said) == (format != "table")

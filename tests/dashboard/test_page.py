@@ -167,3 +167,9 @@ def test_a_saved_series_has_each_window_and_group(page, tmp_path):
     assert (("tea",), ("cake",), 40) in rows(page)
     page.select_option("#group", "south")
     assert (("soup",), ("bread",), 40) in rows(page)
+
+
+def test_a_raised_count_is_explained(page, show):
+    snapshot = show([[f"part {n}" for n in range(14)]] * 5 + [["bread", "jam"]] * 9)
+    assert snapshot.min_count == 6
+    expect(page.locator("#notice")).to_have_text(snapshot.raised)
