@@ -220,15 +220,31 @@ def test_a_receiver_that_is_being_redeployed_gets_a_while(receiver, monkeypatch,
 
 
 def test_secrets_in_an_answer_are_hidden_and_words_are_not(receiver):
-    said = b"the host has no /h, /health or thing"
+    said = b"the host has no /h, /health or </h1>"
     receiver.answer = lambda *_: (500, {}, said)
-    with pytest.raises(ConnectionError, match=r"500: the host has no \*\*\*, /health or thing$"):
+    with pytest.raises(ConnectionError, match=r"500: the host has no \*\*\*, /health or </h1>$"):
         post(receiver.url + "/h")
     # The last is the login in base 64, and it lies across the place where the answer is cut.
     said = rb"T0-k3n \/in\/T0-k3n v%3Apw s1gned " + b"." * 160 + b" bWU6cHc="
     with pytest.raises(ConnectionError) as error:
         post(receiver.url.replace("//", "//me:pw@") + "/in/T0-k3n?sig=s1gned")
     assert str(error.value).endswith(f"500: *** *** v%3A*** *** {'.' * 160} ***")
+
+
+@pytest.mark.parametrize("address", ["http://:hunter2%0A@HOST", "http://HOST/hunter2 é"])
+def test_a_request_that_http_forbids_stops_the_run_and_is_not_quoted(receiver, address):
+    with pytest.raises(OptionError, match="HTTP does not allow") as error:
+        post(address.replace("HOST", receiver.url.removeprefix("http://")))
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_path_that_cannot_be_written_stops_the_run(monkeypatch):
+    Path("taken").touch()
+    with pytest.raises(OptionError, match="taken is not a folder"):
+        Runner(SMALL, "taken/out/", **OPTIONS).run()
+    monkeypatch.setattr(os, "access", lambda path, _, **__: Path(path).name != "taken")
+    with pytest.raises(OptionError, match="taken is not writable"):
+        Runner(SMALL, "taken", **OPTIONS).run()
 
 
 class Faulty(Source, Sink):

@@ -88,5 +88,5 @@ def _pattern_of(secret: str) -> str:
     if len(secret) >= _SHORTEST_UNMISTAKABLE:
         return re.escape(secret)
     # A word also starts after an escape, such as %3A or \n.
-    start = r"(?:(?<![A-Za-z])|(?<=%\w\w)|(?<=\\\w))" if secret[0].isalpha() else ""
-    return start + re.escape(secret) + ("(?![A-Za-z])" if secret[-1].isalpha() else "")
+    start = r"(?:(?<![^\W_])|(?<=%\w\w)|(?<=\\\w))" if secret[0].isalnum() else ""
+    return start + re.escape(secret) + (r"(?![^\W_])" if secret[-1].isalnum() else "")

@@ -44,14 +44,14 @@ class Numbering:
     def renumber(self, sinks: Sequence[Sink], sent: Mapping[str, int]) -> None:
         ahead = list(self._ahead(sinks, sent))
         for sink, held in ahead:
+            log.warning(
+                "%s held snapshots up to %d; the next is %d", sink.label, held, self.sequence + 1
+            )
             try:
                 sink.set_aside()
             except OSError as error:
                 raise OptionError(f"{sink.label} can't be renumbered: {error}") from error
             self._renumbered[sink.label] = held, sent[sink.label]
-            log.warning(
-                "%s held snapshots up to %d; the next is %d", sink.label, held, self.sequence + 1
-            )
         if ahead and self._database:
             with self._database.transaction():
                 self._database.delete("renumbered")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import sys
@@ -21,6 +22,8 @@ _LINE_START = b'{"sequence":'
 _LONGEST_NAME = 200
 _BLOCK = 1 << 20
 _SNAPSHOT_FILE = re.compile(r"(?:(\d{8,})|latest)(?:-.*)?\.json")
+
+_log = logging.getLogger("ruletide")
 
 
 class StdoutSink(Sink):
@@ -57,6 +60,7 @@ class FileSink(Sink):
             raise OptionError(f"the sink {address} is not a file; for standard output, give -")
 
     def open(self) -> Iterator[bytes] | None:
+        _check_writable(self, self._path)
         with self._path.open("a+b") as file:
             if not file.tell():
                 _sync_folder(self._path.parent)
@@ -94,6 +98,7 @@ class FolderSink(Sink):
         self.label = f"folder {self._folder}"
 
     def open(self) -> Iterator[bytes] | None:
+        _check_writable(self, self._folder / ".draft")
         self._folder.mkdir(parents=True, exist_ok=True)
         latest = self._latest
         return _read(latest, 0, latest.stat().st_size - 1) if latest.exists() else None
@@ -112,6 +117,7 @@ class FolderSink(Sink):
             (self._folder / name).rename(aside / name)
         _sync_folder(aside)
         _sync_folder(self._folder)
+        _log.warning("The earlier run's snapshots are now in %s", aside)
 
     def send(self, delivery: Delivery) -> None:
         group = "" if delivery.group is None else f"-{_file_name(delivery.group)}"
@@ -131,6 +137,15 @@ class FolderSink(Sink):
     def _names(self) -> list[re.Match[str]]:
         names = (path.name for path in self._folder.glob("*.json"))
         return list(filter(None, map(_SNAPSHOT_FILE.fullmatch, names)))
+
+
+def _check_writable(sink: Sink, file: Path) -> None:
+    """No retry can cure a lack of permission, or a file that is where a folder should be."""
+    nearest = next(filter(os.path.exists, [file, *file.parents]))
+    if nearest != file and not nearest.is_dir():
+        raise OptionError(f"{sink.label} can't be used: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise OptionError(f"{sink.label} can't be used: {nearest} is not writable")
 
 
 def _line(delivery: Delivery) -> Iterator[bytes]:

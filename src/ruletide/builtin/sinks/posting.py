@@ -2,18 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPResponse, HTTPSConnection
-from typing import Any
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, InvalidURL
+from ssl import SSLCertVerificationError
+from typing import Any, NamedTuple
+from urllib.error import URLError
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
+from ruletide.model.errors import OptionError
 
-def new_opener() -> OpenerDirector:
-    """It follows no redirect, which would turn a POST into a GET and lose the body."""
+_BYTES_READ = 1 << 14
+
+
+class Answer(NamedTuple):
+    status: int
+    location: str
+    retry_after: str
+    start: str  #: of its body, unless it is a success
+
+
+def post(url: str, headers: dict[str, str], pieces: Iterable[bytes], timeout: float) -> Answer:
+    """It follows no redirect. It raises `OptionError` for a failure that no retry can cure."""
     opener = OpenerDirector()
     for handler in ProxyHandler(), _Handler(), _SecureHandler():
         opener.add_handler(handler)
-    return opener
+    try:
+        answer = opener.open(Request(url, pieces, headers), timeout=timeout)
+    except (InvalidURL, ValueError):  # its text would quote the secret
+        raise OptionError("it has a character that HTTP does not allow there") from None
+    except URLError as error:
+        if isinstance(error.reason, SSLCertVerificationError):
+            raise OptionError(str(error.reason)) from None
+        raise
+    with answer:
+        start = b""
+        if answer.status >= 300:
+            with suppress(OSError, HTTPException):
+                start = answer.read(_BYTES_READ)
+    location, retry_after = (answer.headers.get(name, "") for name in ("Location", "Retry-After"))
+    return Answer(answer.status, location, retry_after, start.decode(errors="replace"))
 
 
 class _Connection(HTTPConnection):

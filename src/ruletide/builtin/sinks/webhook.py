@@ -7,17 +7,20 @@ import zlib
 from base64 import b64encode
 from contextlib import suppress
 from time import monotonic, time
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import quote, urljoin, urlsplit
 
 from ruletide.model.errors import OptionError
 from ruletide.protocols.address import Address
 from ruletide.protocols.sink import Delivery, Refused, RetryAfter, Sink
 
+if TYPE_CHECKING:
+    from ruletide.builtin.sinks.posting import Answer
+
 #: In seconds: without progress, and for which a receiver may seem to be at the wrong address.
 _TIMEOUT, _LONGEST_REDEPLOY = 30, 15 * 60
 _MOST_REDIRECTS = 5
-_BYTES_READ, _CHARACTERS_SHOWN = 1 << 14, 200
+_CHARACTERS_SHOWN = 200
 
 _BODY_REFUSED = (400, 413, 415, 422)
 _PERMANENT = (301, 308, 401, 403, 410)
@@ -25,13 +28,6 @@ _PASSING = (408, 425, 429)  # and every 5xx
 
 _PART = re.compile(r"[^/&=]+")
 _SHORT_WORD = re.compile(r"[a-z]{1,7}|.{1,3}")
-
-
-class _Answer(NamedTuple):
-    status: int
-    location: str
-    retry_after: str
-    start: str  # of its body
 
 
 class WebhookSink(Sink):
@@ -62,11 +58,6 @@ class WebhookSink(Sink):
             self._headers["Authorization"] = f"Bearer {address.password}"
         self._misdirected_since: float | None = None
 
-    def open(self) -> None:
-        from ruletide.builtin.sinks.posting import new_opener  # urllib is slow to import
-
-        self._opener = new_opener()
-
     def send(self, delivery: Delivery) -> None:
         since, self._misdirected_since = self._misdirected_since, None
         url = self._url
@@ -79,40 +70,37 @@ class WebhookSink(Sink):
             url = urljoin(url, answer.location)
         self._fail(answer, since or monotonic())
 
-    def _post(self, url: str, delivery: Delivery) -> _Answer:
-        from http.client import HTTPException
-        from urllib.request import Request
+    def _post(self, url: str, delivery: Delivery) -> Answer:
+        from ruletide.builtin.sinks.posting import post  # urllib is slow to import
 
         headers = self._headers | {"Ruletide-Sequence": str(delivery.sequence)}
         headers["Content-Length"] = str(delivery.size)  # many receivers can't read a chunked body
         if delivery.group is not None:
             headers["Ruletide-Group"] = quote(delivery.group)
-        with self._opener.open(
-            Request(url, delivery.pieces(), headers), timeout=_TIMEOUT
-        ) as answer:
-            start = b""
-            if answer.status >= 300:
-                with suppress(OSError, HTTPException):
-                    start = answer.read(_BYTES_READ)
-            named = (answer.headers.get(name, "") for name in ("Location", "Retry-After"))
-            return _Answer(answer.status, next(named), next(named), start.decode(errors="replace"))
+        try:
+            return post(url, headers, delivery.pieces(), _TIMEOUT)
+        except OptionError as error:
+            raise self._unusable(self.address.scrub(str(error))) from None
 
-    def _fail(self, answer: _Answer, misdirected_since: float) -> NoReturn:
+    def _fail(self, answer: Answer, misdirected_since: float) -> NoReturn:
         status, reason = answer.status, self._reason(answer)
         if status in _BODY_REFUSED:
             raise Refused(reason, too_large=status == 413)
         if status < 500 and status not in _PASSING:
             if status in _PERMANENT or monotonic() > misdirected_since + _LONGEST_REDEPLOY:
-                raise OptionError(
-                    f"{self.label} can't be used: {reason}. Mend its address or credentials, and "
-                    "start again."
-                )
+                raise self._unusable(reason)
             self._misdirected_since = misdirected_since
         if seconds := _seconds_in(answer.retry_after):
             raise RetryAfter(reason, seconds)
         raise ConnectionError(reason)
 
-    def _reason(self, answer: _Answer) -> str:
+    def _unusable(self, reason: str) -> OptionError:
+        return OptionError(
+            f"{self.label} can't be used: {reason}. Mend its address or credentials, and start "
+            "again."
+        )
+
+    def _reason(self, answer: Answer) -> str:
         def shown(text: str) -> str:
             words = "".join(c if c.isprintable() else " " for c in self.address.scrub(text)).split()
             return " ".join(words)[:_CHARACTERS_SHOWN]
