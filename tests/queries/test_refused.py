@@ -14,6 +14,7 @@ import pytest
 from oracle import assert_exact
 
 import ruletide
+from ruletide.pipeline import occasions
 from ruletide.service.http import serve
 from ruletide.service.http.memory import MemoryFeed
 
@@ -67,6 +68,19 @@ class TestTwentyRefusals:
 
         with serve(feed, "127.0.0.1:0") as url:
             assert growth_after_the_first(refuse) < 100 * MB
+
+
+def test_groups_that_each_fit_are_refused_when_together_they_do_not(monkeypatch):
+    monkeypatch.setattr(occasions, "_MAX_IN_ALL_GROUPS", 1)
+    window = ruletide.Tumbling(5)
+    miner, heard = ruletide.Miner(window=window, by="shop", min_count=1, max_patterns=60), []
+    miner.subscribe(heard.append)
+    baskets = [[*"abcd", f"shop={n}"] for n in range(5)]  # 50 rules and 15 itemsets in each
+    miner.add_many(baskets[:4])
+    with pytest.raises(ruletide.TooManyPatterns, match="before '2' already have over 120 rules"):
+        miner.snapshots()
+    miner.add(baskets[4])
+    assert [(len(s.rules), bool(s.error)) for s in heard] == [(50, False)] * 2 + [(0, True)] * 3
 
 
 def no_hierarchy(n_products, n_makers, n_brands):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from traceback import clear_frames
 
+from ruletide.kernels.memory import release_freed_memory
 from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
 from ruletide.model.extent import Extent
 from ruletide.pipeline.hints import with_hint
@@ -13,13 +16,17 @@ from ruletide.pipeline.scope import Scope
 from ruletide.snapshot import Snapshot
 from ruletide.views.base import BaseView
 
+#: However low `max_patterns` is, a query's groups may hold this many rules and itemsets in all.
+_MAX_IN_ALL_GROUPS = 20_000_000
+
 
 def on_demand(
     plan: Plan, view: BaseView, extent: Extent, progress: Progress | None
 ) -> list[Snapshot]:
     """A snapshot for each group. A failure is raised."""
-    scopes = Scope.of(plan.query, view).groups()
-    return [with_hint(plan, scope, run(plan, scope, extent, progress)) for scope in scopes]
+    scopes, answer = Scope.of(plan.query, view).groups(), _GroupRunner(plan, extent, progress)
+    with _releasing_on_refusal():
+        return [with_hint(plan, scope, answer(scope)) for scope in scopes]
 
 
 def at_boundary(
@@ -31,10 +38,12 @@ def at_boundary(
         scopes = whole.groups()
     except OptionError as error:
         return [failed(plan, whole, extent, error)]
+    answer = _GroupRunner(plan, extent, progress)
     for scope in scopes:
         progress(0)
         try:
-            snapshots.append(run(plan, scope, extent, progress))
+            with _releasing_on_refusal():
+                snapshots.append(answer(scope))
         except (TooManyPatterns, PluginError) as error:
             snapshots.append(failed(plan, scope, extent, error))
     return snapshots
@@ -44,3 +53,32 @@ def as_scoped(plan: Plan, view: BaseView) -> Callable[[str | None], BaseView]:
     """Some baskets, as the snapshot of each group would see them."""
     scope = Scope.of(plan.query, view)
     return lambda group: scope.in_group(group).view
+
+
+class _GroupRunner:
+    """Answers a query for one group after another, until together they hold too much."""
+
+    def __init__(self, plan: Plan, extent: Extent, progress: Progress | None) -> None:
+        self._plan, self._extent, self._progress = plan, extent, progress
+        self._limit, self._total = max(2 * plan.query.max_patterns, _MAX_IN_ALL_GROUPS), 0
+
+    def __call__(self, scope: Scope) -> Snapshot:
+        if self._total > self._limit:
+            raise TooManyPatterns(
+                f"the groups before {scope.group!r} already have over {self._limit:,} rules and "
+                f"itemsets in all. Raise min_support or min_count, set max_length, "
+                f"or raise max_patterns."
+            )
+        snapshot = run(self._plan, scope, self._extent, self._progress)
+        self._total += len(snapshot.rules) + len(snapshot.rules.sets.trie)
+        return snapshot
+
+
+@contextmanager
+def _releasing_on_refusal() -> Iterator[None]:
+    try:
+        yield
+    except TooManyPatterns as error:
+        clear_frames(error.__traceback__)  # whoever keeps the error must not keep the arrays
+        release_freed_memory()
+        raise

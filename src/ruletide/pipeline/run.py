@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from traceback import clear_frames
 
 import numpy as np
 
-from ruletide.kernels.memory import keep_freed_memory, release_freed_memory
+from ruletide.kernels.memory import keep_freed_memory
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.extent import Extent
 from ruletide.model.itemsets import Itemsets, Task
@@ -34,15 +33,10 @@ def run(plan: Plan, scope: Scope, extent: Extent, progress: Progress | None = No
     max_length = min(query.max_length or view.n_ids, view.n_ids)
     task = Task(query.threshold(view.n), max_length, query.max_patterns, query.itemsets)
     task = replace(task, progress=progress) if progress else task
-    try:
-        if query.has_default_support:
-            return _on_defaults(plan, scope, extent, task)
-        answer = _descend if query.top_k and query.is_monotone else _answer
-        return _snapshot(plan, scope, extent, answer(plan, scope, task))
-    except TooManyPatterns as error:
-        clear_frames(error.__traceback__)  # whoever keeps the error must not keep the arrays
-        release_freed_memory()
-        raise
+    if query.has_default_support:
+        return _on_defaults(plan, scope, extent, task)
+    answer = _descend if query.top_k and query.is_monotone else _answer
+    return _snapshot(plan, scope, extent, answer(plan, scope, task))
 
 
 def failed(plan: Plan, scope: Scope, extent: Extent, error: Exception) -> Snapshot:
