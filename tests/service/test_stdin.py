@@ -48,6 +48,16 @@ def test_a_later_run_gets_what_the_earlier_one_was_waiting_for(pipe):
     assert runner.miner.stats.applied == 3
 
 
+def test_a_stop_reads_a_begun_line_to_its_end_and_leaves_the_rest(pipe, monkeypatch):
+    monkeypatch.setattr("ruletide.builtin.sources.stdin._LAST_LINE_TIMEOUT", 60)
+    pipe.write(b"\n".join(sales(10)))
+    pipe.close()
+    source = StdinSource(Address("-"))
+    taken = [*source.read(1, 60).messages, *source.read_remaining().messages]
+    assert taken == sales(4)
+    assert sys.stdin.buffer.read().splitlines() == sales(6, 4)
+
+
 def test_stdin_that_cannot_be_read_stops_the_run(monkeypatch):
     with Path("out").open("w") as file:
         monkeypatch.setattr(sys, "stdin", file)

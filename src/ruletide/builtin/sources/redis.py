@@ -153,13 +153,13 @@ class RedisSource(PartedSource):
         if not shared:
             cause = (
                 "is not the stream that was last read: that one was deleted, or is on another "
-                "server or database. Going on would read this one from its start"
+                "server or database (going on reads this one from its start)"
             )
             raise self._gap(name, cause, Mark())
         resumed = mark.rolled_back(info, shared)
         cause = (
             "was rolled back, as by an old backup or a replica that was behind: it lacks entries "
-            f"that were read. Going on would read what follows {resumed.id.decode()}"
+            f"that were read (going on reads what follows {resumed.id.decode()})"
         )
         raise self._gap(name, cause, resumed)
 

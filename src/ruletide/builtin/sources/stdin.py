@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import time
-from concurrent.futures import Future, wait
 from functools import cache
+from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import TextIO
 
@@ -14,6 +14,9 @@ from ruletide.builtin.sources.lines import USUAL_LINE_BYTES, Lines
 from ruletide.model.errors import InputError
 from ruletide.protocols.address import Address
 from ruletide.protocols.source import Batch, Source
+
+#: How long a stop waits for the rest of a line, in seconds.
+_LAST_LINE_TIMEOUT = 0.5
 
 
 class StdinSource(Source):
@@ -32,12 +35,14 @@ class StdinSource(Source):
         """It is open already."""
 
     def read(self, limit: int, timeout: float) -> Batch:
-        self._input.request(limit * USUAL_LINE_BYTES)
-        return self._input.take(timeout)
+        return self._input.read(limit * USUAL_LINE_BYTES, timeout)
 
     def read_remaining(self) -> Batch:
-        messages = [*self._input.take(0).messages]
-        # A half line is rejected, which keeps it on record.
+        """A line that was begun is read to its end and no further, or else rejected as it is."""
+        messages = [*self._input.read(0, 0).messages]
+        deadline = time.monotonic() + _LAST_LINE_TIMEOUT
+        while self._input.lines.n_waiting and (left := deadline - time.monotonic()) > 0:
+            messages += self._input.read(1, left).messages
         return Batch(messages + self._input.lines.finish())
 
 
@@ -46,33 +51,35 @@ class _Input:
 
     def __init__(self, stdin: TextIO) -> None:
         self.lines = Lines()
-        self._stdin = stdin
-        self._piece: Future[bytes] | None = None
+        self._requests: SimpleQueue[int] = SimpleQueue()
+        self._pieces: SimpleQueue[bytes | Exception] = SimpleQueue()
+        self._is_waiting = False
+        Thread(target=self._serve, args=[stdin], daemon=True).start()
 
-    def request(self, n_bytes: int) -> None:
-        if self._piece is None:
-            self._piece = Future()
-            Thread(target=self._read, args=(self._piece, n_bytes), daemon=True).start()
-
-    def take(self, timeout: float) -> Batch:
-        if self._piece is None or not wait([self._piece], timeout).done:
-            return Batch(drained=True)
-        done, self._piece = self._piece, None
+    def read(self, n_bytes: int, timeout: float) -> Batch:
+        """With no bytes asked for, it gives only what an earlier request has brought."""
+        if n_bytes and not self._is_waiting:
+            self._is_waiting = True
+            self._requests.put(n_bytes)
         try:
-            piece = done.result()
-        except BlockingIOError:  # the parent process left it non-blocking
+            piece = self._pieces.get(timeout=timeout)
+        except Empty:
+            return Batch(drained=True)
+        self._is_waiting = False
+        if isinstance(piece, BlockingIOError):  # the parent process left it non-blocking
             time.sleep(timeout)
             return Batch(drained=True)
-        except (OSError, ValueError) as error:
-            raise InputError(f"stdin can't be read: {error}") from None
+        if isinstance(piece, Exception):
+            raise InputError(f"stdin can't be read: {piece}")
         return Batch(self.lines.feed(piece)) if piece else Batch(self.lines.finish(), ended=True)
 
-    def _read(self, piece: Future[bytes], n_bytes: int) -> None:
-        try:
-            # Not through `sys.stdin`, whose lock a waiting thread would still hold at exit.
-            piece.set_result(os.read(self._stdin.fileno(), n_bytes))
-        except Exception as error:
-            piece.set_exception(error)
+    def _serve(self, stdin: TextIO) -> None:
+        while n_bytes := self._requests.get():
+            try:
+                # Not through `sys.stdin`, whose lock a waiting thread would still hold at exit.
+                self._pieces.put(os.read(stdin.fileno(), n_bytes))
+            except Exception as error:
+                self._pieces.put(error)
 
 
 #: One for each stream, so that a later run gets what a read left waiting by an earlier one takes.
