@@ -34,7 +34,7 @@ pytestmark = pytest.mark.usefixtures("here")
 
 
 def test_redis_streams_are_merged_by_event_time(redis, name):
-    for stream, ids in enumerate([range(0, 6001, 10), [n for n in range(6001) if n % 10], []]):
+    for stream, ids in enumerate([range(0, 6500, 10), [n for n in range(6500) if n % 10], []]):
         redis.publish(f"{name}{stream}", [sale(n, time=MARCH + n) for n in ids])
     address = f"{redis.address(name)}0&stream={name}1&stream={name}2"
     runner = catch_up(address, window=Tumbling("10m", grace=0))
