@@ -402,3 +402,10 @@ def test_a_file_that_may_not_be_read_stops_the_run(monkeypatch):
     monkeypatch.setattr("ruletide.builtin.sources.log_file.FileIO", refuse)
     with pytest.raises(InputError, match=r"sales\.jsonl can't be read: Permission denied"):
         catch_up()
+
+
+def test_without_state_a_half_written_last_line_is_rejected():
+    LOG.write_bytes(b"\n".join(sales(4))[:-9])
+    runner = Runner(LOG)
+    runner.run()
+    assert (runner.miner.stats.applied, runner.miner.stats.rejected) == (3, 1)

@@ -85,3 +85,15 @@ def test_a_signal_stops_the_process_while_stdin_is_open_and_silent(stop):
         process.send_signal(stop)
         assert process.wait(60) == 0
         assert b"Error" not in process.stderr.read()
+
+
+def test_a_stop_applies_what_was_taken_from_the_pipe(pipe):
+    source = StdinSource(Address("-"))
+    source.open(None)
+    assert source.read(10, 0.01).drained
+    pipe.write(b"\n".join(sales(3)))
+    wait_for(source._input._pieces.qsize)  # the read that was left waiting has taken them
+    runner = Runner(source)
+    runner.stop()
+    runner.run()
+    assert runner.miner.stats.applied == 3

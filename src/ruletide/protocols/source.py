@@ -69,6 +69,8 @@ class Source(ABC):
     #: Set it while a part of the stream can't be read and the rest can. It shows in health.
     problem: str | None = None
 
+    #: Set by the runner: whether a later run will go on from the position.
+    has_state: bool = True
     #: Set by the runner, for a source that merges several streams: when each message happened.
     times_of: Callable[[Batch], Sequence[int]]
     #: Set by the runner, for a source that sends messages again: each one's basket id, or None.
@@ -86,6 +88,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, limit: int, timeout: float) -> Batch:
         """Up to about `limit` messages, waiting at most about `timeout` seconds for the first."""
+
+    def read_remaining(self) -> Batch:
+        """At a stop: messages that it has taken and not yet given, and could never read again."""
+        return Batch()
 
     def acknowledge(self) -> Any:
         """All that was read is safe. Returns a new position, if that changes it."""

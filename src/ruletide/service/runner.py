@@ -46,6 +46,7 @@ class Runner(Service):
             self._warn,
         )
         self._restore(feeder.miner, state)
+        self._source.has_state = bool(self._state)
         self._reader = Reader(self._source, feeder, self._progress, self._options.skip_gaps)
         self._link, self._status = self._reader.link, self._reader.status()
 
@@ -64,6 +65,8 @@ class Runner(Service):
                 break
             if batch.blocked or self._is_checkpoint_due:
                 self._checkpoint()
+        if (remaining := self._source.read_remaining()).messages:
+            self._apply(remaining, now())
         has_position = self._reader.position is not None
         if not self._state and (has_ended or not has_position or self._source.is_destructive):
             self._flush()

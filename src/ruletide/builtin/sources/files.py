@@ -34,7 +34,6 @@ class FileSource(Source):
 
     name = "file"
     finite = True
-    has_state = True
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
