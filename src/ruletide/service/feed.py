@@ -66,6 +66,3 @@ class Feed(Protocol):
 
     def kept(self, sequence: int, group: str | None = None) -> Kept | None:
         """A boundary's snapshot, if it is still in the history."""
-
-    def stored(self, sequence: int, group: str | None = None) -> bytes | None:
-        """A boundary's snapshot as JSON, if it is still in the history."""

@@ -35,10 +35,6 @@ class MemoryFeed:
         marked = {(entry.sequence, entry.group): kept for entry, kept in self._kept.copy()}
         return marked.get((sequence, group))
 
-    def stored(self, sequence: int, group: str | None = None) -> bytes | None:
-        kept = self.kept(sequence, group)
-        return None if kept is None else b"".join(kept.pieces())
-
     def _read_status(self) -> Status:
         return Status(
             events=self.miner.stats,
