@@ -1,3 +1,4 @@
+import itertools
 import json
 import queue
 import shutil
@@ -125,6 +126,13 @@ def test_what_an_iterable_gave_before_failing_is_saved():
     with pytest.raises(ruletide.InputError, match="the cable"):
         drain(tills(), state="kept")
     assert Miner.load("kept").stats.applied == 7
+
+
+def test_a_stop_applies_all_that_was_drawn_from_an_iterator():
+    numbers = itertools.count()
+    with running(Runner(([n] for n in numbers), window=Sliding(10))) as runner:
+        wait_for(lambda: runner.status().events.applied)
+    assert runner.miner.stats.applied == next(numbers)
 
 
 def test_scanned_lines_are_gathered_by_store_and_receipt():

@@ -11,6 +11,8 @@ from ruletide.protocols.address import Address
 from ruletide.protocols.source import Batch, Source
 
 _READ_AHEAD = 10_000
+#: How long a stop waits for an iterator that is in the middle of giving an item, in seconds.
+_LAST_ITEM_TIMEOUT = 0.5
 
 
 class PythonSource(Source):
@@ -24,7 +26,7 @@ class PythonSource(Source):
         self._pump: Thread | None = None
         self._queue: Queue[Any] | SimpleQueue[Any]
         self._end: object = None
-        self._taken = Condition()
+        self._taken, self._is_stopping = Condition(), False
         if isinstance(messages, Queue | SimpleQueue):
             self._queue = messages
         elif isinstance(messages, Iterable) and not isinstance(messages, Mapping | bytes):
@@ -36,9 +38,8 @@ class PythonSource(Source):
             raise OptionError(f"a source is an address, a Queue or an iterable, not this {kind}")
 
     def open(self, position: None) -> None:
-        if self._pump:
+        if self._pump and self._pump.ident is None:
             self._pump.start()
-            self._pump = None
 
     def read(self, limit: int, timeout: float) -> Batch:
         messages: list[Any] = []
@@ -51,6 +52,17 @@ class PythonSource(Source):
         with self._taken:
             self._taken.notify()
         return Batch(messages, backlog=self._queue.qsize(), drained=not messages)
+
+    def read_remaining(self) -> Batch:
+        """What was drawn from an iterable ahead of time. A caller's queue keeps what it has."""
+        if not self._pump or self._pump.ident is None:
+            return Batch()
+        with self._taken:
+            self._is_stopping = True
+            self._taken.notify()
+        self._pump.join(_LAST_ITEM_TIMEOUT)
+        drawn = [self._queue.get() for _ in range(self._queue.qsize())]
+        return Batch([message for message in drawn if message is not self._end])
 
     def _finish(self, messages: list[Any]) -> Batch:
         if self._failure is None:
@@ -67,7 +79,11 @@ class PythonSource(Source):
                 self._queue.put(message)
                 if self._queue.qsize() >= _READ_AHEAD:
                     with self._taken:
-                        self._taken.wait_for(lambda: self._queue.qsize() < _READ_AHEAD)
+                        self._taken.wait_for(
+                            lambda: self._is_stopping or self._queue.qsize() < _READ_AHEAD
+                        )
+                if self._is_stopping:
+                    break
         except Exception as error:
             self._failure = error
         self._queue.put(self._end)
