@@ -1,4 +1,4 @@
-"""Use each dependency of an installed ruletide once. Run it in an empty folder.
+"""Use an installed ruletide: its commands, HTTP service and brokers. Run it in an empty folder.
 
 It needs pytest, for the tests' brokers, and `tests` on the path.
 """

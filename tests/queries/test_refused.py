@@ -14,7 +14,7 @@ import pytest
 from oracle import assert_exact
 
 import ruletide
-from ruletide.pipeline import occasions
+from ruletide.pipeline import occasions, search
 from ruletide.service.http import serve
 from ruletide.service.http.memory import MemoryFeed
 
@@ -81,6 +81,16 @@ def test_groups_that_each_fit_are_refused_when_together_they_do_not(monkeypatch)
         miner.snapshots()
     miner.add(baskets[4])
     assert [(len(s.rules), bool(s.error)) for s in heard] == [(50, False)] * 2 + [(0, True)] * 3
+
+
+def test_a_search_for_maximal_sets_gives_up_sooner_than_one_for_closed_sets(monkeypatch):
+    monkeypatch.setattr(search, "_SLACK", 100)
+    baskets = [[item, other] for item in range(40) for other in range(item)]
+    query = {"min_count": 1, "rules": False}
+    assert len(ruletide.mine(baskets, itemsets="closed", max_patterns=900, **query).itemsets) == 820
+    with pytest.raises(ruletide.TooManyPatterns, match="takes more than max_patterns=900"):
+        ruletide.mine(baskets, itemsets="maximal", max_patterns=900, **query)
+    assert ruletide.mine(baskets, itemsets="maximal", max_patterns=9000, **query).itemsets
 
 
 def no_hierarchy(n_products, n_makers, n_brands):

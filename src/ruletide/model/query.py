@@ -22,6 +22,7 @@ from ruletide.model.packing import pack, unpack
 from ruletide.model.rule import CORE_METRICS
 
 DEFAULT_SUPPORT, DEFAULT_COUNT = Fraction(1, 100), 5
+DEFAULT_MAX_PATTERNS = 10_000_000
 _ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
 _MOST = 2**31 - 1
 
@@ -80,7 +81,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     max_patterns: Annotated[
         Annotated[int, Meta(ge=1, le=_MOST)],
         _about("Refuse an answer with more itemsets or rules."),
-    ] = 10_000_000
+    ] = DEFAULT_MAX_PATTERNS
 
     def __post_init__(self) -> None:
         if self.min_support is not None and not 0 < self.min_support <= 1:

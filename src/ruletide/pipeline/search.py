@@ -10,6 +10,7 @@ import numpy as np
 from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
+from ruletide.model.query import DEFAULT_MAX_PATTERNS
 from ruletide.pipeline.answers import checked
 from ruletide.pipeline.plan import Plan
 from ruletide.pipeline.scope import Scope
@@ -24,6 +25,8 @@ from ruletide.views.base import BaseView
 _MANY_TARGETS = 64
 #: Where sets are weeded out after the search, it may find this many beyond twice the budget.
 _SLACK = 1_000_000
+#: Candidates for maximal sets are slow to find and to weed, so each counts as this many patterns.
+_MAXIMAL_COST = 10
 #: Whether a set is closed or maximal depends on the items that it leaves out, too.
 _SELF_CONTAINED = ("all", "generators")
 
@@ -34,11 +37,12 @@ def find(plan: Plan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
     across_levels = len(query.levels) > 1
     is_narrowed = task.kind != "all" or query.antecedent or query.consequent or query.min_length
     if across_levels or is_narrowed:
-        wider = replace(
-            task, budget=2 * task.budget + _SLACK, kind="all" if across_levels else task.kind
-        )
+        kind = "all" if across_levels else task.kind
+        allowance = 2 * task.budget
+        if kind == "maximal" and not query.max_length:
+            allowance = min(allowance, max(_SLACK, task.budget // _MAXIMAL_COST))
         try:
-            found = _search(plan, scope, wider)
+            found = _search(plan, scope, replace(task, budget=allowance + _SLACK, kind=kind))
         except TooManyPatterns:
             raise SearchTooLarge from None
         if across_levels:
@@ -47,7 +51,9 @@ def find(plan: Plan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
             task.check(int(np.count_nonzero(found.count)))
     else:
         found = _mine(plan, scope.view, task)
-    lattice = Lattice(found, scope.view, query.max_patterns)
+    # The count that the default thresholds come to must not depend on `max_patterns`.
+    budget = DEFAULT_MAX_PATTERNS if query.has_default_support else query.max_patterns
+    lattice = Lattice(found, scope.view, budget)
 
     nodes = of_kind(lattice, lattice.members, task.kind)
     if query.antecedent or query.consequent:
