@@ -92,8 +92,8 @@ class KafkaSink(Sink):
             self._errors.clear()
             if progress and progress.has_stalled:
                 reports.append(self._kafka.KafkaError(self._kafka.KafkaError._MSG_TIMED_OUT))
-        producer.purge()  # so that a record that failed is not sent later, out of order
         if reports[0] is not None:
+            producer.purge()  # so that a record that failed is not sent later, out of order
             raise self._kafka.KafkaException(reports[0])
 
 
