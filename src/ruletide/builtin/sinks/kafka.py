@@ -93,7 +93,8 @@ class KafkaSink(Sink):
             if progress and progress.has_stalled:
                 reports.append(self._kafka.KafkaError(self._kafka.KafkaError._MSG_TIMED_OUT))
         if reports[0] is not None:
-            producer.purge()  # so that a record that failed is not sent later, out of order
+            if len(producer):  # so that the record is not sent later, out of order
+                producer.purge()
             raise self._kafka.KafkaException(reports[0])
 
 
