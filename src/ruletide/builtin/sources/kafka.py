@@ -1,37 +1,34 @@
-"""A Kafka topic. Its partitions are assigned to us, with no group to rebalance them."""
+"""A Kafka topic. Its partitions are assigned to us, with no group to rebalance them.
+
+A position holds the ids of the cluster and the topic, and a `Mark` for each partition.
+"""
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+from contextlib import closing
+from time import monotonic
 from typing import Any
+from zlib import crc32
 
 from ruletide.builtin.sources import clients
 from ruletide.builtin.sources.clients import PATIENCE
+from ruletide.builtin.sources.kafka_topic import Topic, offset_in
 from ruletide.protocols.address import Address
 from ruletide.protocols.parts import Part, PartedSource, PartName
 from ruletide.protocols.sink import Sink
 from ruletide.protocols.source import Gap
 
-#: Our checkpoint is the position, and an offset that has gone must not be passed over.
-_FIXED = {
-    "enable.auto.commit": False,
-    "enable.auto.offset.store": False,
-    "auto.offset.reset": "error",
-    "enable.partition.eof": True,
-}
-_DEFAULTS = {
-    "group.id": "ruletide",
-    "fetch.queue.backoff.ms": 10,  # with its queue full, it would fetch nothing for a second
-    "fetch.wait.max.ms": 100,
-    "session.timeout.ms": 3000,  # closing waits this long for a commit to a broker that is down
-}
+#: The offset to go on from, and the offset and checksum of the last record before it, if known.
+Mark = tuple[int, int | None, int | None]
+
 #: A partition is paused while this many of its records wait for the others to catch up.
 _MOST_HELD = 50_000
-_FETCH = 10_000
-_SECONDS_BETWEEN_LISTINGS = 10
+_LISTING_INTERVAL_S = 1
+#: Seconds for which the other partitions wait for one with no leader. An election takes about 10.
+_LEADER_WAIT = "20"
 
 
 class KafkaSource(PartedSource):
@@ -42,99 +39,125 @@ class KafkaSource(PartedSource):
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self._topic = clients.kafka_topic(address)
+        self.label = f"Kafka topic {clients.kafka_topic(address)!r}"
         self._kafka = clients.library("kafka")
-        self.label = f"Kafka topic {self._topic!r}"
-        self._opened = ExitStack()
+        with clients.configuring(address):
+            self._leader_wait = float(address.take("leader_wait", _LEADER_WAIT))
 
     def list_parts(self) -> list[PartName]:
-        with closing(self._connect()) as client:
-            return [*self._list(client)]
+        with closing(Topic(self.address, self.label, PATIENCE)) as topic:
+            topic.open()
+            with topic.stopping_on_refusal():
+                return [*topic.metadata()[1]]
 
     def open(self, position: Any) -> None:
-        self._saved: dict[int, int] = dict(position or {})
+        saved = position or {}
+        if "partitions" not in saved:  # format 1 has only offsets
+            saved = {"partitions": {number: (at, None, None) for number, at in saved.items()}}
+        self._saved = {number: tuple(mark) for number, mark in saved["partitions"].items()}
+        self._assigned: set[int] = set()
         self._paused: set[int] = set()
+        self._down_since: dict[int, float] = {}  # for each partition that doesn't answer
+        self._probes: dict[int, Future[Any]] = {}
         self.parts = {}
-        # On the consumer's connection a question would wait behind a fetch, so it has a twin.
-        self._consumer = self._opened.enter_context(closing(self._connect()))
-        self._asker = self._opened.enter_context(closing(self._connect()))
-        self._assign_new_partitions()
+        self._topic = Topic(self.address, self.label, PATIENCE)
+        self._topic.open()
+        with self._topic.stopping_on_refusal():
+            cluster, numbers = self._topic.metadata()
+            self._ids = {"cluster": cluster, "topic": self._topic.id()}
+            self._check_ids(saved, self._ids)
+            self._has_topic_id = bool(
+                self._ids["topic"] and (saved.get("topic") or not self._saved)
+            )
+            if self._saved.keys() - numbers:
+                raise self._start_over(f"was made again, with only {len(numbers)} partitions")
+            self._add_partitions(numbers)
 
     def fetch(self, limit: int, timeout: float) -> None:
-        self._throttle()
-        self._poll(timeout)
-        # Asked after fetching, so whatever a partition gains later is newer than what we hold.
-        if time.monotonic() - self._listed > _SECONDS_BETWEEN_LISTINGS:
-            self._assign_new_partitions()
-        for number, end in self._ask(self._kafka.OFFSET_END, self.parts).items():
-            self.parts[number].n_unfetched = max(0, end - self.parts[number].fetched)
+        with self._topic.stopping_on_refusal():
+            self._throttle()
+            before = {number: self.parts[number].fetched for number in self._readable}
+            has_records = self._poll(timeout)
+            # Asked after fetching, so whatever a partition gains later is newer than what we hold.
+            ends = self._ends(self._readable)
+            if has_records:
+                self._check_unchanged({n: mark for n, mark in before.items() if n in ends})
+            self._check_ends(ends)
+            for number, end in ends.items():
+                self.parts[number].n_unfetched = end - self.parts[number].fetched[0]
+            if monotonic() > self._listed + _LISTING_INTERVAL_S:
+                self._probe_down_partitions()
+                self._add_partitions(self._topic.metadata()[1])
+            self._wait_for_down_partitions()
+
+    @property
+    def position(self) -> dict[Any, Any]:
+        marks = {number: mark for number, mark in super().position.items() if mark}
+        return self._ids | {"partitions": marks}
 
     def acknowledge(self) -> None:
         """Only so that the usual tools can show our lag."""
-        self._consumer.commit(offsets=self._at(self.position.items()), asynchronous=True)
+        if marks := self.position["partitions"]:
+            self._topic.commit({number: mark[0] for number, mark in marks.items()})
 
     def close(self) -> None:
-        self._opened.close()
+        self.problem = None
+        self._topic.close()
 
     def is_fed_by(self, sink: Sink) -> bool:
         is_namesake = sink.label.startswith(f"{self.label} at ")
         return is_namesake and clients.share_a_server(self.address, sink.address, 9092)
 
-    def _connect(self) -> Any:
-        with clients.configuring(self.address):
-            return self._kafka.Consumer(_DEFAULTS | clients.kafka_settings(self.address) | _FIXED)
+    @property
+    def _readable(self) -> set[int]:
+        return self._assigned - self._down_since.keys()
 
-    def _at(self, offsets: Iterable[tuple[PartName, int]]) -> list[Any]:
-        return [self._kafka.TopicPartition(self._topic, *pair) for pair in offsets]
-
-    def _ask(self, which: int, numbers: Iterable[PartName]) -> dict[int, int]:
-        """The partitions' first offsets, or their ends."""
-        questions = self._at((number, which) for number in numbers)
-        answers = self._asker.offsets_for_times(questions, PATIENCE)
-        for answer in answers:
-            if answer.error:
-                raise self._kafka.KafkaException(answer.error)
-        return {answer.partition: answer.offset for answer in answers}
-
-    def _list(self, client: Any) -> list[int]:
-        client.poll(0)  # or its notices would pile up
-        topic = client.list_topics(self._topic, PATIENCE).topics[self._topic]
-        if topic.error:
-            raise self._kafka.KafkaException(topic.error)
-        return sorted(topic.partitions)
-
-    def _assign_new_partitions(self) -> None:
-        new = set(self.choose(self._list(self._asker))) - self.parts.keys()
-        self._listed = time.monotonic()
-        if not new:
+    def _add_partitions(self, numbers: list[int]) -> None:
+        """Assign the partitions that are new, or that have a leader for the first time."""
+        self._listed = monotonic()
+        for number in self.choose(numbers):
+            self.parts.setdefault(number, Part(self._saved.get(number)))
+        ends = self._ends(self.parts.keys() - self._assigned - self._down_since.keys())
+        starts = self._topic.offsets(ends, first=True)
+        self._down_since |= dict.fromkeys(ends.keys() - starts, monotonic())
+        if not starts:
             return
-        starts = self._ask(self._kafka.OFFSET_BEGINNING, new)
-        ends = self._ask(self._kafka.OFFSET_END, new)
-        offsets = {number: self._saved.get(number, start) for number, start in starts.items()}
-        gone = {n: start for n, start in starts.items() if not start <= offsets[n] <= ends[n]}
-        for number, start in gone.items():
-            raise Gap(
-                f"partition {number} of {self.label} was read up to offset "
-                f"{offsets[number]}, but now holds only {start} to {ends[number]}",
-                self.position | offsets | gone,
-            )
-        self.parts |= {number: Part(offset) for number, offset in offsets.items()}
-        self._consumer.incremental_assign(self._at(offsets.items()))
+        for number, start in starts.items():
+            self.parts[number].fetched = self.parts[number].fetched or (start, None, None)
+        marks = {number: self.parts[number].fetched for number in starts}
+        self._check_ends({number: ends[number] for number in starts})
+        last_records = self._check_records(marks)
+        for number, start in starts.items():
+            if (offset := marks[number][0]) < start:
+                raise self._gap(
+                    number,
+                    f"was read up to offset {offset}, but now holds only {start} to {ends[number]}",
+                    start,
+                )
+            self.parts[number].n_unfetched = ends[number] - offset
+        epochs = {number: record.leader_epoch() for number, record in last_records.items()}
+        self._topic.assign({number: mark[0] for number, mark in marks.items()}, epochs)
+        self._assigned.update(starts)
 
-    def _poll(self, timeout: float) -> None:
+    def _poll(self, timeout: float) -> bool:
         """`fetched` goes past tombstones and markers, or their expiry would look like a loss."""
-        first = self._consumer.poll(timeout)
         records = defaultdict(list)
-        for message in [] if first is None else [first, *self._consumer.consume(_FETCH, 0)]:
-            error, number, offset = message.error(), message.partition(), message.offset()
-            if error and error.code() != self._kafka.KafkaError._PARTITION_EOF:
-                raise self._kafka.KafkaException(error)  # and `open` will notice a gap
-            if offset >= self.parts[number].fetched:
-                self.parts[number].fetched = offset if error else offset + 1
-                if not error and (value := message.value()) is not None:
-                    records[number].append((value, self._stamp(*message.timestamp()), offset))
-        for number, each in records.items():
-            self.hold(self.parts[number], *map(list, zip(*each, strict=True)))
+        for record in self._topic.poll(timeout):
+            if (error := record.error()) and not self._topic.is_end(error):
+                continue
+            part, offset = self.parts[record.partition()], record.offset()
+            if offset < (mark := part.fetched)[0]:
+                continue
+            if error:
+                part.fetched = offset, *mark[1:]
+                continue
+            value, (kind, milliseconds) = record.value(), record.timestamp()
+            part.fetched = offset + 1, offset, _checksum(value, milliseconds)
+            if value is not None:
+                records[part].append((value, self._stamp(kind, milliseconds), mark))
+        for part, each in records.items():
+            self.hold(part, *map(list, zip(*each, strict=True)))
+        return bool(records)
 
     def _stamp(self, kind: int, milliseconds: int) -> int:
         if kind == self._kafka.TIMESTAMP_LOG_APPEND_TIME:
@@ -146,6 +169,87 @@ class KafkaSource(PartedSource):
         for number, part in self.parts.items():
             is_paused = number in self._paused
             if is_paused != (part.n_held > (_MOST_HELD // 2 if is_paused else _MOST_HELD)):
-                change = self._consumer.resume if is_paused else self._consumer.pause
-                change(self._at([(number, part.fetched)]))
+                self._topic.set_paused(number, not is_paused)
                 self._paused ^= {number}
+
+    def _ends(self, numbers: Collection[int]) -> dict[int, int]:
+        ends = self._topic.offsets(numbers)
+        self._down_since |= {number: monotonic() for number in numbers if number not in ends}
+        return ends
+
+    def _probe_down_partitions(self) -> None:
+        """Each is asked alone, and in the background, since its answer may never come."""
+        if self._down_since:
+            self._topic.find_leaders()
+        for number in list(self._down_since):
+            if (probe := self._probes.get(number)) and not probe.done():
+                continue
+            if probe and offset_in(probe) is not None:
+                del self._down_since[number], self._probes[number]
+                self.parts[number].n_unfetched = 1  # until its end is known
+            else:
+                self._probes |= self._topic.ask_offsets([number])
+
+    def _wait_for_down_partitions(self) -> None:
+        """The merge waits for a partition that has records unfetched."""
+        for number, since in self._down_since.items():
+            self.parts[number].n_unfetched = int(monotonic() < since + self._leader_wait)
+        self.problem = None
+        if down := sorted(self._down_since):
+            outcome = "reading goes on without, so sales there may come too late to count"
+            if any(self.parts[number].n_unfetched for number in down):
+                outcome = f"the rest wait for up to {self._leader_wait:g} s"
+            names = ", ".join(map(str, down))
+            self.problem = f"{self.label} has no leader answering for partition {names}; {outcome}"
+
+    def _check_ids(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        for kind, change in ("cluster", "is on another cluster"), ("topic", "was made again"):
+            if old.get(kind) and new.get(kind) and old[kind] != new[kind]:
+                raise self._start_over(
+                    f"{change}: the {kind} id was {old[kind]}, and is {new[kind]}"
+                )
+
+    def _check_unchanged(self, marks: Mapping[int, Mark]) -> None:
+        """The client would go on from its old offsets in a topic that was made again."""
+        if self._ids["topic"]:
+            self._check_ids(self._ids, {"topic": self._topic.id()})
+        elif known := [number for number, mark in marks.items() if mark[1] is not None]:
+            number = max(known, key=lambda number: self.parts[number].fetched != marks[number])
+            self._check_records({number: marks[number]})
+
+    def _check_ends(self, ends: Mapping[int, int]) -> None:
+        for number, end in ends.items():
+            if (offset := self.parts[number].fetched[0]) > end:
+                cause = f"was read up to offset {offset}, but now ends at {end}"
+                raise self._replaced(number, cause, end)
+
+    def _check_records(self, marks: Mapping[int, Mark]) -> dict[int, Any]:
+        """Returns the marks' last records, less those that have expired or been compacted."""
+        lasts = {number: last for number, (_, last, _) in marks.items() if last is not None}
+        records = self._topic.records_at(lasts)
+        for number, record in records.items():
+            if _checksum(record.value(), record.timestamp()[1]) != marks[number][2]:
+                cause = f"has another record at offset {lasts[number]} than was read there"
+                raise self._replaced(number, cause, lasts[number])
+        return records
+
+    def _replaced(self, number: int, cause: str, offset: int) -> Gap:
+        if self._has_topic_id and self._topic.id() == self._ids["topic"]:
+            return self._gap(number, f"was truncated: it {cause}", offset)
+        return self._start_over(f"was made again, or truncated: partition {number} {cause}")
+
+    def _gap(self, number: int, cause: str, offset: int) -> Gap:
+        position = self.position
+        marks = position["partitions"]
+        # Records that were fetched and not yet given are read again.
+        is_ahead = self.parts[number].n_held and marks[number][0] < offset
+        marks[number] = marks[number] if is_ahead else (offset, None, None)
+        return Gap(f"partition {number} of {self.label} {cause}", position)
+
+    def _start_over(self, cause: str) -> Gap:
+        return Gap(f"{self.label} {cause}", {"partitions": {}})
+
+
+def _checksum(value: bytes | None, milliseconds: int) -> int:
+    """The timestamp tells equal baskets apart."""
+    return crc32(value or b"", milliseconds & 0xFFFFFFFF)
