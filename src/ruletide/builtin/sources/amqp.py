@@ -1,106 +1,93 @@
-"""A RabbitMQ queue.
-
-A queue has no positions: it sends again whatever was not acknowledged. So our position is the
-digests of the messages that were applied but perhaps not acknowledged, to skip if they return.
-"""
+"""A RabbitMQ queue of any type: classic, quorum or stream."""
 
 from __future__ import annotations
 
-from collections import Counter
-from contextlib import suppress
-from hashlib import blake2b
-from queue import Empty, SimpleQueue
+import logging
 from typing import Any
 
-from ruletide.builtin.sources import clients
-from ruletide.builtin.sources.clients import PATIENCE
-from ruletide.protocols.address import Address
-from ruletide.protocols.source import Batch, Source
+from msgspec.structs import replace
 
-#: The most that a quorum queue allows.
-_PREFETCH = 2000
+from ruletide.builtin.sources import clients
+from ruletide.builtin.sources.amqp_queue import QueueReader
+from ruletide.builtin.sources.amqp_stream import StreamReader, recent_of, start_of
+from ruletide.builtin.sources.amqp_subscription import Delivery, Subscription, stopping_on_refusal
+from ruletide.protocols.address import Address
+from ruletide.protocols.source import Batch, Gap, Source
+
+#: With these, a queue drops messages and leaves no sign of it.
+_SILENT_LIMITS = ("x-message-ttl", "x-max-length-bytes")
 
 
 class AmqpSource(Source):
-    """`amqp://USER:PASSWORD@HOST:PORT/VHOST?queue=NAME`: a RabbitMQ queue. Events need ids."""
+    """`amqp://USER:PASSWORD@HOST:PORT/VHOST?queue=NAME`: a RabbitMQ queue."""
 
     name = "amqp"
     aliases = ("amqps",)
     is_broker = True
 
+    _reader: QueueReader | StreamReader
+
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self._queue, self._pika = address.take("queue"), clients.library("amqp")
+        self._queue, pika = address.take("queue"), clients.library("amqp")
         self.label = f"RabbitMQ queue {self._queue!r}"
         with clients.configuring(address):
-            self._parameters = self._pika.URLParameters(address.url)
-        self._connection: Any = None
+            self._parameters = pika.URLParameters(address.url)
+        self._subscription: Subscription | None = None
+        self._arguments: dict[str, Any] | None = None
 
     def open(self, position: Any) -> None:
-        self._expected = Counter[bytes](position or ())
-        self._unacknowledged: list[bytes] = []
-        self._n_read = self._tag = 0
-        self._arrivals: SimpleQueue[Any] = SimpleQueue()
-        arrive = self._arrivals.put
-        # Its own thread answers heartbeats, however long we mine. The prefetch bounds its queue.
-        self._connection = self._pika.Connection(self._parameters, work_queue_maxsize=0)
-        self._channel = self._connection.channel()
-        self._channel.basic_qos(prefetch_count=_PREFETCH)
-        self._channel.add_on_cancel_callback(lambda _: arrive(None))
-        self._backlog = self._count_waiting()
-        # Exclusive, so that the broker takes back a dead connection's messages before we read on.
-        self._channel.basic_consume(self._queue, lambda _, *each: arrive(each), exclusive=True)
+        with stopping_on_refusal(self.label, self.address):
+            self._subscription = subscription = self._connect()
+            if subscription.consume(start_of(position, self._connect)):
+                self._reader = StreamReader(subscription, self.label, position, self._connect)
+            elif recent_of(position):
+                raise Gap(f"{self.label} was made again, and is no longer a stream")
+            else:
+                arguments = self._learn_arguments(subscription)
+                self._reader = QueueReader(
+                    subscription, self.label, arguments, position, self._have_ids
+                )
 
     def read(self, limit: int, timeout: float) -> Batch:
-        if self._arrivals.empty():
-            self._backlog = self._count_waiting()  # which also tells if the connection is alive
-        arrivals: list[Any] = []
-        with suppress(Empty):
-            while len(arrivals) < limit:
-                arrivals.append(self._arrivals.get(not arrivals, timeout))
-        if None in arrivals:
-            raise ConnectionError("the broker cancelled our subscription; was the queue deleted?")
-        messages, stamps = [], []
-        for method, properties, body in arrivals:
-            digest = blake2b(f"{properties.message_id} ".encode() + body, digest_size=12).digest()
-            self._unacknowledged.append(digest)
-            self._tag = method.delivery_tag
-            if method.redelivered and self._expected[digest]:
-                self._expected[digest] -= 1
-            else:
-                messages.append(body)
-                stamps.append(self._stamp(properties))
-        self._n_read += len(arrivals)
-        if self._n_read > 2 * _PREFETCH:  # they come first, so the rest were acknowledged after all
-            self._expected.clear()
-        return Batch(
-            messages,
-            self._position() if arrivals else None,
-            stamps,
-            backlog=self._backlog + self._arrivals.qsize(),
-            drained=not arrivals and not self._backlog,
-            blocked=len(self._unacknowledged) >= _PREFETCH,
+        batch = self._reader.read(limit, timeout)
+        self.problem = self._reader.problem
+        return replace(
+            batch,
+            messages=[each.body for each in batch.messages],
+            stamps=[self._stamp(each.properties) for each in batch.messages],
         )
 
-    def acknowledge(self) -> list[bytes] | None:
-        if not self._unacknowledged:
-            return None
-        self._channel.basic_ack(self._tag, multiple=True)
-        self._backlog = self._count_waiting()  # its answer shows that the queue has the ack
-        self._unacknowledged = []
-        return self._position()
+    def acknowledge(self) -> Any:
+        return self._reader.acknowledge()
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.abort(PATIENCE)
-            self._connection = None
+        self.problem = None
+        if self._subscription:
+            self._subscription.close()
+            self._subscription = None
 
-    def _position(self) -> list[bytes]:
-        return [*self._expected.elements(), *self._unacknowledged]
+    def _connect(self) -> Subscription:
+        return Subscription(self._parameters, self._queue)
 
-    def _count_waiting(self) -> int:
-        answer = self._channel.queue_declare(self._queue, passive=True, timeout=PATIENCE)
-        return int(answer.method.message_count)
+    def _learn_arguments(self, subscription: Subscription) -> dict[str, Any]:
+        """Only once, as the broker logs each step of it."""
+        if self._arguments is None:
+            self._arguments = subscription.arguments()
+            for name in self._arguments.keys() & _SILENT_LIMITS:
+                logging.getLogger("ruletide").warning(
+                    "%s has %s, and what it drops for that can't be noticed; a stream queue's can",
+                    self.label,
+                    name,
+                )
+        return self._arguments
+
+    def _have_ids(self, deliveries: list[Delivery]) -> list[bool]:
+        ids = self.ids_of(Batch([each.body for each in deliveries]))
+        return [
+            id is not None or bool(each.properties.message_id)
+            for id, each in zip(ids, deliveries, strict=True)
+        ]
 
     def _stamp(self, properties: Any) -> int:
         """The header is the broker's, where it adds one. The property is the producer's."""
