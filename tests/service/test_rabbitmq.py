@@ -179,7 +179,7 @@ def test_rabbit_stream_is_read_from_its_start_and_known_again(rabbit, name):
 
 
 def test_rabbit_stream_truncated_ahead_of_us_is_a_gap(rabbit, name):
-    arguments = STREAM | {"x-max-length-bytes": 2000, "x-stream-max-segment-size-bytes": 1000}
+    arguments = STREAM | {"x-max-length-bytes": 20_000, "x-stream-max-segment-size-bytes": 1000}
     publish(rabbit, name, sales(4), arguments)
     with running(Runner(rabbit.address(name))) as runner:
         wait_for(lambda: runner.status().window_baskets == 4)

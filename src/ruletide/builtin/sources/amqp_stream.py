@@ -53,7 +53,7 @@ class StreamReader:
             self._silence += min(timeout, monotonic() - started)
             n_counted, _ = self._subscription.count()  # some seconds old
             if self._unchecked and self._silence > 2 * PATIENCE:
-                raise Gap(f"{self._label} was made again: it ends before {max(self._unchecked)}")
+                self._check_empty()
             is_awaited = self._unchecked or (n_counted and not self._recent)
             is_drained = self._silence > (2 * PATIENCE if is_awaited else _SILENCE_S)
             return Batch(backlog=0 if is_drained else None, drained=is_drained)
@@ -81,17 +81,24 @@ class StreamReader:
         self._recent.append((offset, delivery.digest))
         return True
 
+    def _check_empty(self) -> None:
+        """The last messages did not come. If retention left none, the next one's offset tells."""
+        if (first := first_offset(self._connect)) is None:
+            self._unchecked = {}
+        elif first <= (last := self._recent[-1][0]):
+            raise Gap(f"{self._label} was made again: it ends before offset {last}")
+
     def _check_retained(self, last: int) -> None:
         if (first := first_offset(self._connect)) is None:
             raise TimeoutError("the stream's first message did not come")
         if first > last + 1:
             raise Gap(f"{self._label} was read up to offset {last}, but now starts at {first}")
-        if self._unchecked:  # it was cut as we subscribed, and the broker went to its end
+        if self._unchecked:  # the broker moved our offset, past messages that it has
             raise ConnectionError("the stream was truncated while we connected")
 
 
 def start_of(position: Any, connect: Callable[[], Subscription]) -> int | str:
-    """Where to subscribe. RabbitMQ 3.10 takes an offset that has expired to mean the end."""
+    """Where to subscribe. The broker would silently move an offset that has expired."""
     if not (recent := recent_of(position)):
         return "first"
     return max(recent[0][0], first_offset(connect) or 0)

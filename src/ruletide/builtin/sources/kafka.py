@@ -71,6 +71,7 @@ class KafkaSource(PartedSource):
             )
             if self._saved.keys() - numbers:
                 raise self._start_over(f"was made again, with only {len(numbers)} partitions")
+            self._topic.find_leaders()
             self._add_partitions(numbers)
 
     def fetch(self, limit: int, timeout: float) -> None:

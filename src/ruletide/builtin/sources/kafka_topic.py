@@ -119,7 +119,7 @@ class Topic:
         return {n: at for n, answer in answers.items() if (at := offset_in(answer)) is not None}
 
     def find_leaders(self) -> None:
-        """Until this is called, `ask_offsets` may not see that a partition has a new leader."""
+        """Without this, `ask_offsets` may wait seconds for a leader, or miss a new one."""
         self._admin.list_topics(self._name, self._timeout)
 
     def records_at(self, offsets: Mapping[int, int]) -> dict[int, Any]:
@@ -144,6 +144,7 @@ class Topic:
 
     def assign(self, offsets: Mapping[int, int], epochs: Mapping[int, int | None]) -> None:
         """With the last record's leader epoch, the client notices if a new leader lacks it."""
+        self._consumer.list_topics(self._name, self._timeout)  # or it starts a second later
         self._consumer.incremental_assign(
             [
                 self._kafka.TopicPartition(self._name, n, at, leader_epoch=_known(epochs.get(n)))
