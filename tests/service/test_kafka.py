@@ -55,6 +55,12 @@ def opened(address, position=None, share=None):
     return closing(source)
 
 
+def committed(kafka, name, group):
+    watcher = kafka.kafka.Consumer({"bootstrap.servers": kafka.host, "group.id": group})
+    with closing(watcher):
+        return watcher.committed([kafka.kafka.TopicPartition(name, 0)], 20)[0].offset
+
+
 def drain(source):
     ids = []
     while True:
@@ -100,6 +106,8 @@ def test_kafka_closes_with_a_commit_unanswered(mock, name, dies):
     mock.publish(name, sales(4))
     source = opened(mock.address(name)).thing
     assert drain(source) == [0, 1, 2, 3]
+    source.acknowledge()  # so that the next commit finds a connection, and is sent at once
+    wait_for(lambda: committed(mock, name, "ruletide") == 1)
     with mock.frozen():
         source.acknowledge()
         if dies:
@@ -116,10 +124,7 @@ def test_kafka_empty_partitions_and_tombstones_hold_nothing_up(kafka, name):
         kafka.producer.produce(name, value, key="k", partition=0)
     kafka.producer.flush()
     assert applied(kafka.address(name) + "?group.id=" + name) == 2
-    watcher = kafka.kafka.Consumer({"bootstrap.servers": kafka.host, "group.id": name})
-    with closing(watcher):
-        [committed] = watcher.committed([kafka.kafka.TopicPartition(name, 0)], 20)
-    assert committed.offset == 4
+    assert committed(kafka, name, name) == 4
 
 
 def test_kafka_retention_ahead_of_us_is_a_gap(kafka, name):

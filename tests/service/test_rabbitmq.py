@@ -268,13 +268,13 @@ def test_rabbit_queue_that_overflowed_is_a_gap(rabbit, name, caplog):
     assert applied(rabbit.address(name), skip_gaps=True) == 110
 
 
-def test_rabbit_queue_that_overflows_while_it_is_read_shows(rabbit, name):
+def test_rabbit_queue_that_overflows_while_it_is_read_shows(rabbit, name, monkeypatch):
+    for module in "amqp_queue", "amqp_subscription":
+        monkeypatch.setattr(f"ruletide.builtin.sources.{module}.PREFETCH", 50)
     arguments = {"x-max-length": 100}
     publish(rabbit, name, sales(10), arguments)
     runner = Runner(rabbit.address(name), window=Tumbling(10))
-    runner.subscribe(
-        lambda s: s.sequence == 1 and publish(rabbit, name, sales(2500, 10), arguments)
-    )
+    runner.subscribe(lambda s: s.sequence == 1 and publish(rabbit, name, sales(500, 10), arguments))
     with running(runner):
         wait_for(lambda: "dropped messages unread" in str(runner.status().problems))
 
