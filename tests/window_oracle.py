@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 MINUTE = timedelta(minutes=1)
 LONGEST_CLOCK_CHANGE = 120  # minutes
-YEAR = timedelta(days=366)
+DAY, YEAR, STRAY_GAP = (timedelta(days=n) for n in (1, 366, 180))
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ def nominal(span):
 
 
 def stretch(times, middle):
-    """The times that a chain of gaps of at most a year joins to `middle`."""
+    """The times that a chain of gaps that are not too long joins to `middle`."""
     found = {middle}
-    while near := {t for t in times if any(abs(t - other) <= YEAR for other in found)} - found:
+    while near := {t for t in times if any(abs(t - other) <= STRAY_GAP for other in found)} - found:
         found |= near
     return sorted(t for t in times if t in found)
 
@@ -80,8 +80,8 @@ class ClockOracle:
 
     def __init__(self, quorum, tolerance, margin):
         self.quorum, self.tolerance, self.margin = quorum, tolerance, margin
-        self.agreed = self.present = self.contradicted = self.last_id = None
-        self.votes, self.n_unopposed = [], quorum
+        self.agreed = self.present = self.contradicted = None
+        self.votes, self.voters, self.n_unopposed = [], [], quorum
 
     def support(self, time):
         """One for each vote that is so late, less three for each that isn't; never below zero."""
@@ -96,12 +96,14 @@ class ClockOracle:
             t for t in sorted(ahead) if self.support(t) > self.support(t + timedelta.resolution)
         ]
 
-    def vote(self, time, id=None):
-        if id is not None and id == self.last_id:
+    def vote(self, time, id=None, op="sale"):
+        voter = id, time.replace(minute=0, second=0, microsecond=0)
+        lines = [each for each, its_op in self.voters if its_op != "sale"][-4:] * (op != "sale")
+        if id is not None and voter in [*lines, *(each for each, _ in self.voters[-1:])]:
             return
-        self.last_id = id
+        self.voters.append((voter, op))
         self._guess_present(time)
-        if self.agreed and time < self.agreed - timedelta(days=1):
+        if self.agreed and time < self.agreed - DAY:
             return
         self.votes.append(time)
         if self.agreed:
@@ -127,7 +129,8 @@ class ClockOracle:
                 self.contradicted = newest
             if self.present > time + self.margin:
                 self.present = max(time, self.agreed or time)
-        if not self.contradicted or time < self.contradicted or self.support(self.contradicted) > 1:
+        limit = self.agreed and min(filter(None, [self.contradicted, self.present + DAY]))
+        if not limit or time < limit or self.support(limit) > 1:
             self.present = max(self.present or time, time)
 
 
@@ -179,7 +182,7 @@ class WindowOracle:
             if time and self.own_clock.agreed and time > datetime.now(UTC) + YEAR:
                 return "future"
             if time:
-                self.own_clock.vote(time, id)
+                self.own_clock.vote(time, id, op)
             agreed = self.own_clock.agreed
         if self.timed and agreed:
             self._advance_clock(agreed)
@@ -189,7 +192,9 @@ class WindowOracle:
         is_edit = op in ("replace", "void")
         named = [basket for basket in self.baskets if id is not None and basket.id == id]
         for basket in named:
-            if not basket.voided and self._is_held(basket, None if is_edit else time):
+            if basket.voided or (self.timed and not is_edit and self._is_far_ahead(basket, time)):
+                continue
+            if self._is_held(basket, None if is_edit else time):
                 return self._revisit(basket, items, given, op)
         if is_edit:
             return "unknown_id"
@@ -226,6 +231,9 @@ class WindowOracle:
         """Fire the boundaries up to the latest basket, then the open window if it has any news."""
         if not self.timed:
             self._fire_by_count()
+        elif not self.step:
+            if end := self._open_window()[2]:
+                self.advance(end)
         else:
             if not self.clock and (first := self._first_times()):
                 self.advance(first[-1])
@@ -234,9 +242,8 @@ class WindowOracle:
                 last = stretch([self.clock, *ahead], self.clock)[-1]
                 self._take_out([b for b in self._between(last, None) if b.time > last], "future")
                 latest = max((basket.time for basket in self.baskets), default=last)
-                self.advance(latest if last < latest <= last + YEAR else last)
-                if self.step:
-                    self._fire_by_time(until=self.clock)
+                self.advance(latest if last < latest <= last + STRAY_GAP else last)
+                self._fire_by_time(until=self.clock)
         baskets, start, end = self._open_window()
         if baskets and (self.edited or not all(basket.ever_emitted for basket in baskets)):
             self._emit(baskets, start, end, partial=True)
@@ -268,6 +275,14 @@ class WindowOracle:
         boundaries += [self._first_boundary_after(time - self.grace)] if time else []
         return basket.time >= self._start(max(boundaries))
 
+    def _is_far_ahead(self, basket, time):
+        """Whether it is waiting, and a sale at `time` would have left a day before its turn."""
+        if self.clock and basket.time < (
+            self._end(self.next) if self.step else self.clock + MINUTE / 60
+        ):
+            return False
+        return not self._is_held(Basket(None, None, time), basket.time - DAY)
+
     def _first_place(self):
         if self.kind == "sliding":
             return max(0, len(self.baskets) - self.size)
@@ -280,7 +295,7 @@ class WindowOracle:
         known = [self.clock, times and min(self.own_clock.present, max(times))]
         if not (present := max(filter(None, known), default=None)):
             return [], None, None
-        if times and present < max(times) <= present + YEAR:
+        if times and present < max(times) <= present + STRAY_GAP:
             _, start, _ = whole = self._window_at(max(times))
             if start is None or start < min(times) or (self.step and start == min(times)):
                 return whole
@@ -317,7 +332,7 @@ class WindowOracle:
     def _advance_clock(self, time):
         if not self.clock:
             [start, *_] = self._first_times() or [time]
-            self.clock = time if start - YEAR <= time < start else start
+            self.clock = time if start - STRAY_GAP <= time < start else start
             self.baskets = self._between(None, None)
             if self.kind != "landmark":
                 self._take_out(self._between(None, self.clock), "late")
@@ -328,7 +343,7 @@ class WindowOracle:
             self._fire_by_time(until=self.clock - self.grace)
 
     def _first_times(self):
-        """Those of the baskets so far, less any that most are over a year from."""
+        """Those of the baskets so far, less any that most are far from."""
         times = sorted(basket.time for basket in self._between(None, None))
         most = times and stretch(times, times[len(times) // 2])
         return most if 2 * len(most) > len(times) else times

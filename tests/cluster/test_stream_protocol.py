@@ -156,7 +156,7 @@ def test_it_equals_brute_force(topic, window, faults, quorum):
     def with_clock(part):
         clock = model.new_clock()
         for event in (json.loads(message) for _, message in part):
-            clock.vote(time := datetime.fromtimestamp(event["time"], UTC), event["id"])
+            clock.vote(time := datetime.fromtimestamp(event["time"], UTC), event["id"], event["op"])
             yield event | {"time": time, "agreed": clock.agreed}
 
     never = datetime.fromtimestamp(0, UTC)

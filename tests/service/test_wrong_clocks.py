@@ -1,13 +1,14 @@
 """A wrong time costs no other sale, through files, brokers and a cluster."""
 
 import json
+import queue
 import random
 import time
 from pathlib import Path
 
 import msgspec
 import pytest
-from service_kit import catch_up, lines_of, sale
+from service_kit import catch_up, lines_of, running, sale, wait_for
 from stream_kit import TOPICS, LocalRunner, Plugin
 from wrong_clocks import DAY, HOUR, MARCH, OFFSETS, YEAR, assert_in_own_windows, month
 
@@ -108,3 +109,27 @@ def test_one_till_in_ten_on_a_cluster_and_in_one_process(offset, n_parts):
     one.run(), many.run()
     assert_in_own_windows(snapshots(one), good, until=MARCH + 8 * DAY)
     assert (snapshots(many), many.status().events) == (snapshots(one), one.status().events)
+
+
+@pytest.mark.parametrize("offset", [13 * HOUR, 30 * DAY])
+def test_idle_does_not_run_on_from_a_wrong_sale(offset):
+    (events, good), inbox = month(offset, {250}, n=1000), queue.Queue()
+    runner = Runner(inbox, window=Tumbling("1d"), idle="1ms", **QUERY)
+    with running(runner):
+        for message in events[:251]:
+            inbox.put(message)
+        wait_for(lambda: runner.status().events.applied == 251)
+        idle_from = runner.miner.intake.ledger.state()["clock"]
+        wait_for(lambda: runner.miner.intake.ledger.state()["clock"] > idle_from)
+        for message in events[251:]:
+            inbox.put(message)
+        wait_for(lambda: runner.miner.intake.n_handled == len(events))
+    assert_in_own_windows(snapshots(runner), good)
+
+
+def test_live_boundaries_do_not_wait_for_one_slow_till_in_three(redis, name):
+    for n in range(600):
+        own = MARCH + 60 * n - 12 * HOUR * (n % 3 == 2)
+        redis.client.xadd(name, {"data": sale(n, time=own)}, id=f"{(MARCH + 60 * n) * 1000}-0")
+    runner = catch_up(redis.address(name), window=Tumbling("1h"))
+    assert runner.history()[-1].end.timestamp() == MARCH + 9 * HOUR

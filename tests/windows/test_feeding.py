@@ -383,7 +383,7 @@ def test_a_table_that_does_not_add_up(labels, offsets, codes, times, message):
         ruletide.Baskets(list(labels), np.array(offsets), np.array(codes), times)
 
 
-@pytest.mark.parametrize(("days", "n_repeats"), [(300, 1001), (20_000, 1)])
+@pytest.mark.parametrize(("days", "n_repeats"), [(150, 1001), (20_000, 1)])
 def test_a_landmark_does_not_repeat_itself_for_every_hour_of_a_gap(days, n_repeats):
     miner = Miner(window=Landmark(every="1h", grace=0), rules=False, min_count=1)
     heard = listen(miner)

@@ -153,7 +153,7 @@ def test_the_window_on_demand_stays_with_the_other_tills(window, offset):
     assert n_astray < len(events) / 20
 
 
-@pytest.mark.parametrize("year", [1970, 2021, 2099])
+@pytest.mark.parametrize("year", [1970, 2010, 2012, 2021, 2099])
 @pytest.mark.parametrize("flags", [["--every", "1d"], ["--window", "1d"]], ids=" ".join)
 def test_a_replay_reports_a_lone_row(tmp_path, year, flags):
     start = datetime(2011, 3, 1)
@@ -172,7 +172,7 @@ def test_a_stray_among_the_first_sales_is_reported_and_not_raised(caplog):
     miner = Miner(window=Tumbling("1d"))
     miner.add_many([Event(["a"], time=0), *(Event(["a"], time=MARCH + n) for n in range(20))])
     assert (miner.stats.applied, miner.stats.late) == (20, 1)
-    assert "1970-01-01 00:00:00+00:00, is over a year before" in caplog.text
+    assert "1970-01-01 00:00:00+00:00, is months or years before" in caplog.text
 
 
 def test_a_simulation_may_run_ahead_of_the_present():
@@ -238,3 +238,49 @@ def test_a_retry_does_not_bring_a_voided_sale_back(window, tmp_path):
     assert (miner.count([]), miner.stats.duplicates) == (0, 3)
     miner.add(["tea"], "r1", MARCH)  # rung up again, as it should have been
     assert miner.count(["tea"]) == 1
+
+
+def test_the_lines_of_a_few_receipts_may_come_in_turn():
+    events, good = month(30 * DAY, {250}, n=600)
+    events[250:251] = [Event(["wrong"], id, events[250].time, "append") for id in "xyz" * 30]
+    miner, heard = listening(Miner(window=Tumbling("1d"), **QUERY))
+    miner.add_many(events)
+    miner.flush()
+    assert_in_own_windows(heard, good)
+
+
+def test_a_shop_whose_only_receipt_is_number_1_each_day_has_boundaries():
+    miner = Miner(window=Tumbling("1d"))
+    miner.add_many([Event(["a"], 1, MARCH + HOUR + day * DAY, "append") for day in range(40)])
+    assert (miner.stats.applied, miner.stats.boundaries) == (40, 24)
+
+
+@pytest.mark.parametrize("window", [Sliding("1d"), Sliding("2d", "1d")], ids=repr)
+def test_one_sale_far_ahead_moves_neither_the_window_on_demand_nor_a_sale_with_no_time(window):
+    miner = Miner(window=window)
+    miner.add_many(month(30 * DAY, {999}, n=1000)[0])
+    before = miner.snapshot()
+    miner.add(["no time"])
+    assert before.end.timestamp() <= MARCH + 5 * DAY
+    assert (miner.snapshot().n_baskets, miner.count(["no time"])) == (before.n_baskets + 1, 1)
+
+
+def test_a_basket_far_ahead_does_not_keep_its_receipt_number_from_the_days_between():
+    miner = Miner(window=Tumbling("1d"))
+    for day in range(5):
+        for number in range(50):
+            ahead = 30 * DAY * (day == 1 and number % 10 == 0)
+            miner.add(["a"], number, MARCH + day * DAY + HOUR + 60 * number + ahead)
+    assert (miner.stats.applied, miner.stats.boundaries) == (250, 4)
+
+
+def test_a_first_sale_that_a_long_window_holds_is_no_stray():
+    miner = Miner(window=Sliding("800d", "1d"))
+    miner.add_many([Event(["a"], time=MARCH - 400 * DAY * (n == 0) + n) for n in range(30)])
+    assert (miner.count(["a"]), miner.stats.rejected) == (30, 0)
+
+
+def test_a_jump_of_many_sales_is_logged(caplog):
+    miner = Miner(window=Landmark("1d"))
+    miner.add_many([Event(["a"], time=MARCH * (n >= 30) + n) for n in range(60)])
+    assert "jump from 1970-01-01 00:00:29+00:00 to 2026-03-01" in caplog.text

@@ -24,7 +24,7 @@ class Rejected(InputError):
 
     `index` is its place among the baskets of that call, and `applied` is how many before it
     took effect. If it `is_stray`, it was applied earlier, and later events showed that its time is
-    over a year from theirs; that is reported to a hook or the log, and never raised.
+    far from theirs; that is reported to a hook or the log, and never raised.
     """
 
     def __init__(self, reason: Reason, detail: str) -> None:

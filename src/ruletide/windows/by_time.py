@@ -28,15 +28,16 @@ from ruletide.windows.clock import (
     AGREED,
     KEY,
     READING,
+    STRAY_GAP,
     TIMED,
-    YEAR,
+    Present,
     Reading,
     StreamClock,
     Votes,
     stretch_around,
 )
 from ruletide.windows.ledger import Ledger, OnBoundary, OnStray
-from ruletide.windows.times import FOREVER, NEVER, Span, moment_of
+from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of
 from ruletide.windows.window import Window
 
 #: Across a gap in time, a landmark would repeat one snapshot for every step.
@@ -48,7 +49,7 @@ _log = logging.getLogger("ruletide")
 class Frontier(NamedTuple):
     """All that choosing the window on demand needs to know of some baskets and their clocks."""
 
-    present: tuple[int, int] = NEVER, NEVER  # a stamp, and the stream's time then
+    present: Present = Present()
     earliest: int = FOREVER
     latest: int = NEVER
 
@@ -61,24 +62,25 @@ class Beginning(NamedTuple):
     has_times: bool
 
     @staticmethod
-    def of(keys: Longs, times: Longs, clock: int) -> Beginning:
+    def of(keys: Longs, times: Longs, clock: int, gap: int) -> Beginning:
         """`clock` is where the clock is going. Only a majority of the baskets can make strays."""
         timed = keys[times != NEVER]
         has_times = 3 * len(timed) > len(keys)
         ordered = np.sort(timed if has_times else keys)
         if not len(ordered):
             return Beginning(clock, clock, has_times)
-        first, last = stretch_around(ordered, len(ordered) // 2)
+        first, last = stretch_around(ordered, len(ordered) // 2, gap)
         if 2 * np.count_nonzero((first <= ordered) & (ordered <= last)) <= len(ordered):
             first, last = ordered.item(0), ordered.item(-1)
         others = np.append(keys, clock)
-        return Beginning(int(others[others >= first - YEAR].min()), last, has_times)
+        return Beginning(int(others[others >= first - gap].min()), last, has_times)
 
 
 class _TimeLedger(Ledger):
     def __init__(self, window: Window, on_boundary: OnBoundary, on_stray: OnStray) -> None:
         super().__init__(window, on_boundary, on_stray)
         self._size = cast(Span | None, window.size)
+        self._stray_gap = max(STRAY_GAP, self._size.micros if self._size else 0)
         self._clock = self._high = NEVER
         self._earliest, self._latest = FOREVER, NEVER  # of any basket so far
         self._passed = self._late_before = NEVER  # the last boundary, and what it made late
@@ -86,43 +88,38 @@ class _TimeLedger(Ledger):
 
     @property
     def present(self) -> int:
-        (_, present), _, latest = self.frontier()
-        return max(self._clock, min(present, latest))
+        present, _, latest = self.frontier()
+        return max(self._clock, min(present.seconded, latest))
+
+    def are_apart(self, held: int, key: int) -> bool:
+        # A basket that is far ahead must not keep its id from the sales in between.
+        return held < self.low_at(key) or (held >= self._high and key < self.low_at(held - DAY))
 
     def read_clock(self, clock: StreamClock, votes: Votes) -> Longs:
         return clock.read_many(votes, READING, self._late_before, self._due)
 
     def frontier(self) -> Frontier:
         presents = (clock.present for clock in self.clocks.values())
-        return Frontier(max(presents, default=(NEVER, NEVER)), self._earliest, self._latest)
+        return Frontier(max(presents, default=Present()), self._earliest, self._latest)
 
     def now(self) -> tuple[Extent, int, int]:
-        """It follows the stream's present, which the clock may not have agreed to yet."""
-        present, (_, earliest, latest) = self.present, self.frontier()
-        if present == NEVER:
+        time = self._time_on_demand()
+        if time == NEVER:
             return self._extent(NEVER, NEVER), self._low, self._high
-        if present < latest <= present + YEAR and self._window_at(latest)[1] <= earliest:
-            present = latest  # which leaves no basket out
-        return self._window_at(present)
+        return self._window_at(time)
 
     def advance(self, time: int) -> None:
         self.clock().advance(time)
         if time > self._clock:
             self._move_clock(time)
 
-    def flush(self) -> None:
-        """The clock first goes to the latest basket. Any beyond a year's gap are strays."""
-        if self._clock == NEVER:
-            self.advance(Beginning.of(*self.first_baskets(), NEVER).last)
-        if self._clock != NEVER:
-            self.commit()
-            slots = self.store.waiting_slots()
-            keys = self.store.keys[slots]
-            last = stretch_around(np.sort(np.append(keys, self._clock)), 0)[1]
-            self._drop_strays(slots[keys > last], "future")
-            self._latest = self._latest if self._latest <= last + YEAR else last
-            self.advance(max(last, self._latest))
-        super().flush()
+    def _time_on_demand(self) -> int:
+        """The stream's likely present, which the clock may not have agreed to yet."""
+        present, earliest, latest = self.frontier()
+        time = max(self._clock, min(present.likely, latest))
+        if time < latest <= time + self._stray_gap and self._window_at(latest)[1] <= earliest:
+            return latest  # which leaves no basket out
+        return time
 
     @abstractmethod
     def _window_at(self, time: int) -> tuple[Extent, int, int]:
@@ -186,12 +183,12 @@ class _TimeLedger(Ledger):
         self.staging.add(items, id, key, time)
 
     def _note_keys(self, least: int, most: int) -> None:
-        if least + YEAR < self._earliest <= self._clock:
+        if least + self._stray_gap < self._earliest <= self._clock:
             self._warn_of_stray(least)
         self._earliest, self._latest = min(self._earliest, least), max(self._latest, most)
 
     def _begin(self, clock: int) -> None:
-        beginning = Beginning.of(*self.first_baskets(), clock)
+        beginning = Beginning.of(*self.first_baskets(), clock, self._stray_gap)
         self._settle(beginning)
         # A straggler from before the start needs a boundary of its own, but not in a landmark.
         self._set_clock(beginning.start, self.window.grace if self._size else 0)
@@ -226,14 +223,14 @@ class _TimeLedger(Ledger):
         self.commit()
         for basket in strays:
             moment, side = self._moment(basket.key), "before" if reason == "late" else "after"
-            error = Rejected(reason, f"its time, {moment}, is over a year {side} the other sales")
+            error = Rejected(
+                reason, f"its time, {moment}, is months or years {side} the other sales"
+            )
             error.event = Event(basket.items, basket.id, moment)
             self._on_stray(error)
 
     def _warn_of_stray(self, key: int) -> None:
-        message = (
-            "a basket is dated %s, over a year before the other sales; it is counted with them"
-        )
+        message = "a basket is dated %s, long before the other sales; it is counted with them"
         _log.warning(message, self._moment(key))
 
     def _moment(self, instant: int) -> datetime | None:
@@ -258,6 +255,21 @@ class SteppedLedger(_TimeLedger):
             return self._low
         return self._calendar.start(self._calendar.first_after(key - self.window.grace))
 
+    def flush(self) -> None:
+        """The clock first goes to the latest basket that is no stray."""
+        if self._clock == NEVER:
+            self.advance(Beginning.of(*self.first_baskets(), NEVER, self._stray_gap).last)
+        if self._clock != NEVER:
+            self.commit()
+            slots = self.store.waiting_slots()
+            keys = self.store.keys[slots]
+            _, last = stretch_around(np.sort(np.append(keys, self._clock)), 0, self._stray_gap)
+            self._drop_strays(slots[keys > last], "future")
+            if self._latest > last + self._stray_gap:
+                self._latest = last
+            self.advance(max(last, self._latest))
+        super().flush()
+
     def room(self, readings: Longs) -> int:
         clocks, keys = readings[:, AGREED], readings[:, KEY]
         return _count_until((clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER))
@@ -281,8 +293,14 @@ class SteppedLedger(_TimeLedger):
         """The clock begins, or reaches `due`."""
         if self._clock == NEVER:
             self.shield.run(partial(self._begin, time))
+        self._warn_of_jump(time)
         self._clock = max(self._clock, time)
         self.shield.run(partial(self._fire_until, self._clock - self.window.grace))
+
+    def _warn_of_jump(self, time: int) -> None:
+        if time - self._clock > self._stray_gap:
+            message = "the sales jump from %s to %s; was a till's clock wrong?"
+            _log.warning(message, self._moment(self._clock), self._moment(time))
 
     def _fire_passed(self) -> None:
         if self._clock != NEVER:
@@ -298,7 +316,7 @@ class SteppedLedger(_TimeLedger):
         self._n_unchanged = self._n_unchanged + 1 if n_baskets == self._n_before else 0
         heard = self._earliest < self._high and self._emit(self._extent(self._low, self._high))
         index = self._calendar.first_after(self._high)
-        is_far = min(limit, self._next_key) - self._high > YEAR
+        is_far = min(limit, self._next_key) - self._high > self._stray_gap
         is_weary = not heard or is_far or self._n_unchanged >= _MOST_REPEATS
         if not n_baskets or (not self._size and is_weary):
             # Until the next basket's time, windows stay empty, or stay the same.
@@ -327,6 +345,11 @@ class TrailingLedger(_TimeLedger):
 
     def low_at(self, key: int) -> int:
         return self._low if key <= self._clock else self._window_start(key)
+
+    def flush(self) -> None:
+        """The clock first goes to the window on demand."""
+        self.advance(self._time_on_demand())
+        super().flush()
 
     def room(self, readings: Longs) -> int:
         clocks, keys = np.maximum(readings[:, AGREED], self._clock), readings[:, KEY]

@@ -24,8 +24,9 @@ from ruletide.windows.times import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 from ruletide.windows.window import Window
 
 QUORUM, OBJECTION = 16, 3
-#: Times that are further than this from all the others belong to a clock that was never set.
-YEAR = 366 * DAY
+#: A few times that are further than this from all the others come from a wrong clock.
+STRAY_GAP = 180 * DAY
+_YEAR = 366 * DAY
 _MOST_TOLERANCE = 5 * MINUTE
 #: The bound on the scores that say what most events lately were like.
 _MEMORY = 16
@@ -39,16 +40,24 @@ _MEMORY = 16
     _PRESENT,  # the newest vote that no later one has contradicted
     _CONTRADICTED,  # the latest vote that was, until the clock reaches it
     _STAMP,  # of the latest vote
-    _TAG,  # of the latest event's id
     _N_PENDING,
-    _PENDING,  # from here on: the votes that are ahead of the clock, ascending
-) = range(10)
+    _TAGS,  # of the latest vote, and then of the latest few that were not sales
+) = range(9)
+_PENDING = _TAGS + 5  # from here on: the votes that are ahead of the clock, ascending
 READING = TIMED + 1
 #: What an event does: it may start a basket, or it only changes one, or it is malformed.
 SALE, APPEND, EDIT, MALFORMED = range(4)
 KINDS = {"sale": SALE, "append": APPEND, "replace": EDIT, "void": EDIT}
 
 Reading = tuple[int, int, int]
+
+
+class Present(NamedTuple):
+    """A stream's time as of its latest vote, which may be ahead of its clock."""
+
+    stamp: int = NEVER  # of that vote
+    likely: int = NEVER  # the best guess, for what can be taken back
+    seconded: int = NEVER  # the same, unless it is a jump that only one vote has made
 
 
 class Votes(NamedTuple):
@@ -76,9 +85,12 @@ class StreamClock:
         return StreamClock(self._window, self.state)
 
     @property
-    def present(self) -> tuple[int, int]:
-        """The stamp of its latest vote, and its best guess at the stream's time then."""
-        return self.state.item(_STAMP), self.state.item(_PRESENT)
+    def present(self) -> Present:
+        state = self.state.tolist()
+        likely, pending = state[_PRESENT], state[_PENDING : _PENDING + state[_N_PENDING]]
+        second = max([state[AGREED], *pending[:-1]])
+        is_lone = second != NEVER and likely > second + min(self._span, HOUR)
+        return Present(state[_STAMP], likely, second if is_lone else likely)
 
     def read(self, time: int, stamp: int, arrival: int, tag: int, kind: int) -> Reading:
         """Take one event's vote."""
@@ -104,18 +116,18 @@ def tag_of(id: BasketId | None) -> int:
     return id % FOREVER + 1 if isinstance(id, int) else 0
 
 
-def stretch_around(times: Longs, at: int) -> tuple[int, int]:
-    """The first and last of some sorted times that no gap of over a year parts from `times[at]`."""
-    first, last = _stretch_around(times, at)
+def stretch_around(times: Longs, at: int, gap: int) -> tuple[int, int]:
+    """The first and last of some sorted times that no longer gap parts from `times[at]`."""
+    first, last = _stretch_around(times, at, gap)
     return times.item(first), times.item(last)
 
 
 @kernel
-def _stretch_around(times: Longs, at: int) -> tuple[int, int]:
+def _stretch_around(times: Longs, at: int, gap: int) -> tuple[int, int]:
     first = last = at
-    while first > 0 and times[first] - times[first - 1] <= YEAR:
+    while first > 0 and times[first] - times[first - 1] <= gap:
         first -= 1
-    while last + 1 < len(times) and times[last + 1] - times[last] <= YEAR:
+    while last + 1 < len(times) and times[last + 1] - times[last] <= gap:
         last += 1
     return first, last
 
@@ -146,8 +158,9 @@ def _read(
     span: int,
 ) -> Reading:
     has_begun, received = clock[AGREED] != NEVER, min(stamp, arrival)
-    # A receipt's lines, or a sale that is sent again, are one vote.
-    is_vote, has_joined = tag == 0 or tag != clock[_TAG], False
+    # A receipt's lines, or a sale that is sent again, are one vote within an hour.
+    tag = tag and tag + ((received if time == NEVER else time) // HOUR << 32)
+    is_vote, has_joined = not _has_voted(clock, tag, kind), False
     if kind == MALFORMED or (time == NEVER and kind == EDIT):
         time, is_vote = NEVER, False
     elif time != NEVER:
@@ -167,7 +180,8 @@ def _read(
     clock[KEY] = time
     if is_vote:
         vote, near = min(time, stamp), max(tolerance, SECOND)
-        clock[_TAG], clock[_STAMP] = tag, received
+        _note_voter(clock, tag, kind)
+        clock[_STAMP] = received
         _guess_present(clock, vote, min(span, HOUR))
         if has_begun:
             _vote(clock, vote, tolerance)
@@ -177,9 +191,26 @@ def _read(
         is_young = clock[AGREED] == NEVER and vote - clock[_PENDING] < min(span, MINUTE)
         if abs(time - arrival) <= near and clock[_LIVE] > 0 and not (is_young or has_joined):
             _advance(clock, vote, tolerance)
-        liveness = clock[_LIVE] + (1 if abs(vote - arrival) <= near else -OBJECTION)
+        liveness = clock[_LIVE] + (1 if abs(vote - arrival) <= near else -1)
         clock[_LIVE] = max(-_MEMORY, min(liveness, _MEMORY))
     return clock[AGREED], clock[KEY], clock[TIMED]
+
+
+@step
+def _has_voted(clock: Longs, tag: int, kind: int) -> bool:
+    for at in range(_TAGS, _TAGS + 1 if kind == SALE else _PENDING):
+        if tag and clock[at] == tag:
+            return True
+    return False
+
+
+@step
+def _note_voter(clock: Longs, tag: int, kind: int) -> None:
+    """The lines of a few receipts may come in turn, so more than one of those is remembered."""
+    clock[_TAGS] = tag
+    if kind != SALE:
+        for at in range(_PENDING - 1, _TAGS, -1):
+            clock[at] = clock[at - 1]
 
 
 @step
@@ -187,7 +218,7 @@ def _horizon(clock: Longs, stamp: int, arrival: int) -> int:
     """The latest time that is accepted. With no stamp, the stream may be a simulation."""
     if stamp != FOREVER:
         return int(stamp + DAY)
-    return FOREVER if clock[AGREED] == NEVER else int(max(arrival, clock[AGREED]) + YEAR)
+    return FOREVER if clock[AGREED] == NEVER else int(max(arrival, clock[AGREED]) + _YEAR)
 
 
 @step
@@ -200,7 +231,7 @@ def _count_timed(clock: Longs) -> None:
 
 @step
 def _guess_present(clock: Longs, vote: int, margin: int) -> None:
-    """Follow the newest vote, but past a time that was contradicted only when three votes are."""
+    """Follow the newest vote. A jump of a day, or to a contradicted time, takes three votes."""
     pending, n_pending = clock[_PENDING:], clock[_N_PENDING]
     if vote >= clock[AGREED] - margin:
         newest = max(clock[_PRESENT], pending[n_pending - 1] if n_pending else NEVER)
@@ -208,8 +239,8 @@ def _guess_present(clock: Longs, vote: int, margin: int) -> None:
             clock[_CONTRADICTED] = newest
         if clock[_PRESENT] > vote + margin:
             clock[_PRESENT] = max(vote, clock[AGREED])
-    is_third = n_pending >= 2 and pending[n_pending - 2] >= clock[_CONTRADICTED]
-    if vote < clock[_CONTRADICTED] or is_third:
+    limit = FOREVER if clock[AGREED] == NEVER else min(clock[_CONTRADICTED], clock[_PRESENT] + DAY)
+    if vote < limit or (n_pending >= 2 and pending[n_pending - 2] >= limit):
         clock[_PRESENT] = max(clock[_PRESENT], vote)
 
 
@@ -219,7 +250,8 @@ def _vote_to_begin(clock: Longs, vote: int, tolerance: int) -> None:
     _add_pending(clock, vote)
     pending = clock[_PENDING:]
     if clock[_N_PENDING] == len(pending):
-        _advance(clock, pending[_stretch_around(pending, len(pending) // 2)[0]], tolerance)
+        first, _ = _stretch_around(pending, len(pending) // 2, STRAY_GAP)
+        _advance(clock, pending[first], tolerance)
 
 
 @step

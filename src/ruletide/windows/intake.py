@@ -170,8 +170,12 @@ class Intake:
     def take_back_duplicates(self, ids: Sequence[BasketId]) -> None:
         """These held baskets turn out to be duplicates of some that are counted elsewhere."""
         with self.lock:
+            ledger = self.ledger
             for id in ids:
-                self.ledger.staging.edit(id, None)
+                place = ledger.staging.find(id, NEVER)
+                assert place is not None
+                ledger.n_untimed -= ledger.n_untimed > 0 and ledger.staging.time_at(place) == NEVER
+                ledger.staging.edit(id, None)
             self._applied -= len(ids)
             self._duplicates += len(ids)
 

@@ -61,8 +61,8 @@ class Ledger(ABC):
             key = self._follow_clock(time, reading)
         place = None if id is None else staging.find(id, self._low)
         is_edit = op == "void" or op == "replace"
-        if place is not None and not is_edit and staging.key_at(place) < self.low_at(key):
-            place = None  # that basket is only held until a boundary is agreed
+        if place is not None and not is_edit and self.are_apart(staging.key_at(place), key):
+            place = None
         if place is None:
             if is_edit:
                 raise Rejected("unknown_id", f"the window has no basket {id!r} to {op}")
@@ -119,13 +119,17 @@ class Ledger(ABC):
         """Give a clock some votes, up to the first that needs a decision. Returns its readings."""
         raise NotImplementedError
 
+    def are_apart(self, held: int, key: int) -> bool:
+        """Whether an event is too far in time from the held basket with its id to be of it."""
+        return False
+
     def low_at(self, key: int) -> int:
         """The least key that would still be held if the clock stood at `key`."""
         return self._low
 
     @property
     def present(self) -> int:
-        """The stream's present in event time, or `NEVER` if it has none."""
+        """The stream's present in event time, if more than one sale vouches for it; or `NEVER`."""
         return NEVER
 
     def state(self) -> dict[str, int]:
