@@ -92,12 +92,13 @@ def test_kafka_merges_timeless_lines_by_their_stamps(kafka, name):
     assert [each.n_baskets for each in runner.history()] == [120] * 10
 
 
-def test_kafka_that_goes_down_shows(mock, name, impatient):
+def test_kafka_that_goes_down_shows(mock, name, impatient, capfd):
     mock.publish(name, sales(4))
     with running(Runner(mock.address(name))) as runner:
         wait_for(lambda: runner.status().window_baskets == 4)
         mock.process.kill()
-        wait_for(lambda: "is failing" in str(runner.status().problems))
+        wait_for(lambda: "Connection refused" in str(runner.status().problems))
+    assert "|FAIL|" not in capfd.readouterr().err
     assert Miner.load("ruletide-state").stats.applied == 4
 
 

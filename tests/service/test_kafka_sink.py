@@ -48,7 +48,7 @@ def test_the_timeout_measures_progress(mock, name, stalls):
         options = "message.timeout.ms=3000&socket.send.buffer.bytes=65536&compression.type=none"
         with opened(f"kafka://127.0.0.1:{proxy.port}/{name}?{options}") as sink:
             if stalls:
-                with pytest.raises(mock.kafka.KafkaException, match="timed out"):
+                with pytest.raises(ConnectionError, match="timed out"):
                     sink.send(Delivery(1, None, body))
             else:
                 sink.send(Delivery(1, None, body))

@@ -288,6 +288,17 @@ def test_rabbit_refusal_stops_the_run(rabbit, name, right, wrong, cause):
         catch_up(rabbit.address(name).replace(right, wrong))
 
 
+def test_rabbit_queue_of_the_same_name_elsewhere_is_a_gap(rabbit, name):
+    rabbit.publish(name, sales(4))
+    assert applied(rabbit.address(name)) == 4
+    node = [RABBIT_BIN / "rabbitmqctl", "-n", rabbit.environment["RABBITMQ_NODENAME"]]
+    subprocess.run([*node, "set_cluster_name", name], env=rabbit.environment, check=True)
+    rabbit.publish(name, sales(3, 4))
+    with pytest.raises(Gap, match=f"this is another, on the vhost '/' of the cluster '{name}'"):
+        catch_up(rabbit.address(name))
+    assert applied(rabbit.address(name), skip_gaps=True) == 7
+
+
 def test_rabbit_needs_only_the_permission_to_read(rabbit, name):
     def permit(configure, read):
         command = ["-n", rabbit.environment["RABBITMQ_NODENAME"], "set_permissions", "guest"]

@@ -173,6 +173,15 @@ def test_stdin_with_no_state_sends_its_open_window_when_stopped(number):
     assert column("out.jsonl", "partial") == [False, True]
 
 
+def test_a_stop_sends_the_open_window_only_if_no_later_run_could(broker, name):
+    broker.publish(name, sales(15))
+    first, second = Shelf(), Shelf()
+    for shelf in first, second:
+        catch_up(broker.address(name), sinks=shelf, state=False, window=Tumbling(10))
+    got = first.column("n_baskets"), second.column("n_baskets")
+    assert got == (([10, 5], []) if type(broker).__name__ == "Rabbit" else ([10], [10]))
+
+
 @pytest.mark.parametrize(("state", "sent"), [(None, [10, 5]), ("kept", [10])])
 def test_a_queue_that_is_stopped_keeps_or_sends_its_open_window(state, sent):
     inbox, shelf = queue.Queue(), Shelf()

@@ -9,7 +9,11 @@ import msgspec
 
 from ruletide.builtin.sinks.marks import marks
 from ruletide.builtin.sources import clients
-from ruletide.builtin.sources.kafka_errors import is_permanent_kafka_error
+from ruletide.builtin.sources.kafka_errors import (
+    CONNECTION_ERRORS,
+    is_permanent_kafka_error,
+    with_detail,
+)
 from ruletide.model.errors import OptionError
 from ruletide.protocols.address import Address
 from ruletide.protocols.sink import Delivery, Refused, Sink
@@ -44,6 +48,7 @@ class KafkaSink(Sink):
         self._settings: dict[str, Any] = _DEFAULTS | clients.kafka_settings(address)
         self._producer: Any = None
         self._errors: list[Any] = []  # the client's own, such as a refused login
+        self._connection_error: str | None = None
 
     def open(self) -> None:
         self._producer = self._new_producer({})
@@ -63,7 +68,7 @@ class KafkaSink(Sink):
             if is_permanent_kafka_error(error):
                 reason = self.address.scrub(error.str())
                 raise OptionError(f"{self.label} can't be used: {reason}") from None
-            raise
+            raise ConnectionError(with_detail(error, self._connection_error)) from None
 
     def close(self) -> None:
         self._producer = None
@@ -75,7 +80,7 @@ class KafkaSink(Sink):
 
     def _produce(self, delivery: Delivery) -> None:
         reports: list[Any] = []
-        producer, progress = self._producer, None
+        producer, progress, self._connection_error = self._producer, None, None
         if delivery.size > _LARGE_BYTES:
             progress = _Progress(int(self._settings["message.timeout.ms"]) / 1000, delivery.size)
             producer = self._new_producer(_UNHURRIED | {"stats_cb": progress.note})
@@ -89,6 +94,9 @@ class KafkaSink(Sink):
         while not reports:
             producer.poll(0.1)
             reports += filter(is_permanent_kafka_error, self._errors)
+            for error in self._errors:
+                if error.name() in CONNECTION_ERRORS:
+                    self._connection_error = error.str()
             self._errors.clear()
             if progress and progress.has_stalled:
                 reports.append(self._kafka.KafkaError(self._kafka.KafkaError._MSG_TIMED_OUT))

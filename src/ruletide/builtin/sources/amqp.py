@@ -44,7 +44,7 @@ class AmqpSource(Source):
             elif recent_of(position):
                 raise Gap(f"{self.label} was made again, and is no longer a stream")
             else:
-                arguments = self._learn_arguments(subscription)
+                self.is_destructive, arguments = True, self._learn_arguments(subscription)
                 self._reader = QueueReader(
                     subscription, self.label, arguments, position, self._have_ids
                 )

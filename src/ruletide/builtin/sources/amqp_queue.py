@@ -35,6 +35,10 @@ class QueueReader:
     ) -> None:
         self._subscription, self._label, self._have_ids = subscription, label, have_ids
         saved = position if isinstance(position, dict) else {"applied": position or []}  # format 1
+        if (home := saved.get("home", subscription.home)) != subscription.home:
+            raise Gap(
+                f"{label} was last read on {home}, and this is another, on {subscription.home}"
+            )
         self._expected: list[bytes] = saved["applied"]
         self._expected_next: list[bytes] = saved.get("next", [])
         self._unacknowledged: list[Delivery] = []
@@ -147,6 +151,7 @@ class QueueReader:
 
     def _position(self) -> dict[str, Any]:
         return {
+            "home": self._subscription.home,
             "applied": [each.digest for each in self._unacknowledged],
             "next": [each.digest for each in self._pending[:_LOOKAHEAD]],
         }

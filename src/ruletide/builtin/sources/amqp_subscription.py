@@ -39,6 +39,10 @@ class Subscription:
         # Its own thread answers heartbeats, however long we mine. The prefetch bounds its queue.
         self._connection = self._pika.Connection(parameters, work_queue_maxsize=0)
         self._channel: Any = None
+        # pika shows the broker's properties only on the connection that it wraps.
+        cluster = self._connection._connection.server_properties.get("cluster_name")
+        #: Where the queue is. Every node of a cluster gives the same.
+        self.home = f"the vhost {parameters.virtual_host!r} of the cluster {cluster!r}"
 
     @property
     def n_arrived(self) -> int:

@@ -103,7 +103,8 @@ def kafka_topic(address: Address) -> str:
 
 
 def kafka_settings(address: Address) -> dict[str, Any]:
-    settings = {"bootstrap.servers": address.host, "log_level": 3}
+    # At the next level it writes dozens of lines a second while a broker is down.
+    settings = {"bootstrap.servers": address.host, "log_level": 2}
     if address.user:
         settings |= {"sasl.username": address.user, "sasl.password": address.password}
     return settings | address.options

@@ -10,6 +10,11 @@ from time import monotonic
 from typing import Any
 
 from ruletide.builtin.sources import clients
+from ruletide.builtin.sources.kafka_errors import (
+    CONNECTION_ERRORS,
+    is_permanent_kafka_error,
+    with_detail,
+)
 from ruletide.model.errors import OptionError
 from ruletide.protocols.address import Address
 
@@ -43,6 +48,7 @@ class Topic:
         self._admin: Any = None
         self._commits: list[Future[Any]] = []
         self._refusals: list[Any] = []
+        self._connection_error: str | None = None
 
     def open(self) -> None:
         settings = _DEFAULTS | clients.kafka_settings(self._address) | _FIXED
@@ -69,9 +75,10 @@ class Topic:
             yield
         except self._kafka.KafkaException as failure:
             self._lookup.poll(0)  # a refused login is told only to `_on_error`
-            self._on_error(failure.args[0])
+            detail, self._connection_error = self._connection_error, None
+            self._on_error(error := failure.args[0])
             if not self._refusals:
-                raise
+                raise ConnectionError(with_detail(error, detail)) from None
             cause = self._address.scrub(self._refusals[0].str())
             raise OptionError(
                 f"{self._label} can't be read: {cause}. Check the address, its user and password, "
@@ -88,6 +95,7 @@ class Topic:
         if topic.error:
             raise self._kafka.KafkaException(topic.error)
         self._refusals.clear()
+        self._connection_error = None
         return cluster.cluster_id, sorted(topic.partitions)
 
     def id(self) -> str | None:
@@ -182,15 +190,10 @@ class Topic:
         return [self._kafka.TopicPartition(self._name, *pair) for pair in offsets.items()]
 
     def _on_error(self, error: Any) -> None:
-        codes, text = self._kafka.KafkaError, error.str()
-        # A connection that breaks during the login has the same code, and a cause that is "Local".
-        is_login = error.code() == codes._AUTHENTICATION and not any(
-            cause in text for cause in ("Local: Broker transport failure", "Local: Timed out")
-        )
-        is_certificate = error.code() == codes._SSL and "certificate verify failed" in text
-        refusals = codes.TOPIC_AUTHORIZATION_FAILED, codes.TOPIC_EXCEPTION
-        if is_login or is_certificate or error.code() in refusals:
+        if is_permanent_kafka_error(error):
             self._refusals.append(error)
+        elif error.name() in CONNECTION_ERRORS:
+            self._connection_error = error.str()
 
 
 def offset_in(answer: Future[Any]) -> int | None:
