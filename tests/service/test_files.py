@@ -106,6 +106,19 @@ def test_rotations_while_stopped(rotate):
     assert catch_up() == catch_up() == 50
 
 
+def test_a_second_writer_may_go_on_in_the_renamed_file():
+    write(sales(10))
+    with running(Runner(LOG, state="state", follow=True)) as runner:
+        wait_for(lambda: tally(runner) == 10)
+        old = LOG.rename("sales.jsonl.1")
+        write(sales(5, 10))
+        wait_for(lambda: tally(runner) == 15)
+        write(sales(7, 15), old)
+        write(sales(3, 22))
+        wait_for(lambda: tally(runner) == 25)
+    assert catch_up() == 25
+
+
 def test_a_writer_may_finish_the_renamed_file():
     write(sales(5))
     with running(Runner(LOG, follow=True)) as runner:

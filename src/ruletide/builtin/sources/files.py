@@ -40,6 +40,7 @@ class FileSource(Source):
         self._path = Path(address.path).absolute()
         self.label = f"file {self._path}"
         self._file: LogFile | None = None
+        self._rotated: LogFile | None = None  # the one before, which a second writer may still have
         self._is_torn = False
         with self._stopping_on_permanent_errors():
             if not self._path.is_file() and (self.finite or self._path.exists()):
@@ -71,13 +72,15 @@ class FileSource(Source):
                 self._file.path,
                 self._file.lines.unfinished[:200],
             )
-        if self._file:
-            self._file.close()
-        self._file, self._is_torn = None, False
+        for file in filter(None, (self._file, self._rotated)):
+            file.close()
+        self._file, self._rotated, self._is_torn = None, None, False
 
     def _read(self, limit: int, timeout: float) -> Batch:
         assert self._file
         self._is_torn = False
+        if lines := self._read_rotated(limit):
+            return Batch(lines)
         if self._was_copied_before_any_line():
             self._resume(self._file.position)
         if (lines := self._file.read(limit * USUAL_LINE_BYTES)) is not None:
@@ -95,6 +98,17 @@ class FileSource(Source):
         self._at_end = time.monotonic()
         time.sleep(timeout)
         return self._batch([], drained=True)
+
+    def _read_rotated(self, limit: int) -> list[bytes] | None:
+        """Lines that the file before has gained, once no restart would go back to it for them."""
+        assert self._file
+        if not self._rotated or not self._file.position.offset:
+            return None
+        lines = self._rotated.read(limit * USUAL_LINE_BYTES) if self._rotated.has_more else None
+        if lines is None and not self._rotated.stat.st_nlink:
+            self._rotated.close()
+            self._rotated = None
+        return lines
 
     def _batch(self, lines: list[bytes], **flags: Any) -> Batch:
         assert self._file
@@ -193,8 +207,11 @@ class FileSource(Source):
         elif number := missing_number(files, at):
             cause = f"{self._path}.{number} is gone, with any lines that were rotated into it"
             raise Gap(cause, _start_after(files, at))
-        self._turn_to(LogFile(later[0].path if later else self._path))
-        return self._batch(self._file.read(limit * USUAL_LINE_BYTES) or [])
+        following = LogFile(later[0].path if later else self._path)
+        rotated, self._file = self._file, None
+        self._turn_to(following)
+        self._rotated = rotated
+        return self._batch(following.read(limit * USUAL_LINE_BYTES) or [])
 
     def _check_none_between(self, later: list[Rotation], ours: os.stat_result) -> None:
         """Our file is no longer beside the log, so the next one may have gone the same way."""
