@@ -98,6 +98,16 @@ def test_two_sources_run_at_once_from_one_folder():
         assert held(catch_up(Named("b", shop("jam", 2)))) == {"jam": 2}
 
 
+def test_a_damaged_folder_stops_only_its_own_source():
+    for name in "abc":
+        catch_up(Named(name, shop(name, 2)))
+    [damaged] = Path().glob("ruletide-state-*b-*/state.sqlite")
+    damaged.write_bytes(b"")
+    assert held(catch_up(Named("c", shop("c", 3)))) == {"c": 3}
+    with pytest.raises(RuletideError, match="damaged"):
+        catch_up(Named("b", shop("b", 3)))
+
+
 def test_a_state_of_format_1_stays_with_the_source_that_made_it():
     shutil.copytree(Path(__file__).with_name("format-1"), "ruletide-state")
     options = {"window": Tumbling(10), "sinks": Shelf()}

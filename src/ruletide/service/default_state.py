@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from zlib import crc32
 
+from ruletide.model.errors import StateError
 from ruletide.protocols.source import Source
 from ruletide.service.options import DEFAULT_STATE
 from ruletide.service.progress import Progress, read_progress
@@ -20,7 +22,10 @@ _LONGEST_NAME = 40
 
 def default_folder(source: Source) -> Path:
     """Return the folder that the source used before, or else one that no other has used."""
-    saved = {each: _progress_in(each) for each in (_USUAL, *sorted(Path().glob(_OTHERS)))}
+    saved = {_USUAL: _progress_in(_USUAL)}
+    for each in sorted(Path().glob(_OTHERS)):
+        with suppress(StateError):  # if it is this source's, opening it will say what is wrong
+            saved[each] = _progress_in(each)
     owners = {each: owner for each, progress in saved.items() if (owner := _owner(progress))}
     same = [each for each, owner in owners.items() if owner == source.label]
     same += [each for each in owners if _shares_a_stream(saved[each], source)]
@@ -28,6 +33,9 @@ def default_folder(source: Source) -> Path:
     if folder != _USUAL and _USUAL in owners:
         message = "%s is the state of %s, so %s uses %s"
         log.warning(message, _USUAL, owners[_USUAL], source.label, folder)
+    if owners.get(folder, source.label) != source.label:
+        message = "%s goes on in the window of %s, in %s; for its own, give it a --state"
+        log.warning(message, source.label, owners[folder], folder)
     return folder
 
 

@@ -115,8 +115,8 @@ class Reader:
     def _skip(self, gap: Gap) -> None:
         if not self._skip_gaps:
             raise Gap(
-                f"{gap}. To go on without what is missing, start once with --skip-gaps; or "
-                "start from fresh state.",
+                f"{gap}. To go on without what is missing, start once with --skip-gaps. If "
+                "these are another shop's sales, or to start afresh, give another --state.",
                 gap.position,
             ) from None
         self._feeder.warn.log.warning("%s; going on without what is missing", gap)
