@@ -103,7 +103,7 @@ def test_a_damaged_folder_stops_only_its_own_source():
         catch_up(Named(name, shop(name, 2)))
     [damaged] = Path().glob("ruletide-state-*b-*/state.sqlite")
     damaged.write_bytes(b"")
-    assert held(catch_up(Named("c", shop("c", 3)))) == {"c": 3}
+    assert catch_up(Named("c", shop("c", 3))).miner.stats.applied == 3
     with pytest.raises(RuletideError, match="damaged"):
         catch_up(Named("b", shop("b", 3)))
 
