@@ -7,7 +7,7 @@ import socket
 import sqlite3
 import tracemalloc
 from contextlib import ExitStack, closing, contextmanager
-from http.client import HTTPConnection
+from http.client import HTTPConnection, IncompleteRead
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -149,6 +149,23 @@ def test_only_a_few_are_sent_at_once_and_a_client_that_leaves_makes_room(monkeyp
                 assert client.recv(12) == b"HTTP/1.1 200"
             assert (status("/snapshots/2"), status("/snapshot?limit=1&rules=false")) == (503, 200)
         wait_for(lambda: status("/snapshots/2") == 200)
+
+
+def test_a_client_that_stalls_is_cut_off_and_makes_room(monkeypatch):
+    monkeypatch.setattr("ruletide.service.http.streaming._WHOLE_BYTES", 100_000)
+    monkeypatch.setattr("ruletide.service.http.streaming._TIMEOUT", 1)
+
+    def body():
+        with get(url, "/snapshots/1") as answer:
+            return answer.status == 200 and answer.read()
+
+    runner = Runner(sales_with_an_order_of(11), **OPTIONS)
+    runner.run()
+    with serve(runner, "0") as url, ExitStack() as clients:
+        stalled = [clients.enter_context(get(url, "/snapshots/1")) for _ in range(4)]
+        assert wait_for(body) == runner.stored(1)
+        with pytest.raises(IncompleteRead):
+            stalled[0].read()
 
 
 def test_the_json_of_format_1_is_still_sent_and_served():

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Generator, Iterable
+from contextlib import suppress
 from threading import BoundedSemaphore
 
 from anyio import to_thread
 from litestar import MediaType, Response
-from litestar.background_tasks import BackgroundTask
 from litestar.exceptions import ServiceUnavailableException
 from litestar.response import Stream
 
+from ruletide.protocols.sink import in_pieces
+
 #: An answer that is no larger is sent whole, with its length.
 _WHOLE_BYTES = 8 << 20
+#: Seconds for which a client may read nothing of a large answer.
+_TIMEOUT = 30
 
 
 class Downloads:
@@ -33,17 +38,24 @@ class Downloads:
                 headers={"Retry-After": "5"},
             )
 
+        request, loop = asyncio.current_task(), asyncio.get_running_loop()
+        assert request
+
         async def stream(block: bytes) -> AsyncIterator[bytes]:
             while block:
-                yield block
+                for piece in in_pieces([block]):
+                    timer = loop.call_later(_TIMEOUT, request.cancel)
+                    yield piece
+                    timer.cancel()
                 block = await to_thread.run_sync(next, blocks, b"")
 
-        async def finish() -> None:  # also called if the client disconnects
-            blocks.close()
+        def finish(_: object) -> None:
             self._room.release()
+            with suppress(ValueError):  # at a shutdown, a thread may still be making a block
+                blocks.close()
 
-        task = BackgroundTask(finish)
-        return Stream(stream(first), media_type=MediaType.JSON, background=task)  # type: ignore[return-value]
+        request.add_done_callback(finish)
+        return Stream(stream(first), media_type=MediaType.JSON)  # type: ignore[return-value]
 
 
 def json_response(body: bytes) -> Response[bytes]:
