@@ -164,6 +164,24 @@ def test_a_timeout_measures_progress(kind, request, name, monkeypatch):
     assert not isinstance(error.value, RuletideError)
 
 
+def test_a_slow_webhook_may_drain_what_the_buffers_hold(request, name, monkeypatch):
+    monkeypatch.setattr("ruletide.builtin.sinks.webhook._TIMEOUT", 1)
+    body = random.randbytes(1_500_000)
+    address, received = slow_address("webhook", request, name, rate=1e6)
+    with opened(address) as sink:
+        sink.send(Delivery(1, None, body))
+    assert received() == [body]
+
+
+def test_a_webhook_that_answers_and_then_stalls_is_heard(receiver, monkeypatch):
+    monkeypatch.setattr("ruletide.builtin.sinks.webhook._TIMEOUT", 0.5)
+    monkeypatch.setattr(receiver, "shutdown_request", (left_open := []).append)
+    receiver.answer = lambda *_: (413, {}, b"")
+    with opened(receiver.url) as sink, pytest.raises(Refused, match="413"):
+        sink.send(Delivery(1, None, bytes(20_000_000)))
+    wait_for(lambda: left_open)[0].close()
+
+
 def test_redis_stops_the_run_if_no_retry_can_help(redis, name):
     redis.client.set(name, "no stream")
     with pytest.raises(OptionError, match="WRONGTYPE"):

@@ -11,8 +11,11 @@ from urllib.error import URLError
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from ruletide.model.errors import OptionError
+from ruletide.protocols.timeouts import drain_seconds, limit_unsent
 
 _BYTES_READ = 1 << 14
+#: Seconds in which to read an answer that has come already, if one has.
+_BRIEF_TIMEOUT = 0.1
 
 
 class Answer(NamedTuple):
@@ -45,11 +48,18 @@ def post(url: str, headers: dict[str, str], pieces: Iterable[bytes], timeout: fl
 
 
 class _Connection(HTTPConnection):
-    def request(self, *arguments: Any, **keywords: Any) -> None:
+    def request(self, method: str, url: str, body: Any, headers: Any, **keywords: Any) -> None:  # type: ignore[override]
         self.connect()
-        # A receiver may answer 413 and close at once. If it gave no answer, reading one fails.
-        with suppress(OSError):
-            super().request(*arguments, **keywords)
+        limit_unsent(self.sock)
+        try:
+            super().request(method, url, body, headers, **keywords)
+        except OSError:
+            # A receiver may answer 413 and read no more. If it gave no answer, reading one fails.
+            self.sock.settimeout(_BRIEF_TIMEOUT)
+        else:
+            size = int(headers["Content-Length"])
+            assert self.timeout
+            self.sock.settimeout(self.timeout + drain_seconds(size))
 
 
 class _SecureConnection(_Connection, HTTPSConnection):
