@@ -8,6 +8,7 @@ import pytest
 from service_kit import free_port, sales
 
 from ruletide import Miner, OptionError, Runner, Tumbling
+from ruletide.protocols.sink import sequence_in
 from ruletide.registry import Registry
 from ruletide.service.ends import sinks_of
 from ruletide.service.outbox import Outbox
@@ -49,8 +50,9 @@ def test_only_the_state_that_filled_a_sink_may_go_on_in_it(sink):
     start(sink, "kept")
     with pytest.raises(OptionError, match=r"up to 5, but this run .* from 1\. .*--renumber"):
         start(sink, "fresh")
-    with pytest.raises(OptionError, match=r"up to 5, but this state is older.* from 3.*--renumber"):
-        start(sink, "backup")
+    if not sink.startswith("redis"):
+        with pytest.raises(OptionError, match=r"up to 5, but this state is older.* from 3"):
+            start(sink, "backup")
     with pytest.raises(OptionError, match="--renumber"):
         Outbox(sinks(sink), 0, 1).check_numbering()
 
@@ -73,6 +75,32 @@ def test_renumbering_moves_only_another_runs_files_aside():
     assert {path.name: path.read_bytes() for path in Path("out/earlier-1").iterdir()} == old
     names = "00000001.json 00000002.json earlier-1 latest.json notes.json"
     assert " ".join(sorted(path.name for path in Path("out").iterdir())) == names
+
+
+def test_files_that_only_have_a_snapshots_name_are_left_alone():
+    own = {"20260301.json": '{"sequence":4}', "latest-prices.json": "{}", "00000009.json": ""}
+    Path("out/20260302.json").mkdir(parents=True)
+    for name, text in own.items():
+        Path("out", name).write_text(text)
+    fill("out/", 1)
+    start("out/", "fresh", renumber=True)
+    assert {path.name for path in Path("out/earlier-1").iterdir()} == {
+        "00000001.json",
+        "latest.json",
+    }
+    assert {name: Path("out", name).read_text() for name in own} == own
+
+
+def test_services_that_share_a_redis_stream_restart(redis, name):
+    sink = redis.address(name)
+    fill(sink, 5, "ahead")
+    with pytest.raises(OptionError, match="--renumber"):
+        fill(sink, 1, "behind")
+    Runner([], sink, window=Tumbling(10), state="behind", renumber=True).run()
+    for at in 50, 60:
+        fill(sink, 1, "ahead", at)
+        fill(sink, 1, "behind", at)
+    assert [sequence_in(body) for body in redis.received(name)[5:]] == [6, 1, 7, 2]
 
 
 def test_a_redis_that_is_down_does_not_stop_the_start(redis):

@@ -64,6 +64,7 @@ def test_a_reload_keeps_the_open_window_and_is_saved():
         ({"plugins": ["broken.py"]}, PluginError, "broken.py"),
         ({"plugins": ["exits.py"]}, SystemExit, "no key"),
         ({"sinks": ["new.jsonl", "no/such.jsonl"]}, OptionError, "there is no folder"),
+        ({"sinks": ["broken.py/"]}, OptionError, "broken.py is not a folder"),
         ({"sinks": ["old.jsonl"]}, OptionError, "already holds snapshots"),
         ({"window": Tumbling(5), "state": "x"}, OptionError, "state, window needs a restart"),
     ],
@@ -116,6 +117,54 @@ def test_replacing_a_dead_sink_ends_a_pause_and_hands_its_snapshots_on():
         runner.feed(10)
         assert runner.status().problems == ()
     assert new.column("sequence") == [1, 2, 3]
+
+
+class Locked(Shelf):
+    is_locked = True
+
+    def send(self, delivery):
+        if self.is_locked:
+            raise OptionError("the login was refused")
+        super().send(delivery)
+
+
+def test_a_new_sink_that_fails_for_good_waits_for_another_reload():
+    old, mended = Shelf("old"), Shelf("mended")
+    with running(Live(old)) as runner:
+        runner.reload(sinks=[old, Locked()]).result(60)
+        runner.feed(10)
+        assert wait_for(lambda: runner.status().problems) == ("the login was refused",)
+        runner.feed(10)
+        runner.reload(sinks=[old, mended]).result(60)
+        assert runner.status().problems == ()
+    assert old.column("sequence") == mended.column("sequence") == [1, 2]
+
+
+def test_a_new_sink_that_has_worked_can_stop_the_run():
+    new = Locked()
+    new.is_locked = False
+    runner = Live()
+    runner.subscribe(lambda snapshot: setattr(new, "is_locked", snapshot.sequence > 1))
+
+    def run():
+        with running(runner):
+            runner.reload(sinks=[new]).result(60)
+            runner.feed(10)
+            wait_for(lambda: new.got)
+            runner.feed(10)
+            wait_for(lambda: not runner.status().alive)
+
+    with pytest.raises(OptionError, match="login"):
+        run()
+
+
+def test_a_dead_sink_can_be_replaced_after_the_source_has_ended():
+    runner = Runner(sales(25), Shelf(is_down=True), window=Tumbling(10))
+    with running(runner):
+        wait_for(lambda: runner.status().unsent_snapshots == 3)  # the last is sent at the end
+        runner.reload(sinks=["out.jsonl"]).result(60)
+        wait_for(lambda: not runner.status().alive)
+    assert column("out.jsonl", "sequence") == [1, 2, 3]
 
 
 def test_changes_follow_the_sinks_and_never_compare_two_queries():

@@ -170,6 +170,30 @@ def test_a_start_that_would_renumber_a_sink_is_refused(sink, state):
     assert column("out/latest.json" if sink == "out/" else sink, "sequence")[-1] == 2
 
 
+def test_dropping_baskets_is_saved_though_no_sale_arrives():
+    append("in.jsonl", sales(50))
+    catch_up("in.jsonl", follow=True, window=Tumbling(100))
+    catch_up("in.jsonl", follow=True, window=Tumbling(8), drop_baskets=True)
+    assert catch_up("in.jsonl", follow=True, window=Tumbling(8)).miner.count([]) <= 8
+
+
+def test_a_window_in_an_error_is_not_half_turned_into_flags():
+    append("in.jsonl", sales(20))
+    Runner("in.jsonl", state="kept", window=Sliding(10, 5)).run()
+    with started(RULETIDE, "run", "in.jsonl", "--state", "kept", "--window", "1d") as process:
+        assert "Sliding(10, every=5)" in logged(process, "was saved with")
+
+
+def test_a_start_that_is_refused_renumbers_nothing():
+    append("in.jsonl", sales(20))
+    Runner("in.jsonl", "out/", window=Tumbling(10)).run()
+    before = sorted(Path("out").iterdir())
+    flags = "--window", "10", "--sink", "out/", "--renumber", "--http", "no port"
+    with started(RULETIDE, "run", "in.jsonl", *flags) as process:
+        logged(process, "the HTTP address is")
+    assert sorted(Path("out").iterdir()) == before
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_stdin_with_no_state_sends_its_open_window_when_stopped(number):
     command = RULETIDE, "run", "-", "--window", "300", "--sink", "out.jsonl"

@@ -17,8 +17,9 @@ from ruletide.model.errors import InputError, OptionError, RuletideError, TooMan
 _FLAGS: ContextVar[Mapping[str, str]] = ContextVar("flags")
 _PYTHON_ADVICE = re.compile(r""" \(in Python, (?:'[^']*'|"[^"]*"|[^()])*\)""")
 _QUOTED = r"""(?<!\w)'(?:\\.|[^'])*'|"(?:\\.|[^"])*\""""
+_CALL = r"\b[A-Z]\w+\([^()]*\)"  # such as a window's repr, whose keywords stay as they are
 # A plain word such as `rules` is taken for an option only with a value, or opening a message.
-_OPTION = re.compile(rf"{_QUOTED}|(?<![\w-])\w+(?:=|_\w+=?)|^\w+")
+_OPTION = re.compile(rf"{_QUOTED}|{_CALL}|(?<![\w-])\w+(?:=|_\w+=?)|^\w+")
 _SWITCHED_OFF = re.compile(r"\b(\w+)=False$")
 
 

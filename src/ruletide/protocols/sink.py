@@ -83,6 +83,8 @@ class Sink(ABC):
 
     name: ClassVar[str]  #: the scheme of its addresses
     aliases: ClassVar[tuple[str, ...]] = ()
+    #: Other runs may write to it too, so only a state that is new to it is held to `last_sequence`.
+    may_be_shared: ClassVar[bool] = False
     changes_only: bool = False  #: it is sent the changes, without the rules and itemsets
 
     def __init__(self, address: Address) -> None:

@@ -89,6 +89,9 @@ class Service(ABC):
             kept = f"state in {folder}" if folder else "no state"
             fields = {"event": "start", "source": self._source.label, "state": folder}
             log.info("Reading %s, with %s", self._source.label, kept, extra={"fields": fields})
+            if self._options.renumber:  # only now, as the start may be refused until here
+                self._outbox.renumber()
+                self._is_dirty = True
             self._couriers.start()
             failure = self._consume()
             self._link.close()
@@ -181,8 +184,8 @@ class Service(ABC):
         """Refuse, before anything is saved, a start that would destroy what an earlier run made."""
         if self._state and self._state.n_dropped:
             loss = (
-                f"the window {self.miner.window} is too short for {self._state.n_dropped:,} of the "
-                f"baskets saved in {self._state.folder}"
+                f"this window is too short for {self._state.n_dropped:,} of the baskets "
+                f"saved in {self._state.folder}"
             )
             if not self._options.drop_baskets:
                 raise OptionError(
@@ -190,9 +193,8 @@ class Service(ABC):
                     "start once with --drop-baskets."
                 )
             log.warning("%s; dropping them", loss)
-        if self._options.renumber:
-            self._outbox.renumber()
-        else:
+            self._is_dirty = True
+        if not self._options.renumber:
             self._outbox.check_numbering()
 
     def _checked_sinks(self, given: Any, registry: Registry) -> list[Sink]:
@@ -282,6 +284,8 @@ class Service(ABC):
         while self._couriers.is_sending and monotonic() < deadline:
             if is_hurried or self._is_stopping or self._couriers.failure:
                 deadline = min(deadline, monotonic() + _FAREWELL)
+            else:
+                self._reloads.apply(self._reload, self._save)
             self._note_progress()
             sleep(NAP)
         self._couriers.stop(POLL)

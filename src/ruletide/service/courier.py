@@ -14,16 +14,21 @@ from ruletide.service.outbox import Outbox
 from ruletide.service.retry import Link, Warner, log
 
 _TICK = 0.05
+#: Seconds between tries of a sink on trial whose fault would stop the run.
+_TRIAL_WAIT = 30.0
 #: In characters, so that a notice stays short.
 _LONGEST_REASON = 400
 
 
 class Courier(Thread):
-    def __init__(self, sink: Sink, outbox: Outbox) -> None:
+    """A sink on trial can't stop the run until it has taken a snapshot."""
+
+    def __init__(self, sink: Sink, outbox: Outbox, is_on_trial: bool = False) -> None:
         super().__init__(name=f"ruletide {sink.name} sink", daemon=True)
         self.link, self.dismissed = Link(sink, self._open), Event()
         self.failure: RuletideError | None = None
         self._sink, self._outbox, self._warn = sink, outbox, Warner(log)
+        self._is_on_trial = is_on_trial
         self._is_successor = sink.label in outbox.sink_locks
         self._lock = outbox.sink_locks[sink.label]
         self._tried = outbox.n_released  # the sink may hold entries up to this, unknown to us
@@ -51,9 +56,17 @@ class Courier(Thread):
             if not self.link.is_due:
                 self.dismissed.wait(_TICK)
                 continue
-            with self.link.attempt():
-                self.link.connect()
-                self._deliver()
+            try:
+                with self.link.attempt():
+                    self.link.connect()
+                    self._deliver()
+            except RuletideError as error:
+                if not self._is_on_trial:
+                    raise
+                self.link.close()
+                self.link.problem = self._sink.address.scrub(str(error))
+                log.error("%s (its snapshots wait, and a reload can mend it)", self.link.problem)
+                self.dismissed.wait(_TRIAL_WAIT)
 
     def _open(self) -> None:
         """Connect, and skip to after the last body that the sink holds, if it was one of ours."""
@@ -79,6 +92,7 @@ class Courier(Thread):
                     self._send_notice(entry, refusal)
                 else:
                     self._clear_refusals(entry)
+                    self._is_on_trial = False
             self._outbox.mark_sent(self._sink, entry)
 
     def _send_notice(self, entry: Entry, refusal: Refused) -> None:

@@ -59,7 +59,7 @@ class Couriers:
             courier.join(timeout)
 
     def _started(self, sink: Sink) -> tuple[Sink, Courier]:
-        courier = Courier(sink, self._outbox)
+        courier = Courier(sink, self._outbox, is_on_trial=True)
         courier.start()
         return sink, courier
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ruletide.model.errors import OptionError
 from ruletide.protocols.sink import Sink
@@ -15,15 +15,17 @@ _Marks = dict[str, tuple[int, int]]
 
 
 class Numbering:
-    """A snapshot is saved before it is sent, so a sink is never ahead of the state that fed it."""
+    """A snapshot is saved before it is sent, so only another run can put a sink ahead of it."""
 
     def __init__(self) -> None:
         self.sequence = 0  #: of the latest boundary
         # A renumbered sink stays ahead until it is sent something, even across a restart.
         self._renumbered: _Marks = {}
+        self._known: set[str] = set()  # the labels of the sinks that the state was saved with
         self._database: Database | None = None
 
-    def restore(self, database: Database) -> None:
+    def restore(self, database: Database, labels: Iterable[str]) -> None:
+        self._known = set(labels)
         header = read_header(database)
         self.sequence = header.ledger["n_emitted"] if header else 0
         self._renumbered = next((marks for _, marks in database.get("renumbered", _Marks)), {})
@@ -59,6 +61,8 @@ class Numbering:
 
     def _ahead(self, sinks: Sequence[Sink], sent: Mapping[str, int]) -> Iterator[tuple[Sink, int]]:
         for sink in sinks:
+            if sink.may_be_shared and sink.label in self._known:
+                continue
             try:
                 held = sink.last_sequence() or 0
             except OSError:  # the same fault will show in health once the sink is opened

@@ -89,7 +89,7 @@ class Outbox:
         if self.n_unsent > len(self._entries):
             raise database.damaged("some of its snapshots are missing")
         self.sent = self._handed_to(self._sinks)
-        self._numbering.restore(database)
+        self._numbering.restore(database, sent)
 
     def set_sinks(self, sinks: Sequence[Sink]) -> None:
         """Swap the sinks, as a restart would. After an `OptionError`, nothing has changed."""

@@ -21,6 +21,8 @@ from ruletide.protocols.sink import Delivery, Sink, in_pieces, sequence_in
 _LINE_START = b'{"sequence":'
 _LONGEST_NAME = 200
 _BLOCK = 1 << 20
+#: Enough of a snapshot to hold its sequence.
+_START_BYTES = 64
 _SNAPSHOT_FILE = re.compile(r"(?:(\d{8,})|latest)(?:-.*)?\.json")
 
 _log = logging.getLogger("ruletide")
@@ -58,6 +60,7 @@ class FileSink(Sink):
             raise OptionError(f"there is no folder {self._path.parent} for the sink {address}")
         if self._path.exists() and not self._path.is_file():
             raise OptionError(f"the sink {address} is not a file; for standard output, give -")
+        _check_writable(self, self._path)
 
     def open(self) -> Iterator[bytes] | None:
         _check_writable(self, self._path)
@@ -96,6 +99,7 @@ class FolderSink(Sink):
         self._folder = Path(address.path).absolute()
         self._latest = self._folder / "latest.json"
         self.label = f"folder {self._folder}"
+        _check_writable(self, self._folder / ".draft")
 
     def open(self) -> Iterator[bytes] | None:
         _check_writable(self, self._folder / ".draft")
@@ -104,16 +108,14 @@ class FolderSink(Sink):
         return _read(latest, 0, latest.stat().st_size - 1) if latest.exists() else None
 
     def last_sequence(self) -> int | None:
-        if not self._latest.exists():
-            return max((int(name[1]) for name in self._names() if name[1]), default=None)
-        return sequence_in(next(_read(self._latest, 0, _BLOCK), b""))
+        return _sequence_of(self._latest) or max(self._snapshots().values(), default=None)
 
     def set_aside(self) -> None:
         places = (self._folder / f"earlier-{number}" for number in count(1))
         aside = next(place for place in places if not place.exists())
         aside.mkdir()
         # `latest.json` goes last, so that a move that is cut short is noticed at the next start.
-        for name in sorted(found[0] for found in self._names()):
+        for name in sorted(self._snapshots()):
             (self._folder / name).rename(aside / name)
         _sync_folder(aside)
         _sync_folder(self._folder)
@@ -134,9 +136,21 @@ class FolderSink(Sink):
             draft.replace(self._folder / f"{name}.json")
         _sync_folder(self._folder)
 
-    def _names(self) -> list[re.Match[str]]:
-        names = (path.name for path in self._folder.glob("*.json"))
-        return list(filter(None, map(_SNAPSHOT_FILE.fullmatch, names)))
+    def _snapshots(self) -> dict[str, int]:
+        """The sequence in each file that has both a snapshot's name and its contents."""
+        return {
+            path.name: sequence
+            for path in self._folder.glob("*.json")
+            if (name := _SNAPSHOT_FILE.fullmatch(path.name))
+            and (sequence := _sequence_of(path))
+            and sequence == int(name[1] or sequence)
+        }
+
+
+def _sequence_of(path: Path) -> int | None:
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return None
+    return sequence_in(next(_read(path, 0, _START_BYTES)))
 
 
 def _check_writable(sink: Sink, file: Path) -> None:

@@ -11,14 +11,13 @@ from ruletide.builtin.sinks.marks import marks
 from ruletide.builtin.sources import clients
 from ruletide.protocols.address import Address
 from ruletide.protocols.sink import Delivery, Refused, Sink, in_pieces
+from ruletide.protocols.timeouts import drain_seconds
 
 #: Seconds for which a silent Redis may hold up the start.
 _NUMBERING_TIMEOUT = 1
 #: The settings that bound a value, with their defaults. 0 is no bound.
 _LIMITS = {"proto-max-bulk-len": 512 << 20, "client-query-buffer-limit": 1 << 30, "maxmemory": 0}
 _LEAST_LIMIT = 1 << 19
-#: After the last write, buffers may still hold this many bytes, and drain at this many a second.
-_MOST_BUFFERED, _SLOWEST_RATE = 8 << 20, 128 << 10
 _TOO_LARGE = ("invalid bulk length", "too large to be stored")
 
 
@@ -27,6 +26,7 @@ class RedisSink(Sink):
 
     name = "redis"
     aliases = ("rediss",)
+    may_be_shared = True
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -77,7 +77,7 @@ class RedisSink(Sink):
         # A reply before the end is a refusal, which a write to the closed socket would hide.
         pieces = takewhile(lambda _: not connection.can_read(), in_pieces(self._command(delivery)))
         connection.send_packed_command(pieces)
-        connection.can_read(timeout=min(delivery.size, _MOST_BUFFERED) / _SLOWEST_RATE)
+        connection.can_read(timeout=drain_seconds(delivery.size))
         try:
             connection.read_response()
         except self._redis.ResponseError as error:
