@@ -100,7 +100,7 @@ def source_cells(fill: Callable[[list[bytes]], Filled], n: int, folder: Path) ->
 
 
 def sink_times(
-    sinks: dict[str, Any], cafe: Cafe, size: int, support: float, n_boundaries: int
+    sinks: dict[str, Callable[[], Any]], cafe: Cafe, size: int, support: float, n_boundaries: int
 ) -> tuple[str, dict[str, float]]:
     baskets, sizes = list(cafe.baskets(size * n_boundaries)), []
     options = {"window": Tumbling(size), "min_support": support}
@@ -110,9 +110,9 @@ def sink_times(
         miner.subscribe(lambda snapshot: sizes.append(len(snapshot.rules)))
         miner.add_many(baskets)
 
-    def run(sink: Any) -> None:
+    def run(new_sink: Callable[[], Any]) -> None:
         with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-            Runner(baskets, sink, **options).run()
+            Runner(baskets, new_sink(), **options).run()
 
     works = {"mining alone": mine} | {name: partial(run, sink) for name, sink in sinks.items()}
     took = race(works, TURNS)
@@ -138,13 +138,13 @@ def main(stack: ExitStack, folder: Path) -> None:
         row(name, *source_cells(fill, 1000, folder), *source_cells(fill, most, folder))
 
     sinks = {
-        "no sink": (),
-        "stdout": "-",
-        "a file": folder / "rules.jsonl",
-        "a folder": f"{folder}/rules/",
-        "a webhook": webhook.url,
-        "Redis": redis.address("rules") + "&maxlen=1",
-        "Kafka's mock": kafka.address("rules"),
+        "no sink": lambda: (),
+        "stdout": lambda: "-",
+        "a file": lambda: folder / f"{new_name()}.jsonl",
+        "a folder": lambda: f"{folder}/{new_name()}/",
+        "a webhook": lambda: webhook.url,
+        "Redis": lambda: redis.address(new_name()) + "&maxlen=1",
+        "Kafka's mock": lambda: kafka.address("rules"),
     }
     cases = (Cafe(), 500, 0.01, 100), (SPARSE, 20_000, 0.0007, 2)
     beside_the_first("Sinks, from an iterable", dict(sink_times(sinks, *case) for case in cases))
