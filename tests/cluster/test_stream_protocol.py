@@ -335,6 +335,14 @@ def test_a_sale_sent_again_on_another_part_counts_once(minute, is_voided):
     )
 
 
+@pytest.mark.parametrize("home", [0, 1])
+def test_a_sale_that_was_sent_on_two_parts_can_be_voided_on_either(home):
+    TOPICS["sales"] = [[at(5, 1), at(61, 2)], [at(5, 1), at(62, 3)]]
+    TOPICS["sales"][home] += [at(70, 1, op="void"), at(130, 4)]
+    assert bodies(shared({60: 0}, **HOURLY)) == bodies(alone(**HOURLY))
+    assert [each.n_baskets for each in shared(**HOURLY).history()] == [1, 2]
+
+
 def test_one_stray_among_thousands_stops_the_run():
     TOPICS["sales"] = [[at(n / 50, n) for n in range(4000)], [at(6, 1234, "c", op="append")]]
     with pytest.raises(ruletide.InputError, match=r"not partitioned by basket id.* 1234 came"):

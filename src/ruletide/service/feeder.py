@@ -26,7 +26,7 @@ from ruletide.windows.times import NEVER, instant_of, instants_of, now
 
 #: If this many messages open a stream and all are malformed, the mapping is to blame.
 _TRIAL = 100
-_LONGEST_DETAIL, _MOST_UNKNOWN = 1000, 128
+_LONGEST_DETAIL = 1000
 ON_TRIAL = (
     "every message so far was malformed, so none was consumed; mend the mapping, or consume them "
     "with --no-check-mapping"
@@ -41,7 +41,7 @@ class Feeder:
     ) -> None:
         self.miner, self.warn = make(self), warn
         self.rejected: list[Rejection] = []  #: since the last checkpoint
-        self.unknown_ids: list[Any] = []  #: the first few, which another shard may know
+        self.on_unknown_id: Callable[[Event], None] = lambda event: None
         self._fields, self.check_mapping = fields, check_mapping
         self._misfit: Rejection | None = None
 
@@ -119,8 +119,8 @@ class Feeder:
         if at in self._faults:
             error.event, error.detail = self._messages[at], self._faults[at]
         self._keep(error, self._messages[at], int(self._stamps[at]))
-        if error.reason == "unknown_id" and len(self.unknown_ids) < _MOST_UNKNOWN:
-            self.unknown_ids.append(cast(Event, error.event).id)
+        if error.reason == "unknown_id":
+            self.on_unknown_id(cast(Event, error.event))
         if self.check_mapping and self._first + at + 1 == _TRIAL == self._n_malformed_if_all():
             self._misfit = self.rejected[-1]
 

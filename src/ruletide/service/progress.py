@@ -28,6 +28,7 @@ class Progress(msgspec.Struct):
     totals: dict[str, int] = {}  # of the events, when their health was last judged
     layout: Any = None  # a coordinator's: how the source is shared among the shards
     shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
+    repeat_ids: list[int | str] = []  # a shard's: the latest baskets that it dropped as repeats
     unknown_ids: list[int | str] = []  # a shard's: to look for in the others at the next boundary
 
     def move(self, positions: Mapping[str, Any]) -> None:

@@ -22,6 +22,7 @@ class Sighting(NamedTuple):
     is_held: bool = False  # and not voided
     is_new: bool = True
     low: int = 0  # a basket with a lesser key had left the window by this one's time
+    voids_repeat: bool = False  # it was a void, of a basket that this shard had dropped as a repeat
 
 
 def check_apart(crew: Crew, layout: Layout) -> bool:
@@ -37,12 +38,16 @@ def check_apart(crew: Crew, layout: Layout) -> bool:
     for shard, sightings in enumerate(crew.call("sightings", list(shared))):
         for sighting in sightings:
             by_id[sighting.id][shard] = sighting
-    repeats: dict[int, list[BasketId]] = defaultdict(list)
+    drops: dict[int, tuple[list[BasketId], list[BasketId]]] = defaultdict(lambda: ([], []))
     for id, sightings in by_id.items():
-        for shard in _repeats(sightings, layout):
-            repeats[shard].append(id)
-    crew.call_each("drop_repeats", {shard: (ids,) for shard, ids in repeats.items()})
-    return bool(repeats)
+        if any(sighting.voids_repeat for sighting in sightings.values()):
+            for shard in (at for at, sighting in sightings.items() if sighting.is_held):
+                drops[shard][1].append(id)
+        else:
+            for shard in _repeats(sightings, layout):
+                drops[shard][0].append(id)
+    crew.call_each("drop", drops)
+    return bool(drops)
 
 
 def _repeats(sightings: dict[int, Sighting], layout: Layout) -> set[int]:

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from time import monotonic, sleep
@@ -20,7 +21,7 @@ from ruletide.cluster.streams.layout import Floor, Homeless, Layout, has_state
 from ruletide.cluster.streams.ledgers import Census, Place, Trigger
 from ruletide.cluster.streams.window import ShardMiner, WindowShard
 from ruletide.model.errors import OptionError, StateError
-from ruletide.model.event import BasketId
+from ruletide.model.event import BasketId, Event
 from ruletide.model.packing import pack, unpack
 from ruletide.protocols.parts import PartedSource
 from ruletide.protocols.source import Batch
@@ -41,6 +42,8 @@ from ruletide.windows.window import window_of
 
 #: In seconds: a round's reading, and the wait for a shard that was let go to unlock its state.
 _ROUND, _UNLOCKING = 0.25, 20.0
+#: How many ids are remembered: of edits that found no basket, and of baskets that were repeats.
+_MOST_UNKNOWN, _MOST_REPEATS = 128, 1000
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,9 @@ class StreamShard(WindowShard):
             self._state = self._open(folder, layout, options.max_rejected_bytes)
             opened.callback(self._state.close)
             progress = self._state.progress
-            self._feeder.unknown_ids = progress.unknown_ids  # so that no restart forgets a stray
+            # In the state, so that no restart forgets them.
+            self._unknown_ids, self._repeat_ids = progress.unknown_ids, progress.repeat_ids
+            self._feeder.on_unknown_id = partial(_note_unknown, self._unknown_ids, self._repeat_ids)
             self._touched = self._miner.ledger.store.follow_touches()
             self._unchecked: set[BasketId | None] = set()
             self._n_voids_seen = self._miner.ledger.tombstones.n_added
@@ -115,7 +120,7 @@ class StreamShard(WindowShard):
         source, reader, ledger = self._source, self._reader, self._miner.ledger
         if place.passed != ledger.place.passed:
             self._miner.follow(place)
-            self._feeder.unknown_ids.clear()
+            self._unknown_ids.clear()
             reader.is_dirty = True
         self._feeder.check_mapping &= place.clock == NEVER  # or some message has passed the trial
         source.until, deadline = ledger.due, monotonic() + _ROUND
@@ -150,7 +155,7 @@ class StreamShard(WindowShard):
         self._unchecked.update(ledger.staging.ids_in(self._touched.take()))
         self._unchecked.update(each.id for each in ledger.tombstones.since(self._n_voids_seen))
         self._n_voids_seen = ledger.tombstones.n_added
-        return pack(list(self._unchecked.union(self._feeder.unknown_ids) - {None}))
+        return pack(list(self._unchecked.union(self._unknown_ids) - {None}))
 
     def known(self, packed_ids: Sequence[bytes]) -> list[BasketId]:
         """Those of some other shards' `new_ids` that it has a basket or a tombstone for."""
@@ -166,13 +171,16 @@ class StreamShard(WindowShard):
             if basket and basket.key >= ledger.store.low:
                 low = ledger.low_at(basket.key)
                 found.append(Sighting(id, basket, place is not None, id in self._unchecked, low))
-            elif id in self._feeder.unknown_ids:
-                found.append(Sighting(id))
+            elif id in self._unknown_ids:
+                found.append(Sighting(id, voids_repeat=id in self._repeat_ids))
         return found
 
-    def drop_repeats(self, ids: Sequence[BasketId]) -> None:
-        """Another shard has these baskets already."""
-        self._miner.intake.take_back_duplicates(ids)
+    def drop(self, repeats: Sequence[BasketId], voided: Sequence[BasketId]) -> None:
+        """Take out the baskets that another shard has already, and those that it had a void for."""
+        self._miner.intake.take_back_duplicates(repeats)
+        self._repeat_ids[:] = [*self._repeat_ids, *repeats][-_MOST_REPEATS:]
+        for id in voided:
+            self._miner.remove(id)
         self._reader.is_dirty = True
 
     def status(self) -> Status:
@@ -240,3 +248,13 @@ class StreamShard(WindowShard):
             status=self.status(),
             logged=logged,
         )
+
+
+def _note_unknown(unknown_ids: list[BasketId], repeat_ids: list[BasketId], edit: Event) -> None:
+    """Another shard may have the basket that a void or a replace did not find."""
+    assert edit.id is not None
+    is_repeat = edit.id in repeat_ids
+    if is_repeat and edit.op != "void":  # only a void can be passed on
+        repeat_ids.remove(edit.id)
+    if is_repeat or len(unknown_ids) < _MOST_UNKNOWN:
+        unknown_ids.append(edit.id)
