@@ -34,7 +34,7 @@ SAVED = {
     "line break in a cell": CLEAN.replace(",a", ',"a\n9,Tea,b"'),
     "totals": CLEAN + "Total,,4\n",
     "joined with cat": CLEAN + "\ufeff" + CLEAN,
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -57,7 +57,7 @@ def test_an_ordinary_file_gives_the_clean_result(read_text, way, options):
         (CLEAN + '9,"5" nails,\n', "line 6: a quoted field"),
         ((MANY + "9,café,\n").encode("cp1252"), "line 3002: .*not utf-8.*--encoding cp1252"),
         (CLEAN.encode("utf-16"), "line 1: .*--encoding"),
-        (gzip.compress(MANY.encode())[:-20], "damaged gzip"),
+        (gzip.compress(MANY.encode(), mtime=0)[:-20], "damaged gzip"),
         ("Bon,Ware\n1,a\n1,b\n", "(?s)columns are 'Bon', 'Ware'.*--basket COL --item COL"),
         ("Order,Item,Product\n1,a,b\n", "could be 'Item' or 'Product'"),
         ("Order,Item,Item\n1,a,b\n", "could be 'Item' or 'Item'"),
@@ -108,7 +108,7 @@ def test_a_file_that_cannot_be_opened(tmp_path, name):
     ("content", "baskets"),
     [
         (CLEAN.encode(), BASKETS),
-        (gzip.compress(b"1 2\n3\n"), [[1, 2], [3]]),
+        (gzip.compress(b"1 2\n3\n", mtime=0), [[1, 2], [3]]),
         (b'{"items": ["a"]}\n', [["a"]]),
     ],
 )

@@ -36,6 +36,7 @@ def test_rabbit_redelivery_is_skipped_after_its_window_closed(rabbit, name, kind
     rabbit.publish(name, sales(3000), kind)
     for _ in range(3):
         with monkeypatch.context() as patch:
+            patch.setattr("ruletide.service.base._CHECKPOINT", 1e9)  # none before a boundary
             patch.setattr(AmqpSource, "acknowledge", lambda _: sys.exit())
             with pytest.raises(SystemExit):
                 catch_up(rabbit.address(name), window=Tumbling(10))
