@@ -10,6 +10,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from service_kit import wait_for
 
 from ruletide import Event, Miner, Sliding, StateError, mine
 from ruletide.snapshot.packed import pack
@@ -61,10 +62,12 @@ def test_the_size_is_what_it_takes_in_memory():
 
     packed()
     tracemalloc.start()
-    kept = packed()
-    taken, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert kept.size == pytest.approx(taken, rel=0.05)
+    try:
+        kept = packed()
+        # The thread pool holds a cancelled task's arrays until its thread next wakes.
+        wait_for(lambda: kept.size == pytest.approx(tracemalloc.get_traced_memory()[0], rel=0.05))
+    finally:
+        tracemalloc.stop()
     assert pack(mine([range(14)] * 5, min_count=5, rules=False, limit=3)).size < 5000
 
 
