@@ -184,9 +184,9 @@ class PartedSource(Source):
             messages += part.messages[run]
             stamps += part.stamps[run].tolist()
             part.first += n
+        if len(parts) == 1:
+            return messages, stamps, self._clocks(parts, runs, order)
         places = np.argsort(np.argsort(order))
         clocks = self._clocks(parts, runs, places)
-        if len(parts) == 1:
-            return messages, stamps, clocks
         merged_at = places.tolist()
         return [messages[at] for at in merged_at], [stamps[at] for at in merged_at], clocks

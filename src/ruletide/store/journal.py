@@ -58,9 +58,8 @@ class Journal:
         self._segments: deque[_Stored] = deque()
         self._n_stored = self._n_went = self._compared_with = 0
         self._in_step = False
-        self._tombstones: deque[tuple[int, int]] = (
-            deque()
-        )  # a record, and how many were added by it
+        # Each record of tombstones: its number, and how many had been added when it was written.
+        self._tombstones: deque[tuple[int, int]] = deque()
         #: After `restore`: the saved baskets that this miner's window is too short to hold.
         self.n_dropped = 0
 

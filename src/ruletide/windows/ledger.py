@@ -72,10 +72,10 @@ class Ledger(ABC):
             if time == NEVER and reading and reading[TIMED] > 0:
                 self.n_untimed += 1
         elif op == "sale":
-            same_items = set(staging.items_at(place)) == set(unpack(items or b""))
-            if same_items and time in (staging.time_at(place), NEVER):
+            held, sold = staging.record(id, place), unpack(items or b"")
+            if held.has_event(sold, time):
                 return False
-            other = "another time" if same_items else "other items"
+            other = "another time" if held.has_event(sold, NEVER) else "other items"
             raise Rejected("conflict", f"the window has a basket {id!r} already, with {other}")
         elif op == "append":
             both = staging.items_at(place) + unpack(items or b"")
