@@ -15,7 +15,7 @@ from service_kit import Kafka, Rabbit, Redis, sales
 
 import ruletide
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 
 
 def command(*words: object) -> str:
@@ -45,7 +45,7 @@ def check_time_zones() -> None:
 
 
 def check_http() -> None:
-    feed = MemoryFeed(ruletide.Miner())
+    feed = InMemoryRunner(ruletide.Miner())
     feed.miner.add_many([["tea", "cake"]] * 9)
     expected = {
         "/snapshot": '"antecedent":["cake"]',

@@ -6,7 +6,7 @@ import ruletide
 from benchmarks.inputs import PUBLIC, Case, available
 from benchmarks.peers import Peer, lead_table
 from benchmarks.timing import race, summary
-from ruletide.kernels.threads import n_cores
+from ruletide.engine.kernels.threads import n_cores
 
 CASES = [
     *PUBLIC,

@@ -12,7 +12,7 @@ from benchmarks.files import write_sales
 from benchmarks.interfaces import beside_the_first
 from benchmarks.timing import race
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 
 FORMATS = "table", "json", "csv", "parquet", "html"
 
@@ -35,7 +35,7 @@ def times_of(
 
     script = f"from ruletide import mine, read; mine(read('sales.csv'), min_support={support})"
     mine = ["mine", "sales.csv", "--min-support", str(support), "--format"]
-    with serve(MemoryFeed(miner), "127.0.0.1:0") as url:
+    with serve(InMemoryRunner(miner), "127.0.0.1:0") as url:
         commands = {f"mine --format {each}": [*mine, each] for each in FORMATS} | {
             "diff": ["diff", "a.json", "b.json"],
             "recommend": ["recommend", "b.json", *snapshot.rules[0].antecedent],

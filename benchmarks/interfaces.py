@@ -13,9 +13,9 @@ import msgspec
 
 import ruletide
 from benchmarks.timing import ms, race, row, table, times
-from ruletide.dashboard import payload, saved_page
+from ruletide.results.dashboard import payload, saved_page
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 from ruletide.simulate import SPARSE, Cafe
 
 Works = dict[str, Callable[[], object]]
@@ -25,7 +25,7 @@ def works(cafe: Cafe, n_baskets: int, support: float, stack: ExitStack) -> tuple
     folder = Path(stack.enter_context(TemporaryDirectory()))
     window = ruletide.Landmark(every=n_baskets)
     miner = ruletide.Miner(min_support=support, algorithm="fpgrowth", window=window)
-    url = stack.enter_context(serve(MemoryFeed(miner), "127.0.0.1:0", None))
+    url = stack.enter_context(serve(InMemoryRunner(miner), "127.0.0.1:0", None))
     miner.add_many(cafe.baskets(n_baskets))
     miner.save(folder)
     snapshot = miner.snapshot()

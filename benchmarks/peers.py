@@ -18,7 +18,7 @@ from mlxtend import frequent_patterns, preprocessing
 import ruletide
 from benchmarks.inputs import Case, available
 from benchmarks.timing import ms, row, summary, table, times
-from ruletide.kernels.threads import n_cores
+from ruletide.engine.kernels.threads import n_cores
 
 Baskets = list[list[str]]
 _METRICS = ["support", "confidence", "lift"]

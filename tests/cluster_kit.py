@@ -8,14 +8,14 @@ from unittest.mock import patch
 import pytest
 
 from ruletide import ClusterTable, InputError, read
+from ruletide.cluster.actors import ActorPool, ActorProxy
 from ruletide.cluster.errors import WorkerLost
-from ruletide.cluster.shard import Shard
-from ruletide.cluster.team import Host, Team
-from ruletide.pipeline.batch import batch_view
-from ruletide.registry import Registry
+from ruletide.cluster.mining.shard import Shard
+from ruletide.hooks.registry import Registry
+from ruletide.query.batch import batch_view
 
 
-class LocalTeam(Team):
+class LocalTeam(ActorPool):
     """Made and mended as a `DaskTeam` is."""
 
     def __init__(self, factory, arguments, size):
@@ -23,9 +23,9 @@ class LocalTeam(Team):
         self._factory, self._arguments, self.hosts = factory, arguments, {}
         self.before_call = lambda: None
 
-    def mend(self):
+    def respawn(self):
         missing = [number for number in range(self.size) if number not in self.hosts]
-        self.hosts |= {number: Host() for number in missing}
+        self.hosts |= {number: ActorProxy() for number in missing}
         self._make(self._factory, {number: self._arguments(number) for number in missing})
         return missing
 
@@ -63,7 +63,7 @@ def local_table(files, size, before_call=lambda team: None, **options):
 
     with (
         patch("ruletide.cluster.connection.connect", nullcontext),
-        patch("ruletide.cluster.connection.DaskTeam", team_of),
+        patch("ruletide.cluster.connection.DaskActorPool", team_of),
     ):
         return ClusterTable(files, None, **options)
 

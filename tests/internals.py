@@ -1,61 +1,58 @@
 """The only test code that knows how the engine is laid out."""
 
 from collections import Counter
-from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
 
-from ruletide.kernels.edges import CHILD
-from ruletide.tree import nodes as layout
+from ruletide.engine.kernels.edges import CHILD
+from ruletide.engine.tree import nodes as layout
+from ruletide.model.tuning import tuning
 
 #: Sizes so small that a handful of baskets takes every path that millions would.
 _TINY = {
-    "tree.dictionary._AT_FIRST": 4,
-    "tree.fptree._BATCH": 3,
-    "tree.sorted_labels._FEW_NEW": 1,
-    "rules.rank._DIGIT": 2,
-    "rules.rank._RECENT_BITS": 1,
-    "views.base._BLOCK": 5,
-    "views.base._FEW_ITEMS": 5,
-    "views.base._SCANS_PER_INDEX": 1,
-    "views.bitmaps._BLOCK_WORDS": 1,
-    "windows.ledger._BATCH": 4,
-    "windows.intake._BATCH": 5,
-    "windows.intake._FEW": 2,
-    "windows.store._SWEEP_FROM": 0,
-    "store.journal._SEGMENT": 3,
-    "pipeline.batch._BATCH": 3,
-    "pipeline.run._PROBE": -3,
-    "pipeline.search._MANY_TARGETS": 2,
-    "rules.generate._BATCH": 7,
-    "snapshot.columns._CHUNK": 50,
-    "builtin.algorithms.border._TIDY_AGE": 3,
-    "builtin.algorithms.border._BATCH": 1,
-    "builtin.algorithms.border._SHARE": 40,
-    "builtin.algorithms.auto._QUICK": -1,
+    "initial_labels": 4,
+    "tree_insert_batch": 3,
+    "labels_per_insert": 1,
+    "radix_bits": 2,
+    "recent_value_bits": 1,
+    "view_block": 5,
+    "max_mask_items": 5,
+    "scans_before_index": 1,
+    "bitmap_block_words": 1,
+    "max_staged_events": 4,
+    "feed_batch": 5,
+    "min_feed_batch": 2,
+    "min_label_sweep": 0,
+    "segment_baskets": 3,
+    "encode_batch": 3,
+    "top_k_probe_budget": -3,
+    "max_targeted_items": 2,
+    "rule_batch": 7,
+    "export_chunk_rows": 50,
+    "updates_per_compaction": 3,
+    "candidate_batch": 1,
+    "recount_batch": 40,
+    "min_update_s": -1,
 }
 
 
 def tiny_batches():
-    stack = ExitStack()
-    for name, value in _TINY.items():
-        stack.enter_context(patch(f"ruletide.{name}", value))
-    return stack
+    return patch.multiple(tuning, **_TINY)
 
 
 def quorum_of(n):
     """With 1, the event clock follows the newest event, so that a few events make boundaries."""
-    return patch("ruletide.windows.clock.QUORUM", n)
+    return patch.object(tuning, "clock_quorum", n)
 
 
 def store_of(miner):
-    miner.intake.ledger.commit()
-    return miner.intake.ledger.store
+    miner.intake.operator.commit()
+    return miner.intake.operator.store
 
 
 def carried_index(miner):
-    return miner._plan.algorithms["incremental"].thing._border._index
+    return miner._plan.algorithms["incremental"].obj._border._index
 
 
 def check_store(miner):
@@ -64,7 +61,7 @@ def check_store(miner):
     check_tree(store._waiting)
     assert sorted([*store.timeline.slots, *store._free]) == list(range(store._n_slots))
     held = {*store.counted.slots().tolist(), *store._waiting.slots().tolist()}
-    assert set(miner.intake.ledger.staging._places.values()) <= held
+    assert set(miner.intake.operator.staging._places.values()) <= held
 
 
 def check_tree(tree):

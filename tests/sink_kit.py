@@ -9,8 +9,8 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 from service_kit import Webhook
 
-from ruletide.registry import Registry
-from ruletide.service.ends import sinks_of
+from ruletide.hooks.registry import Registry
+from ruletide.service.connectors import sinks_of
 
 
 def sink_at(address):

@@ -3,7 +3,7 @@
 from cluster_kit import LocalTeam
 
 import ruletide
-from ruletide.cluster.streams.shard import StreamShard
+from ruletide.cluster.streaming.shard import StreamShard
 
 #: By name: for each part, its messages with their stamps.
 TOPICS = {}

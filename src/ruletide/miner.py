@@ -9,25 +9,25 @@ from threading import get_ident
 from time import perf_counter
 from typing import Any, ClassVar, Self, TypeVar
 
+from ruletide.engine.views.view import BaseView
+from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
+from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, Rejected, StateError
 from ruletide.model.event import BasketId, Event, Item, Op, Time
-from ruletide.model.extent import Extent
 from ruletide.model.query import Query
-from ruletide.pipeline.batch import batch_view
-from ruletide.pipeline.occasions import as_scoped, at_boundary, on_demand
-from ruletide.pipeline.plan import Plan, Settings
-from ruletide.pipeline.run import Progress
-from ruletide.registry import Registry
-from ruletide.snapshot import Snapshot
-from ruletide.snapshot.diff import check_fdr
-from ruletide.snapshot.tracker import ChangeTracker
-from ruletide.store.database import Database
-from ruletide.store.journal import Journal, read_header
-from ruletide.store.records import Role
-from ruletide.views.base import BaseView
-from ruletide.windows.by_time import SteppedLedger
+from ruletide.query.batch import batch_view
+from ruletide.query.execute import execute_at_boundary, execute_on_demand, scoped_view
+from ruletide.query.plan import QueryPlan, Settings
+from ruletide.query.run import ProgressCallback
+from ruletide.results.change_tracker import ChangeTracker
+from ruletide.results.diff import check_fdr
+from ruletide.results.snapshot import Snapshot
+from ruletide.state.checkpointer import Checkpointer, read_header
+from ruletide.state.database import StateDatabase
+from ruletide.state.records import Role
 from ruletide.windows.intake import Intake, Stats
+from ruletide.windows.time_operators import HoppingTimeOperator
 from ruletide.windows.times import instant_of
 from ruletide.windows.window import Landmark, Window, window_of
 
@@ -47,7 +47,7 @@ class Miner:
 
     # A cluster's coordinator and shards are miners with other kinds of these.
     _role: ClassVar[Role] = "alone"
-    _stepped: ClassVar[type[SteppedLedger]] = SteppedLedger
+    _stepped: ClassVar[type[HoppingTimeOperator]] = HoppingTimeOperator
 
     def __init__(
         self,
@@ -63,15 +63,14 @@ class Miner:
         if not isinstance(self.window, Window):
             raise OptionError(f"window is a Landmark, Tumbling or Sliding, not {window!r}")
         registry = Registry(plugins)
-        self._use(registry, Plan.of(registry, settings, options))
+        self._use(registry, QueryPlan.of(registry, settings, options))
         self._subscribers: list[Callable[[Snapshot], object]] = []
-        on_rejected = self._reject if self._handlers else None
-        self.intake = Intake(self.window, self._publish, on_rejected, self._stepped)
+        self.intake = Intake(self.window, self._publish, self._reject, self._stepped)
         self._changes = self._new_tracker(fdr) if changes else None
         #: How long the latest boundary's snapshot took.
         self.mining_seconds: float | None = None
         #: For a service: called as a boundary's search goes on, and then with all its snapshots.
-        self.on_progress: Progress = lambda share: None
+        self.on_progress: ProgressCallback = lambda share: None
         self.on_mined: Callable[[list[Snapshot], float], None] = lambda snapshots, seconds: None
 
     def add(
@@ -127,20 +126,22 @@ class Miner:
         with self._window_now(is_brief=True) as (_, view):
             return int(view.count_many(Rows.of([view.ids(items).tolist()]))[0])  # type: ignore[arg-type]
 
-    def snapshot(self, *, progress: Progress | None = None, **options: Any) -> Snapshot:
+    def snapshot(self, *, progress: ProgressCallback | None = None, **options: Any) -> Snapshot:
         """The rules now, with any query options overridden.
 
         `progress` is called with the share of the search that is done.
         """
         return self._on_demand(_ungrouped(self._plan.override(options)), progress)[0]
 
-    def snapshots(self, *, progress: Progress | None = None, **options: Any) -> list[Snapshot]:
+    def snapshots(
+        self, *, progress: ProgressCallback | None = None, **options: Any
+    ) -> list[Snapshot]:
         """The same, with a snapshot for each value of the tag `by`."""
         return self._on_demand(self._plan.override(options), progress)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the window, its baskets and the query options to a state folder, atomically."""
-        with Database(folder, write=True) as database, self.journal(database).checkpoint():
+        with StateDatabase(folder, write=True) as database, self.journal(database).checkpoint():
             pass
 
     @classmethod
@@ -149,14 +150,14 @@ class Miner:
 
         Plugins, their settings and subscribers are not saved.
         """
-        with Database(folder, write=False) as database, database.transaction():
+        with StateDatabase(folder, write=False) as database, database.transaction():
             return restored(cls, database, **arguments)
 
-    def journal(self, database: Database) -> Journal:
+    def journal(self, database: StateDatabase) -> Checkpointer:
         """For a process that takes checkpoints as it goes."""
-        return Journal(database, self.intake, self._changes, self.query.options(), self._role)
+        return Checkpointer(database, self.intake, self._changes, self.query.options(), self._role)
 
-    def update_journal(self, journal: Journal) -> None:
+    def update_journal(self, journal: Checkpointer) -> None:
         """Tell this miner's journal of the options that `reconfiguring` has set."""
         journal.reconfigure(self._changes, self.query.options())
 
@@ -175,49 +176,47 @@ class Miner:
         They are checked on entry, and take effect only if the block ends with no error.
         """
         registry = Registry(plugins)
-        plan = Plan.of(registry, settings, options)
+        plan = QueryPlan.of(registry, settings, options)
         check_fdr(fdr)
         yield
         with self.intake.lock:
             if not changes:
                 self._changes = None
-                self.intake.ledger.store.unfollow_net_change()
+                self.intake.operator.store.unfollow_net_change()
             elif self._changes and plan.query.options() == self.query.options():
                 self._changes.fdr = fdr
             else:  # another query's snapshots are no ground for a comparison
                 self._changes = self._new_tracker(fdr)
             self._use(registry, plan)
 
-    def _use(self, registry: Registry, plan: Plan) -> None:
-        self._plan = plan
-        self._hooks = registry.listeners("ruletide_snapshot")
-        self._handlers = registry.listeners("ruletide_rejected")
+    def _use(self, registry: Registry, plan: QueryPlan) -> None:
+        self._plan, self._registry = plan, registry
 
     def _new_tracker(self, fdr: float | None) -> ChangeTracker:
-        return ChangeTracker(self.intake.ledger, fdr, lambda view: as_scoped(self._plan, view))
+        return ChangeTracker(self.intake.operator, fdr, lambda view: scoped_view(self._plan, view))
 
-    def _on_demand(self, plan: Plan, progress: Progress | None) -> list[Snapshot]:
+    def _on_demand(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
         with self._window_now(is_brief=False) as (extent, view):
-            return on_demand(plan, view, extent, progress)
+            return execute_on_demand(plan, view, extent, progress)
 
     @contextmanager
-    def _window_now(self, is_brief: bool) -> Iterator[tuple[Extent, BaseView]]:
+    def _window_now(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
         with self.intake.lock:
             # Any thread but the feeding one mines a copy, so as not to hold the stream up.
             detached = not is_brief and self.intake.feeder != get_ident()
-            found = self.intake.ledger.view_now(detached)
+            found = self.intake.operator.view_now(detached)
             if not detached:
                 yield found
                 return
         yield found
 
-    def _at_boundary(self, extent: Extent) -> list[Snapshot]:
-        view = self.intake.ledger.store.live_view()
-        snapshots = at_boundary(self._plan, view, extent, self.on_progress)
+    def _at_boundary(self, extent: WindowBounds) -> list[Snapshot]:
+        view = self.intake.operator.store.live_view()
+        snapshots = execute_at_boundary(self._plan, view, extent, self.on_progress)
         return self._changes.with_changes(snapshots) if self._changes else snapshots
 
-    def _publish(self, extent: Extent) -> bool:
-        if not (self._subscribers or self._hooks):
+    def _publish(self, extent: WindowBounds) -> bool:
+        if not (self._subscribers or self._registry.wants_snapshots):
             return False
         started = perf_counter()
         snapshots = self._at_boundary(extent)
@@ -225,15 +224,14 @@ class Miner:
         self.on_mined(snapshots, self.mining_seconds)
         with ExitStack() as calls:  # so that each is called, whichever of them raise
             for snapshot in reversed(snapshots):
-                for hook in self._hooks:
-                    calls.callback(hook, snapshot=snapshot)
+                if self._registry.wants_snapshots:
+                    calls.callback(self._registry.notify_snapshot, snapshot)
                 for subscriber in reversed(self._subscribers):
                     calls.callback(subscriber, snapshot)
         return True
 
-    def _reject(self, error: Rejected) -> None:
-        for handler in self._handlers:
-            handler(event=error.event, reason=error.reason, error=error)
+    def _reject(self, error: Rejected) -> bool:
+        return self._registry.notify_rejected(error)
 
 
 def mine(
@@ -241,7 +239,7 @@ def mine(
     *,
     plugins: Iterable[object] = (),
     settings: Settings | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
     **options: Any,
 ) -> Snapshot:
     """The rules of some baskets, in one shot. It takes the query options that `Miner` takes."""
@@ -249,16 +247,16 @@ def mine(
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
     view: BaseView | None = batch_view(baskets)
     if view is not None:
-        plan = _ungrouped(Plan.of(Registry(plugins), settings, options))
+        plan = _ungrouped(QueryPlan.of(Registry(plugins), settings, options))
     else:
         miner = Miner(plugins=plugins, settings=settings, **options)
         plan = _ungrouped(miner._plan)
         miner.add_many(baskets)
-        _, view = miner.intake.ledger.view_now(detached=False)
-    return on_demand(plan, view, Extent(), progress)[0]
+        _, view = miner.intake.operator.view_now(detached=False)
+    return execute_on_demand(plan, view, WindowBounds(), progress)[0]
 
 
-def restored(kind: type[AnyMiner], database: Database, /, **arguments: Any) -> AnyMiner:
+def restored(kind: type[AnyMiner], database: StateDatabase, /, **arguments: Any) -> AnyMiner:
     """`Miner.load`, within a transaction."""
     header = read_header(database)
     if header is None:
@@ -270,7 +268,7 @@ def restored(kind: type[AnyMiner], database: Database, /, **arguments: Any) -> A
     return miner
 
 
-def _ungrouped(plan: Plan) -> Plan:
+def _ungrouped(plan: QueryPlan) -> QueryPlan:
     if plan.query.by is not None:
         raise OptionError("by gives a snapshot for each value: use Miner.snapshots")
     return plan

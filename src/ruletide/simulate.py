@@ -46,7 +46,7 @@ class Habit:
         return [confidence for since, confidence in self.schedule if since <= day][-1]
 
 
-class Change(NamedTuple):
+class HabitChange(NamedTuple):
     """A habit's change, in force from the opening of `day`."""
 
     day: int
@@ -132,7 +132,7 @@ class Cafe:
             for n, (items, time) in enumerate(zip(baskets, baskets.times.tolist(), strict=True)):
                 yield Event(items, id=f"d{day}-{n:04}", time=time)
 
-    def changes(self, min_confidence: float = 0.5) -> list[Change]:
+    def changes(self, min_confidence: float = 0.5) -> list[HabitChange]:
         """The planted changes, by day, as someone mining at `min_confidence` would see them."""
         changes = []
         for habit in self.habits:
@@ -141,7 +141,7 @@ class Cafe:
                 if min(old, new) < min_confidence:
                     kind = "appeared" if new > old else "vanished"
                 if old != new and max(old, new) >= min_confidence:
-                    changes.append(Change(day, habit.antecedent, habit.consequent, kind))
+                    changes.append(HabitChange(day, habit.antecedent, habit.consequent, kind))
         return sorted(changes)
 
     def steady(self) -> Cafe:

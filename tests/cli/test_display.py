@@ -10,8 +10,8 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import ruletide
+from ruletide.results.display import Fit, snapshot_table
 from ruletide.simulate import Cafe
-from ruletide.snapshot.display import Fit, snapshot_table
 
 HOSTILE = {
     "[bold red]sale[/]": "[bold red]sale[/]",

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from ruletide.cli.app import app
 from ruletide.cli.flags import Group, command
+from ruletide.ingest.options import ReadOptions
 from ruletide.model.query import Query
-from ruletide.readers import ReadOptions
 
 
 class Brew(msgspec.Struct, kw_only=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ruletide
-from ruletide.registry import Registry
+from ruletide.hooks.registry import Registry
 
 BAKERY = ["--basket", "TransactionNo", "--item", "Items", "--tag", "Daypart"]
 BAKERY += ["--min-support", "0.03", "--min-confidence", "0.5"]

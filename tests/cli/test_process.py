@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ruletide
-from ruletide.readers.database import connect
+from ruletide.ingest.database import connect
 from ruletide.simulate import Cafe
 
 pty = pytest.importorskip("pty")

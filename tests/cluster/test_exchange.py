@@ -12,30 +12,31 @@ from hypothesis import strategies as st
 from oracle import assert_exact
 
 import ruletide
-from ruletide.cluster import levels, search
-from ruletide.cluster.shard import Shard
-from ruletide.cluster.view import Exchange
+from ruletide.cluster.mining import search
+from ruletide.cluster.mining.shard import Shard
+from ruletide.cluster.mining.view import Exchange
+from ruletide.engine.views.view import TableView
+from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
-from ruletide.model.extent import Extent
-from ruletide.pipeline.batch import batch_view
-from ruletide.pipeline.occasions import at_boundary, on_demand
-from ruletide.pipeline.plan import Plan
-from ruletide.registry import Registry
-from ruletide.views.base import TableView
+from ruletide.model.bounds import WindowBounds
+from ruletide.model.tuning import tuning
+from ruletide.query.batch import batch_view
+from ruletide.query.execute import execute_at_boundary, execute_on_demand
+from ruletide.query.plan import QueryPlan
 
 shares = st.lists(st.lists(strategies.baskets, max_size=12), min_size=1, max_size=4)
 
 
 def team_of(shares):
     team = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
-    team.mend()
+    team.respawn()
     return team
 
 
-def sharded(team, occasion=lambda *given: on_demand(*given, None), **query):
+def sharded(team, occasion=lambda *given: execute_on_demand(*given, None), **query):
     with Exchange(team) as exchange:
         view = exchange.view(team.call("open"))
-        return occasion(Plan.of(Registry(), None, query), view, Extent())
+        return occasion(QueryPlan.of(Registry(), None, query), view, WindowBounds())
 
 
 def forced(way):
@@ -55,7 +56,7 @@ def forced(way):
 )
 def test_any_query_on_any_shares(way, shares, query, algorithm, batch):
     team, baskets = team_of(shares), [basket for share in shares for basket in share]
-    with forced(way), patch.object(levels, "_BATCH", batch):
+    with forced(way), patch.object(tuning, "cluster_candidate_items", batch):
         (snapshot,) = sharded(team, algorithm=algorithm, **query)
     assert_exact(snapshot, baskets, **query)
     alone = ruletide.mine(baskets, **query)
@@ -75,8 +76,8 @@ tagged = st.builds(list.__add__, strategies.baskets, st.sampled_from([["s=1"], [
 def test_groups_metrics_of_sizes_and_refusals_are_as_on_one_machine(shares, query, budget):
     query |= {"by": "s", "metrics": ["adjusted_lift"], "max_patterns": budget}
     view = batch_view([basket for share in shares for basket in share])
-    alone = at_boundary(Plan.of(Registry(), None, query), view, Extent())
-    together = sharded(team_of(shares), at_boundary, **query)
+    alone = execute_at_boundary(QueryPlan.of(Registry(), None, query), view, WindowBounds())
+    together = sharded(team_of(shares), execute_at_boundary, **query)
     assert [s.error for s in together] == [s.error for s in alone]
     assert together == alone
 
@@ -98,11 +99,11 @@ class Copies(Shard):
 
 def test_the_most_baskets_are_counted_exactly_and_one_more_is_refused():
     team = LocalTeam(Copies, lambda _: (Registry().algorithms,), 2)
-    team.mend()
+    team.respawn()
     with Exchange(team) as exchange:
         view = exchange.view([*team.call_each("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
-        plan = Plan.of(Registry(), None, {"algorithm": "fpgrowth", "min_confidence": 1})
-        (snapshot,) = on_demand(plan, view, Extent(), None)
+        plan = QueryPlan.of(Registry(), None, {"algorithm": "fpgrowth", "min_confidence": 1})
+        (snapshot,) = execute_on_demand(plan, view, WindowBounds(), None)
         assert [(rule.count, rule.lift) for rule in snapshot.rules] == [(2**31 - 1, 1)] * 2
         with pytest.raises(ruletide.InputError, match=r"2,147,483,647 .* not 2,147,483,648"):
             exchange.view(team.call("open", 2**30))
@@ -163,7 +164,10 @@ def test_a_refusal_shows_the_longest_basket_in_the_order_of_items():
 def test_an_algorithm_that_leaves_out_subsets_is_named():
     team = team_of([[["a", "b"]]] * 2)
     with (
-        patch("ruletide.cluster.shard.mine_with", lambda *_: ruletide.Itemsets.of({(0, 1): 1})),
+        patch(
+            "ruletide.cluster.mining.shard.run_algorithm",
+            lambda *_: ruletide.Itemsets.of({(0, 1): 1}),
+        ),
         pytest.raises(ruletide.PluginError, match="'auto' gave a set without all of its subsets"),
     ):
         sharded(team, min_count=1)

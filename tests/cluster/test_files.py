@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 import ruletide
 from ruletide.cli.app import app
 from ruletide.cluster import connection, local
+from ruletide.model.tuning import tuning
 from ruletide.simulate import Cafe
 
 PLUGIN = """
@@ -147,7 +148,7 @@ def test_what_a_cluster_refuses(files, words, cause):
 
 @pytest.mark.parametrize("peer", ["silent", "worker", "tls"])
 def test_what_is_no_scheduler_is_named_and_leaves_no_client(client, files, monkeypatch, peer):
-    monkeypatch.setattr(connection, "_CONNECTING", 0.3)
+    monkeypatch.setattr(tuning, "cluster_connect_timeout_s", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = {
             "silent": f"tcp://127.0.0.1:{silent.getsockname()[1]}",

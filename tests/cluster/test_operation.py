@@ -9,6 +9,7 @@ from service_kit import MARCH, running, sale, wait_for
 from stream_kit import TOPICS, LocalRunner, Plugin
 
 from ruletide import OptionError, Runner, Tumbling
+from ruletide.model.tuning import tuning
 
 HOURLY = {"window": Tumbling("1h", grace=0), "fdr": 1}
 MUCH_LATER = (MARCH + 10**7) * 10**6
@@ -17,7 +18,7 @@ MUCH_LATER = (MARCH + 10**7) * 10**6
 @pytest.fixture(autouse=True)
 def _quick(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ruletide.cluster.streams.runner._LULL", 0.005)
+    monkeypatch.setattr(tuning, "cluster_idle_wait_s", 0.005)
     TOPICS["one"], TOPICS["two"] = [[], []], [[], []]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from ruletide.builtin import algorithms
 from ruletide.cluster.plugins import packed, unpacked
-from ruletide.registry import Registry, name_of
+from ruletide.hooks.registry import Registry, name_of
 
 TEXT = """
 import ruletide

@@ -25,9 +25,10 @@ import ruletide
 from ruletide import Landmark, Miner, OptionError, Runner, Sliding, Snapshot, StateError, Tumbling
 from ruletide.builtin.algorithms.incremental import Incremental
 from ruletide.cli.app import app
-from ruletide.cluster.streams.layout import shard_folders
-from ruletide.service.feed import Unavailable
-from ruletide.store.journal import Journal
+from ruletide.cluster.streaming.layout import shard_folders
+from ruletide.model.tuning import tuning
+from ruletide.service.status import Unavailable
+from ruletide.state.checkpointer import Checkpointer
 
 SOURCE, MUCH_LATER = "memory://sales", (MARCH + 10**7) * 10**6
 HOURLY = {"window": Sliding("2h", "1h", grace=0), "min_count": 1, "changes": True, "fdr": 1}
@@ -36,8 +37,8 @@ HOURLY = {"window": Sliding("2h", "1h", grace=0), "min_count": 1, "changes": Tru
 @pytest.fixture(autouse=True)
 def _quick(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ruletide.cluster.streams.runner._LULL", 0)
-    monkeypatch.setattr("ruletide.windows.clock.QUORUM", 1)  # so that a few events will do
+    monkeypatch.setattr(tuning, "cluster_idle_wait_s", 0)
+    monkeypatch.setattr(tuning, "clock_quorum", 1)  # so that a few events will do
 
 
 def at(minute, id, items="ab", **more):
@@ -129,7 +130,7 @@ def test_it_equals_one_process(topic, window, query, faults, between_checkpoints
     options = {"window": window, "changes": True, "fdr": 1, "history": 10**6, **query}
     options["check_mapping"] = False
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch, quorum_of(quorum):
-        patch.setattr("ruletide.service.base._CHECKPOINT", between_checkpoints)
+        patch.setattr(tuning, "checkpoint_interval_s", between_checkpoints)
         states = Path(folder, "one"), Path(folder, "many")
         one, many = alone(states[0], **options), shared(faults, states[1], shards=shards, **options)
         assert bodies(many) == bodies(one)
@@ -195,7 +196,7 @@ def test_shards_carry_their_counts_while_items_wobble_across_the_threshold(monke
 
 
 def test_a_landmark_stops_repeating_across_a_crash(monkeypatch):
-    monkeypatch.setattr("ruletide.windows.by_time._MOST_REPEATS", 5)
+    monkeypatch.setattr(tuning, "max_repeated_boundaries", 5)
     TOPICS["sales"] = [[at(0, 1), at(6000, 2)], [at(6100, 3)]]
     options = {"window": Landmark("1h"), "history": 1000}
     expected = bodies(alone(**options))
@@ -228,7 +229,7 @@ def test_idle_lets_time_pass_and_survives_a_restart():
 
 def test_idle_goes_on_from_the_latest_message_whichever_shard_finishes_last(monkeypatch):
     """Sales reach the broker two hours after they are made, and the last came just now."""
-    monkeypatch.setattr("ruletide.cluster.streams.shard._ROUND", 0)
+    monkeypatch.setattr(tuning, "cluster_round_s", 0)
 
     def delayed(minute, id):
         return (MARCH + 7200 + 60 * minute) * 10**6, at(minute, id)[1]
@@ -240,7 +241,7 @@ def test_idle_goes_on_from_the_latest_message_whichever_shard_finishes_last(monk
 
 def test_a_saved_window_is_read_at_one_moment_while_the_run_goes_on(monkeypatch):
     log = [[at(30 * n + part, 10 * n + part) for n in range(8)] for part in (0, 1)]
-    TOPICS["sales"], restore = [part[:2] for part in log], Journal.restore
+    TOPICS["sales"], restore = [part[:2] for part in log], Checkpointer.restore
     options, words = {"window": Tumbling("1h"), "min_count": 1}, ("state", "--format", "json")
     shared(**options)
     expected = cli("snapshot", *words)
@@ -252,7 +253,7 @@ def test_a_saved_window_is_read_at_one_moment_while_the_run_goes_on(monkeypatch)
             shared(**options)
         return found
 
-    monkeypatch.setattr(Journal, "restore", slowly)
+    monkeypatch.setattr(Checkpointer, "restore", slowly)
     assert cli("snapshot", *words) == expected
     assert TOPICS["sales"] is log
 

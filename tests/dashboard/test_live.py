@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from ruletide import Miner, Sliding, Tumbling
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 
 TRICKY = '<script>"},"count":'
 
@@ -25,7 +25,7 @@ def servers():
 @pytest.fixture
 def watch(page, servers):
     def watch(miner, baskets=(), token=None):
-        feed = MemoryFeed(miner)
+        feed = InMemoryRunner(miner)
         miner.add_many(baskets)
         page.goto(servers.enter_context(serve(feed, "0", token)))
         return feed

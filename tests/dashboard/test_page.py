@@ -7,9 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 import ruletide
-from ruletide import Miner, Tumbling, dashboard
+from ruletide import Miner, Tumbling
+from ruletide.results import dashboard
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 from ruletide.simulate import DENSE, Cafe
 
 CAFE = list(Cafe().baskets(2000))
@@ -35,7 +36,7 @@ def show(request, page, tmp_path):
 
         def show(baskets, **options):
             miner, closed = Miner(window=Tumbling(len(baskets)), **options), []
-            feed = MemoryFeed(miner)
+            feed = InMemoryRunner(miner)
             miner.subscribe(closed.append)
             miner.add_many(baskets)
             if request.param == "live":

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 SOURCE = """
-from ruletide.kernels.jit import kernel
+from ruletide.engine.kernels.jit import kernel
 
 @kernel
 def double(values):
@@ -19,7 +19,7 @@ def double(values):
 def load(tmp_path, monkeypatch):
     """Defines the kernel afresh, as a new process would."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("ruletide.kernels.jit._fingerprint", lambda module: 0)
+    monkeypatch.setattr("ruletide.engine.kernels.jit._fingerprint", lambda module: 0)
     (tmp_path / "doubling.py").write_text(SOURCE)
     return lambda: runpy.run_path(str(tmp_path / "doubling.py"), run_name=__name__)["double"]
 

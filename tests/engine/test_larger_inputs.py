@@ -9,6 +9,7 @@ from internals import carried_index, check_store, store_of
 from oracle import ALGORITHMS
 
 import ruletide
+from ruletide.model.tuning import tuning
 from ruletide.simulate import DENSE, SPARSE
 
 
@@ -80,7 +81,7 @@ def test_carried_counts_follow_a_long_stream(cafe, support):
 
 def test_the_rows_that_rare_items_share_stay_bounded_as_a_window_grows(monkeypatch):
     """Items that came while there were many rows turn frequent once those have been merged."""
-    monkeypatch.setattr("ruletide.builtin.algorithms.item_index._SHARED_WORDS", 1 << 13)
+    monkeypatch.setattr(tuning, "shared_bitmap_words", 1 << 13)
     rng, miner, baskets = random.Random(3), ruletide.Miner(algorithm="incremental"), []
     for _ in range(24):
         new = [[0, rng.randrange(1, 4000), rng.randrange(1, 40)] for _ in range(500)]

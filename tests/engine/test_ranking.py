@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruletide.rules.rank import best_first
+from ruletide.engine.rules.rank import best_first
 
 values = st.floats() | st.sampled_from([0.0, -0.0, 1.0, math.nextafter(1, 2), math.nan, -math.nan])
 ties = st.integers(0, 3) | st.integers(0, 2**31)

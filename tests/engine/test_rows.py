@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruletide.kernels.rows import sorted_rows
+from ruletide.engine.kernels.rows import sorted_rows
+from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.model.arrays import Rows
-from ruletide.tree.dictionary import Dictionary
 
 
 @given(st.data(), st.sampled_from([1, 7, 8, 2**24, 2**28 - 1, 2**31 - 1]))

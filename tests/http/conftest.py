@@ -7,7 +7,7 @@ import pytest
 
 from ruletide import Miner, Sliding
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 from ruletide.simulate import Cafe
 
 
@@ -23,7 +23,7 @@ class Answer(NamedTuple):
 
 class Client(NamedTuple):
     url: str
-    feed: MemoryFeed
+    feed: InMemoryRunner
 
     def get(self, path, method="GET", **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -39,7 +39,7 @@ def start():
     with ExitStack() as servers:
 
         def start(miner, baskets=(), token=None, keep=100):
-            feed = MemoryFeed(miner, keep)
+            feed = InMemoryRunner(miner, keep)
             client = Client(servers.enter_context(serve(feed, "127.0.0.1:0", token)), feed)
             miner.add_many(baskets)
             return client
@@ -56,7 +56,7 @@ def baskets():
 def cafe(baskets):
     """Boundaries 1 to 5 have passed, at 600, 700... baskets, and the last three are kept."""
     miner = Miner(window=Sliding(600, every=100), max_patterns=100_000)
-    feed = MemoryFeed(miner, keep=3)
+    feed = InMemoryRunner(miner, keep=3)
     miner.add_many(baskets)
     with serve(feed, "0", None) as url:
         yield Client(url, feed)

@@ -6,7 +6,7 @@ import pytest
 from ruletide import Miner, OptionError, RuletideError
 from ruletide.service.http import serve
 from ruletide.service.http.address import permitted
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 
 TOKEN = "open-sesame"
 PRIVATE = [
@@ -19,7 +19,7 @@ PRIVATE = [
 @pytest.mark.parametrize("address", ["0.0.0.0:80", "[::]:80", "192.0.2.1:80", "shop.example:80"])
 def test_only_loopback_is_served_without_a_token(address, monkeypatch):
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it tried to bind"))
-    with pytest.raises(OptionError, match="needs a token"), serve(MemoryFeed(Miner()), address):
+    with pytest.raises(OptionError, match="needs a token"), serve(InMemoryRunner(Miner()), address):
         pass
     assert permitted(address, TOKEN)[1] == 80
 
@@ -45,7 +45,7 @@ def test_a_token_that_no_header_could_carry_is_refused(token):
 
 
 def test_a_taken_port_is_an_error_and_a_port_is_freed():
-    feed = MemoryFeed(Miner())
+    feed = InMemoryRunner(Miner())
     with serve(feed, "0") as url:
         address = url.removeprefix("http://")
         with pytest.raises(RuletideError, match=r"can't serve HTTP.*in use"), serve(feed, address):

@@ -7,7 +7,8 @@ import pytest
 import ruletide
 from ruletide import Miner, Snapshot, Tumbling
 from ruletide.model.query import Query
-from ruletide.service.http import desk
+from ruletide.model.tuning import tuning
+from ruletide.service.http import snapshot_cache as desk
 
 
 def rules_of(answer):
@@ -137,7 +138,7 @@ def test_with_no_boundary_recommendations_are_cached_for_a_while(start, monkeypa
     assert offered() == ["cake"]
     client.feed.miner.add_many([["tea", "jam"]] * 9)
     assert offered() == ["cake"]
-    clock[0] += desk.FRESH_SECONDS
+    clock[0] += tuning.recommend_max_age_s
     assert offered() == ["jam"]
 
 
@@ -161,7 +162,7 @@ def test_old_boundaries_are_let_go(start):
 
 @pytest.mark.parametrize("window", [Tumbling(1), None])
 def test_a_failed_window_is_reported_and_not_mined_for_each_call(start, monkeypatch, window):
-    monkeypatch.setattr(desk, "FRESH_SECONDS", 600)
+    monkeypatch.setattr(tuning, "recommend_max_age_s", 600)
     client = start(Miner(window=window, min_count=1, max_patterns=3), [list("abcd")])
     client.get("/recommend?item=a")
     monkeypatch.delattr(Miner, "snapshots")

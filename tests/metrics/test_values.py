@@ -14,7 +14,7 @@ from scipy.stats import hypergeom
 
 import ruletide
 from ruletide.builtin.metrics import ruletide_metrics
-from ruletide.rules.significance import upper_tail
+from ruletide.engine.rules.significance import upper_tail
 from ruletide.testing import check_metric
 
 METRICS = {metric.name: metric for metric in ruletide_metrics()}

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import ruletide
-from ruletide.protocols.view import Live
-from ruletide.registry import Hooks
+from ruletide.hooks.registry import Hooks
+from ruletide.hooks.view import Live
 from ruletide.testing import check_metric
 
 DOCS = Path(__file__).parents[2] / "docs"

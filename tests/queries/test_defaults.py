@@ -11,12 +11,13 @@ from oracle import ALGORITHMS, assert_exact, least_fitting_count
 
 import ruletide
 from ruletide.builtin.algorithms import incremental
-from ruletide.cluster.view import Exchange
-from ruletide.model.extent import Extent
-from ruletide.pipeline import defaults
-from ruletide.pipeline.occasions import on_demand
-from ruletide.pipeline.plan import Plan
-from ruletide.registry import Registry
+from ruletide.cluster.mining.view import Exchange
+from ruletide.hooks.registry import Registry
+from ruletide.model.bounds import WindowBounds
+from ruletide.model.tuning import tuning
+from ruletide.query import defaults
+from ruletide.query.execute import execute_on_demand
+from ruletide.query.plan import QueryPlan
 
 # At most 20 baskets, so that every count above the default of 5 is among those tried in turn.
 repeated = st.lists(st.tuples(strategies.baskets, st.integers(1, 7)), min_size=3, max_size=7).map(
@@ -31,7 +32,7 @@ SALES = [["tea", "bun"], ["tea", "jam"], ["coffee"]] * 138
 
 
 def at_most(n):
-    return patch.object(defaults, "MAX_RESULTS", n)
+    return patch.object(tuning, "max_default_results", n)
 
 
 def assert_least(snapshot, baskets, most, **query):
@@ -43,10 +44,12 @@ def assert_least(snapshot, baskets, most, **query):
 
 def on_shards(shares, **query):
     team = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
-    team.mend()
+    team.respawn()
     with Exchange(team) as exchange:
         view = exchange.view(team.call("open"))
-        return on_demand(Plan.of(Registry(), None, query), view, Extent(), None)[0]
+        return execute_on_demand(QueryPlan.of(Registry(), None, query), view, WindowBounds(), None)[
+            0
+        ]
 
 
 @settings(max_examples=settings().max_examples * 2)

@@ -11,7 +11,7 @@ from service_kit import wait_for
 
 import ruletide
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 
 
 class Slow:
@@ -42,7 +42,7 @@ def serving():
     with ExitStack() as stack:
 
         def start(slow):
-            feed = MemoryFeed(ruletide.Miner(plugins=[slow], limit=0))
+            feed = InMemoryRunner(ruletide.Miner(plugins=[slow], limit=0))
             feed.miner.add_many([["tea"]] * 20)
             host = stack.enter_context(serve(feed, "127.0.0.1:0")).removeprefix("http://")
             stack.callback(slow.released.set)

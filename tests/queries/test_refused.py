@@ -14,9 +14,9 @@ import pytest
 from oracle import assert_exact
 
 import ruletide
-from ruletide.pipeline import occasions, search
+from ruletide.model.tuning import tuning
 from ruletide.service.http import serve
-from ruletide.service.http.memory import MemoryFeed
+from ruletide.service.http.memory import InMemoryRunner
 
 MB = 1 << 20
 
@@ -58,7 +58,7 @@ class TestTwentyRefusals:
         assert growth_after_the_first(refuse) < 100 * MB
 
     def test_over_http(self, retail):
-        feed = MemoryFeed(ruletide.Miner())
+        feed = InMemoryRunner(ruletide.Miner())
         feed.miner.add_many(retail)
 
         def refuse():
@@ -71,7 +71,7 @@ class TestTwentyRefusals:
 
 
 def test_groups_that_each_fit_are_refused_when_together_they_do_not(monkeypatch):
-    monkeypatch.setattr(occasions, "_MAX_IN_ALL_GROUPS", 1)
+    monkeypatch.setattr(tuning, "min_group_budget", 1)
     window = ruletide.Tumbling(5)
     miner, heard = ruletide.Miner(window=window, by="shop", min_count=1, max_patterns=60), []
     miner.subscribe(heard.append)
@@ -84,7 +84,7 @@ def test_groups_that_each_fit_are_refused_when_together_they_do_not(monkeypatch)
 
 
 def test_a_search_for_maximal_sets_gives_up_sooner_than_one_for_closed_sets(monkeypatch):
-    monkeypatch.setattr(search, "_SLACK", 100)
+    monkeypatch.setattr(tuning, "search_slack", 100)
     baskets = [[item, other] for item in range(40) for other in range(item)]
     query = {"min_count": 1, "rules": False}
     assert len(ruletide.mine(baskets, itemsets="closed", max_patterns=900, **query).itemsets) == 820

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ruletide
-from ruletide.snapshot.as_csv import csv_pieces
-from ruletide.snapshot.as_json import changes_pieces
+from ruletide.model.tuning import tuning
+from ruletide.results.csv_export import csv_pieces
+from ruletide.results.json_export import changes_pieces
 
 AWKWARD = ['"', ",", '","', "]", "},{", "\\", "\r\n", "\0", "null", "", "=1", "é☕𝄞", "7", 7, -1]
 items = st.sampled_from([*AWKWARD, 2**64 - 1]) | st.text(st.characters(codec="utf-8"))
@@ -25,8 +26,8 @@ numbers = st.lists(st.floats() | st.sampled_from([math.nan, math.inf, -math.inf,
 @pytest.fixture(autouse=True, scope="module")
 def small_chunks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ruletide.snapshot.columns._CHUNK", 3)
-        patch.setattr("ruletide.snapshot.as_json._CHUNK", 4)
+        patch.setattr(tuning, "export_chunk_rows", 3)
+        patch.setattr(tuning, "json_load_chunk_rows", 4)
         yield
 
 

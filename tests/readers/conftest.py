@@ -1,6 +1,6 @@
 import pytest
 
-from ruletide.readers import read
+from ruletide.ingest.reader import read
 
 
 @pytest.fixture

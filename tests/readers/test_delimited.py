@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from ruletide.ingest.reader import read
 from ruletide.model.errors import InputError, OptionError
-from ruletide.readers import read
 
 CLEAN = "Order,Item,Note\n007,Bread,a\n7,NA,b\n007,Jam,c\nNA,007,d\n"
 BASKETS = [["Bread", "Jam"], ["NA"], ["007"]]

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ruletide.ingest.reader import read
 from ruletide.model.errors import InputError
-from ruletide.readers import read
 
 BASKETS = [["bread", "jam"], ["jam"], ["bread", "jam", "tea"]]
 RAGGED = "bread,jam\njam\ntea,bread,jam\n"

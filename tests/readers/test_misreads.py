@@ -2,8 +2,8 @@
 
 import pytest
 
+from ruletide.ingest.taxonomy import read_taxonomy
 from ruletide.model.errors import InputError
-from ruletide.readers.taxonomy import read_taxonomy
 
 
 def test_line_numbers_and_counts_are_not_guessed_to_be_items(read_text):

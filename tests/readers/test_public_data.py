@@ -5,7 +5,7 @@ import gzip
 import pandas as pd
 import pytest
 
-from ruletide.readers import read
+from ruletide.ingest.reader import read
 
 
 def folded(baskets):

@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from ruletide.ingest.reader import read
 from ruletide.model.errors import InputError
-from ruletide.readers import read
 
 every_frame = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 
@@ -151,8 +151,9 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path):
 
 def test_heavy_libraries_load_only_when_needed(save):
     script = """if True:
-        import sys, ruletide.readers
+        import sys
+        from ruletide import read
         assert "duckdb" not in sys.modules
-        ruletide.readers.read(sys.argv[1])
+        read(sys.argv[1])
         assert not {"numba", "python_calamine"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script, save("Order,Item\n1,a\n")], check=True)

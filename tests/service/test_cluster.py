@@ -25,7 +25,7 @@ from service_kit import (
 import ruletide
 from ruletide import Runner, Sliding
 from ruletide.service.http import serve
-from ruletide.store.database import Database, InUse
+from ruletide.state.database import InUse, StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
 DAY = untidy_day(3000)
@@ -99,7 +99,7 @@ def alone(address):
 
 
 def is_unlocked(folder):
-    with suppress(InUse), Database(folder, write=True):
+    with suppress(InUse), StateDatabase(folder, write=True):
         return True
     return False
 

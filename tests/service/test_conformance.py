@@ -8,9 +8,10 @@ import pytest
 from service_kit import lines_of, new_name, wait_for
 
 from ruletide import Batch, Sink, Source
-from ruletide.protocols.address import Address
-from ruletide.registry import Registry
-from ruletide.service.ends import sinks_of, source_of
+from ruletide.hooks.address import Address
+from ruletide.hooks.registry import Registry
+from ruletide.model.tuning import tuning
+from ruletide.service.connectors import sinks_of, source_of
 from ruletide.testing import check_sink, check_source
 
 REGISTRY = Registry()
@@ -55,7 +56,7 @@ def test_python_sources():
 
 
 def test_an_iterable_is_read_only_so_far_ahead(monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sources.python._READ_AHEAD", 5)
+    monkeypatch.setattr(tuning, "iterable_read_ahead", 5)
     drawn, got = [], []
     opened = source(drawn.append(number) or number for number in range(40))()
     opened.open(None)

@@ -14,7 +14,7 @@ from service_kit import Kafka, Rabbit, Redis, lines_of, new_name, untidy_day, wa
 
 from ruletide import Miner
 from ruletide.service.rejections import stored
-from ruletide.store.database import Database
+from ruletide.state.database import StateDatabase
 
 N_KILLS = 20
 # However slow the test is to kill it, a run gets only so far, until the file `go` appears.
@@ -63,7 +63,10 @@ def launcher(forker):
 
 
 def rejections(folder):
-    with Database(folder / "ruletide-state", write=False) as state, state.transaction() as tables:
+    with (
+        StateDatabase(folder / "ruletide-state", write=False) as state,
+        state.transaction() as tables,
+    ):
         return [(each.reason, each.raw) for _, each in stored(tables)]
 
 

@@ -18,8 +18,9 @@ from service_kit import running, sale, sales, wait_for
 
 from ruletide import Gap, InputError, Runner
 from ruletide.builtin.sources.files import FollowedSource
-from ruletide.builtin.sources.lines import Lines
-from ruletide.protocols.address import Address
+from ruletide.builtin.sources.lines import LineBuffer
+from ruletide.hooks.address import Address
+from ruletide.model.tuning import tuning
 
 pytestmark = pytest.mark.usefixtures("here")
 LOG = Path("sales.jsonl")
@@ -51,7 +52,7 @@ def tally(runner):
 
 @given(st.lists(st.text("a \n").map(str.encode)))
 def test_lines_do_not_depend_on_the_pieces(pieces):
-    lines = Lines()
+    lines = LineBuffer()
     found = [line for piece in pieces for line in lines.feed(piece)]
     *whole, rest = b"".join(pieces).split(b"\n")
     assert (found, lines.n_waiting) == ([line for line in whole if line.strip()], len(rest))
@@ -296,7 +297,7 @@ def test_a_rotation_that_is_gone_is_a_gap(copies, is_stopped, gone, cause, lost)
 
 
 def test_a_file_that_is_emptied_with_no_copy_is_read_from_its_start(caplog, monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sources.files._JUST_NOW", 600)
+    monkeypatch.setattr(tuning, "truncation_grace_s", 600)
     write(sales(10))
     with closing(Follower()) as follower:
         follower.drain()
@@ -307,14 +308,14 @@ def test_a_file_that_is_emptied_with_no_copy_is_read_from_its_start(caplog, monk
 
 
 def test_rotations_that_leave_no_file_are_a_gap_after_a_pause(monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sources.files._JUST_NOW", 600)
+    monkeypatch.setattr(tuning, "truncation_grace_s", 600)
     write(sales(10))
     with closing(Follower()) as follower:
         follower.drain()
         LOG.unlink()
         write(sales(10, 10))
         assert follower.drain() == sales(20)
-        monkeypatch.setattr("ruletide.builtin.sources.files._JUST_NOW", -1)
+        monkeypatch.setattr(tuning, "truncation_grace_s", -1)
         LOG.unlink()
         write(sales(10, 30))
         with pytest.raises(Gap, match="may be gone"):

@@ -15,6 +15,7 @@ from service_kit import MARCH, client_library, free_port, running, sale, sales, 
 import ruletide
 from ruletide import Fields, Runner, Tumbling
 from ruletide.builtin.algorithms.apriori import Apriori
+from ruletide.model.tuning import tuning
 from ruletide.service.health import RecentMessages
 from ruletide.service.http import serve
 from ruletide.windows.intake import Stats
@@ -114,7 +115,7 @@ def test_a_failed_boundary_fails_health_until_the_next_even_after_a_restart(stac
 
 
 def test_a_pause_fails_health_and_not_liveness(stack, monkeypatch):
-    monkeypatch.setattr("ruletide.service.base.STUCK_AFTER_S", 1)
+    monkeypatch.setattr(tuning, "stuck_after_s", 1)
     shelf = Shelf()
     shelf.may_finish.clear()
     watched = Watched(stack, shelf, window=Tumbling(10), max_unsent=1)
@@ -128,7 +129,7 @@ def test_a_pause_fails_health_and_not_liveness(stack, monkeypatch):
 
 def test_a_dead_broker_fails_health_and_not_liveness(stack, monkeypatch):
     client_library("redis", "redis")
-    monkeypatch.setattr("ruletide.service.base.STUCK_AFTER_S", 1)
+    monkeypatch.setattr(tuning, "stuck_after_s", 1)
     nowhere = f"redis://127.0.0.1:{free_port()}/0?stream="
     runner = Runner(f"{nowhere}sales", window=Tumbling(10))
     url = stack.enter_context(serve(runner, "0"))
@@ -154,7 +155,7 @@ def test_liveness_tells_a_long_boundary_from_a_stuck_one(stack, monkeypatch):
         def ruletide_algorithms(self):
             return [self]
 
-    monkeypatch.setattr("ruletide.service.base.STUCK_AFTER_S", 1)
+    monkeypatch.setattr(tuning, "stuck_after_s", 1)
     watched = Watched(stack, window=Tumbling(5), plugins=[Slow()], algorithm="slow")
     stack.callback(may_finish.set)
     stack.callback(may_stall.set)

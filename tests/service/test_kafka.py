@@ -19,7 +19,8 @@ from service_kit import (
 
 from ruletide import Fields, Gap, Miner, OptionError, Runner, Tumbling
 from ruletide.builtin.sources.kafka import KafkaSource
-from ruletide.protocols.address import Address
+from ruletide.hooks.address import Address
+from ruletide.model.tuning import tuning
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -40,7 +41,7 @@ def any_mock(request):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sources.kafka.PATIENCE", 1)
+    monkeypatch.setattr(tuning, "broker_timeout_s", 1)
 
 
 def opened(address, position=None, share=None):
@@ -72,7 +73,7 @@ def drain(source):
 
 @pytest.mark.parametrize("most_held", [50_000, 200])
 def test_kafka_partitions_are_merged_by_event_time(kafka, name, most_held, monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sources.kafka._MOST_HELD", most_held)
+    monkeypatch.setattr(tuning, "kafka_max_buffered", most_held)
     kafka.publish(name, [sale(n, time=MARCH + n) for n in range(6300)])
     address = kafka.address(name) + "?max.partition.fetch.bytes=10000"
     runner = catch_up(address, window=Tumbling("10m", grace=0))
@@ -105,7 +106,7 @@ def test_kafka_that_goes_down_shows(mock, name, impatient, capfd):
 @pytest.mark.parametrize("dies", [True, False])
 def test_kafka_closes_with_a_commit_unanswered(mock, name, dies):
     mock.publish(name, sales(4))
-    source = opened(mock.address(name)).thing
+    source = opened(mock.address(name)).obj
     assert drain(source) == [0, 1, 2, 3]
     source.acknowledge()  # so that the next commit finds a connection, and is sent at once
     wait_for(lambda: committed(mock, name, "ruletide") == 1)

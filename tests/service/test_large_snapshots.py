@@ -16,11 +16,12 @@ from service_kit import lines_of, wait_for
 from sink_kit import sink_at
 
 from ruletide import Miner, Runner, Tumbling
+from ruletide.model.tuning import tuning
+from ruletide.results.json_export import json_pieces
 from ruletide.service.http import serve
 from ruletide.service.outbox import Outbox
-from ruletide.service.state import State
-from ruletide.snapshot.as_json import json_pieces
-from ruletide.store import database
+from ruletide.service.state import ServiceState
+from ruletide.state import database
 
 pytestmark = pytest.mark.usefixtures("here")
 OPTIONS = {"window": Tumbling(420), "min_count": 5}
@@ -88,7 +89,7 @@ def test_one_is_stored_sent_served_and_restarted_from(small_records):
 
 @pytest.mark.parametrize("address", ["out.jsonl", "out/", "-"])
 def test_a_sink_on_this_machine_never_holds_the_json(address, monkeypatch):
-    monkeypatch.setattr("ruletide.snapshot.columns._CHUNK", 1000)
+    monkeypatch.setattr(tuning, "export_chunk_rows", 1000)
     miner, sink = Miner(**OPTIONS), sink_at(address)
     outbox = Outbox([sink], 0, 9)
     miner.subscribe(outbox.add)
@@ -108,7 +109,7 @@ def test_a_sink_on_this_machine_never_holds_the_json(address, monkeypatch):
 
 
 def test_what_one_batch_closes_beyond_the_bound_waits_on_disk(monkeypatch):
-    monkeypatch.setattr("ruletide.service.outbox._MOST_BYTES", 1_000_000)
+    monkeypatch.setattr(tuning, "outbox_memory_bytes", 1_000_000)
     sink, sales = sink_at("out.jsonl"), sales_with_an_order_of(9)  # 0.7 MB of arrays
     miner, expected = Miner(**OPTIONS), []
     miner.subscribe(lambda snapshot: expected.append(digest(json_pieces(snapshot))))
@@ -117,7 +118,7 @@ def test_what_one_batch_closes_beyond_the_bound_waits_on_disk(monkeypatch):
         miner, outbox = Miner(**OPTIONS), Outbox([sink], 100, 1000)
         miner.subscribe(outbox.add)
         tracemalloc.start()
-        with closing(State("kept", miner, outbox, 0)) as state:
+        with closing(ServiceState("kept", miner, outbox, 0)) as state:
             miner.add_many(fed)
             state.checkpoint([])
         outbox.release()
@@ -131,7 +132,7 @@ def test_what_one_batch_closes_beyond_the_bound_waits_on_disk(monkeypatch):
 
 
 def test_only_a_few_are_sent_at_once_and_a_client_that_leaves_makes_room(monkeypatch):
-    monkeypatch.setattr("ruletide.service.http.streaming._WHOLE_BYTES", 100_000)
+    monkeypatch.setattr(tuning, "max_unstreamed_bytes", 100_000)
 
     def status(path):
         with get(url, path) as answer:
@@ -152,8 +153,8 @@ def test_only_a_few_are_sent_at_once_and_a_client_that_leaves_makes_room(monkeyp
 
 
 def test_a_client_that_stalls_is_cut_off_and_makes_room(monkeypatch):
-    monkeypatch.setattr("ruletide.service.http.streaming._WHOLE_BYTES", 100_000)
-    monkeypatch.setattr("ruletide.service.http.streaming._TIMEOUT", 1)
+    monkeypatch.setattr(tuning, "max_unstreamed_bytes", 100_000)
+    monkeypatch.setattr(tuning, "download_timeout_s", 1)
 
     def body():
         with get(url, "/snapshots/1") as answer:

@@ -17,7 +17,7 @@ from ruletide import Runner, Tumbling
 from ruletide.cli.logs import service_log
 from ruletide.cli.run import _sum_up
 from ruletide.cli.terminal import logging_to_stderr
-from ruletide.service.feed import Status
+from ruletide.service.status import Status
 from ruletide.windows.intake import Stats
 
 pytestmark = pytest.mark.usefixtures("here")

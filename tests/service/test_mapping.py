@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ruletide import Event, Fields, OptionError
-from ruletide.protocols.address import Address
+from ruletide.hooks.address import Address
 
 RECEIPT = {
     "store": {"code": "s1"},

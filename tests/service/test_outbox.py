@@ -8,11 +8,11 @@ import pytest
 from service_kit import free_port, sales
 
 from ruletide import Miner, OptionError, Runner, Tumbling
-from ruletide.protocols.sink import sequence_in
-from ruletide.registry import Registry
-from ruletide.service.ends import sinks_of
+from ruletide.hooks.registry import Registry
+from ruletide.hooks.sink import sequence_in
+from ruletide.service.connectors import sinks_of
 from ruletide.service.outbox import Outbox
-from ruletide.service.state import State
+from ruletide.service.state import ServiceState
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -29,7 +29,7 @@ def start(sink, state, renumber=False, n_unsent=0):
     """Start, save some snapshots, and crash before any is sent."""
     miner, outbox = Miner(window=Tumbling(10)), Outbox(sinks(sink), 0, 100)
     miner.subscribe(outbox.add)
-    with closing(State(state, miner, outbox, 0)) as opened:
+    with closing(ServiceState(state, miner, outbox, 0)) as opened:
         outbox.renumber() if renumber else outbox.check_numbering()
         if n_unsent:
             miner.add_many([["jam"]] * 10 * n_unsent)

@@ -26,7 +26,8 @@ from service_kit import (
 from ruletide import Fields, Gap, Miner, OptionError, Runner, Tumbling
 from ruletide.builtin.sources.amqp import AmqpSource
 from ruletide.builtin.sources.amqp_subscription import Subscription
-from ruletide.protocols.address import Address
+from ruletide.hooks.address import Address
+from ruletide.model.tuning import tuning
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -36,7 +37,7 @@ def test_rabbit_redelivery_is_skipped_after_its_window_closed(rabbit, name, kind
     rabbit.publish(name, sales(3000), kind)
     for _ in range(3):
         with monkeypatch.context() as patch:
-            patch.setattr("ruletide.service.base._CHECKPOINT", 1e9)  # none before a boundary
+            patch.setattr(tuning, "checkpoint_interval_s", 1e9)  # none before a boundary
             patch.setattr(AmqpSource, "acknowledge", lambda _: sys.exit())
             with pytest.raises(SystemExit):
                 catch_up(rabbit.address(name), window=Tumbling(10))
@@ -56,7 +57,7 @@ def test_rabbit_keeps_equal_messages_apart_across_a_stop(rabbit, name):
 
 
 def test_rabbit_gets_its_messages_back_during_a_long_pause(rabbit, name, webhook, monkeypatch):
-    monkeypatch.setattr("ruletide.service.base._LONG_PAUSE", 0)
+    monkeypatch.setattr(tuning, "paused_source_timeout_s", 0)
     rabbit.publish(name, sales(300))
     webhook.status = 503
     runner = Runner(rabbit.address(name), webhook.url, window=Tumbling(1), max_unsent=1)
@@ -270,8 +271,7 @@ def test_rabbit_queue_that_overflowed_is_a_gap(rabbit, name, caplog):
 
 
 def test_rabbit_queue_that_overflows_while_it_is_read_shows(rabbit, name, monkeypatch):
-    for module in "amqp_queue", "amqp_subscription":
-        monkeypatch.setattr(f"ruletide.builtin.sources.{module}.PREFETCH", 50)
+    monkeypatch.setattr(tuning, "amqp_prefetch", 50)
     arguments = {"x-max-length": 100}
     publish(rabbit, name, sales(10), arguments)
     runner = Runner(rabbit.address(name), window=Tumbling(10))

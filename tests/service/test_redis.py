@@ -28,7 +28,7 @@ from service_kit import (
 
 from ruletide import Gap, OptionError, Runner, Tumbling
 from ruletide.builtin.sources.redis import RedisSource
-from ruletide.protocols.address import Address
+from ruletide.hooks.address import Address
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -263,7 +263,7 @@ def test_redis_positions_of_format_1(redis, name):
         source = RedisSource(Address(redis.address(f"{name}&stream={name}2")))
         source.share = [name]
         with closing(source):
-            source.open(source.find({f"Redis stream {name!r}": mark}))
+            source.open(source.load_position({f"Redis stream {name!r}": mark}))
             assert source.read(1000, 0).messages == sales(n_unread, 100 - n_unread)
     with closing(source):
         source.open({name: [ids[39].partition(b"-")[0] + b"-999", 40]})

@@ -26,7 +26,8 @@ from ruletide import (
     Source,
     Tumbling,
 )
-from ruletide.service.retry import Link
+from ruletide.model.tuning import tuning
+from ruletide.service.retry import ReconnectingClient
 
 pytestmark = pytest.mark.usefixtures("here")
 SMALL, LARGE = [["tea", "cake"]] * 5, [[*range(10)]] * 5  # 2 rules, and 57,002 in 6 MB
@@ -152,7 +153,7 @@ def slow_address(kind, request, name, **proxy):
 
 @pytest.mark.parametrize("kind", ["redis", "webhook"])
 def test_a_timeout_measures_progress(kind, request, name, monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sinks.webhook._TIMEOUT", 1)
+    monkeypatch.setattr(tuning, "webhook_timeout_s", 1)
     body = random.randbytes(30_000_000)
     address, received = slow_address(kind, request, name, rate=20e6)
     with opened(address) as sink:
@@ -165,7 +166,7 @@ def test_a_timeout_measures_progress(kind, request, name, monkeypatch):
 
 
 def test_a_slow_webhook_may_drain_what_the_buffers_hold(request, name, monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sinks.webhook._TIMEOUT", 1)
+    monkeypatch.setattr(tuning, "webhook_timeout_s", 1)
     body = random.randbytes(1_500_000)
     address, received = slow_address("webhook", request, name, rate=1e6)
     with opened(address) as sink:
@@ -174,7 +175,7 @@ def test_a_slow_webhook_may_drain_what_the_buffers_hold(request, name, monkeypat
 
 
 def test_a_webhook_that_answers_and_then_stalls_is_heard(receiver, monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sinks.webhook._TIMEOUT", 0.5)
+    monkeypatch.setattr(tuning, "webhook_timeout_s", 0.5)
     monkeypatch.setattr(receiver, "shutdown_request", (left_open := []).append)
     receiver.answer = lambda *_: (413, {}, b"")
     with opened(receiver.url) as sink, pytest.raises(Refused, match="413"):
@@ -205,7 +206,7 @@ def test_retry_after_is_honoured(receiver, as_date):
 @pytest.mark.parametrize(("asked", "wait"), [("9" * 400, 300), ("soon", 0.1), ("-5", 0.1)])
 def test_retry_after_is_bounded(receiver, caplog, asked, wait):
     receiver.answer = lambda *_: (503, {"Retry-After": asked}, b"")
-    with Link(sink_at(receiver.url), None).attempt():
+    with ReconnectingClient(sink_at(receiver.url), None).attempt():
         post(receiver.url)
     assert f"next try in {wait} s" in caplog.text
 
@@ -284,7 +285,7 @@ class Faulty(Source, Sink):
 
 
 def test_a_fault_in_code_stops_the_run_but_other_failures_are_retried(monkeypatch):
-    monkeypatch.setattr("ruletide.service.retry._LONGEST_WAIT", 0.001)
+    monkeypatch.setattr(tuning, "max_retry_wait_s", 0.001)
     with pytest.raises(RuletideError, match=r"fault in its code.*no_such_call.*test_refusals.py"):
         Runner(Faulty([]), **OPTIONS).run()
     with pytest.raises(RuletideError, match="no retry can cure: TypeError: odd"):

@@ -15,9 +15,10 @@ from service_kit import MARCH, lines_of, running, sale, sales, untidy_day, wait_
 
 import ruletide
 from ruletide import Batch, Event, Fields, Miner, Runner, Sink, Sliding, Source, Tumbling
-from ruletide.protocols.address import Address
+from ruletide.hooks.address import Address
+from ruletide.model.tuning import tuning
 from ruletide.service.rejections import stored
-from ruletide.store.database import Database
+from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -76,7 +77,7 @@ def drain(source, **options):
 
 
 def rejections(folder="ruletide-state"):
-    with Database(folder, write=False) as state, state.transaction() as connection:
+    with StateDatabase(folder, write=False) as state, state.transaction() as connection:
         return dict(stored(connection))
 
 
@@ -149,7 +150,7 @@ def test_scanned_lines_are_gathered_by_store_and_receipt():
 def test_nothing_is_acknowledged_or_sent_before_it_is_saved(monkeypatch):
     log, shelf = Log(sales(30)), Shelf()
     with monkeypatch.context() as patch:
-        patch.setattr(Database, "put", lambda *_: (_ for _ in ()).throw(Crash))
+        patch.setattr(StateDatabase, "put", lambda *_: (_ for _ in ()).throw(Crash))
         with pytest.raises(Crash):
             Runner(log, shelf, window=Tumbling(10)).run()
     assert (log.n_acknowledged, shelf.got) == (0, [])
@@ -170,7 +171,7 @@ def test_a_sink_that_is_down_pauses_intake_and_loses_nothing():
 
 
 def test_unsent_snapshots_wait_in_the_state(monkeypatch):
-    monkeypatch.setattr("ruletide.service.base._FAREWELL", 0)
+    monkeypatch.setattr(tuning, "shutdown_timeout_s", 0)
     good, bad = Shelf("good"), Shelf("bad", is_down=True)
     with running(Runner(Log(sales(30)), [good, bad], window=Tumbling(10), history=0)):
         wait_for(lambda: len(good.got) == 3)
@@ -182,7 +183,7 @@ def test_unsent_snapshots_wait_in_the_state(monkeypatch):
 
 
 def test_losing_unsent_snapshots_is_a_failure(monkeypatch):
-    monkeypatch.setattr("ruletide.service.base._FAREWELL", 0)
+    monkeypatch.setattr(tuning, "shutdown_timeout_s", 0)
     runner = Runner(Log(sales(30)), Shelf(is_down=True), window=Tumbling(10), state=False)
     with pytest.raises(ruletide.RuletideError, match="3 snapshots were not sent"), running(runner):
         wait_for(lambda: runner.status().unsent_snapshots == 3)
@@ -220,7 +221,7 @@ def test_groups_are_sent_and_kept_apart():
 
 
 def test_a_sink_of_changes_gets_only_those(monkeypatch):
-    monkeypatch.delattr("ruletide.snapshot.as_json.rules_pieces")
+    monkeypatch.delattr("ruletide.results.json_export.rules_pieces")
     messages = [["a", "b"]] * 50 + [["c", "d"]] * 50
     Runner(messages, "changes:out.jsonl", window=Tumbling(50), history=0).run()
     first, second = map(json.loads, lines_of(Path("out.jsonl")))

@@ -12,7 +12,8 @@ from service_kit import lines_of, running, sale, sales, wait_for
 
 from ruletide import InputError, Runner
 from ruletide.builtin.sources.stdin import StdinSource
-from ruletide.protocols.address import Address
+from ruletide.hooks.address import Address
+from ruletide.model.tuning import tuning
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -49,7 +50,7 @@ def test_a_later_run_gets_what_the_earlier_one_was_waiting_for(pipe):
 
 
 def test_a_stop_reads_a_begun_line_to_its_end_and_leaves_the_rest(pipe, monkeypatch):
-    monkeypatch.setattr("ruletide.builtin.sources.stdin._LAST_LINE_TIMEOUT", 60)
+    monkeypatch.setattr(tuning, "stdin_last_line_timeout_s", 60)
     pipe.write(b"\n".join(sales(10)))
     pipe.close()
     source = StdinSource(Address("-"))

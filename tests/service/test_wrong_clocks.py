@@ -14,7 +14,7 @@ from wrong_clocks import DAY, HOUR, MARCH, OFFSETS, YEAR, assert_in_own_windows,
 
 from ruletide import Runner, Sliding, Snapshot, Tumbling
 from ruletide.service.rejections import stored
-from ruletide.store.database import Database
+from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
 QUERY = {"min_count": 1, "rules": False, "max_length": 1, "history": 1000}
@@ -54,7 +54,7 @@ def test_a_file_of_four_sales_with_one_fast_clock():
 def test_a_first_sale_from_1970_is_stored_as_rejected():
     events, _ = month(-56 * YEAR, {0}, n=100)
     Runner(messages(events), window=Tumbling("1d"), state="kept").run()
-    with Database("kept", write=False) as state, state.transaction() as connection:
+    with StateDatabase("kept", write=False) as state, state.transaction() as connection:
         [(_, rejection)] = stored(connection)
     assert (rejection.reason, json.loads(rejection.raw)["items"]) == ("late", ["wrong"])
 
@@ -119,8 +119,8 @@ def test_idle_does_not_run_on_from_a_wrong_sale(offset):
         for message in events[:251]:
             inbox.put(message)
         wait_for(lambda: runner.status().events.applied == 251)
-        idle_from = runner.miner.intake.ledger.state()["clock"]
-        wait_for(lambda: runner.miner.intake.ledger.state()["clock"] > idle_from)
+        idle_from = runner.miner.intake.operator.state()["clock"]
+        wait_for(lambda: runner.miner.intake.operator.state()["clock"] > idle_from)
         for message in events[251:]:
             inbox.put(message)
         wait_for(lambda: runner.miner.intake.n_handled == len(events))

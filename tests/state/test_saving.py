@@ -16,7 +16,7 @@ from oracle import assert_exact
 
 import ruletide
 from ruletide import Event, Landmark, Miner, Sliding, StateError, Tumbling
-from ruletide.store.database import Database
+from ruletide.state.database import StateDatabase
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 EVENTS = [
@@ -115,7 +115,7 @@ def test_more_labels_than_two_bytes_hold(tmp_path):
 @pytest.mark.parametrize("window", [Sliding(3000), Landmark()], ids=repr)
 def test_checkpoints_cost_what_changed_and_the_folder_stops_growing(tmp_path, window):
     miner, sizes = Miner(window=window), []
-    with Database(tmp_path, write=True) as database:
+    with StateDatabase(tmp_path, write=True) as database:
         journal = miner.journal(database)
         for start in range(0, 200_000, 1000):
             miner.add_many([Event([f"sku {n}"], n) for n in range(start, start + 1000)])
@@ -129,7 +129,7 @@ def test_checkpoints_cost_what_changed_and_the_folder_stops_growing(tmp_path, wi
 
 def test_a_checkpoint_that_fails_loses_nothing(tmp_path):
     miner, _ = fed(Landmark())
-    with Database(tmp_path, write=True) as database:
+    with StateDatabase(tmp_path, write=True) as database:
         journal = miner.journal(database)
         with journal.checkpoint() as connection:
             connection.execute("PRAGMA max_page_count = 1")
@@ -144,7 +144,7 @@ def test_a_checkpoint_that_fails_loses_nothing(tmp_path):
 
 
 def test_only_one_writer(tmp_path):
-    with Database(tmp_path, write=True), pytest.raises(StateError, match="another process"):
+    with StateDatabase(tmp_path, write=True), pytest.raises(StateError, match="another process"):
         Miner().save(tmp_path)
 
 
@@ -193,7 +193,7 @@ def format_of(folder):
 
 def test_format_1_becomes_2_only_with_the_first_write(tmp_path):
     shutil.copytree(Path(__file__).with_name("format-1"), tmp_path, dirs_exist_ok=True)
-    with Database(tmp_path, write=True) as database:
+    with StateDatabase(tmp_path, write=True) as database:
         with database.transaction():
             list(database.get("miner", dict))
         with suppress(KeyError), database.transaction():
@@ -216,7 +216,7 @@ def test_a_file_that_was_cut_short_is_damage(tmp_path, size, write):
 
 def test_a_crash_in_the_first_start_is_no_damage(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("ruletide.store.database._SCHEMA", "not SQL")
+        patch.setattr("ruletide.state.database._SCHEMA", "not SQL")
         with pytest.raises(StateError, match="syntax error"):
             Miner().save(tmp_path)
     fed(Landmark())[0].save(tmp_path)
@@ -224,7 +224,7 @@ def test_a_crash_in_the_first_start_is_no_damage(tmp_path, monkeypatch):
 
 
 def test_a_record_that_is_too_big_is_not_blamed_on_the_disk(tmp_path):
-    with Database(tmp_path, write=True) as database:
+    with StateDatabase(tmp_path, write=True) as database:
         with database.transaction() as connection:
             connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 1000)
         with pytest.raises(StateError, match="larger than SQLite") as error, database.transaction():
@@ -234,7 +234,7 @@ def test_a_record_that_is_too_big_is_not_blamed_on_the_disk(tmp_path):
 
 READ_AS_NOBODY = """
 import os, sys
-from ruletide.store.database import Database
+from ruletide.state.database import Database
 if not os.getuid():
     os.setuid(65534)
 assert not os.access(sys.argv[1], os.W_OK)
@@ -246,7 +246,7 @@ with Database(sys.argv[1], write=False) as database, database.transaction():
 @pytest.mark.parametrize("left_by_a_crash", [[], ["-wal"], ["-wal", "-shm"]], ids=str)
 def test_a_stopped_state_is_read_without_write_access(tmp_path, left_by_a_crash):
     with TemporaryDirectory() as folder:  # unlike `tmp_path`, any user may be let into it
-        with Database(tmp_path if left_by_a_crash else folder, write=True) as database:
+        with StateDatabase(tmp_path if left_by_a_crash else folder, write=True) as database:
             with database.transaction():
                 database.put("note", "saved")
             for suffix in left_by_a_crash and ["", *left_by_a_crash]:

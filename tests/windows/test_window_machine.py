@@ -15,7 +15,7 @@ from oracle import ALGORITHMS, assert_exact
 from window_oracle import MINUTE, Days, WindowOracle, nominal
 
 import ruletide
-from ruletide.store.database import Database
+from ruletide.state.database import StateDatabase
 
 # Each is shortly before a change of the clocks.
 SCENES = [
@@ -60,7 +60,7 @@ class WindowMachine(RuleBasedStateMachine):
         super().__init__()
         self.patches = tiny_batches()
         folder = self.patches.enter_context(TemporaryDirectory())
-        self.database = self.patches.enter_context(Database(folder, write=True))
+        self.database = self.patches.enter_context(StateDatabase(folder, write=True))
 
     def teardown(self):
         self.patches.close()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ruletide.model.errors import OptionError
-from ruletide.model.query import unknown
+from ruletide.model.spelling import unknown_name_message
 
 _PATH = "ruletide.config"
 _OVERRIDING = ("COMMANDLINE", "ENVIRONMENT")
@@ -54,7 +54,7 @@ def _read(context: typer.Context, path: Path) -> dict[str, Any]:
         if context.resilient_parsing and (parameter is None or not isinstance(value, str)):
             continue  # an error is being reported, in the format that the file names
         if parameter is None:
-            raise typer.BadParameter(f"in {path}, {unknown('key', key, parameters)}")
+            raise typer.BadParameter(f"in {path}, {unknown_name_message('key', key, parameters)}")
         values = value if isinstance(value, list) and parameter.multiple else [value]
         typed = [_as_typed(each, key) for each in values]
         defaults[parameter.name or key] = typed if parameter.multiple else typed[0]

@@ -69,9 +69,9 @@ def demo(
 def _dashboard(miner: ruletide.Miner) -> Iterator[str]:
     from ruletide.service.http import serve
     from ruletide.service.http.address import CannotListen
-    from ruletide.service.http.memory import MemoryFeed
+    from ruletide.service.http.memory import InMemoryRunner
 
-    feed = MemoryFeed(miner)
+    feed = InMemoryRunner(miner)
     with ExitStack() as stack:
         try:
             url = stack.enter_context(serve(feed, _USUAL_PORT))

@@ -11,8 +11,15 @@ from rich.rule import Rule
 from rich.text import Text
 
 from ruletide import simulate
-from ruletide.snapshot import Snapshot
-from ruletide.snapshot.display import KIND_STYLES, Column, Fit, Grid, results_table, spell_rule
+from ruletide.results.display import (
+    KIND_STYLES,
+    Fit,
+    TextColumn,
+    TextTable,
+    format_rule,
+    results_table,
+)
+from ruletide.results.snapshot import Snapshot
 
 _RULES_SHOWN = 15
 _LINES_OF_HEADINGS = 10
@@ -28,7 +35,9 @@ class _Entry(NamedTuple):
 class DemoView:
     """As a renderable it fits the terminal. `report` is the whole story."""
 
-    def __init__(self, planted: Sequence[simulate.Change], days: int, window_days: int) -> None:
+    def __init__(
+        self, planted: Sequence[simulate.HabitChange], days: int, window_days: int
+    ) -> None:
         self._planted, self._days, self._window_days = planted, days, window_days
         self._snapshot: Snapshot | None = None
         self._log: list[_Entry] = []
@@ -37,14 +46,16 @@ class DemoView:
     def update(self, snapshot: Snapshot) -> None:
         self._snapshot, day = snapshot, snapshot.sequence
         self._log += [
-            _Entry(day, spell_rule(change.antecedent, change.consequent), planted=change.kind)
+            _Entry(day, format_rule(change.antecedent, change.consequent), planted=change.kind)
             for change in self._planted
             if change.day + 1 == day  # the simulator counts from 0
         ]
         # A change goes on being found until the window has slid past it. Once is enough here.
         told = {entry[1:] for entry in self._log if entry.day > day - self._window_days}
         for change in snapshot.changes or ():
-            entry = _Entry(day, spell_rule(change.antecedent, change.consequent), found=change.kind)
+            entry = _Entry(
+                day, format_rule(change.antecedent, change.consequent), found=change.kind
+            )
             if entry[1:] not in told:
                 self._log.append(entry)
 
@@ -85,12 +96,12 @@ def _heading(text: str) -> Rule:
     return Rule(Text(text, "bold"), align="left", style="dim")
 
 
-def _log_table(log: Sequence[_Entry]) -> Grid:
-    return Grid(
+def _log_table(log: Sequence[_Entry]) -> TextTable:
+    return TextTable(
         [
-            Column("day", [str(entry.day) for entry in log]),
-            Column("rule", [entry.rule for entry in log], left=True, wraps=True),
-            Column("planted", [entry.planted for entry in log], left=True, styles=KIND_STYLES),
-            Column("found", [entry.found for entry in log], left=True, styles=KIND_STYLES),
+            TextColumn("day", [str(entry.day) for entry in log]),
+            TextColumn("rule", [entry.rule for entry in log], left=True, wraps=True),
+            TextColumn("planted", [entry.planted for entry in log], left=True, styles=KIND_STYLES),
+            TextColumn("found", [entry.found for entry in log], left=True, styles=KIND_STYLES),
         ]
     )

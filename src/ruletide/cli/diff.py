@@ -24,7 +24,7 @@ def diff(
     group: GroupFlag = None,
 ) -> None:
     """Show how the rules changed between two saved snapshots."""
-    from ruletide.snapshot.diff import check_fdr
+    from ruletide.results.diff import check_fdr
 
     check_fdr(fdr)
     with output.open(older, newer) as writer:

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Meta
 
 from ruletide.cli.flags import Group
+from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import OptionError
 from ruletide.model.query import Query
-from ruletide.readers import ReadOptions
 
 if TYPE_CHECKING:
     from ruletide.windows.window import Timing, Window

@@ -21,7 +21,7 @@ _STDERR = 2
 
 class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        from ruletide.snapshot.display import printable
+        from ruletide.results.display import printable
 
         lines = [f"{_time(record)} {record.levelname:7} {record.getMessage()}"]
         if record.exc_info:  # indented, so that none of its lines can pass for a record

@@ -16,13 +16,13 @@ from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, ReadFlags
 from ruletide.cli.naming import spelled_tag, unheld_items
 from ruletide.cli.output import OutputFlags
 from ruletide.cli.terminal import progress, say
+from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.model.extent import Extent
 
 if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
-    from ruletide.pipeline.plan import Plan
-    from ruletide.pipeline.run import Progress
+    from ruletide.query.plan import QueryPlan
+    from ruletide.query.run import ProgressCallback
 
 _MOST_SHOWN = 3
 
@@ -40,8 +40,8 @@ def mine(
     cluster: ClusterFlags,
 ) -> None:
     """Find the rules in sales files. With a window, replay them and give each window's."""
-    from ruletide.pipeline.plan import Plan
-    from ruletide.registry import Registry
+    from ruletide.hooks.registry import Registry
+    from ruletide.query.plan import QueryPlan
 
     window = windows.build()
     if window.step and cluster is not None:
@@ -75,7 +75,7 @@ def mine(
                 raise RuletideError(f"{len(failed):,} of {total:,} snapshots failed{unwritten}")
             return
         # As `ruletide.mine` does, but with the plan checked before the files are read.
-        plan = Plan.of(Registry(plugins.plugin), plugins.settings(), query)
+        plan = QueryPlan.of(Registry(plugins.plugin), plugins.settings(), query)
         with ExitStack() as stack:
             table: ruletide.Baskets | ruletide.ClusterTable
             if cluster is None:
@@ -114,16 +114,18 @@ def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
 
 
 def _answer(
-    plan: Plan, table: ruletide.Baskets | ruletide.ClusterTable, advance: Progress | None
+    plan: QueryPlan,
+    table: ruletide.Baskets | ruletide.ClusterTable,
+    advance: ProgressCallback | None,
 ) -> list[ruletide.Snapshot]:
-    from ruletide.pipeline.batch import batch_view
-    from ruletide.pipeline.occasions import on_demand
+    from ruletide.query.batch import batch_view
+    from ruletide.query.execute import execute_on_demand
 
     if not isinstance(table, ruletide.Baskets):
         return table.answer(plan, advance)
     view = batch_view(table)
     assert view is not None
-    return on_demand(plan, view, Extent(), advance)
+    return execute_on_demand(plan, view, WindowBounds(), advance)
 
 
 def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> set[int]:

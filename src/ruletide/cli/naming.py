@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
-from ruletide.model.query import Query, unknown
-from ruletide.model.spelling import fold
+from ruletide.model.query import Query
+from ruletide.model.spelling import fold, unknown_name_message
 
 
 def unheld_items(query: Query, labels: Sequence[Item]) -> list[str]:
     """A note for each item that the query names and no basket holds."""
-    from ruletide.pipeline.batch import batch_view
-    from ruletide.pipeline.scope import Scope
+    from ruletide.query.batch import batch_view
+    from ruletide.query.scope import Scope
 
     options = "given", "exclude", "antecedent", "consequent"
     # One basket of everything holds the same items as all of them do.
@@ -33,5 +33,5 @@ def spelled_tag(query: Query, labels: Sequence[Item]) -> str | None:
     for tag in sorted(tags):
         if fold(tag) == fold(query.by):
             return tag
-    problem = unknown("tag", query.by, tags) if tags else "no basket has a tag"
+    problem = unknown_name_message("tag", query.by, tags) if tags else "no basket has a tag"
     raise OptionError(f"--by: {problem} (--tag {query.by!r} makes a tag of that column)")

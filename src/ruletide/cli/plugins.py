@@ -11,19 +11,19 @@ from ruletide.cli.groups import PluginFlags
 from ruletide.cli.terminal import show
 
 if TYPE_CHECKING:
-    from ruletide.protocols.metric import Metric
-    from ruletide.registry import Offer
-    from ruletide.snapshot.display import Grid
+    from ruletide.hooks.metric import Metric
+    from ruletide.hooks.registry import Registration
+    from ruletide.results.display import TextTable
 
 
 def plugins(given: PluginFlags) -> None:
     """List the algorithms, metrics, sources and sinks, and the plugin that gives each."""
-    from ruletide.protocols.metric import summary
-    from ruletide.registry import Registry
+    from ruletide.hooks.metric import summary
+    from ruletide.hooks.registry import Registry
 
     registry = Registry(given.plugin)
-    algorithms = [offer.thing for offer in registry.algorithms.values()]
-    metrics = [offer.thing for offer in registry.metrics.values()]
+    algorithms = [offer.obj for offer in registry.algorithms.values()]
+    metrics = [offer.obj for offer in registry.metrics.values()]
     about: dict[str, list[Any]] = {
         "better": [metric.better for metric in metrics],
         "range": [spell_range(metric) for metric in metrics],
@@ -32,10 +32,13 @@ def plugins(given: PluginFlags) -> None:
     show(_listing("algorithm", registry.algorithms, help=[*map(summary, algorithms)]), sys.stdout)
     print()
     show(_listing("metric", registry.metrics, **about), sys.stdout)
-    ends: dict[str, Mapping[str, Offer[Any]]] = {"source": registry.sources, "sink": registry.sinks}
+    ends: dict[str, Mapping[str, Registration[Any]]] = {
+        "source": registry.sources,
+        "sink": registry.sinks,
+    }
     for kind, offers in ends.items():
         print()
-        show(_listing(kind, offers, help=[summary(o.thing) for o in offers.values()]), sys.stdout)
+        show(_listing(kind, offers, help=[summary(o.obj) for o in offers.values()]), sys.stdout)
 
 
 def spell_range(metric: Metric) -> str:
@@ -43,10 +46,13 @@ def spell_range(metric: Metric) -> str:
     return "{:.3g} to {:.3g}".format(*metric.range) if any(map(isfinite, metric.range)) else ""
 
 
-def _listing(kind: str, offers: Mapping[str, Offer[Any]], **about: list[Any]) -> Grid:
-    from ruletide.snapshot.display import Column, Grid
+def _listing(kind: str, offers: Mapping[str, Registration[Any]], **about: list[Any]) -> TextTable:
+    from ruletide.results.display import TextColumn, TextTable
 
     columns = {kind: list(offers), "plugin": [offer.plugin for offer in offers.values()], **about}
-    return Grid(
-        [Column(name, cells, left=True, wraps=name == "help") for name, cells in columns.items()]
+    return TextTable(
+        [
+            TextColumn(name, cells, left=True, wraps=name == "help")
+            for name, cells in columns.items()
+        ]
     )

@@ -21,13 +21,13 @@ def recommend(
     group: GroupFlag = None,
 ) -> None:
     """Suggest what to add to a cart, with the rule behind each."""
-    from ruletide.snapshot import display
+    from ruletide.results import display
 
     saved = load_snapshot(snapshot, group)
     labels = {str(label): label for label in saved.rules.sets.labels}  # text wins over an int
     for stranger in (item for item in items if item not in labels):
         advice = did_you_mean(stranger, labels)
-        say(f"Not in this snapshot: {display.spell_items([stranger])}.{advice}", "yellow")
+        say(f"Not in this snapshot: {display.format_items([stranger])}.{advice}", "yellow")
     offers = saved.recommend([labels[item] for item in items if item in labels], k)
     if format == "json":
         typer.echo(msgspec.json.encode({"recommendations": offers}))

@@ -37,16 +37,16 @@ def rejected(
     ] = "table",
 ) -> None:
     """List or export the messages that a run refused. It may still be running."""
-    from ruletide.cluster.streams.layout import shard_folders
+    from ruletide.cluster.streaming.layout import shard_folders
     from ruletide.service.rejections import stored
-    from ruletide.store.database import Database
+    from ruletide.state.database import StateDatabase
 
     latest: deque[tuple[int, Rejection]] = deque(maxlen=_ROWS_SHOWN)
     n_found = n_evicted = 0
     with ExitStack() as stack:
         tables = []
         for folder in shard_folders(state) or [Path(state)]:
-            database = stack.enter_context(Database(folder, write=False))
+            database = stack.enter_context(StateDatabase(folder, write=False))
             table = stored(stack.enter_context(database.transaction()))
             for number, oldest in islice(table, 1):
                 n_evicted += number - 1
@@ -87,7 +87,7 @@ def _received(rejection: Rejection) -> datetime:
 
 
 def _show_table(rows: Sequence[tuple[int, Rejection]]) -> None:
-    from ruletide.snapshot.display import Column, Grid
+    from ruletide.results.display import TextColumn, TextTable
 
     columns = {
         "number": [str(number) for number, _ in rows],
@@ -98,6 +98,7 @@ def _show_table(rows: Sequence[tuple[int, Rejection]]) -> None:
     }
     wrapping = ("detail", "message")
     grid = [
-        Column(name, cells, left=True, wraps=name in wrapping) for name, cells in columns.items()
+        TextColumn(name, cells, left=True, wraps=name in wrapping)
+        for name, cells in columns.items()
     ]
-    show(Grid(grid), sys.stdout)
+    show(TextTable(grid), sys.stdout)

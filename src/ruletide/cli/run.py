@@ -20,13 +20,13 @@ from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, WindowFla
 from ruletide.cli.logs import LogFormat, service_log
 from ruletide.cli.reload import reloaded_arguments, sinks_of_flags
 from ruletide.cli.terminal import say
+from ruletide.ingest.messages import Fields
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.service.mapping import Fields
 from ruletide.service.options import DEFAULT_STATE, RunOptions
 from ruletide.service.retry import log
 
 if TYPE_CHECKING:
-    from ruletide.service.base import Service
+    from ruletide.service.base_runner import BaseRunner
 
 _PATHS = dict.fromkeys(("basket", "item", "time", "tag", "quantity", "op"), "PATH")
 _UsageError: Any = typer.BadParameter.__base__  # Typer exports only this subclass of it
@@ -168,13 +168,13 @@ def _on_hangup(stack: ExitStack, act: Callable[[], object]) -> None:
         _on_signal(stack, signal.SIGHUP, act)
 
 
-def _interrupt(runner: Service) -> None:
+def _interrupt(runner: BaseRunner) -> None:
     """The first Ctrl-C stops cleanly, and a second at once."""
     runner.stop()
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _sum_up(runner: Service) -> None:
+def _sum_up(runner: BaseRunner) -> None:
     status = runner.status()
     events, waiting = status.events, status.waiting_baskets
     reasons = ", ".join(f"{n:,} {reason}" for reason, n in events.rejected_by_reason.items())

@@ -13,7 +13,7 @@ import typer
 import ruletide
 from ruletide.cli.terminal import say
 from ruletide.model.errors import InputError
-from ruletide.model.query import unknown
+from ruletide.model.spelling import unknown_name_message
 
 GroupFlag = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Which group, of a file saved with --by.")
@@ -51,6 +51,6 @@ def _in_group(documents: list[bytes], group: str | None) -> list[bytes]:
         return documents
     if group not in known:
         raise InputError(
-            unknown("group", group, known) if known else "it has no groups for --group"
+            unknown_name_message("group", group, known) if known else "it has no groups for --group"
         )
     return [document for document, its in zip(documents, groups, strict=True) if its == group]

@@ -43,10 +43,10 @@ def snapshot(
 
 
 def _load(state: str, arguments: dict[str, Any]) -> ruletide.Miner:
-    from ruletide.cluster.streams.layout import shard_folders
+    from ruletide.cluster.streaming.layout import shard_folders
 
     if shards := shard_folders(state):
-        from ruletide.cluster.streams.saved import load
+        from ruletide.cluster.streaming.saved import load
 
         return load(state, shards, **arguments)
     return ruletide.Miner.load(state, **arguments)

@@ -44,7 +44,7 @@ def show(table: RenderableType, out: TextIO) -> None:
 
 def say(message: object, style: str | None = None) -> None:
     """Write to stderr, above any progress bar or live view."""
-    from ruletide.snapshot.display import printable
+    from ruletide.results.display import printable
 
     if _redirect:
         level, text = _LEVELS.get(style or "", logging.INFO), str(message).removeprefix("Error: ")

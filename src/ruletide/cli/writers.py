@@ -12,25 +12,25 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ruletide import dashboard
 from ruletide.cli.errors import with_flags
 from ruletide.cli.output import Format
 from ruletide.cli.terminal import say, show
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
-from ruletide.model.rule import Change, Tally
-from ruletide.snapshot import Snapshot, display
-from ruletide.snapshot.as_csv import csv_header, csv_pieces
-from ruletide.snapshot.as_json import changes_pieces, json_pieces
-from ruletide.snapshot.columns import Columns
-from ruletide.snapshot.frames import write_parquet
+from ruletide.model.rule import Change, RuleStats
+from ruletide.results import dashboard, display
+from ruletide.results.columns import Columns
+from ruletide.results.csv_export import csv_header, csv_pieces
+from ruletide.results.frames import write_parquet
+from ruletide.results.json_export import changes_pieces, json_pieces
+from ruletide.results.snapshot import Snapshot
 
 _NAMED = 10
 _CHANGE_COLUMNS = [
     column
     for name in Change.__struct_fields__
     for column in (
-        [f"{part}_{name}" for part in Tally.__struct_fields__]
+        [f"{part}_{name}" for part in RuleStats.__struct_fields__]
         if name in ("before", "after")
         else [name]
     )
@@ -58,7 +58,7 @@ class Writer(ABC):
         if new := [item for item in snapshot.unmapped if item not in self._unmapped]:
             self._unmapped.update(new)
             more = f", and {len(new) - _NAMED:,} more" * (len(new) > _NAMED)
-            say(f"Not in the taxonomy: {display.spell_items(new[:_NAMED])}{more}.", "yellow")
+            say(f"Not in the taxonomy: {display.format_items(new[:_NAMED])}{more}.", "yellow")
 
     @abstractmethod
     def _snapshot(self, snapshot: Snapshot) -> None: ...

@@ -10,10 +10,11 @@ from time import monotonic, sleep
 from typing import Any
 from uuid import uuid4
 
+from ruletide.cluster.actors import ActorPool, ActorProxy, Arguments
 from ruletide.cluster.errors import ClusterError, WorkerLost
 from ruletide.cluster.local import local_cluster
-from ruletide.cluster.team import Arguments, Host, Team
 from ruletide.model.errors import OptionError
+from ruletide.model.tuning import tuning
 
 try:
     import distributed
@@ -23,7 +24,7 @@ except ImportError:
 Client = Any
 #: Seconds to wait for a scheduler, for a first worker, or for a sign of life from a busy one.
 PATIENCE = 30
-_CONNECTING, _POLL = 10, 0.5
+_POLL = 0.5
 #: Seconds to wait for a lost worker to be replaced, before another takes on its actors.
 _RESTART = 8
 
@@ -55,7 +56,7 @@ class _Client(distributed.Client):  # type: ignore[misc]
 
     def start(self, **options: Any) -> None:
         try:
-            super().start(callback_timeout=1.2 * _CONNECTING, **options)
+            super().start(callback_timeout=1.2 * tuning.cluster_connect_timeout_s, **options)
         except BaseException:
             self.close()
             raise
@@ -67,15 +68,15 @@ def _client_at(address: str) -> Client:
     except ValueError as error:
         raise OptionError(f"a scheduler's address is tcp://HOST:PORT: {error}") from None
     try:
-        return _Client(address, timeout=_CONNECTING, set_as_default=False)
+        return _Client(address, timeout=tuning.cluster_connect_timeout_s, set_as_default=False)
     except Exception as error:  # what answers may be a worker, a web server, or anything
         raise ClusterError(f"no Dask scheduler answers at {address}: {error}") from None
 
 
-class DaskTeam(Team):
+class DaskActorPool(ActorPool):
     """`size` actors, spread over the workers: by default one on each.
 
-    Actor `i` is `factory(*arguments(i))`, made on its worker. After `WorkerLost`, `mend` makes
+    Actor `i` is `factory(*arguments(i))`, made on its worker. After `WorkerLost`, `respawn` makes
     the lost ones again in the same way. A worker runs one call at a time, for all its actors.
     """
 
@@ -91,7 +92,7 @@ class DaskTeam(Team):
         self._beats: dict[tuple[str, float], float] = {}
         super().__init__(size or len(self._workers()))
 
-    def mend(self) -> list[int]:
+    def respawn(self) -> list[int]:
         """Make the actors that are missing, as all are at first. Returns their numbers.
 
         If it raises `WorkerLost`, call it again.
@@ -211,7 +212,9 @@ class DaskTeam(Team):
 class _Actor:
     def __init__(self, client: Client, worker: str) -> None:
         self.worker, self.is_made, self.has_failed = worker, False, False
-        self.future = client.submit(Host, actor=True, workers=[worker], key=f"ruletide-{uuid4()}")
+        self.future = client.submit(
+            ActorProxy, actor=True, workers=[worker], key=f"ruletide-{uuid4()}"
+        )
         self._handle: Any = None
 
     @property
@@ -223,5 +226,5 @@ class _Actor:
         if self._handle is None:
             with self.future.client.as_current():  # or it would call through the default client
                 distributed.wait(self.future, timeout)
-                self._handle = distributed.Actor(Host, self.worker, self.future.key)
+                self._handle = distributed.Actor(ActorProxy, self.worker, self.future.key)
         return self._handle

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ruletide.cluster.errors import ClusterError
-from ruletide.windows.interrupts import Shield
+from ruletide.windows.interrupts import InterruptGuard
 
 #: Ctrl-C is the coordinator's to act on, and so are the files that a killed worker leaves.
 #: Python's own exit aborts if a reader is inside DuckDB, so it ends after the shards' finalizers.
@@ -33,7 +33,7 @@ def local_cluster(n_workers: int) -> Iterator[Any]:
         folder = stack.enter_context(TemporaryDirectory(prefix="ruletide-"))
         stack.enter_context(dask.config.set({"temporary-directory": folder, **_KEEP_RESTARTING}))
         # Ctrl-C waits, since a cluster that is half started can't be closed.
-        yield Shield().run(lambda: stack.enter_context(_start(n_workers, folder)))
+        yield InterruptGuard().run(lambda: stack.enter_context(_start(n_workers, folder)))
 
 
 def _start(n_workers: int, folder: str) -> Any:

@@ -10,10 +10,10 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from ruletide.registry import as_plugins, blaming, name_of
+from ruletide.hooks.registry import as_plugins, name_of, wrap_errors
 
 
-class Parcel(NamedTuple):
+class SerializedPlugin(NamedTuple):
     """A file or a lone module goes as its text. A worker imports any other module for itself."""
 
     name: str
@@ -21,16 +21,16 @@ class Parcel(NamedTuple):
     pickled: bytes | None = None
 
 
-def packed(plugins: Iterable[object]) -> list[Parcel]:
+def packed(plugins: Iterable[object]) -> list[SerializedPlugin]:
     return list(map(_pack, as_plugins(plugins)))
 
 
-def unpacked(parcels: Iterable[Parcel]) -> list[object]:
+def unpacked(parcels: Iterable[SerializedPlugin]) -> list[object]:
     """For a `Registry`."""
     return list(map(_unpack, parcels))
 
 
-def _pack(plugin: Any) -> Parcel:
+def _pack(plugin: Any) -> SerializedPlugin:
     import cloudpickle
 
     name = name_of(plugin)
@@ -39,18 +39,18 @@ def _pack(plugin: Any) -> Parcel:
             __name__=name, **{k: v for k, v in vars(plugin).items() if hasattr(v, "ruletide_impl")}
         )
     if isinstance(plugin, str | os.PathLike):
-        return Parcel(name, Path(plugin).read_bytes())
-    with blaming(f"sending the plugin {name!r} to the workers"):
+        return SerializedPlugin(name, Path(plugin).read_bytes())
+    with wrap_errors(f"sending the plugin {name!r} to the workers"):
         is_lone = isinstance(plugin, ModuleType) and not plugin.__package__
         if is_lone and not entry_points(group="ruletide", value=name):
-            return Parcel(name, Path(plugin.__file__ or "").read_bytes())
-        return Parcel(name, pickled=cloudpickle.dumps(plugin))
+            return SerializedPlugin(name, Path(plugin.__file__ or "").read_bytes())
+        return SerializedPlugin(name, pickled=cloudpickle.dumps(plugin))
 
 
-def _unpack(parcel: Parcel) -> object:
+def _unpack(parcel: SerializedPlugin) -> object:
     import cloudpickle
 
-    with blaming(f"loading the plugin {parcel.name!r} on a worker"):
+    with wrap_errors(f"loading the plugin {parcel.name!r} on a worker"):
         if parcel.text is None:
             return cloudpickle.loads(parcel.pickled)
         module = sys.modules[parcel.name] = ModuleType(parcel.name)

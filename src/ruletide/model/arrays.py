@@ -63,7 +63,7 @@ class Rows(NamedTuple):
         starts = self.offsets[indices]
         return Rows.gather(self.values, starts, self.offsets[indices + 1] - starts)
 
-    def holding(self, value: int) -> Bools:
+    def containing(self, value: int) -> Bools:
         holds = np.zeros(self.n, np.bool_)
         holds[self.offsets.searchsorted(np.flatnonzero(self.values == value), "right") - 1] = True
         return holds
@@ -76,7 +76,7 @@ class Rows(NamedTuple):
         """Each value replaced by its entry in `numbers`."""
         return Rows(self.offsets, numbers.take(self.values))
 
-    def spell(self, labels: Sequence[Any]) -> list[tuple[Any, ...]]:
+    def decode(self, labels: Sequence[Any]) -> list[tuple[Any, ...]]:
         """The rows as tuples of the labels that their values stand for."""
         flat = tuple(map(labels.__getitem__, self.values.tolist()))
         return [flat[start:stop] for start, stop in pairwise(self.offsets.tolist())]

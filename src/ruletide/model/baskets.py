@@ -49,7 +49,7 @@ class Baskets:
         return len(self.offsets) - 1
 
     def __iter__(self) -> Iterator[list[Item]]:
-        return map(list, self.rows.spell(self.labels))
+        return map(list, self.rows.decode(self.labels))
 
     def __repr__(self) -> str:
         return f"<{len(self):,} baskets of {len(self.labels):,} different items>"

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 from typing import Literal
 
+from ruletide.model.option_text import Option, OptionText
+
 Reason = Literal["malformed", "late", "conflict", "unknown_id", "future"]
 
 
 class RuletideError(Exception):
     """The base of all ruletide's errors."""
+
+    @property
+    def message(self) -> OptionText:
+        """The text of the error, with the options that it mentions marked as such."""
+        first = self.args[0] if self.args else None
+        return first if isinstance(first, OptionText) else OptionText.of([str(self)])
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The names of the options that the error mentions, in order."""
+        return tuple(dict.fromkeys(p.name for p in self.message.parts if isinstance(p, Option)))
 
 
 class OptionError(RuletideError, ValueError):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -20,6 +19,7 @@ from ruletide.model.event import Item
 from ruletide.model.itemsets import Kind
 from ruletide.model.packing import pack, unpack
 from ruletide.model.rule import CORE_METRICS
+from ruletide.model.spelling import unknown_name_message
 
 DEFAULT_SUPPORT, DEFAULT_COUNT = Fraction(1, 100), 5
 DEFAULT_MAX_PATTERNS = 10_000_000
@@ -111,7 +111,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         values = msgspec.structs.asdict(self)
         for name, value in options.items():
             if name not in _FIELDS:
-                raise OptionError(unknown("option", name, _FIELDS))
+                raise OptionError(unknown_name_message("option", name, _FIELDS))
             values[name] = _FIELDS[name].default if value is None else _convert(name, value)
         return Query(**values)
 
@@ -156,14 +156,6 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Query)}
-
-
-def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """The message for a name that is not among `known`."""
-    known = sorted(known)
-    close = difflib.get_close_matches(name, known, 1)
-    advice = f"did you mean {close[0]!r}?" if close else f"there are: {', '.join(known)}"
-    return f"there is no {what} {name!r}; {advice}"
 
 
 def _convert(name: str, value: Any) -> Any:

@@ -50,7 +50,7 @@ class Recommendation(msgspec.Struct, frozen=True, gc=False):
     rule: Rule
 
 
-class Tally(msgspec.Struct, frozen=True, gc=False):
+class RuleStats(msgspec.Struct, frozen=True, gc=False):
     """How a rule stood in one window. What can't be known is None."""
 
     count: int | None
@@ -69,8 +69,8 @@ class Change(msgspec.Struct, frozen=True, gc=False):
     antecedent: tuple[Item, ...]
     consequent: tuple[Item, ...]
     kind: ChangeKind
-    before: Tally
-    after: Tally
+    before: RuleStats
+    after: RuleStats
     measure: Literal["confidence", "support"] | None
     effect: float | None
     p_value: float | None

@@ -19,3 +19,11 @@ def did_you_mean(item: Item, labels: Iterable[Item]) -> str:
     held = {fold(str(label)): label for label in labels}
     close = get_close_matches(fold(str(item)), held, 1)
     return f" Did you mean {held[close[0]]!r}?" if close else ""
+
+
+def unknown_name_message(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not among `known`."""
+    known = sorted(known)
+    close = get_close_matches(name, known, 1)
+    advice = f"did you mean {close[0]!r}?" if close else f"there are: {', '.join(known)}"
+    return f"there is no {what} {name!r}; {advice}"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
+from ruletide.results.snapshot import Snapshot
 from ruletide.service.retry import log
-from ruletide.snapshot import Snapshot
 
 
 def log_boundary(snapshots: Sequence[Snapshot], seconds: float) -> None:

@@ -9,12 +9,12 @@ from itertools import count
 from pathlib import Path
 from zlib import crc32
 
+from ruletide.hooks.source import Source
 from ruletide.model.errors import StateError
-from ruletide.protocols.source import Source
 from ruletide.service.options import DEFAULT_STATE
-from ruletide.service.progress import Progress, read_progress
+from ruletide.service.progress import StoredProgress, read_progress
 from ruletide.service.retry import log
-from ruletide.store.database import FILE, Database
+from ruletide.state.database import FILE, StateDatabase
 
 _USUAL, _OTHERS = Path(DEFAULT_STATE), f"{DEFAULT_STATE}-*-{'[0-9a-f]' * 8}"
 _LONGEST_NAME = 40
@@ -39,24 +39,24 @@ def default_folder(source: Source) -> Path:
     return folder
 
 
-def _progress_in(folder: Path) -> Progress:
+def _progress_in(folder: Path) -> StoredProgress:
     if not (folder / FILE).exists():
-        return Progress()
-    with Database(folder, write=False) as database, database.transaction():
+        return StoredProgress()
+    with StateDatabase(folder, write=False) as database, database.transaction():
         return read_progress(database)
 
 
-def _owner(progress: Progress) -> str | None:
+def _owner(progress: StoredProgress) -> str | None:
     """Return the label of the source that last read into a state, if any has."""
     # Format 1 names it only in a cluster's layout, or in the last of the positions.
     last = next(reversed(progress.positions), None)
     return progress.source or (progress.layout["source"] if progress.layout else last)
 
 
-def _shares_a_stream(progress: Progress, source: Source) -> bool:
+def _shares_a_stream(progress: StoredProgress, source: Source) -> bool:
     """Whether it reads any stream that the state's owner did, as when one is added or dropped."""
     labels = progress.last_moved or progress.positions
-    return source.find({label: progress.positions[label] for label in labels}) is not None
+    return source.load_position({label: progress.positions[label] for label in labels}) is not None
 
 
 def _names(source: Source) -> Iterator[Path]:

@@ -8,12 +8,12 @@ from functools import cached_property, partial
 
 import msgspec
 
-from ruletide.protocols.sink import Delivery, Sink
-from ruletide.service.feed import Boundary
-from ruletide.snapshot.as_json import changes_pieces
-from ruletide.snapshot.packed import JsonText, Kept, Packed
-from ruletide.store.database import Database
-from ruletide.store.snapshots import delete_snapshots, get_snapshots, put_snapshot
+from ruletide.hooks.sink import Delivery, Sink
+from ruletide.results.json_export import changes_pieces
+from ruletide.results.packed import JsonText, PackedSnapshot, StoredSnapshot
+from ruletide.service.status import Boundary
+from ruletide.state.database import StateDatabase
+from ruletide.state.snapshots import delete_snapshots, get_snapshots, put_snapshot
 
 #: An entry's number, its summary, and whether it has each form.
 _Note = tuple[int, bytes, bool, bool]
@@ -29,13 +29,13 @@ class _Format1(msgspec.Struct):
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class OutboxEntry:
     """A form that nothing wanted is None. If both forms are packed, they are one object."""
 
     number: int  # from 1
     summary: bytes  # a `Boundary`, as JSON
-    whole: Kept | None
-    changes: Kept | None
+    whole: StoredSnapshot | None
+    changes: StoredSnapshot | None
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -69,34 +69,34 @@ class Entry:
         body = self.notice_start + msgspec.json.encode(reason) + b"}"
         return Delivery(self.sequence, self.boundary.group, body)
 
-    def _changes_pieces(self, kept: Kept) -> Iterator[bytes]:
+    def _changes_pieces(self, kept: StoredSnapshot) -> Iterator[bytes]:
         yield self.summary[:-1] + b',"changes":'
         yield from changes_pieces(kept.snapshot().changes or ())
         yield b"}"
 
 
-def put_entry(database: Database, entry: Entry) -> int:
+def put_entry(database: StateDatabase, entry: OutboxEntry) -> int:
     """Store a new entry, within a transaction. Returns its record's number."""
-    packed = entry.whole or entry.changes or Packed.of(b"", {})
-    assert isinstance(packed, Packed)
+    packed = entry.whole or entry.changes or PackedSnapshot.of(b"", {})
+    assert isinstance(packed, PackedSnapshot)
     note: _Note = entry.number, entry.summary, bool(entry.whole), bool(entry.changes)
     return put_snapshot(database, "entry", packed, msgspec.msgpack.encode(note))
 
 
 def get_entries(
-    database: Database, hold: Callable[[Packed], Packed]
-) -> Iterator[tuple[int, Entry]]:
+    database: StateDatabase, hold: Callable[[PackedSnapshot], PackedSnapshot]
+) -> Iterator[tuple[int, OutboxEntry]]:
     """Each with its record's number, the oldest first. `hold` may move its arrays elsewhere."""
     for record, old in database.get("snapshot", _Format1):
         whole, changes = (JsonText(text) if text else None for text in (old.whole, old.changes))
-        yield record, Entry(old.number, old.summary, whole, changes)
+        yield record, OutboxEntry(old.number, old.summary, whole, changes)
     for record, packed, note in get_snapshots(database, "entry"):
         number, summary, has_whole, has_changes = msgspec.msgpack.decode(note, type=_Note)
         packed = hold(packed)
         forms = packed if has_whole else None, packed if has_changes else None
-        yield record, Entry(number, summary, *forms)
+        yield record, OutboxEntry(number, summary, *forms)
 
 
-def delete_entries(database: Database, up_to: int) -> None:
+def delete_entries(database: StateDatabase, up_to: int) -> None:
     database.delete("snapshot", up_to)
     delete_snapshots(database, "entry", up_to)

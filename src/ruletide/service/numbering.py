@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ruletide.hooks.sink import Sink
 from ruletide.model.errors import OptionError
-from ruletide.protocols.sink import Sink
 from ruletide.service.retry import log
-from ruletide.store.database import Database
-from ruletide.store.journal import read_header
+from ruletide.state.checkpointer import read_header
+from ruletide.state.database import StateDatabase
 
 #: By a sink's label: the sequence that it ended with, and the last entry that it had been sent.
 _Marks = dict[str, tuple[int, int]]
@@ -22,9 +22,9 @@ class Numbering:
         # A renumbered sink stays ahead until it is sent something, even across a restart.
         self._renumbered: _Marks = {}
         self._known: set[str] = set()  # the labels of the sinks that the state was saved with
-        self._database: Database | None = None
+        self._database: StateDatabase | None = None
 
-    def restore(self, database: Database, labels: Iterable[str]) -> None:
+    def restore(self, database: StateDatabase, labels: Iterable[str]) -> None:
         self._known = set(labels)
         header = read_header(database)
         self.sequence = header.ledger["n_emitted"] if header else 0

@@ -11,18 +11,16 @@ from threading import Condition, Lock
 
 import msgspec
 
+from ruletide.hooks.sink import Sink
 from ruletide.model.errors import OptionError
-from ruletide.protocols.sink import Sink
-from ruletide.service.entry import Entry, delete_entries, get_entries, put_entry
-from ruletide.service.feed import Boundary
+from ruletide.model.tuning import tuning
+from ruletide.results.packed import PackedSnapshot, StoredSnapshot, pack_snapshot
+from ruletide.results.snapshot import Snapshot
+from ruletide.service.entry import OutboxEntry, delete_entries, get_entries, put_entry
 from ruletide.service.numbering import Numbering
 from ruletide.service.spill import SpillFile
-from ruletide.snapshot import Snapshot
-from ruletide.snapshot.packed import Kept, Packed, pack
-from ruletide.store.database import Database
-
-#: In memory, the history and the unsent snapshots each pass this by one boundary at most.
-_MOST_BYTES = 128 << 20
+from ruletide.service.status import Boundary
+from ruletide.state.database import StateDatabase
 
 
 class Outbox:
@@ -31,33 +29,35 @@ class Outbox:
     def __init__(self, sinks: Sequence[Sink], history: int, max_unsent: int) -> None:
         self.sent = {sink.label: 0 for sink in sinks}  #: the last entry that each sink has
         self.n_released = 0
-        self.waiting: list[Entry] = []
+        self.waiting: list[OutboxEntry] = []
         self._sinks = sinks
         self._history, self._max_unsent = history, max_unsent
         self._numbering = Numbering()
         #: By label. A courier holds it, so one that replaces it waits for a send in progress.
         self.sink_locks: defaultdict[str, Lock] = defaultdict(Lock)
-        self._entries: deque[Entry] = deque()
+        self._entries: deque[OutboxEntry] = deque()
         self._records: deque[tuple[int, int]] = deque()  # each entry's number, and its record's
         self._changed = Condition()
         self._folder: Path | None = None
         self._spill: SpillFile | None = None
-        self._room = _MOST_BYTES  # in memory, for the snapshots that come before the next release
+        self._room = (
+            tuning.outbox_memory_bytes
+        )  # in memory, for the snapshots that come before the next release
 
     def add(self, snapshot: Snapshot) -> None:
         self._numbering.sequence = snapshot.sequence
         wants_whole = self._history or not all(sink.changes_only for sink in self._sinks)
         wants_changes = any(sink.changes_only for sink in self._sinks)
         if not self.waiting:
-            self._room = _MOST_BYTES - self._unsent_bytes()
+            self._room = tuning.outbox_memory_bytes - self._unsent_bytes()
         packed = None
         if wants_whole or wants_changes:
-            packed = self._hold(pack(snapshot, changes_only=not wants_whole))
+            packed = self._hold(pack_snapshot(snapshot, changes_only=not wants_whole))
         number = self.n_released + len(self.waiting) + 1
         forms = packed if wants_whole else None, packed if wants_changes else None
-        self.waiting.append(Entry(number, msgspec.json.encode(Boundary.of(snapshot)), *forms))
+        self.waiting.append(OutboxEntry(number, msgspec.json.encode(Boundary.of(snapshot)), *forms))
 
-    def write(self, database: Database) -> None:
+    def write(self, database: StateDatabase) -> None:
         # Deleted first, so that the new entries can reuse their pages.
         last_gone = None
         while self._records and self._records[0][0] <= self.n_released - len(self._entries):
@@ -80,7 +80,7 @@ class Outbox:
             for _ in range(len(self._entries) - max(self.n_unsent, len(self.history()))):
                 self._entries.popleft()
 
-    def restore(self, database: Database, sent: Mapping[str, int], n_released: int) -> None:
+    def restore(self, database: StateDatabase, sent: Mapping[str, int], n_released: int) -> None:
         self._folder = database.folder
         for record, entry in get_entries(database, self._hold):
             self._entries.append(entry)
@@ -106,12 +106,12 @@ class Outbox:
         """Go on even where `check_numbering` would refuse. Other sinks are left as they are."""
         self._numbering.renumber(self._sinks, self.sent)
 
-    def mark_sent(self, sink: Sink, entry: Entry) -> None:
+    def mark_sent(self, sink: Sink, entry: OutboxEntry) -> None:
         with self._changed:
             if sink.label in self.sent:  # it may have been swapped out meanwhile
                 self.sent[sink.label] = entry.number
 
-    def _hold(self, packed: Packed) -> Packed:
+    def _hold(self, packed: PackedSnapshot) -> PackedSnapshot:
         """Intake can pause only between batches, so what has no room meanwhile waits on disk."""
         if self._room < 0:
             with suppress(OSError):  # with no room on disk either, it stays in memory
@@ -137,15 +137,15 @@ class Outbox:
             )
         return {sink.label: self.sent.get(sink.label, least) for sink in sinks}
 
-    def history(self) -> list[Entry]:
+    def history(self) -> list[OutboxEntry]:
         """Whole boundaries, the oldest first."""
-        kept: list[Entry] = []
+        kept: list[OutboxEntry] = []
         size = 0
         with self._changed:
             for entry in reversed(self._entries):
                 if not kept or entry.sequence != kept[-1].sequence:
                     age = self._entries[-1].sequence - entry.sequence
-                    if age >= self._history or size > _MOST_BYTES:
+                    if age >= self._history or size > tuning.outbox_memory_bytes:
                         break
                 kept.append(entry)
                 size += entry.size
@@ -155,7 +155,7 @@ class Outbox:
         """Those of the history whose snapshots are whole, the oldest first."""
         return [entry.boundary for entry in self.history() if entry.whole]
 
-    def kept(self, sequence: int, group: str | None) -> Kept | None:
+    def kept(self, sequence: int, group: str | None) -> StoredSnapshot | None:
         for entry in self.history():
             if entry.sequence == sequence and entry.boundary.group == group:
                 return entry.whole
@@ -167,9 +167,11 @@ class Outbox:
 
     @property
     def is_full(self) -> bool:
-        return self.n_unsent >= self._max_unsent or self._unsent_bytes() > _MOST_BYTES
+        return (
+            self.n_unsent >= self._max_unsent or self._unsent_bytes() > tuning.outbox_memory_bytes
+        )
 
-    def unsent(self, sink: Sink, timeout: float = 0) -> list[Entry]:
+    def unsent(self, sink: Sink, timeout: float = 0) -> list[OutboxEntry]:
         def n_owed() -> int:
             return self.n_released - self.sent.get(sink.label, self.n_released)
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from ruletide.store.database import Database
+from ruletide.state.database import StateDatabase
 
 #: A state may be fed from one file after another. It remembers its place in this many.
 _MOST_SOURCES = 100
 
 
-class Progress(msgspec.Struct):
+class StoredProgress(msgspec.Struct):
     """Stored, as the one record of kind `service`."""
 
     source: str | None = None  # the label of the source that last ran on it
@@ -40,5 +40,7 @@ class Progress(msgspec.Struct):
             del self.positions[next(iter(self.positions))]
 
 
-def read_progress(database: Database) -> Progress:
-    return next((progress for _, progress in database.get("service", Progress)), Progress())
+def read_progress(database: StateDatabase) -> StoredProgress:
+    return next(
+        (progress for _, progress in database.get("service", StoredProgress)), StoredProgress()
+    )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ruletide.protocols.source import MAX_MESSAGE_BYTES
+from ruletide.hooks.source import MAX_MESSAGE_BYTES
 
 _SCHEMA = """CREATE TABLE IF NOT EXISTS rejections (
     number INTEGER PRIMARY KEY, received INTEGER NOT NULL, reason TEXT NOT NULL,

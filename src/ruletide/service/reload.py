@@ -9,7 +9,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.model.query import Query, unknown
+from ruletide.model.query import Query
+from ruletide.model.spelling import unknown_name_message
 from ruletide.service.options import RunOptions
 from ruletide.service.retry import log
 
@@ -71,5 +72,5 @@ def refuse_fixed(names: Iterable[str]) -> None:
 def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     refuse_fixed(arguments.keys() & _FIXED)
     for name in arguments.keys() - _RELOADABLE:
-        raise OptionError(unknown("option", name, _RELOADABLE))
+        raise OptionError(unknown_name_message("option", name, _RELOADABLE))
     return dict(arguments)

@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 from traceback import extract_tb
 
+from ruletide.hooks.sink import RetryAfter, Sink
+from ruletide.hooks.source import Source
 from ruletide.model.errors import PluginError, RuletideError
-from ruletide.protocols.sink import RetryAfter, Sink
-from ruletide.protocols.source import Source
+from ruletide.model.tuning import tuning
 
-NAP, _FIRST_WAIT, _LONGEST_WAIT = 0.01, 0.1, 30.0
+POLL_INTERVAL_S, _FIRST_WAIT = 0.01, 0.1
 _LONGEST_ASKED_WAIT = 300.0
 _WARNINGS_A_MINUTE = 20
 #: Faults in code. They get a few tries, since a client whose connection broke may raise one.
@@ -21,7 +22,7 @@ _BUGS, _TRIES_OF_A_BUG = (AttributeError, ImportError, NameError, NotImplemented
 log = logging.getLogger("ruletide")
 
 
-class Warner:
+class RateLimitedLogger:
     """Logs what may happen to every event, without flooding the log."""
 
     def __init__(self, log: logging.Logger) -> None:
@@ -44,7 +45,7 @@ class Warner:
             self(str(error))
 
 
-class Link:
+class ReconnectingClient:
     """Opens on demand, and after each failure waits twice as long. It never sleeps itself."""
 
     def __init__(
@@ -85,7 +86,7 @@ class Link:
                     f"{label} has a fault in its code, which no retry can cure: {cause} "
                     f"({place.filename}, line {place.lineno})"
                 ) from None
-            self._wait = wait = min(2 * self._wait or _FIRST_WAIT, _LONGEST_WAIT)
+            self._wait = wait = min(2 * self._wait or _FIRST_WAIT, tuning.max_retry_wait_s)
             if isinstance(error, RetryAfter):
                 wait = max(wait, min(error.seconds, _LONGEST_ASKED_WAIT))
             self._next_try = monotonic() + wait

@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from ruletide.hooks.registry import as_plugins
+from ruletide.hooks.source import Batch
+from ruletide.ingest.messages import Fields
 from ruletide.miner import Miner
 from ruletide.model.errors import RuletideError
-from ruletide.protocols.source import Batch
-from ruletide.registry import as_plugins
-from ruletide.service.base import POLL, Folder, Service
-from ruletide.service.feeder import ON_TRIAL, Feeder
-from ruletide.service.mapping import Fields
-from ruletide.service.reader import Reader
+from ruletide.service.base_runner import POLL, BaseRunner, Folder
+from ruletide.service.consumer import SourceConsumer
+from ruletide.service.ingestor import ON_TRIAL, Ingestor
 from ruletide.service.retry import log
 from ruletide.windows.times import now
 
 
-class Runner(Service):
+class Runner(BaseRunner):
     """Feeds a miner from a source, and sends each boundary's snapshot to the sinks.
 
     `source` is an address, a `Source`, a `queue.Queue` or an iterable, and `sinks` are addresses
@@ -39,7 +39,7 @@ class Runner(Service):
     ) -> None:
         plugins = as_plugins(plugins)
         super().__init__(source, sinks, plugins, options)
-        self._feeder = feeder = Feeder(
+        self._feeder = feeder = Ingestor(
             lambda itself: Miner(plugins=[*plugins, itself], **options),
             fields or Fields(),
             self._options.check_mapping,
@@ -47,7 +47,7 @@ class Runner(Service):
         )
         self._restore(feeder.miner, state)
         self._source.has_state = bool(self._state)
-        self._reader = Reader(self._source, feeder, self._progress, self._options.skip_gaps)
+        self._reader = SourceConsumer(self._source, feeder, self._progress, self._options.skip_gaps)
         self._link, self._status = self._reader.link, self._reader.status()
 
     def _consume(self) -> RuletideError | None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ruletide.snapshot.packed import Packed
+from ruletide.results.packed import PackedSnapshot
 
 
 class SpillFile:
@@ -24,7 +24,7 @@ class SpillFile:
         self._lock = Lock()
         weakref.finalize(self, self._file.close)
 
-    def add(self, packed: Packed) -> Packed:
+    def add(self, packed: PackedSnapshot) -> PackedSnapshot:
         """The same snapshot, which reads each array from the file whenever it is needed."""
         places = {}
         with self._lock:

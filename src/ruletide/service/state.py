@@ -8,17 +8,17 @@ from ruletide.miner import Miner
 from ruletide.service import rejections
 from ruletide.service.outbox import Outbox
 from ruletide.service.progress import read_progress
-from ruletide.store.database import Database
+from ruletide.state.database import StateDatabase
 
 
-class State:
+class ServiceState:
     """Locks a folder, and restores the miner and the outbox from it."""
 
     def __init__(
         self, folder: str | os.PathLike[str], miner: Miner, outbox: Outbox, max_rejected_bytes: int
     ) -> None:
         self._outbox, self._max_rejected_bytes = outbox, max_rejected_bytes
-        self._database = database = Database(folder, write=True)
+        self._database = database = StateDatabase(folder, write=True)
         self.folder = database.folder
         try:
             self._journal = miner.journal(database)

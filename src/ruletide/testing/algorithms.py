@@ -11,14 +11,14 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from ruletide.hooks.algorithm import Algorithm
+from ruletide.hooks.registry import hookimpl
+from ruletide.hooks.view import View
 from ruletide.miner import Miner, mine
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Event, Item
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.algorithm import Algorithm
-from ruletide.protocols.view import View
-from ruletide.registry import hookimpl
-from ruletide.snapshot import Snapshot
+from ruletide.results.snapshot import Snapshot
 from ruletide.testing.samples import Basket, checking, random_baskets, samples, subsets
 from ruletide.windows.window import Sliding
 

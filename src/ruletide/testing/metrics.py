@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from ruletide.hooks.metric import Metric, PerItem
+from ruletide.hooks.registry import as_metric, wrap_errors
 from ruletide.miner import mine
 from ruletide.model.arrays import Floats, read_only
 from ruletide.model.event import Item
 from ruletide.model.rule import Rule
-from ruletide.protocols.metric import Metric, PerItem
-from ruletide.registry import as_metric, blaming
 from ruletide.testing.samples import Basket, checking, samples, subsets
 
 _TOLERANCE = 1e-9
@@ -63,7 +63,7 @@ def _check_value(metric: Metric, value: float, counts: Any) -> None:
     low, high = metric.range
     if value < low - _TOLERANCE or value > high + _TOLERANCE:
         raise AssertionError(f"it gives {value}, outside its range of {low} to {high}")
-    with blaming("given this rule alone, it"), np.errstate(all="ignore"):
+    with wrap_errors("given this rule alone, it"), np.errstate(all="ignore"):
         alone = np.asarray(metric(counts), float).item()
     if not _same(value, alone):
         raise AssertionError(

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import msgspec
 
-from ruletide.protocols.sink import Delivery, Sink, last_body
+from ruletide.hooks.sink import Delivery, Sink, last_body
 from ruletide.testing.samples import checking
 from ruletide.testing.sources import require
 

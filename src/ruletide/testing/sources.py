@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from ruletide.protocols.source import Batch, Source
-from ruletide.service.mapping import Fields
+from ruletide.hooks.source import Batch, Source
+from ruletide.ingest.messages import Fields
 from ruletide.testing.samples import checking
 from ruletide.windows.times import DAY, now
 

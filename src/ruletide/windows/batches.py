@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.model.arrays import Longs, Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event
 from ruletide.model.packing import pack_unchecked
-from ruletide.tree.dictionary import Dictionary
 from ruletide.windows.times import (
     EARLIEST,
     LATEST,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruletide.hooks.view import Delta
 from ruletide.model.arrays import Bools, Ints, Rows, with_room
-from ruletide.protocols.view import Delta
 
 #: What a delta costs beyond its items, counted in items.
 _OVERHEAD = 100
@@ -30,7 +30,7 @@ class LogCursor:
         return deltas
 
 
-class Touches:
+class DirtySlots:
     """The slots whose baskets have come, changed or been voided."""
 
     def __init__(self) -> None:

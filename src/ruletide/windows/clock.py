@@ -4,7 +4,7 @@ Each event votes with its time, or with its stamp if that is earlier. The clock 
 
 - to a vote that is within the tolerance of it;
 - to a vote that is within the tolerance of when it arrived, if most votes lately were;
-- to any other time once `QUORUM` votes for it or later are pending. An earlier vote lowers
+- to any other time once a quorum of votes for it or later are pending. An earlier vote lowers
   `OBJECTION` of the pending votes to its own time.
 
 A clock is one array, which depends only on the events and their stamps, and is saved with them.
@@ -17,13 +17,14 @@ from zlib import crc32
 
 import numpy as np
 
-from ruletide.kernels.jit import kernel, step
+from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId
+from ruletide.model.tuning import tuning
 from ruletide.windows.times import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 from ruletide.windows.window import Window
 
-QUORUM, OBJECTION = 16, 3
+OBJECTION = 3
 #: A few times that are further than this from all the others come from a wrong clock.
 STRAY_GAP = 180 * DAY
 _YEAR = 366 * DAY
@@ -77,7 +78,7 @@ class StreamClock:
         self._window, self._span = window, (window.step or window.size).micros  # type: ignore[union-attr]
         self._tolerance = min(window.grace if window.step else self._span // 10, _MOST_TOLERANCE)
         if state is None:
-            state = np.zeros(_PENDING + QUORUM, np.int64)
+            state = np.zeros(_PENDING + tuning.clock_quorum, np.int64)
             state[[AGREED, KEY, _PRESENT, _STAMP]], state[_CONTRADICTED] = NEVER, FOREVER
         self.state = state.copy()
 
@@ -196,7 +197,7 @@ def _read(
     return clock[AGREED], clock[KEY], clock[TIMED]
 
 
-@step
+@inline_kernel
 def _has_voted(clock: Longs, tag: int, kind: int) -> bool:
     for at in range(_TAGS, _TAGS + 1 if kind == SALE else _PENDING):
         if tag and clock[at] == tag:
@@ -204,7 +205,7 @@ def _has_voted(clock: Longs, tag: int, kind: int) -> bool:
     return False
 
 
-@step
+@inline_kernel
 def _note_voter(clock: Longs, tag: int, kind: int) -> None:
     """The lines of a few receipts may come in turn, so more than one of those is remembered."""
     clock[_TAGS] = tag
@@ -213,7 +214,7 @@ def _note_voter(clock: Longs, tag: int, kind: int) -> None:
             clock[at] = clock[at - 1]
 
 
-@step
+@inline_kernel
 def _horizon(clock: Longs, stamp: int, arrival: int) -> int:
     """The latest time that is accepted. With no stamp, the stream may be a simulation."""
     if stamp != FOREVER:
@@ -221,7 +222,7 @@ def _horizon(clock: Longs, stamp: int, arrival: int) -> int:
     return FOREVER if clock[AGREED] == NEVER else int(max(arrival, clock[AGREED]) + _YEAR)
 
 
-@step
+@inline_kernel
 def _count_timed(clock: Longs) -> None:
     """A stream has times if over a third of its events do."""
     if clock[AGREED] == NEVER and -2 < clock[TIMED] <= 0:
@@ -229,7 +230,7 @@ def _count_timed(clock: Longs) -> None:
     clock[TIMED] = min(clock[TIMED] + 2, _MEMORY)
 
 
-@step
+@inline_kernel
 def _guess_present(clock: Longs, vote: int, margin: int) -> None:
     """Follow the newest vote. A jump of a day, or to a contradicted time, takes three votes."""
     pending, n_pending = clock[_PENDING:], clock[_N_PENDING]
@@ -244,7 +245,7 @@ def _guess_present(clock: Longs, vote: int, margin: int) -> None:
         clock[_PRESENT] = max(clock[_PRESENT], vote)
 
 
-@step
+@inline_kernel
 def _vote_to_begin(clock: Longs, vote: int, tolerance: int) -> None:
     """The clock begins at the earliest of the first votes, strays aside."""
     _add_pending(clock, vote)
@@ -254,7 +255,7 @@ def _vote_to_begin(clock: Longs, vote: int, tolerance: int) -> None:
         _advance(clock, pending[first], tolerance)
 
 
-@step
+@inline_kernel
 def _vote(clock: Longs, vote: int, tolerance: int) -> None:
     if vote < clock[AGREED] - DAY:  # or a few tills that are far behind would stop the clock
         return
@@ -267,7 +268,7 @@ def _vote(clock: Longs, vote: int, tolerance: int) -> None:
     _advance(clock, pending[0] if clock[_N_PENDING] == len(pending) else NEVER, tolerance)
 
 
-@step
+@inline_kernel
 def _add_pending(clock: Longs, vote: int) -> None:
     pending, at = clock[_PENDING:], clock[_N_PENDING]
     while at and pending[at - 1] > vote:

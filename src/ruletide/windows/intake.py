@@ -16,15 +16,16 @@ import numpy as np
 
 from ruletide.model.arrays import Longs, Rows
 from ruletide.model.baskets import Baskets
+from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import Reason, Rejected, RuletideError
 from ruletide.model.event import BasketId, Event, Op
-from ruletide.model.extent import Extent
 from ruletide.model.packing import pack, unpack
+from ruletide.model.tuning import tuning
 from ruletide.windows.batches import Sales, check_many, of_sequence, of_table
-from ruletide.windows.by_count import CountLedger
-from ruletide.windows.by_time import SteppedLedger, TrailingLedger
 from ruletide.windows.clock import KINDS, SALE, Reading, Votes, tag_of
-from ruletide.windows.ledger import Ledger, OnBoundary
+from ruletide.windows.count_operator import CountOperator
+from ruletide.windows.operator import OnBoundary, WindowOperator
+from ruletide.windows.time_operators import HoppingTimeOperator, SlidingTimeOperator
 from ruletide.windows.times import (
     FOREVER,
     NEVER,
@@ -37,8 +38,6 @@ T = TypeVar("T")
 
 _log = logging.getLogger("ruletide")
 _OPS = get_args(Op)
-#: Baskets go to the kernels this many at a time, at most; with fewer than the second, one by one.
-_BATCH, _FEW = 8192, 64
 
 
 class Stats(msgspec.Struct, frozen=True):
@@ -75,18 +74,20 @@ _DIRECT = Arrival(FOREVER, is_trusted=False)
 class Intake:
     """Feeds a ledger under a lock, which is free only between whole events.
 
-    If `on_boundary` raises, that event is finished first. With no `on_rejected`, a refusal raises.
+    If `on_boundary` raises, that event is finished first. A refusal not handled raises.
     """
 
     def __init__(
         self,
         window: Window,
         on_boundary: OnBoundary,
-        on_rejected: Callable[[Rejected], None] | None,
-        stepped: type[SteppedLedger] = SteppedLedger,
+        on_rejected: Callable[[Rejected], bool],
+        stepped: type[HoppingTimeOperator] = HoppingTimeOperator,
     ) -> None:
-        kind = CountLedger if not window.timed else stepped if window.step else TrailingLedger
-        self.ledger: Ledger = kind(window, self._boundary, self._stray)
+        kind = (
+            CountOperator if not window.timed else stepped if window.step else SlidingTimeOperator
+        )
+        self.operator: WindowOperator = kind(window, self._boundary, self._stray)
         self.lock = RLock()
         self.feeder: int | None = None  # the thread that last fed it
         self._zone, self._is_timed = window.zone, window.timed
@@ -99,10 +100,10 @@ class Intake:
 
     def stats(self) -> Stats:
         with self.lock:
-            by_reason, emitted = self._rejected, self.ledger.n_emitted
+            by_reason, emitted = self._rejected, self.operator.n_emitted
             rejected, late = by_reason.total(), by_reason["late"]
             counts = self._applied, self._duplicates, rejected, late, dict(by_reason)
-            return Stats(*counts, emitted, self.ledger.n_untimed)
+            return Stats(*counts, emitted, self.operator.n_untimed)
 
     def state(self) -> dict[str, int]:
         return {"applied": self._applied, "duplicates": self._duplicates, **self._rejected}  # type: ignore[dict-item]
@@ -124,7 +125,7 @@ class Intake:
                 instant = NEVER if time is None else instant_of(time, self._zone)
                 packed = None if op == "void" else pack(items)
                 reading = self._read_clock(id, instant, op, arrival) if self._is_timed else None
-                if self.ledger.apply(packed, id, instant, op, reading):
+                if self.operator.apply(packed, id, instant, op, reading):
                     self._applied += 1
                 else:
                     self._duplicates += 1
@@ -143,8 +144,8 @@ class Intake:
             if isinstance(baskets, Baskets):
                 self._add_sales(of_table(baskets, self._zone), None)
             elif isinstance(baskets, list | tuple):
-                for at in range(0, len(baskets), _BATCH):
-                    run = slice(at, at + _BATCH)
+                for at in range(0, len(baskets), tuning.feed_batch):
+                    run = slice(at, at + tuning.feed_batch)
                     self._add_some(baskets[run], arrivals and arrivals.take(run))
             else:
                 self._add_each(baskets)  # reading ahead would stall a live feed, or lose some of it
@@ -159,18 +160,18 @@ class Intake:
         """Move the clock to a time that needs no agreement."""
         with self.lock:
             self._enter()
-            self.ledger.advance(time)
+            self.operator.advance(time)
             self._raise_failure()
 
     def flush(self) -> None:
         with self.lock:
             self._enter()
-            self._shielded(self.ledger.flush)
+            self._shielded(self.operator.flush)
 
     def take_back_duplicates(self, ids: Sequence[BasketId]) -> None:
         """These held baskets turn out to be duplicates of some that are counted elsewhere."""
         with self.lock:
-            ledger = self.ledger
+            ledger = self.operator
             for id in ids:
                 place = ledger.staging.find(id, NEVER)
                 assert place is not None
@@ -194,23 +195,20 @@ class Intake:
             error.index, error.applied = self.n_handled - handled, self._applied - applied
             error.in_batch = True
         self._rejected[error.reason] += 1
-        if self._on_rejected is None:
+        if not self._on_rejected(error):
             raise error
-        self._on_rejected(error)
 
     def _stray(self, error: Rejected) -> None:
         """Whoever fed that basket was told that it was applied, so this raises nothing."""
         self._applied -= 1
         self._rejected[error.reason] += 1
         error.is_stray = True
-        if self._on_rejected is None:
+        if not self._call_back(self._on_rejected, error):
             _log.warning("a basket was left out as %s: %s", error.reason, error.detail)
-        else:
-            self._call_back(self._on_rejected, error)
 
     def _read_clock(self, id: BasketId | None, time: int, op: Op, arrival: Arrival) -> Reading:
         stamp, is_trusted, reading = arrival
-        return reading or self.ledger.clock().read(
+        return reading or self.operator.clock().read(
             time, stamp, stamp if is_trusted else now(), tag_of(id), KINDS[op]
         )
 
@@ -223,7 +221,7 @@ class Intake:
                 self.add(basket, None, None, "sale", arrival)
 
     def _add_some(self, baskets: Sequence[Any], arrivals: Arrival | None) -> None:
-        sales = of_sequence(baskets, self._zone) if len(baskets) >= _FEW else None
+        sales = of_sequence(baskets, self._zone) if len(baskets) >= tuning.min_feed_batch else None
         if sales is None:
             self._add_each(baskets, arrivals)
         else:
@@ -239,13 +237,13 @@ class Intake:
             run = slice(start, start + room)
             if not is_admitted:
                 # Going on to the next few costs less than looking ahead again for each.
-                run = slice(start, min(start + max(room, _FEW // 4 + 1), n_sales))
+                run = slice(start, min(start + max(room, tuning.min_feed_batch // 4 + 1), n_sales))
                 self._add_each(sales.one_by_one(run), arrivals and arrivals.take(run))
             start = run.stop
 
     def _admit_from(self, start: int, sales: Sales, arrivals: Arrival | None) -> tuple[int, bool]:
         """How many sales need no decision, and whether they went in as arrays."""
-        ledger, run = self.ledger, slice(start, start + _BATCH)
+        ledger, run = self.operator, slice(start, start + tuning.feed_batch)
         readings, votes = sales.times[run], None  # a count window only counts its readings
         if self._is_timed and arrivals and arrivals.reading is not None:
             readings = arrivals.reading[run]
@@ -254,7 +252,7 @@ class Intake:
             votes.tags[0] = tag_of(sales.ids[start]) if sales.ids else 0
             readings = ledger.read_clock(ledger.clock().copy(), votes)
         room = ledger.room(readings)
-        if room < _FEW:
+        if room < tuning.min_feed_batch:
             return room, False
         run = slice(start, start + room)
         ids = sales.ids[run]
@@ -274,7 +272,7 @@ class Intake:
 
     def _shielded(self, change: Callable[[], None]) -> None:
         try:
-            self.ledger.shield.run(change)
+            self.operator.shield.run(change)
         finally:
             self._raise_failure()
 
@@ -282,16 +280,16 @@ class Intake:
         self, rows: Rows, ids: Sequence[BasketId | None], times: Longs, readings: Longs
     ) -> None:
         self._applied += rows.n
-        self.ledger.admit(rows, ids, times, readings)
+        self.operator.admit(rows, ids, times, readings)
 
-    def _boundary(self, extent: Extent) -> bool:
+    def _boundary(self, extent: WindowBounds) -> bool:
         return self._call_back(self._on_boundary, extent)
 
     def _call_back(self, callback: Callable[[T], Any], argument: T) -> bool:
         """In the middle of an event. A failure waits until that is finished."""
         if self._failure and not isinstance(self._failure, Exception):
             return False  # an interrupt: get out quickly
-        shield = self.ledger.shield
+        shield = self.operator.shield
         was_up = shield.is_up
         try:
             self._at_boundary, shield.is_up = True, False

@@ -13,7 +13,7 @@ from ruletide.model.errors import RuletideError
 T = TypeVar("T")
 
 
-class Shield:
+class InterruptGuard:
     """Runs changes that must be made whole. They may nest."""
 
     def __init__(self) -> None:

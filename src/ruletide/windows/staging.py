@@ -11,7 +11,7 @@ import numpy as np
 from ruletide.model.arrays import Ints, Rows, with_room
 from ruletide.model.event import BasketId, Item
 from ruletide.model.packing import unpack
-from ruletide.windows.store import Store
+from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.tombstones import BasketRecord
 
 #: A new basket's fields lie side by side in one list, which is much quicker than an object each.
@@ -24,7 +24,7 @@ class Staging:
     Its items are packed, or None once it is voided.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: BasketStore) -> None:
         self._store = store
         self._new: list[Any] = []
         self._edited: dict[int, bytes | None] = {}  # by slot

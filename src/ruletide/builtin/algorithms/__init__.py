@@ -6,8 +6,8 @@ from ruletide.builtin.algorithms.apriori import Apriori
 from ruletide.builtin.algorithms.auto import Auto
 from ruletide.builtin.algorithms.fpgrowth import FPGrowth
 from ruletide.builtin.algorithms.incremental import Incremental
-from ruletide.protocols.algorithm import Algorithm
-from ruletide.registry import hookimpl
+from ruletide.hooks.algorithm import Algorithm
+from ruletide.hooks.registry import hookimpl
 
 
 @hookimpl

@@ -6,14 +6,22 @@ import math
 
 import numpy as np
 
-from ruletide.builtin.algorithms.bases import Tallies, empty_tallies, tally_base
-from ruletide.kernels.jit import kernel
-from ruletide.kernels.rows import transpose
+from ruletide.builtin.algorithms.pattern_base import Tallies, empty_tallies, tally_base
+from ruletide.engine.kernels.jit import kernel
+from ruletide.engine.kernels.rows import transpose
+from ruletide.engine.views.bitmaps import bitmaps_of, count_extensions
+from ruletide.engine.views.trie import (
+    EMPTY,
+    ItemsetTrie,
+    Nodes,
+    decode_itemset,
+    find_without,
+    has_room,
+    intern,
+)
+from ruletide.hooks.view import Paths, View
 from ruletide.model.arrays import Ints, Longs, Rows
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.view import Paths, View
-from ruletide.views.bitmaps import bitmaps_of, count_extensions
-from ruletide.views.trie import EMPTY, ItemsetTrie, Nodes, find_without, has_room, intern, spell
 
 #: Candidates are counted about this many at a time.
 _BATCH = 1 << 20
@@ -112,7 +120,7 @@ def _join_and_prune(
             return node, size
         if trie.parent[node] != trie.parent[first_sibling]:
             first_sibling = node
-        length, sibling = spell(trie, node, joined, 0), first_sibling
+        length, sibling = decode_itemset(trie, node, joined, 0), first_sibling
         while sibling < stop and trie.parent[sibling] == trie.parent[node]:
             # Join: two sets that differ only in their last item.
             joined[length] = trie.item[sibling]

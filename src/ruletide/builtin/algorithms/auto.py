@@ -6,11 +6,10 @@ from time import perf_counter
 
 from ruletide.builtin.algorithms.fpgrowth import FPGrowth
 from ruletide.builtin.algorithms.incremental import Backoff, Incremental
+from ruletide.hooks.view import View
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.view import View
+from ruletide.model.tuning import tuning
 
-#: Below this many seconds from scratch, there is nothing to win.
-_QUICK = 0.0004
 #: Guesses that only keep hopeless trials from starting, in seconds: the least that an update takes
 #: for each basket that changed, and a tenth of counting one itemset over one basket at the start.
 _UPDATING, _COUNTING = 5e-7, 1e-12
@@ -47,7 +46,7 @@ class Auto:
         found = FPGrowth().mine(view, task)
         self._scratch_seconds, self._update_seconds = perf_counter() - started, 0.0
         worth_a_trial = 0 < changed <= view.n // 2 and self._scratch_seconds > max(
-            _QUICK + _UPDATING * changed, _COUNTING * found.size * view.n
+            tuning.min_update_s + _UPDATING * changed, _COUNTING * found.size * view.n
         )
         if not self._patience and worth_a_trial and self._retry.ready():
             self._incremental.start(view, task, found.size)

@@ -13,31 +13,27 @@ from operator import call
 
 import numpy as np
 
-from ruletide.builtin.algorithms.item_index import (
-    MAX_ROWS,
-    Arrays,
-    ItemIndex,
-    Unfit,
-    are_partners,
-    pair_cell,
-)
-from ruletide.builtin.algorithms.openings import (
-    Openings,
+from ruletide.builtin.algorithms.candidates import (
+    CandidateGenerator,
     empty_sieve,
     mark_candidates,
     open_sets,
     reopen,
 )
-from ruletide.kernels.jit import kernel
-from ruletide.kernels.rows import renumber, take
-from ruletide.kernels.threads import map_on_cores
-from ruletide.model.arrays import Rows, with_room
-from ruletide.model.event import label_order
-from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.view import Delta, Live, View
-from ruletide.rules.rank import lexical_order
-from ruletide.views.bitmaps import Turnover, count_extensions
-from ruletide.views.trie import (
+from ruletide.builtin.algorithms.item_index import (
+    MAX_ROWS,
+    Arrays,
+    ItemIndex,
+    StateTooLarge,
+    are_partners,
+    pair_cell,
+)
+from ruletide.engine.kernels.jit import kernel
+from ruletide.engine.kernels.rows import renumber, take
+from ruletide.engine.kernels.threads import map_on_cores
+from ruletide.engine.rules.rank import lexical_order
+from ruletide.engine.views.bitmaps import Turnover, count_extensions
+from ruletide.engine.views.trie import (
     EMPTY,
     UNCOUNTED,
     ItemsetTrie,
@@ -46,19 +42,21 @@ from ruletide.views.trie import (
     has_room,
     intern,
 )
+from ruletide.hooks.view import Delta, Live, View
+from ruletide.model.arrays import Rows, with_room
+from ruletide.model.event import label_order
+from ruletide.model.itemsets import Itemsets, Task
+from ruletide.model.tuning import tuning
 
 _MAX_SETS = 4_000_000
 #: As shares of the threshold: where an item's pairs start to be counted, and where they stop.
 _TRACK_FROM, _TRACK_UNTIL = 0.9, 0.75
-_BATCH = 1 << 14
-#: Each core takes this many sets at a time to recount.
-_SHARE = 1 << 15
 #: Tidy when the carried sets have grown by this factor, or after this many updates.
-_TIDY_GROWTH, _TIDY_AGE = 1.3, 200
+_TIDY_GROWTH = 1.3
 
 
 class Border:
-    """Counts that follow one window. After `Unfit`, or any other error, it must be dropped."""
+    """Counts that follow one window. After any error, such as `StateTooLarge`, drop it."""
 
     def __init__(self, view: View, live: Live, task: Task, n_itemsets: int) -> None:
         self.cursor = live.cursor()
@@ -78,7 +76,10 @@ class Border:
         n_items = self._widen(view, live, task, min(_MAX_SETS, 2 * len(self._trie) + 100_000))
 
         self._age += 1
-        if len(self._trie) > _TIDY_GROWTH * self._tidy_size or self._age >= _TIDY_AGE:
+        if (
+            len(self._trie) > _TIDY_GROWTH * self._tidy_size
+            or self._age >= tuning.updates_per_compaction
+        ):
             self._tidy(task.min_count)
         trie = self._trie
         frequent = (trie.count >= task.min_count).nonzero()[0]
@@ -86,7 +87,7 @@ class Border:
             frequent = frequent[trie.length.take(frequent) <= task.max_length]
         parents, rows, counts = trie.itemsets(frequent)
         if np.count_nonzero(parents < 0) > n_items:
-            raise Unfit  # this query leaves out an item that another didn't
+            raise StateTooLarge  # this query leaves out an item that another didn't
         return Itemsets(parents, take(self._index.ids, rows), counts)
 
     def _take_in(self, deltas: list[Delta]) -> None:
@@ -99,8 +100,8 @@ class Border:
         jobs = [
             partial(index.count_pairs, baskets, signs, self._floor),
             *(
-                partial(turnover.recount, trie, at, at + _SHARE)
-                for at in range(1, len(trie), _SHARE)
+                partial(turnover.recount, trie, at, at + tuning.recount_batch)
+                for at in range(1, len(trie), tuning.recount_batch)
             ),
             partial(index.mark, deltas),
         ]
@@ -149,13 +150,13 @@ class Border:
                     trie.count[first:] = count_extensions(trie, bases, items, bitmaps)
 
     @property
-    def _openings(self) -> Openings:
-        return Openings(self._open, self._index.arrays.partners, self._sieve)
+    def _openings(self) -> CandidateGenerator:
+        return CandidateGenerator(self._open, self._index.arrays.partners, self._sieve)
 
     def _reserve(self, max_sets: int) -> int:
         if len(self._trie) > max_sets:
-            raise Unfit
-        room = _BATCH + len(self._index.ids)
+            raise StateTooLarge
+        room = tuning.candidate_batch + len(self._index.ids)
         self._trie.reserve(room)
         self._open = with_room(self._open, len(self._trie.nodes.parent))
         return room
@@ -174,7 +175,9 @@ class Border:
         # The quickest order to count in has siblings together, and their parents in preorder.
         kept = np.flatnonzero(needed)
         kept = kept[lexical_order([old.ranks()[old.parent[kept]], old.item[kept]])]
-        self._trie = ItemsetTrie(MAX_ROWS, len(kept) * 4 // 3 + _BATCH + len(self._index.ids))
+        self._trie = ItemsetTrie(
+            MAX_ROWS, len(kept) * 4 // 3 + tuning.candidate_batch + len(self._index.ids)
+        )
         self._trie.add(old.itemsets(kept)._replace(count=np.full(len(kept), UNCOUNTED)))
         self._trie.count[1:] = old.count[kept]
 

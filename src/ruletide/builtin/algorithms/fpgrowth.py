@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruletide.builtin.algorithms.bases import Tallies, empty_tallies, tally_base
 from ruletide.builtin.algorithms.masks import (
     ALL,
     CLOSED,
@@ -24,13 +23,14 @@ from ruletide.builtin.algorithms.masks import (
     grow,
     push,
 )
-from ruletide.kernels.jit import kernel, step
-from ruletide.kernels.rows import transpose
-from ruletide.kernels.threads import CELLS_FOR_THREADS, map_on_cores, n_cores
+from ruletide.builtin.algorithms.pattern_base import Tallies, empty_tallies, tally_base
+from ruletide.engine.kernels.jit import inline_kernel, kernel
+from ruletide.engine.kernels.rows import transpose
+from ruletide.engine.kernels.threads import CELLS_FOR_THREADS, map_on_cores, n_cores
+from ruletide.engine.views.view import TableView
+from ruletide.hooks.view import Header, Paths, View
 from ruletide.model.arrays import Ints, Rows
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.view import Header, Paths, View
-from ruletide.views.base import TableView
 
 _KINDS = {"all": ALL, "generators": GENERATORS, "closed": CLOSED, "maximal": MAXIMAL}
 _TOO_WIDE = -3
@@ -53,7 +53,7 @@ class FPGrowth:
 
 class _Problem(NamedTuple):
     paths: Paths
-    holders: Rows  # for each item, the paths through it
+    tidlists: Rows  # for each item, the paths through it
     goal: Goal
 
 
@@ -73,9 +73,9 @@ class _Search:
     """Mines one set of paths. The itemsets that end in each header item are independent."""
 
     def __init__(self, paths: Paths, task: Task, spent: _Spent, depth: int = 0) -> None:
-        holders = transpose(paths.rows, len(paths.header.items))
+        tidlists = transpose(paths.rows, len(paths.header.items))
         goal = Goal(_KINDS[task.kind], task.min_count, task.max_length - depth)
-        self._problem = _Problem(paths, holders, goal)
+        self._problem = _Problem(paths, tidlists, goal)
         self._task, self._spent, self._depth = task, spent, depth
         self._entries_per_set = 1 if goal.kind < CLOSED else 4  # with those that are only prefixes
 
@@ -90,7 +90,7 @@ class _Search:
         return Itemsets.concatenate(list(chain(*found))).renumber(items)
 
     def _mine_share(self, items: Ints) -> list[Itemsets]:
-        tallies, stack = empty_tallies(self._problem.holders.n), empty_stack(1 << 14)
+        tallies, stack = empty_tallies(self._problem.tidlists.n), empty_stack(1 << 14)
         most = (self._task.budget + 1) * self._entries_per_set + MAX_ITEMS
         found, parts, wide = Itemsets.empty(1 << 14), [], []
         while len(items):
@@ -114,13 +114,13 @@ class _Search:
 
     def _mine_wide(self, item: int) -> Itemsets:
         """A pattern base with too many frequent items for masks is a problem like the first."""
-        paths, holders, (kind, min_count, _) = self._problem
+        paths, tidlists, (kind, min_count, _) = self._problem
         self._spent.add(1)
         if kind == ALL:
             self._task.check(2**self._depth)  # the subsets of the set that led here
-        through, count = holders.row(item), paths.header.counts[item]
-        view = TableView(paths.rows.take(through), weights=paths.weights[through], n_ids=holders.n)
-        frequent, places = view.item_counts >= min_count, np.arange(holders.n)
+        through, count = tidlists.row(item), paths.header.counts[item]
+        view = TableView(paths.rows.take(through), weights=paths.weights[through], n_ids=tidlists.n)
+        frequent, places = view.item_counts >= min_count, np.arange(tidlists.n)
         is_perfect = (view.item_counts == count) & (places < item) & (kind != ALL)
         to_try = view.in_order(frequent & (places < item) & ~is_perfect)
         # Later items are never tried, but they show which branches have no closed set.
@@ -146,14 +146,14 @@ def _mine(
     problem: _Problem, items: Ints, tallies: Tallies, stack: Masks, found: Itemsets
 ) -> tuple[int, int, int]:
     """Find the sets that end in each item. Returns items done, sets found, and what stopped it."""
-    paths, holders, goal = problem
+    paths, tidlists, goal = problem
     size = 0
     for done in range(len(items)):
         item, n_frequent = items[done], 0
         if goal.kind >= CLOSED and _comes_with_later_item(problem, item):
             continue
         if goal.max_length > 1:
-            n_frequent = tally_base(paths, holders, item, goal.min_count, tallies)
+            n_frequent = tally_base(paths, tidlists, item, goal.min_count, tallies)
         only_pairs = n_frequent < 2 or goal.max_length == 2
         stop = size + 1 + n_frequent * only_pairs
         if stop > len(found.item):
@@ -168,7 +168,7 @@ def _mine(
                     found.count[pair] = tallies.counts[other]
             elif n_frequent > MAX_ITEMS:
                 stop = _TOO_WIDE
-            elif holders.offsets[item + 1] - holders.offsets[item] > len(stack.bits):
+            elif tidlists.offsets[item + 1] - tidlists.offsets[item] > len(stack.bits):
                 stop = STACK_FULL
             else:
                 n_paths = _stack_base(problem, item, n_frequent, tallies, stack)
@@ -181,7 +181,7 @@ def _mine(
     return len(items), size, 0
 
 
-@step
+@inline_kernel
 def _comes_with_later_item(problem: _Problem, item: int) -> bool:
     """Whether a later item is in all of this one's paths, so that no set ending here is closed."""
     (header, rows, _), (offsets, through), _ = problem
@@ -199,7 +199,7 @@ def _comes_with_later_item(problem: _Problem, item: int) -> bool:
     return False
 
 
-@step
+@inline_kernel
 def _stack_base(
     problem: _Problem, item: int, n_frequent: int, tallies: Tallies, stack: Masks
 ) -> int:
@@ -214,9 +214,9 @@ def _stack_base(
     for bit in range(n_frequent):
         flags[stack.items[bit]] = 1 << bit
 
-    (_, (offsets, values), weights), holders, n_paths = problem.paths, problem.holders, 0
-    for holder in range(holders.offsets[item], holders.offsets[item + 1]):
-        path = holders.values[holder]
+    (_, (offsets, values), weights), tidlists, n_paths = problem.paths, problem.tidlists, 0
+    for holder in range(tidlists.offsets[item], tidlists.offsets[item + 1]):
+        path = tidlists.values[holder]
         at, mask = offsets[path], 0
         while values[at] != item:
             mask |= flags[values[at]]

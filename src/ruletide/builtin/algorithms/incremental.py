@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ruletide.builtin.algorithms.border import Border
 from ruletide.builtin.algorithms.fpgrowth import FPGrowth
-from ruletide.builtin.algorithms.item_index import Unfit
+from ruletide.builtin.algorithms.item_index import StateTooLarge
+from ruletide.hooks.view import View
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.protocols.view import View
 
 _MAX_ITEMSETS = 1_000_000
 
@@ -48,7 +48,7 @@ class Incremental:
         if view.live is not None and n_itemsets <= _MAX_ITEMSETS and self._retry.ready():
             try:
                 self._border = Border(view, view.live, task, n_itemsets)
-            except Unfit:
+            except StateTooLarge:
                 self._retry.failed()
 
     def stop(self) -> None:
@@ -64,7 +64,7 @@ class Incremental:
             return None
         try:
             found = border.update(deltas, view, view.live, task)
-        except Unfit:
+        except StateTooLarge:
             return None
         self._border = border
         return found

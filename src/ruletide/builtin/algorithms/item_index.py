@@ -6,18 +6,19 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ruletide.kernels.jit import kernel, step
-from ruletide.kernels.rows import renumber, sorted_rows
+from ruletide.engine.kernels.jit import inline_kernel, kernel
+from ruletide.engine.kernels.rows import renumber, sorted_rows
+from ruletide.hooks.view import Delta, Live
 from ruletide.model.arrays import A, Bools, Ints, Longs, Rows, with_room
-from ruletide.protocols.view import Delta, Live
+from ruletide.model.tuning import tuning
 
 MAX_ROWS = 1 << 15
 #: An item that is not tracked marks its baskets in two rows that it shares with others, which is
 #: enough to find them, and few more, if it turns frequent. A small window can afford more.
-_SHARED_WORDS, _SHARED_ROWS = 1 << 19, (64, 1024)
+_SHARED_ROWS = (64, 1024)
 
 
-class Unfit(Exception):
+class StateTooLarge(Exception):
     """The carried counts can't serve a query, or would take more memory than they are worth."""
 
 
@@ -101,7 +102,7 @@ class ItemIndex:
             had_words if n_slots <= 64 * had_words else max(n_slots // 64 + 1, had_words * 5 // 4)
         )
         if 8 * n_rows * n_words + 2 * n_rows**2 > self.max_bytes or n_rows > MAX_ROWS // 2:
-            raise Unfit
+            raise StateTooLarge
         # Rows that are never written take no memory, and growing is slow, so leave plenty.
         n_rows = had_rows if n_rows <= had_rows else n_rows * 3 // 2 + 16
         bitmaps = arrays.bitmaps[: np.flatnonzero(self.ids >= 0).max(initial=-1) + 1]
@@ -125,7 +126,9 @@ def _enlarged(array: A, *shape: int) -> A:
 
 def _widened(shared: Longs, n_words: int) -> Longs:
     """The wider the shared rows, the fewer: those whose numbers end alike are merged."""
-    n_shared = int(np.clip(1 << (_SHARED_WORDS // 2 // n_words).bit_length(), *_SHARED_ROWS))
+    n_shared = int(
+        np.clip(1 << (tuning.shared_bitmap_words // 2 // n_words).bit_length(), *_SHARED_ROWS)
+    )
     if shared.shape[1] > n_shared:
         shared = np.bitwise_or.reduce(shared.reshape(2, -1, n_shared, shared.shape[2]), axis=1)
     return _enlarged(shared, 2, n_shared, n_words)
@@ -136,20 +139,20 @@ def _shared_rows(n_shared: int, item: int) -> tuple[int, int]:
     return item & (n_shared - 1), ((item >> 6) * 5 + item * 3) & (n_shared - 1)
 
 
-_shared_rows_step = step(_shared_rows)
+_shared_rows_step = inline_kernel(_shared_rows)
 
 
-@step
+@inline_kernel
 def are_partners(index: Arrays, row: int, other: int) -> bool:
     return bool(index.partners[row, other >> 6] >> (other & 63) & 1)
 
 
-@step
+@inline_kernel
 def pair_cell(high: int, low: int) -> int:
     return (high * (high - 1) >> 1) + low
 
 
-@step
+@inline_kernel
 def _put_bit(bitmaps: Longs, row: int, slot: int, sign: int) -> None:
     bit = 1 << (slot & 63)
     word = bitmaps[row, slot >> 6]
@@ -183,7 +186,7 @@ def _mark(index: Arrays, delta: Delta) -> None:
                 _put_bit(index.shared[1], second, slots[basket], sign)
 
 
-@step
+@inline_kernel
 def _count_pair(index: Arrays, high: int, low: int, sign: int, floor: int) -> None:
     count = index.pairs[pair_cell(high, low)] + sign
     index.pairs[pair_cell(high, low)] = count

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruletide.kernels.bits import highest_bit, lowest_bit, popcount, stir
-from ruletide.kernels.jit import step
+from ruletide.engine.kernels.bits import hash_combine, highest_bit, lowest_bit, popcount
+from ruletide.engine.kernels.jit import inline_kernel
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.itemsets import Itemsets
 
@@ -53,10 +53,10 @@ def empty_stack(capacity: int) -> Masks:
     return Masks(bits, weights, common, recent, items, frames, counts, np.empty(_RECALL, np.int64))
 
 
-@step
+@inline_kernel
 def push(masks: Masks, start: int, stop: int, mask: int, weight: int, common: int) -> int:
     """Add a path to the base in `start:stop`, merged with an equal one. Returns the new stop."""
-    bucket = stir(mask) & (len(masks.recent) - 1)
+    bucket = hash_combine(mask) & (len(masks.recent) - 1)
     at = masks.recent[bucket]
     is_new = (at < start) | (at >= stop) | (masks.bits[at] != mask)  # too random to branch on
     masks.bits[stop], masks.weights[stop], masks.common[stop] = mask, 0, -1
@@ -66,7 +66,7 @@ def push(masks: Masks, start: int, stop: int, mask: int, weight: int, common: in
     return int(stop + is_new)
 
 
-@step
+@inline_kernel
 def _project(masks: Masks, first: int, start: int, bit: int, before: int, keep_empty: bool) -> int:
     """Put at `start` the paths from `first` on that hold `bit`, cut down to `before`."""
     n_chosen, chosen = 0, masks.weights[start:]  # listed first, in a loop with no branch
@@ -81,7 +81,7 @@ def _project(masks: Masks, first: int, start: int, bit: int, before: int, keep_e
     return stop
 
 
-@step
+@inline_kernel
 def _count_bits(masks: Masks, depth: int, min_count: int, total: int) -> tuple[int, int, int]:
     """A frame's frequent items, the perfect ones among them, and what all its baskets hold."""
     frame, counts = masks.frames[depth], masks.counts[depth]
@@ -101,7 +101,7 @@ def _count_bits(masks: Masks, depth: int, min_count: int, total: int) -> tuple[i
     return frequent, perfect, common
 
 
-@step
+@inline_kernel
 def _open(masks: Masks, depth: int, found: Itemsets, size: int, goal: Goal, n_maximal: int) -> int:
     """Work out what there is to try in a new frame, whose set is the last one found."""
     frame, total = masks.frames[depth], found.count[size - 1]
@@ -137,7 +137,7 @@ def _open(masks: Masks, depth: int, found: Itemsets, size: int, goal: Goal, n_ma
     return size
 
 
-@step
+@inline_kernel
 def _copy_with(found: Itemsets, size: int, entry: int, item: int) -> int:
     """Repeat the sets from `entry` on with one more item, which changes none of their counts."""
     shift = size - entry
@@ -149,7 +149,7 @@ def _copy_with(found: Itemsets, size: int, entry: int, item: int) -> int:
     return size + shift
 
 
-@step
+@inline_kernel
 def grow(masks: Masks, n_paths: int, found: Itemsets, size: int, goal: Goal) -> int:
     """Add the supersets of the last set found, whose pattern base is on the stack.
 

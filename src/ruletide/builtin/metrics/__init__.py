@@ -16,8 +16,8 @@ from ruletide.builtin.metrics import (
     sizes,
     subrules,
 )
-from ruletide.protocols.metric import Metric
-from ruletide.registry import hookimpl
+from ruletide.hooks.metric import Metric
+from ruletide.hooks.registry import hookimpl
 
 _FAMILIES = (
     *(frequency, reliability, chance, sizes, subrules),

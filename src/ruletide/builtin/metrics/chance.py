@@ -6,8 +6,8 @@ from math import inf
 
 import numpy as np
 
+from ruletide.hooks.metric import RuleCounts, metric
 from ruletide.model.arrays import Floats
-from ruletide.protocols.metric import RuleCounts, metric
 
 
 def excess(r: RuleCounts) -> Floats:

@@ -7,8 +7,8 @@ from math import inf
 import numpy as np
 
 from ruletide.builtin.metrics.chance import excess
+from ruletide.hooks.metric import RuleCounts, metric
 from ruletide.model.arrays import Floats
-from ruletide.protocols.metric import RuleCounts, metric
 
 
 @metric(range=(-1, 1), source="Hofmann and Wilhelm 2001")

@@ -7,9 +7,9 @@ from math import inf
 import numpy as np
 
 from ruletide.builtin.metrics.chance import excess
+from ruletide.engine.rules.significance import upper_tail
+from ruletide.hooks.metric import RuleCounts, metric
 from ruletide.model.arrays import Bools, Floats, Indices
-from ruletide.protocols.metric import RuleCounts, metric
-from ruletide.rules.significance import upper_tail
 
 
 @metric(range=(-1, 1), source="Tan et al. 2004")

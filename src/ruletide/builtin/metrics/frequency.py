@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from math import inf
 
+from ruletide.hooks.metric import RuleCounts, metric
 from ruletide.model.arrays import Floats
-from ruletide.protocols.metric import RuleCounts, metric
 
 
 @metric(range=(0, 1), source="Agrawal et al. 1993")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ruletide.builtin.metrics.chance import excess
+from ruletide.hooks.metric import RuleCounts, metric
 from ruletide.model.arrays import Floats
-from ruletide.protocols.metric import RuleCounts, metric
 
 
 @metric(range=(0, 1 / np.e), source="Smyth and Goodman 1991")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruletide.hooks.metric import RuleCounts, metric
 from ruletide.model.arrays import Floats
-from ruletide.protocols.metric import RuleCounts, metric
 
 
 @metric(range=(0, 1), source="Tan et al. 2004")

@@ -6,8 +6,8 @@ from math import inf
 
 import numpy as np
 
+from ruletide.hooks.metric import RuleCounts, RuleTables, metric
 from ruletide.model.arrays import Floats, Longs
-from ruletide.protocols.metric import RuleCounts, RuleTables, metric
 
 #: Each size up to 8 has a band to itself. From there on, each band starts about 15% higher.
 _CUTS = sorted({round(1.15**step) for step in range(120)})

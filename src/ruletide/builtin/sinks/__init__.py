@@ -1,7 +1,7 @@
 """The built-in sinks."""
 
-from ruletide.protocols.sink import Sink
-from ruletide.registry import hookimpl
+from ruletide.hooks.registry import hookimpl
+from ruletide.hooks.sink import Sink
 
 
 @hookimpl

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
+from ruletide.hooks.address import Address
+from ruletide.hooks.sink import Delivery, Sink, sequence_in, split_into_pieces
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.protocols.address import Address
-from ruletide.protocols.sink import Delivery, Sink, in_pieces, sequence_in
 
 _LINE_START = b'{"sequence":'
 _LONGEST_NAME = 200
@@ -163,7 +163,7 @@ def _check_writable(sink: Sink, file: Path) -> None:
 
 
 def _line(delivery: Delivery) -> Iterator[bytes]:
-    return in_pieces(chain(delivery.pieces(), [b"\n"]))
+    return split_into_pieces(chain(delivery.pieces(), [b"\n"]))
 
 
 def _read(path: Path, start: int, end: int) -> Iterator[bytes]:

@@ -14,9 +14,9 @@ from ruletide.builtin.sources.kafka_errors import (
     is_permanent_kafka_error,
     with_detail,
 )
+from ruletide.hooks.address import Address
+from ruletide.hooks.sink import Delivery, Refused, Sink
 from ruletide.model.errors import OptionError
-from ruletide.protocols.address import Address
-from ruletide.protocols.sink import Delivery, Refused, Sink
 
 _DEFAULTS = {
     "enable.idempotence": True,

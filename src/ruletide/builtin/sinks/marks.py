@@ -1,6 +1,6 @@
 """The fields or headers that name a snapshot on a broker."""
 
-from ruletide.protocols.sink import Delivery
+from ruletide.hooks.sink import Delivery
 
 
 def marks(delivery: Delivery) -> dict[str, bytes]:

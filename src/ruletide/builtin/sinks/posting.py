@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from urllib.error import URLError
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
+from ruletide.hooks.timeouts import drain_seconds, limit_unsent
 from ruletide.model.errors import OptionError
-from ruletide.protocols.timeouts import drain_seconds, limit_unsent
 
 _BYTES_READ = 1 << 14
 #: Seconds in which to read an answer that has come already, if one has.

@@ -9,9 +9,9 @@ from typing import Any
 
 from ruletide.builtin.sinks.marks import marks
 from ruletide.builtin.sources import clients
-from ruletide.protocols.address import Address
-from ruletide.protocols.sink import Delivery, Refused, Sink, in_pieces
-from ruletide.protocols.timeouts import drain_seconds
+from ruletide.hooks.address import Address
+from ruletide.hooks.sink import Delivery, Refused, Sink, split_into_pieces
+from ruletide.hooks.timeouts import drain_seconds
 
 #: Seconds for which a silent Redis may hold up the start.
 _NUMBERING_TIMEOUT = 1
@@ -75,7 +75,9 @@ class RedisSink(Sink):
     def _add(self, connection: Any, delivery: Delivery) -> None:
         """XADD in pieces. The client would need it whole, and put one timeout on all of it."""
         # A reply before the end is a refusal, which a write to the closed socket would hide.
-        pieces = takewhile(lambda _: not connection.can_read(), in_pieces(self._command(delivery)))
+        pieces = takewhile(
+            lambda _: not connection.can_read(), split_into_pieces(self._command(delivery))
+        )
         connection.send_packed_command(pieces)
         connection.can_read(timeout=drain_seconds(delivery.size))
         try:

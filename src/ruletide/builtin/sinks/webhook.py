@@ -10,15 +10,16 @@ from time import monotonic, time
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import quote, urljoin, urlsplit
 
+from ruletide.hooks.address import Address
+from ruletide.hooks.sink import Delivery, Refused, RetryAfter, Sink
 from ruletide.model.errors import OptionError
-from ruletide.protocols.address import Address
-from ruletide.protocols.sink import Delivery, Refused, RetryAfter, Sink
+from ruletide.model.tuning import tuning
 
 if TYPE_CHECKING:
     from ruletide.builtin.sinks.posting import Answer
 
 #: In seconds: without progress, and for which a receiver may seem to be at the wrong address.
-_TIMEOUT, _LONGEST_REDEPLOY = 30, 15 * 60
+_LONGEST_REDEPLOY = 15 * 60
 _MOST_REDIRECTS = 5
 _CHARACTERS_SHOWN = 200
 
@@ -78,7 +79,7 @@ class WebhookSink(Sink):
         if delivery.group is not None:
             headers["Ruletide-Group"] = quote(delivery.group)
         try:
-            return post(url, headers, delivery.pieces(), _TIMEOUT)
+            return post(url, headers, delivery.pieces(), tuning.webhook_timeout_s)
         except OptionError as error:
             raise self._unusable(self.address.scrub(str(error))) from None
 

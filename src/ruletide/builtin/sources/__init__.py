@@ -1,7 +1,7 @@
 """The built-in sources."""
 
-from ruletide.protocols.source import Source
-from ruletide.registry import hookimpl
+from ruletide.hooks.registry import hookimpl
+from ruletide.hooks.source import Source
 
 
 @hookimpl

@@ -10,9 +10,13 @@ from msgspec.structs import replace
 from ruletide.builtin.sources import clients
 from ruletide.builtin.sources.amqp_queue import QueueReader
 from ruletide.builtin.sources.amqp_stream import StreamReader, recent_of, start_of
-from ruletide.builtin.sources.amqp_subscription import Delivery, Subscription, stopping_on_refusal
-from ruletide.protocols.address import Address
-from ruletide.protocols.source import Batch, Gap, Source
+from ruletide.builtin.sources.amqp_subscription import (
+    AmqpMessage,
+    Subscription,
+    stopping_on_refusal,
+)
+from ruletide.hooks.address import Address
+from ruletide.hooks.source import Batch, Gap, Source
 
 #: With these, a queue drops messages and leaves no sign of it.
 _SILENT_LIMITS = ("x-message-ttl", "x-max-length-bytes")
@@ -82,7 +86,7 @@ class AmqpSource(Source):
                 )
         return self._arguments
 
-    def _have_ids(self, deliveries: list[Delivery]) -> list[bool]:
+    def _have_ids(self, deliveries: list[AmqpMessage]) -> list[bool]:
         ids = self.ids_of(Batch([each.body for each in deliveries]))
         return [
             id is not None or bool(each.properties.message_id)

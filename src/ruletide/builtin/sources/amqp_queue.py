@@ -12,9 +12,9 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from ruletide.builtin.sources.amqp_subscription import PREFETCH, Delivery, Subscription
-from ruletide.builtin.sources.clients import PATIENCE
-from ruletide.protocols.source import Batch, Gap
+from ruletide.builtin.sources.amqp_subscription import AmqpMessage, Subscription
+from ruletide.hooks.source import Batch, Gap
+from ruletide.model.tuning import tuning
 
 #: In a backlog, this many deliveries are kept back, for the position to say what comes next.
 _LOOKAHEAD = 32
@@ -23,7 +23,7 @@ _PROBLEM_SHOWN_S = 60
 
 
 class QueueReader:
-    """Its batches hold `Delivery`s. `have_ids` says which deliveries have an id of any kind."""
+    """Its batches hold `AmqpMessage`s. `have_ids` says which deliveries have an id of any kind."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class QueueReader:
         label: str,
         arguments: dict[str, Any],
         position: Any,
-        have_ids: Callable[[list[Delivery]], list[bool]],
+        have_ids: Callable[[list[AmqpMessage]], list[bool]],
     ) -> None:
         self._subscription, self._label, self._have_ids = subscription, label, have_ids
         saved = position if isinstance(position, dict) else {"applied": position or []}  # format 1
@@ -41,8 +41,8 @@ class QueueReader:
             )
         self._expected: list[bytes] = saved["applied"]
         self._expected_next: list[bytes] = saved.get("next", [])
-        self._unacknowledged: list[Delivery] = []
-        self._pending: list[Delivery] = []
+        self._unacknowledged: list[AmqpMessage] = []
+        self._pending: list[AmqpMessage] = []
         self._repeats: set[int] = set()  # the tags of those that were applied before
         self._allows_standby = arguments.get("x-single-active-consumer", False)
         is_dropping = arguments.get("x-overflow", "drop-head") == "drop-head"
@@ -69,15 +69,15 @@ class QueueReader:
     def read(self, limit: int, timeout: float) -> Batch:
         if not self._n_ready and not self._subscription.n_arrived:
             self._count()
-        arrivals = self._subscription.take(PREFETCH, 0 if self._n_ready else timeout)
+        arrivals = self._subscription.take(tuning.amqp_prefetch, 0 if self._n_ready else timeout)
         self._pending += arrivals
         self._n_taken += len(arrivals)
         if arrivals:
             self._last_arrival = monotonic()
-        elif monotonic() > self._last_arrival + PATIENCE and not self._n_waiting:
+        elif monotonic() > self._last_arrival + tuning.broker_timeout_s and not self._n_waiting:
             self._n_due = 0  # those that were counted, and never came, expired or were purged
         has_more = self._n_taken < self._n_due
-        is_full = len(self._unacknowledged) + len(self._pending) >= PREFETCH
+        is_full = len(self._unacknowledged) + len(self._pending) >= tuning.amqp_prefetch
 
         n_in_doubt, is_moved = 0, False
         if self._expected and (is_full or not has_more or self._is_past_redeliveries):

@@ -12,9 +12,9 @@ from contextlib import closing
 from time import monotonic
 from typing import Any
 
-from ruletide.builtin.sources.amqp_subscription import Delivery, Subscription
-from ruletide.builtin.sources.clients import PATIENCE
-from ruletide.protocols.source import Batch, Gap
+from ruletide.builtin.sources.amqp_subscription import AmqpMessage, Subscription
+from ruletide.hooks.source import Batch, Gap
+from ruletide.model.tuning import tuning
 
 #: Enough to tell two streams apart, even if they have only a few kinds of basket.
 _N_REMEMBERED = 32
@@ -29,7 +29,7 @@ def recent_of(position: Any) -> list[tuple[int, bytes]]:
 
 
 class StreamReader:
-    """Its batches hold `Delivery`s. The subscription is from `start_of` the position."""
+    """Its batches hold `AmqpMessage`s. The subscription is from `start_of` the position."""
 
     problem = None
 
@@ -52,10 +52,10 @@ class StreamReader:
         if not (arrivals := self._subscription.take(limit, timeout)):
             self._silence += min(timeout, monotonic() - started)
             n_counted, _ = self._subscription.count()  # some seconds old
-            if self._unchecked and self._silence > 2 * PATIENCE:
+            if self._unchecked and self._silence > 2 * tuning.broker_timeout_s:
                 self._check_empty()
             is_awaited = self._unchecked or (n_counted and not self._recent)
-            is_drained = self._silence > (2 * PATIENCE if is_awaited else _SILENCE_S)
+            is_drained = self._silence > (2 * tuning.broker_timeout_s if is_awaited else _SILENCE_S)
             return Batch(backlog=0 if is_drained else None, drained=is_drained)
         self._silence = 0
         self._subscription.acknowledge(arrivals[-1])  # on a stream, this only asks for more
@@ -65,7 +65,7 @@ class StreamReader:
     def acknowledge(self) -> None:
         return None
 
-    def _is_new(self, delivery: Delivery) -> bool:
+    def _is_new(self, delivery: AmqpMessage) -> bool:
         offset = _offset(delivery)
         last = self._recent[-1][0] if self._recent else -1
         if offset <= last:
@@ -107,9 +107,9 @@ def start_of(position: Any, connect: Callable[[], Subscription]) -> int | str:
 def first_offset(connect: Callable[[], Subscription]) -> int | None:
     """None if the queue is empty, or is no stream."""
     with closing(connect()) as probe:
-        arrivals = probe.take(1, PATIENCE) if probe.consume("first") else []
+        arrivals = probe.take(1, tuning.broker_timeout_s) if probe.consume("first") else []
         return _offset(arrivals[0]) if arrivals else None
 
 
-def _offset(delivery: Delivery) -> int:
+def _offset(delivery: AmqpMessage) -> int:
     return int(delivery.properties.headers["x-stream-offset"])

@@ -11,12 +11,9 @@ from ssl import SSLCertVerificationError
 from typing import Any, NamedTuple
 
 from ruletide.builtin.sources import clients
-from ruletide.builtin.sources.clients import PATIENCE
+from ruletide.hooks.address import Address
 from ruletide.model.errors import OptionError
-from ruletide.protocols.address import Address
-
-#: The most that a quorum queue allows.
-PREFETCH = 2000
+from ruletide.model.tuning import tuning
 
 #: The broker's own words. pika also suspects the login when a connection merely breaks.
 _REFUSAL = re.compile(r"(?:ACCESS_REFUSED|NOT_ALLOWED) - (?:Login|access|\w+ access|vhost)[^\"]*")
@@ -25,7 +22,7 @@ _DIFFERENCE = re.compile(
 )
 
 
-class Delivery(NamedTuple):
+class AmqpMessage(NamedTuple):
     method: Any
     properties: Any
     body: bytes
@@ -52,7 +49,7 @@ class Subscription:
     def consume(self, offset: int | str | None = None, *, exclusive: bool = False) -> bool:
         """Returns False if the queue refuses `exclusive`, or an offset because it is no stream."""
         arrive, channel = self._arrivals.put, self._open_channel()
-        channel.basic_qos(prefetch_count=PREFETCH)
+        channel.basic_qos(prefetch_count=tuning.amqp_prefetch)
         channel.add_on_cancel_callback(lambda _: arrive(None))
         arguments = None if offset is None else {"x-stream-offset": offset}
         try:
@@ -66,7 +63,7 @@ class Subscription:
             raise
         return True
 
-    def take(self, limit: int, timeout: float) -> list[Delivery]:
+    def take(self, limit: int, timeout: float) -> list[AmqpMessage]:
         arrivals: list[Any] = []
         with suppress(Empty):
             while len(arrivals) < limit:
@@ -74,15 +71,17 @@ class Subscription:
         if None in arrivals:
             raise ConnectionError("the broker cancelled our subscription; was the queue deleted?")
         return [
-            Delivery(method, head, body, _digest(head, body)) for method, head, body in arrivals
+            AmqpMessage(method, head, body, _digest(head, body)) for method, head, body in arrivals
         ]
 
-    def acknowledge(self, last: Delivery) -> None:
+    def acknowledge(self, last: AmqpMessage) -> None:
         self._channel.basic_ack(last.method.delivery_tag, multiple=True)
 
     def count(self) -> tuple[int, int]:
         """The queue's undelivered messages, and its consumers. It fails on a dead connection."""
-        answer = self._open_channel().queue_declare(self._queue, passive=True, timeout=PATIENCE)
+        answer = self._open_channel().queue_declare(
+            self._queue, passive=True, timeout=tuning.broker_timeout_s
+        )
         return answer.method.message_count, answer.method.consumer_count
 
     def arguments(self) -> dict[str, Any]:
@@ -97,7 +96,7 @@ class Subscription:
             self.count()  # so that the declaration doesn't make a queue that is missing
             try:
                 self._channel.queue_declare(
-                    self._queue, arguments=arguments, timeout=PATIENCE, **flags
+                    self._queue, arguments=arguments, timeout=tuning.broker_timeout_s, **flags
                 )
                 return arguments
             except self._pika.exceptions.ChannelClosedByBroker as error:
@@ -113,10 +112,10 @@ class Subscription:
             known[name] = value
 
     def close(self) -> None:
-        self._connection.abort(PATIENCE)
+        self._connection.abort(tuning.broker_timeout_s)
 
     def _open_channel(self) -> Any:
-        self._channel = self._channel or self._connection.channel(PATIENCE)
+        self._channel = self._channel or self._connection.channel(tuning.broker_timeout_s)
         return self._channel
 
 

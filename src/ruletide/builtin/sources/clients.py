@@ -10,11 +10,9 @@ from time import time_ns
 from typing import Any
 from urllib.parse import urlsplit
 
+from ruletide.hooks.address import Address
 from ruletide.model.errors import OptionError
-from ruletide.protocols.address import Address
-
-#: Seconds after which a broker that has not answered counts as down.
-PATIENCE = 5
+from ruletide.model.tuning import tuning
 
 _HERE = (None, "127.0.0.1", "::1")
 #: Replies of a Redis server that is busy or failing over, for which the client has no class.
@@ -54,8 +52,8 @@ def redis_client(address: Address, **settings: Any) -> Any:
     defaults = {
         "protocol": 2,
         "retry": redis.retry.Retry(redis.backoff.NoBackoff(), 0),
-        "socket_timeout": PATIENCE,
-        "socket_connect_timeout": PATIENCE,
+        "socket_timeout": tuning.broker_timeout_s,
+        "socket_connect_timeout": tuning.broker_timeout_s,
     }
     address.options.pop("decode_responses", None)  # replies are read as bytes
     with configuring(address):

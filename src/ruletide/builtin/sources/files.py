@@ -14,13 +14,14 @@ from typing import Any
 from ruletide.builtin.sources.lines import USUAL_LINE_BYTES
 from ruletide.builtin.sources.log_file import LogFile, Position, Unreadable
 from ruletide.builtin.sources.rotations import Rotation, missing_number, rotations
+from ruletide.hooks.address import Address
+from ruletide.hooks.source import Batch, Gap, Source
 from ruletide.model.errors import InputError
-from ruletide.protocols.address import Address
-from ruletide.protocols.source import Batch, Gap, Source
+from ruletide.model.tuning import tuning
 
 #: If a file is emptied or deleted within this many seconds of our reaching its end, we saw all
 #: that we could. One that was only moved away is allowed longer, as no log is rotated so often.
-_JUST_NOW, _SHORTEST_ROTATION = 2, 60
+_SHORTEST_ROTATION = 60
 _PERMANENT = {
     *(errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR),
     *(errno.ELOOP, errno.ENAMETOOLONG, errno.ESPIPE),
@@ -175,7 +176,10 @@ class FileSource(Source):
         try:
             self._resume(self._file.position)
         except Gap:
-            if time.monotonic() - self._at_end > _JUST_NOW or self._has_new_rotation():
+            if (
+                time.monotonic() - self._at_end > tuning.truncation_grace_s
+                or self._has_new_rotation()
+            ):
                 raise
             _log.warning("%s was emptied; reading it from the start", self._path)
             last = self._file.finish()
@@ -216,7 +220,7 @@ class FileSource(Source):
     def _check_none_between(self, later: list[Rotation], ours: os.stat_result) -> None:
         """Our file is no longer beside the log, so the next one may have gone the same way."""
         behind = time.monotonic() - max(self._at_end, self._opened)
-        if later or behind > (_SHORTEST_ROTATION if ours.st_nlink else _JUST_NOW):
+        if later or behind > (_SHORTEST_ROTATION if ours.st_nlink else tuning.truncation_grace_s):
             raise Gap(
                 f"{self._path} was rotated while reading was behind, and the old file is no longer "
                 "beside it, so files that followed that one may be gone too",

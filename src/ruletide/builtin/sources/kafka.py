@@ -14,18 +14,16 @@ from typing import Any
 from zlib import crc32
 
 from ruletide.builtin.sources import clients
-from ruletide.builtin.sources.clients import PATIENCE
 from ruletide.builtin.sources.kafka_topic import Topic, offset_in
-from ruletide.protocols.address import Address
-from ruletide.protocols.parts import Part, PartedSource, PartName
-from ruletide.protocols.sink import Sink
-from ruletide.protocols.source import Gap
+from ruletide.hooks.address import Address
+from ruletide.hooks.parts import Part, PartedSource, PartName
+from ruletide.hooks.sink import Sink
+from ruletide.hooks.source import Gap
+from ruletide.model.tuning import tuning
 
 #: The offset to go on from, and the offset and checksum of the last record before it, if known.
 Mark = tuple[int, int | None, int | None]
 
-#: A partition is paused while this many of its records wait for the others to catch up.
-_MOST_HELD = 50_000
 _LISTING_INTERVAL_S = 1
 #: Seconds for which the other partitions wait for one with no leader. An election takes about 10.
 _LEADER_WAIT = "20"
@@ -45,7 +43,7 @@ class KafkaSource(PartedSource):
             self._leader_wait = float(address.take("leader_wait", _LEADER_WAIT))
 
     def list_parts(self) -> list[PartName]:
-        with closing(Topic(self.address, self.label, PATIENCE)) as topic:
+        with closing(Topic(self.address, self.label, tuning.broker_timeout_s)) as topic:
             topic.open()
             with topic.stopping_on_refusal():
                 return [*topic.metadata()[1]]
@@ -60,7 +58,7 @@ class KafkaSource(PartedSource):
         self._down_since: dict[int, float] = {}  # for each partition that doesn't answer
         self._probes: dict[int, Future[Any]] = {}
         self.parts = {}
-        self._topic = Topic(self.address, self.label, PATIENCE)
+        self._topic = Topic(self.address, self.label, tuning.broker_timeout_s)
         self._topic.open()
         with self._topic.stopping_on_refusal():
             cluster, numbers = self._topic.metadata()
@@ -169,7 +167,10 @@ class KafkaSource(PartedSource):
     def _throttle(self) -> None:
         for number, part in self.parts.items():
             is_paused = number in self._paused
-            if is_paused != (part.n_held > (_MOST_HELD // 2 if is_paused else _MOST_HELD)):
+            if is_paused != (
+                part.n_held
+                > (tuning.kafka_max_buffered // 2 if is_paused else tuning.kafka_max_buffered)
+            ):
                 self._topic.set_paused(number, not is_paused)
                 self._paused ^= {number}
 

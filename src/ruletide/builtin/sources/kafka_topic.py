@@ -15,8 +15,8 @@ from ruletide.builtin.sources.kafka_errors import (
     is_permanent_kafka_error,
     with_detail,
 )
+from ruletide.hooks.address import Address
 from ruletide.model.errors import OptionError
-from ruletide.protocols.address import Address
 
 #: Our checkpoint is the position, and an offset that has gone must not be passed over.
 _FIXED = {

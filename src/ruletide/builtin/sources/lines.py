@@ -6,13 +6,13 @@ from codecs import BOM_UTF8
 
 import msgspec
 
-from ruletide.protocols.source import MAX_MESSAGE_BYTES
+from ruletide.hooks.source import MAX_MESSAGE_BYTES
 
 #: For choosing how much to read.
 USUAL_LINE_BYTES = 128
 
 
-class Lines:
+class LineBuffer:
     def __init__(self) -> None:
         self.n_waiting = 0  #: bytes of a line whose end has not come
         self._start = bytearray()

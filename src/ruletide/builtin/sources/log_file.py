@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-from ruletide.builtin.sources.lines import Lines
+from ruletide.builtin.sources.lines import LineBuffer
 from ruletide.model.errors import InputError
 
 #: The standard library's module for each suffix.
@@ -36,7 +36,7 @@ class Position(NamedTuple):
 
 class LogFile:
     def __init__(self, path: Path) -> None:
-        self.path, self.lines = path, Lines()
+        self.path, self.lines = path, LineBuffer()
         self._stream = self._raw = FileIO(path)
         if module := COMPRESSIONS.get(path.suffix):
             self._stream = importlib.import_module(module).open(self._raw)

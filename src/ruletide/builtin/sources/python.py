@@ -6,11 +6,11 @@ from queue import Empty, Queue, SimpleQueue
 from threading import Condition, Thread
 from typing import Any
 
+from ruletide.hooks.address import Address
+from ruletide.hooks.source import Batch, Source
 from ruletide.model.errors import InputError, OptionError
-from ruletide.protocols.address import Address
-from ruletide.protocols.source import Batch, Source
+from ruletide.model.tuning import tuning
 
-_READ_AHEAD = 10_000
 #: How long a stop waits for an iterator that is in the middle of giving an item, in seconds.
 _LAST_ITEM_TIMEOUT = 0.5
 
@@ -77,10 +77,13 @@ class PythonSource(Source):
         try:
             for message in messages:
                 self._queue.put(message)
-                if self._queue.qsize() >= _READ_AHEAD:
+                if self._queue.qsize() >= tuning.iterable_read_ahead:
                     with self._taken:
                         self._taken.wait_for(
-                            lambda: self._is_stopping or self._queue.qsize() < _READ_AHEAD
+                            lambda: (
+                                self._is_stopping
+                                or self._queue.qsize() < tuning.iterable_read_ahead
+                            )
                         )
                 if self._is_stopping:
                     break

@@ -25,10 +25,10 @@ from ruletide.builtin.sources.redis_marks import (
     before,
     order,
 )
-from ruletide.protocols.address import Address
-from ruletide.protocols.parts import Part, PartedSource, PartName
-from ruletide.protocols.sink import Sink
-from ruletide.protocols.source import Gap
+from ruletide.hooks.address import Address
+from ruletide.hooks.parts import Part, PartedSource, PartName
+from ruletide.hooks.sink import Sink
+from ruletide.hooks.source import Gap
 
 
 class _Stream(Part):
@@ -86,11 +86,11 @@ class RedisSource(PartedSource):
             and _database(self.address) == _database(sink.address)
         )
 
-    def file(self, position: Any) -> Mapping[str, Any]:
+    def dump_position(self, position: Any) -> Mapping[str, Any]:
         """Apart, so that a stream keeps its place whichever others are read with it."""
         return {_label(name): mark for name, mark in position.items()}
 
-    def find(self, filed: Mapping[str, Any]) -> Any:
+    def load_position(self, filed: Mapping[str, Any]) -> Any:
         marks = {name: filed[_label(name)] for name in self._streams if _label(name) in filed}
         return marks or None
 

@@ -10,13 +10,11 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import TextIO
 
-from ruletide.builtin.sources.lines import USUAL_LINE_BYTES, Lines
+from ruletide.builtin.sources.lines import USUAL_LINE_BYTES, LineBuffer
+from ruletide.hooks.address import Address
+from ruletide.hooks.source import Batch, Source
 from ruletide.model.errors import InputError
-from ruletide.protocols.address import Address
-from ruletide.protocols.source import Batch, Source
-
-#: How long a stop waits for the rest of a line, in seconds.
-_LAST_LINE_TIMEOUT = 0.5
+from ruletide.model.tuning import tuning
 
 
 class StdinSource(Source):
@@ -40,7 +38,7 @@ class StdinSource(Source):
     def read_remaining(self) -> Batch:
         """A line that was begun is read to its end and no further, or else rejected as it is."""
         messages = [*self._input.read(0, 0).messages]
-        deadline = time.monotonic() + _LAST_LINE_TIMEOUT
+        deadline = time.monotonic() + tuning.stdin_last_line_timeout_s
         while self._input.lines.n_waiting and (left := deadline - time.monotonic()) > 0:
             messages += self._input.read(1, left).messages
         return Batch(messages + self._input.lines.finish())
@@ -50,7 +48,7 @@ class _Input:
     """It reads only on request, so what a stop leaves unread stays in the pipe."""
 
     def __init__(self, stdin: TextIO) -> None:
-        self.lines = Lines()
+        self.lines = LineBuffer()
         self._requests: SimpleQueue[int] = SimpleQueue()
         self._pieces: SimpleQueue[bytes | Exception] = SimpleQueue()
         self._is_waiting = False

@@ -13,15 +13,16 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
-from ruletide.service.feed import Unavailable
-from ruletide.service.http import board, monitoring, rules
-from ruletide.service.http.desk import Desk
-from ruletide.service.http.guard import guard_for
+from ruletide.service.http import dashboard as board
+from ruletide.service.http import monitoring, rules
+from ruletide.service.http.auth import guard_for
+from ruletide.service.http.snapshot_cache import SnapshotCache
+from ruletide.service.status import Unavailable
 
 _log = logging.getLogger(__name__)
 
 
-def create_app(desk: Desk, token: str | None) -> Litestar:
+def create_app(desk: SnapshotCache, token: str | None) -> Litestar:
     return Litestar(
         [
             *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend),

@@ -11,8 +11,8 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.results.snapshot import Snapshot
 from ruletide.service.http.address import check_token
-from ruletide.snapshot import Snapshot
 
 _CONNECTIONS = {"http": HTTPConnection, "https": HTTPSConnection}
 _TIMEOUT_SECONDS = 600

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import deque
 
 from ruletide.miner import Miner
-from ruletide.service.feed import Boundary, Status
-from ruletide.snapshot import Snapshot
-from ruletide.snapshot.packed import Kept, pack
+from ruletide.results.packed import StoredSnapshot, pack_snapshot
+from ruletide.results.snapshot import Snapshot
+from ruletide.service.status import Boundary, Status
 
 
-class MemoryFeed:
+class InMemoryRunner:
     """Keeps the miner's latest `keep` snapshots."""
 
     def __init__(self, miner: Miner, keep: int = 100) -> None:
         self.miner = miner
-        self._kept: deque[tuple[Boundary, Kept]] = deque(maxlen=keep)
+        self._kept: deque[tuple[Boundary, StoredSnapshot]] = deque(maxlen=keep)
         self._status = self._read_status()
         miner.subscribe(self._keep)
 
@@ -31,7 +31,7 @@ class MemoryFeed:
     def history(self) -> list[Boundary]:
         return [entry for entry, _ in self._kept.copy()]
 
-    def kept(self, sequence: int, group: str | None = None) -> Kept | None:
+    def kept(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         marked = {(entry.sequence, entry.group): kept for entry, kept in self._kept.copy()}
         return marked.get((sequence, group))
 
@@ -44,4 +44,4 @@ class MemoryFeed:
         )
 
     def _keep(self, snapshot: Snapshot) -> None:
-        self._kept.append((Boundary.of(snapshot), pack(snapshot)))
+        self._kept.append((Boundary.of(snapshot), pack_snapshot(snapshot)))

@@ -14,8 +14,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ruletide.model.errors import Reason
-from ruletide.service.feed import Status
-from ruletide.service.http.desk import Desk
+from ruletide.service.http.snapshot_cache import SnapshotCache
+from ruletide.service.status import Status
 
 
 class Health(msgspec.Struct):
@@ -28,27 +28,27 @@ class Liveness(msgspec.Struct):
 
 
 @get("/stats", sync_to_thread=True)
-def stats(desk: NamedDependency[Desk]) -> Status:
+def stats(desk: NamedDependency[SnapshotCache]) -> Status:
     """What became of the events, the window's size, and the lag."""
     return desk.feed.status()
 
 
 @route("/healthz", http_method=["GET", "HEAD"], sync_to_thread=True)
-def healthz(desk: NamedDependency[Desk]) -> Response[Health]:
+def healthz(desk: NamedDependency[SnapshotCache]) -> Response[Health]:
     """200, or 503 with the reasons while sales are not becoming rules that reach the sinks."""
     problems = _problems(desk.feed.status())
     return Response(Health(not problems, problems), status_code=503 if problems else 200)
 
 
 @route("/livez", http_method=["GET", "HEAD"], sync_to_thread=True, opt={"holds_no_data": True})
-def livez(desk: NamedDependency[Desk]) -> Response[Liveness]:
+def livez(desk: NamedDependency[SnapshotCache]) -> Response[Liveness]:
     """200, or 503 if the loop that reads and mines is stuck or has ended. It needs no token."""
     alive = desk.feed.status().alive
     return Response(Liveness(alive), status_code=200 if alive else 503)
 
 
 @get("/metrics", sync_to_thread=True, media_type="text/plain")
-def metrics(desk: NamedDependency[Desk]) -> Response[bytes]:
+def metrics(desk: NamedDependency[SnapshotCache]) -> Response[bytes]:
     """The same figures, for Prometheus."""
     text = generate_latest(_Figures(desk.feed.status()))
     return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -11,7 +11,8 @@ from litestar.openapi.spec import Operation, Parameter
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
-from ruletide.model.query import Query, unknown
+from ruletide.model.query import Query
+from ruletide.model.spelling import unknown_name_message
 
 #: It names a file, which a URL must never make the server read.
 _OWN_ONLY = {"taxonomy"}
@@ -27,7 +28,7 @@ def query_options(parameters: Mapping[str, list[str]], own: Query) -> dict[str, 
         if name in _OWN_ONLY:
             raise OptionError(f"{name} is set when the process starts, not in a URL")
         if name not in _FIELDS:
-            raise OptionError(unknown("parameter", name, _FIELDS))
+            raise OptionError(unknown_name_message("parameter", name, _FIELDS))
         options[name] = values if len(values) > 1 else values[0] or None
     if options.keys() & _NAMING_ITEMS:
         options.setdefault("loose_items", True)  # a URL has only text

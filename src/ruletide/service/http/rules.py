@@ -16,12 +16,12 @@ from litestar.params import FromPath, QueryParameter
 
 from ruletide.model.event import Item
 from ruletide.model.rule import Itemset
-from ruletide.service.feed import Boundary
-from ruletide.service.http.desk import Desk
-from ruletide.service.http.lane import stop_if_disconnected
+from ruletide.results.json_export import json_pieces
+from ruletide.results.snapshot import Snapshot
+from ruletide.service.http.executor import stop_if_disconnected
 from ruletide.service.http.parameters import WithQueryOptions, query_options
-from ruletide.snapshot import Snapshot
-from ruletide.snapshot.as_json import json_pieces
+from ruletide.service.http.snapshot_cache import SnapshotCache
+from ruletide.service.status import Boundary
 
 AnyRequest = Request[Any, Any, Any]
 Group = Annotated[str | None, QueryParameter(description="Which group, if the process has `by`.")]
@@ -64,7 +64,7 @@ _SNAPSHOT = {200: ResponseSpec(SnapshotBody, description="A snapshot.", generate
 
 
 @get("/snapshot", operation_class=WithQueryOptions, responses=_SNAPSHOT)
-async def snapshot(request: AnyRequest, desk: NamedDependency[Desk]) -> Response[bytes]:
+async def snapshot(request: AnyRequest, desk: NamedDependency[SnapshotCache]) -> Response[bytes]:
     """The rules of the window now. With `by`, an array that has a snapshot for each group."""
     options = query_options(request.query_params.dict(), desk.query)
     grouped = desk.query.override(options).by is not None
@@ -74,14 +74,17 @@ async def snapshot(request: AnyRequest, desk: NamedDependency[Desk]) -> Response
 
 
 @get("/snapshots", sync_to_thread=True)
-def snapshots(desk: NamedDependency[Desk]) -> list[Boundary]:
+def snapshots(desk: NamedDependency[SnapshotCache]) -> list[Boundary]:
     """The boundaries that are still in the history, the oldest first."""
     return desk.feed.history()
 
 
 @get("/snapshots/{sequence:int}", responses=_SNAPSHOT)
 async def stored(
-    request: AnyRequest, desk: NamedDependency[Desk], sequence: FromPath[int], group: Group = None
+    request: AnyRequest,
+    desk: NamedDependency[SnapshotCache],
+    sequence: FromPath[int],
+    group: Group = None,
 ) -> Response[bytes]:
     """A boundary's snapshot."""
     kept = await desk.reading.run(lambda: desk.kept(sequence, group), request)
@@ -91,7 +94,7 @@ async def stored(
 @get("/recommend")
 async def recommend(
     request: AnyRequest,
-    desk: NamedDependency[Desk],
+    desk: NamedDependency[SnapshotCache],
     item: Annotated[
         list[str], QueryParameter(description="An item in the cart; repeat it for more.")
     ],

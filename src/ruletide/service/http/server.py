@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Thread
 
-from ruletide.service.feed import Feed
 from ruletide.service.http.address import listen, permitted, url_of
+from ruletide.service.status import RunnerStatusView
 
 
 @contextmanager
-def serve(feed: Feed, address: str, token: str | None = None) -> Iterator[str]:
+def serve(feed: RunnerStatusView, address: str, token: str | None = None) -> Iterator[str]:
     """Serve a feed until the block ends, and give the URL. Port 0 is any free one."""
     with listen(*permitted(address, token)) as listener:
         import uvicorn
 
         from ruletide.service.http.app import create_app
-        from ruletide.service.http.desk import Desk
+        from ruletide.service.http.snapshot_cache import SnapshotCache
 
-        desk = Desk(feed)
+        desk = SnapshotCache(feed)
         config = uvicorn.Config(
             create_app(desk, token),
             log_config=None,  # logging belongs to the program that we run in

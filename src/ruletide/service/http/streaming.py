@@ -12,12 +12,8 @@ from litestar import MediaType, Response
 from litestar.exceptions import ServiceUnavailableException
 from litestar.response import Stream
 
-from ruletide.protocols.sink import in_pieces
-
-#: An answer that is no larger is sent whole, with its length.
-_WHOLE_BYTES = 8 << 20
-#: Seconds for which a client may read nothing of a large answer.
-_TIMEOUT = 30
+from ruletide.hooks.sink import split_into_pieces
+from ruletide.model.tuning import tuning
 
 
 class Downloads:
@@ -29,7 +25,7 @@ class Downloads:
     async def respond(self, pieces: Iterable[bytes]) -> Response[bytes]:
         blocks = _blocks(pieces)
         first = await to_thread.run_sync(next, blocks)
-        if len(first) < _WHOLE_BYTES:
+        if len(first) < tuning.max_unstreamed_bytes:
             return json_response(first)
         if not self._room.acquire(blocking=False):
             blocks.close()
@@ -43,8 +39,8 @@ class Downloads:
 
         async def stream(block: bytes) -> AsyncIterator[bytes]:
             while block:
-                for piece in in_pieces([block]):
-                    timer = loop.call_later(_TIMEOUT, request.cancel)
+                for piece in split_into_pieces([block]):
+                    timer = loop.call_later(tuning.download_timeout_s, request.cancel)
                     yield piece
                     timer.cancel()
                 block = await to_thread.run_sync(next, blocks, b"")
@@ -63,11 +59,11 @@ def json_response(body: bytes) -> Response[bytes]:
 
 
 def _blocks(pieces: Iterable[bytes]) -> Generator[bytes, None, None]:
-    """The pieces, joined so that only the last block has less than `_WHOLE_BYTES`."""
+    """The pieces, joined so that only the last block is below the size for streaming."""
     block, size = [], 0
     for piece in pieces:
         block.append(piece)
-        if (size := size + len(piece)) >= _WHOLE_BYTES:
+        if (size := size + len(piece)) >= tuning.max_unstreamed_bytes:
             yield b"".join(block)
             block, size = [], 0
     yield b"".join(block)

@@ -1,0 +1,1 @@
+"""Mining baskets that are shared among the workers of a cluster."""

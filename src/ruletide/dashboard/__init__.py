@@ -1,6 +1,0 @@
-"""The dashboard: one page, served live or saved as a file."""
-
-from ruletide.dashboard.page import live_page, saved_page
-from ruletide.dashboard.payload import payload
-
-__all__ = ["live_page", "payload", "saved_page"]

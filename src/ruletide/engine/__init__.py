@@ -1,0 +1,1 @@
+"""The mining engine: the FP-tree, counting in it, and making rules."""

@@ -1,0 +1,1 @@
+"""Reading sales: files and data frames as baskets, and messages as events."""

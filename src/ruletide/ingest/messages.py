@@ -1,0 +1,226 @@
+"""From the JSON that people already have to events, by field paths."""
+
+from __future__ import annotations
+
+import reprlib
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import force_setattr
+
+from ruletide.hooks.source import MAX_MESSAGE_BYTES
+from ruletide.model.errors import OptionError
+from ruletide.model.event import Event, Item
+
+MAX_ITEMS = 10_000
+_LEAST_QUANTITY = 5e-10  # any less is an error of rounding, as in 0.1 + 0.2 - 0.3
+
+Record = dict[str, Any]
+_ABSENT: Any = object()
+_COLLECTIONS = (list, tuple, set, frozenset)
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+class _Plain(msgspec.Struct, gc=False):
+    """A message that needs no mapping. The miner checks the rest."""
+
+    items: Annotated[list[Any], Meta(max_length=MAX_ITEMS)]
+    id: Any = None
+    time: Any = None
+    op: Any = "sale"
+
+
+_decode_plain = msgspec.json.Decoder(_Plain).decode
+_decode_any = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class Fields(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a message keeps each part of its event. A path such as `lines.sku` goes through lists.
+
+    One path may stand for a tuple, and an empty one turns its default off. A message whose `item`
+    is a single value is one scanned line, and is appended to its basket.
+    """
+
+    basket: Annotated[
+        tuple[str, ...], Meta(description="The field, or fields, of a basket's id. Default: id.")
+    ] = ()
+    item: Annotated[
+        str | None, Meta(description="The field of items, such as lines.sku. Default: items.")
+    ] = None
+    time: Annotated[
+        tuple[str, ...],
+        Meta(description="The field of the time, or of a date and then a time. Default: time."),
+    ] = ()
+    tag: Annotated[
+        tuple[str, ...], Meta(description="A field whose value joins the basket as PATH=value.")
+    ] = ()
+    quantity: Annotated[
+        str | None, Meta(description="The field of quantities, netted within a message.")
+    ] = None
+    op: Annotated[
+        str | None,
+        Meta(description="The field that says sale, append, replace or void. Default: op."),
+    ] = None
+    item_separator: Annotated[
+        str | None, Meta(description="The text between items that share a field.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        for name in "basket", "time", "tag":
+            paths = getattr(self, name)
+            force_setattr(self, name, (paths,) if isinstance(paths, str) else tuple(paths))
+        if self.quantity and self.item_separator:
+            raise OptionError("items that share a text can't each have a quantity")
+
+    def decode(self, messages: Sequence[Any]) -> tuple[list[Event], dict[int, str]]:
+        """An event for each message; and by their places, what is wrong with the unreadable."""
+        events, faults, is_plain = [], {}, self == _DEFAULTS
+        for message in messages:
+            if is_plain and type(message) is bytes and len(message) <= MAX_MESSAGE_BYTES:
+                try:
+                    plain = _decode_plain(message)
+                    events.append(Event(plain.items, plain.id, plain.time, plain.op))
+                    continue
+                except _UNREADABLE:
+                    pass
+            try:
+                events.append(self._event(message))
+            except _UNREADABLE as error:
+                faults[len(events)] = str(error)
+                events.append(Event())
+        return events, faults
+
+    def _event(self, message: Any) -> Event:
+        record = _parse(message)
+        if isinstance(record, dict):
+            event = self._map(record)
+        elif self.item and isinstance(record, list):
+            raise ValueError(f"it is a list, so has no field {self.item!r}")
+        else:
+            event = record if isinstance(record, Event) else Event(record)
+        if isinstance(event.items, _COLLECTIONS) and len(event.items) > MAX_ITEMS:
+            raise ValueError(f"it is oversized: over {MAX_ITEMS:,} items")
+        return event
+
+    def _map(self, record: Record) -> Event:
+        id, time, op = record.get("id"), record.get("time"), record.get("op")
+        if self.basket:
+            id = _id(record, self.basket)
+        if self.op is not None:
+            op = _optional(record, self.op) if self.op else None
+        if self.time:  # a later operation on a basket needs no time of its own
+            time = _time(record, self.time, op is None or op == "sale")
+        if op == "void":
+            return Event(None, id, time, op)
+
+        items = _require(record, self.item or "items")
+        if isinstance(items, str) and self.item_separator:
+            items = list(filter(None, map(str.strip, items.split(self.item_separator))))
+        elif self.item and not isinstance(items, list):
+            items, op = [items], op or (None if id is None else "append")
+        if isinstance(items, list) and (self.quantity or self.tag):
+            items = self._sold(record, items) + self._tags(record)
+        return Event(items, id, time, "sale" if op is None else op)
+
+    def _sold(self, record: Record, items: list[Any]) -> list[Any]:
+        if not self.quantity:
+            return items
+        found = _require(record, self.quantity)
+        quantities = found if isinstance(found, list) else [found] * len(items)
+        if len(quantities) != len(items):
+            raise ValueError(f"it has {len(items)} items but {len(quantities)} quantities")
+        totals: dict[Item, float] = {}
+        for item, quantity in zip(items, quantities, strict=True):
+            if type(item) not in (str, int):
+                raise ValueError(f"an item is text or an int, not {reprlib.repr(item)}")
+            try:
+                totals[item] = totals.get(item, 0) + (1 if quantity is None else float(quantity))
+            except (TypeError, ValueError, OverflowError):
+                raise ValueError(f"the quantity {reprlib.repr(quantity)} is no number") from None
+        return [item for item, total in totals.items() if total >= _LEAST_QUANTITY]
+
+    def _tags(self, record: Record) -> list[str]:
+        tags = []
+        for path in self.tag:
+            found = _optional(record, path)
+            for value in found if isinstance(found, list) else [found]:
+                if value is not None and value != "":
+                    text = value if isinstance(value, str) else _encode(value).decode()
+                    tags.append(f"{path}={text}")
+        return tags
+
+
+_DEFAULTS = Fields()
+
+
+def _parse(message: Any) -> Any:
+    if isinstance(message, str):
+        message = message.encode()
+    elif not isinstance(message, bytes):
+        return message
+    if len(message) > MAX_MESSAGE_BYTES:
+        raise ValueError(f"it is oversized: over {MAX_MESSAGE_BYTES:,} bytes")
+    try:
+        return _decode_any(message.removeprefix(BOM_UTF8))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(f"it is not JSON in UTF-8 ({error})") from None
+
+
+def _find(value: Any, path: str) -> Any:
+    """What is at a path. Beyond a list, that is a list of what each of its members has there."""
+    if isinstance(value, dict):
+        if path in value:
+            return value[path]
+        name, _, rest = path.partition(".")
+        return _find(value[name], rest) if name in value else _ABSENT
+    if not isinstance(value, list):
+        return _ABSENT
+    found: list[Any] = []
+    n_absent = 0
+    for member in value:
+        part = member[path] if type(member) is dict and path in member else _find(member, path)
+        if type(part) is list:
+            found += part
+        elif part is _ABSENT:
+            found.append(None)
+            n_absent += 1
+        else:
+            found.append(part)
+    return _ABSENT if 0 < n_absent == len(value) else found
+
+
+def _optional(record: Record, path: str) -> Any:
+    found = _find(record, path)
+    return None if found is _ABSENT else found
+
+
+def _require(record: Record, path: str) -> Any:
+    if path in record:
+        return record[path]
+    found = _find(record, path)
+    if found is _ABSENT:
+        names = ", ".join(map(reprlib.repr, list(record)[:20])) or "none"
+        raise ValueError(f"it has no field {path!r} (its fields are {names})")
+    return found
+
+
+def _id(record: Record, paths: tuple[str, ...]) -> Any:
+    parts = []
+    for path in filter(None, paths):
+        part = _require(record, path)
+        if type(part) is not str and type(part) is not int:
+            raise ValueError(f"an id is made of text and ints, not {reprlib.repr(part)}")
+        parts.append(part)
+    # As JSON, so that store 1 with receipt 23 is not store 12 with receipt 3.
+    return _encode(parts).decode() if len(parts) > 1 else parts[0] if parts else None
+
+
+def _time(record: Record, paths: tuple[str, ...], is_needed: bool) -> Any:
+    find = _require if is_needed else _optional
+    if len(paths) == 1:
+        return find(record, paths[0]) if paths[0] else None
+    return " ".join(str(part) for path in paths if (part := find(record, path))) or None

@@ -1,0 +1,1 @@
+"""The results of a query: snapshots, their exports and tables, and the dashboard."""
