@@ -24,7 +24,7 @@ from ruletide.results.cells import Cells, item_cells, json_array, lines
 from ruletide.results.columns import Columns, ItemsetList, RuleList, Sets, Side
 from ruletide.results.snapshot import Snapshot
 
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(enc_hook=str).encode  # the hook is for `OptionText`
 _decode_dict = msgspec.json.Decoder(dict[str, Any]).decode
 _SIDES = ("antecedent", "consequent")
 _CELL = msgspec.Raw(b"\0")  # a byte that no JSON holds

@@ -93,7 +93,7 @@ StoredSnapshot: TypeAlias = PackedSnapshot | JsonText
 
 def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnapshot:
     """With `changes_only`, the rules and the itemsets are left out."""
-    description = _Description(msgspec.Raw(msgspec.json.encode(head_of(snapshot))))
+    description = _Description(msgspec.Raw(msgspec.json.encode(head_of(snapshot), enc_hook=str)))
     rules, itemsets, changes = snapshot.rules, snapshot.itemsets.nodes, snapshot.changes
     if changes_only:
         rules, itemsets = rules.take(slice(0)), itemsets[:0]

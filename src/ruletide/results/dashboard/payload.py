@@ -51,7 +51,8 @@ def payload(snapshot: Snapshot) -> bytes:
                 if name not in CORE_METRICS
             },
             "changes": _changes(snapshot),
-        }
+        },
+        enc_hook=str,  # for `OptionText`
     )
 
 

@@ -1,0 +1,31 @@
+"""A snapshot's notes may be `OptionText`s, which readers get as plain strings."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from ruletide import Miner, mine
+from ruletide.model.option_text import OptionText
+from ruletide.results import dashboard
+from ruletide.results.packed import pack_snapshot
+
+TEXT = OptionText("try {min_count}", min_count=5)
+
+
+@pytest.mark.parametrize("field", ["hint", "raised", "error"])
+def test_a_note_is_encoded_as_its_plain_text(field):
+    snapshot = mine([["a", "b"]] * 5)
+    marked, plain = (replace(snapshot, **{field: text}) for text in (TEXT, "try min_count=5"))
+    assert marked.to_json() == plain.to_json()
+    assert pack_snapshot(marked).snapshot() == plain
+    assert json.loads(dashboard.payload(marked))[field] == "try min_count=5"
+
+
+def test_a_problem_is_served_as_its_plain_text(start, monkeypatch):
+    client = start(Miner())
+    status = client.feed.status()
+    status = type(status)(events=status.events, window="", window_baskets=0, problems=(TEXT,))
+    monkeypatch.setattr(client.feed, "status", lambda: status)
+    assert client.get("/stats").json["problems"] == ["try min_count=5"]
+    assert client.get("/healthz").json["problems"] == ["try min_count=5"]
