@@ -10,7 +10,15 @@ Reason = Literal["malformed", "late", "conflict", "unknown_id", "future"]
 
 
 class RuletideError(Exception):
-    """The base of all ruletide's errors."""
+    """The base of every error that ruletide raises on purpose.
+
+    >>> import ruletide
+    >>> try:
+    ...     ruletide.Miner(min_length=3, max_length=2)
+    ... except ruletide.RuletideError as error:
+    ...     print(error.options)
+    ('min_length', 'max_length')
+    """
 
     @property
     def message(self) -> OptionText:
@@ -25,19 +33,39 @@ class RuletideError(Exception):
 
 
 class OptionError(RuletideError, ValueError):
-    """An option is unknown, or its value makes no sense."""
+    """An option is unknown, or its value is not valid.
+
+    >>> import ruletide
+    >>> ruletide.Miner(min_confidence=2)
+    Traceback (most recent call last):
+    ruletide.model.errors.OptionError: min_confidence is a share from 0 to 1, not 2
+    """
 
 
 class InputError(RuletideError, ValueError):
-    """The data can't be read as baskets."""
+    """The data can't be read as baskets.
+
+    >>> import ruletide
+    >>> ruletide.mine(7)
+    Traceback (most recent call last):
+    ruletide.model.errors.InputError: expected a list of baskets, not 7
+    """
 
 
 class Rejected(InputError):
     """An event was refused, and changed no basket.
 
-    `index` is its place among the baskets of that call, and `applied` is how many before it
-    took effect. If it `is_stray`, it was applied earlier, and later events showed that its time is
-    far from theirs; that is reported to a hook or the log, and never raised.
+    `reason` is one of a few fixed words, `detail` explains it, and `event` is what was refused.
+    In a batch, `index` is the event's place and `applied` counts the events before it that took
+    effect. `is_stray` marks a basket that was applied, and was taken out again when later events
+    showed its time to be far from theirs. A stray goes to a hook or the log, and is never raised.
+
+    >>> import ruletide
+    >>> try:
+    ...     ruletide.Miner().remove("r1")
+    ... except ruletide.Rejected as error:
+    ...     print(error.reason)
+    unknown_id
     """
 
     def __init__(self, reason: Reason, detail: str) -> None:
@@ -54,16 +82,34 @@ class Rejected(InputError):
 
 
 class TooManyPatterns(RuletideError):
-    """The answer would hold more than `max_patterns` itemsets, or rules."""
+    """The answer would hold more than `max_patterns` itemsets or rules.
+
+    >>> import ruletide
+    >>> ruletide.mine([range(10)], min_count=1, max_patterns=100)
+    Traceback (most recent call last):
+    ruletide.model.errors.TooManyPatterns: ...
+    """
 
 
 class SearchTooLarge(TooManyPatterns):
-    """The answer might be within `max_patterns`, but the way to it is not."""
+    """The answer might fit in `max_patterns`, but the search for it does not."""
 
 
 class StateError(RuletideError):
-    """Saved state can't be read or written."""
+    """Saved state can't be read or written.
+
+    >>> import ruletide
+    >>> ruletide.Miner.load("nowhere")
+    Traceback (most recent call last):
+    ruletide.model.errors.StateError: there is no saved state in nowhere
+    """
 
 
 class PluginError(RuletideError):
-    """A plugin failed, broke its contract, or clashes with another."""
+    """A plugin failed, broke its contract, or clashes with another. The message names it.
+
+    >>> import ruletide
+    >>> ruletide.Miner(plugins=[object()])
+    Traceback (most recent call last):
+    ruletide.model.errors.PluginError: the plugin 'object' has no function marked with ...
+    """

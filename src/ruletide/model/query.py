@@ -17,25 +17,36 @@ from ruletide.model.condition import Condition, parse_conditions
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import Item
 from ruletide.model.itemsets import Kind
+from ruletide.model.option_text import Option, OptionText
 from ruletide.model.packing import pack, unpack
 from ruletide.model.rule import CORE_METRICS
 from ruletide.model.spelling import unknown_name_message
 
-DEFAULT_SUPPORT, DEFAULT_COUNT = Fraction(1, 100), 5
+DEFAULT_SUPPORT = Fraction(1, 100)
+DEFAULT_COUNT = 5
 DEFAULT_MAX_PATTERNS = 10_000_000
 _ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
-_MOST = 2**31 - 1
+_MAX_INT32 = 2**31 - 1
+
+Positive = Annotated[int, Meta(ge=1)]
+#: A caller may give the metric itself, which `QueryPlan` replaces with its name.
+MetricName = Annotated[str, Meta(extra={"accepts": "str | Callable[..., Any]"})]
 
 
 def _about(description: str) -> Meta:
     return Meta(description=description)
 
 
-Positive = Annotated[int, Meta(ge=1)]
-
-
 class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
-    """What to mine. Shares are exact fractions of the decimal that was typed."""
+    """The query options of a miner or a snapshot, checked and with their defaults filled in.
+
+    A share, such as `min_support`, is the exact fraction of the decimal that was typed. Raises
+    `OptionError` if the options contradict each other.
+
+    >>> import ruletide
+    >>> ruletide.Miner(min_support=0.07).query.min_support
+    Fraction(7, 100)
+    """
 
     min_support: Annotated[
         Fraction | None,
@@ -51,10 +62,12 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     max_consequent: Annotated[Positive | None, _about("The most items on the right.")] = None
     algorithm: Annotated[str, _about("How to mine. All give the same result.")] = "auto"
     metrics: Annotated[
-        tuple[str, ...], _about("A column beyond support, confidence and lift.")
+        tuple[MetricName, ...], _about("A column beyond support, confidence and lift.")
     ] = ()
     where: Annotated[tuple[str, ...], _about("A comparison such as 'lift >= 1.2'.")] = ()
-    sort_by: Annotated[str, _about("The metric that orders the rules, best first.")] = "confidence"
+    sort_by: Annotated[MetricName, _about("The metric that orders the rules, best first.")] = (
+        "confidence"
+    )
     limit: Annotated[Annotated[int, Meta(ge=0)] | None, _about("Keep only the best few.")] = None
     antecedent: Annotated[tuple[Item, ...], _about("An item that is allowed on the left.")] = ()
     consequent: Annotated[tuple[Item, ...], _about("An item that is allowed on the right.")] = ()
@@ -79,33 +92,33 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     ] = "holm"
     rules: Annotated[bool, _about("Make rules, and not only itemsets.")] = True
     max_patterns: Annotated[
-        Annotated[int, Meta(ge=1, le=_MOST)],
+        Annotated[int, Meta(ge=1, le=_MAX_INT32)],
         _about("Refuse an answer with more itemsets or rules."),
     ] = DEFAULT_MAX_PATTERNS
 
     def __post_init__(self) -> None:
         if self.min_support is not None and not 0 < self.min_support <= 1:
-            hint = "; for a number of baskets, use min_count" * (self.min_support > 1)
-            raise OptionError(
-                f"min_support is a share of the baskets, above 0 and at most 1, "
-                f"not {float(self.min_support):g}{hint}"
-            )
+            text = "{min_support} is a share of the baskets, above 0 and at most 1, not {:g}"
+            text += "; for a number of baskets, use {min_count}" * (self.min_support > 1)
+            raise OptionError(OptionText(text, float(self.min_support)))
         if not 0 <= self.min_confidence <= 1:
-            raise OptionError(
-                f"min_confidence is a share from 0 to 1, not {float(self.min_confidence):g}"
-            )
+            text = "{min_confidence} is a share from 0 to 1, not {:g}"
+            raise OptionError(OptionText(text, float(self.min_confidence)))
         if self.min_length and self.max_length and self.min_length > self.max_length:
-            raise OptionError(f"min_length {self.min_length} is above max_length {self.max_length}")
+            text = "{min_length} {} is above {max_length} {}"
+            raise OptionError(OptionText(text, self.min_length, self.max_length))
         if self.level and self.taxonomy is None:
-            raise OptionError("level names a column of a taxonomy, and none is given")
+            raise OptionError(OptionText("{level} names a column of a taxonomy, and none is given"))
         if self.top_k and self.alpha and self.min_support is None and self.min_count is None:
-            raise OptionError(
-                "alpha with top_k needs min_support or min_count, which sets the rules to test"
-            )
-        self.conditions  # noqa: B018 - a bad one is refused now
+            text = "{alpha} with {top_k} needs {min_support} or {min_count}, which sets the rules"
+            raise OptionError(OptionText(text + " to test"))
+        self.conditions  # noqa: B018 - parsed now, so that a bad one is refused early
 
     def override(self, options: Mapping[str, Any]) -> Query:
-        """This query with other values, which may be text. None restores an option's default."""
+        """Return this query with other values, which may be text. None restores a default.
+
+        Raises `OptionError` for an unknown option or a bad value.
+        """
         if not options:
             return self
         values = msgspec.structs.asdict(self)
@@ -116,22 +129,24 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return Query(**values)
 
     def options(self) -> dict[str, Any]:
-        """Those that are not at their defaults, as plain values that `override` takes."""
+        """Return the options that are not at their defaults, as plain values for `override`."""
         given = {n: v for n, v in msgspec.structs.asdict(self).items() if v != _FIELDS[n].default}
         return msgspec.json.decode(msgspec.json.encode(given, enc_hook=str))  # type: ignore[no-any-return]
 
     @cached_property
     def conditions(self) -> list[Condition]:
+        """The comparisons in `where`, parsed."""
         return [condition for text in self.where for condition in parse_conditions(text)]
 
     @cached_property
     def columns(self) -> list[str]:
-        """The metrics to compute: those asked for, and those that filter or sort."""
+        """The names of the metrics to compute: those asked for, and any that filter or sort."""
         used = (*CORE_METRICS, *self.metrics, *(c.metric for c in self.conditions), self.sort_by)
         return [name for name in dict.fromkeys(used) if name != "count"]
 
     @property
     def levels(self) -> Sequence[str]:
+        """The taxonomy levels to mine: those in `level`, or else all."""
         return self.level or (self.taxonomy.levels if self.taxonomy else ())
 
     @property
@@ -148,7 +163,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return self.itemsets != "maximal" and self.alpha is None
 
     def threshold(self, n_baskets: int) -> int:
-        """The count that an itemset needs among `n_baskets`."""
+        """Return the count that makes an itemset frequent among `n_baskets`."""
         support, count = self.min_support, self.min_count
         if self.has_default_support:
             support, count = DEFAULT_SUPPORT, DEFAULT_COUNT
@@ -159,34 +174,36 @@ _FIELDS = {field.name: field for field in msgspec.structs.fields(Query)}
 
 
 def _convert(name: str, value: Any) -> Any:
+    """Return a caller's value for an option as the type that `Query` holds."""
     field = _FIELDS[name]
     if isinstance(field.default, tuple):
         value = (
             list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         )
         if name in ("antecedent", "consequent") and not value:
-            raise OptionError(f"{name} names no item; to allow any, leave it out or pass None")
+            text = "{} names no item; to allow any, leave it out or pass None"
+            raise OptionError(OptionText(text, Option(name)))
         if name in _ITEM_OPTIONS:
             try:
                 return tuple(unpack(pack(value)))
             except Rejected as error:
-                raise OptionError(f"{name}: {error.detail}") from None
+                raise OptionError(OptionText("{}: {}", Option(name), error.detail)) from None
     elif isinstance(value, np.integer | np.bool_ | np.float64 | np.str_):
         value = value.item()
     try:
-        return msgspec.convert(value, field.type, strict=False, dec_hook=_exact)
+        return msgspec.convert(value, field.type, strict=False, dec_hook=_exact_fraction)
     except msgspec.ValidationError as error:
-        raise OptionError(f"{name} can't be {value!r}: {error}") from None
+        raise OptionError(OptionText("{} can't be {!r}: {}", Option(name), value, error)) from None
 
 
-def _exact(_: type, value: Any) -> Fraction:
-    """The number as it was typed: 0.07 is 7/100, though no float is. Text may be `1/3`."""
+def _exact_fraction(_: type, value: Any) -> Fraction:
+    """Return the number as it was typed, so that 0.07 is 7/100. Text may be like `1/3`."""
     try:
-        top, _slash, bottom = str(value).partition("/")
-        if bottom:
-            return Fraction(int(top), int(bottom))
-        decimal = Decimal(top)
-        if abs(decimal.adjusted()) < 400:  # or its fraction would take an age
+        numerator, _slash, denominator = str(value).partition("/")
+        if denominator:
+            return Fraction(int(numerator), int(denominator))
+        decimal = Decimal(numerator)
+        if abs(decimal.adjusted()) < 400:  # a larger exponent is too slow to expand
             return Fraction(decimal)
     except (ArithmeticError, ValueError):
         pass
