@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import ruletide
-from ruletide.hooks.registry import Hooks
+from ruletide.hooks.specs import Hooks
 from ruletide.hooks.view import Live
 from ruletide.testing import check_metric
 
@@ -32,7 +32,7 @@ def test_the_catalogue_is_current():
 
 @pytest.mark.parametrize("hook", [name for name in vars(Hooks) if name.startswith("ruletide_")])
 def test_the_reference_has_each_hooks_signature(hook):
-    arguments = inspect.signature(getattr(Hooks(), hook)).parameters
+    arguments = list(inspect.signature(getattr(Hooks, hook)).parameters)[1:]
     assert f"`{hook}({', '.join(arguments)})`" in REFERENCE
 
 
@@ -46,9 +46,17 @@ def test_the_reference_names_all_that_plugins_are_given():
 
 
 def test_the_references_metric_works():
-    [(_, code)] = blocks(REFERENCE)
+    [_, (_, code)] = blocks(REFERENCE)
     exec(code, names := {"ruletide": ruletide})
     check_metric(names["miss_rate"], expected=lambda r: 1 - r.count / r.antecedent_count)
+
+
+def test_the_references_wrapper_works():
+    [(_, code), _] = blocks(REFERENCE)
+    exec(code, names := {"ruletide": ruletide})
+    plugins = [names["ReplaceLeverage"]()]
+    rules = ruletide.mine([["tea", "jam"]] * 6, metrics=["leverage"], plugins=plugins).rules
+    assert rules[0].metrics == {"leverage": 3}
 
 
 def test_the_tutorial_gives_the_output_that_it_shows(tmp_path):

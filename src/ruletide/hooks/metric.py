@@ -1,4 +1,4 @@
-"""The contract of a rule metric."""
+"""The interface of a rule metric: the counts that it is given, and the decorator that makes one."""
 
 from __future__ import annotations
 
@@ -19,9 +19,16 @@ PerItem = Mapping[Item, float]
 
 
 class RuleTables(Protocol):
-    """All the rules at once, counted in some baskets.
+    """The contingency tables of many rules, counted in one set of baskets.
 
     Every number is a read-only float array with one entry for each rule.
+
+    >>> import ruletide
+    >>> def failures(r: ruletide.RuleTables):
+    ...     return r.n10
+    >>> baskets = [["tea", "jam"], ["tea"]]
+    >>> ruletide.mine(baskets, min_count=1, metrics=[failures]).rules.column("failures").tolist()
+    [0.0, 1.0]
     """
 
     n: Floats  #: baskets
@@ -34,31 +41,47 @@ class RuleTables(Protocol):
     n00: Floats  #: neither
     antecedent: Sequence[tuple[Item, ...]]
     consequent: Sequence[tuple[Item, ...]]
-    item_counts: PerItem  #: of every item in these baskets, be it in a rule or not
+    item_counts: PerItem  #: of every item in these baskets, whether or not it is in a rule
 
     def antecedent_sum(self, values: PerItem, missing: float = ...) -> Floats:
-        """Sum a value, such as a price, over each rule's left side. `missing` is NaN by default."""
+        """Sum a value, such as a price, over the items of each rule's antecedent.
+
+        An item that `values` lacks counts as `missing`, which is NaN by default.
+        """
 
     def consequent_sum(self, values: PerItem, missing: float = ...) -> Floats:
-        """The same for the right side."""
+        """Sum a value, such as a price, over the items of each rule's consequent.
+
+        An item that `values` lacks counts as `missing`, which is NaN by default.
+        """
 
     def count_many(self, itemsets: Iterable[Iterable[Item]]) -> Floats:
-        """The baskets that hold each of any itemsets, frequent or not."""
+        """Return the number of baskets that hold each itemset, whether or not it is frequent."""
 
 
 class RuleCounts(RuleTables, Protocol):
-    """What a metric is given: the rules, counted in all the baskets of the query."""
+    """The argument of a metric: the rules, counted in all the baskets of the query.
+
+    >>> import ruletide
+    >>> @ruletide.metric
+    ... def revenue(r: ruletide.RuleCounts):
+    ...     return r.count * r.consequent_sum(r.settings)
+    >>> prices = {"revenue": {"tea": 2, "jam": 3}}
+    >>> ruletide.mine([["tea", "jam"]] * 5, sort_by=revenue, settings=prices).rules[0].metrics
+    {'revenue': 15.0}
+    """
 
     rarest_item_count: Floats  #: among the items of both sides
     commonest_item_count: Floats
-    #: The best with which a non-empty proper subset of the antecedent gives the consequent, or -inf
+    #: The best confidence of the consequent from a non-empty proper subset of the antecedent, or
+    #: -inf if the antecedent is one item.
     subrule_confidence: Floats
-    settings: Mapping[str, Any]  #: those given under this metric's name
+    settings: Mapping[str, Any]  #: the settings that were given under this metric's name
 
     def by_size(self, cuts: Sequence[int]) -> Iterable[tuple[range, RuleTables]]:
-        """For each band of basket size, the sizes in it and the rules counted in its baskets.
+        """Return, for each band of basket size, its sizes and the rules counted in its baskets.
 
-        A band starts at each of `cuts`. Those with no baskets are left out.
+        A band starts at each of `cuts`. Bands with no baskets are left out.
         """
 
 
@@ -67,7 +90,16 @@ Formula = Callable[[RuleCounts], ArrayLike]
 
 @dataclass(frozen=True)
 class Metric:
-    """A formula over counts, with a name. Made by `@metric`."""
+    """A named formula that gives each rule a number. The decorator `metric` makes one.
+
+    Raises `OptionError` if `name` is reserved or not an identifier, or `better` or `range` is
+    invalid.
+
+    >>> import ruletide
+    >>> failures = ruletide.Metric("failures", lambda r: r.n10, better="lower")
+    >>> failures.alias("misses").help
+    'Another name for failures.'
+    """
 
     name: str
     formula: Formula
@@ -90,15 +122,18 @@ class Metric:
                 raise OptionError(f"range is a pair (lowest, highest), not {self.range!r}")
 
     def __call__(self, rules: RuleCounts) -> ArrayLike:
+        """Apply the formula to the counts of some rules."""
         return self.formula(rules)
 
     def alias(self, name: str) -> Metric:
-        """The same formula under another name."""
-        first = self.alias_of or self.name
-        return replace(self, name=name, help=f"Another name for {first}.", alias_of=first)
+        """Return this metric under another name. Raises `OptionError` if the name is invalid."""
+        original = self.alias_of or self.name
+        return replace(self, name=name, help=f"Another name for {original}.", alias_of=original)
 
 
-class _About(TypedDict, total=False):
+class _Traits(TypedDict, total=False):
+    """The keywords that `metric` passes on to `Metric`."""
+
     better: Better
     per_rule: bool
     range: tuple[float, float]
@@ -106,24 +141,40 @@ class _About(TypedDict, total=False):
 
 
 @overload
-def metric(formula: Formula, /, *, name: str | None = ..., **about: Unpack[_About]) -> Metric: ...
+def metric(formula: Formula, /, *, name: str | None = ..., **traits: Unpack[_Traits]) -> Metric: ...
 @overload
-def metric(*, name: str | None = ..., **about: Unpack[_About]) -> Callable[[Formula], Metric]: ...
+def metric(*, name: str | None = ..., **traits: Unpack[_Traits]) -> Callable[[Formula], Metric]: ...
 def metric(
-    formula: Formula | None = None, /, *, name: str | None = None, **about: Unpack[_About]
+    formula: Formula | None = None, /, *, name: str | None = None, **traits: Unpack[_Traits]
 ) -> Metric | Callable[[Formula], Metric]:
-    """Make a function a metric. Its name and help come from the function.
+    """Turn a function of `RuleCounts` into a `Metric` with the function's name and docstring.
 
-    `better` is "higher" or "lower", `range` its least and greatest values, and `source` where it
-    is defined. With `per_rule` it is called for each rule in turn, with numbers in place of arrays.
+    `better` is "higher" or "lower", `range` holds the least and greatest values, and `source` cites
+    the definition. With `per_rule` the function is called for each rule in turn, with numbers in
+    place of arrays. Raises `OptionError` if the name, `better` or `range` is invalid.
+
+    >>> import ruletide
+    >>> @ruletide.metric(better="lower", range=(0, 1))
+    ... def miss_rate(r):
+    ...     return r.n10 / r.antecedent_count
+    >>> snapshot = ruletide.mine([["tea", "jam"], ["tea"]], min_count=1, sort_by=miss_rate)
+    >>> snapshot.rules.column("miss_rate").tolist()
+    [0.0, 0.5]
     """
 
-    def describe(formula: Formula) -> Metric:
-        return Metric(name or getattr(formula, "__name__", ""), formula, summary(formula), **about)
+    def decorate(formula: Formula) -> Metric:
+        return Metric(name or getattr(formula, "__name__", ""), formula, summary(formula), **traits)
 
-    return describe if formula is None else describe(formula)
+    return decorate if formula is None else decorate(formula)
 
 
-def summary(described: object) -> str:
-    """The first paragraph of a docstring, on one line."""
-    return " ".join(inspect.cleandoc(described.__doc__ or "").split("\n\n")[0].split())
+def as_metric(given: Any) -> Metric:
+    """Return a `Metric` as it is, and turn a plain function into a per-rule metric."""
+    if not callable(given):
+        raise OptionError(f"a metric is a name or a function, not {given!r}")
+    return given if isinstance(given, Metric) else metric(given, per_rule=True)
+
+
+def summary(documented: object) -> str:
+    """Return the first paragraph of an object's docstring, on one line."""
+    return " ".join(inspect.cleandoc(documented.__doc__ or "").split("\n\n")[0].split())

@@ -1,4 +1,8 @@
-"""The hooks, and the finding of plugins. Each miner has a registry of its own."""
+"""Loads plugins into a pluggy manager, and calls their hooks through it.
+
+pluggy does not say which plugin returned a result or raised an error, and it stops at the first
+error. So each hook function is registered with a guard, which records the plugin's name.
+"""
 
 from __future__ import annotations
 
@@ -6,22 +10,24 @@ import importlib.util
 import os
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial, wraps
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import pluggy
 
 from ruletide.hooks.algorithm import Algorithm
-from ruletide.hooks.metric import Metric, metric
+from ruletide.hooks.metric import Metric, as_metric
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
+from ruletide.hooks.specs import Hooks
 from ruletide.model.errors import OptionError, PluginError, Rejected, TooManyPatterns
 from ruletide.model.spelling import unknown_name_message
 
@@ -29,154 +35,260 @@ if TYPE_CHECKING:
     from ruletide.results.snapshot import Snapshot
 
 hookimpl = pluggy.HookimplMarker("ruletide")
-_hookspec = pluggy.HookspecMarker("ruletide")
 
 T = TypeVar("T", Algorithm, Metric, type[Source], type[Sink])
 
 
-class Hooks:
-    """What a plugin may implement, marked with `@ruletide.hookimpl`."""
-
-    @_hookspec
-    def ruletide_algorithms(self) -> Iterable[Algorithm]:  # type: ignore[empty-body]
-        """Algorithms to offer. Called once for each miner, so they may keep state."""
-
-    @_hookspec
-    def ruletide_metrics(self) -> Iterable[Metric]:  # type: ignore[empty-body]
-        """Metrics to offer."""
-
-    @_hookspec
-    def ruletide_sources(self) -> Iterable[type[Source]]:  # type: ignore[empty-body]
-        """Classes of source to offer. Each is made from an address whose scheme is its `name`."""
-
-    @_hookspec
-    def ruletide_sinks(self) -> Iterable[type[Sink]]:  # type: ignore[empty-body]
-        """Classes of sink to offer. Each is made from an address whose scheme is its `name`."""
-
-    @_hookspec
-    def ruletide_snapshot(self, snapshot: Snapshot) -> None:
-        """Called at each window boundary, as a subscriber is."""
-
-    @_hookspec
-    def ruletide_rejected(self, event: object, reason: str, error: Rejected) -> None:
-        """Called with each event that is refused. The miner then goes on instead of raising."""
+class HookError(PluginError):
+    """A hook function failed. The message names its plugin, and outer guards leave it as it is."""
 
 
 class Registration(msgspec.Struct, Generic[T], frozen=True):
-    """Something that a plugin offers, and that plugin's name."""
+    """An algorithm, metric, source class or sink class, and the name of the plugin it came from."""
 
     obj: T
     plugin: str
 
     def wrap_errors(self, kind: str) -> AbstractContextManager[None]:
+        """Return a context in which an error becomes a `PluginError` that names this object."""
         return wrap_errors(f"the {kind} {self.obj.name!r} of the plugin {self.plugin!r}")
 
 
-@dataclass(frozen=True)
-class _Plugin:
-    source: object
-    hooks: Mapping[str, list[pluggy.HookImpl]]
+#: The objects that hooks have returned during the present `_HookManager.collect`, by their `id`.
+_collected: ContextVar[dict[int, Registration[Any]]] = ContextVar("collected")
 
 
 class Registry:
-    """The installed plugins, and those given: modules, objects or paths of Python files."""
+    """One miner's plugins: those installed, then those given as modules, objects or file paths.
+
+    `algorithms`, `metrics`, `sources` and `sinks` map names to registrations, in call order.
+    Raises `PluginError` if a plugin fails or two offer the same name.
+    """
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
-        self._plugins = list(_installed(tuple(sys.path)))
+        self._manager = _installed_manager(tuple(sys.path))
+        loaded = list(self._manager.plugins)
         for given in as_plugins(plugins):
-            if isinstance(given, str | os.PathLike):
-                self._plugins.append(_inspect(_load_file(Path(given)), name_of(given)))
-            elif all(given is not plugin.source for plugin in self._plugins):
-                self._plugins.append(_inspect(given, name_of(given)))
-        self.algorithms = self._collect("algorithm", _as_algorithm)
-        self.metrics = self._collect("metric", as_metric)
-        self._on_snapshot = self._listeners("ruletide_snapshot")
-        self._on_rejected = self._listeners("ruletide_rejected")
-        #: Whether any plugin implements `ruletide_snapshot`.
-        self.wants_snapshots = bool(self._on_snapshot)
+            source = _load_file(Path(given)) if isinstance(given, str | os.PathLike) else given
+            if all(source is not plugin.source for plugin in loaded):
+                loaded.append(_inspect(source, name_of(given)))
+        if len(loaded) > len(self._manager.plugins):
+            self._manager = _HookManager(loaded)
+        self.algorithms: dict[str, Registration[Algorithm]] = self._manager.collect("algorithm")
+        self.metrics = self._manager.metrics
+        #: Whether any plugin implements or wraps `ruletide_snapshot`.
+        self.wants_snapshots = "ruletide_snapshot" in self._manager.used_hooks
 
     @cached_property
     def sources(self) -> dict[str, Registration[type[Source]]]:
-        return self._collect("source", lambda given: _as_subclass(given, Source))
+        return self._manager.collect("source")
 
     @cached_property
     def sinks(self) -> dict[str, Registration[type[Sink]]]:
-        return self._collect("sink", lambda given: _as_subclass(given, Sink))
+        return self._manager.collect("sink")
 
     def notify_snapshot(self, snapshot: Snapshot) -> None:
-        """Call `ruletide_snapshot`. Every plugin is called, even if another raises."""
-        with ExitStack() as calls:
-            for listener in self._on_snapshot:
-                calls.callback(listener, snapshot=snapshot)
+        """Call `ruletide_snapshot`. Every listener is called, even if another raises."""
+        self._manager.call("ruletide_snapshot", snapshot=snapshot)
 
     def notify_rejected(self, error: Rejected) -> bool:
-        """Call `ruletide_rejected`, and return whether any plugin handled the rejection."""
-        for listener in self._on_rejected:
-            listener(event=error.event, reason=error.reason, error=error)
-        return bool(self._on_rejected)
-
-    def _listeners(self, hook: str) -> list[Callable[..., None]]:
-        """A function for each plugin that implements a hook. Its failure names the plugin."""
-        in_order = sorted(self._implementations(hook), key=lambda impl: not impl.tryfirst)
-        return [_listener(impl, hook) for impl in in_order]
-
-    def _implementations(self, hook: str) -> Iterator[pluggy.HookImpl]:
-        return (impl for plugin in self._plugins for impl in plugin.hooks.get(hook, ()))
-
-    def _collect(self, kind: str, check: Callable[[Any], T]) -> dict[str, Registration[T]]:
-        offers: dict[str, Registration[T]] = {}
-        for impl in self._implementations(f"ruletide_{kind}s"):
-            with wrap_errors(f"ruletide_{kind}s of the plugin {impl.plugin_name!r}"):
-                things = [check(thing) for thing in impl.function() or ()]  # type: ignore[attr-defined]
-            for thing in things:
-                add_registration(offers, kind, Registration(thing, impl.plugin_name))
-        return offers
+        """Call `ruletide_rejected`, and return whether a plugin, not just a wrapper, handled it."""
+        manager = self._manager
+        if "ruletide_rejected" in manager.used_hooks:
+            manager.call("ruletide_rejected", event=error.event, reason=error.reason, error=error)
+        return manager.handles_rejections
 
 
 def as_plugins(given: Any) -> list[object]:
-    """One plugin may stand for a list of them."""
+    """Return a list of plugins, given an iterable of them or a single module or path."""
     return [given] if isinstance(given, str | os.PathLike | ModuleType) else list(given)
 
 
 def name_of(plugin: object) -> str:
-    """What a plugin that was given is called, in offers and in errors."""
+    """Return the name that listings and errors use for a plugin that is not installed."""
     if isinstance(plugin, str | os.PathLike):
         return os.fspath(plugin)
     return getattr(plugin, "__name__", type(plugin).__name__)
 
 
-def add_registration(offers: dict[str, Registration[T]], kind: str, offer: Registration[T]) -> None:
-    first = offers.setdefault(offer.obj.name, offer)
-    if first is not offer and first.obj != offer.obj:
+def add_registration(by_name: dict[str, Registration[T]], kind: str, new: Registration[T]) -> None:
+    """Add a registration. Raises `PluginError` if a different object already has its name."""
+    first = by_name.setdefault(new.obj.name, new)
+    if first is not new and first.obj != new.obj:
         raise PluginError(
-            f"the {kind} {offer.obj.name!r} comes from both {first.plugin!r} and {offer.plugin!r}"
+            f"the {kind} {new.obj.name!r} comes from both {first.plugin!r} and {new.plugin!r}"
         )
 
 
 def find_registration(
-    offers: Mapping[str, Registration[T]], kind: str, name: str
+    by_name: Mapping[str, Registration[T]], kind: str, name: str
 ) -> Registration[T]:
-    if name not in offers:
-        raise OptionError(unknown_name_message(kind, name, offers))
-    return offers[name]
-
-
-def as_metric(given: Any) -> Metric:
-    """A plain function is taken to be a metric of one rule at a time."""
-    if not callable(given):
-        raise OptionError(f"a metric is a name or a function, not {given!r}")
-    return given if isinstance(given, Metric) else metric(given, per_rule=True)
+    """Return the registration of that name. Raises `OptionError` if there is none."""
+    if name not in by_name:
+        raise OptionError(unknown_name_message(kind, name, by_name))
+    return by_name[name]
 
 
 @contextmanager
-def wrap_errors(culprit: str) -> Iterator[None]:
-    """Turn any failure inside into one that names its cause."""
+def wrap_errors(culprit: str, error_type: type[PluginError] = PluginError) -> Iterator[None]:
+    """Turn an error in the block into a `PluginError` that says that `culprit` failed."""
     try:
         yield
-    except TooManyPatterns:
+    except (TooManyPatterns, HookError):
         raise
     except Exception as error:
-        raise PluginError(f"{culprit} failed: {type(error).__name__}: {error}") from error
+        raise error_type(f"{culprit} failed: {type(error).__name__}: {error}") from error
+
+
+@dataclass(eq=False)
+class _HookFunction:
+    """One function with its `hookimpl` options. Each is registered as a pluggy plugin of its own.
+
+    That fixes its place in the call order, and lets plugins share a name or compare equal.
+    """
+
+    function: Callable[..., Any]
+    options: Any  # a `pluggy.HookimplOpts` whose `specname` is set
+    plugin_name: str
+
+    def __dir__(self) -> list[str]:
+        return ["function"]  # pluggy inspects every name that `dir` gives, which is slow
+
+    def __repr__(self) -> str:
+        return repr(self.plugin_name)  # for pluggy's messages
+
+
+class _Plugin(NamedTuple):
+    """A plugin's module or object, and its hook functions with their guards, in call order."""
+
+    source: object
+    functions: list[_HookFunction]
+
+
+class _HookManager(pluggy.PluginManager):
+    """A pluggy manager that calls the hook functions of some plugins in the order given."""
+
+    def __init__(self, plugins: Sequence[_Plugin]) -> None:
+        super().__init__("ruletide")
+        self.add_hookspecs(Hooks)
+        self.plugins = plugins
+        functions = [function for plugin in plugins for function in plugin.functions]
+        # pluggy calls the last registered first, and the last `trylast` wrapper is innermost.
+        for function in [*reversed(functions), _FAILURE_RAISER]:
+            with wrap_errors(f"the plugin {function.plugin_name!r}"):
+                self.register(function, f"{function.plugin_name} #{len(self.list_name_plugin())}")
+                self.check_pending()
+        self.used_hooks = {function.options["specname"] for function in functions}
+        handlers = self.hook.ruletide_rejected.get_hookimpls()
+        self.handles_rejections = any(not (h.wrapper or h.hookwrapper) for h in handlers)
+
+    @cached_property
+    def metrics(self) -> dict[str, Registration[Metric]]:
+        return self.collect("metric")
+
+    def call(self, hook: str, **arguments: object) -> Any:
+        """Call a hook, and return its results."""
+        # pluggy reports a wrapper's second `yield`, with its file and line, past all the guards.
+        with wrap_errors(f"a wrapper of {hook}"):
+            return getattr(self.hook, hook)(**arguments)
+
+    def collect(self, kind: str) -> dict[str, Registration[Any]]:
+        """Call the hook that returns objects of one kind, and index them by name."""
+        by_id: dict[int, Registration[Any]] = {}
+        token = _collected.set(by_id)
+        try:
+            results = self.call(f"ruletide_{kind}s")
+        finally:
+            _collected.reset(token)
+        by_name: dict[str, Registration[Any]] = {}
+        for objects in results:
+            for obj in objects:
+                add_registration(by_name, kind, by_id[id(obj)])
+        return by_name
+
+    def parse_hookimpl_opts(self, plugin: Any, name: str) -> Any:
+        """Tell pluggy the options of a `_HookFunction`."""
+        return plugin.options
+
+
+def _inspect(source: object, plugin_name: str) -> _Plugin:
+    """Find the hook functions of a module or object, and give each one a guard."""
+    functions, parser = [], pluggy.PluginManager("ruletide")
+    for attribute in (name for name in dir(source) if not name.startswith("__")):
+        if not (marks := parser.parse_hookimpl_opts(source, attribute)):
+            continue
+        function, hook = getattr(source, attribute), marks["specname"] or attribute
+        options = {**marks, "specname": hook}
+        if marks["wrapper"] or marks["hookwrapper"]:
+            guard_options = options | {"wrapper": True, "hookwrapper": False}
+            guard = _HookFunction(_wrapper_guard(hook, plugin_name), guard_options, plugin_name)
+            wrapper = _HookFunction(function, options, plugin_name)
+            # The guard must come just outside the wrapper, and `trylast` reverses the order.
+            functions += [wrapper, guard] if marks["trylast"] else [guard, wrapper]
+        else:
+            guarded = _guarded(function, hook, plugin_name)
+            functions.append(_HookFunction(guarded, options, plugin_name))
+    if not functions:
+        raise PluginError(
+            f"the plugin {plugin_name!r} has no function marked with @ruletide.hookimpl"
+        )
+    return _Plugin(source, functions)
+
+
+def _guarded(function: Callable[..., Any], hook: str, plugin_name: str) -> Callable[..., Any]:
+    """Return a version of a plain hook function whose results and errors name its plugin."""
+    culprit = f"{hook} of the plugin {plugin_name!r}"
+
+    @wraps(function)
+    def guarded(*args: object, **kwargs: object) -> Any:
+        try:
+            with wrap_errors(culprit, HookError):
+                result = function(*args, **kwargs)
+                return _record(result, hook, plugin_name) if hook in _VALIDATORS else result
+        except (TooManyPatterns, HookError) as error:
+            if hook != "ruletide_snapshot":
+                raise
+            return _Failure(error)
+
+    return guarded
+
+
+def _wrapper_guard(hook: str, plugin_name: str) -> Callable[..., Any]:
+    """Return a wrapper that attributes to a plugin what the wrapper inside it adds or raises."""
+
+    def guard() -> Generator[None, Any, Any]:
+        with wrap_errors(f"{hook} of the plugin {plugin_name!r}", HookError):
+            results = yield
+            if hook in _VALIDATORS:
+                return [_record(objects, hook, plugin_name) for objects in results]
+            return results
+
+    return guard
+
+
+def _record(objects: Iterable[object] | None, hook: str, plugin_name: str) -> list[Any]:
+    """Validate what a hook returned, and record the plugin of each object that has none yet."""
+    validated, by_id = list(map(_VALIDATORS[hook], objects or ())), _collected.get()
+    for obj in validated:
+        by_id.setdefault(id(obj), Registration(obj, plugin_name))
+    return validated
+
+
+@dataclass
+class _Failure:
+    """A snapshot listener's error, returned as its result so that pluggy calls the others."""
+
+    error: Exception
+
+
+def _raise_failures() -> Generator[None, list[object], list[object]]:
+    """Raise the first error of the snapshot listeners, once all of them have been called."""
+    results = yield
+    if errors := [result.error for result in results if isinstance(result, _Failure)]:
+        for later in errors[1:]:
+            errors[0].add_note(str(later))
+        raise errors[0]
+    return results
 
 
 def _as_algorithm(given: Any) -> Algorithm:
@@ -185,41 +297,33 @@ def _as_algorithm(given: Any) -> Algorithm:
     return given  # type: ignore[no-any-return]
 
 
-def _as_subclass(given: Any, base: type) -> Any:
+def _as_subclass(base: type, given: Any) -> Any:
     if not (isinstance(given, type) and issubclass(given, base) and hasattr(given, "name")):
         raise TypeError(f"{given!r} is not a subclass of {base.__name__} with a `name`")
     return given
 
 
-def _listener(impl: pluggy.HookImpl, hook: str) -> Callable[..., None]:
-    def call(**arguments: object) -> None:
-        with wrap_errors(f"{hook} of the plugin {impl.plugin_name!r}"):
-            impl.function(*(arguments[name] for name in impl.argnames))
-
-    return call
+_FAILURE_RAISER = _HookFunction(
+    _raise_failures, {"specname": "ruletide_snapshot", "wrapper": True, "trylast": True}, __name__
+)
+#: For each hook that returns objects, the function that checks one of them.
+_VALIDATORS: dict[str, Callable[[Any], Any]] = {
+    "ruletide_algorithms": _as_algorithm,
+    "ruletide_metrics": as_metric,
+    "ruletide_sources": partial(_as_subclass, Source),
+    "ruletide_sinks": partial(_as_subclass, Sink),
+}
 
 
 @cache
-def _installed(search_path: tuple[str, ...]) -> list[_Plugin]:
-    """Finding and inspecting these takes longer than a small query, so it is done once."""
-    found = []
+def _installed_manager(search_path: tuple[str, ...]) -> _HookManager:
+    """Load the installed plugins. That takes longer than a small query, so it is done once."""
+    plugins = []
     for point in sorted(entry_points(group="ruletide"), key=lambda point: point.value):
         with wrap_errors(f"loading the plugin {point.value!r}"):
             source = point.load()
-        found.append(_inspect(source, point.value))
-    return found
-
-
-def _inspect(source: object, name: str) -> _Plugin:
-    manager = pluggy.PluginManager("ruletide")
-    manager.add_hookspecs(Hooks)
-    with wrap_errors(f"the plugin {name!r}"):
-        manager.register(source, name)
-        manager.check_pending()
-    hooks = {hook.name: hook.get_hookimpls() for hook in manager.get_hookcallers(source) or ()}
-    if not hooks:
-        raise PluginError(f"the plugin {name!r} has no function marked with @ruletide.hookimpl")
-    return _Plugin(source, hooks)
+        plugins.append(_inspect(source, point.value))
+    return _HookManager(plugins)
 
 
 def _load_file(path: Path) -> ModuleType:

@@ -9,14 +9,8 @@ from typing import Any
 import msgspec
 
 from ruletide.hooks.algorithm import Algorithm
-from ruletide.hooks.metric import Metric
-from ruletide.hooks.registry import (
-    Registration,
-    Registry,
-    add_registration,
-    as_metric,
-    find_registration,
-)
+from ruletide.hooks.metric import Metric, as_metric
+from ruletide.hooks.registry import Registration, Registry, add_registration, find_registration
 from ruletide.model.errors import OptionError
 from ruletide.model.itemsets import Kind
 from ruletide.model.query import Query

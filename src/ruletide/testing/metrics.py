@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ruletide.hooks.metric import Metric, PerItem
-from ruletide.hooks.registry import as_metric, wrap_errors
+from ruletide.hooks.metric import Metric, PerItem, as_metric
+from ruletide.hooks.registry import wrap_errors
 from ruletide.miner import mine
 from ruletide.model.arrays import Floats, read_only
 from ruletide.model.event import Item

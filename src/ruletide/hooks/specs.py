@@ -1,0 +1,56 @@
+"""The specifications of the hooks that a plugin may implement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Protocol
+
+import pluggy
+
+from ruletide.hooks.algorithm import Algorithm
+from ruletide.hooks.metric import Metric
+from ruletide.hooks.sink import Sink
+from ruletide.hooks.source import Source
+from ruletide.model.errors import Rejected
+
+if TYPE_CHECKING:
+    from ruletide.results.snapshot import Snapshot
+
+hookspec = pluggy.HookspecMarker("ruletide")
+
+
+class Hooks(Protocol):
+    """The functions that a plugin may define, each marked with `@ruletide.hookimpl`.
+
+    >>> import ruletide
+    >>> class Reporter:
+    ...     @ruletide.hookimpl
+    ...     def ruletide_rejected(self, reason):
+    ...         print("left out:", reason)
+    >>> ruletide.Miner(plugins=[Reporter()]).remove("r1")
+    left out: unknown_id
+    """
+
+    @hookspec
+    def ruletide_algorithms(self) -> Iterable[Algorithm]:
+        """Return algorithms. This is called once for each miner, so they may keep state."""
+
+    @hookspec
+    def ruletide_metrics(self) -> Iterable[Metric]:
+        """Return metrics."""
+
+    @hookspec
+    def ruletide_sources(self) -> Iterable[type[Source]]:
+        """Return source classes. Each is made from an address whose scheme is its `name`."""
+
+    @hookspec
+    def ruletide_sinks(self) -> Iterable[type[Sink]]:
+        """Return sink classes. Each is made from an address whose scheme is its `name`."""
+
+    @hookspec
+    def ruletide_snapshot(self, snapshot: Snapshot) -> None:
+        """Receive the snapshot of each window boundary, as a subscriber does."""
+
+    @hookspec
+    def ruletide_rejected(self, event: object, reason: str, error: Rejected) -> None:
+        """Handle an event that was rejected. The miner then goes on instead of raising."""
