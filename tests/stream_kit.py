@@ -65,5 +65,5 @@ class LocalRunner(ruletide.ClusterRunner):
         super().__init__(*arguments, cluster=workers, plugins=[Plugin(), *plugins], **options)
         self._hook = hook
 
-    def _team(self, stack, size):
+    def _make_pool(self, stack, size):
         return HookedTeam(self._arguments, size or self._cluster, self._hook)

@@ -22,6 +22,7 @@ from .hooks.view import Counts as Counts
 from .hooks.view import View as View
 from .ingest.messages import Fields as Fields
 from .ingest.reader import read as read
+from .miner import BaseMiner as BaseMiner
 from .miner import Miner as Miner
 from .miner import mine as mine
 from .model.arrays import Rows as Rows
@@ -43,6 +44,7 @@ from .model.rule import Rule as Rule
 from .model.taxonomy import Taxonomy as Taxonomy
 from .results.snapshot import Snapshot as Snapshot
 from .service.runner import Runner as Runner
+from .windows.batches import EventBatch as EventBatch
 from .windows.window import Landmark as Landmark
 from .windows.window import Sliding as Sliding
 from .windows.window import Tumbling as Tumbling

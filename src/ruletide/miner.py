@@ -1,20 +1,24 @@
-"""The miner: a window that events are fed to, and the queries that are put to it."""
+"""The miner: a window that events are fed to, and the queries that are answered from it."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import datetime
 from threading import get_ident
 from time import perf_counter
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
 
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
 from ruletide.model.bounds import WindowBounds
-from ruletide.model.errors import OptionError, Rejected, StateError
+from ruletide.model.errors import OptionError, PluginError, StateError
 from ruletide.model.event import BasketId, Event, Item, Op, Time
+from ruletide.model.keywords import QueryKeywords
+from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.query.batch import batch_view
 from ruletide.query.execute import execute_at_boundary, execute_on_demand, scoped_view
@@ -26,52 +30,226 @@ from ruletide.results.snapshot import Snapshot
 from ruletide.state.checkpointer import Checkpointer, read_header
 from ruletide.state.database import StateDatabase
 from ruletide.state.records import Role
-from ruletide.windows.intake import Intake, Stats
-from ruletide.windows.time_operators import HoppingTimeOperator
-from ruletide.windows.times import instant_of
+from ruletide.windows.batches import EventBatch, check_many
+from ruletide.windows.clock import StreamClock
+from ruletide.windows.intake import EventProcessor, Outcome, Stats, WindowStatus
+from ruletide.windows.operator import WindowOperator
+from ruletide.windows.time_operators import operator_for
+from ruletide.windows.times import NEVER, instant_of, moment_of
 from ruletide.windows.window import Landmark, Window, window_of
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
-AnyMiner = TypeVar("AnyMiner", bound="Miner")
 
 
-class Miner:
-    """Keeps a window of baskets, and gives its exact rules on demand or at each boundary.
+class MineKeywords(QueryKeywords, total=False):
+    """The keywords of `mine`: the query options, and the plugins that they may use."""
 
-    `options` are the query options, such as `min_support`. `plugins` are modules, objects or paths
-    of Python files, and `settings` holds each metric's own, under its name. With `changes`, each
-    boundary's snapshot says what changed, at a false discovery rate of `fdr`.
+    #: Modules, objects or paths of Python files, beyond those that are installed.
+    plugins: Iterable[object]
+    #: Each metric's own settings, under its name.
+    settings: Settings | None
 
-    One thread may feed it while others take snapshots.
+
+class MinerKeywords(MineKeywords, total=False):
+    """The keywords of `Miner`, apart from `window`."""
+
+    #: Whether each boundary's snapshot says what changed since the one before.
+    changes: bool
+    #: The false discovery rate for those changes: 0.05 by default, or None for no test.
+    fdr: float | None
+
+
+class _Config(NamedTuple):
+    """`MinerKeywords`, checked."""
+
+    registry: Registry
+    plan: QueryPlan
+    changes: bool
+    fdr: float | None
+
+    @staticmethod
+    def of(keywords: Mapping[str, Any]) -> _Config:
+        options = dict(keywords)
+        registry, settings = Registry(options.pop("plugins", ())), options.pop("settings", None)
+        changes, fdr = options.pop("changes", False), options.pop("fdr", 0.05)
+        check_fdr(fdr)
+        return _Config(registry, QueryPlan.of(registry, settings, options), changes, fdr)
+
+
+class BaseMiner(ABC):
+    """Answers queries about a window. It can't be fed, so it is also a cluster's `runner.miner`.
+
+    `Miner` adds feeding and saving. Any thread may ask for a snapshot or a count.
+
+    >>> import ruletide
+    >>> isinstance(ruletide.Miner(), ruletide.BaseMiner)
+    True
     """
 
-    # A cluster's coordinator and shards are miners with other kinds of these.
-    _role: ClassVar[Role] = "alone"
-    _stepped: ClassVar[type[HoppingTimeOperator]] = HoppingTimeOperator
+    _role: ClassVar[Role]
 
-    def __init__(
-        self,
-        *,
-        window: Window | None = None,
-        plugins: Iterable[object] = (),
-        settings: Settings | None = None,
-        changes: bool = False,
-        fdr: float | None = 0.05,
-        **options: Any,
-    ) -> None:
-        self.window = Landmark() if window is None else window
-        if not isinstance(self.window, Window):
-            raise OptionError(f"window is a Landmark, Tumbling or Sliding, not {window!r}")
-        registry = Registry(plugins)
-        self._use(registry, QueryPlan.of(registry, settings, options))
+    def __init__(self, operator: WindowOperator, keywords: MinerKeywords) -> None:
+        self.window = operator.window
+        self._config = _Config.of(keywords)
         self._subscribers: list[Callable[[Snapshot], object]] = []
-        self.intake = Intake(self.window, self._publish, self._reject, self._stepped)
-        self._changes = self._new_tracker(fdr) if changes else None
-        #: How long the latest boundary's snapshot took.
+        self._operator = operator
+        self._processor = EventProcessor(
+            operator, self._publish, lambda error: self._config.registry.notify_rejected(error)
+        )
+        self._tracker = self._new_tracker() if self._config.changes else None
+        #: How long the latest boundary's snapshots took to mine.
         self.mining_seconds: float | None = None
-        #: For a service: called as a boundary's search goes on, and then with all its snapshots.
+        #: Called with the share that is done, as a boundary is mined.
         self.on_progress: ProgressCallback = lambda share: None
+        #: Called with all of a boundary's snapshots and `mining_seconds`, before the subscribers.
         self.on_mined: Callable[[list[Snapshot], float], None] = lambda snapshots, seconds: None
+
+    @property
+    def query(self) -> Query:
+        """The query options that snapshots have, unless a call overrides them."""
+        return self._config.plan.query
+
+    @property
+    def stats(self) -> Stats:
+        """Counts of what became of the events so far."""
+        return self._processor.stats
+
+    @property
+    def present(self) -> datetime | None:
+        """The stream's present in event time, or None for a count window or too few sales."""
+        present = self._operator.present
+        return None if present == NEVER else moment_of(present, self.window.zone)
+
+    def subscribe(self, subscriber: Subscriber) -> Subscriber:
+        """Call `subscriber` with each boundary's snapshot, on the feeding thread, and return it.
+
+        Raises `OptionError` if it is not callable.
+        """
+        if not callable(subscriber):
+            raise OptionError(f"a subscriber is a function of a snapshot, not {subscriber!r}")
+        self._subscribers = [*self._subscribers, subscriber]
+        return subscriber
+
+    def unsubscribe(self, subscriber: Callable[[Snapshot], object]) -> None:
+        """Stop calling a subscriber. One that is not subscribed is ignored."""
+        self._subscribers = [other for other in self._subscribers if other != subscriber]
+
+    def count(self, items: Iterable[Item]) -> int:
+        """Return how many of the window's baskets hold all these items, frequent or not."""
+        with self._current_view(is_brief=True) as (_, view):
+            return int(view.count_many(Rows.of([view.ids(items).tolist()]))[0])  # type: ignore[arg-type]
+
+    def snapshot(
+        self, *, progress: ProgressCallback | None = None, **options: Unpack[QueryKeywords]
+    ) -> Snapshot:
+        """Return the rules of the window now, with any query options overridden for this call.
+
+        `progress` is called with the share of the search that is done. Raises `OptionError` for a
+        bad option or for `by`, `TooManyPatterns` if the answer would pass `max_patterns`, and
+        `PluginError` if a metric or an algorithm fails.
+        """
+        return self._execute(_ungrouped(self._config.plan.override(options)), progress)[0]
+
+    def snapshots(
+        self, *, progress: ProgressCallback | None = None, **options: Unpack[QueryKeywords]
+    ) -> list[Snapshot]:
+        """Return one snapshot for each value of the tag `by`. It raises what `snapshot` does."""
+        return self._execute(self._config.plan.override(options), progress)
+
+    def checkpointer(self, database: StateDatabase) -> Checkpointer:
+        """For a runner: return what saves this miner to `database` as it goes, and restores it."""
+        return Checkpointer(
+            database, self._processor, self._role, lambda: (self.query, self._tracker)
+        )
+
+    @classmethod
+    def from_database(cls, database: StateDatabase, /, **arguments: Any) -> Self:
+        """For a runner: return the miner that is saved in `database`, within a transaction."""
+        header = read_header(database)
+        if header is None:
+            raise StateError(f"there is no saved state in {database.folder}")
+        saved: dict[str, Any] = {"window": window_of(header.window), "changes": header.changes}
+        saved |= {"fdr": header.fdr} if header.changes else {}
+        miner = cls(**saved | header.options | arguments)
+        miner.checkpointer(database).restore()
+        return miner
+
+    @contextmanager
+    def reconfiguring(self, **keywords: Unpack[MinerKeywords]) -> Iterator[None]:
+        """For a runner: replace all the miner's keywords, keeping its window and baskets.
+
+        They are checked on entry, and take effect only if the block ends with no error.
+        """
+        config = _Config.of(keywords)
+        yield
+        with self._processor.lock:
+            is_same_query = config.plan.query.options() == self.query.options()
+            self._config = config
+            if not config.changes:
+                self._tracker = None
+                self._operator.store.unfollow_net_change()
+            elif self._tracker and is_same_query:
+                self._tracker.fdr = config.fdr
+            else:  # the snapshots of another query can't be compared with the new ones
+                self._tracker = self._new_tracker()
+
+    @abstractmethod
+    def _current_view(
+        self, is_brief: bool
+    ) -> AbstractContextManager[tuple[WindowBounds, BaseView]]:
+        """Hold the window on demand steady. If `is_brief`, the stream may be made to wait."""
+
+    @abstractmethod
+    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
+        """Return the snapshots of the boundary that is firing, with their changes."""
+
+    def _new_tracker(self) -> ChangeTracker:
+        return ChangeTracker(
+            self._operator, self._config.fdr, lambda view: scoped_view(self._config.plan, view)
+        )
+
+    def _execute(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
+        with self._current_view(is_brief=False) as (bounds, view):
+            return execute_on_demand(plan, view, bounds, progress)
+
+    def _publish(self, bounds: WindowBounds) -> bool:
+        """Mine a boundary for the subscribers and hooks. Return False if there are none."""
+        receivers, registry = self._subscribers, self._config.registry
+        if registry.wants_snapshots:
+            receivers = [*receivers, registry.notify_snapshot]
+        if not receivers:
+            return False
+        started = perf_counter()
+        snapshots = self._mine_boundary(bounds)
+        self.mining_seconds = perf_counter() - started
+        self.on_mined(snapshots, self.mining_seconds)
+        with ExitStack() as calls:  # it makes every call, last added first, even if some raise
+            for snapshot in reversed(snapshots):
+                for receiver in reversed(receivers):
+                    calls.callback(receiver, snapshot)
+        return True
+
+
+class Miner(BaseMiner):
+    """Keeps a window of baskets, and gives its exact rules on demand or at each boundary.
+
+    `window` is a `Landmark` (the default), `Tumbling` or `Sliding`. The other keywords are the
+    query options, such as `min_support`, and `plugins`, `settings`, `changes` and `fdr`. Raises
+    `OptionError` for a bad one, and `PluginError` if a plugin can't be loaded.
+
+    One thread may feed it while others take snapshots.
+
+    >>> import ruletide
+    >>> miner = ruletide.Miner(window=ruletide.Sliding(1000), min_count=2)
+    >>> miner.add_many([["bread", "jam"], ["bread", "jam", "tea"], ["bread"]])
+    >>> [(rule.antecedent, rule.consequent, rule.count) for rule in miner.snapshot().rules]
+    [(('jam',), ('bread',), 2), (('bread',), ('jam',), 2)]
+    """
+
+    _role = "alone"
+
+    def __init__(self, *, window: Window | None = None, **keywords: Unpack[MinerKeywords]) -> None:
+        super().__init__(operator_for(checked_window(window)), keywords)
 
     def add(
         self,
@@ -80,195 +258,156 @@ class Miner:
         time: Time | None = None,
         op: Op = "sale",
     ) -> None:
-        """Feed one basket or `Event`. In a time window, one with no time takes the present."""
+        """Feed one basket or `Event`. In a time window, one with no time takes the present.
+
+        Raises `Rejected` if it is refused, unless a plugin implements `ruletide_rejected`. If a
+        subscriber raises at a boundary, the event is still applied, and then that error is raised.
+        """
         if type(items) is not list and isinstance(items, Event):  # the first test is quicker
-            self.intake.add(items.items, items.id, items.time, items.op)
+            self._processor.add(items.items, items.id, items.time, items.op)
         else:
-            self.intake.add(items, id, time, op)
+            self._processor.add(items, id, time, op)
 
     def add_many(self, baskets: Iterable[Iterable[Item] | Event]) -> None:
-        """Feed baskets in order. A list of lists, or what `read` returns, is the quickest."""
-        self.intake.add_many(baskets)
+        """Feed baskets in order. A list of lists, or what `read` returns, is the quickest.
+
+        It stops at the first error that `add` would raise. A `Rejected` then has its `index`.
+        Raises `InputError` if `baskets` is not an iterable of baskets.
+        """
+        self._processor.add_many(baskets)
+
+    def feed(
+        self,
+        events: Iterable[Iterable[Item] | Event] | EventBatch,
+        on_error: Callable[[PluginError], None] | None = None,
+    ) -> list[Outcome]:
+        """Feed a whole batch, and return each event's outcome, in order.
+
+        An outcome is `"applied"`, `"duplicate"`, or the `Rejected` that `add` would have raised.
+        If a hook fails, its `PluginError` is passed to `on_error` and the batch goes on; with no
+        `on_error` it is raised, as a subscriber's error is. Raises `InputError` if `events` is not
+        an iterable of baskets.
+
+        >>> import ruletide
+        >>> sale = ruletide.Event(["tea"], id="r1")
+        >>> ruletide.Miner().feed([sale, sale, ruletide.Event(id="r2", op="void")])
+        ['applied', 'duplicate', Rejected('unknown_id', "the window has no basket 'r2' to void")]
+        """
+        if not isinstance(events, EventBatch):
+            check_many(events)
+            events = EventBatch(list(events))
+        return self._processor.feed(events, on_error)
 
     def remove(self, id: BasketId) -> None:
-        """Void the basket with that id."""
-        self.intake.add(None, id, None, "void")
+        """Void the basket with that id. Raises `Rejected` if the window has no such basket."""
+        self._processor.add(None, id, None, "void")
 
     def flush(self) -> None:
-        """At the end of the input: fire the boundaries that have passed, then the open window."""
-        self.intake.flush()
+        """At the end of the input, fire the boundaries that have passed and then the open window.
+
+        Raises whatever a subscriber raises.
+        """
+        self._processor.flush()
 
     def advance(self, time: Time) -> None:
-        """Move a time window's clock on with no event, so that a quiet stream's windows close."""
-        self.intake.advance(instant_of(time, self.window.zone))
+        """Move a time window's clock on with no event, so that a quiet stream's windows close.
 
-    def subscribe(self, subscriber: Subscriber) -> Subscriber:
-        """Call a function with each boundary's snapshot, on the feeding thread."""
-        if not callable(subscriber):
-            raise OptionError(f"a subscriber is a function of a snapshot, not {subscriber!r}")
-        self._subscribers = [*self._subscribers, subscriber]
-        return subscriber
-
-    def unsubscribe(self, subscriber: Callable[[Snapshot], object]) -> None:
-        self._subscribers = [other for other in self._subscribers if other != subscriber]
-
-    @property
-    def query(self) -> Query:
-        """The options that its snapshots have, unless they are overridden."""
-        return self._plan.query
-
-    @property
-    def stats(self) -> Stats:
-        return self.intake.stats()
-
-    def count(self, items: Iterable[Item]) -> int:
-        """The baskets of the window that hold all these items, be they frequent or not."""
-        with self._window_now(is_brief=True) as (_, view):
-            return int(view.count_many(Rows.of([view.ids(items).tolist()]))[0])  # type: ignore[arg-type]
-
-    def snapshot(self, *, progress: ProgressCallback | None = None, **options: Any) -> Snapshot:
-        """The rules now, with any query options overridden.
-
-        `progress` is called with the share of the search that is done.
+        Raises `Rejected` if `time` is not a time, and whatever a subscriber raises.
         """
-        return self._on_demand(_ungrouped(self._plan.override(options)), progress)[0]
+        self._processor.advance(instant_of(time, self.window.zone))
 
-    def snapshots(
-        self, *, progress: ProgressCallback | None = None, **options: Any
-    ) -> list[Snapshot]:
-        """The same, with a snapshot for each value of the tag `by`."""
-        return self._on_demand(self._plan.override(options), progress)
+    def window_status(self, timeout: float = -1) -> WindowStatus:
+        """Return `stats` and the number of baskets held, as of one moment.
+
+        It waits while a boundary is mined, and raises `TimeoutError` after `timeout` seconds.
+        """
+        return self._processor.window_status(timeout)
+
+    def report_strays_to(self, callback: Callable[[Any], None]) -> None:
+        """Call `callback` with the `Rejected` of each stray basket, in place of logging it."""
+        self._processor.report_strays_to(callback)
+
+    def part_clock(self, part: int | str) -> StreamClock:
+        """For a runner: return a copy of the clock of one part of its source."""
+        return self._processor.part_clock(part)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the window, its baskets and the query options to a state folder, atomically."""
-        with StateDatabase(folder, write=True) as database, self.journal(database).checkpoint():
+        """Write the window, its baskets and the query options to a state folder, atomically.
+
+        Raises `StateError` if the folder is in use or can't be written.
+        """
+        with StateDatabase(folder, write=True) as state, self.checkpointer(state).checkpoint():
             pass
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], **arguments: Any) -> Self:
-        """The miner in a state folder. Any argument given here replaces the saved one.
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        window: Window | None = None,
+        **keywords: Unpack[MinerKeywords],
+    ) -> Self:
+        """Return the miner in a state folder. Any argument given here replaces the saved one.
 
-        Plugins, their settings and subscribers are not saved.
+        Plugins, their settings and subscribers are not saved. Raises `StateError` if the state is
+        missing or damaged, and `OptionError` if `window` needs baskets that it has dropped.
         """
         with StateDatabase(folder, write=False) as database, database.transaction():
-            return restored(cls, database, **arguments)
-
-    def journal(self, database: StateDatabase) -> Checkpointer:
-        """For a process that takes checkpoints as it goes."""
-        return Checkpointer(database, self.intake, self._changes, self.query.options(), self._role)
-
-    def update_journal(self, journal: Checkpointer) -> None:
-        """Tell this miner's journal of the options that `reconfiguring` has set."""
-        journal.reconfigure(self._changes, self.query.options())
+            return cls.from_database(database, **keywords, **({"window": window} if window else {}))
 
     @contextmanager
-    def reconfiguring(
-        self,
-        *,
-        plugins: Iterable[object] = (),
-        settings: Settings | None = None,
-        changes: bool = False,
-        fdr: float | None = 0.05,
-        **options: Any,
-    ) -> Iterator[None]:
-        """For a service: replace all the constructor's arguments but the window.
-
-        They are checked on entry, and take effect only if the block ends with no error.
-        """
-        registry = Registry(plugins)
-        plan = QueryPlan.of(registry, settings, options)
-        check_fdr(fdr)
-        yield
-        with self.intake.lock:
-            if not changes:
-                self._changes = None
-                self.intake.operator.store.unfollow_net_change()
-            elif self._changes and plan.query.options() == self.query.options():
-                self._changes.fdr = fdr
-            else:  # another query's snapshots are no ground for a comparison
-                self._changes = self._new_tracker(fdr)
-            self._use(registry, plan)
-
-    def _use(self, registry: Registry, plan: QueryPlan) -> None:
-        self._plan, self._registry = plan, registry
-
-    def _new_tracker(self, fdr: float | None) -> ChangeTracker:
-        return ChangeTracker(self.intake.operator, fdr, lambda view: scoped_view(self._plan, view))
-
-    def _on_demand(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
-        with self._window_now(is_brief=False) as (extent, view):
-            return execute_on_demand(plan, view, extent, progress)
-
-    @contextmanager
-    def _window_now(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
-        with self.intake.lock:
+    def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
+        with self._processor.lock:
             # Any thread but the feeding one mines a copy, so as not to hold the stream up.
-            detached = not is_brief and self.intake.feeder != get_ident()
-            found = self.intake.operator.view_now(detached)
+            detached = not is_brief and self._processor.feeding_thread != get_ident()
+            found = self._operator.current_view(detached)
             if not detached:
                 yield found
                 return
         yield found
 
-    def _at_boundary(self, extent: WindowBounds) -> list[Snapshot]:
-        view = self.intake.operator.store.live_view()
-        snapshots = execute_at_boundary(self._plan, view, extent, self.on_progress)
-        return self._changes.with_changes(snapshots) if self._changes else snapshots
-
-    def _publish(self, extent: WindowBounds) -> bool:
-        if not (self._subscribers or self._registry.wants_snapshots):
-            return False
-        started = perf_counter()
-        snapshots = self._at_boundary(extent)
-        self.mining_seconds = perf_counter() - started
-        self.on_mined(snapshots, self.mining_seconds)
-        with ExitStack() as calls:  # so that each is called, whichever of them raise
-            for snapshot in reversed(snapshots):
-                if self._registry.wants_snapshots:
-                    calls.callback(self._registry.notify_snapshot, snapshot)
-                for subscriber in reversed(self._subscribers):
-                    calls.callback(subscriber, snapshot)
-        return True
-
-    def _reject(self, error: Rejected) -> bool:
-        return self._registry.notify_rejected(error)
+    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
+        view = self._operator.store.live_view()
+        snapshots = execute_at_boundary(self._config.plan, view, bounds, self.on_progress)
+        return self._tracker.with_changes(snapshots) if self._tracker else snapshots
 
 
 def mine(
     baskets: Iterable[Iterable[Item] | Event],
     *,
-    plugins: Iterable[object] = (),
-    settings: Settings | None = None,
     progress: ProgressCallback | None = None,
-    **options: Any,
+    **keywords: Unpack[MineKeywords],
 ) -> Snapshot:
-    """The rules of some baskets, in one shot. It takes the query options that `Miner` takes."""
-    for name in options.keys() & {"window", "changes", "fdr"}:
+    """Return the rules of some baskets. The keywords are the query options, as for `Miner`.
+
+    Raises `InputError` if a basket is malformed, and otherwise what `Miner.snapshot` raises.
+
+    >>> import ruletide
+    >>> snapshot = ruletide.mine([["bread", "jam"], ["bread", "jam"], ["bread"]], min_count=2)
+    >>> snapshot.rules[0].antecedent, snapshot.rules[0].consequent, snapshot.rules[0].confidence
+    (('jam',), ('bread',), 1.0)
+    """
+    for name in keywords.keys() & {"window", "changes", "fdr"}:
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
+    config = _Config.of(keywords)
+    plan = _ungrouped(config.plan)
     view: BaseView | None = batch_view(baskets)
-    if view is not None:
-        plan = _ungrouped(QueryPlan.of(Registry(plugins), settings, options))
-    else:
-        miner = Miner(plugins=plugins, settings=settings, **options)
-        plan = _ungrouped(miner._plan)
-        miner.add_many(baskets)
-        _, view = miner.intake.operator.view_now(detached=False)
+    if view is None:  # they are events, or some are malformed
+        operator = operator_for(Landmark())
+        EventProcessor(operator, bool, config.registry.notify_rejected).add_many(baskets)
+        _, view = operator.current_view(detached=False)
     return execute_on_demand(plan, view, WindowBounds(), progress)[0]
 
 
-def restored(kind: type[AnyMiner], database: StateDatabase, /, **arguments: Any) -> AnyMiner:
-    """`Miner.load`, within a transaction."""
-    header = read_header(database)
-    if header is None:
-        raise StateError(f"there is no saved state in {database.folder}")
-    saved: dict[str, Any] = {"window": window_of(header.window), "changes": header.changes}
-    saved |= {"fdr": header.fdr} if header.changes else {}
-    miner = kind(**saved | header.options | arguments)
-    miner.journal(database).restore()
-    return miner
+def checked_window(window: object) -> Window:
+    """Return the window that a caller gave, or the default. Raises `OptionError` for a bad one."""
+    if window is not None and not isinstance(window, Window):
+        text = "{window} is a Landmark, Tumbling or Sliding, not {!r}"
+        raise OptionError(OptionText(text, window))
+    return window or Landmark()
 
 
 def _ungrouped(plan: QueryPlan) -> QueryPlan:
     if plan.query.by is not None:
-        raise OptionError("by gives a snapshot for each value: use Miner.snapshots")
+        raise OptionError(OptionText("{by} gives a snapshot for each value: use Miner.snapshots"))
     return plan

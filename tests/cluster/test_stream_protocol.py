@@ -270,8 +270,8 @@ def test_snapshots_on_demand_need_every_shard():
     runner = LocalRunner(SOURCE, hook=obey, **options)
     with pytest.raises(Unavailable, match="have not started"):
         runner.miner.snapshot()
-    with pytest.raises(OptionError, match="only answers queries"):
-        runner.miner.add(["a"])
+    assert not isinstance(runner.miner, Miner)
+    assert not hasattr(runner.miner, "add")
     with running(runner):
         for _ in range(2):
             wait_for(lambda: not runner.status().problems and runner.miner.stats == one.stats)
@@ -290,8 +290,8 @@ def test_a_query_that_a_loss_cuts_short_leaves_no_copy_of_the_window_behind():
 
     @runner.subscribe
     def ask(_):
-        survivors.append(runner._crew.team.hosts[0]._actor)
-        runner._crew.team.kill(1)
+        survivors.append(runner._supervisor.pool.hosts[0]._actor)
+        runner._supervisor.pool.kill(1)
         with pytest.raises(Unavailable):
             runner.miner.snapshot()
 
@@ -362,7 +362,7 @@ def test_a_shard_that_is_made_again_remembers_a_stray_void():
     def kill_once_saved(team):
         shard = getattr(team.hosts.get(1), "_actor", None)
         has_read = hasattr(shard, "floor") and shard.floor().n_handled
-        if has_read and not shard._reader.is_dirty and not losses:
+        if has_read and not shard._consumer.is_dirty and not losses:
             losses.append(team.kill(1))
 
     LocalRunner(SOURCE, until_idle=True, hook=kill_once_saved, **HOURLY).run()

@@ -16,8 +16,8 @@ import ruletide
 from ruletide import Fields, Runner, Tumbling
 from ruletide.builtin.algorithms.apriori import Apriori
 from ruletide.model.tuning import tuning
-from ruletide.service.health import RecentMessages
 from ruletide.service.http import serve
+from ruletide.service.status import RecentMessages
 from ruletide.windows.intake import Stats
 
 pytestmark = pytest.mark.usefixtures("here")

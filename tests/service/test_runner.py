@@ -265,7 +265,7 @@ def test_no_json_stops_the_stream(records, fields):
     messages = [*sales(70), *(json.dumps(record).encode() for record in records)] * 2
     runner = Runner(messages, fields=fields, window=Tumbling("1d"), check_mapping=False)
     runner.run()
-    assert runner.miner.intake.n_handled == len(messages)
+    assert runner.miner.stats.handled == len(messages)
 
 
 def test_the_rejections_are_capped_and_the_evicted_counted():
@@ -337,7 +337,7 @@ def test_idle_closes_a_window_but_does_not_jump_to_the_present():
     with running(Runner(log, shelf, window=Tumbling("1h", grace=0), idle="50ms")) as runner:
         wait_for(lambda: shelf.got)
         log.messages = [*log.messages, sale(1, time=MARCH + 3700)]
-        wait_for(lambda: runner.miner.intake.n_handled == 2)
+        wait_for(lambda: runner.miner.stats.handled == 2)
     assert (shelf.column("n_baskets"), runner.miner.stats.late) == ([1], 0)
 
 

@@ -119,11 +119,11 @@ def test_idle_does_not_run_on_from_a_wrong_sale(offset):
         for message in events[:251]:
             inbox.put(message)
         wait_for(lambda: runner.status().events.applied == 251)
-        idle_from = runner.miner.intake.operator.state()["clock"]
-        wait_for(lambda: runner.miner.intake.operator.state()["clock"] > idle_from)
+        idle_from = runner.miner.present
+        wait_for(lambda: runner.miner.present > idle_from)
         for message in events[251:]:
             inbox.put(message)
-        wait_for(lambda: runner.miner.intake.n_handled == len(events))
+        wait_for(lambda: runner.miner.stats.handled == len(events))
     assert_in_own_windows(snapshots(runner), good)
 
 

@@ -116,12 +116,12 @@ def test_more_labels_than_two_bytes_hold(tmp_path):
 def test_checkpoints_cost_what_changed_and_the_folder_stops_growing(tmp_path, window):
     miner, sizes = Miner(window=window), []
     with StateDatabase(tmp_path, write=True) as database:
-        journal = miner.journal(database)
+        checkpointer = miner.checkpointer(database)
         for start in range(0, 200_000, 1000):
             miner.add_many([Event([f"sku {n}"], n) for n in range(start, start + 1000)])
             if not window.size and start >= 3000:
                 miner.add_many([Event(id=n - 3000, op="void") for n in range(start, start + 1000)])
-            with journal.checkpoint() as connection:
+            with checkpointer.checkpoint() as connection:
                 sizes += connection.execute("SELECT sum(length(data)) FROM records").fetchone()
     assert max(sizes[100:]) < 1.2 * max(sizes[:100])
     assert Miner.load(tmp_path).count([]) == 3000
@@ -130,15 +130,15 @@ def test_checkpoints_cost_what_changed_and_the_folder_stops_growing(tmp_path, wi
 def test_a_checkpoint_that_fails_loses_nothing(tmp_path):
     miner, _ = fed(Landmark())
     with StateDatabase(tmp_path, write=True) as database:
-        journal = miner.journal(database)
-        with journal.checkpoint() as connection:
+        checkpointer = miner.checkpointer(database)
+        with checkpointer.checkpoint() as connection:
             connection.execute("PRAGMA max_page_count = 1")
         miner.add_many([[f"sku {n}"] for n in range(5000)])
-        with pytest.raises(StateError, match="disk is full"), journal.checkpoint():
+        with pytest.raises(StateError, match="disk is full"), checkpointer.checkpoint():
             pass
         assert Miner.load(tmp_path).count([]) == 20
         connection.execute("PRAGMA max_page_count = 100000")
-        with journal.checkpoint():
+        with checkpointer.checkpoint():
             pass
     assert Miner.load(tmp_path).count([]) == 5020
 
@@ -234,11 +234,11 @@ def test_a_record_that_is_too_big_is_not_blamed_on_the_disk(tmp_path):
 
 READ_AS_NOBODY = """
 import os, sys
-from ruletide.state.database import Database
+from ruletide.state.database import StateDatabase
 if not os.getuid():
     os.setuid(65534)
 assert not os.access(sys.argv[1], os.W_OK)
-with Database(sys.argv[1], write=False) as database, database.transaction():
+with StateDatabase(sys.argv[1], write=False) as database, database.transaction():
     print(*(note for _, note in database.get("note", str)))
 """
 

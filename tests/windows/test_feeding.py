@@ -18,7 +18,6 @@ from oracle import assert_exact
 
 import ruletide
 from ruletide import Event, Landmark, Miner, Rejected, Sliding, Tumbling
-from ruletide.windows.intake import Arrival
 from ruletide.windows.times import HOUR, instant_of
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -214,11 +213,10 @@ def test_a_fast_till_makes_no_other_late(n):
         Event(["a"], time=NOON),
         Event(["a"]),
     ]
-    miner.intake.add_many(events * n, Arrival(np.full(3 * n, stamp), is_trusted=True))
+    miner.feed(ruletide.EventBatch(events * n, np.full(3 * n, stamp), is_trusted=True))
+    early = ruletide.EventBatch([Event(["a"], time=NOON)] * n, np.full(n, stamp - 25 * HOUR), True)
     with pytest.raises(Rejected, match="too far in the future"):
-        miner.intake.add_many(
-            [Event(["a"], time=NOON)] * n, Arrival(np.full(n, stamp - 25 * HOUR), True)
-        )
+        raise miner.feed(early)[0]
     miner.advance(NOON + timedelta(minutes=30))
     assert [snapshot.n_baskets for snapshot in heard] == [2 * n, 0, n]
 

@@ -90,7 +90,7 @@ class WindowMachine(RuleBasedStateMachine):
         self.arguments = {"window": window, "plugins": [Refusals()], "changes": True, "fdr": None}
         self.heard = [[] for _ in ALGORITHMS]
         self.miners = list(map(self.make, ALGORITHMS, self.heard))
-        self.journal = self.miners[-1].journal(self.database)
+        self.checkpointer = self.miners[-1].checkpointer(self.database)
 
     def make(self, algorithm, heard):
         miner = ruletide.Miner(algorithm=algorithm, **self.arguments, **self.query)
@@ -178,13 +178,13 @@ class WindowMachine(RuleBasedStateMachine):
     @rule(restart=st.booleans())
     def checkpoint(self, restart):
         """The last miner is saved as it goes, and now and then is replaced by what was saved."""
-        with self.journal.checkpoint():
+        with self.checkpointer.checkpoint():
             pass
         if restart:
             miner = self.miners[-1] = self.make(ALGORITHMS[-1], self.heard[-1])
-            self.journal = miner.journal(self.database)
+            self.checkpointer = miner.checkpointer(self.database)
             with self.database.transaction():
-                assert self.journal.restore()
+                assert self.checkpointer.restore()
             assert miner.stats == self.miners[0].stats
             check_store(miner)
 

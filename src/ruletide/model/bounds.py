@@ -1,4 +1,4 @@
-"""Which part of a stream a snapshot covers."""
+"""The part of a stream that a snapshot covers."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 
 class WindowBounds(NamedTuple):
+    """A snapshot's sequence number, and where its window starts and ends."""
+
     sequence: int = 1
     partial: bool = False
     start: datetime | None = None
     end: datetime | None = None
-    #: For a window that goes by arrival: the places of its first basket, and of the next after it.
+    #: For a count window: the positions in the stream `[first, last + 1)` of its baskets.
     places: tuple[int, int] | None = None
 
     def overlaps(self, other: WindowBounds) -> bool:
-        """Whether two windows are known to have shared a stretch of the stream."""
+        """Return whether two windows are known to cover some of the same stretch of the stream."""
         if self.places and other.places:
             return self.places[0] < other.places[1] and other.places[0] < self.places[1]
         if self.end and other.end:

@@ -1,75 +1,86 @@
-"""What a long-running process does wherever its events are read: keep state, and send snapshots."""
+"""What `Runner` and `ClusterRunner` share: state, sinks, reloads, status and stopping."""
 
 from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from datetime import UTC
 from time import monotonic, sleep
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack, cast
 
 from msgspec.structs import replace
 
 from ruletide.hooks.registry import Registry, as_plugins, wrap_errors
 from ruletide.hooks.sink import Sink
-from ruletide.miner import Miner
+from ruletide.miner import BaseMiner, MinerKeywords
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.keywords import RunKeywords
+from ruletide.model.option_text import Option, OptionText
 from ruletide.model.tuning import tuning
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.boundary_log import failure_of, log_boundary
 from ruletide.service.connectors import sinks_of, source_of
-from ruletide.service.default_state import default_folder
-from ruletide.service.health import RecentMessages
 from ruletide.service.options import RunOptions
 from ruletide.service.outbox import Outbox
-from ruletide.service.progress import StoredProgress
 from ruletide.service.rejections import Rejection
-from ruletide.service.reload import Load, Reloads
+from ruletide.service.reload import ArgumentLoader, ReloadQueue
 from ruletide.service.retry import POLL_INTERVAL_S, RateLimitedLogger, ReconnectingClient, log
 from ruletide.service.sink_workers import SinkWorkers
-from ruletide.service.state import ServiceState
-from ruletide.service.status import Boundary, Status
-from ruletide.windows.times import NEVER, Span, now, span_of
+from ruletide.service.state import ServiceState, StoredProgress, default_folder
+from ruletide.service.status import Boundary, RecentMessages, Status
+from ruletide.windows.times import Span, instant_of, now, span_of
 
-Folder = str | os.PathLike[str] | Literal[False] | None
+StateFolder = str | os.PathLike[str] | Literal[False] | None
+#: A sink's address or a `Sink`, or several of them.
+Sinks = str | os.PathLike[str] | Sink | Iterable[str | os.PathLike[str] | Sink]
 
-#: In seconds: a wait for messages, and the time between checkpoints.
-POLL = 0.2
+#: How long a read waits for messages.
+READ_TIMEOUT_S = 0.2
+
+
+class RunnerKeywords(MinerKeywords, RunKeywords, total=False):
+    """The keywords of a runner: its own options, and those of its miner."""
+
+
+class ReloadKeywords(MinerKeywords, total=False):
+    """The keywords of `Runner.reload`: those of its miner, and `sinks`."""
+
+    sinks: Sinks
 
 
 class BaseRunner(ABC):
-    """A subclass makes a miner from the `options` that are left, and then calls `_restore`."""
+    """The base of runners. A subclass makes a miner from `_miner_keywords`, then `_restore`s."""
 
-    _link: ReconnectingClient  # to the source
+    _source_client: ReconnectingClient  # to the source
     _status: Status  # made on the feeding thread, so that `status` never waits for a lock
 
-    def __init__(
-        self, source: Any, sinks: Any, plugins: list[object], options: dict[str, Any]
-    ) -> None:
-        self._options = own = RunOptions.take(options)
+    def __init__(self, source: Any, sinks: Sinks, keywords: RunnerKeywords) -> None:
+        given: dict[str, Any] = dict(keywords)
+        self._options = run_options = RunOptions.take(given)
+        given["plugins"] = plugins = as_plugins(given.get("plugins", ()))
         registry = Registry(plugins)
-        self._source = source_of(source, registry, own.follow)
+        self._source = source_of(source, registry, run_options.follow)
         self._sinks = self._checked_sinks(sinks, registry)
-        self._arguments_given = {**options, "plugins": plugins}  # which a reload starts from
-        self._arguments_given.pop("window", None)
-        if any(sink.changes_only for sink in self._sinks):
-            options["changes"] = True
-        self._reloads = Reloads()
-        self._idle = None if own.idle is None else span_of(own.idle, "idle").micros
-        self._outbox = Outbox(self._sinks, own.history, own.max_unsent)
+        self._arguments_given = given  # a reload starts from these
+        self._miner_keywords = _with_changes_for(self._sinks, given)
+        self._reload_queue = ReloadQueue()
+        idle = run_options.idle
+        self._idle_micros = None if idle is None else span_of(idle, Option("idle")).micros
+        self._outbox = Outbox(self._sinks, run_options.history, run_options.max_unsent)
         self._warn = RateLimitedLogger(log)
         self._is_stopping = self._is_closed = self._is_dirty = self._is_paused = False
 
     @property
-    def miner(self) -> Miner:
-        """For queries, from any thread. Only the runner feeds it."""
+    def miner(self) -> BaseMiner:
+        """The runner's miner, for queries from any thread. Only the runner may feed it."""
         return self._miner
 
     def subscribe(self, subscriber: Callable[[Snapshot], object]) -> None:
-        """Call a function at each boundary, before the checkpoint. If it fails, that is logged."""
+        """Call `subscriber` with each snapshot, before the checkpoint. Its errors are logged."""
 
         def call(snapshot: Snapshot) -> None:
             with wrap_errors(f"the subscriber {getattr(subscriber, '__name__', subscriber)!r}"):
@@ -78,7 +89,11 @@ class BaseRunner(ABC):
         self.miner.subscribe(call)
 
     def run(self) -> None:
-        """Go on until `stop`, the end of the source or, with `until_idle`, its being drained."""
+        """Consume until `stop`, the end of the source or, with `until_idle`, until it is drained.
+
+        A runner runs once. Raises a `RuletideError`, after a last checkpoint, if the source or a
+        sink fails in a way that no retry can cure, or if unsent snapshots have no state to wait in.
+        """
         if self._is_closed:
             raise RuletideError("this runner has finished; make another, on the same state")
         with self:
@@ -86,39 +101,39 @@ class BaseRunner(ABC):
             kept = f"state in {folder}" if folder else "no state"
             fields = {"event": "start", "source": self._source.label, "state": folder}
             log.info("Reading %s, with %s", self._source.label, kept, extra={"fields": fields})
-            if self._options.renumber:  # only now, as the start may be refused until here
+            if self._options.renumber:  # not earlier, since the start might have been refused
                 self._outbox.renumber()
                 self._is_dirty = True
-            self._couriers.start()
+            self._sink_workers.start()
             failure = self._consume()
-            self._link.close()
-            loss = self._finish_sending(is_hurried=failure is not None)
-            if failure := failure or self._couriers.failure or loss:
+            self._source_client.close()
+            loss = self._finish_sending(is_failing=failure is not None)
+            if failure := failure or self._sink_workers.failure or loss:
                 raise failure
 
     def stop(self) -> None:
         """Ask `run` to checkpoint and return. Any thread or signal handler may call it."""
         self._is_stopping = True
 
-    def reload(self, **arguments: Any) -> Future[None]:
+    def reload(self, **arguments: Unpack[ReloadKeywords]) -> Future[None]:
         """Ask `run` to change query options, `sinks`, `plugins`, `settings`, `changes` or `fdr`.
 
-        Any that is not named stays, and None restores a query option's default. Any thread or
+        Any that is not changed stays, and None restores a query option's default. Any thread or
         signal handler may call it. The change is made between two batches, and the future is done
         once it is saved; if it is refused, nothing changes and the future has the error.
         """
         return self.reload_from(lambda: arguments)
 
-    def reload_from(self, load: Load) -> Future[None]:
-        """Like `reload`, with the arguments that `load` returns, on the feeding thread."""
-        return self._reloads.request(load)
+    def reload_from(self, load: ArgumentLoader) -> Future[None]:
+        """Do as `reload` does, with the arguments that `load` returns on the feeding thread."""
+        return self._reload_queue.request(load)
 
     def close(self) -> None:
-        """Let go of the source, the sinks and the state, with no checkpoint."""
+        """Release the source, the sinks and the state, with no checkpoint. `run` calls it."""
         self._is_closed = True
-        self._reloads.close()
-        self._link.close()
-        self._couriers.stop(POLL)
+        self._reload_queue.close()
+        self._source_client.close()
+        self._sink_workers.stop(READ_TIMEOUT_S)
         if self._state:
             self._state.close()
 
@@ -129,46 +144,60 @@ class BaseRunner(ABC):
         self.close()
 
     def status(self) -> Status:
-        status, of_sinks = self._status, self._couriers.problems
-        problems = [self._link.problem, *of_sinks, self._recent.problem, self._progress.failure]
+        """Return the stream's health. Any thread may call it, and it never waits for mining."""
+        status, sink_problems = self._status, self._sink_workers.problems
+        problems = [
+            self._source_client.problem,
+            *sink_problems,
+            self._recent_messages.problem,
+            self._progress.failure,
+        ]
         return replace(
             status,
             problems=(*status.problems, *filter(None, problems)),
             alive=not self._is_closed and monotonic() < self._last_progress + tuning.stuck_after_s,
             unsent_snapshots=self._outbox.n_unsent,
             paused=self._is_paused,
+            mining_seconds=self._miner.mining_seconds,
         )
 
     def history(self) -> list[Boundary]:
+        """Return a summary of each snapshot in the bounded history, oldest first."""
         return self._outbox.boundaries()
 
     def kept(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
+        """Return a boundary's snapshot in its stored form, or None if it has left the history."""
         return self._outbox.kept(sequence, group)
 
     def stored(self, sequence: int, group: str | None = None) -> bytes | None:
-        """A boundary's snapshot as JSON, if it is still in the history."""
+        """Return a boundary's snapshot as JSON, or None if it has left the history."""
         kept = self.kept(sequence, group)
         return None if kept is None else b"".join(kept.pieces())
 
     @abstractmethod
     def _consume(self) -> RuletideError | None:
-        """Read while it `_goes_on`, and take a last checkpoint. Returns the source's failure."""
+        """Read while `_should_continue`, and take a last checkpoint. Return the source's error."""
 
-    def _restore(self, miner: Miner, state: Folder) -> None:
-        if self._idle is not None and not isinstance(miner.window.step, Span):
-            raise OptionError("idle needs a window with boundaries in time")
+    def _restore(self, miner: BaseMiner, state: StateFolder) -> None:
+        """Adopt a new miner, and fill it and the outbox from the state folder, if any."""
+        if self._idle_micros is not None and not isinstance(miner.window.step, Span):
+            raise OptionError(OptionText("{idle} needs a window with boundaries in time"))
         self._miner = miner
         miner.subscribe(self._on_boundary)
         miner.on_progress, miner.on_mined = self._note_progress, self._on_mined
         if state is None and (self._source.is_broker or self._options.follow):
             state = default_folder(self._source)
-        cap = self._options.max_rejected_bytes
-        self._state = ServiceState(state, miner, self._outbox, cap) if state else None
+        max_bytes = self._options.max_rejected_bytes
+        self._state = ServiceState(state, miner, self._outbox, max_bytes) if state else None
         self._progress = self._state.progress if self._state else StoredProgress()
         self._progress.source = self._source.label
-        self._recent = RecentMessages(self._progress.totals)
-        self._couriers = SinkWorkers(self._sinks, self._outbox)
-        self._saved, self._heard, self._saved_sent = monotonic(), now(), dict(self._outbox.sent)
+        self._recent_messages = RecentMessages(self._progress.totals)
+        self._sink_workers = SinkWorkers(self._sinks, self._outbox)
+        self._saved_at, self._last_message_at, self._saved_sent = (
+            monotonic(),
+            now(),
+            dict(self._outbox.sent),
+        )
         self._note_progress()
         try:
             self._check_start()
@@ -185,10 +214,11 @@ class BaseRunner(ABC):
                 f"saved in {self._state.folder}"
             )
             if not self._options.drop_baskets:
-                raise OptionError(
-                    f"{loss}. To try it, give it a --state of its own; to drop them for good, "
-                    "start once with --drop-baskets."
+                advice = (
+                    "{}. To try it, give it a {state} of its own; to drop them for good, "
+                    "start once with {drop_baskets}."
                 )
+                raise OptionError(OptionText(advice, loss, drop_baskets=True))
             log.warning("%s; dropping them", loss)
             self._is_dirty = True
         if not self._options.renumber:
@@ -200,49 +230,57 @@ class BaseRunner(ABC):
             raise OptionError(f"{self._source.label} can't be both the source and a sink")
         return sinks
 
-    def _reload(self, named: dict[str, Any]) -> None:
-        """All that may fail comes before anything is changed."""
-        given = self._arguments_given | named
+    def _reload(self, changed: dict[str, Any]) -> None:
+        """Apply a reload. Everything that can fail is done before anything is changed."""
+        given = self._arguments_given | changed
         given["plugins"] = plugins = as_plugins(given["plugins"])
         sinks = self._checked_sinks(given.pop("sinks", self._sinks), Registry(plugins))
-        changes = bool(given.get("changes")) or any(sink.changes_only for sink in sinks)
-        with self._reconfiguring(**given | {"changes": changes}):
-            self._sinks = self._couriers.replace(sinks)
+        with self._reconfiguring(_with_changes_for(sinks, given)):
+            self._sinks = self._sink_workers.replace(sinks)
         self._arguments_given, self._is_dirty = given, True
-        if self._state:
-            self._state.reconfigure(self.miner)
 
-    def _reconfiguring(self, **arguments: Any) -> AbstractContextManager[None]:
-        """As `Miner.reconfiguring`, with whatever else a subclass must do."""
-        return self.miner.reconfiguring(**arguments)
+    def _reconfiguring(self, keywords: MinerKeywords) -> AbstractContextManager[None]:
+        """Call `Miner.reconfiguring`. A subclass may add to it."""
+        return self.miner.reconfiguring(**keywords)
 
-    def _goes_on(self) -> bool:
-        """Call it between batches. It applies reloads, and waits while too much is unsent."""
-        began = monotonic()
-        self._recent.observe(self._status.events)
-        while goes_on := not (self._is_stopping or self._couriers.failure):
+    def _should_continue(self) -> bool:
+        """Between batches: apply reloads, wait out a full outbox, and check for a stop."""
+        paused_at = monotonic()
+        self._recent_messages.observe(self._status.events)
+        while should_continue := not (self._is_stopping or self._sink_workers.failure):
             self._note_progress()
-            self._reloads.apply(self._reload, self._checkpoint)
+            self._reload_queue.apply(self._reload, self._checkpoint)
             if not self._outbox.is_full:
                 break
             self._is_paused = True
             sleep(POLL_INTERVAL_S)
-            if self._link.is_open and monotonic() > began + tuning.paused_source_timeout_s:
+            if (
+                self._source_client.is_open
+                and monotonic() > paused_at + tuning.paused_source_timeout_s
+            ):
                 log.warning("intake is paused: %d snapshots are unsent", self._outbox.n_unsent)
-                self._link.close()  # a broker would time out the messages that it sent ahead
+                self._source_client.close()  # a broker would time out the messages that it sent ahead
         self._is_paused = False
-        return goes_on
+        return should_continue
 
-    def _hear(self, stamp: int) -> None:
-        """Messages were applied, and this is the stamp of the last."""
-        clock = self.miner.intake.operator.present
-        self._progress.delay = None if clock == NEVER else max(0, stamp - clock)
-        self._heard = now()
+    def _note_messages(self, ingestion_time: int) -> None:
+        """Record that messages were applied, and how far event time lags the last of them."""
+        present = self.miner.present
+        delay = max(0, ingestion_time - instant_of(present, UTC)) if present else None
+        self._progress.delay = delay
+        self._last_message_at = now()
 
-    def _idle_clock(self, until: int) -> int | None:
-        """The event clock runs on from where it was, so a lull in a replay makes nothing late."""
+    def _idle_stream_time(self, until: int) -> int | None:
+        """Return the stream time to advance to after a silence of `idle`, or None before that.
+
+        Event time keeps its lag behind the wall clock, so a pause in a replay makes nothing late.
+        """
         delay = self._progress.delay
-        if self._idle is None or delay is None or until - self._heard < self._idle:
+        if (
+            self._idle_micros is None
+            or delay is None
+            or until - self._last_message_at < self._idle_micros
+        ):
             return None
         return until - delay
 
@@ -261,33 +299,35 @@ class BaseRunner(ABC):
     @property
     def _is_checkpoint_due(self) -> bool:
         return (
-            bool(self._outbox.waiting) or monotonic() > self._saved + tuning.checkpoint_interval_s
+            bool(self._outbox.waiting)
+            or monotonic() > self._saved_at + tuning.checkpoint_interval_s
         )
 
     def _checkpoint(self) -> None:
-        """Save, between two batches."""
+        """Take a checkpoint between two batches."""
         self._save()
 
     def _save(self, rejected: list[Rejection] | None = None) -> None:
-        self._recent.observe(self._status.events)
+        """Write the state if anything changed, and then release new snapshots to the sinks."""
+        self._recent_messages.observe(self._status.events)
         self._outbox.forget()
         sent = dict(self._outbox.sent)
         if self._state and (self._is_dirty or sent != self._saved_sent):
             self._state.checkpoint(rejected or [])
         self._outbox.release()
-        self._is_dirty, self._saved, self._saved_sent = False, monotonic(), sent
+        self._is_dirty, self._saved_at, self._saved_sent = False, monotonic(), sent
 
-    def _finish_sending(self, is_hurried: bool) -> RuletideError | None:
-        """Returns an error if snapshots are lost."""
+    def _finish_sending(self, is_failing: bool) -> RuletideError | None:
+        """Wait for the sinks, and save their progress. Return an error if snapshots are lost."""
         deadline = float("inf")
-        while self._couriers.is_sending and monotonic() < deadline:
-            if is_hurried or self._is_stopping or self._couriers.failure:
+        while self._sink_workers.is_sending and monotonic() < deadline:
+            if is_failing or self._is_stopping or self._sink_workers.failure:
                 deadline = min(deadline, monotonic() + tuning.shutdown_timeout_s)
             else:
-                self._reloads.apply(self._reload, self._save)
+                self._reload_queue.apply(self._reload, self._save)
             self._note_progress()
             sleep(POLL_INTERVAL_S)
-        self._couriers.stop(POLL)
+        self._sink_workers.stop(READ_TIMEOUT_S)
         self._save()
         if not (n_unsent := self._outbox.n_unsent):
             return None
@@ -295,3 +335,9 @@ class BaseRunner(ABC):
             return RuletideError(f"{n_unsent:,} snapshots were not sent, and no state keeps them")
         log.warning("%d snapshots were not sent; they will go at the next start", n_unsent)
         return None
+
+
+def _with_changes_for(sinks: list[Sink], given: dict[str, Any]) -> MinerKeywords:
+    """Return a miner's keywords, with `changes` switched on if a sink takes only changes."""
+    changes = bool(given.get("changes")) or any(sink.changes_only for sink in sinks)
+    return cast(MinerKeywords, given | {"changes": changes})

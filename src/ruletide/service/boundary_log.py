@@ -1,4 +1,4 @@
-"""What the log says of each boundary."""
+"""Writes the log's lines about each boundary."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def failure_of(snapshots: Sequence[Snapshot]) -> str | None:
 
 
 def _first(snapshots: Sequence[Snapshot], field: str) -> str | None:
-    """Return a field of the first snapshot that has it set, and say which groups do."""
+    """Return a field of the first snapshot that has it set, naming the groups that do."""
     found = [snapshot for snapshot in snapshots if getattr(snapshot, field)]
     if not found:
         return None

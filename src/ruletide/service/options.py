@@ -1,4 +1,4 @@
-"""The options of `Runner`, from which the command line derives its flags."""
+"""A runner's own options, from which its keywords and the flags of `ruletide run` derive."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ import msgspec
 from msgspec import Meta
 
 from ruletide.model.errors import OptionError
+from ruletide.model.option_text import Option, OptionText
 
 DEFAULT_STATE = "ruletide-state"
 
 
 class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """The options of a runner that are not its miner's."""
+
     follow: Annotated[bool, Meta(description="Go on reading a file as it grows or rotates.")] = (
         False
     )
@@ -43,9 +46,13 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> RunOptions:
-        """Remove these options from a caller's keywords, and check them."""
-        own = {name: keywords.pop(name) for name in cls.__struct_fields__ if name in keywords}
-        try:
-            return msgspec.convert(own, cls)
-        except msgspec.ValidationError as error:
-            raise OptionError(f"bad option for running: {error}".replace("$.", "")) from None
+        """Remove these options from a caller's keywords, and return them. Raises `OptionError`."""
+        given = {name: keywords.pop(name) for name in cls.__struct_fields__ if name in keywords}
+        for name, value in given.items():
+            try:
+                msgspec.convert({name: value}, cls)
+            except msgspec.ValidationError as error:
+                cause = str(error).partition(" - at ")[0]
+                text = "bad option for running: {} - at `{}`"
+                raise OptionError(OptionText(text, cause, Option(name))) from None
+        return cls(**given)

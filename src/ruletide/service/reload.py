@@ -9,25 +9,35 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import Query
 from ruletide.model.spelling import unknown_name_message
 from ruletide.service.options import RunOptions
 from ruletide.service.retry import log
 
-Load = Callable[[], Mapping[str, Any]]
+ArgumentLoader = Callable[[], Mapping[str, Any]]
 
 _RELOADABLE = {*Query.__struct_fields__, "sinks", "plugins", "settings", "changes", "fdr"}
-_FIXED = {*RunOptions.__struct_fields__, "source", "state", "fields", "window", "cluster", "shards"}
+_NEEDS_RESTART = {
+    *RunOptions.__struct_fields__,
+    "source",
+    "state",
+    "fields",
+    "window",
+    "cluster",
+    "shards",
+}
 
 
-class Reloads:
-    """Any thread or signal handler may `request` one, and the feeding thread applies them."""
+class ReloadQueue:
+    """Queues reloads from any thread or signal handler, for the feeding thread to apply."""
 
     def __init__(self) -> None:
-        self._requests: SimpleQueue[tuple[Load, Future[None]]] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[ArgumentLoader, Future[None]]] = SimpleQueue()
         self._is_closed = False
 
-    def request(self, load: Load) -> Future[None]:
+    def request(self, load: ArgumentLoader) -> Future[None]:
+        """Queue a reload, and return a future that is done once it is saved or refused."""
         future = Future[None]()
         future.set_running_or_notify_cancel()  # so that it can't be cancelled
         self._requests.put((load, future))
@@ -36,7 +46,7 @@ class Reloads:
         return future
 
     def apply(self, change: Callable[[dict[str, Any]], None], save: Callable[[], None]) -> None:
-        """Call `change` with each request's arguments. It must change nothing if it raises."""
+        """Call `change` with each request's arguments, then `save`. A failed `change` is logged."""
         while not self._requests.empty():
             load, future = self._requests.get()
             try:
@@ -64,13 +74,14 @@ class Reloads:
 
 
 def refuse_fixed(names: Iterable[str]) -> None:
-    """Raise if any options are named: they can't change while the service runs."""
+    """Raise `OptionError` if any options are named, saying that they need a restart."""
     if names := sorted(names):
-        raise OptionError(f"a change of {', '.join(names)} needs a restart")
+        listed = OptionText(", ".join(["{}"] * len(names)), *map(Option, names))
+        raise OptionError("a change of " + listed + " needs a restart")
 
 
 def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    refuse_fixed(arguments.keys() & _FIXED)
+    refuse_fixed(arguments.keys() & _NEEDS_RESTART)
     for name in arguments.keys() - _RELOADABLE:
         raise OptionError(unknown_name_message("option", name, _RELOADABLE))
     return dict(arguments)

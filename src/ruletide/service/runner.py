@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
-from typing import Any
+from datetime import UTC
+from queue import Queue
+from typing import Any, Unpack, cast
 
-from ruletide.hooks.registry import as_plugins
-from ruletide.hooks.source import Batch
+from ruletide.hooks.source import Batch, Source
 from ruletide.ingest.messages import Fields
 from ruletide.miner import Miner
 from ruletide.model.errors import RuletideError
-from ruletide.service.base_runner import POLL, BaseRunner, Folder
+from ruletide.service.base_runner import (
+    READ_TIMEOUT_S,
+    BaseRunner,
+    RunnerKeywords,
+    Sinks,
+    StateFolder,
+)
 from ruletide.service.consumer import SourceConsumer
-from ruletide.service.ingestor import ON_TRIAL, Ingestor
+from ruletide.service.ingestor import MAPPING_UNVERIFIED, Ingestor
 from ruletide.service.retry import log
-from ruletide.windows.times import now
+from ruletide.windows.times import moment_of, now
+from ruletide.windows.window import Window
 
 
 class Runner(BaseRunner):
@@ -23,87 +31,99 @@ class Runner(BaseRunner):
 
     `source` is an address, a `Source`, a `queue.Queue` or an iterable, and `sinks` are addresses
     or `Sink`s. `state` is a folder, which is locked and restored at once; a broker or a followed
-    file has one unless it is False. `options` are the other flags of `ruletide run`, and the
-    arguments of `Miner`.
+    file has one unless it is False. `fields` says where a message's fields are. The other keywords
+    are those of `Miner`, and the remaining flags of `ruletide run`.
+
+    Raises `OptionError` for a bad argument, and `StateError` if the state is in use or damaged.
+
+    >>> import ruletide
+    >>> sales = [["bread", "jam"]] * 6
+    >>> runner = ruletide.Runner(sales, window=ruletide.Tumbling(3), min_count=2)
+    >>> runner.subscribe(lambda snapshot: print(snapshot.sequence, len(snapshot.rules)))
+    >>> runner.run()
+    1 2
+    2 2
     """
 
     def __init__(
         self,
-        source: Any,
-        sinks: Any = (),
+        source: str | os.PathLike[str] | Source | Queue[Any] | Iterable[Any],
+        sinks: Sinks = (),
         *,
-        state: Folder = None,
+        state: StateFolder = None,
         fields: Fields | None = None,
-        plugins: Iterable[object] = (),
-        **options: Any,
+        window: Window | None = None,
+        **keywords: Unpack[RunnerKeywords],
     ) -> None:
-        plugins = as_plugins(plugins)
-        super().__init__(source, sinks, plugins, options)
-        self._feeder = feeder = Ingestor(
-            lambda itself: Miner(plugins=[*plugins, itself], **options),
-            fields or Fields(),
-            self._options.check_mapping,
-            self._warn,
+        super().__init__(source, sinks, keywords)
+        miner, options = Miner(window=window, **self._miner_keywords), self._options
+        self._ingestor = ingestor = Ingestor(
+            miner, fields or Fields(), options.check_mapping, self._warn
         )
-        self._restore(feeder.miner, state)
+        self._restore(miner, state)
         self._source.has_state = bool(self._state)
-        self._reader = SourceConsumer(self._source, feeder, self._progress, self._options.skip_gaps)
-        self._link, self._status = self._reader.link, self._reader.status()
+        self._consumer = SourceConsumer(self._source, ingestor, self._progress, options.skip_gaps)
+        self._source_client, self._status = self._consumer.client, self._consumer.status()
+
+    @property
+    def miner(self) -> Miner:
+        """The runner's miner, for queries from any thread. Only the runner may feed it."""
+        return cast(Miner, self._miner)
 
     def _consume(self) -> RuletideError | None:
         until_idle, failure = self._options.until_idle and not self._source.finite, None
         has_ended = False
-        while self._goes_on():
-            asked = now()
+        while self._should_continue():
+            read_at = now()
             try:
-                batch = self._reader.read(POLL)
+                batch = self._consumer.read(READ_TIMEOUT_S)
             except RuletideError as error:
                 failure = error
                 break
-            self._apply(batch, asked)
+            self._apply(batch, read_at)
             if (has_ended := batch.ended) or (until_idle and batch.drained):
                 break
             if batch.blocked or self._is_checkpoint_due:
                 self._checkpoint()
         if (remaining := self._source.read_remaining()).messages:
             self._apply(remaining, now())
-        has_position = self._reader.position is not None
+        has_position = self._consumer.position is not None
         if not self._state and (has_ended or not has_position or self._source.is_destructive):
             self._flush()
-        if self._feeder.is_on_trial and has_position and (self._state or self._source.is_broker):
-            log.warning(ON_TRIAL)
-            self._is_dirty = self._reader.is_dirty = False
+        if (
+            self._ingestor.mapping_unverified
+            and has_position
+            and (self._state or self._source.is_broker)
+        ):
+            log.warning(MAPPING_UNVERIFIED)
+            self._is_dirty = self._consumer.is_dirty = False
         self._save_and_acknowledge()
         return failure
 
     def _flush(self) -> None:
-        """Send the open window, whose baskets no later run would have."""
+        """Send the open window, since with no state no later run would have its baskets."""
         with self._warn.surviving_plugins():
             self.miner.flush()
-        self._status = self._reader.status()
+        self._status = self._consumer.status()
 
-    def _reconfiguring(self, **arguments: Any) -> AbstractContextManager[None]:
-        plugins = [*arguments.pop("plugins"), self._feeder]
-        return super()._reconfiguring(plugins=plugins, **arguments)
-
-    def _apply(self, batch: Batch, asked: int) -> None:
-        self._reader.apply(batch)
+    def _apply(self, batch: Batch, read_at: int) -> None:
+        self._consumer.apply(batch)
         with self._warn.surviving_plugins():
             if batch.messages:
-                self._hear(self._reader.stamp)
-            elif batch.drained and (clock := self._idle_clock(asked)) is not None:
-                self.miner.intake.advance(clock)
+                self._note_messages(self._consumer.ingestion_time)
+            elif batch.drained and (time := self._idle_stream_time(read_at)) is not None:
+                self.miner.advance(moment_of(time, UTC))
         if batch.messages or batch.drained or batch.ended or self._source.problem:
-            self._status = self._reader.status()
+            self._status = self._consumer.status()
 
     def _checkpoint(self) -> None:
-        if not self._feeder.is_on_trial:
+        if not self._ingestor.mapping_unverified:
             self._save_and_acknowledge()
 
     def _save_and_acknowledge(self) -> None:
-        self._is_dirty |= self._reader.is_dirty
-        self._save(self._feeder.rejected)
-        self._feeder.rejected.clear()
-        if self._reader.acknowledge():
+        self._is_dirty |= self._consumer.is_dirty
+        self._save(self._ingestor.rejected)
+        self._ingestor.rejected.clear()
+        if self._consumer.acknowledge():
             self._is_dirty = True
             self._save()

@@ -1,31 +1,95 @@
-"""The one transaction that holds the baskets, the position, the snapshots and the rejections."""
+"""A service's state folder: which one it uses, and the one transaction that saves everything."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+from zlib import crc32
 
-from ruletide.miner import Miner
+import msgspec
+
+from ruletide.hooks.source import Source
+from ruletide.model.errors import StateError
+from ruletide.model.option_text import OptionText
 from ruletide.service import rejections
-from ruletide.service.outbox import Outbox
-from ruletide.service.progress import read_progress
-from ruletide.state.database import StateDatabase
+from ruletide.service.options import DEFAULT_STATE
+from ruletide.service.retry import log
+from ruletide.state.database import FILE, StateDatabase
+
+if TYPE_CHECKING:  # `ruletide rejected` reads a state without loading the engine
+    from ruletide.service.outbox import Outbox
+    from ruletide.state.checkpointer import Checkpointer
+
+#: A state may be fed from one file after another. It remembers its position in this many.
+_MAX_SOURCES = 100
+_DEFAULT_FOLDER = Path(DEFAULT_STATE)
+_OTHER_FOLDERS_GLOB = f"{DEFAULT_STATE}-*-{'[0-9a-f]' * 8}"
+_MAX_NAME_CHARS = 40
+
+
+class StoredProgress(msgspec.Struct):
+    """How far a service has got with its source and its sinks: the record of kind `service`."""
+
+    source: str | None = None  # the label of the source that last ran on it
+    positions: dict[str, Any] = {}  # by the source's label
+    last_moved: list[str] = []  # the labels in `positions` that the latest source read
+    sent: dict[str, int] = {}  # by the sink's label, the last entry that it is known to have
+    n_entries: int = 0
+    rejected_bytes: int = 0
+    delay: int | None = None  # how far the event clock was behind the latest ingestion time
+    n_in_doubt: int = 0  # messages that were applied, and may have been applied before
+    failure: str | None = None  # why the latest boundary has no rules
+    totals: dict[str, int] = {}  # the counts of events that `RecentMessages` last saw
+    layout: Any = None  # a coordinator's: how the source is shared among the shards
+    shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
+    repeat_ids: list[int | str] = []  # a shard's: the latest baskets that it dropped as repeats
+    unknown_ids: list[int | str] = []  # a shard's: ids to look for in the other shards
+
+    def move(self, positions: Mapping[str, Any]) -> None:
+        """Record new positions, and forget those of the sources that were read longest ago."""
+        self.last_moved = list(positions)
+        for label, position in positions.items():
+            self.positions.pop(label, None)
+            self.positions[label] = position
+        while len(self.positions) >= len(positions) + _MAX_SOURCES:
+            del self.positions[next(iter(self.positions))]
+
+
+def read_progress(database: StateDatabase) -> StoredProgress:
+    return next(
+        (progress for _, progress in database.get("service", StoredProgress)), StoredProgress()
+    )
+
+
+class Checkpointable(Protocol):
+    """A miner, or a cluster's shard."""
+
+    def checkpointer(self, database: StateDatabase) -> Checkpointer: ...
 
 
 class ServiceState:
-    """Locks a folder, and restores the miner and the outbox from it."""
+    """Locks a state folder, restores the window and the outbox from it, and saves them.
+
+    `max_bytes` caps the table of rejected messages.
+    """
 
     def __init__(
-        self, folder: str | os.PathLike[str], miner: Miner, outbox: Outbox, max_rejected_bytes: int
+        self, folder: str | os.PathLike[str], miner: Checkpointable, outbox: Outbox, max_bytes: int
     ) -> None:
-        self._outbox, self._max_rejected_bytes = outbox, max_rejected_bytes
+        self._outbox, self._max_rejected_bytes = outbox, max_bytes
         self._database = database = StateDatabase(folder, write=True)
         self.folder = database.folder
         try:
-            self._journal = miner.journal(database)
+            self._checkpointer = miner.checkpointer(database)
             with database.transaction():
-                self._journal.restore()
+                self._checkpointer.restore()
                 #: The saved baskets that the miner's window is too short to hold.
-                self.n_dropped = self._journal.n_dropped
+                self.n_dropped = self._checkpointer.n_dropped
                 self.progress = read_progress(database)
                 outbox.restore(database, self.progress.sent, self.progress.n_entries)
         except BaseException:
@@ -33,21 +97,68 @@ class ServiceState:
             raise
 
     def checkpoint(self, rejected: list[rejections.Rejection]) -> None:
+        """Save the baskets, the position, the snapshots and the new rejections, atomically."""
         progress, outbox = self.progress, self._outbox
-        with self._journal.checkpoint() as connection:
+        with self._checkpointer.checkpoint() as connection:
             outbox.write(self._database)
             progress.sent = dict(outbox.sent)
             progress.n_entries = outbox.n_released + len(outbox.waiting)
             if rejected:
-                progress.rejected_bytes = rejections.store(
+                progress.rejected_bytes = rejections.store_rejections(
                     connection, rejected, progress.rejected_bytes, self._max_rejected_bytes
                 )
             self._database.delete("service")
             self._database.put("service", progress)
 
-    def reconfigure(self, miner: Miner) -> None:
-        """Have the next checkpoint save the miner's new options."""
-        miner.update_journal(self._journal)
-
     def close(self) -> None:
         self._database.close()
+
+
+def default_folder(source: Source) -> Path:
+    """Return the folder that the source used before, or else one that no other source has used."""
+    saved = {_DEFAULT_FOLDER: _progress_in(_DEFAULT_FOLDER)}
+    for each in sorted(Path().glob(_OTHER_FOLDERS_GLOB)):
+        with suppress(StateError):  # if it is this source's, opening it will say what is wrong
+            saved[each] = _progress_in(each)
+    owners = {each: owner for each, progress in saved.items() if (owner := _owner(progress))}
+    same = [each for each, owner in owners.items() if owner == source.label]
+    same += [each for each in owners if _shares_a_stream(saved[each], source)]
+    folder = (
+        same[0] if same else next(each for each in _candidate_folders(source) if each not in owners)
+    )
+    if folder != _DEFAULT_FOLDER and _DEFAULT_FOLDER in owners:
+        message = "%s is the state of %s, so %s uses %s"
+        log.warning(message, _DEFAULT_FOLDER, owners[_DEFAULT_FOLDER], source.label, folder)
+    if owners.get(folder, source.label) != source.label:
+        message = "{} goes on in the window of {}, in {}; for its own, give it a {state}"
+        log.warning(OptionText(message, source.label, owners[folder], folder))
+    return folder
+
+
+def _progress_in(folder: Path) -> StoredProgress:
+    if not (folder / FILE).exists():
+        return StoredProgress()
+    with StateDatabase(folder, write=False) as database, database.transaction():
+        return read_progress(database)
+
+
+def _owner(progress: StoredProgress) -> str | None:
+    """Return the label of the source that last read into a state, if any has."""
+    # Format 1 names it only in a cluster's layout, or in the last of the positions.
+    last = next(reversed(progress.positions), None)
+    return progress.source or (progress.layout["source"] if progress.layout else last)
+
+
+def _shares_a_stream(progress: StoredProgress, source: Source) -> bool:
+    """Return whether `source` reads a stream that the state's last source read."""
+    labels = progress.last_moved or progress.positions
+    return source.load_position({label: progress.positions[label] for label in labels}) is not None
+
+
+def _candidate_folders(source: Source) -> Iterator[Path]:
+    """Yield the default folder, and then names made from the source's label."""
+    yield _DEFAULT_FOLDER
+    words = "-".join(re.findall("[a-z0-9]+", source.label.lower()))[-_MAX_NAME_CHARS:].lstrip("-")
+    for attempt in count():
+        digest = crc32(source.label.encode(errors="backslashreplace"), attempt)
+        yield Path(f"{DEFAULT_STATE}-{words}-{digest:08x}")

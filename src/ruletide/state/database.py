@@ -1,4 +1,4 @@
-"""The SQLite file in a state folder: its version, its lock, and what to do when it fails."""
+"""The SQLite database in a state folder: its records, format version, lock and errors."""
 
 from __future__ import annotations
 
@@ -19,32 +19,35 @@ from ruletide.model.errors import StateError
 T = TypeVar("T")
 
 FORMAT = 2
-_APPLICATION = int.from_bytes(b"RULE")
+_APPLICATION_ID = int.from_bytes(b"RULE")
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE records (number INTEGER PRIMARY KEY, kind TEXT NOT NULL, data BLOB NOT NULL);
 CREATE INDEX records_by_kind ON records (kind);
-PRAGMA application_id = {_APPLICATION};
+PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 PRAGMA journal_mode = WAL;
 """
-#: In a state folder.
+#: The database's name in a state folder.
 FILE = "state.sqlite"
 LAST_RECORD = 2**63 - 1
 
 
 class InUse(StateError):
-    """Another writer has the folder."""
+    """Another process has the state folder open for writing."""
 
 
 class StateDatabase:
-    """One process may write it, while any number read. Use it from one thread."""
+    """An open state folder. One process may write it while any number read it.
+
+    Use it from one thread. Every failure is raised as a `StateError` that says how to go on.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], *, write: bool) -> None:
         self.folder = Path(folder)
         file = self.folder / FILE
-        with self._explained(), ExitStack() as opened:
+        with self._as_state_errors(), ExitStack() as opened:
             if write:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 # The system drops a lock on a file when its process dies, however that happens.
@@ -56,7 +59,7 @@ class StateDatabase:
                 raise StateError(f"there is no saved state in {self.folder}")
             if not file.stat().st_size:  # SQLite would take it for a new one, and delete its log
                 raise self.damaged(f"{FILE} is empty")
-            if not (write or os.access(self.folder, os.W_OK) or _beside(file, "shm").exists()):
+            if not (write or os.access(self.folder, os.W_OK) or _sibling(file, "shm").exists()):
                 # Even to read, SQLite must make files beside it, unless a writer has made them.
                 file = _copy(file, Path(opened.enter_context(TemporaryDirectory())))
             self._connection = opened.enter_context(
@@ -76,24 +79,24 @@ class StateDatabase:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing, and on the disk by the time it ends. For a reader, one steady state."""
-        with self._explained(), self._connection:
+        """Open a transaction that is atomic and durable. A reader sees one consistent state."""
+        with self._as_state_errors(), self._connection:
             self._connection.execute("BEGIN")
             n_changes = self._connection.total_changes
             yield self._connection
-            # Until it is written to, an older ruletide can still open it.
+            # The format is raised only by a write, so an older ruletide can open it until then.
             if self._was_older and self._connection.total_changes > n_changes:
                 self._connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def put(self, kind: str, record: object) -> int:
-        """Store a record with its checksum, within a transaction. Returns its number."""
+        """Store a record with its checksum, within a transaction, and return its number."""
         data = msgspec.msgpack.encode(record)
         row = kind, zlib.crc32(data).to_bytes(4) + data
-        done = self._connection.execute("INSERT INTO records (kind, data) VALUES (?, ?)", row)
-        return done.lastrowid or 0
+        cursor = self._connection.execute("INSERT INTO records (kind, data) VALUES (?, ?)", row)
+        return cursor.lastrowid or 0
 
     def get(self, kind: str, type: type[T]) -> Iterator[tuple[int, T]]:
-        """The records of a kind with their numbers, the oldest first."""
+        """Yield the number and the value of each record of a kind, oldest first."""
         # One at a time, so that neither all of them nor an open cursor is held between two.
         query = "SELECT number, data FROM records WHERE kind = ? AND number > ? ORDER BY 1 LIMIT 1"
         number = 0
@@ -104,11 +107,13 @@ class StateDatabase:
             yield number, msgspec.msgpack.decode(data[4:], type=type)
 
     def delete(self, kind: str, up_to: int = LAST_RECORD) -> None:
+        """Delete the records of a kind whose numbers are at most `up_to`."""
         self._connection.execute(
             "DELETE FROM records WHERE kind = ? AND number <= ?", (kind, up_to)
         )
 
     def damaged(self, cause: object) -> StateError:
+        """Return the error to raise when the state is found to be damaged."""
         return StateError(
             f"the state in {self.folder} is damaged ({cause}). Restore that folder from a backup, "
             "or move it away to start afresh."
@@ -116,7 +121,7 @@ class StateDatabase:
 
     def _check_format(self) -> None:
         execute = self._connection.execute
-        if execute("PRAGMA application_id").fetchall() != [(_APPLICATION,)]:
+        if execute("PRAGMA application_id").fetchall() != [(_APPLICATION_ID,)]:
             raise self.damaged("it is not ruletide's")
         [(version,)] = execute("PRAGMA user_version").fetchall()
         if version > FORMAT:
@@ -131,7 +136,7 @@ class StateDatabase:
         )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_state_errors(self) -> Iterator[None]:
         try:
             yield
         except msgspec.DecodeError as error:
@@ -157,9 +162,9 @@ class StateDatabase:
 
 
 def _create(file: Path) -> None:
-    """Make it under another name, so that a crash leaves no file that would look damaged."""
-    draft = _beside(file, "draft")
-    for left_over in draft, _beside(file, "wal"), _beside(file, "shm"):
+    """Create the database under another name first, so a crash leaves no half-made file."""
+    draft = _sibling(file, "draft")
+    for left_over in draft, _sibling(file, "wal"), _sibling(file, "shm"):
         left_over.unlink(missing_ok=True)
     with closing(_connect(draft, "rwc")) as connection:
         connection.executescript(_SCHEMA)
@@ -167,12 +172,13 @@ def _create(file: Path) -> None:
 
 
 def _copy(file: Path, folder: Path) -> Path:
-    for part in filter(Path.exists, [file, _beside(file, "wal")]):
+    """Copy the database and its write-ahead log to a folder, and return the copy's path."""
+    for part in filter(Path.exists, [file, _sibling(file, "wal")]):
         shutil.copyfile(part, folder / part.name)
     return folder / file.name
 
 
-def _beside(file: Path, suffix: str) -> Path:
+def _sibling(file: Path, suffix: str) -> Path:
     return file.with_name(f"{file.name}-{suffix}")
 
 

@@ -1,4 +1,4 @@
-"""What is stored. A change to these classes is a change to the format.
+"""The records of a miner's state. A change to these classes is a change to the format.
 
 Arrays are little-endian bytes, and times are microseconds since 1970.
 """
@@ -14,42 +14,50 @@ from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.model.arrays import Rows, offsets_of, places_of
 from ruletide.model.event import BasketId, Item
 
-#: A basket's flags.
-HELD, UNSHOWN, CAME, WAITING = 1, 2, 4, 8
+#: A stored basket's flags: it exists, is in no snapshot yet, is new since the last comparison, or
+#: is dated after the next boundary.
+HELD, UNEMITTED, ADDED, WAITING = 1, 2, 4, 8
 #: Whose state it is: one process's, or a part of a cluster's.
 Role = Literal["alone", "coordinator", "shard"]
 
 
-class StateHeader(msgspec.Struct):
-    """There is one, of kind `miner`."""
+class StateHeader(msgspec.Struct, kw_only=True):
+    """A miner's options and position. A state has one, as the record of kind `miner`."""
 
     window: dict[str, Any]
     options: dict[str, Any]
     fdr: float | None
     changes: bool
-    ledger: dict[str, int]
+    operator: dict[str, int] = msgspec.field(name="ledger")
     stats: dict[str, int]
-    compared_with: int  # the sequence of the snapshot of kind `older`, or 0
+    compared_with: int  # the sequence of the snapshot that changes are measured from, or 0
     n_segments: int
     role: Role = "alone"
     clocks: dict[str, list[int]] = {}  # the fields of each `StreamClock`
 
+    @property
+    def ledger(self) -> dict[str, int]:
+        return self.operator
 
-class Items(msgspec.Struct):
-    """Some baskets' items. Those of kind `went` have left the window since the `older` snapshot."""
+
+class StoredItems(msgspec.Struct):
+    """The items of some baskets, with their labels.
+
+    Records of kind `went` hold the baskets that have left the window since the last comparison.
+    """
 
     labels: list[Item]
     lengths: bytes  # int32
-    codes: bytes  # places in `labels`: uint16 if those can hold them, else int32
+    codes: bytes  # indices into `labels`: uint16 if those can hold them, else int32
 
     @staticmethod
-    def of(baskets: Rows, dictionary: Dictionary) -> Items:
+    def of(baskets: Rows, dictionary: Dictionary) -> StoredItems:
         used = np.zeros(dictionary.capacity, np.bool_)
         used[baskets.values] = True
         ids = np.flatnonzero(used).astype(np.int32)
         codes = places_of(ids, len(used)).astype(_code_type(len(ids))).take(baskets.values)
         lengths = baskets.lengths.astype("<i4")
-        return Items(dictionary.labels(ids), lengths.tobytes(), codes.tobytes())
+        return StoredItems(dictionary.labels(ids), lengths.tobytes(), codes.tobytes())
 
     def rows(self, dictionary: Dictionary) -> Rows:
         codes = np.frombuffer(self.codes, _code_type(len(self.labels)))
@@ -57,20 +65,20 @@ class Items(msgspec.Struct):
         return Rows(offsets_of(np.frombuffer(self.lengths, "<i4")), ids.take(codes))
 
 
-class Segment(msgspec.Struct):
-    """Baskets that came or changed between two checkpoints, of kind `baskets`.
+class Segment(msgspec.Struct, kw_only=True):
+    """The baskets that were added or changed between two checkpoints, of kind `baskets`.
 
-    A basket replaces any earlier one with its number. One that is not `HELD` only does that.
+    A basket replaces any earlier one in its slot. One without the flag `HELD` only deletes it.
     """
 
-    numbers: bytes  # int32
+    slots: bytes = msgspec.field(name="numbers")  # int32
     flags: bytes
-    keys: bytes  # int64: a time, or a place in the stream
+    keys: bytes  # int64: a time, or a position in the stream
     times: bytes  # int64
     ids: list[BasketId | None]
-    items: Items
-    n_emitted: int  # UNSHOWN holds only until the next boundary,
-    compared_with: int  # and CAME until the next comparison
+    items: StoredItems
+    n_emitted: int  # UNEMITTED is valid only while the operator has this count
+    compared_with: int  # ADDED is valid only while the header has this value
 
 
 def _code_type(n_labels: int) -> str:

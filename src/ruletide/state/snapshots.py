@@ -1,4 +1,4 @@
-"""Packed snapshots in a state, in records that stay small however large the snapshots are."""
+"""Stores packed snapshots, in records that stay small however large the snapshots are."""
 
 from __future__ import annotations
 
@@ -13,28 +13,30 @@ from ruletide.results.snapshot import Snapshot
 from ruletide.state.database import LAST_RECORD, StateDatabase
 
 
-class _Array(msgspec.Struct, array_like=True):
+class _StoredArray(msgspec.Struct, array_like=True):
     name: str
     dtype: str  # NumPy's, with its byte order
     length: int
     data: memoryview | None  # None if it is in records of the kind "KIND chunk", before this one
 
 
-class _Record(msgspec.Struct):
+class _SnapshotRecord(msgspec.Struct):
     note: bytes
     description: bytes
-    arrays: list[_Array]
+    arrays: list[_StoredArray]
 
 
 def put_snapshot(
     database: StateDatabase, kind: str, packed: PackedSnapshot, note: bytes = b""
 ) -> int:
-    """Store a snapshot and the caller's note, within a transaction. Returns its number."""
-    record = _Record(note, packed.description, [])
+    """Store a snapshot and the caller's note, within a transaction, and return its number."""
+    record = _SnapshotRecord(note, packed.description, [])
     for name, array in packed.arrays.items():
         data = array.view(np.uint8).data
         is_small = len(data) <= tuning.stored_chunk_bytes
-        record.arrays.append(_Array(name, array.dtype.str, len(array), data if is_small else None))
+        record.arrays.append(
+            _StoredArray(name, array.dtype.str, len(array), data if is_small else None)
+        )
         for start in range(0, 0 if is_small else len(data), tuning.stored_chunk_bytes):
             database.put(f"{kind} chunk", data[start : start + tuning.stored_chunk_bytes])
     return database.put(kind, record)
@@ -43,9 +45,9 @@ def put_snapshot(
 def get_snapshots(
     database: StateDatabase, kind: str
 ) -> Iterator[tuple[int, PackedSnapshot, bytes]]:
-    """Each with its number and its note, the oldest first."""
+    """Yield the number, the snapshot and the note of each of a kind, oldest first."""
     chunks = (chunk for _, chunk in database.get(f"{kind} chunk", bytes))
-    for number, record in database.get(kind, _Record):
+    for number, record in database.get(kind, _SnapshotRecord):
         arrays = {}
         for stored in record.arrays:
             arrays[stored.name] = array = np.empty(stored.length, stored.dtype)
@@ -64,7 +66,7 @@ def delete_snapshots(database: StateDatabase, kind: str, up_to: int = LAST_RECOR
     database.delete(f"{kind} chunk", up_to)
 
 
-def replace_older(database: StateDatabase, snapshots: Iterable[Snapshot]) -> None:
+def write_baseline(database: StateDatabase, snapshots: Iterable[Snapshot]) -> None:
     """Store the snapshots that the next boundary's changes will be measured from."""
     database.delete("older")
     delete_snapshots(database, "packed older")
@@ -72,7 +74,7 @@ def replace_older(database: StateDatabase, snapshots: Iterable[Snapshot]) -> Non
         put_snapshot(database, "packed older", pack_snapshot(snapshot))
 
 
-def read_older(database: StateDatabase) -> list[Snapshot]:
-    """What `replace_older` stored, or format 1 did as JSON."""
+def read_baseline(database: StateDatabase) -> list[Snapshot]:
+    """Return the snapshots that `write_baseline` stored. Format 1 stored them as JSON."""
     as_json = [Snapshot.from_json(text) for _, text in database.get("older", str)]
     return as_json or [each.snapshot() for _, each, _ in get_snapshots(database, "packed older")]

@@ -1,1 +1,1 @@
-"""Which baskets count: windows, the events that fill them, and the log of their changes."""
+"""Which baskets count: the kinds of window, their operators, and the stream's clock."""

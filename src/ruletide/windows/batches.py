@@ -1,10 +1,12 @@
-"""The forms in which many baskets come at once, each made ready to enter a window as arrays."""
+"""Batches of events, and the array form in which plain sales take the fast path."""
 
 from __future__ import annotations
 
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, tzinfo
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,28 +17,145 @@ from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event
 from ruletide.model.packing import pack_unchecked
+from ruletide.windows.clock import KINDS, MALFORMED, SALE, Votes, tag_of
 from ruletide.windows.times import (
     EARLIEST,
+    FOREVER,
     LATEST,
     NEVER,
+    instant_of,
     instants_at,
     instants_of,
     moment_of,
+    now,
 )
 
 _PLAIN_SALES = {("sale", str), ("sale", int), ("sale", type(None))}
 
 
-class Sales(NamedTuple):
-    """Any run of them can be had as ids, unless it is malformed, or one by one."""
+class EventBatch(NamedTuple):
+    """Events for `Miner.feed`, with what their source knows about their arrival.
+
+    >>> import numpy as np, ruletide
+    >>> miner = ruletide.Miner(window=ruletide.Tumbling("1h"))
+    >>> sale = ruletide.Event(["tea"], time="2031-01-01T09:00")
+    >>> arrived = np.array(["2026-03-02T09:00"], "datetime64[us]").view(np.int64)
+    >>> [outcome] = miner.feed(ruletide.EventBatch([sale], ingestion_times=arrived))
+    >>> outcome.reason
+    'future'
+    """
+
+    #: Each is an `Event` or a list of items.
+    events: Sequence[Any]
+    #: When each reached the broker, in microseconds since 1970. Stream time never passes these.
+    ingestion_times: Longs | None = None
+    #: False if `ingestion_times` come from the producers' clocks, which may be wrong.
+    is_trusted: bool = False
+    #: By index in `events`, the rejection of each message that could not be decoded.
+    unreadable: Mapping[int, Rejected] = {}
+    #: From a source with parts: the `Reading` of its part's clock after each event.
+    readings: Longs | None = None
+    #: From a source with parts: the state of each part's clock after the whole batch.
+    part_clocks: Mapping[int | str, Longs] = {}
+
+    def take(self, run: slice) -> EventBatch:
+        """Return a run of the events, with their ingestion times and readings."""
+        times, readings = (
+            a if a is None else a[run] for a in (self.ingestion_times, self.readings)
+        )
+        return EventBatch(self.events[run], times, self.is_trusted, readings=readings)
+
+    def rows(self) -> Iterator[tuple[Any, int, Any]]:
+        """Yield each event with its ingestion time or `FOREVER`, and its reading or None."""
+        times = repeat(FOREVER) if self.ingestion_times is None else self.ingestion_times.tolist()
+        readings = repeat(None) if self.readings is None else self.readings.tolist()
+        return zip(self.events, times, readings, strict=False)
+
+    def votes(self, zone: tzinfo) -> Votes:
+        """Return the events, which must all be `Event`s, as a stream clock reads them."""
+        given = [event.time for event in self.events]
+        kinds = np.array([_kind(event) for event in self.events], np.int64)
+        try:
+            times = instants_of(given, zone) if given else kinds
+        except Rejected:
+            times = np.full(len(given), NEVER)
+            for at, time in enumerate(given):
+                with suppress(Rejected):
+                    times[at] = instant_of(time, zone)
+            kinds[(times == NEVER) & [time is not None for time in given]] = MALFORMED
+        tags = np.array([tag_of(event.id) for event in self.events], np.int64)
+        return _votes(self, times, tags, kinds)
+
+
+class SalesBatch(NamedTuple):
+    """A batch of nothing but sales, any run of which can be encoded as arrays."""
 
     times: Longs
+    #: Returns a run's baskets as item ids, or None if one of them is malformed.
     encode: Callable[[Dictionary, slice], Rows | None]
-    one_by_one: Callable[[slice], Iterable[Any]]
+    #: Returns a run as events, for the slow path.
+    events: Callable[[slice], EventBatch]
     ids: Sequence[BasketId | None] = ()
+    source: EventBatch = EventBatch(())
+
+    @staticmethod
+    def from_events(batch: EventBatch, zone: tzinfo) -> SalesBatch | None:
+        """Convert lists of items, or events. Return None unless all are well-formed sales."""
+        events = lists = batch.events
+        times, ids = np.full(len(events), NEVER), []
+        if isinstance(events[0], Event):
+            try:
+                if set(map(type, events)) != {Event}:
+                    return None
+                if not {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES:
+                    return None
+                times = instants_of([event.time for event in events], zone)
+            except (Rejected, TypeError):
+                return None
+            ids, lists = [event.id for event in events], [event.items for event in events]
+            if pack_unchecked(ids) is None:  # they could not be saved
+                return None
+        return SalesBatch(
+            times, lambda labels, run: labels.encode_lists(lists[run]), batch.take, ids, batch
+        )
+
+    @staticmethod
+    def from_table(table: Baskets, zone: tzinfo) -> SalesBatch:
+        """Convert a table. It has no order of arrival, so it is sorted by time if it has times."""
+        times = np.full(len(table), NEVER)
+        if table.times is not None:
+            times = table.times.astype("datetime64[us]").view(np.int64)
+            if len(times) and not EARLIEST <= times.min() <= times.max() < LATEST:
+                raise InputError("each basket's time must be between the years 1000 and 9000")
+            times = times if table.zoned else instants_at(times, zone)
+            if (times[1:] < times[:-1]).any():
+                order = np.argsort(times, kind="stable")
+                table, times = table.take(order), times[order]
+        rows = table.rows
+
+        def encode(dictionary: Dictionary, run: slice) -> Rows:
+            return dictionary.encode_table(table, rows.between(run.start, run.stop))
+
+        def event(at: int, time: int) -> Event:
+            items = [table.labels[code] for code in rows.row(at).tolist()]
+            return Event(items, time=None if time == NEVER else moment_of(time, UTC))
+
+        def events(run: slice) -> EventBatch:
+            return EventBatch([event(*each) for each in enumerate(times[run].tolist(), run.start)])
+
+        return SalesBatch(times, encode, events)
+
+    def votes(self, run: slice) -> Votes:
+        """Return a run of sales whose ids all differ, as a stream clock reads them."""
+        times = self.times[run]
+        tags = np.zeros_like(times)
+        if self.ids:  # only the ends can repeat an id of the events around the run
+            tags[[0, -1]] = tag_of(self.ids[run.start]), tag_of(self.ids[run.start + len(tags) - 1])
+        return _votes(self.source.take(run), times, tags, np.full(len(times), SALE))
 
 
 def check_many(baskets: object) -> None:
+    """Raise `InputError` if `baskets` is not an iterable of baskets."""
     if isinstance(baskets, str | bytes | Mapping) or hasattr(baskets, "columns"):
         hint = "; ruletide.read makes baskets of a file or a data frame"
         raise InputError(f"expected a list of baskets, not a {type(baskets).__name__}{hint}")
@@ -44,49 +163,13 @@ def check_many(baskets: object) -> None:
         raise InputError(f"expected a list of baskets, not {reprlib.repr(baskets)}")
 
 
-def of_sequence(baskets: Sequence[Any], zone: tzinfo) -> Sales | None:
-    """Lists of items, or events. None if there are events that are not all plain, sound sales."""
-    if not isinstance(baskets[0], Event):
-        return _of_lists(baskets, np.full(len(baskets), NEVER))
-    try:
-        if (
-            set(map(type, baskets)) == {Event}
-            and {(e.op, type(e.id)) for e in baskets} <= _PLAIN_SALES
-        ):
-            ids, times = [e.id for e in baskets], instants_of([e.time for e in baskets], zone)
-            if pack_unchecked(ids) is not None:  # they can be saved
-                sales = _of_lists([event.items for event in baskets], times)
-                return sales._replace(one_by_one=baskets.__getitem__, ids=ids)
-    except (Rejected, TypeError):
-        pass
-    return None
+def _votes(batch: EventBatch, times: Longs, tags: Longs, kinds: Longs) -> Votes:
+    given = batch.ingestion_times
+    ingestion_times = np.full(len(times), FOREVER) if given is None else given
+    arrivals = given if given is not None and batch.is_trusted else np.full(len(times), now())
+    return Votes(times, ingestion_times, arrivals, tags, kinds)
 
 
-def of_table(table: Baskets, zone: tzinfo) -> Sales:
-    """A table has no order of arrival, so one with times is replayed in their order."""
-    times = np.full(len(table), NEVER)
-    if table.times is not None:
-        times = table.times.astype("datetime64[us]").view(np.int64)
-        if len(times) and not EARLIEST <= times.min() <= times.max() < LATEST:
-            raise InputError("each basket's time must be between the years 1000 and 9000")
-        times = times if table.zoned else instants_at(times, zone)
-        if (times[1:] < times[:-1]).any():
-            order = np.argsort(times, kind="stable")
-            table, times = table.take(order), times[order]
-    rows = table.rows
-
-    def encode(dictionary: Dictionary, run: slice) -> Rows:
-        return dictionary.encode_table(table, rows.between(run.start, run.stop))
-
-    def events(run: slice) -> Iterator[Event]:
-        for at, time in enumerate(times[run].tolist(), run.start):
-            items = [table.labels[code] for code in rows.row(at).tolist()]
-            yield Event(items, time=None if time == NEVER else moment_of(time, UTC))
-
-    return Sales(times, encode, events)
-
-
-def _of_lists(lists: Sequence[Any], times: Longs) -> Sales:
-    return Sales(
-        times, lambda dictionary, run: dictionary.encode_lists(lists[run]), lists.__getitem__
-    )
+def _kind(event: Event) -> int:
+    is_complete = type(event.op) is str and (event.items is not None or event.op == "void")
+    return KINDS.get(event.op, MALFORMED) if is_complete else MALFORMED

@@ -1,4 +1,4 @@
-"""Following the baskets that come into a window and go from it."""
+"""Three ways to follow the baskets that enter and leave a window."""
 
 from __future__ import annotations
 
@@ -8,30 +8,31 @@ from ruletide.hooks.view import Delta
 from ruletide.model.arrays import Bools, Ints, Rows, with_room
 
 #: What a delta costs beyond its items, counted in items.
-_OVERHEAD = 100
+_DELTA_OVERHEAD_ITEMS = 100
 
 
 class LogCursor:
-    """Keeps the deltas since it was last read, until starting afresh would be quicker."""
+    """Buffers deltas for a stateful algorithm, until reading the whole window would be quicker."""
 
     def __init__(self) -> None:
         self._deltas: list[Delta] | None = []
         self._n_cells = 0
 
     def note(self, delta: Delta, window_cells: int) -> None:
-        self._n_cells += len(delta.baskets.values) + len(delta.slots) + _OVERHEAD
-        if self._n_cells > window_cells + 1000 * _OVERHEAD:
+        self._n_cells += len(delta.baskets.values) + len(delta.slots) + _DELTA_OVERHEAD_ITEMS
+        if self._n_cells > window_cells + 1000 * _DELTA_OVERHEAD_ITEMS:
             self._deltas = None
         if self._deltas is not None:
             self._deltas.append(delta)
 
     def read(self) -> list[Delta] | None:
+        """Return the deltas since the last call, or None if there were too many to keep."""
         deltas, self._deltas, self._n_cells = self._deltas, [], 0
         return deltas
 
 
 class DirtySlots:
-    """The slots whose baskets have come, changed or been voided."""
+    """Collects the slots whose baskets were added, edited or voided, such as for a checkpoint."""
 
     def __init__(self) -> None:
         self._slots = [np.empty(0, np.int32)]
@@ -40,47 +41,51 @@ class DirtySlots:
         self._slots.append(slots)
 
     def take(self) -> Ints:
+        """Return the distinct slots that were noted since the last call."""
         slots, self._slots = np.concatenate(self._slots), [np.empty(0, np.int32)]
         _, first = np.unique(slots, return_index=True)
-        return slots[np.sort(first)]  # in the order they came, which is about that of their keys
+        return slots[np.sort(first)]  # in arrival order, which is close to key order
 
 
 class NetChange:
-    """The baskets that one window has and an older one hadn't, and the reverse.
+    """The baskets that were added to a window since `reset`, and those that were removed.
 
-    A basket that came and went in between is in neither. One that was edited is in both.
+    A basket that was added and then removed is in neither. One that was edited is in both.
     """
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._came = np.zeros(0, np.bool_)
-        self.went_parts: list[Rows] = []
+        self._is_added = np.zeros(0, np.bool_)
+        self.removed_parts: list[Rows] = []
 
-    def resume(self, came: Ints, went_parts: list[Rows]) -> None:
+    def restore(self, added: Ints, removed_parts: list[Rows]) -> None:
         self.reset()
-        self._reserve(came)
-        self._came[came], self.went_parts = True, went_parts
+        self._reserve(added)
+        self._is_added[added], self.removed_parts = True, removed_parts
 
     def note(self, delta: Delta) -> None:
         self._reserve(delta.slots)
-        if delta.sign < 0 and len(old := np.flatnonzero(~self._came[delta.slots])):
-            self.went_parts.append(delta.baskets.take(old))
-        self._came[delta.slots] = delta.sign > 0
+        if delta.sign < 0 and len(old := np.flatnonzero(~self._is_added[delta.slots])):
+            self.removed_parts.append(delta.baskets.take(old))
+        self._is_added[delta.slots] = delta.sign > 0
 
-    def has_come(self, slots: Ints) -> Bools:
+    def was_added(self, slots: Ints) -> Bools:
         self._reserve(slots)
-        return self._came[slots]
+        return self._is_added[slots]
 
     def _reserve(self, slots: Ints) -> None:
-        self._came = with_room(self._came, int(slots.max(initial=-1)) + 1)
+        self._is_added = with_room(self._is_added, int(slots.max(initial=-1)) + 1)
 
     @property
-    def came(self) -> Ints:
-        """Their slots."""
-        return np.flatnonzero(self._came).astype(np.int32)
+    def added(self) -> Ints:
+        """The slots of the added baskets."""
+        return np.flatnonzero(self._is_added).astype(np.int32)
 
     @property
-    def went(self) -> Rows:
-        return Rows.concatenate(self.went_parts)
+    def removed(self) -> Rows:
+        """The items of the removed baskets."""
+        return Rows.concatenate(self.removed_parts)
+
+    came, went = added, removed

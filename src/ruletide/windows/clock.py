@@ -1,13 +1,14 @@
-"""The event clock: how far a stream has got, judged so that one wrong till can't move it.
+"""The stream clock: how far a stream has got in event time, safe against one wrong till.
 
-Each event votes with its time, or with its stamp if that is earlier. The clock moves
+Each event votes with its time, or with its ingestion time if that is earlier. The clock moves
 
-- to a vote that is within the tolerance of it;
-- to a vote that is within the tolerance of when it arrived, if most votes lately were;
-- to any other time once a quorum of votes for it or later are pending. An earlier vote lowers
-  `OBJECTION` of the pending votes to its own time.
+- to a vote that is within the tolerance of the clock;
+- to a vote that is within the tolerance of its arrival, if most recent votes were too;
+- to any other time once a quorum of votes for that time or later are pending. An earlier vote
+  lowers a few of the pending votes to its own time.
 
-A clock is one array, which depends only on the events and their stamps, and is saved with them.
+A clock's state is one array. It depends only on the events and their ingestion times, and is
+saved with the window.
 """
 
 from __future__ import annotations
@@ -24,25 +25,26 @@ from ruletide.model.tuning import tuning
 from ruletide.windows.times import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 from ruletide.windows.window import Window
 
-OBJECTION = 3
+#: How many pending votes an earlier vote lowers to its own time.
+_VOTES_LOWERED = 3
 #: A few times that are further than this from all the others come from a wrong clock.
 STRAY_GAP = 180 * DAY
 _YEAR = 366 * DAY
-_MOST_TOLERANCE = 5 * MINUTE
-#: The bound on the scores that say what most events lately were like.
-_MEMORY = 16
+_MAX_TOLERANCE = 5 * MINUTE
+#: The bound on the running scores `TIMED` and `_LIVE`, which limits how long they remember.
+_MAX_SCORE = 16
 
-# A clock's fields. The first three are its *reading* for the latest event.
+# The fields of a clock's state array. The first three are its *reading* for the latest event.
 (
-    AGREED,  # where the clock stands
+    AGREED,  # the clock's time
     KEY,  # the time that the event counts at; FOREVER if it is too far ahead to be accepted
     TIMED,  # above 0 if the stream's events have times
     _LIVE,  # above 0 if they arrive as they happen
     _PRESENT,  # the newest vote that no later one has contradicted
-    _CONTRADICTED,  # the latest vote that was, until the clock reaches it
-    _STAMP,  # of the latest vote
+    _CONTRADICTED,  # the latest contradicted vote, until the clock reaches it
+    _INGESTION_TIME,  # of the latest vote
     _N_PENDING,
-    _TAGS,  # of the latest vote, and then of the latest few that were not sales
+    _TAGS,  # the id tags of the latest vote, then of the latest few that were not sales
 ) = range(9)
 _PENDING = _TAGS + 5  # from here on: the votes that are ahead of the clock, ascending
 READING = TIMED + 1
@@ -54,32 +56,32 @@ Reading = tuple[int, int, int]
 
 
 class Present(NamedTuple):
-    """A stream's time as of its latest vote, which may be ahead of its clock."""
+    """An estimate of the stream's present, which may be ahead of its clock."""
 
-    stamp: int = NEVER  # of that vote
-    likely: int = NEVER  # the best guess, for what can be taken back
-    seconded: int = NEVER  # the same, unless it is a jump that only one vote has made
+    ingestion_time: int = NEVER  # of the latest vote
+    likely: int = NEVER  # the best guess, used only for what can be undone
+    confirmed: int = NEVER  # like `likely`, but ignoring a jump that only one vote made
 
 
 class Votes(NamedTuple):
-    """Events, as a clock sees them."""
+    """A batch of events as the columns that a clock reads."""
 
     times: Longs  # NEVER for none
-    stamps: Longs  # FOREVER for none
-    arrivals: Longs  # by a clock that is trusted: the broker's, or ours
-    tags: Longs
-    kinds: Longs
+    ingestion_times: Longs  # FOREVER for none
+    arrivals: Longs  # by a trusted clock: the broker's, or this machine's
+    tags: Longs  # from `tag_of`
+    kinds: Longs  # SALE, APPEND, EDIT or MALFORMED
 
 
 class StreamClock:
-    """The clock of one ordered stream: all that a miner is fed, or one partition of a source."""
+    """The clock of one ordered stream: all that a miner is fed, or one part of a source."""
 
     def __init__(self, window: Window, state: Longs | None = None) -> None:
         self._window, self._span = window, (window.step or window.size).micros  # type: ignore[union-attr]
-        self._tolerance = min(window.grace if window.step else self._span // 10, _MOST_TOLERANCE)
+        self._tolerance = min(window.grace if window.step else self._span // 10, _MAX_TOLERANCE)
         if state is None:
             state = np.zeros(_PENDING + tuning.clock_quorum, np.int64)
-            state[[AGREED, KEY, _PRESENT, _STAMP]], state[_CONTRADICTED] = NEVER, FOREVER
+            state[[AGREED, KEY, _PRESENT, _INGESTION_TIME]], state[_CONTRADICTED] = NEVER, FOREVER
         self.state = state.copy()
 
     def copy(self) -> StreamClock:
@@ -89,42 +91,44 @@ class StreamClock:
     def present(self) -> Present:
         state = self.state.tolist()
         likely, pending = state[_PRESENT], state[_PENDING : _PENDING + state[_N_PENDING]]
-        second = max([state[AGREED], *pending[:-1]])
-        is_lone = second != NEVER and likely > second + min(self._span, HOUR)
-        return Present(state[_STAMP], likely, second if is_lone else likely)
+        runner_up = max([state[AGREED], *pending[:-1]])
+        is_lone_jump = runner_up != NEVER and likely > runner_up + min(self._span, HOUR)
+        return Present(state[_INGESTION_TIME], likely, runner_up if is_lone_jump else likely)
 
-    def read(self, time: int, stamp: int, arrival: int, tag: int, kind: int) -> Reading:
-        """Take one event's vote."""
-        return _read(self.state, time, stamp, arrival, tag, kind, self._tolerance, self._span)
+    def read(self, time: int, ingestion_time: int, arrival: int, tag: int, kind: int) -> Reading:
+        """Take one event's vote, and return the clock's reading."""
+        return _read(
+            self.state, time, ingestion_time, arrival, tag, kind, self._tolerance, self._span
+        )
 
     def read_many(self, votes: Votes, width: int, low: int = NEVER, due: int = FOREVER) -> Longs:
-        """Take votes, and return the first `width` fields after each.
+        """Take votes in order, and return the first `width` fields of the state after each.
 
-        It stops after an event that counts before `low`, or that takes the clock to `due`.
+        It stops after an event whose key is before `low`, or that takes the clock to `due`.
         """
         rows = np.empty((len(votes.times), width), np.int64)
         return rows[: _read_many(self.state, votes, self._tolerance, self._span, low, due, rows)]
 
     def advance(self, time: int) -> None:
-        """Move to a time that needs no agreement."""
+        """Move the clock on to `time`, with no need for votes."""
         _advance(self.state, time, self._tolerance)
 
 
 def tag_of(id: BasketId | None) -> int:
-    """A number for an id that is the same in every process; 0 for none."""
+    """Return a hash of a basket id that is the same in every process, or 0 for no id."""
     if isinstance(id, str):
         return crc32(id.encode(errors="replace")) + 1
     return id % FOREVER + 1 if isinstance(id, int) else 0
 
 
-def stretch_around(times: Longs, at: int, gap: int) -> tuple[int, int]:
-    """The first and last of some sorted times that no longer gap parts from `times[at]`."""
-    first, last = _stretch_around(times, at, gap)
+def cluster_around(times: Longs, at: int, gap: int) -> tuple[int, int]:
+    """Return the ends of the run of sorted `times` around `at` with no step longer than `gap`."""
+    first, last = _cluster_around(times, at, gap)
     return times.item(first), times.item(last)
 
 
 @kernel
-def _stretch_around(times: Longs, at: int, gap: int) -> tuple[int, int]:
+def _cluster_around(times: Longs, at: int, gap: int) -> tuple[int, int]:
     first = last = at
     while first > 0 and times[first] - times[first - 1] <= gap:
         first -= 1
@@ -138,8 +142,14 @@ def _read_many(
     clock: Longs, votes: Votes, tolerance: int, span: int, low: int, due: int, rows: Longs
 ) -> int:
     for at in range(len(rows)):
-        time, stamp, arrival = votes.times[at], votes.stamps[at], votes.arrivals[at]
-        _read(clock, time, stamp, arrival, votes.tags[at], votes.kinds[at], tolerance, span)
+        time, ingestion_time, arrival = (
+            votes.times[at],
+            votes.ingestion_times[at],
+            votes.arrivals[at],
+        )
+        _read(
+            clock, time, ingestion_time, arrival, votes.tags[at], votes.kinds[at], tolerance, span
+        )
         for field in range(rows.shape[1]):
             rows[at, field] = clock[field]
         if clock[KEY] < low or clock[AGREED] >= due:
@@ -151,54 +161,56 @@ def _read_many(
 def _read(
     clock: Longs,
     time: int,
-    stamp: int,
+    ingestion_time: int,
     arrival: int,
     tag: int,
     kind: int,
     tolerance: int,
     span: int,
 ) -> Reading:
-    has_begun, received = clock[AGREED] != NEVER, min(stamp, arrival)
+    """Take one event's vote into the state `clock`, and return the reading."""
+    has_started, received = clock[AGREED] != NEVER, min(ingestion_time, arrival)
     # A receipt's lines, or a sale that is sent again, are one vote within an hour.
     tag = tag and tag + ((received if time == NEVER else time) // HOUR << 32)
-    is_vote, has_joined = not _has_voted(clock, tag, kind), False
+    is_vote, is_untimed = not _has_voted(clock, tag, kind), False
     if kind == MALFORMED or (time == NEVER and kind == EDIT):
         time, is_vote = NEVER, False
     elif time != NEVER:
-        if time > _horizon(clock, stamp, arrival):
+        if time > _horizon(clock, ingestion_time, arrival):
             time, is_vote = FOREVER, False
         elif is_vote:
             _count_timed(clock)
     elif clock[TIMED] > 0:
-        is_live, has_joined = has_begun and clock[_LIVE] > 0, True
+        is_live, is_untimed = has_started and clock[_LIVE] > 0, True
         time, is_vote = received if is_live else clock[_PRESENT], is_vote and is_live
-        if kind == SALE and not has_begun:  # later, a stream that has had times keeps them
+        if kind == SALE and not has_started:  # later, a stream that has had times keeps them
             clock[TIMED] -= 1
     else:
         time = received
-        clock[TIMED] = max(clock[TIMED] - is_vote, -_MEMORY)
+        clock[TIMED] = max(clock[TIMED] - is_vote, -_MAX_SCORE)
 
     clock[KEY] = time
     if is_vote:
-        vote, near = min(time, stamp), max(tolerance, SECOND)
+        vote, near = min(time, ingestion_time), max(tolerance, SECOND)
         _note_voter(clock, tag, kind)
-        clock[_STAMP] = received
+        clock[_INGESTION_TIME] = received
         _guess_present(clock, vote, min(span, HOUR))
-        if has_begun:
+        if has_started:
             _vote(clock, vote, tolerance)
         else:
-            _vote_to_begin(clock, vote, tolerance)
+            _vote_to_start(clock, vote, tolerance)
         # A stream's first two events may be from one wrong till, so they must be some time apart.
         is_young = clock[AGREED] == NEVER and vote - clock[_PENDING] < min(span, MINUTE)
-        if abs(time - arrival) <= near and clock[_LIVE] > 0 and not (is_young or has_joined):
+        if abs(time - arrival) <= near and clock[_LIVE] > 0 and not (is_young or is_untimed):
             _advance(clock, vote, tolerance)
         liveness = clock[_LIVE] + (1 if abs(vote - arrival) <= near else -1)
-        clock[_LIVE] = max(-_MEMORY, min(liveness, _MEMORY))
+        clock[_LIVE] = max(-_MAX_SCORE, min(liveness, _MAX_SCORE))
     return clock[AGREED], clock[KEY], clock[TIMED]
 
 
 @inline_kernel
 def _has_voted(clock: Longs, tag: int, kind: int) -> bool:
+    """Return whether this basket has just voted, as with a receipt's lines or a retry."""
     for at in range(_TAGS, _TAGS + 1 if kind == SALE else _PENDING):
         if tag and clock[at] == tag:
             return True
@@ -207,7 +219,7 @@ def _has_voted(clock: Longs, tag: int, kind: int) -> bool:
 
 @inline_kernel
 def _note_voter(clock: Longs, tag: int, kind: int) -> None:
-    """The lines of a few receipts may come in turn, so more than one of those is remembered."""
+    """Remember a voter's tag. Several are kept, since receipts' lines may be interleaved."""
     clock[_TAGS] = tag
     if kind != SALE:
         for at in range(_PENDING - 1, _TAGS, -1):
@@ -215,19 +227,19 @@ def _note_voter(clock: Longs, tag: int, kind: int) -> None:
 
 
 @inline_kernel
-def _horizon(clock: Longs, stamp: int, arrival: int) -> int:
-    """The latest time that is accepted. With no stamp, the stream may be a simulation."""
-    if stamp != FOREVER:
-        return int(stamp + DAY)
+def _horizon(clock: Longs, ingestion_time: int, arrival: int) -> int:
+    """Return the latest acceptable time. With no ingestion time, allow for a simulation."""
+    if ingestion_time != FOREVER:
+        return int(ingestion_time + DAY)
     return FOREVER if clock[AGREED] == NEVER else int(max(arrival, clock[AGREED]) + _YEAR)
 
 
 @inline_kernel
 def _count_timed(clock: Longs) -> None:
-    """A stream has times if over a third of its events do."""
+    """Score a timed event. A stream counts as timed if over a third of its events are."""
     if clock[AGREED] == NEVER and -2 < clock[TIMED] <= 0:
-        clock[_N_PENDING] = clock[_LIVE] = 0  # those votes were stamps, and say nothing of its time
-    clock[TIMED] = min(clock[TIMED] + 2, _MEMORY)
+        clock[_N_PENDING] = clock[_LIVE] = 0  # those votes were only ingestion times
+    clock[TIMED] = min(clock[TIMED] + 2, _MAX_SCORE)
 
 
 @inline_kernel
@@ -246,21 +258,24 @@ def _guess_present(clock: Longs, vote: int, margin: int) -> None:
 
 
 @inline_kernel
-def _vote_to_begin(clock: Longs, vote: int, tolerance: int) -> None:
-    """The clock begins at the earliest of the first votes, strays aside."""
+def _vote_to_start(clock: Longs, vote: int, tolerance: int) -> None:
+    """Take a vote before the clock starts. It starts at the earliest that is no stray."""
     _add_pending(clock, vote)
     pending = clock[_PENDING:]
     if clock[_N_PENDING] == len(pending):
-        first, _ = _stretch_around(pending, len(pending) // 2, STRAY_GAP)
+        first, _ = _cluster_around(pending, len(pending) // 2, STRAY_GAP)
         _advance(clock, pending[first], tolerance)
 
 
 @inline_kernel
 def _vote(clock: Longs, vote: int, tolerance: int) -> None:
+    """Take a vote once the clock has started, and advance if a quorum is pending."""
     if vote < clock[AGREED] - DAY:  # or a few tills that are far behind would stop the clock
         return
     pending, n_lowered = clock[_PENDING:], 0
-    while n_lowered < OBJECTION and clock[_N_PENDING] and pending[clock[_N_PENDING] - 1] > vote:
+    while (
+        n_lowered < _VOTES_LOWERED and clock[_N_PENDING] and pending[clock[_N_PENDING] - 1] > vote
+    ):
         clock[_N_PENDING] -= 1
         n_lowered += 1
     for _ in range(n_lowered + 1):
@@ -270,6 +285,7 @@ def _vote(clock: Longs, vote: int, tolerance: int) -> None:
 
 @inline_kernel
 def _add_pending(clock: Longs, vote: int) -> None:
+    """Insert a vote among the pending ones, which are kept in ascending order."""
     pending, at = clock[_PENDING:], clock[_N_PENDING]
     while at and pending[at - 1] > vote:
         pending[at] = pending[at - 1]
@@ -280,7 +296,7 @@ def _add_pending(clock: Longs, vote: int) -> None:
 
 @kernel
 def _advance(clock: Longs, time: int, tolerance: int) -> None:
-    """Move to `time`, and on through the pending votes for as long as each is near the last."""
+    """Move to `time`, and on through the pending votes while each is near the one before."""
     pending, agreed, n_passed = clock[_PENDING:], max(clock[AGREED], time), 0
     while n_passed < clock[_N_PENDING] and pending[n_passed] <= agreed + tolerance:
         agreed = max(agreed, pending[n_passed])

@@ -1,4 +1,4 @@
-"""The way into a window: checking what is fed to it, and counting what became of it."""
+"""Checks the events that are fed to a window, applies them, and counts their outcomes."""
 
 from __future__ import annotations
 
@@ -6,42 +6,44 @@ import logging
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
 from threading import RLock, get_ident
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import msgspec
-import numpy as np
 
 from ruletide.model.arrays import Longs, Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.bounds import WindowBounds
-from ruletide.model.errors import Reason, Rejected, RuletideError
+from ruletide.model.errors import PluginError, Reason, Rejected, RuletideError
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.packing import pack, unpack
 from ruletide.model.tuning import tuning
-from ruletide.windows.batches import Sales, check_many, of_sequence, of_table
-from ruletide.windows.clock import KINDS, SALE, Reading, Votes, tag_of
-from ruletide.windows.count_operator import CountOperator
-from ruletide.windows.operator import OnBoundary, WindowOperator
-from ruletide.windows.time_operators import HoppingTimeOperator, SlidingTimeOperator
-from ruletide.windows.times import (
-    FOREVER,
-    NEVER,
-    instant_of,
-    now,
-)
-from ruletide.windows.window import Window
+from ruletide.windows.batches import EventBatch, SalesBatch, check_many
+from ruletide.windows.clock import KINDS, Reading, StreamClock, tag_of
+from ruletide.windows.operator import WindowOperator
+from ruletide.windows.times import FOREVER, NEVER, instant_of, now
 
 T = TypeVar("T")
+#: What became of one event.
+Outcome: TypeAlias = Literal["applied", "duplicate"] | Rejected
 
 _log = logging.getLogger("ruletide")
 _OPS = get_args(Op)
 
 
 class Stats(msgspec.Struct, frozen=True):
-    """What became of the events so far."""
+    """Counts of what became of all the events so far.
+
+    >>> import ruletide
+    >>> miner = ruletide.Miner()
+    >>> miner.add(["tea"], id="r1")
+    >>> miner.add(["tea"], id="r1")
+    >>> miner.stats.applied, miner.stats.duplicates
+    (1, 1)
+    """
 
     applied: int
     duplicates: int
@@ -51,72 +53,110 @@ class Stats(msgspec.Struct, frozen=True):
     boundaries: int
     untimed: int = 0  #: sales with no time, in a stream whose events have times
 
-
-class Arrival(NamedTuple):
-    """How one event of a source came, or with arrays, how each of many did."""
-
-    stamp: Any  # the clock never runs ahead of it; FOREVER for none
-    is_trusted: bool  # whether the stamp is the broker's or ours, and not the producer's
-    reading: Any = None  # that of its part's clock, if the source has read that already
-
-    def take(self, run: slice) -> Arrival:
-        readings = None if self.reading is None else self.reading[run]
-        return Arrival(self.stamp[run], self.is_trusted, readings)
-
-    def each(self) -> Iterator[Arrival]:
-        readings = repeat(None) if self.reading is None else self.reading.tolist()
-        return map(Arrival, self.stamp.tolist(), repeat(self.is_trusted), readings)
+    @property
+    def handled(self) -> int:
+        """The number of events that were applied, duplicates or rejected."""
+        return self.applied + self.duplicates + self.rejected
 
 
-_DIRECT = Arrival(FOREVER, is_trusted=False)
+class WindowStatus(NamedTuple):
+    """The counts of a window's events and baskets at one moment.
+
+    >>> import ruletide
+    >>> miner = ruletide.Miner(window=ruletide.Sliding(2))
+    >>> miner.add_many([["tea"], ["jam"], ["bread"]])
+    >>> miner.window_status().n_baskets
+    2
+    """
+
+    stats: Stats
+    n_baskets: int
+    n_waiting: int  #: of those baskets, the ones that are dated after the next boundary
 
 
-class Intake:
-    """Feeds a ledger under a lock, which is free only between whole events.
+@dataclass
+class _OpenBatch:
+    """The processor's counts at the start of the batch that is being fed."""
 
-    If `on_boundary` raises, that event is finished first. A refusal not handled raises.
+    n_applied: int
+    n_handled: int
+    outcomes: list[Outcome] | None
+
+
+class EventProcessor:
+    """Feeds events to a window operator, under a lock that is released only between events.
+
+    If `on_boundary` raises, the current event is still applied, and then the error is raised.
+    `on_rejected` returns whether it handled the rejection; if not, the rejection is raised.
     """
 
     def __init__(
         self,
-        window: Window,
-        on_boundary: OnBoundary,
+        operator: WindowOperator,
+        on_boundary: Callable[[WindowBounds], bool],
         on_rejected: Callable[[Rejected], bool],
-        stepped: type[HoppingTimeOperator] = HoppingTimeOperator,
     ) -> None:
-        kind = (
-            CountOperator if not window.timed else stepped if window.step else SlidingTimeOperator
-        )
-        self.operator: WindowOperator = kind(window, self._boundary, self._stray)
+        self.operator, self.window = operator, operator.window
+        operator.on_boundary = partial(self._call_back, on_boundary)
+        operator.on_stray = self._reject_stray
         self.lock = RLock()
-        self.feeder: int | None = None  # the thread that last fed it
-        self._zone, self._is_timed = window.zone, window.timed
-        self._on_boundary, self._on_rejected = on_boundary, on_rejected
-        self._at_boundary = False
-        self._failure: BaseException | None = None
-        self._batch_start: tuple[int, int] | None = None  # applied and handled, in `add_many`
-        self._applied = self._duplicates = 0
-        self._rejected: Counter[Reason] = Counter()
+        self.feeding_thread: int | None = None
+        self._zone, self._is_timed = self.window.zone, self.window.timed
+        self._on_rejected = on_rejected
+        self._on_stray: Callable[[Rejected], None] | None = None
+        self._in_callback = False
+        self._deferred_error: BaseException | None = None
+        self._batch: _OpenBatch | None = None
+        self._n_applied = self._n_duplicates = 0
+        self._n_rejected: Counter[Reason] = Counter()
 
+    @property
     def stats(self) -> Stats:
         with self.lock:
-            by_reason, emitted = self._rejected, self.operator.n_emitted
-            rejected, late = by_reason.total(), by_reason["late"]
-            counts = self._applied, self._duplicates, rejected, late, dict(by_reason)
-            return Stats(*counts, emitted, self.operator.n_untimed)
+            by_reason, operator = self._n_rejected, self.operator
+            counts = self._n_applied, self._n_duplicates, by_reason.total(), by_reason["late"]
+            return Stats(*counts, dict(by_reason), operator.n_emitted, operator.n_untimed)
 
-    def state(self) -> dict[str, int]:
-        return {"applied": self._applied, "duplicates": self._duplicates, **self._rejected}  # type: ignore[dict-item]
+    def window_status(self, timeout: float = -1) -> WindowStatus:
+        """Return the current counts, or raise `TimeoutError` if the lock is held for too long."""
+        if not self.lock.acquire(timeout=timeout):
+            raise TimeoutError("the window is busy")
+        try:
+            return WindowStatus(self.stats, *self.operator.count_baskets())
+        finally:
+            self.lock.release()
 
-    def resume(self, state: Mapping[str, int]) -> None:
-        self._applied, self._duplicates = state["applied"], state["duplicates"]
-        self._rejected = Counter({why: state[why] for why in get_args(Reason) if why in state})
+    def dump_counts(self) -> dict[str, int]:
+        return {"applied": self._n_applied, "duplicates": self._n_duplicates, **self._n_rejected}  # type: ignore[dict-item]
 
-    def add(self, items: Any, id: Any, time: Any, op: Any, arrival: Arrival = _DIRECT) -> None:
+    def restore_counts(self, counts: Mapping[str, int]) -> None:
+        self._n_applied, self._n_duplicates = counts["applied"], counts["duplicates"]
+        self._n_rejected = Counter({why: counts[why] for why in get_args(Reason) if why in counts})
+
+    def report_strays_to(self, callback: Callable[[Rejected], None]) -> None:
+        """Pass each stray to `callback`, in place of logging it."""
+        self._on_stray = callback
+
+    def part_clock(self, part: int | str) -> StreamClock:
+        """Return a copy of the clock of one part of a source, as of its last applied event."""
+        clock = self.operator.clocks.get(repr(part))
+        return clock.copy() if clock else StreamClock(self.window)
+
+    def add(
+        self,
+        items: Any,
+        id: Any,
+        time: Any,
+        op: Any,
+        ingestion_time: int = FOREVER,
+        is_trusted: bool = False,
+        reading: Reading | None = None,
+    ) -> None:
+        """Check and apply one event. The last three arguments are as in `EventBatch`."""
         with self.lock:
-            if self._at_boundary:
+            if self._in_callback:
                 self.check_between_events()
-            self.feeder = get_ident()
+            self.feeding_thread = get_ident()
             try:
                 if op not in _OPS:
                     raise Rejected("malformed", f"op is one of {', '.join(_OPS)}, not {op!r}")
@@ -124,193 +164,226 @@ class Intake:
                     id = _check_id(id, op)
                 instant = NEVER if time is None else instant_of(time, self._zone)
                 packed = None if op == "void" else pack(items)
-                reading = self._read_clock(id, instant, op, arrival) if self._is_timed else None
+                if self._is_timed and not reading:
+                    arrival = ingestion_time if is_trusted else now()
+                    clock = self.operator.clock()
+                    reading = clock.read(instant, ingestion_time, arrival, tag_of(id), KINDS[op])
                 if self.operator.apply(packed, id, instant, op, reading):
-                    self._applied += 1
+                    self._n_applied += 1
                 else:
-                    self._duplicates += 1
+                    self._record("duplicate")
+                    self._n_duplicates += 1
             except Rejected as error:
-                self._refuse(error, Event(items, id, time, op))
+                error.event = Event(items, id, time, op)
+                self._reject(error)
             finally:
-                if self._failure:
-                    self._raise_failure()
+                if self._deferred_error:
+                    self._raise_deferred_error()
 
-    def add_many(self, baskets: Iterable[Any], arrivals: Arrival | None = None) -> None:
-        """`arrivals` is for a list of events from a source."""
+    def add_many(self, baskets: Iterable[Any]) -> None:
+        """Apply baskets and events in order, up to the first rejection that is not handled."""
         check_many(baskets)
-        outer, start = self._batch_start, (self._applied, self.n_handled)
-        self._batch_start = start
-        try:
-            if isinstance(baskets, Baskets):
-                self._add_sales(of_table(baskets, self._zone), None)
-            elif isinstance(baskets, list | tuple):
-                for at in range(0, len(baskets), tuning.feed_batch):
-                    run = slice(at, at + tuning.feed_batch)
-                    self._add_some(baskets[run], arrivals and arrivals.take(run))
-            else:
-                self._add_each(baskets)  # reading ahead would stall a live feed, or lose some of it
-        except BaseException as error:
-            if not isinstance(error, Rejected):
-                error.add_note(f"add_many had dealt with {self.n_handled - start[1]} baskets.")
-            raise
-        finally:
-            self._batch_start = outer
+        with self._open_batch(outcomes=None) as batch:
+            try:
+                if isinstance(baskets, Baskets):
+                    self._add_sales(SalesBatch.from_table(baskets, self._zone))
+                elif isinstance(baskets, list | tuple):
+                    self._add_events(EventBatch(baskets))
+                else:  # reading ahead would stall a live feed, or lose some of it
+                    self._add_one_by_one(EventBatch(baskets))  # type: ignore[arg-type]
+            except BaseException as error:
+                if not isinstance(error, Rejected):
+                    n_handled = self._n_handled - batch.n_handled
+                    error.add_note(f"add_many had dealt with {n_handled} baskets.")
+                raise
+
+    def feed(
+        self, events: EventBatch, on_error: Callable[[PluginError], None] | None = None
+    ) -> list[Outcome]:
+        """Apply a whole batch, and return each event's outcome. See `Miner.feed`."""
+        outcomes: list[Outcome] = ["applied"] * len(events.events)
+        # An unreadable message is cut out, so that the events around it keep the fast path.
+        cuts = {len(outcomes), *events.unreadable, *(at + 1 for at in events.unreadable)}
+        with self._open_batch(outcomes) as batch:
+            for stop in sorted(cuts):
+                while (start := self._n_handled - batch.n_handled) < stop:
+                    try:
+                        if start in events.unreadable:
+                            with self.lock:
+                                self._reject(events.unreadable[start])
+                        else:
+                            self._add_events(events.take(slice(start, stop)))
+                    except PluginError as error:
+                        if on_error is None:
+                            raise
+                        on_error(error)
+        with self.lock:
+            for part, state in events.part_clocks.items():
+                self.operator.clocks[repr(part)] = StreamClock(self.window, state)
+        return outcomes
 
     def advance(self, time: int) -> None:
-        """Move the clock to a time that needs no agreement."""
+        """Move the stream's time on, with no need for events to agree."""
         with self.lock:
-            self._enter()
+            self._begin_change()
             self.operator.advance(time)
-            self._raise_failure()
+            self._raise_deferred_error()
 
     def flush(self) -> None:
         with self.lock:
-            self._enter()
-            self._shielded(self.operator.flush)
+            self._begin_change()
+            self._run_guarded(self.operator.flush)
 
-    def take_back_duplicates(self, ids: Sequence[BasketId]) -> None:
-        """These held baskets turn out to be duplicates of some that are counted elsewhere."""
+    def remove_as_duplicates(self, ids: Sequence[BasketId]) -> None:
+        """Remove baskets that were applied here, and turn out to be counted in another shard."""
         with self.lock:
-            ledger = self.operator
             for id in ids:
-                place = ledger.staging.find(id, NEVER)
-                assert place is not None
-                ledger.n_untimed -= ledger.n_untimed > 0 and ledger.staging.time_at(place) == NEVER
-                ledger.staging.edit(id, None)
-            self._applied -= len(ids)
-            self._duplicates += len(ids)
+                self.operator.retract(id)
+            self._n_applied -= len(ids)
+            self._n_duplicates += len(ids)
 
     def check_between_events(self) -> None:
-        if self._at_boundary:
+        """Raise if called from a subscriber or a hook, while an event is half applied."""
+        if self._in_callback:
             raise RuletideError("a subscriber can't feed, flush or save the miner that calls it")
 
     @property
-    def n_handled(self) -> int:
-        return self._applied + self._duplicates + self._rejected.total()
+    def _n_handled(self) -> int:
+        return self._n_applied + self._n_duplicates + self._n_rejected.total()
 
-    def _refuse(self, error: Rejected, event: Event) -> None:
-        error.event = event
-        if self._batch_start:
-            applied, handled = self._batch_start
-            error.index, error.applied = self.n_handled - handled, self._applied - applied
-            error.in_batch = True
-        self._rejected[error.reason] += 1
-        if not self._on_rejected(error):
-            raise error
+    @contextmanager
+    def _open_batch(self, outcomes: list[Outcome] | None) -> Iterator[_OpenBatch]:
+        outer = self._batch
+        try:
+            self._batch = _OpenBatch(self._n_applied, self._n_handled, outcomes)
+            yield self._batch
+        finally:
+            self._batch = outer
 
-    def _stray(self, error: Rejected) -> None:
-        """Whoever fed that basket was told that it was applied, so this raises nothing."""
-        self._applied -= 1
-        self._rejected[error.reason] += 1
+    def _record(self, outcome: Outcome) -> bool:
+        """Note the current event's outcome, before it is counted. Return whether `feed` took it."""
+        if self._batch is None or self._batch.outcomes is None:
+            return False
+        self._batch.outcomes[self._n_handled - self._batch.n_handled] = outcome
+        return True
+
+    def _reject(self, error: Rejected) -> None:
+        if batch := self._batch:
+            error.index = self._n_handled - batch.n_handled
+            error.applied, error.in_batch = self._n_applied - batch.n_applied, True
+        is_recorded = self._record(error)
+        self._n_rejected[error.reason] += 1
+        # The hook may feed the miner a mended event, which is no part of the batch.
+        self._batch, n_handled = None, self._n_handled
+        try:
+            if not (self._on_rejected(error) or is_recorded):
+                raise error
+        finally:
+            self._batch = batch
+            if batch:
+                batch.n_handled += self._n_handled - n_handled
+
+    def _reject_stray(self, error: Rejected) -> None:
+        """Count a stray as rejected. Nothing is raised, since its own call has already returned."""
+        self._n_applied -= 1
+        self._n_rejected[error.reason] += 1
         error.is_stray = True
-        if not self._call_back(self._on_rejected, error):
+        if self._on_stray:
+            self._on_stray(error)
+        if not (self._call_back(self._on_rejected, error) or self._on_stray):
             _log.warning("a basket was left out as %s: %s", error.reason, error.detail)
 
-    def _read_clock(self, id: BasketId | None, time: int, op: Op, arrival: Arrival) -> Reading:
-        stamp, is_trusted, reading = arrival
-        return reading or self.operator.clock().read(
-            time, stamp, stamp if is_trusted else now(), tag_of(id), KINDS[op]
-        )
-
-    def _add_each(self, baskets: Iterable[Any], arrivals: Arrival | None = None) -> None:
-        each = arrivals.each() if arrivals else repeat(_DIRECT)
-        for basket, arrival in zip(baskets, each, strict=False):
-            if isinstance(basket, Event):
-                self.add(basket.items, basket.id, basket.time, basket.op, arrival)
+    def _add_events(self, batch: EventBatch) -> None:
+        for start in range(0, len(batch.events), tuning.feed_batch):
+            chunk = batch.take(slice(start, start + tuning.feed_batch))
+            is_long = len(chunk.events) >= tuning.min_feed_batch
+            if sales := is_long and SalesBatch.from_events(chunk, self._zone):
+                self._add_sales(sales)
             else:
-                self.add(basket, None, None, "sale", arrival)
+                self._add_one_by_one(chunk)
 
-    def _add_some(self, baskets: Sequence[Any], arrivals: Arrival | None) -> None:
-        sales = of_sequence(baskets, self._zone) if len(baskets) >= tuning.min_feed_batch else None
-        if sales is None:
-            self._add_each(baskets, arrivals)
-        else:
-            self._add_sales(sales, arrivals)
+    def _add_one_by_one(self, batch: EventBatch) -> None:
+        for event, ingestion_time, reading in batch.rows():
+            if isinstance(event, Event):
+                fields = event.items, event.id, event.time, event.op
+            else:
+                fields = event, None, None, "sale"
+            self.add(*fields, ingestion_time, batch.is_trusted, reading)
 
-    def _add_sales(self, sales: Sales, arrivals: Arrival | None) -> None:
-        """Admit runs of uneventful sales as arrays. Whatever needs a decision goes alone."""
+    def _add_sales(self, sales: SalesBatch) -> None:
+        """Apply sales as arrays, and one by one only those that may be late, repeated or so on."""
         n_sales, start = len(sales.times), 0
         while start < n_sales:
             with self.lock:
-                self._enter()
-                room, is_admitted = self._admit_from(start, sales, arrivals)
-            run = slice(start, start + room)
-            if not is_admitted:
+                self._begin_change()
+                length, is_applied = self._try_fast_path(sales, start)
+            run = slice(start, start + length)
+            if not is_applied:
                 # Going on to the next few costs less than looking ahead again for each.
-                run = slice(start, min(start + max(room, tuning.min_feed_batch // 4 + 1), n_sales))
-                self._add_each(sales.one_by_one(run), arrivals and arrivals.take(run))
+                length = max(length, tuning.min_feed_batch // 4 + 1)
+                run = slice(start, min(start + length, n_sales))
+                self._add_one_by_one(sales.events(run))
             start = run.stop
 
-    def _admit_from(self, start: int, sales: Sales, arrivals: Arrival | None) -> tuple[int, bool]:
-        """How many sales need no decision, and whether they went in as arrays."""
-        ledger, run = self.operator, slice(start, start + tuning.feed_batch)
-        readings, votes = sales.times[run], None  # a count window only counts its readings
-        if self._is_timed and arrivals and arrivals.reading is not None:
-            readings = arrivals.reading[run]
+    def _try_fast_path(self, sales: SalesBatch, start: int) -> tuple[int, bool]:
+        """Return how many sales from `start` are routine, and whether they went in as arrays."""
+        operator, run = self.operator, slice(start, start + tuning.feed_batch)
+        readings, votes = sales.times[run], None  # a count window uses only their number
+        if self._is_timed and sales.source.readings is not None:
+            readings = sales.source.readings[run]
         elif self._is_timed:
-            votes = _votes(sales.times[run], arrivals and arrivals.take(run))
-            votes.tags[0] = tag_of(sales.ids[start]) if sales.ids else 0
-            readings = ledger.read_clock(ledger.clock().copy(), votes)
-        room = ledger.room(readings)
-        if room < tuning.min_feed_batch:
-            return room, False
-        run = slice(start, start + room)
+            votes = sales.votes(run)
+            readings = operator.read_clock(operator.clock().copy(), votes)
+        length = operator.fast_path_length(readings)
+        if length < tuning.min_feed_batch:
+            return length, False
+        run = slice(start, start + length)
         ids = sales.ids[run]
-        ledger.commit()
-        rows = sales.encode(ledger.store.dictionary, run) if ledger.are_new(ids) else None
+        operator.commit()
+        rows = sales.encode(operator.store.dictionary, run) if operator.are_new(ids) else None
         if rows is None:
-            return room, False
-        if votes:  # the ids all differ, so only those at the ends can repeat a neighbour's
-            votes.tags[room - 1] = tag_of(ids[-1]) if ids else 0
-            ledger.read_clock(ledger.clock(), Votes(*(column[:room] for column in votes)))
-        self._shielded(partial(self._admit, rows, ids, sales.times[run], readings[:room]))
-        return room, True
+            return length, False
+        if votes:
+            operator.read_clock(operator.clock(), sales.votes(run))
+        self._run_guarded(partial(self._apply_rows, rows, ids, sales.times[run], readings[:length]))
+        return length, True
 
-    def _enter(self) -> None:
-        self.check_between_events()
-        self.feeder = get_ident()
-
-    def _shielded(self, change: Callable[[], None]) -> None:
-        try:
-            self.operator.shield.run(change)
-        finally:
-            self._raise_failure()
-
-    def _admit(
+    def _apply_rows(
         self, rows: Rows, ids: Sequence[BasketId | None], times: Longs, readings: Longs
     ) -> None:
-        self._applied += rows.n
-        self.operator.admit(rows, ids, times, readings)
+        self._n_applied += rows.n
+        self.operator.apply_batch(rows, ids, times, readings)
 
-    def _boundary(self, extent: WindowBounds) -> bool:
-        return self._call_back(self._on_boundary, extent)
+    def _begin_change(self) -> None:
+        self.check_between_events()
+        self.feeding_thread = get_ident()
+
+    def _run_guarded(self, change: Callable[[], None]) -> None:
+        try:
+            self.operator.guard.run(change)
+        finally:
+            self._raise_deferred_error()
 
     def _call_back(self, callback: Callable[[T], Any], argument: T) -> bool:
-        """In the middle of an event. A failure waits until that is finished."""
-        if self._failure and not isinstance(self._failure, Exception):
-            return False  # an interrupt: get out quickly
-        shield = self.operator.shield
-        was_up = shield.is_up
+        """Call user code in the middle of an event. Its error is deferred until the event ends."""
+        if self._deferred_error and not isinstance(self._deferred_error, Exception):
+            return False  # after Ctrl-C, finish the event without calling anyone else
+        guard = self.operator.guard
+        was_active = guard.is_active
         try:
-            self._at_boundary, shield.is_up = True, False
+            self._in_callback, guard.is_active = True, False
             return bool(callback(argument))
         except BaseException as error:
-            if not (self._failure and isinstance(error, Exception)):
-                self._failure = error
+            if not (self._deferred_error and isinstance(error, Exception)):
+                self._deferred_error = error
             return True
         finally:
-            self._at_boundary, shield.is_up = False, was_up
+            self._in_callback, guard.is_active = False, was_active
 
-    def _raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure:
-            raise failure
-
-
-def _votes(times: Longs, arrivals: Arrival | None) -> Votes:
-    stamps = arrivals.stamp if arrivals else np.full(len(times), FOREVER)
-    arrived = stamps if arrivals and arrivals.is_trusted else np.full(len(times), now())
-    return Votes(times, stamps, arrived, np.zeros_like(times), np.full(len(times), SALE))
+    def _raise_deferred_error(self) -> None:
+        error, self._deferred_error = self._deferred_error, None
+        if error:
+            raise error
 
 
 def _check_id(id: object, op: Op) -> BasketId:

@@ -1,4 +1,4 @@
-"""Holding Ctrl-C back while a window is half changed."""
+"""Defers Ctrl-C while a window is half changed."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ T = TypeVar("T")
 
 
 class InterruptGuard:
-    """Runs changes that must be made whole. They may nest."""
+    """Runs changes that must not be interrupted, and remembers if one failed half way."""
 
     def __init__(self) -> None:
-        #: While it is set, Ctrl-C waits. Clear it where the window is whole, and catch it there.
-        self.is_up = False
+        #: While it is set, Ctrl-C is deferred. Clear it only while the window is consistent.
+        self.is_active = False
         self._broken_by: BaseException | None = None
 
     def check(self) -> None:
+        """Raise `RuletideError` if an earlier change failed half way."""
         if self._broken_by:
             raise RuletideError(
                 f"this miner was stopped by {self._broken_by!r} in the middle of a change, and "
@@ -29,35 +30,36 @@ class InterruptGuard:
             )
 
     def run(self, change: Callable[[], T]) -> T:
+        """Call `change` with SIGINT deferred until it returns. Calls may nest."""
         self.check()
-        if self.is_up:
+        if self.is_active:
             return change()
-        held: list[tuple[int, FrameType | None]] = []
+        deferred: list[tuple[int, FrameType | None]] = []
         on_main = threading.current_thread() is threading.main_thread()
-        usual = signal.getsignal(signal.SIGINT) if on_main else None
-        if not callable(usual):
-            return self._raised(change)
+        previous = signal.getsignal(signal.SIGINT) if on_main else None
+        if not callable(previous):
+            return self._run_active(change)
 
         def handle(number: int, frame: FrameType | None) -> None:
-            if self.is_up:
-                held.append((number, frame))
+            if self.is_active:
+                deferred.append((number, frame))
             else:
-                usual(number, frame)
+                previous(number, frame)
 
         try:
             signal.signal(signal.SIGINT, handle)
-            return self._raised(change)
+            return self._run_active(change)
         finally:
-            signal.signal(signal.SIGINT, usual)
-            if held:
-                usual(*held[0])
+            signal.signal(signal.SIGINT, previous)
+            if deferred:
+                previous(*deferred[0])
 
-    def _raised(self, change: Callable[[], T]) -> T:
-        self.is_up = True
+    def _run_active(self, change: Callable[[], T]) -> T:
+        self.is_active = True
         try:
             return change()
         except BaseException as error:  # such as running out of memory
             self._broken_by = error
             raise
         finally:
-            self.is_up = False
+            self.is_active = False

@@ -1,10 +1,11 @@
-"""Windows that go by event time. A basket's key is the time that it counts at.
+"""The operators for windows that go by event time. A basket's key is the time that it counts at.
 
     low                 high   due
-     |-------counted------|-----|-->      the boundary at `high` fires when the clock reaches
-     late before this      waiting        `due`, which is `grace` later
+     |-------counted------|-----|-->      the boundary at `high` fires when stream time
+     late before this      waiting        reaches `due`, which is `grace` later
 
-The clock is the furthest that any stream's clock has got. Until it begins, every basket waits.
+Stream time is the furthest that any `StreamClock` has got. Until it starts, every basket waits.
+A *stray* is a basket that was applied, and turns out to be dated months from all the others.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from ruletide.model.errors import Reason, Rejected
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.packing import pack
 from ruletide.model.tuning import tuning
-from ruletide.windows.calendar import Calendar, go_back
+from ruletide.windows.calendar import Calendar, subtract_span
 from ruletide.windows.clock import (
     AGREED,
     KEY,
@@ -35,9 +36,10 @@ from ruletide.windows.clock import (
     Reading,
     StreamClock,
     Votes,
-    stretch_around,
+    cluster_around,
 )
-from ruletide.windows.operator import OnBoundary, OnStray, WindowOperator
+from ruletide.windows.count_operator import CountOperator
+from ruletide.windows.operator import WindowOperator
 from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of
 from ruletide.windows.window import Window
 
@@ -45,51 +47,53 @@ _log = logging.getLogger("ruletide")
 
 
 class Frontier(NamedTuple):
-    """All that choosing the window on demand needs to know of some baskets and their clocks."""
+    """The clocks' estimate of the present and the range of keys, which fix the window on demand."""
 
     present: Present = Present()
     earliest: int = FOREVER
     latest: int = NEVER
 
 
-class Beginning(NamedTuple):
-    """What the first baskets say of a stream."""
+class StreamStart(NamedTuple):
+    """Where a stream starts, judged from the baskets that came before its clock started."""
 
-    start: int  # a basket before this is a stray
+    start: int  # a basket before this time is a stray
     last: int  # the latest time that is not a stray's
     has_times: bool
 
     @staticmethod
-    def of(keys: Longs, times: Longs, clock: int, gap: int) -> Beginning:
-        """`clock` is where the clock is going. Only a majority of the baskets can make strays."""
+    def of(keys: Longs, times: Longs, clock: int, gap: int) -> StreamStart:
+        """Judge the first baskets, as stream time starts at `clock`. Strays are a minority."""
         timed = keys[times != NEVER]
         has_times = 3 * len(timed) > len(keys)
         ordered = np.sort(timed if has_times else keys)
         if not len(ordered):
-            return Beginning(clock, clock, has_times)
-        first, last = stretch_around(ordered, len(ordered) // 2, gap)
+            return StreamStart(clock, clock, has_times)
+        first, last = cluster_around(ordered, len(ordered) // 2, gap)
         if 2 * np.count_nonzero((first <= ordered) & (ordered <= last)) <= len(ordered):
             first, last = ordered.item(0), ordered.item(-1)
         others = np.append(keys, clock)
-        return Beginning(int(others[others >= first - gap].min()), last, has_times)
+        return StreamStart(int(others[others >= first - gap].min()), last, has_times)
 
 
 class _TimeOperator(WindowOperator):
-    def __init__(self, window: Window, on_boundary: OnBoundary, on_stray: OnStray) -> None:
-        super().__init__(window, on_boundary, on_stray)
+    """Keeps stream time, and rejects late, future and stray baskets."""
+
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
         self._size = cast(Span | None, window.size)
         self._stray_gap = max(STRAY_GAP, self._size.micros if self._size else 0)
-        self._clock = self._high = NEVER
+        self._stream_time = self._high = NEVER
         self._earliest, self._latest = FOREVER, NEVER  # of any basket so far
-        self._passed = self._late_before = NEVER  # the last boundary, and what it made late
-        self._due = NEVER + 1  # from here, moving the clock begins it or fires a boundary
+        self._last_boundary = self._late_before = NEVER  # keys before the second are late
+        self._due = NEVER + 1  # reaching it starts the clock, or fires a boundary
 
     @property
     def present(self) -> int:
         present, _, latest = self.frontier()
-        return max(self._clock, min(present.seconded, latest))
+        return max(self._stream_time, min(present.confirmed, latest))
 
-    def are_apart(self, held: int, key: int) -> bool:
+    def is_id_reused(self, held: int, key: int) -> bool:
         # A basket that is far ahead must not keep its id from the sales in between.
         return held < self.low_at(key) or (held >= self._high and key < self.low_at(held - DAY))
 
@@ -100,113 +104,118 @@ class _TimeOperator(WindowOperator):
         presents = (clock.present for clock in self.clocks.values())
         return Frontier(max(presents, default=Present()), self._earliest, self._latest)
 
-    def now(self) -> tuple[WindowBounds, int, int]:
+    def current_window(self) -> tuple[WindowBounds, int, int]:
         time = self._time_on_demand()
         if time == NEVER:
-            return self._extent(NEVER, NEVER), self._low, self._high
+            return self._bounds(NEVER, NEVER), self._low, self._high
         return self._window_at(time)
 
     def advance(self, time: int) -> None:
         self.clock().advance(time)
-        if time > self._clock:
-            self._move_clock(time)
+        if time > self._stream_time:
+            self._advance_stream_time(time)
 
     def _time_on_demand(self) -> int:
-        """The stream's likely present, which the clock may not have agreed to yet."""
+        """Return the stream's likely present, which may be ahead of stream time."""
         present, earliest, latest = self.frontier()
-        time = max(self._clock, min(present.likely, latest))
+        time = max(self._stream_time, min(present.likely, latest))
         if time < latest <= time + self._stray_gap and self._window_at(latest)[1] <= earliest:
-            return latest  # which leaves no basket out
+            return latest  # no basket would be left out
         return time
 
     @abstractmethod
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
-        """The window that is open at a time, and the bounds of its keys."""
+        """Return the bounds of the window that is open at `time`, and its range of keys."""
 
     @abstractmethod
-    def _set_clock(self, time: int, grace: int) -> None:
-        """Set it for the first time. Boundaries that are over `grace` old never fire."""
+    def _start_stream_time(self, time: int, grace: int) -> None:
+        """Set stream time for the first time. Boundaries over `grace` old never fire."""
 
     @abstractmethod
-    def _move_clock(self, time: int) -> None: ...
+    def _advance_stream_time(self, time: int) -> None: ...
 
-    def _follow_clock(self, time: int, reading: Reading) -> int:
+    def _observe(self, time: int, reading: Reading) -> int:
         agreed, key, _ = reading
         if key == FOREVER:
             raise Rejected(
                 "future",
-                f"its time, {self._moment(time)}, is too far in the future: the stream has "
-                f"reached {self._moment(self.present) or 'no time yet'}",
+                f"its time, {self._as_datetime(time)}, is too far in the future: the stream has "
+                f"reached {self._as_datetime(self.present) or 'no time yet'}",
             )
-        if agreed > self._clock:
-            self._move_clock(agreed)
-        return max(key, self._clock) if time == NEVER else key
+        if agreed > self._stream_time:
+            self._advance_stream_time(agreed)
+        return max(key, self._stream_time) if time == NEVER else key
 
-    def _take_places(self, times: Longs, readings: Longs) -> Longs:
-        clocks = np.maximum(readings[:, AGREED], self._clock)
+    def _assign_keys(self, times: Longs, readings: Longs) -> Longs:
+        clocks = np.maximum(readings[:, AGREED], self._stream_time)
         keys = np.where(times == NEVER, np.maximum(readings[:, KEY], clocks), times)
         self.n_untimed += int(np.count_nonzero((times == NEVER) & (readings[:, TIMED] > 0)))
-        if (agreed := int(clocks.max())) > self._clock:
-            self._move_clock(agreed)
-        self._note_keys(int(keys.min()), int(keys.max()))
+        if (agreed := int(clocks.max())) > self._stream_time:
+            self._advance_stream_time(agreed)
+        self._extend_key_range(int(keys.min()), int(keys.max()))
         return keys
 
-    def _position(self) -> dict[str, int]:
+    def _dump_position(self) -> dict[str, int]:
         return {
-            "clock": self._clock,
+            "clock": self._stream_time,
             "earliest": self._earliest,
             "latest": self._latest,
-            "passed": self._passed,
+            "passed": self._last_boundary,
         }
 
-    def _resume_at(self, position: Mapping[str, int], old: Window) -> bool:
-        self._earliest, self._passed = position["earliest"], position["passed"]
+    def _restore_position(self, position: Mapping[str, int], old: Window) -> bool:
+        self._earliest, self._last_boundary = position["earliest"], position["passed"]
         self._latest = position.get("latest", position["clock"])
         if position["clock"] != NEVER:
             # A boundary that was still waiting must yet fire, even if the grace is now shorter.
-            self._set_clock(position["clock"], max(old.grace, self.window.grace))
+            self._start_stream_time(position["clock"], max(old.grace, self.window.grace))
         return max(self._low, self._earliest) >= position["low"]
 
-    def _start(self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int) -> None:
+    def _open_basket(
+        self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int
+    ) -> None:
         if key < self._late_before:
             raise Rejected(
                 "late",
-                f"it is late: its time is {self._moment(key)}, and the stream has reached "
-                f"{self._moment(self._clock)}, so no window that is left would hold it",
+                f"it is late: its time is {self._as_datetime(key)}, and the stream has reached "
+                f"{self._as_datetime(self._stream_time)}, so no window that is left would hold it",
             )
         if key > self._latest:
             self._latest = key
         if key < self._earliest:
-            self._note_keys(key, key)
+            self._extend_key_range(key, key)
         self.staging.add(items, id, key, time)
 
-    def _note_keys(self, least: int, most: int) -> None:
-        if least + self._stray_gap < self._earliest <= self._clock:
-            self._warn_of_stray(least)
-        self._earliest, self._latest = min(self._earliest, least), max(self._latest, most)
+    def _extend_key_range(self, lowest: int, highest: int) -> None:
+        if lowest + self._stray_gap < self._earliest <= self._stream_time:
+            self._warn_of_stray(lowest)
+        self._earliest, self._latest = min(self._earliest, lowest), max(self._latest, highest)
 
-    def _begin(self, clock: int) -> None:
-        beginning = Beginning.of(*self.first_baskets(), clock, self._stray_gap)
-        self._settle(beginning)
+    def _start_clock(self, clock: int) -> None:
+        """Start stream time from the waiting baskets, and remove the strays among them."""
+        stream_start = StreamStart.of(*self.first_baskets(), clock, self._stray_gap)
+        self._remove_early_strays(stream_start)
         # A straggler from before the start needs a boundary of its own, but not in a landmark.
-        self._set_clock(beginning.start, self.window.grace if self._size else 0)
+        self._start_stream_time(stream_start.start, self.window.grace if self._size else 0)
 
     def first_baskets(self) -> tuple[Longs, Longs]:
-        """The keys and times of the baskets that are waiting for the clock to begin."""
+        """Return the keys and times of the baskets that are waiting for the clock to start."""
         self.commit()
         slots = self.store.waiting_slots()
         return self.store.keys[slots], self.store.times[slots]
 
-    def _settle(self, beginning: Beginning) -> None:
-        """Deal with the first baskets as they would have been, had the clock begun before them."""
+    def _remove_early_strays(self, stream_start: StreamStart) -> None:
+        """Treat the first baskets as if the clock had started before they came."""
         keys, times = self.first_baskets()
         slots = self.store.waiting_slots()
-        is_before = keys < beginning.start
-        # These took their stamps before it was known that the stream has times.
-        is_stamped = (times == NEVER) & (is_before | (keys > beginning.last)) & beginning.has_times
+        is_before = keys < stream_start.start
+        # Untimed baskets were keyed by ingestion time before the stream was known to have times.
+        is_stamped = (
+            (times == NEVER) & (is_before | (keys > stream_start.last)) & stream_start.has_times
+        )
         is_stray = is_before & ~is_stamped
         for basket in self.staging.take_out(slots[is_stamped]):
-            self.staging.add(pack(basket.items), basket.id, beginning.start, NEVER)
+            self.staging.add(pack(basket.items), basket.id, stream_start.start, NEVER)
             self.n_untimed += 1
         if self._size:
             self._drop_strays(slots[is_stray], "late")
@@ -220,32 +229,34 @@ class _TimeOperator(WindowOperator):
         strays = self.staging.take_out(slots)
         self.commit()
         for basket in strays:
-            moment, side = self._moment(basket.key), "before" if reason == "late" else "after"
+            moment, side = self._as_datetime(basket.key), "before" if reason == "late" else "after"
             error = Rejected(
                 reason, f"its time, {moment}, is months or years {side} the other sales"
             )
             error.event = Event(basket.items, basket.id, moment)
-            self._on_stray(error)
+            self.on_stray(error)
 
     def _warn_of_stray(self, key: int) -> None:
         message = "a basket is dated %s, long before the other sales; it is counted with them"
-        _log.warning(message, self._moment(key))
+        _log.warning(message, self._as_datetime(key))
 
-    def _moment(self, instant: int) -> datetime | None:
+    def _as_datetime(self, instant: int) -> datetime | None:
         return None if instant == NEVER else moment_of(instant, self.window.zone)
 
-    def _extent(self, start: int, end: int, is_open: bool = False) -> WindowBounds:
+    def _bounds(self, start: int, end: int, is_open: bool = False) -> WindowBounds:
         is_partial = self._size is not None and (is_open or start < self._earliest)
-        return WindowBounds(self.n_emitted + 1, is_partial, self._moment(start), self._moment(end))
+        return WindowBounds(
+            self.n_emitted + 1, is_partial, self._as_datetime(start), self._as_datetime(end)
+        )
 
 
 class HoppingTimeOperator(_TimeOperator):
-    """With boundaries."""
+    """Keeps a time window with a boundary at each step: tumbling, hopping or landmark."""
 
-    def __init__(self, window: Window, on_boundary: OnBoundary, on_stray: OnStray) -> None:
-        super().__init__(window, on_boundary, on_stray)
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
         self._calendar = Calendar(self._size, cast(Span, window.step), window.origin, window.zone)
-        # Across one gap in time: the last window's baskets, and how often it has been the same.
+        # Within one gap in time: the previous window's size, and how often it has repeated.
         self._n_before, self._n_unchanged = -1, 0
 
     def low_at(self, key: int) -> int:
@@ -254,129 +265,149 @@ class HoppingTimeOperator(_TimeOperator):
         return self._calendar.start(self._calendar.first_after(key - self.window.grace))
 
     def flush(self) -> None:
-        """The clock first goes to the latest basket that is no stray."""
-        if self._clock == NEVER:
-            self.advance(Beginning.of(*self.first_baskets(), NEVER, self._stray_gap).last)
-        if self._clock != NEVER:
+        """Move stream time to the latest basket that is not a stray, and then flush."""
+        if self._stream_time == NEVER:
+            self.advance(StreamStart.of(*self.first_baskets(), NEVER, self._stray_gap).last)
+        if self._stream_time != NEVER:
             self.commit()
             slots = self.store.waiting_slots()
             keys = self.store.keys[slots]
-            _, last = stretch_around(np.sort(np.append(keys, self._clock)), 0, self._stray_gap)
+            _, last = cluster_around(
+                np.sort(np.append(keys, self._stream_time)), 0, self._stray_gap
+            )
             self._drop_strays(slots[keys > last], "future")
             if self._latest > last + self._stray_gap:
                 self._latest = last
             self.advance(max(last, self._latest))
         super().flush()
 
-    def room(self, readings: Longs) -> int:
+    def fast_path_length(self, readings: Longs) -> int:
         clocks, keys = readings[:, AGREED], readings[:, KEY]
-        return _count_until((clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER))
+        return _length_before_first(
+            (clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER)
+        )
 
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
         index = self._calendar.first_after(time)
         start, end = self._calendar.start(index), self._calendar.end(index)
-        return self._extent(start, end, is_open=True), start, end
+        return self._bounds(start, end, is_open=True), start, end
 
-    def _set_clock(self, time: int, grace: int) -> None:
-        self._turn_to(self._calendar.first_after(max(time - grace, self._passed)))
-        self._clock = time
+    def _start_stream_time(self, time: int, grace: int) -> None:
+        self._open_window(self._calendar.first_after(max(time - grace, self._last_boundary)))
+        self._stream_time = time
 
-    def _move_clock(self, time: int) -> None:
+    def _advance_stream_time(self, time: int) -> None:
         if time < self._due:
-            self._clock = time
+            self._stream_time = time
         else:
-            self._cross(time)
+            self._reach_due_time(time)
 
-    def _cross(self, time: int) -> None:
-        """The clock begins, or reaches `due`."""
-        if self._clock == NEVER:
-            self.shield.run(partial(self._begin, time))
+    def _reach_due_time(self, time: int) -> None:
+        """Start the clock if need be, and fire every boundary that is due at `time`."""
+        if self._stream_time == NEVER:
+            self.guard.run(partial(self._start_clock, time))
         self._warn_of_jump(time)
-        self._clock = max(self._clock, time)
-        self.shield.run(partial(self._fire_until, self._clock - self.window.grace))
+        self._stream_time = max(self._stream_time, time)
+        self.guard.run(partial(self._fire_until, self._stream_time - self.window.grace))
 
     def _warn_of_jump(self, time: int) -> None:
-        if time - self._clock > self._stray_gap:
+        if time - self._stream_time > self._stray_gap:
             message = "the sales jump from %s to %s; was a till's clock wrong?"
-            _log.warning(message, self._moment(self._clock), self._moment(time))
+            _log.warning(message, self._as_datetime(self._stream_time), self._as_datetime(time))
 
-    def _fire_passed(self) -> None:
-        if self._clock != NEVER:
-            self._fire_until(self._clock)
+    def _fire_pending(self) -> None:
+        if self._stream_time != NEVER:
+            self._fire_until(self._stream_time)
 
     def _fire_until(self, limit: int) -> None:
         while self._high <= limit:
             self._fire_next(limit)
 
     def _fire_next(self, limit: int) -> None:
+        """Fire one boundary, and skip those up to `limit` that would be empty or repeat it."""
         self.commit()
         n_baskets = self._n_counted
         self._n_unchanged = self._n_unchanged + 1 if n_baskets == self._n_before else 0
-        heard = self._earliest < self._high and self._emit(self._extent(self._low, self._high))
+        was_received = self._earliest < self._high and self._emit(
+            self._bounds(self._low, self._high)
+        )
         index = self._calendar.first_after(self._high)
-        is_far = min(limit, self._next_key) - self._high > self._stray_gap
-        is_weary = not heard or is_far or self._n_unchanged >= tuning.max_repeated_boundaries
-        if not n_baskets or (not self._size and is_weary):
+        is_long_gap = min(limit, self._next_key) - self._high > self._stray_gap
+        may_skip = (
+            not was_received or is_long_gap or self._n_unchanged >= tuning.max_repeated_boundaries
+        )
+        if not n_baskets or (not self._size and may_skip):
             # Until the next basket's time, windows stay empty, or stay the same.
-            unseen = self._earliest if self._earliest >= self._high else FOREVER
-            n_skipped = self._calendar.first_after(min(limit, unseen, self._next_key)) - index
+            first_key = self._earliest if self._earliest >= self._high else FOREVER
+            n_skipped = self._calendar.first_after(min(limit, first_key, self._next_key)) - index
             index += n_skipped
             self.n_emitted += n_skipped if n_baskets else 0
-        self._turn_to(index)
+        self._open_window(index)
         self._n_before = n_baskets if self._high <= limit else -1
 
     @property
     def _next_key(self) -> int:
-        """That of the first basket that is waiting."""
+        """The key of the first basket that is waiting, or `FOREVER`."""
         waiting = self.store.timeline.first_from(self._high)
         return FOREVER if waiting is None else waiting
 
-    def _turn_to(self, index: int) -> None:
+    def _open_window(self, index: int) -> None:
+        """Make the window that ends at boundary `index` the next to fire."""
         self._low, self._high = self._calendar.start(index), self._calendar.end(index)
-        self._passed, self._due = self._calendar.end(index - 1), self._high + self.window.grace
+        self._last_boundary, self._due = (
+            self._calendar.end(index - 1),
+            self._high + self.window.grace,
+        )
         # Where the step is longer than the size, a basket between two windows has missed nothing.
-        self._late_before = min(self._low, self._passed)
+        self._late_before = min(self._low, self._last_boundary)
 
 
 class SlidingTimeOperator(_TimeOperator):
-    """With no boundaries: it holds `(clock - size, clock]`."""
+    """Keeps a time window with no boundaries. It holds `(stream time - size, stream time]`."""
 
     def low_at(self, key: int) -> int:
-        return self._low if key <= self._clock else self._window_start(key)
+        return self._low if key <= self._stream_time else self._window_start(key)
 
     def flush(self) -> None:
-        """The clock first goes to the window on demand."""
+        """Move stream time to the stream's likely present, and then flush."""
         self.advance(self._time_on_demand())
         super().flush()
 
-    def room(self, readings: Longs) -> int:
-        clocks, keys = np.maximum(readings[:, AGREED], self._clock), readings[:, KEY]
-        if self._clock == NEVER:
+    def fast_path_length(self, readings: Longs) -> int:
+        clocks, keys = np.maximum(readings[:, AGREED], self._stream_time), readings[:, KEY]
+        if self._stream_time == NEVER:
             return 0
         # Only a basket that is behind the clock can be late.
         may_be_late = keys < self._window_start(int(clocks.max()))
-        return _count_until(may_be_late & (keys < clocks) | (keys == FOREVER))
+        return _length_before_first(may_be_late & (keys < clocks) | (keys == FOREVER))
 
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
         low = self._window_start(time)
-        return self._extent(low - 1, time), low, time + 1
+        return self._bounds(low - 1, time), low, time + 1
 
     def _window_start(self, time: int) -> int:
-        return go_back(time, self._size, self.window.zone) + 1
+        return subtract_span(time, self._size, self.window.zone) + 1
 
-    def _move_clock(self, time: int) -> None:
-        if self._clock == NEVER:
-            self.shield.run(partial(self._begin, time))
-            time = max(time, self._clock)
-        self._set_clock(time, 0)
+    def _advance_stream_time(self, time: int) -> None:
+        if self._stream_time == NEVER:
+            self.guard.run(partial(self._start_clock, time))
+            time = max(time, self._stream_time)
+        self._start_stream_time(time, 0)
 
-    def _set_clock(self, time: int, grace: int) -> None:
+    def _start_stream_time(self, time: int, grace: int) -> None:
         self._low = self._late_before = self._window_start(time)
-        self._clock, self._high, self._due = time, time + 1, FOREVER
+        self._stream_time, self._high, self._due = time, time + 1, FOREVER
 
-    def _fire_passed(self) -> None:
+    def _fire_pending(self) -> None:
         pass
 
 
-def _count_until(stops: Bools) -> int:
+def _length_before_first(stops: Bools) -> int:
     return int(stops.argmax()) if stops.any() else len(stops)
+
+
+def operator_for(window: Window) -> WindowOperator:
+    """Return a new operator of the kind that keeps `window`."""
+    if not window.timed:
+        return CountOperator(window)
+    return HoppingTimeOperator(window) if window.step else SlidingTimeOperator(window)

@@ -1,4 +1,8 @@
-"""Instants, as whole microseconds since 1970 in UTC, and spans of time."""
+"""Instants and spans of time.
+
+An *instant* is a whole number of microseconds since 1970 in UTC. A *wall* time is what a zone's
+clocks show, counted in the same way as if it were UTC.
+"""
 
 from __future__ import annotations
 
@@ -14,15 +18,18 @@ import numpy as np
 
 from ruletide.model.arrays import Longs
 from ruletide.model.errors import OptionError, Rejected
+from ruletide.model.option_text import Option, OptionText
 
 SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 #: Before and after every instant. They fit in an int64, with room to add a span.
 NEVER, FOREVER = -(1 << 62), 1 << 62
 
-_TICK = timedelta(microseconds=1)
+_MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-EARLIEST, LATEST = ((datetime(year, 1, 1, tzinfo=UTC) - _EPOCH) // _TICK for year in (1000, 9000))
+EARLIEST, LATEST = (
+    (datetime(year, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND for year in (1000, 9000)
+)
 #: An epoch time this large is in milliseconds: as seconds it would be after the year 5000. From the
 #: second on it is refused, as it is more likely in a finer unit, or a date written without dashes.
 _MILLISECONDS_FROM, _MILLISECONDS_UNTIL = 10**11, 10**13
@@ -36,11 +43,11 @@ _UNITS = {
     "d": DAY,
     "w": 7 * DAY,
 }
-_PART = re.compile(r"(\d{1,18})\s*(us|ms|[smhdw])\s*")
+_SPAN_TERM = re.compile(r"(\d{1,18})\s*(us|ms|[smhdw])\s*")
 
 
 class Span(NamedTuple):
-    """A length of time. If it is in `calendar` days, a change of the clocks stretches it."""
+    """A length of time. If it is in `calendar` days, daylight saving stretches or shrinks it."""
 
     micros: int
     calendar: bool
@@ -51,35 +58,36 @@ class Span(NamedTuple):
         return f"{self.micros // _UNITS[unit]}{unit}"
 
 
-def span_of(value: str | timedelta, name: str) -> Span:
-    """Read `"15m"`, `"1h30m"` or `"7d"`. A timedelta of whole days is calendar days."""
+def span_of(value: str | timedelta, name: str | Option) -> Span:
+    """Parse `"15m"`, `"1h30m"`, `"7d"` or a timedelta, whose whole days are calendar days.
+
+    Raises `OptionError`, which calls the value `name`.
+    """
     if isinstance(value, timedelta):
-        span = Span(value // _TICK, calendar=value // _TICK % DAY == 0)
-    elif isinstance(value, str) and value.strip() and not _PART.sub("", value.strip()):
-        parts = _PART.findall(value)
+        span = Span(value // _MICROSECOND, calendar=value // _MICROSECOND % DAY == 0)
+    elif isinstance(value, str) and value.strip() and not _SPAN_TERM.sub("", value.strip()):
+        parts = _SPAN_TERM.findall(value)
         in_days = {unit in "dw" for _, unit in parts}
         if len(in_days) > 1:
-            raise OptionError(
-                f"{name} {value!r} mixes calendar days with elapsed time; use one, as in '36h'"
-            )
+            text = "{} {!r} mixes calendar days with elapsed time; use one, as in '36h'"
+            raise OptionError(OptionText(text, name, value))
         span = Span(sum(int(number) * _UNITS[unit] for number, unit in parts), in_days.pop())
     else:
-        raise OptionError(
-            f"{name} can't be {value!r}; a span is a whole number of "
-            f"{', '.join(_UNITS)}, such as '15m' or '7d'"
-        )
+        text = "{} can't be {!r}; a span is a whole number of {}, such as '15m' or '7d'"
+        raise OptionError(OptionText(text, name, value, ", ".join(_UNITS)))
     if not 0 <= span.micros <= _MAX_SPAN:
-        raise OptionError(f"{name} can't be negative or over a hundred years: {value!r}")
+        text = "{} can't be negative or over a hundred years: {!r}"
+        raise OptionError(OptionText(text, name, value))
     return span
 
 
 def instant_of(time: object, zone: tzinfo) -> int:
-    """Read an event's time. One with no zone is read in `zone`."""
+    """Parse an event's time, in `zone` if it names none. Raises `Rejected` if it is not a time."""
     try:
         moment = _parse(time) if isinstance(time, str) else time
         if isinstance(moment, datetime):
             aware = moment if moment.tzinfo else moment.replace(tzinfo=zone)
-            instant = (aware - _EPOCH) // _TICK
+            instant = (aware - _EPOCH) // _MICROSECOND
         elif (
             isinstance(moment, Real)
             and not isinstance(moment, bool)
@@ -105,7 +113,7 @@ def instant_of(time: object, zone: tzinfo) -> int:
 
 
 def instants_of(times: list[Any], zone: tzinfo) -> Longs:
-    """`instant_of` for each, and `NEVER` for None. Times that are all of one form go as arrays."""
+    """Parse many times as `instant_of` does, with `NEVER` for None. One form alone is quickest."""
     kinds = set(map(type, times))
     with suppress(ValueError, OverflowError, TypeError):
         if kinds == {str} and {time[4:5] for time in times} == {"-"}:
@@ -113,15 +121,15 @@ def instants_of(times: list[Any], zone: tzinfo) -> Longs:
         # A mix of naive and aware raises TypeError.
         if kinds == {datetime} and not any(time.fold for time in times):
             epoch = _EPOCH if times[0].tzinfo else _EPOCH.replace(tzinfo=None)
-            found = np.array([(time - epoch) // _TICK for time in times], np.int64)
-            if found.min() >= EARLIEST + DAY and found.max() < LATEST - DAY:
-                return found if epoch.tzinfo else instants_at(found, zone)
+            instants = np.array([(time - epoch) // _MICROSECOND for time in times], np.int64)
+            if instants.min() >= EARLIEST + DAY and instants.max() < LATEST - DAY:
+                return instants if epoch.tzinfo else instants_at(instants, zone)
         elif kinds <= {int, float}:
             numbers = np.array(times, np.float64)
             if np.abs(numbers).max() < _MILLISECONDS_UNTIL:
                 scale = np.where(np.abs(numbers) < _MILLISECONDS_FROM, SECOND, 1000)
-                if (found := np.rint(numbers * scale).astype(np.int64)).min() >= EARLIEST:
-                    return found
+                if (instants := np.rint(numbers * scale).astype(np.int64)).min() >= EARLIEST:
+                    return instants
     return np.array([NEVER if time is None else instant_of(time, zone) for time in times])
 
 
@@ -134,22 +142,24 @@ def now() -> int:
 
 
 def moment_of(instant: int, zone: tzinfo) -> datetime:
-    return (_EPOCH + instant * _TICK).astimezone(zone)
+    """Return an instant as a datetime in `zone`."""
+    return (_EPOCH + instant * _MICROSECOND).astimezone(zone)
 
 
 def wall_of(instant: int, zone: tzinfo) -> int:
-    """What the zone's clocks show at an instant, counted as if it were UTC."""
-    return (moment_of(instant, zone).replace(tzinfo=UTC) - _EPOCH) // _TICK
+    """Return the wall time in `zone` at an instant."""
+    return (moment_of(instant, zone).replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 
 
 def instant_at(wall: int, zone: tzinfo, fold: int = 0) -> int:
-    """The reverse. Where the clocks show that time twice, `fold` says which."""
-    return ((_EPOCH + wall * _TICK).replace(tzinfo=zone, fold=fold) - _EPOCH) // _TICK
+    """Return the instant of a wall time. If the clocks show it twice, `fold` says which."""
+    return ((_EPOCH + wall * _MICROSECOND).replace(tzinfo=zone, fold=fold) - _EPOCH) // _MICROSECOND
 
 
 def instants_at(walls: Longs, zone: tzinfo) -> Longs:
+    """Return the instants of many wall times, converting each distinct minute once."""
     if zone is UTC:
         return walls
-    minutes, which = np.unique(walls // MINUTE * MINUTE, return_inverse=True)
+    minutes, minute_of = np.unique(walls // MINUTE * MINUTE, return_inverse=True)
     shifts = np.array([instant_at(wall, zone) - wall for wall in minutes.tolist()], np.int64)
-    return walls + shifts[which]
+    return walls + shifts[minute_of]

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
 from ruletide.model.errors import OptionError, Rejected
+from ruletide.model.option_text import Option, OptionText
 from ruletide.windows.times import MINUTE, Span, instant_of, moment_of, span_of
 
 Size: TypeAlias = int | str | timedelta
@@ -17,7 +18,7 @@ _A_MONDAY = datetime(2024, 1, 1)
 
 
 class Timing(TypedDict, total=False):
-    """The options of every window."""
+    """The keyword options of every kind of window."""
 
     #: How long a boundary waits for stragglers: by default a tenth of the step, at most 5 minutes.
     grace: str | timedelta | int | None
@@ -28,13 +29,22 @@ class Timing(TypedDict, total=False):
 
 
 class Window:
-    """Holds the last `size` of the stream, or all of it, with a boundary each `step`."""
+    """The base of `Landmark`, `Tumbling` and `Sliding`, which say which baskets count.
+
+    A window holds the last `size` of the stream, or all of it, and has a boundary at each `step`.
+    Both are numbers of baskets, or both are spans of event time such as `"15m"`. Making one raises
+    `OptionError` if a size, a span or the timezone is not valid.
+
+    >>> import ruletide
+    >>> ruletide.Sliding("7d", every="1d").timed
+    True
+    """
 
     def __init__(self, size: Size | None, every: Size | None, timing: Timing) -> None:
         for name in timing.keys() - Timing.__annotations__:
             raise OptionError(f"a window takes grace, timezone and origin, not {name!r}")
         self.size = None if size is None else _size(size, "a window's size")
-        self.step = None if every is None else _size(every, "every")
+        self.step = None if every is None else _size(every, Option("every"))
         if self.size and self.step and type(self.size) is not type(self.step):
             raise OptionError(
                 f"a window's size ({size!r}) and step ({every!r}) must both be numbers of "
@@ -45,22 +55,24 @@ class Window:
 
         grace, origin = timing.get("grace"), timing.get("origin")
         if (grace or origin) and not isinstance(self.step, Span):
-            raise OptionError("grace and origin need a window with boundaries in time")
-        usual = min(self.step.micros // 10, 5 * MINUTE) if isinstance(self.step, Span) else 0
-        self.grace = usual if grace is None else span_of(grace or "0s", "grace").micros  # type: ignore[arg-type]
+            raise OptionError(
+                OptionText("{grace} and {origin} need a window with boundaries in time")
+            )
+        default = min(self.step.micros // 10, 5 * MINUTE) if isinstance(self.step, Span) else 0
+        self.grace = default if grace is None else span_of(grace or "0s", Option("grace")).micros  # type: ignore[arg-type]
         try:
             self.origin = instant_of(origin or _A_MONDAY, self.zone)
         except Rejected as error:
-            raise OptionError(f"origin: {error.detail}") from None
+            raise OptionError(OptionText("{origin}: {}", error.detail)) from None
 
     def __repr__(self) -> str:
         shape = {name: self.spec[name] for name in self.spec.keys() & {"kind", "size", "every"}}
-        usual = window_of(shape).spec
+        default = window_of(shape).spec
         shown = [repr(self.spec["size"])] if self.size else []
         shown += [
             f"{name}={value!r}"
             for name, value in self.spec.items()
-            if name == "every" or value != usual[name]
+            if name == "every" or value != default[name]
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -72,7 +84,7 @@ class Window:
 
     @property
     def spec(self) -> dict[str, Any]:
-        """Plain values, from which `window_of` makes an equal window."""
+        """The window as plain values, as it is saved."""
         sizes = {"size": self.size, "every": None if isinstance(self, Tumbling) else self.step}
         spec: dict[str, Any] = {"kind": type(self).__name__}
         spec |= {name: str(s) if isinstance(s, Span) else s for name, s in sizes.items() if s}
@@ -85,46 +97,64 @@ class Window:
 
 
 class Landmark(Window):
-    """Everything so far, with a boundary each `every` if that is given."""
+    """A window of every basket so far, with a boundary each `every` if that is given.
+
+    Raises `OptionError` if an argument is not valid.
+
+    >>> import ruletide
+    >>> ruletide.Landmark(every=1000)
+    Landmark(every=1000)
+    """
 
     def __init__(self, every: Size | None = None, **timing: Unpack[Timing]) -> None:
         super().__init__(None, every, timing)
 
 
 class Tumbling(Window):
-    """One block at a time, with a boundary at its end."""
+    """A window of one block of the stream at a time, with a boundary at the end of each.
+
+    Raises `OptionError` if an argument is not valid.
+
+    >>> import ruletide
+    >>> ruletide.Tumbling("1d", timezone="Europe/London")
+    Tumbling('1d', timezone='Europe/London')
+    """
 
     def __init__(self, size: Size, **timing: Unpack[Timing]) -> None:
         super().__init__(size or 0, size, timing)
 
 
 class Sliding(Window):
-    """The last `size`, with a boundary each `every` if that is given."""
+    """A window of the last `size` of the stream, with a boundary each `every` if that is given.
+
+    Raises `OptionError` if an argument is not valid.
+
+    >>> import ruletide
+    >>> ruletide.Sliding("7d", every="1d")
+    Sliding('7d', every='1d')
+    """
 
     def __init__(self, size: Size, every: Size | None = None, **timing: Unpack[Timing]) -> None:
         super().__init__(size or 0, every, timing)
 
 
 def window_of(spec: Mapping[str, Any]) -> Window:
+    """Return the window that a `Window.spec` describes."""
     arguments = dict(spec)
-    kinds: dict[str, Callable[..., Window]] = {
-        "Landmark": Landmark,
-        "Tumbling": Tumbling,
-        "Sliding": Sliding,
-    }
+    kinds: dict[str, Callable[..., Window]] = {k.__name__: k for k in (Landmark, Tumbling, Sliding)}
     return kinds[arguments.pop("kind")](**arguments)
 
 
-def _size(value: Size, name: str) -> int | Span:
+def _size(value: Size, name: str | Option) -> int | Span:
     counted = value.isdecimal() if isinstance(value, str) else isinstance(value, Integral)
     size = int(value) if counted and not isinstance(value, bool) else span_of(value, name)  # type: ignore[arg-type]
     if (size.micros if isinstance(size, Span) else size) <= 0:
-        raise OptionError(f"{name} must be above zero, not {value!r}")
+        raise OptionError(OptionText("{} must be above zero, not {!r}", name, value))
     return size
 
 
 def _zone(given: str | tzinfo | None) -> tzinfo:
-    """By way of its name, so that it can be saved."""
+    """Return a timezone, rebuilt from its name so that it can be saved by name."""
     name = "UTC" if given is None else str(given)
     try:
         if name.startswith(("UTC+", "UTC-")):

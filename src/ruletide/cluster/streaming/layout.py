@@ -1,4 +1,4 @@
-"""How a source is shared among the shards. It is settled at the first start, and kept."""
+"""Which parts of a source each shard reads, and where its state is. It is fixed at first start."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import msgspec
 from ruletide.cluster.errors import ClusterError
 from ruletide.hooks.parts import PartName
 from ruletide.model.errors import OptionError, StateError
-from ruletide.service.progress import read_progress
+from ruletide.service.state import read_progress
 from ruletide.state.database import FILE, StateDatabase
 from ruletide.windows.window import window_of
 
 
 class ShardStateMissing(ClusterError):
-    """A shard's state is not to be found, and it must never start empty."""
+    """A shard's state folder is on no worker. The shard must not start empty."""
 
     def __str__(self) -> str:
         return (
@@ -27,29 +27,30 @@ class ShardStateMissing(ClusterError):
 
 
 class MinCheckpoint(NamedTuple):
-    """How far a shard's state had got by the latest boundary."""
+    """How far a shard had got at the latest boundary. Its state must not be older."""
 
-    passed: int
+    last_boundary: int
     n_handled: int
 
 
 class ShardLayout(msgspec.Struct):
-    """Stored, in the coordinator's `Progress`."""
+    """The assignment of parts to shards, stored in the coordinator's `StoredProgress`."""
 
-    id: str  # which its shards' states have too
+    id: str  # each shard's state has it too
     source: str
     parts: list[PartName]
     window: dict[str, Any]
     n_shards: int
-    floors: list[MinCheckpoint] = []  # none until every shard has made its state
+    #: Empty until every shard has made its state.
+    min_checkpoints: list[MinCheckpoint] = msgspec.field(default_factory=list, name="floors")
 
-    def share(self, number: int) -> list[PartName]:
-        """A run of the parts, so that a tie in time goes to the same one as in one process."""
+    def parts_of(self, number: int) -> list[PartName]:
+        """Return a shard's parts: a run, so that ties in time break as in one process."""
         n_parts, n_shards = len(self.parts), self.n_shards
         return self.parts[number * n_parts // n_shards : (number + 1) * n_parts // n_shards]
 
     def check(self, source: str, window: dict[str, Any], n_shards: int | None) -> None:
-        """A basket can't move to another shard, nor all the shards' windows change as one."""
+        """Raise `OptionError` if the source, the window or the number of shards has changed."""
         for what, was, now in (
             ("source", self.source, source),
             ("window", window_of(self.window), window_of(window)),
@@ -71,14 +72,16 @@ def shard_folder(state: Path, number: int) -> Path:
 
 
 def has_state(folder: Path) -> bool:
-    return os.path.isfile(folder / FILE)  # noqa: PTH113 (Path raises, if barred)
+    return os.path.isfile(folder / FILE)  # noqa: PTH113 (Path.is_file raises if access is denied)
 
 
 def shard_folders(state: str | Path) -> list[Path]:
-    """Those of a cluster's state, which must all be on this machine; none for any other state."""
+    """Return a cluster state's shard folders, or none for other state. All must be local."""
     with StateDatabase(state, write=False) as database, database.transaction():
         layout = layout_of(read_progress(database).layout)
-    folders = [shard_folder(Path(state), n) for n in range(len(layout.floors) if layout else 0)]
+    folders = [
+        shard_folder(Path(state), n) for n in range(len(layout.min_checkpoints) if layout else 0)
+    ]
     for folder in folders:
         if not has_state(folder):
             raise StateError(

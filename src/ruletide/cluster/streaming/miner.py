@@ -1,77 +1,100 @@
-"""The coordinator's miner, whose baskets are all with the shards."""
+"""The coordinator's miner, which answers queries from the baskets that the shards hold."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Unpack
 
 from msgspec.structs import replace
 
 from ruletide.cluster.errors import ClusterError
 from ruletide.cluster.mining.view import Exchange
-from ruletide.cluster.streaming.operators import CoordinatorOperator
+from ruletide.cluster.streaming.operators import (
+    CoordinatorOperator,
+    CoordinatorPosition,
+    WindowSummary,
+)
 from ruletide.cluster.streaming.supervisor import ShardSupervisor
 from ruletide.engine.views.view import BaseView
-from ruletide.miner import Miner
+from ruletide.miner import BaseMiner, MinerKeywords, checked_window
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError
 from ruletide.query.execute import execute_at_boundary
 from ruletide.results.snapshot import Snapshot
 from ruletide.windows.intake import Stats
+from ruletide.windows.time_operators import Frontier
+from ruletide.windows.window import Window
 
 
-class ClusterMiner(Miner):
-    _role, _stepped = "coordinator", CoordinatorOperator
+class CoordinatorMiner(BaseMiner):
+    """Holds stream time and fires the boundaries, and mines by asking the shards."""
 
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        if not isinstance(self.intake.operator, CoordinatorOperator):
+    _role = "coordinator"
+    _operator: CoordinatorOperator
+
+    def __init__(
+        self, supervisor: ShardSupervisor, window: Window | None, **keywords: Unpack[MinerKeywords]
+    ) -> None:
+        window = checked_window(window)
+        if not (window.timed and window.step):
             raise OptionError(
-                f"a cluster needs a window with boundaries in time, and {self.window} has none: "
+                f"a cluster needs a window with boundaries in time, and {window} has none: "
                 "its shards have no one order of arrival, and only boundaries keep them in step"
             )
-        self.operator: CoordinatorOperator = self.intake.operator
-        self.crew = ShardSupervisor()
-        self.events = super().stats  #: the shards', as last reported
+        super().__init__(CoordinatorOperator(window), keywords)
+        self._supervisor = supervisor
+        self.shard_stats = super().stats  #: the sum of the shards' latest
 
     @property
     def stats(self) -> Stats:
-        return replace(self.events, boundaries=self.operator.n_emitted)
+        return replace(self.shard_stats, boundaries=self._operator.n_emitted)
 
-    def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise OptionError("a cluster's miner only answers queries: its shards have the baskets")
+    @property
+    def position(self) -> CoordinatorPosition:
+        return self._operator.position
 
-    add = add_many = remove = flush = advance = save = _refuse
+    def is_due(self, time: int) -> bool:
+        """Return whether moving stream time to `time` would start it or fire a boundary."""
+        return time >= self._operator.due
 
-    def move_clock(self, time: int) -> None:
-        """Fires one boundary at most. If the shards fail it, nothing has changed."""
-        with self.intake.lock:
-            before = self.operator.state()
+    def observe(self, frontiers: Sequence[Frontier], time: int | None = None) -> None:
+        """Note how far the shards have got. With `time`, jump to it and fire no boundary."""
+        self._operator.observe(frontiers, time)
+
+    def advance_stream_time(self, time: int, summaries: Sequence[WindowSummary] = ()) -> None:
+        """Move on to `time`. If that `is_due`, fire one boundary, from the shards' `summaries`.
+
+        If the shards raise `ClusterError`, nothing has changed.
+        """
+        with self._processor.lock:
+            if summaries:
+                self._operator.summarize(summaries)
+            before = self._operator.dump()
             try:
-                self.intake.advance(time)
+                self._processor.advance(time)
             except ClusterError:
-                self.operator.resume(before, self.window.spec)
+                self._operator.restore(before, self.window.spec)
                 raise
 
     @contextmanager
-    def _window_now(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
-        with self.crew.asking() as team, Exchange(team) as exchange:
-            with self.intake.lock:  # so that no boundary passes before each shard has its copy
-                extent, low, high = self.operator.now()
-                summaries = team.call("offer_copy", low, high)
-            yield extent, exchange.view(summaries)
+    def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
+        with self._supervisor.querying() as pool, Exchange(pool) as exchange:
+            with self._processor.lock:  # so that no boundary passes before each shard has its copy
+                bounds, low, high = self._operator.current_window()
+                summaries = pool.call("offer_copy", low, high)
+            yield bounds, exchange.view(summaries)
 
-    def _at_boundary(self, extent: WindowBounds) -> list[Snapshot]:
-        crew, tracker = self.crew, self._changes
-        with Exchange(crew.team) as exchange:
+    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
+        shards, tracker = self._supervisor, self._tracker
+        with Exchange(shards.pool) as exchange:
 
-            def unshared() -> list[BaseView]:
-                return list(map(exchange.view, zip(*crew.call("offer_unshared"), strict=True)))
+            def net_change() -> list[BaseView]:
+                return list(map(exchange.view, zip(*shards.call("offer_net_change"), strict=True)))
 
-            view = exchange.view(crew.call("offer_window"))
-            snapshots = execute_at_boundary(self._plan, view, extent, self.on_progress)
-            compared = tracker.compare(snapshots, unshared) if tracker else snapshots
+            view = exchange.view(shards.call("offer_window"))
+            snapshots = execute_at_boundary(self._config.plan, view, bounds, self.on_progress)
+            compared = tracker.compare(snapshots, net_change) if tracker else snapshots
         if tracker:
-            tracker.turn(extent.sequence, snapshots)
+            tracker.turn(bounds.sequence, snapshots)
         return compared

@@ -1,4 +1,4 @@
-"""Finding the ids that are in two shards: a sale that was sent again, or a wrong partitioning."""
+"""Finds basket ids that are in two shards: a sale that was resent, or a wrong partitioning."""
 
 from __future__ import annotations
 
@@ -11,51 +11,55 @@ from ruletide.cluster.streaming.layout import ShardLayout
 from ruletide.cluster.streaming.supervisor import ShardFailed, ShardSupervisor
 from ruletide.model.errors import InputError
 from ruletide.model.event import BasketId
-from ruletide.windows.tombstones import BasketRecord
+from ruletide.model.option_text import OptionText
+from ruletide.windows.staging import BasketRecord
 
 
-class Sighting(NamedTuple):
-    """What one shard knows of an id. With no basket, a void or a replace did not find it."""
+class IdStatus(NamedTuple):
+    """What one shard knows of an id. With no `basket`, a void or a replace failed to find it."""
 
     id: BasketId
     basket: BasketRecord | None = None
-    is_held: bool = False  # and not voided
-    is_new: bool = True
+    is_held: bool = False  # it is in the window, and not voided
+    is_new: bool = True  # it changed since the shard's last checkpoint
     low: int = 0  # a basket with a lesser key had left the window by this one's time
     voids_repeat: bool = False  # it was a void, of a basket that this shard had dropped as a repeat
 
 
-def check_partitioned_by_id(crew: ShardSupervisor, layout: ShardLayout) -> bool:
-    """Leave each basket in one shard, or raise `ShardFailed`. Returns whether any was dropped."""
+def check_partitioned_by_id(supervisor: ShardSupervisor, layout: ShardLayout) -> bool:
+    """Drop the baskets that repeat another shard's, and return whether there were any.
+
+    Raises `ShardFailed` if different events of one basket went to different shards.
+    """
     if layout.n_shards == 1:
         return False
-    packed = crew.call("new_ids")
+    packed = supervisor.call("new_ids")
     others = {shard: (packed[:shard] + packed[shard + 1 :],) for shard in range(len(packed))}
-    shared = {id: None for ids in crew.call_each("known", others).values() for id in ids}
+    shared = {id: None for ids in supervisor.call_each("known_ids", others).values() for id in ids}
     if not shared:
         return False
-    by_id: dict[BasketId, dict[int, Sighting]] = defaultdict(dict)
-    for shard, sightings in enumerate(crew.call("sightings", list(shared))):
-        for sighting in sightings:
-            by_id[sighting.id][shard] = sighting
+    by_id: dict[BasketId, dict[int, IdStatus]] = defaultdict(dict)
+    for shard, statuses in enumerate(supervisor.call("id_statuses", list(shared))):
+        for status in statuses:
+            by_id[status.id][shard] = status
     drops: dict[int, tuple[list[BasketId], list[BasketId]]] = defaultdict(lambda: ([], []))
-    for id, sightings in by_id.items():
-        if any(sighting.voids_repeat for sighting in sightings.values()):
-            for shard in (at for at, sighting in sightings.items() if sighting.is_held):
+    for id, statuses in by_id.items():
+        if any(status.voids_repeat for status in statuses.values()):
+            for shard in (at for at, status in statuses.items() if status.is_held):
                 drops[shard][1].append(id)
         else:
-            for shard in _repeats(sightings, layout):
+            for shard in _shards_with_repeats(statuses, layout):
                 drops[shard][0].append(id)
-    crew.call_each("drop", drops)
+    supervisor.call_each("drop", drops)
     return bool(drops)
 
 
-def _repeats(sightings: dict[int, Sighting], layout: ShardLayout) -> set[int]:
-    """The shards whose basket repeats another shard's. A voided one stays, or else the oldest."""
+def _shards_with_repeats(statuses: dict[int, IdStatus], layout: ShardLayout) -> set[int]:
+    """Return the shards whose basket repeats another's. A voided or an older one is kept."""
     repeats = set()
-    in_order = sorted(sightings, key=lambda at: (sightings[at].is_held, sightings[at].is_new))
+    in_order = sorted(statuses, key=lambda at: (statuses[at].is_held, statuses[at].is_new))
     for first, second in combinations(in_order, 2):
-        kept, other = sightings[first], sightings[second]
+        kept, other = statuses[first], statuses[second]
         if not other.is_held or other.basket is None:
             continue
         if kept.basket is not None:
@@ -66,12 +70,13 @@ def _repeats(sightings: dict[int, Sighting], layout: ShardLayout) -> set[int]:
                 continue
             if not kept.is_held:
                 continue  # the void freed the id
-        shares = " and in ".join(str(layout.share(n)) for n in sorted((first, second)))
+        shares = " and in ".join(str(layout.parts_of(n)) for n in sorted((first, second)))
         cause = (
             f"{layout.source} is not partitioned by basket id: events of the basket "
             f"{reprlib.repr(kept.id)} came in {shares}, so the shards' counts would be wrong. "
             "Send all of a basket's events to one part; or, if these are two baskets, tell "
-            "them apart with more --basket fields. Then start from fresh state."
+            "them apart with more "
         )
-        raise ShardFailed(InputError(cause))
+        advice = OptionText("{basket} fields. Then start from fresh state.")
+        raise ShardFailed(InputError(cause + advice))
     return repeats

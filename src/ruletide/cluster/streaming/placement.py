@@ -1,4 +1,4 @@
-"""Putting each shard on a worker that has its state, where workers share no disk."""
+"""Places each shard on a worker that has its state, for workers that share no disk."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ruletide.cluster.streaming.shard import StreamShard
 
 
 class PlacedActorPool(DaskActorPool):
-    """`folder` gives the state that a shard must find, or None if it has none yet."""
+    """A pool of `StreamShard`s. `folder` returns a shard's state, or None if it has none yet."""
 
     def __init__(
         self,

@@ -1,13 +1,14 @@
-"""The coordinator: it has the clock, the snapshots and the sinks, and never sees an event."""
+"""A cluster's coordinator: it has stream time, the snapshots and the sinks, and sees no event."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from time import sleep
-from typing import Any
+from typing import Any, Unpack
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -21,23 +22,24 @@ from ruletide.cluster.streaming.layout import (
     layout_of,
     shard_folder,
 )
-from ruletide.cluster.streaming.miner import ClusterMiner
+from ruletide.cluster.streaming.miner import CoordinatorMiner
 from ruletide.cluster.streaming.partition_check import check_partitioned_by_id
 from ruletide.cluster.streaming.shard import BarrierAck, ShardConfig, ShardReport
-from ruletide.cluster.streaming.supervisor import ShardFailed
+from ruletide.cluster.streaming.supervisor import ShardFailed, ShardSupervisor
 from ruletide.hooks.parts import PartedSource, PartName
-from ruletide.hooks.registry import as_plugins
 from ruletide.ingest.messages import Fields
-from ruletide.miner import Miner
+from ruletide.miner import MinerKeywords
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
-from ruletide.service.base_runner import BaseRunner, Folder
-from ruletide.service.default_state import default_folder
-from ruletide.service.ingestor import ON_TRIAL
+from ruletide.service.base_runner import BaseRunner, RunnerKeywords, Sinks, StateFolder
+from ruletide.service.ingestor import MAPPING_UNVERIFIED
 from ruletide.service.retry import ReconnectingClient, log
+from ruletide.service.state import default_folder
 from ruletide.service.status import Status
 from ruletide.windows.intake import Stats
 from ruletide.windows.times import NEVER, now
+from ruletide.windows.window import Window
 
 
 class ClusterRunner(BaseRunner):
@@ -45,83 +47,88 @@ class ClusterRunner(BaseRunner):
 
     `cluster` is a scheduler's address, a client, or a number of processes to start here. `source`
     is the address of a Kafka topic or of several Redis streams, partitioned by basket id. `shards`
-    is settled at the first start: by default one for each worker, and at most one for each part.
+    is fixed at the first start: by default one for each worker, and at most one for each part.
+    Its `miner` only answers queries.
+
+    Raises what `Runner` does. `run` also raises `ClusterError` if the cluster can't be used.
+
+    >>> import ruletide
+    >>> streams = "redis://localhost/0?stream=north&stream=south"
+    >>> window = ruletide.Sliding("7d", every="1d")
+    >>> with ruletide.ClusterRunner(streams, cluster=2, state="state", window=window) as runner:
+    ...     runner.status().problems  # until `runner.run()` starts them
+    ('the shards have not started',)
     """
 
-    _miner: ClusterMiner
+    _miner: CoordinatorMiner
     _source: PartedSource
     _layout: ShardLayout
 
     def __init__(
         self,
         source: str,
-        sinks: Any = (),
+        sinks: Sinks = (),
         *,
         cluster: Any,
         shards: int | None = None,
-        state: Folder = None,
+        state: StateFolder = None,
         fields: Fields | None = None,
-        plugins: Iterable[object] = (),
-        **options: Any,
+        window: Window | None = None,
+        **keywords: Unpack[RunnerKeywords],
     ) -> None:
         if not isinstance(source, str):
             raise OptionError("a cluster's source is an address, which each shard opens for itself")
         if state is False:
-            raise OptionError("a cluster needs state, from which a lost shard is made again")
+            raise OptionError("a cluster needs state, from which a lost shard is respawned again")
         if shards is not None and not (type(shards) is int and shards > 0):
-            raise OptionError(f"shards is a whole number from 1 up, not {shards!r}")
-        plugins = as_plugins(plugins)
-        super().__init__(source, sinks, plugins, options)
+            raise OptionError(OptionText("{shards} is a whole number from 1 up, not {!r}", shards))
+        super().__init__(source, sinks, keywords)
         if not isinstance(self._source, PartedSource):
             raise OptionError(
                 f"{self._source.label} can't be shared among shards; a cluster reads a Kafka "
                 "topic, or several Redis streams"
             )
-        miner = ClusterMiner(plugins=plugins, **options)
-        changes = bool(options.get("changes"))
-        self._orders = ShardConfig(
-            source, fields or Fields(), packed(plugins), self._options, changes
-        )
-        self._cluster, self._n_shards, self._crew = cluster, shards, miner.crew
-        self._link = ReconnectingClient(self._source, lambda: None)
+        self._cluster, self._n_shards, self._supervisor = cluster, shards, ShardSupervisor()
+        miner = CoordinatorMiner(self._supervisor, window, **self._miner_keywords)
+        self._new_config = partial(ShardConfig, source, fields or Fields(), self._options)
+        self._config = self._shard_config(self._miner_keywords)
+        self._source_client = ReconnectingClient(self._source, lambda: None)
         self._status = Status(events=miner.stats, window=repr(miner.window), window_baskets=0)
-        self._earliest: tuple[int, int] | None = None  # the next message's time, and its shard
-        self._stamp = NEVER  # the latest that a shard has reported
-        self._has_begun = self._is_on_trial = False
+        self._earliest_head: tuple[int, int] | None = None  # the next message's time, and its shard
+        self._ingestion_time = NEVER  # the latest that any shard has reported
+        self._has_started = self._mapping_unverified = False
         self._folder = Path(state or default_folder(self._source))
         self._restore(miner, self._folder)
-
-    def status(self) -> Status:
-        status, problem = super().status(), self._crew.problem
-        return replace(status, problems=(problem, *status.problems)) if problem else status
-
-    def _restore(self, miner: Miner, state: Folder) -> None:
-        super()._restore(miner, state)
-        self._place = (
-            self._miner.operator.place
-        )  # as it is saved, which is all that shards may know
+        self._saved_position = miner.position  # shards are never told of one that is not saved
         try:
             if layout := self._settled_layout():
-                layout.check(self._source.label, miner.window.spec, self._n_shards)
+                layout.check(self._source.label, miner.window.spec, shards)
         except OptionError:
             self.close()
             raise
 
+    def status(self) -> Status:
+        status, problem = super().status(), self._supervisor.problem
+        return replace(status, problems=(problem, *status.problems)) if problem else status
+
+    def _shard_config(self, keywords: MinerKeywords) -> ShardConfig:
+        return self._new_config(packed(keywords["plugins"]), keywords["changes"])
+
     @contextmanager
-    def _reconfiguring(self, **arguments: Any) -> Iterator[None]:
-        plugins, changes, old = packed(arguments["plugins"]), arguments["changes"], self._orders
-        with super()._reconfiguring(**arguments):
+    def _reconfiguring(self, keywords: MinerKeywords) -> Iterator[None]:
+        config = self._shard_config(keywords)
+        with super()._reconfiguring(keywords):
             yield
-        self._orders = ShardConfig(old.address, old.fields, plugins, old.options, changes)
-        if self._orders != old:
-            self._crew.make_again()
-            self._earliest = None
+        if config != self._config:
+            self._config, self._earliest_head = config, None
+            self._supervisor.invalidate()
 
     def _settled_layout(self) -> ShardLayout | None:
+        """Return the saved layout, unless some shard has yet to make its state."""
         layout = layout_of(self._progress.layout)
-        return layout if layout and layout.floors else None
+        return layout if layout and layout.min_checkpoints else None
 
-    def _team(self, stack: ExitStack, size: int | None) -> ActorPool:
+    def _make_pool(self, stack: ExitStack, size: int | None) -> ActorPool:
         from ruletide.cluster.connection import connect
         from ruletide.cluster.streaming.placement import PlacedActorPool
 
@@ -133,147 +140,157 @@ class ClusterRunner(BaseRunner):
         with ExitStack() as stack:
             if (parts := self._list_parts()) is None:
                 return None
-            self._lay_out(stack, parts)
-            with _noting(failures):
-                while self._goes_on() and not self._step():
+            self._plan_layout(stack, parts)
+            with _collecting_failures(failures):
+                while self._should_continue() and not self._step():
                     pass
-            if self._is_on_trial:
-                log.warning(ON_TRIAL)
+            if self._mapping_unverified:
+                log.warning(MAPPING_UNVERIFIED)
             self._commit()
-            if not self._crew.problem:
-                with _noting(failures), suppress(WorkerLost):  # its shards will read that again
+            if not self._supervisor.problem:
+                with (
+                    _collecting_failures(failures),
+                    suppress(WorkerLost),
+                ):  # a lost shard reads that again later
                     self._checkpoint_shards("checkpoint")
         first = next(iter(failures), None)
         return first.error if isinstance(first, ShardFailed) else first
 
     def _list_parts(self) -> list[PartName] | None:
-        while self._goes_on():
-            if self._link.is_due:
-                with self._link.attempt():
+        """Return the source's parts, retrying while it is down; or None if told to stop."""
+        while self._should_continue():
+            if self._source_client.is_due:
+                with self._source_client.attempt():
                     return self._source.list_parts()
             sleep(tuning.cluster_idle_wait_s)
         return None
 
-    def _lay_out(self, stack: ExitStack, parts: list[PartName]) -> None:
+    def _plan_layout(self, stack: ExitStack, parts: list[PartName]) -> None:
+        """Start the pool, and assign the parts to shards unless a saved layout already does."""
         layout, size = self._settled_layout(), self._n_shards
         if layout:
             self._source.whole, size = layout.parts, layout.n_shards
             self._source.choose(parts)
         elif size and size > len(parts):
-            raise OptionError(
-                f"shards can't be {size}, as each needs a part of the source, and "
-                f"{self._source.label} has {len(parts)}"
-            )
-        self._crew.team = team = self._team(stack, size)
-        stack.callback(team.close)
-        stack.callback(setattr, self._crew, "problem", "the shards have stopped")
+            text = "{shards} can't be {}, as each needs a part of the source, and {} has {}"
+            raise OptionError(OptionText(text, size, self._source.label, len(parts)))
+        self._supervisor.pool = pool = self._make_pool(stack, size)
+        stack.callback(pool.close)
+        stack.callback(setattr, self._supervisor, "problem", "the shards have stopped")
         if not layout:
-            begun = layout_of(self._progress.layout)  # some of its shards may have made their state
-            team.size, id = min(team.size, len(parts)), begun.id if begun else uuid4().hex
-            layout = ShardLayout(id, self._source.label, parts, self.miner.window.spec, team.size)
+            unfinished = layout_of(
+                self._progress.layout
+            )  # some of its shards may have respawned their state
+            pool.size, id = min(pool.size, len(parts)), unfinished.id if unfinished else uuid4().hex
+            layout = ShardLayout(id, self._source.label, parts, self.miner.window.spec, pool.size)
         self._layout = self._progress.layout = layout
-        self._commit()  # before the shards save: other options drop the snapshots to compare with
-        log.info("Its %d parts are shared among %d shards", len(parts), team.size)
+        self._commit()  # before the shards save, as new options may have dropped the baseline
+        log.info("Its %d parts are shared among %d shards", len(parts), pool.size)
 
     def _step(self) -> bool:
-        """Returns whether the run is over."""
+        """Do one round, or recover from a loss. Return whether the run is over."""
         try:
-            if self._crew.problem:
-                self._mend()
+            if self._supervisor.problem:
+                self._respawn_shards()
                 return False
             is_drained = self._round()
             if self._is_checkpoint_due:
                 self._save()
                 self._checkpoint_shards("checkpoint")
         except (WorkerLost, ShardStateMissing) as loss:
-            if isinstance(loss, ShardStateMissing) and not self._has_begun:
+            if isinstance(loss, ShardStateMissing) and not self._has_started:
                 raise
-            if str(loss) != self._crew.problem:
+            if str(loss) != self._supervisor.problem:
                 log.warning("%s; nothing is read until every shard is back", loss)
-            self._crew.problem, self._earliest = str(loss), None
+            self._supervisor.problem, self._earliest_head = str(loss), None
             sleep(tuning.cluster_idle_wait_s)
             return False
         if is_drained and not self._options.until_idle:
             sleep(tuning.cluster_idle_wait_s)
         return is_drained and self._options.until_idle
 
-    def _mend(self) -> None:
-        if (made := self._crew.respawn()) is None:
+    def _respawn_shards(self) -> None:
+        if (respawned := self._supervisor.respawn()) is None:
             sleep(tuning.cluster_idle_wait_s)
             return
-        self._crew.call("forget_all")  # what was offered in a call that the loss cut short
-        if not self._layout.floors:
-            self._layout.floors = self._crew.call("floor")
+        self._supervisor.call("forget_all")  # drop the views of a search that the loss cut short
+        if not self._layout.min_checkpoints:
+            self._layout.min_checkpoints = self._supervisor.call("min_checkpoint")
             self._commit()
         self._read()
-        if self._has_begun:
-            log.info("Made again from their state: the shards %s", made)
-        self._crew.problem, self._has_begun = None, True
+        if self._has_started:
+            log.info("Made again from their state: the shards %s", respawned)
+        self._supervisor.problem, self._has_started = None, True
 
     def _round(self) -> bool:
-        """Returns whether the source is drained, with no boundary left to fire."""
-        asked, reports = now(), self._read()
-        earlier, self._earliest = self._earliest, None
+        """Let the shards read, and fire a boundary if one is due. Return whether all is drained."""
+        read_at, reports = now(), self._read()
+        earlier, self._earliest_head = self._earliest_head, None
         if not all(report.is_settled for report in reports):
             return False
         heads = [(r.next_time, at) for at, r in enumerate(reports) if r.next_time is not None]
         if not heads:
-            time = self._idle_clock(asked)
+            time = self._idle_stream_time(read_at)
         elif min(heads) != earlier:
-            # The others look again, for whatever reached the broker before that message did.
-            self._earliest = min(heads)
+            # Read once more, in case an earlier message reached another shard meanwhile.
+            self._earliest_head = min(heads)
             return False
         else:
-            [time] = self._crew.call_each("try_next", {min(heads)[1]: ()}).values()
-        if time is not None and self._miner.operator.is_trigger(time):
+            [time] = self._supervisor.call_each("try_next", {min(heads)[1]: ()}).values()
+        if time is not None and self._miner.is_due(time):
             self._fire(time)
             return False
         if time is not None:
-            self._miner.move_clock(time)
+            self._miner.advance_stream_time(time)
         return not heads
 
     def _read(self) -> list[ShardReport]:
-        reports: list[ShardReport] = self._crew.call("read", self._place)
-        self._miner.move_clock(max(report.clock for report in reports))
-        self._miner.operator.take_frontiers([report.frontier for report in reports])
+        """Have every shard read up to its next message that may be due, and take their reports."""
+        reports: list[ShardReport] = self._supervisor.call("read", self._saved_position)
+        self._miner.advance_stream_time(max(report.stream_time for report in reports))
+        self._miner.observe([report.frontier for report in reports])
         # The latest of all, as a busy shard may end on an earlier message than a quiet one did.
-        self._stamp = max(self._stamp, *(report.stamp for report in reports))
-        before = self._miner.events
-        self._measure([report.status for report in reports])
-        if self._stamp != NEVER and self._miner.events != before:
-            self._hear(self._stamp)
+        self._ingestion_time = max(
+            self._ingestion_time, *(report.ingestion_time for report in reports)
+        )
+        before = self._miner.shard_stats
+        self._sum_statuses([report.status for report in reports])
+        if self._ingestion_time != NEVER and self._miner.shard_stats != before:
+            self._note_messages(self._ingestion_time)
             self._is_dirty = True
         for level, message in (line for report in reports for line in report.logged):
             log.log(level, "%s", message)
-        self._is_on_trial = any(report.is_on_trial for report in reports)
+        self._mapping_unverified = any(report.mapping_unverified for report in reports)
         return reports
 
     def _fire(self, time: int) -> None:
-        closings: list[BarrierAck] = self._checkpoint_shards("close_window")
-        self._miner.operator.take([closing.census for closing in closings])
-        self._layout.floors = [closing.floor for closing in closings]
+        """Checkpoint the shards, mine one boundary over them, and checkpoint the coordinator."""
+        acks: list[BarrierAck] = self._checkpoint_shards("close_window")
+        self._layout.min_checkpoints = [ack.min_checkpoint for ack in acks]
         with self._warn.surviving_plugins():
-            self._miner.move_clock(time)
+            self._miner.advance_stream_time(time, [ack.summary for ack in acks])
         self._commit()
         self._status = replace(self._status, events=self.miner.stats)
 
     def _checkpoint_shards(self, method: str) -> list[Any]:
-        """No state ever holds an id that the other shards were not asked about."""
-        if check_partitioned_by_id(self._crew, self._layout):
-            self._measure(self._crew.call("status"))
-        return self._crew.call(method)
+        """Call a method that checkpoints, after checking new ids against the other shards."""
+        if check_partitioned_by_id(self._supervisor, self._layout):
+            self._sum_statuses(self._supervisor.call("status"))
+        return self._supervisor.call(method)
 
     def _commit(self) -> None:
         self._is_dirty = True
         self._save()
-        self._place = self._miner.operator.place
+        self._saved_position = self._miner.position
 
-    def _measure(self, shards: Sequence[Status]) -> None:
+    def _sum_statuses(self, shards: Sequence[Status]) -> None:
         events = [shard.events for shard in shards]
         reasons = sum((Counter(each.rejected_by_reason) for each in events), Counter())
         applied, duplicates = sum(e.applied for e in events), sum(e.duplicates for e in events)
         counts = applied, duplicates, reasons.total(), reasons["late"], dict(reasons)
-        self._miner.events = Stats(*counts, boundaries=0, untimed=sum(e.untimed for e in events))
+        self._miner.shard_stats = Stats(
+            *counts, boundaries=0, untimed=sum(e.untimed for e in events)
+        )
         backlogs = [shard.lag_messages for shard in shards if shard.lag_messages is not None]
         lags = [shard.lag_seconds for shard in shards if shard.lag_seconds is not None]
         self._status = replace(
@@ -285,19 +302,24 @@ class ClusterRunner(BaseRunner):
             problems=tuple(dict.fromkeys(each for shard in shards for each in shard.problems)),
             lag_messages=sum(backlogs) if backlogs else None,
             lag_seconds=max(lags, default=None),
-            mining_seconds=self.miner.mining_seconds,
         )
 
     def _arguments(self, number: int) -> Arguments:
-        return self._orders, self._layout, number, shard_folder(self._folder, number), self._place
+        return (
+            self._config,
+            self._layout,
+            number,
+            shard_folder(self._folder, number),
+            self._saved_position,
+        )
 
     def _needed_folder(self, number: int) -> Path | None:
-        return shard_folder(self._folder, number) if self._layout.floors else None
+        return shard_folder(self._folder, number) if self._layout.min_checkpoints else None
 
 
 @contextmanager
-def _noting(failures: list[ClusterError]) -> Iterator[None]:
-    """The coordinator is still whole after these, so it can save and send what it has."""
+def _collecting_failures(failures: list[ClusterError]) -> Iterator[None]:
+    """Collect a `ClusterError`, after which the coordinator can still save and send."""
     try:
         yield
     except ClusterError as failure:

@@ -1,4 +1,4 @@
-"""The coordinator's hold on its shards: calling them, and making again those that are lost."""
+"""Calls the shards for the coordinator, and respawns those that are lost."""
 
 from __future__ import annotations
 
@@ -13,62 +13,62 @@ from ruletide.service.status import Unavailable
 
 
 class ShardFailed(ClusterError):
-    """A shard's source or state has a fault, which making it again would not cure."""
+    """A shard's source or state has a fault, which respawning it would not cure."""
 
     def __init__(self, error: RuletideError) -> None:
-        super().__init__(str(error))
+        super().__init__(error.message)
         self.error = error
 
 
 class ShardSupervisor:
-    """One thread leads it, while any may ask it for a snapshot."""
+    """Owns the pool of shards. The runner's thread drives it, and any thread may query."""
 
-    team: ActorPool
+    pool: ActorPool
 
     def __init__(self) -> None:
         #: Why some shards can't be called; None if all can.
         self.problem: str | None = "the shards have not started"
-        self._askers: set[object] = set()
+        self._queries: set[object] = set()
         self._is_outdated = False
 
     def call(self, method: str, *arguments: Any) -> list[Any]:
-        with _as_shards():
-            return self.team.call(method, *arguments)
+        with _as_shard_failure():
+            return self.pool.call(method, *arguments)
 
     def call_each(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
-        with _as_shards():
-            return self.team.call_each(method, arguments)
+        with _as_shard_failure():
+            return self.pool.call_each(method, arguments)
 
-    def make_again(self) -> None:
-        """Have the next `respawn` make every shard again from its state, with new arguments."""
+    def invalidate(self) -> None:
+        """Make the next `respawn` rebuild every shard from its state, with new arguments."""
         self.problem, self._is_outdated = "the shards are being made again", True
 
     def respawn(self) -> list[int] | None:
-        """The shards that were made; None while a query may yet put its questions to them."""
-        if self._askers:
+        """Rebuild the missing shards and return their numbers, or None while a query runs."""
+        if self._queries:
             return None
         if self._is_outdated:
-            self.team.close()
+            self.pool.close()
             self._is_outdated = False
-        with _as_shards():
-            return self.team.respawn()
+        with _as_shard_failure():
+            return self.pool.respawn()
 
     @contextmanager
-    def asking(self) -> Iterator[ActorPool]:
-        """All the shards, none of which will be swapped for another meanwhile."""
-        self._askers.add(asker := object())
+    def querying(self) -> Iterator[ActorPool]:
+        """Yield the pool, with no shard replaced meanwhile. Raises `Unavailable` if one is lost."""
+        self._queries.add(query := object())
         try:
             if self.problem:
                 raise ClusterError(self.problem)
-            yield self.team
+            yield self.pool
         except ClusterError as error:
             raise Unavailable(f"a snapshot needs every shard, and {error}") from None
         finally:
-            self._askers.remove(asker)
+            self._queries.remove(query)
 
 
 @contextmanager
-def _as_shards() -> Iterator[None]:
+def _as_shard_failure() -> Iterator[None]:
     try:
         yield
     except ClusterError:

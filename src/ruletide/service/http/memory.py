@@ -1,8 +1,9 @@
-"""A feed over a bare miner, for a stream that has no broker and no state."""
+"""Serves a bare miner over HTTP, for a stream that has no source and no state."""
 
 from __future__ import annotations
 
 from collections import deque
+from contextlib import suppress
 
 from ruletide.miner import Miner
 from ruletide.results.packed import StoredSnapshot, pack_snapshot
@@ -11,37 +12,27 @@ from ruletide.service.status import Boundary, Status
 
 
 class InMemoryRunner:
-    """Keeps the miner's latest `keep` snapshots."""
+    """Implements `RunnerStatusView` for a miner, keeping its latest `keep` snapshots."""
 
     def __init__(self, miner: Miner, keep: int = 100) -> None:
         self.miner = miner
         self._kept: deque[tuple[Boundary, StoredSnapshot]] = deque(maxlen=keep)
-        self._status = self._read_status()
+        self._status = Status.of(miner.window, miner.window_status())
         miner.subscribe(self._keep)
 
     def status(self) -> Status:
-        """While a boundary is being mined, the one from before."""
-        if self.miner.intake.lock.acquire(timeout=0.05):
-            try:
-                self._status = self._read_status()
-            finally:
-                self.miner.intake.lock.release()
+        """Return the status now, or the previous one while a boundary is being mined."""
+        with suppress(TimeoutError):
+            counts, seconds = self.miner.window_status(timeout=0.05), self.miner.mining_seconds
+            self._status = Status.of(self.miner.window, counts, mining_seconds=seconds)
         return self._status
 
     def history(self) -> list[Boundary]:
         return [entry for entry, _ in self._kept.copy()]
 
     def kept(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
-        marked = {(entry.sequence, entry.group): kept for entry, kept in self._kept.copy()}
-        return marked.get((sequence, group))
-
-    def _read_status(self) -> Status:
-        return Status(
-            events=self.miner.stats,
-            window=repr(self.miner.window),
-            window_baskets=self.miner.count([]),
-            mining_seconds=self.miner.mining_seconds,
-        )
+        by_key = {(entry.sequence, entry.group): kept for entry, kept in self._kept.copy()}
+        return by_key.get((sequence, group))
 
     def _keep(self, snapshot: Snapshot) -> None:
         self._kept.append((Boundary.of(snapshot), pack_snapshot(snapshot)))
