@@ -209,7 +209,11 @@ def test_what_reached_a_drained_shard_before_the_trigger_is_not_late():
 
     def arrive(team):
         shard = getattr(team.hosts.get(0), "_actor", None)
-        if hasattr(shard, "floor") and shard.floor().n_handled and not TOPICS["sales"][1]:
+        if (
+            hasattr(shard, "min_checkpoint")
+            and shard.min_checkpoint().n_handled
+            and not TOPICS["sales"][1]
+        ):
             TOPICS["sales"][1].append(at(59, 3))
 
     runner = LocalRunner(SOURCE, until_idle=True, hook=arrive, window=Tumbling("1h", grace=0))
@@ -361,7 +365,7 @@ def test_a_shard_that_is_made_again_remembers_a_stray_void():
 
     def kill_once_saved(team):
         shard = getattr(team.hosts.get(1), "_actor", None)
-        has_read = hasattr(shard, "floor") and shard.floor().n_handled
+        has_read = hasattr(shard, "min_checkpoint") and shard.min_checkpoint().n_handled
         if has_read and not shard._consumer.is_dirty and not losses:
             losses.append(team.kill(1))
 

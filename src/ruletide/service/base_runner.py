@@ -259,7 +259,7 @@ class BaseRunner(ABC):
                 and monotonic() > paused_at + tuning.paused_source_timeout_s
             ):
                 log.warning("intake is paused: %d snapshots are unsent", self._outbox.n_unsent)
-                self._source_client.close()  # a broker would time out the messages that it sent ahead
+                self._source_client.close()  # or a broker would time out what it sent ahead
         self._is_paused = False
         return should_continue
 
@@ -288,7 +288,8 @@ class BaseRunner(ABC):
         self._last_progress = monotonic()
 
     def _on_mined(self, snapshots: list[Snapshot], seconds: float) -> None:
-        self._progress.failure = failure_of(snapshots)
+        failure = failure_of(snapshots)
+        self._progress.failure = failure and str(failure)
         log_boundary(snapshots, seconds)
 
     def _on_boundary(self, snapshot: Snapshot) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
+from ruletide.model.option_text import OptionText
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.retry import log
 
@@ -15,17 +16,17 @@ def log_boundary(snapshots: Sequence[Snapshot], seconds: float) -> None:
     if log.isEnabledFor(logging.INFO):
         _log_summary(snapshots, seconds)
     if reason := _first(snapshots, "raised"):
-        fields = {"event": "raised", "sequence": sequence, "raised": reason}
+        fields = {"event": "raised", "sequence": sequence, "raised": str(reason)}
         log.warning("Boundary %d: %s", sequence, reason, extra={"fields": fields})
     if failure := failure_of(snapshots):
-        fields = {"event": "failed", "sequence": sequence, "error": _first(snapshots, "error")}
+        fields = {"event": "failed", "sequence": sequence, "error": str(_first(snapshots, "error"))}
         log.error("%s", failure, extra={"fields": fields})
 
 
 def failure_of(snapshots: Sequence[Snapshot]) -> str | None:
     """Return why a boundary, or some of its groups, could not be mined."""
     error = _first(snapshots, "error")
-    return error and f"snapshot {snapshots[0].sequence} has no rules: {error}"
+    return error and f"snapshot {snapshots[0].sequence} has no rules: " + error
 
 
 def _first(snapshots: Sequence[Snapshot], field: str) -> str | None:
@@ -35,7 +36,7 @@ def _first(snapshots: Sequence[Snapshot], field: str) -> str | None:
         return None
     others = f" and {len(found) - 1:,} more" * (len(found) > 1)
     where = f" (in the group {found[0].group!r}{others})" * bool(found[0].group)
-    return f"{getattr(found[0], field)}{where}"
+    return OptionText.of([getattr(found[0], field), where])
 
 
 def _log_summary(snapshots: Sequence[Snapshot], seconds: float) -> None:

@@ -12,6 +12,7 @@ from ruletide.cluster.streaming.miner import CoordinatorMiner
 from ruletide.cluster.streaming.supervisor import ShardSupervisor
 from ruletide.cluster.streaming.window import WindowShard
 from ruletide.hooks.registry import Registry
+from ruletide.miner import Miner
 from ruletide.model.errors import StateError
 from ruletide.state.checkpointer import read_header
 from ruletide.state.database import StateDatabase
@@ -31,7 +32,7 @@ class _InProcessPool(ActorPool):
         return {at: self._proxies[at].answer(question) for at, question in questions.items()}
 
 
-def load(state: str, shards: Sequence[Path], plugins: Iterable[object], **arguments: Any) -> Any:
+def load(state: str, shards: Sequence[Path], plugins: Iterable[object], **arguments: Any) -> Miner:
     """Return a miner over the saved shards, at the latest stream time that any has reached."""
     supervisor = ShardSupervisor()
     with ExitStack() as stack:
@@ -43,7 +44,7 @@ def load(state: str, shards: Sequence[Path], plugins: Iterable[object], **argume
     times, frontiers = zip(*(shard.progress() for shard in loaded), strict=True)
     miner.observe(frontiers, max(times))
     supervisor.pool, supervisor.problem = _InProcessPool(loaded), None
-    return miner
+    return miner  # type: ignore[return-value]
 
 
 def _load_shard(database: StateDatabase, registry: Registry) -> WindowShard:
