@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 import ruletide
-from ruletide.results.display import Fit, snapshot_table
+from ruletide.results.display import RowLimit, snapshot_table
 from ruletide.simulate import Cafe
 
 HOSTILE = {
@@ -71,7 +71,7 @@ def test_rules_that_do_not_fit_leave_the_best_of_each_consequent(rows):
         places[rank] = seen[rule.consequent]
     expected = sorted(sorted(places, key=places.get)[:rows])
 
-    _, _, *lines, note = render(snapshot_table(snapshot, Fit(rows, "Ask."))).splitlines()
+    _, _, *lines, note = render(snapshot_table(snapshot, RowLimit(rows, "Ask."))).splitlines()
     assert [int(line.split()[0]) for line in lines] == expected
     whose = "each consequent" if rows >= len(seen) else f"{rows} of {len(seen)} consequents"
     assert note.endswith(f"for {whose}; {len(snapshot.rules) - rows} more are hidden. Ask.")

@@ -10,7 +10,7 @@ from msgspec import Meta
 from typer.testing import CliRunner
 
 from ruletide.cli.app import app
-from ruletide.cli.flags import Group, command
+from ruletide.cli.flags import FlagGroup, command
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.query import Query
 
@@ -23,7 +23,7 @@ class Brew(msgspec.Struct, kw_only=True):
     cup: Annotated[Literal["mug", "bowl"] | None, Meta(description="Its cup.")] = None
 
 
-def brew(options: Annotated[dict, Group(Brew, "Tea", dict)]):
+def brew(options: Annotated[dict, FlagGroup(Brew, "Tea", dict)]):
     print(options)
 
 

@@ -25,10 +25,10 @@ def servers():
 @pytest.fixture
 def watch(page, servers):
     def watch(miner, baskets=(), token=None):
-        feed = InMemoryRunner(miner)
+        runner = InMemoryRunner(miner)
         miner.add_many(baskets)
-        page.goto(servers.enter_context(serve(feed, "0", token)))
-        return feed
+        page.goto(servers.enter_context(serve(runner, "0", token)))
+        return runner
 
     return watch
 
@@ -72,9 +72,9 @@ def test_a_lower_threshold_mines_again(page, watch):
 
 def test_a_window_with_no_boundaries_is_followed_too(page, watch):
     page.clock.install()
-    feed = watch(Miner(by="shop"))
+    runner = watch(Miner(by="shop"))
     expect(page.locator("#no-rules")).to_have_text("This window has no baskets.")
-    feed.miner.add_many([["tea", "cake", "shop=north"], ["soup", "bread", "shop=south"]] * 5)
+    runner.miner.add_many([["tea", "cake", "shop=north"], ["soup", "bread", "shop=south"]] * 5)
     page.clock.fast_forward("10:00")
     expect(page.locator("#rules tbody")).to_contain_text("cake")
     page.select_option("#group", "south")
@@ -82,11 +82,11 @@ def test_a_window_with_no_boundaries_is_followed_too(page, watch):
 
 
 def test_the_streams_health(page, watch, servers, monkeypatch):
-    feed = watch(Miner(), block(60))
+    runner = watch(Miner(), block(60))
     expect(page.locator("#vitals")).to_contain_text("200events applied")
     expect(page.locator("#pulse")).to_have_text("Live")
-    ill = replace(feed.status(), problems=("<b>redis</b> is down",), lag_messages=1234)
-    monkeypatch.setattr(feed, "status", lambda: ill)
+    ill = replace(runner.status(), problems=("<b>redis</b> is down",), lag_messages=1234)
+    monkeypatch.setattr(runner, "status", lambda: ill)
     expect(page.locator("#problems")).to_have_text("<b>redis</b> is down")
     expect(page.locator("#vitals")).to_contain_text("1,234messages waiting")
     servers.close()

@@ -36,11 +36,11 @@ def show(request, page, tmp_path):
 
         def show(baskets, **options):
             miner, closed = Miner(window=Tumbling(len(baskets)), **options), []
-            feed = InMemoryRunner(miner)
+            runner = InMemoryRunner(miner)
             miner.subscribe(closed.append)
             miner.add_many(baskets)
             if request.param == "live":
-                page.goto(servers.enter_context(serve(feed, "0")))
+                page.goto(servers.enter_context(serve(runner, "0")))
             else:
                 save(page, tmp_path, *closed)
             expect(page.locator("#n-rules")).to_have_text(f"{len(closed[0].rules):,}")

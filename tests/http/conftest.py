@@ -23,7 +23,7 @@ class Answer(NamedTuple):
 
 class Client(NamedTuple):
     url: str
-    feed: InMemoryRunner
+    runner: InMemoryRunner
 
     def get(self, path, method="GET", **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -39,8 +39,8 @@ def start():
     with ExitStack() as servers:
 
         def start(miner, baskets=(), token=None, keep=100):
-            feed = InMemoryRunner(miner, keep)
-            client = Client(servers.enter_context(serve(feed, "127.0.0.1:0", token)), feed)
+            runner = InMemoryRunner(miner, keep)
+            client = Client(servers.enter_context(serve(runner, "127.0.0.1:0", token)), runner)
             miner.add_many(baskets)
             return client
 
@@ -56,7 +56,7 @@ def baskets():
 def cafe(baskets):
     """Boundaries 1 to 5 have passed, at 600, 700... baskets, and the last three are kept."""
     miner = Miner(window=Sliding(600, every=100), max_patterns=100_000)
-    feed = InMemoryRunner(miner, keep=3)
+    runner = InMemoryRunner(miner, keep=3)
     miner.add_many(baskets)
-    with serve(feed, "0", None) as url:
-        yield Client(url, feed)
+    with serve(runner, "0", None) as url:
+        yield Client(url, runner)

@@ -5,7 +5,7 @@ import pytest
 
 from ruletide import Miner, OptionError, RuletideError
 from ruletide.service.http import serve
-from ruletide.service.http.address import permitted
+from ruletide.service.http.address import parse_listen_address
 from ruletide.service.http.memory import InMemoryRunner
 
 TOKEN = "open-sesame"
@@ -21,7 +21,7 @@ def test_only_loopback_is_served_without_a_token(address, monkeypatch):
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it tried to bind"))
     with pytest.raises(OptionError, match="needs a token"), serve(InMemoryRunner(Miner()), address):
         pass
-    assert permitted(address, TOKEN)[1] == 80
+    assert parse_listen_address(address, TOKEN)[1] == 80
 
 
 @pytest.mark.parametrize(
@@ -29,28 +29,31 @@ def test_only_loopback_is_served_without_a_token(address, monkeypatch):
     [("80", "127.0.0.1"), (":80", "127.0.0.1"), ("localhost:80", "localhost"), ("[::1]:80", "::1")],
 )
 def test_addresses(address, host):
-    assert permitted(address, None) == (host, 80)
+    assert parse_listen_address(address, None) == (host, 80)
 
 
 @pytest.mark.parametrize("address", ["", "localhost", "70000", "http://localhost:80", "::1:80"])
 def test_a_bad_address_is_explained(address):
     with pytest.raises(OptionError, match="HOST:PORT"):
-        permitted(address, None)
+        parse_listen_address(address, None)
 
 
 @pytest.mark.parametrize("token", ["", " ", "two words", "clé"])
 def test_a_token_that_no_header_could_carry_is_refused(token):
     with pytest.raises(OptionError, match="the HTTP token is"):
-        permitted("80", token)
+        parse_listen_address("80", token)
 
 
 def test_a_taken_port_is_an_error_and_a_port_is_freed():
-    feed = InMemoryRunner(Miner())
-    with serve(feed, "0") as url:
+    runner = InMemoryRunner(Miner())
+    with serve(runner, "0") as url:
         address = url.removeprefix("http://")
-        with pytest.raises(RuletideError, match=r"can't serve HTTP.*in use"), serve(feed, address):
+        with (
+            pytest.raises(RuletideError, match=r"can't serve HTTP.*in use"),
+            serve(runner, address),
+        ):
             pass
-    with serve(feed, address) as again:
+    with serve(runner, address) as again:
         assert again == url
 
 

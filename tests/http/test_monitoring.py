@@ -34,8 +34,8 @@ def test_stats_and_metrics(start):
 def test_a_problem_fails_the_health_check(start, monkeypatch):
     client = start(Miner())
     assert client.get("/healthz").status == 200
-    ill = replace(client.feed.status(), problems=("the broker is down",), lag_messages=12)
-    monkeypatch.setattr(client.feed, "status", lambda: ill)
+    ill = replace(client.runner.status(), problems=("the broker is down",), lag_messages=12)
+    monkeypatch.setattr(client.runner, "status", lambda: ill)
     answer = client.get("/healthz")
     assert (answer.status, answer.json["problems"]) == (503, ["the broker is down"])
     assert "ruletide_lag_messages 12.0" in client.get("/metrics").text
@@ -43,7 +43,7 @@ def test_a_problem_fails_the_health_check(start, monkeypatch):
 
 def test_an_internal_error_is_logged_and_not_shown(start, monkeypatch, caplog):
     client = start(Miner())
-    monkeypatch.setattr(client.feed, "history", lambda: {}["a private detail"])
+    monkeypatch.setattr(client.runner, "history", lambda: {}["a private detail"])
     answer = client.get("/snapshots")
     assert answer.status == 500
     assert "private" not in answer.text
@@ -84,11 +84,11 @@ def test_slow_queries_are_bounded_and_hold_nothing_else_up(start):
 
 def test_doubtful_untimed_and_waiting_sales_are_in_the_metrics(start, monkeypatch):
     client = start(Miner())
-    status = client.feed.status()
+    status = client.runner.status()
     status = replace(
         status, in_doubt=3, waiting_baskets=4, events=replace(status.events, untimed=5)
     )
-    monkeypatch.setattr(client.feed, "status", lambda: status)
+    monkeypatch.setattr(client.runner, "status", lambda: status)
     assert set(client.get("/metrics").text.splitlines()) >= {
         "ruletide_events_in_doubt_total 3.0",
         "ruletide_waiting_baskets 4.0",
@@ -102,8 +102,8 @@ def test_doubtful_untimed_and_waiting_sales_are_in_the_metrics(start, monkeypatc
 )
 def test_the_probes_answer_get_and_head(start, monkeypatch, change, statuses):
     client = start(Miner())
-    status = replace(client.feed.status(), **change)
-    monkeypatch.setattr(client.feed, "status", lambda: status)
+    status = replace(client.runner.status(), **change)
+    monkeypatch.setattr(client.runner, "status", lambda: status)
     for method in "GET", "HEAD":
         assert [client.get(path, method).status for path in ("/healthz", "/livez")] == statuses
     assert f"ruletide_healthy {float(not change)}" in client.get("/metrics").text

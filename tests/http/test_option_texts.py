@@ -24,8 +24,8 @@ def test_a_note_is_encoded_as_its_plain_text(field):
 
 def test_a_problem_is_served_as_its_plain_text(start, monkeypatch):
     client = start(Miner())
-    status = client.feed.status()
+    status = client.runner.status()
     status = type(status)(events=status.events, window="", window_baskets=0, problems=(TEXT,))
-    monkeypatch.setattr(client.feed, "status", lambda: status)
+    monkeypatch.setattr(client.runner, "status", lambda: status)
     assert client.get("/stats").json["problems"] == ["try min_count=5"]
     assert client.get("/healthz").json["problems"] == ["try min_count=5"]

@@ -8,7 +8,7 @@ import ruletide
 from ruletide import Miner, Snapshot, Tumbling
 from ruletide.model.query import Query
 from ruletide.model.tuning import tuning
-from ruletide.service.http import snapshot_cache as desk
+from ruletide.service.http import snapshot_cache
 
 
 def rules_of(answer):
@@ -129,14 +129,14 @@ def test_recommendations_after_a_restart_come_from_the_history(cafe, baskets):
 
 def test_with_no_boundary_recommendations_are_cached_for_a_while(start, monkeypatch):
     clock = [1000.0]
-    monkeypatch.setattr(desk, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(snapshot_cache, "monotonic", lambda: clock[0])
     client = start(Miner(min_count=2), [["tea", "cake"]] * 2)
 
     def offered():
         return [each["item"] for each in client.get("/recommend?item=tea").json["recommendations"]]
 
     assert offered() == ["cake"]
-    client.feed.miner.add_many([["tea", "jam"]] * 9)
+    client.runner.miner.add_many([["tea", "jam"]] * 9)
     assert offered() == ["cake"]
     clock[0] += tuning.recommend_max_age_s
     assert offered() == ["jam"]

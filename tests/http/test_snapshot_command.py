@@ -17,7 +17,7 @@ def run(*arguments, **env):
 def source(request, cafe, tmp_path):
     if request.param == "url":
         return cafe.url
-    cafe.feed.miner.save(tmp_path / "state")
+    cafe.runner.miner.save(tmp_path / "state")
     return tmp_path / "state"
 
 
@@ -69,7 +69,7 @@ def test_a_bad_source_is_explained(cafe, tmp_path):
 
 
 def test_a_process_that_has_stopped(cafe):
-    with serve(cafe.feed, "0") as url:
+    with serve(cafe.runner, "0") as url:
         pass
     result = run(url)
     assert result.exit_code == 1

@@ -6,7 +6,6 @@ import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -14,9 +13,8 @@ from operation_kit import RULETIDE
 from service_kit import MARCH, sale, sales
 
 from ruletide import Runner, Tumbling
-from ruletide.cli.logs import service_log
-from ruletide.cli.run import _sum_up
-from ruletide.cli.terminal import logging_to_stderr
+from ruletide.cli.run import log_summary
+from ruletide.cli.terminal import logging_to_stderr, service_log
 from ruletide.service.status import Status
 from ruletide.windows.intake import Stats
 
@@ -97,7 +95,7 @@ def test_the_summary_has_the_rarer_counts_only_when_there_are_some(capsys):
     full = replace(plain, events=replace(plain.events, untimed=2), in_doubt=3, waiting_baskets=4)
     for status in plain, full:
         with logging_to_stderr(), service_log("text"):
-            _sum_up(SimpleNamespace(status=lambda status=status: status))
+            log_summary(status)
     assert [line.partition("rejected")[2] for line in capsys.readouterr().err.splitlines()] == [
         ". Boundaries: 1.",
         ", 2 with no time, 3 in doubt. Boundaries: 1. Baskets waiting for a later window: 4.",

@@ -1,4 +1,4 @@
-"""The commands, gathered."""
+"""The Typer application, which lists the commands."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ import typer
 
 import ruletide
 from ruletide.cli.demo import demo
-from ruletide.cli.diff import diff
 from ruletide.cli.flags import command
 from ruletide.cli.mine import mine
 from ruletide.cli.plugins import plugins
-from ruletide.cli.recommend import recommend
 from ruletide.cli.rejected import rejected
 from ruletide.cli.run import RunCommand, run
+from ruletide.cli.saved import diff, recommend
 from ruletide.cli.snapshot import snapshot
 
 app = typer.Typer(

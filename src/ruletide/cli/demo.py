@@ -1,4 +1,4 @@
-"""`ruletide demo`."""
+"""`ruletide demo`: mining a simulated café's sales, day by day."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ruletide
-from ruletide.cli.errors import with_flags
+from ruletide.cli.errors import guess_flags
 from ruletide.cli.groups import PluginFlags, QueryFlags
-from ruletide.cli.terminal import console_on, is_live, say, show
+from ruletide.cli.terminal import console_on, is_live, notify, show
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.query import Query
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from ruletide.simulate import Cafe
 
 _WINDOW_DAYS = 7
-_SECONDS_A_DAY = 0.3
-_USUAL_PORT = "8000"
+_DAY_LENGTH_S = 0.3
+_DEFAULT_PORT = "8000"
 
 
 def demo(
@@ -51,37 +51,38 @@ def demo(
     planted = cafe.changes(float(Query().override(query).min_confidence))
     view = DemoView(planted, days, _WINDOW_DAYS)
 
-    snapshots = _trade(cafe, miner, days)
+    snapshots = _daily_snapshots(cafe, miner, days)
     if is_live(sys.stdout):
-        with _dashboard(miner) as view.dashboard:
-            _play(view, snapshots, _SECONDS_A_DAY / speed)
+        with _serving_dashboard(miner) as view.dashboard_url:
+            _animate(view, snapshots, _DAY_LENGTH_S / speed)
             if sys.stdin.isatty():
-                say("The café has closed, but its dashboard stays open until you press Enter.")
+                notify("The café has closed, but its dashboard stays open until you press Enter.")
                 sys.stdin.readline()
     else:
         for snapshot in snapshots:
             view.update(snapshot)
         show(view.report(), sys.stdout)
-    say("For your own sales, try: ruletide mine FILE", "dim")
+    notify("For your own sales, try: ruletide mine FILE", "dim")
 
 
 @contextmanager
-def _dashboard(miner: ruletide.Miner) -> Iterator[str]:
+def _serving_dashboard(miner: ruletide.Miner) -> Iterator[str]:
+    """Serve the miner's dashboard on the default port, or else any free one, and yield its URL."""
     from ruletide.service.http import serve
     from ruletide.service.http.address import CannotListen
     from ruletide.service.http.memory import InMemoryRunner
 
-    feed = InMemoryRunner(miner)
+    runner = InMemoryRunner(miner)
     with ExitStack() as stack:
         try:
-            url = stack.enter_context(serve(feed, _USUAL_PORT))
+            url = stack.enter_context(serve(runner, _DEFAULT_PORT))
         except CannotListen:
-            url = stack.enter_context(serve(feed, "0"))
+            url = stack.enter_context(serve(runner, "0"))
         yield url
 
 
-def _trade(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[ruletide.Snapshot]:
-    """Each day's snapshot, which the first sale of the next morning brings."""
+def _daily_snapshots(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[ruletide.Snapshot]:
+    """Feed the café's sales, and yield each day's snapshot once the next day's sales close it."""
     closed: list[ruletide.Snapshot] = []
     miner.subscribe(closed.append)
     miner.add_many(cafe.days(1))
@@ -89,11 +90,12 @@ def _trade(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[ruletide.Sn
         miner.add_many(cafe.days(1, day))
         snapshot = closed.pop()
         if snapshot.error:
-            raise RuletideError(f"day {day} failed: {with_flags(snapshot.error)}")
+            raise RuletideError(f"day {day} failed: {guess_flags(snapshot.error)}")
         yield snapshot
 
 
-def _play(view: DemoView, snapshots: Iterator[ruletide.Snapshot], pause: float) -> None:
+def _animate(view: DemoView, snapshots: Iterator[ruletide.Snapshot], interval_s: float) -> None:
+    """Redraw the view in the terminal for each snapshot, at most once in `interval_s`."""
     from rich.live import Live
 
     console = console_on(sys.stdout)
@@ -105,4 +107,4 @@ def _play(view: DemoView, snapshots: Iterator[ruletide.Snapshot], pause: float) 
             time.sleep(max(due - time.monotonic(), 0))
             view.update(snapshot)
             live.refresh()
-            due = time.monotonic() + pause
+            due = time.monotonic() + interval_s

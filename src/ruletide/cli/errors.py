@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 import typer
 
-from ruletide.cli.terminal import logging_to_stderr, say
+from ruletide.cli.terminal import logging_to_stderr, notify, option_flags, with_flags
 from ruletide.model.errors import InputError, OptionError, RuletideError, TooManyPatterns
+from ruletide.model.option_text import Option, OptionText
 
-_FLAGS: ContextVar[Mapping[str, str]] = ContextVar("flags")
 _PYTHON_ADVICE = re.compile(r""" \(in Python, (?:'[^']*'|"[^"]*"|[^()])*\)""")
 _QUOTED = r"""(?<!\w)'(?:\\.|[^'])*'|"(?:\\.|[^"])*\""""
 _CALL = r"\b[A-Z]\w+\([^()]*\)"  # such as a window's repr, whose keywords stay as they are
@@ -24,9 +23,8 @@ _SWITCHED_OFF = re.compile(r"\b(\w+)=False$")
 
 
 @contextmanager
-def reporting(flags: Mapping[str, str], debug: bool) -> Iterator[None]:
-    """Turn an error into a message and an exit code. `flags` has each option's spelling."""
-    _FLAGS.set(flags)
+def reporting_errors(debug: bool) -> Iterator[None]:
+    """Turn an error into a message and an exit code: 2 for bad usage or input, and otherwise 1."""
     try:
         with logging_to_stderr():
             yield
@@ -39,21 +37,27 @@ def reporting(flags: Mapping[str, str], debug: bool) -> Iterator[None]:
     except Exception as error:
         if debug:
             sys.excepthook(type(error), error, error.__traceback__)
-        say(f"Error: {_explain(error)}", "red")
+        notify(f"Error: {_explain(error)}", "red")
         misused = isinstance(error, OptionError | InputError | TooManyPatterns)
         raise typer.Exit(2 if misused else 1) from None
 
 
-def with_flags(message: str) -> str:
+def guess_flags(message: str) -> str:
     """A message of the library's, with its keywords as the running command's flags."""
-    flags = _FLAGS.get({})
+    if isinstance(message, OptionText) and any(isinstance(p, Option) for p in message.parts):
+        return with_flags(message)
+    flags = {
+        k: v
+        for k, v in option_flags.items()
+        if k not in ("source", "state", "sink", "http", "group", "token", "config", "shards")
+    }
     spellings = {f"{name}=": f"{flag} " for name, flag in flags.items()} | dict(flags)
     return _OPTION.sub(lambda word: spellings.get(word[0], word[0]), message)
 
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OptionError | TooManyPatterns):
-        return with_flags(str(error))
+        return guess_flags(error.message)
     if isinstance(error, RuletideError | OSError):
-        return _SWITCHED_OFF.sub(r"--no-\1", _PYTHON_ADVICE.sub("", str(error)))
+        return _SWITCHED_OFF.sub(r"--no-\1", _PYTHON_ADVICE.sub("", with_flags(error)))
     return f"{type(error).__name__}: {error} (--debug shows where)"

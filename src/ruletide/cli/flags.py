@@ -1,6 +1,7 @@
-"""Flags made from the fields of a Struct, so that an option is defined once.
+"""Making a Typer command of a function, with flags generated from the fields of Structs.
 
-A command's parameter of type `Annotated[T, Group(...)]` stands for a whole group of flags.
+A parameter of type `Annotated[T, FlagGroup(...)]` stands for a whole group of flags, so that each
+option is defined once.
 """
 
 from __future__ import annotations
@@ -13,14 +14,15 @@ from functools import wraps
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
-import msgspec.inspect as kinds
+import msgspec.inspect as types
 import typer
 
-from ruletide.cli.errors import reporting
+from ruletide.cli.errors import reporting_errors
+from ruletide.cli.terminal import option_flags
 
 
 @dataclass(frozen=True)
-class Group:
+class FlagGroup:
     """A flag for each field of `options`, with the field's description as its help.
 
     The command gets `build(given)`, by default the Struct itself. `given` holds only the flags
@@ -30,35 +32,34 @@ class Group:
     options: type[msgspec.Struct]
     panel: str
     build: Callable[[dict[str, Any]], object] | None = None
-    #: The names of a flag, where they are not just the field's.
-    spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: The flags of the fields whose flag is not simply their own name.
+    flag_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     metavars: Mapping[str, str] = field(default_factory=dict)
 
-    def names(self, option: str) -> tuple[str, ...]:
-        return self.spellings.get(option, (f"--{option.replace('_', '-')}",))
-
     def parameters(self) -> list[inspect.Parameter]:
-        described = kinds.type_info(self.options)
-        assert isinstance(described, kinds.StructType)
+        """Return a Typer parameter for each flag. One that is not typed is None."""
+        described = types.type_info(self.options)
+        assert isinstance(described, types.StructType)
         return [self._parameter(option) for option in described.fields]
 
     def take(self, values: dict[str, Any]) -> object:
-        """Remove this group's flags from all that were parsed, and build its value."""
-        own = {name: values.pop(name) for name in self.options.__struct_fields__}
-        given = {name: value for name, value in own.items() if value is not None}
+        """Remove this group's flags from all the parsed `values`, and return the group's value."""
+        parsed = {name: values.pop(name) for name in self.options.__struct_fields__}
+        given = {name: value for name, value in parsed.items() if value is not None}
         return self.build(given) if self.build else self.options(**given)
 
-    def _parameter(self, option: kinds.Field) -> inspect.Parameter:
-        assert isinstance(option.type, kinds.Metadata), f"{option.name} has no description"
-        parsed_as, metavar = _parsing(option.type)
-        names, text = self.names(option.name), (option.type.extra_json_schema or {})["description"]
+    def _parameter(self, option: types.Field) -> inspect.Parameter:
+        assert isinstance(option.type, types.Metadata), f"{option.name} has no description"
+        parsed_as, metavar = _parsed_type(option.type)
+        names = self.flag_names.get(option.name, (f"--{option.name.replace('_', '-')}",))
+        text = (option.type.extra_json_schema or {})["description"]
         if parsed_as is bool:
             names = (f"{names[0]}/--no-{names[0][2:]}",)
         elif parsed_as == list[str]:
             text += " Repeatable."
         elif get_origin(parsed_as) is Literal:
             text += f" One of {', '.join(map(repr, get_args(parsed_as)))}."
-        if default := _default(option.default):
+        if default := _format_default(option.default):
             text += f" Default: {default}."
         flag = typer.Option(
             *names,
@@ -67,26 +68,32 @@ class Group:
             show_default=False,
             rich_help_panel=self.panel,
         )
-        return _keyword(option.name, Annotated[parsed_as | None, flag], None)
+        return _keyword_parameter(option.name, Annotated[parsed_as | None, flag], None)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """The function as Typer needs it: with its groups spread into flags, and errors reported."""
+    """Wrap a function for Typer: its flag groups are spread into flags, and its errors reported."""
     parameters, groups = [], {}
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         *_, group = None, *get_args(parameter.annotation)
-        if isinstance(group, Group):
+        if isinstance(group, FlagGroup):
             groups[name] = group
             parameters += group.parameters()
         else:
             parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
     debug = typer.Option("--debug", help="Show the traceback of an error.")
-    parameters.append(_keyword("debug", Annotated[bool, debug], False))
-    flags = {o: g.names(o)[0] for g in groups.values() for o in g.options.__struct_fields__}
+    parameters.append(_keyword_parameter("debug", Annotated[bool, debug], False))
+    takes_context = "context" in function.__annotations__
+    if not takes_context:
+        parameters.append(_keyword_parameter("context", typer.Context, None))
 
     @wraps(function)
     def run(debug: bool, **values: Any) -> None:
-        with reporting(flags, debug):
+        context = values["context"] if takes_context else values.pop("context")
+        option_flags.clear()
+        names = {each.name: each.opts[0] for each in context.command.params}
+        option_flags.update({name: flag for name, flag in names.items() if flag.startswith("-")})
+        with reporting_errors(debug):
             built = {name: group.take(values) for name, group in groups.items()}
             function(**built, **values)
 
@@ -95,33 +102,33 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _keyword(name: str, annotation: object, default: object) -> inspect.Parameter:
+def _keyword_parameter(name: str, annotation: object, default: object) -> inspect.Parameter:
     kind = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(name, kind, annotation=annotation, default=default)
 
 
-def _parsing(kind: kinds.Type) -> tuple[Any, str | None]:
-    """The type that Typer makes of a flag, and its metavar. What it doesn't know stays text."""
+def _parsed_type(kind: types.Type) -> tuple[Any, str | None]:
+    """Return the type that Typer parses a flag as, and its metavar. An unknown type stays text."""
     match kind:
-        case kinds.Metadata(type=inner) | kinds.UnionType(types=[inner, kinds.NoneType()]):
-            return _parsing(inner)
-        case kinds.BoolType():
+        case types.Metadata(type=inner) | types.UnionType(types=[inner, types.NoneType()]):
+            return _parsed_type(inner)
+        case types.BoolType():
             return bool, None
-        case kinds.IntType():
+        case types.IntType():
             return int, "N"
-        case kinds.FloatType():
+        case types.FloatType():
             return float, "NUMBER"
-        case kinds.CustomType(cls=cls) if cls is Fraction:
+        case types.CustomType(cls=cls) if cls is Fraction:
             return str, "NUMBER"
-        case kinds.LiteralType(values=choices):
+        case types.LiteralType(values=choices):
             return Literal[choices], "CHOICE"
-        case kinds.CollectionType():
+        case types.CollectionType():
             return list[str], "TEXT"
     return str, "TEXT"
 
 
-def _default(value: object) -> str:
-    """A default that is worth saying, as it would be typed."""
+def _format_default(value: object) -> str:
+    """Return a default as it would be typed, or "" if it is not worth showing in the help."""
     if isinstance(value, bool):
         return "on" * value
     if isinstance(value, Fraction):

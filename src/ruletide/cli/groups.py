@@ -1,4 +1,4 @@
-"""The groups of flags that commands share. Those for output are in `output`."""
+"""The groups of flags that several commands share. The output flags are in `output`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from ruletide.cli.flags import Group
+from ruletide.cli.flags import FlagGroup
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import OptionError
 from ruletide.model.query import Query
@@ -43,6 +43,7 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
     ] = 0.05
 
     def build(self) -> Window:
+        """Return the window that the flags describe."""
         from ruletide.windows.window import Landmark, Sliding, Tumbling
 
         timing: Timing = {"grace": self.grace, "timezone": self.timezone, "origin": self.origin}
@@ -57,12 +58,12 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
         return Sliding(self.window, self.every, **timing)
 
     def check_fdr(self) -> None:
-        """Call it unless something other than the flag turns changes on."""
+        """Refuse `--fdr` without `--changes`. Skip this if a sink of changes turns them on."""
         if self.fdr != WindowOptions().fdr and not self.changes:
             raise OptionError("--fdr needs --changes")
 
     def keywords(self) -> dict[str, Any]:
-        """For `Miner`."""
+        """Return these flags as keywords for `Miner`."""
         return {"window": self.build(), "changes": self.changes, "fdr": self.fdr}
 
 
@@ -76,6 +77,7 @@ class PluginOptions(msgspec.Struct, frozen=True, kw_only=True):
     ] = ()
 
     def settings(self) -> dict[str, dict[str, Any]]:
+        """Return the settings by metric and key."""
         settings: dict[str, dict[str, Any]] = {}
         for typed in self.setting:
             path, equals, value = typed.partition("=")
@@ -86,7 +88,7 @@ class PluginOptions(msgspec.Struct, frozen=True, kw_only=True):
         return settings
 
     def keywords(self) -> dict[str, Any]:
-        """For `Miner`."""
+        """Return these flags as keywords for `Miner`."""
         return {"plugins": self.plugin, "settings": self.settings()}
 
 
@@ -101,7 +103,7 @@ class ClusterOptions(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
 
 
-def _cluster(given: dict[str, Any]) -> str | int | None:
+def _cluster_target(given: dict[str, Any]) -> str | int | None:
     if len(given) > 1:
         raise OptionError("give --cluster or --workers, not both")
     return next(iter(given.values()), None)
@@ -118,7 +120,8 @@ def _query_keywords(given: dict[str, Any]) -> dict[str, Any]:
     return {"loose_items": True} | given  # a flag has only text, and an item may be an int
 
 
-def _checked_reading(given: dict[str, Any]) -> dict[str, Any]:
+def _read_keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the input flags unchanged, once they are known to be valid."""
     ReadOptions.parse(given)
     return given
 
@@ -126,11 +129,11 @@ def _checked_reading(given: dict[str, Any]) -> dict[str, Any]:
 #: Keywords for `Miner` and `snapshot`, with none for a flag that was not typed.
 QueryFlags = Annotated[
     dict[str, Any],
-    Group(
+    FlagGroup(
         Query,
         "Query",
         _query_keywords,
-        spellings={"metrics": ("--metric",)},
+        flag_names={"metrics": ("--metric",)},
         metavars=dict.fromkeys(("algorithm", "metrics", "sort_by", "level"), "NAME")
         | dict.fromkeys(("antecedent", "consequent", "exclude", "given"), "ITEM")
         | {"by": "TAG", "taxonomy": "FILE"},
@@ -139,16 +142,16 @@ QueryFlags = Annotated[
 #: Keywords for `read`.
 ReadFlags = Annotated[
     dict[str, Any],
-    Group(
+    FlagGroup(
         ReadOptions,
         "Input",
-        _checked_reading,
+        _read_keywords,
         metavars=dict.fromkeys(("basket", "item", "tag", "time", "quantity"), "COL"),
     ),
 ]
 WindowFlags = Annotated[
     WindowOptions,
-    Group(
+    FlagGroup(
         WindowOptions,
         "Windows",
         metavars={"window": "SIZE", "every": "STEP", "grace": "SPAN", "origin": "TIME"},
@@ -156,6 +159,9 @@ WindowFlags = Annotated[
 ]
 #: What `cluster.connection.connect` takes, or None for one process.
 ClusterFlags = Annotated[
-    str | int | None, Group(ClusterOptions, "Cluster", _cluster, metavars={"cluster": "ADDRESS"})
+    str | int | None,
+    FlagGroup(ClusterOptions, "Cluster", _cluster_target, metavars={"cluster": "ADDRESS"}),
 ]
-PluginFlags = Annotated[PluginOptions, Group(PluginOptions, "Plugins", metavars={"plugin": "FILE"})]
+PluginFlags = Annotated[
+    PluginOptions, FlagGroup(PluginOptions, "Plugins", metavars={"plugin": "FILE"})
+]

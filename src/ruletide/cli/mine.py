@@ -1,7 +1,8 @@
-"""`ruletide mine`."""
+"""`ruletide mine`: mining sales files at once, or replaying them through a window."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import count
 from types import SimpleNamespace
@@ -11,20 +12,22 @@ import typer
 from msgspec.structs import replace
 
 import ruletide
-from ruletide.cli.errors import with_flags
+from ruletide.cli.errors import guess_flags
 from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, ReadFlags, WindowFlags
-from ruletide.cli.naming import spelled_tag, unheld_items
 from ruletide.cli.output import OutputFlags
-from ruletide.cli.terminal import progress, say
+from ruletide.cli.terminal import notify, progress
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.event import Item
+from ruletide.model.query import Query
+from ruletide.model.spelling import fold, unknown_name_message
 
 if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
     from ruletide.query.plan import QueryPlan
     from ruletide.query.run import ProgressCallback
 
-_MOST_SHOWN = 3
+_MAX_REJECTIONS_SHOWN = 3
 
 
 def mine(
@@ -33,7 +36,7 @@ def mine(
         typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet, JSON Lines or .dat; - is stdin."),
     ],
     query: QueryFlags,
-    reading: ReadFlags,
+    read_options: ReadFlags,
     windows: WindowFlags,
     output: OutputFlags,
     plugins: PluginFlags,
@@ -49,7 +52,7 @@ def mine(
             "--window and --every replay the baskets in order, which a cluster can't do from "
             "files. Leave out --cluster or --workers, or stream them to `ruletide run`"
         )
-    if window.timed and "time" not in reading:
+    if window.timed and "time" not in read_options:
         raise OptionError("a window of time needs each basket's time; name its column with --time")
     windows.check_fdr()
     if windows.changes and query.get("rules") is False:
@@ -61,14 +64,14 @@ def mine(
     with output.open(*inputs, series=window.step is not None) as writer:
         if window.step:
             keywords = windows.keywords() | plugins.keywords() | query
-            keywords["plugins"] = [*plugins.plugin, _reporter()]
+            keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
             miner = ruletide.Miner(**keywords)
-            baskets = _read(files, reading)
-            if (by := spelled_tag(miner.query, baskets.labels)) != miner.query.by:
+            baskets = _read(files, read_options)
+            if (by := _resolve_tag(miner.query, baskets.labels)) != miner.query.by:
                 keywords["by"] = by
                 miner = ruletide.Miner(**keywords)
-            for note in unheld_items(miner.query, baskets.labels):
-                say(note, "yellow")
+            for note in _missing_item_notes(miner.query, baskets.labels):
+                notify(note, "yellow")
             if failed := _replay(miner, baskets, writer):
                 unwritten = f", so {output.path} was not written" if output.path else ""
                 total = miner.stats.boundaries
@@ -79,73 +82,104 @@ def mine(
         with ExitStack() as stack:
             table: ruletide.Baskets | ruletide.ClusterTable
             if cluster is None:
-                table = _read(files, reading)
+                table = _read(files, read_options)
             else:
                 with progress("Reading"):
-                    table = ruletide.ClusterTable(files, cluster, **plugins.keywords(), **reading)
-                say(stack.enter_context(table).report, "dim")
-            plan = plan.override({"by": spelled_tag(plan.query, table.labels)})
-            with progress("Mining") as advance:
-                snapshots = _answer(plan, table, advance)
-        for note in unheld_items(plan.query, table.labels):
-            if note != snapshots[0].hint:  # which the writer gives
-                say(note, "yellow")
+                    table = ruletide.ClusterTable(
+                        files, cluster, **plugins.keywords(), **read_options
+                    )
+                notify(stack.enter_context(table).report, "dim")
+            plan = plan.override({"by": _resolve_tag(plan.query, table.labels)})
+            with progress("Mining") as on_progress:
+                snapshots = _mine_once(plan, table, on_progress)
+        for note in _missing_item_notes(plan.query, table.labels):
+            if note != snapshots[0].hint:  # the writer shows the hint
+                notify(note, "yellow")
         for snapshot in snapshots:
             writer.snapshot(snapshot)
 
 
-def _reporter() -> object:
-    """A plugin that reports the baskets that a replay refuses, whose times can't be right."""
+def _rejection_reporter() -> object:
+    """Return a plugin that reports the first baskets that a replay refuses for their times."""
     numbers = count(1)
 
     @ruletide.hookimpl
     def ruletide_rejected(error: ruletide.Rejected) -> None:
-        if next(numbers) <= _MOST_SHOWN:
-            say(f"A basket was left out: {error.detail}.", "yellow")
+        if next(numbers) <= _MAX_REJECTIONS_SHOWN:
+            notify(f"A basket was left out: {error.detail}.", "yellow")
 
     return SimpleNamespace(ruletide_rejected=ruletide_rejected)
 
 
-def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
-    with progress("Reading") as advance:
-        table = ruletide.read(files, progress=advance, **reading)
-    say(table.report, "dim")
+def _read(files: list[str], read_options: dict[str, Any]) -> ruletide.Baskets:
+    """Read the files with a progress bar, and report how they were read."""
+    with progress("Reading") as on_progress:
+        table = ruletide.read(files, progress=on_progress, **read_options)
+    notify(table.report, "dim")
     return table
 
 
-def _answer(
+def _mine_once(
     plan: QueryPlan,
     table: ruletide.Baskets | ruletide.ClusterTable,
-    advance: ProgressCallback | None,
+    on_progress: ProgressCallback | None,
 ) -> list[ruletide.Snapshot]:
+    """Return the snapshot of all the baskets, or one for each group."""
     from ruletide.query.batch import batch_view
     from ruletide.query.execute import execute_on_demand
 
     if not isinstance(table, ruletide.Baskets):
-        return table.answer(plan, advance)
+        return table.answer(plan, on_progress)
     view = batch_view(table)
     assert view is not None
-    return execute_on_demand(plan, view, WindowBounds(), advance)
+    return execute_on_demand(plan, view, WindowBounds(), on_progress)
 
 
 def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> set[int]:
     """Write each boundary's snapshot, and return the numbers of those that failed."""
     failed = set()
-    # Output that reaches the terminal, be it through a pipe, would tangle with a bar.
+    # Output that reaches the terminal, even through a pipe, would be mixed up with a progress bar.
     to_file = writer.out.seekable() and not writer.out.isatty()
-    with progress("Replaying", to_file) as advance:
+    with progress("Replaying", to_file) as on_progress:
 
         @miner.subscribe
         def write(snapshot: ruletide.Snapshot) -> None:
             writer.snapshot(snapshot)
             if snapshot.error:
                 failed.add(snapshot.sequence)
-                say(f"Snapshot {snapshot.sequence} failed: {with_flags(snapshot.error)}", "red")
-            if advance:
-                advance(miner.stats.applied / len(baskets))
+                notify(f"Snapshot {snapshot.sequence} failed: {guess_flags(snapshot.error)}", "red")
+            if on_progress:
+                on_progress(miner.stats.applied / len(baskets))
 
         miner.add_many(baskets)
         miner.flush()
-    if (n_rejected := miner.stats.rejected) > _MOST_SHOWN:
-        say(f"{n_rejected:,} baskets in all were left out for their times.", "yellow")
+    if (n_rejected := miner.stats.rejected) > _MAX_REJECTIONS_SHOWN:
+        notify(f"{n_rejected:,} baskets in all were left out for their times.", "yellow")
     return failed
+
+
+def _missing_item_notes(query: Query, labels: Sequence[Item]) -> list[str]:
+    """Return a note for each item that the query names and no basket holds."""
+    from ruletide.query.batch import batch_view
+    from ruletide.query.scope import Scope
+
+    options = "given", "exclude", "antecedent", "consequent"
+    # One basket of all the labels holds the same items as the real baskets do.
+    view = batch_view([labels]) if any(getattr(query, option) for option in options) else None
+    if view is None:
+        return []
+    scope = Scope.of(query, view)
+    return [note for option in options for note in scope.unheld(option)]
+
+
+def _resolve_tag(query: Query, labels: Sequence[Item]) -> str | None:
+    """Return the tag that `by` names, in the case and spacing that the data has."""
+    if query.by is None or any(str(label).startswith(f"{query.by}=") for label in labels):
+        return query.by
+    tags = {str(label).partition("=")[0] for label in labels if "=" in str(label)}
+    tags.update(query.levels[1:] if query.taxonomy and not query.level else query.level)
+    for tag in sorted(tags):
+        if fold(tag) == fold(query.by):
+            return tag
+    problem = unknown_name_message("tag", query.by, tags) if tags else "no basket has a tag"
+    raise OptionError(f"--by: {problem} (--tag {query.by!r} makes a tag of that column)")

@@ -1,4 +1,4 @@
-"""Where results go, and in which format."""
+"""The output flags: where results go, and in which format."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 import msgspec
 from msgspec import Meta
 
-from ruletide.cli.flags import Group
+from ruletide.cli.flags import FlagGroup
 from ruletide.model.errors import OptionError
 
 if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
 
-#: Each has a class in `writers`.
+#: Each format has a class in `writers`.
 Format = Literal["table", "json", "csv", "parquet", "html"]
 _BY_EXTENSION: dict[str, Format] = {
     ".txt": "table",
@@ -52,13 +52,15 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def path(self) -> Path | None:
+        """The file to write, or None for stdout."""
         return None if self.output in (None, "-") else Path(str(self.output))
 
     @contextmanager
     def open(self, *inputs: str | Path, series: bool = False) -> Iterator[Writer]:
-        """Enter it before the work, so that a bad path is refused early.
+        """Yield the format's writer. Enter this before the work, to refuse a bad path early.
 
-        `inputs` are files that must not be overwritten. A `series` is one of snapshots.
+        `inputs` are files that must not be overwritten. `series` says that a snapshot will be
+        written for each boundary.
         """
         from ruletide.cli.writers import WRITERS
 
@@ -74,6 +76,7 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     @contextmanager
     def _stream(self, inputs: tuple[str | Path, ...]) -> Iterator[io.TextIOWrapper]:
+        """Yield stdout, a special file as it is, or a temporary file that replaces the output."""
         path = self.path
         if path is None:
             yield cast(io.TextIOWrapper, sys.stdout)
@@ -89,33 +92,34 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Write a draft beside a file, and put it in the file's place once it is whole."""
+    """Yield a temporary file beside `path`, which replaces it if the block succeeds."""
     target = path.resolve()
-    draft = target.with_name(f".ruletide-{os.urandom(6).hex()}.tmp")
+    temporary = target.with_name(f".ruletide-{os.urandom(6).hex()}.tmp")
     try:
-        with _create(draft, path) as out:
+        with _create(temporary, path) as out:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             yield out
-        draft.replace(target)
+        temporary.replace(target)
     finally:
-        if draft.exists():
-            draft.unlink()
+        if temporary.exists():
+            temporary.unlink()
 
 
-def _create(path: Path, named: Path) -> io.TextIOWrapper:
+def _create(path: Path, shown_as: Path) -> io.TextIOWrapper:
+    """Open a file for writing. An error names `shown_as`, the path that the user typed."""
     try:
         return path.open("w", encoding="utf-8")
     except OSError as error:
-        raise OptionError(f"can't write --output {str(named)!r}: {error.strerror}") from None
+        raise OptionError(f"can't write --output {str(shown_as)!r}: {error.strerror}") from None
 
 
 OutputFlags = Annotated[
     OutputOptions,
-    Group(
+    FlagGroup(
         OutputOptions,
         "Output",
-        spellings={"output": ("--output", "-o")},
+        flag_names={"output": ("--output", "-o")},
         metavars={"output": "FILE"},
     ),
 ]

@@ -1,10 +1,11 @@
-"""`ruletide rejected`."""
+"""`ruletide rejected`: listing the messages that a run refused, from its state."""
 
 from __future__ import annotations
 
 import heapq
 import sys
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import chain, islice
@@ -14,16 +15,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 import typer
 
-from ruletide.cli.terminal import say, show
+from ruletide.cli.terminal import notify, show
 from ruletide.model.errors import Reason
 from ruletide.service.options import DEFAULT_STATE
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from ruletide.service.rejections import Rejection
 
-_ROWS_SHOWN, _BYTES_SHOWN = 50, 80
+_MAX_ROWS = 50
+_PREVIEW_BYTES = 80
 
 
 def rejected(
@@ -41,7 +41,7 @@ def rejected(
     from ruletide.service.rejections import stored
     from ruletide.state.database import StateDatabase
 
-    latest: deque[tuple[int, Rejection]] = deque(maxlen=_ROWS_SHOWN)
+    latest: deque[tuple[int, Rejection]] = deque(maxlen=_MAX_ROWS)
     n_found = n_evicted = 0
     with ExitStack() as stack:
         tables = []
@@ -64,10 +64,11 @@ def rejected(
     if latest:
         _show_table(latest)
     shown = f", the latest {len(latest)} shown" * (0 < len(latest) < n_found)
-    say(f"Rejections: {n_found:,} stored{shown}; {n_evicted:,} evicted for room.", "dim")
+    notify(f"Rejections: {n_found:,} stored{shown}; {n_evicted:,} evicted for room.", "dim")
 
 
 def _as_json(number: int, rejection: Rejection) -> bytes:
+    """Return a rejection as JSON. A message that is not UTF-8 goes under `raw_base64`."""
     record = {"number": number, **rejection._asdict(), "received": _received(rejection)}
     try:
         record["raw"] = rejection.raw.decode()
@@ -77,7 +78,10 @@ def _as_json(number: int, rejection: Rejection) -> bytes:
 
 
 def _as_line(raw: bytes) -> bytes:
-    """In JSON a line break is only space. A terminal is not handed control characters."""
+    """Return a message on one line, with control characters escaped for a terminal.
+
+    In JSON a line break is only white space, so replacing it loses nothing.
+    """
     line = raw.replace(b"\n", b" ")
     return repr(line)[2:-1].encode() if sys.stdout.isatty() else line
 
@@ -87,18 +91,13 @@ def _received(rejection: Rejection) -> datetime:
 
 
 def _show_table(rows: Sequence[tuple[int, Rejection]]) -> None:
-    from ruletide.results.display import TextColumn, TextTable
+    from ruletide.results.display import text_table
 
     columns = {
         "number": [str(number) for number, _ in rows],
         "received": [f"{_received(each):%Y-%m-%d %H:%M:%S}Z" for _, each in rows],
         "reason": [each.reason for _, each in rows],
         "detail": [each.detail for _, each in rows],
-        "message": [each.raw[:_BYTES_SHOWN].decode(errors="backslashreplace") for _, each in rows],
+        "message": [r.raw[:_PREVIEW_BYTES].decode(errors="backslashreplace") for _, r in rows],
     }
-    wrapping = ("detail", "message")
-    grid = [
-        TextColumn(name, cells, left=True, wraps=name in wrapping)
-        for name, cells in columns.items()
-    ]
-    show(TextTable(grid), sys.stdout)
+    show(text_table(columns, wrapping=["detail", "message"]), sys.stdout)

@@ -1,4 +1,4 @@
-"""`ruletide run`."""
+"""`ruletide run`: mining a live stream as a service."""
 
 from __future__ import annotations
 
@@ -14,12 +14,10 @@ from msgspec.structs import asdict
 from typer.core import TyperCommand
 
 import ruletide
-from ruletide.cli.config import ConfigFlag
-from ruletide.cli.flags import Group
+from ruletide.cli.config import ConfigFlag, reloaded_arguments, sinks_of_flags
+from ruletide.cli.flags import FlagGroup
 from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, WindowFlags
-from ruletide.cli.logs import LogFormat, service_log
-from ruletide.cli.reload import reloaded_arguments, sinks_of_flags
-from ruletide.cli.terminal import say
+from ruletide.cli.terminal import LogFormat, notify, service_log
 from ruletide.ingest.messages import Fields
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.service.options import DEFAULT_STATE, RunOptions
@@ -27,17 +25,18 @@ from ruletide.service.retry import log
 
 if TYPE_CHECKING:
     from ruletide.service.base_runner import BaseRunner
+    from ruletide.service.status import Status
 
-_PATHS = dict.fromkeys(("basket", "item", "time", "tag", "quantity", "op"), "PATH")
+_FIELD_METAVARS = dict.fromkeys(("basket", "item", "time", "tag", "quantity", "op"), "PATH")
 _UsageError: Any = typer.BadParameter.__base__  # Typer exports only this subclass of it
 
 
-def _option(*names: str, **settings: Any) -> Any:
+def _service_flag(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, rich_help_panel="Service", show_default=False, **settings)
 
 
 class RunCommand(TyperCommand):
-    """With `--log-format json`, it reports an error in the flags or the config as JSON too."""
+    """A command that, with `--log-format json`, logs errors in its flags or config as JSON too."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         typed = list(args)
@@ -50,7 +49,7 @@ class RunCommand(TyperCommand):
             if parsed.params.get("log_format") != "json":
                 raise
             with service_log("json"):
-                say(error.format_message(), "red")
+                notify(error.format_message(), "red")
             raise typer.Exit(2) from None
 
 
@@ -65,16 +64,16 @@ def run(
         ),
     ],
     query: QueryFlags,
-    fields: Annotated[Fields, Group(Fields, "Input", metavars=_PATHS)],
+    fields: Annotated[Fields, FlagGroup(Fields, "Input", metavars=_FIELD_METAVARS)],
     windows: WindowFlags,
-    running: Annotated[
-        dict[str, Any], Group(RunOptions, "Service", dict, metavars={"idle": "SPAN"})
+    run_options: Annotated[
+        dict[str, Any], FlagGroup(RunOptions, "Service", dict, metavars={"idle": "SPAN"})
     ],
     plugins: PluginFlags,
     cluster: ClusterFlags,
     sink: Annotated[
         list[str] | None,
-        _option(
+        _service_flag(
             metavar="ADDRESS",
             help="Where snapshots go: -, FILE, FOLDER/, redis://, kafka:// or https://. With "
             "changes: in front, only the changes. Repeatable. Default: -, unless --http is given.",
@@ -82,28 +81,29 @@ def run(
     ] = None,
     state: Annotated[
         str | None,
-        _option(
+        _service_flag(
             metavar="FOLDER",
             help=f"Where to keep state. For a broker or --follow: {DEFAULT_STATE}, or a folder "
             "beside it if that is another source's.",
         ),
     ] = None,
     no_state: Annotated[
-        bool, _option("--no-state", help="Keep none, even for a broker or --follow.")
+        bool, _service_flag("--no-state", help="Keep none, even for a broker or --follow.")
     ] = False,
     http: Annotated[
-        str | None, _option(metavar="HOST:PORT", help="Serve the HTTP API and the dashboard.")
+        str | None, _service_flag(metavar="HOST:PORT", help="Serve the HTTP API and the dashboard.")
     ] = None,
     token: Annotated[
         str | None,
-        _option(
+        _service_flag(
             envvar="RULETIDE_TOKEN",
             metavar="TEXT",
             help="What HTTP clients must send; needed off loopback.",
         ),
     ] = None,
     log_format: Annotated[
-        LogFormat, _option(metavar="FORMAT", help="The log on stderr: 'text', or 'json' lines.")
+        LogFormat,
+        _service_flag(metavar="FORMAT", help="The log on stderr: 'text', or 'json' lines."),
     ] = "text",
     shards: Annotated[
         int | None,
@@ -116,7 +116,7 @@ def run(
     config: ConfigFlag = None,
 ) -> None:
     """Mine a live stream for as long as it runs, and send the rules at each boundary."""
-    context.with_resource(service_log(log_format))  # which outlasts the report of an error
+    context.with_resource(service_log(log_format))  # it stays open while an error is reported
     if windows.window is None and windows.every is None:
         raise OptionError("say which baskets count: --window SIZE, --every STEP or --window all")
     if state and no_state:
@@ -125,13 +125,13 @@ def run(
         raise OptionError("--shards needs --cluster or --workers")
     sinks = sinks_of_flags(sink, http, windows)
     if not http and all(each.startswith("changes:") for each in sinks):
-        running.setdefault("history", 0)  # nothing would read the whole snapshots
+        run_options.setdefault("history", 0)  # nothing would read the whole snapshots
 
     with ExitStack() as stack:
         _on_signal(stack, signal.SIGTERM, lambda: sys.exit(0))  # until there is something to save
         early_hangups: list[None] = []
         _on_hangup(stack, lambda: early_hangups.append(None))
-        keywords = windows.keywords() | plugins.keywords() | running | query
+        keywords = windows.keywords() | plugins.keywords() | run_options | query
         keywords |= {"state": False if no_state else state, "fields": fields}
         runner = (
             ruletide.Runner(source, sinks, **keywords)
@@ -152,30 +152,31 @@ def run(
             log.info("Serving on %s", url, extra={"fields": {"event": "serving", "url": url}})
         try:
             runner.run()
-        except RuletideError as error:  # a reader such as `head` that has had enough is no error
+        except RuletideError as error:  # a pipe closed by a reader such as `head` is no error
             if isinstance(error.__cause__, BrokenPipeError):
                 raise error.__cause__ from None
             raise
-    _sum_up(runner)
+    log_summary(runner.status())
 
 
-def _on_signal(stack: ExitStack, number: int, act: Callable[[], object]) -> None:
-    stack.callback(signal.signal, number, signal.signal(number, lambda *_: act()))
+def _on_signal(stack: ExitStack, number: int, action: Callable[[], object]) -> None:
+    """Call `action` on a signal, until the stack is closed."""
+    stack.callback(signal.signal, number, signal.signal(number, lambda *_: action()))
 
 
-def _on_hangup(stack: ExitStack, act: Callable[[], object]) -> None:
+def _on_hangup(stack: ExitStack, action: Callable[[], object]) -> None:
     if hasattr(signal, "SIGHUP"):  # Windows has none
-        _on_signal(stack, signal.SIGHUP, act)
+        _on_signal(stack, signal.SIGHUP, action)
 
 
 def _interrupt(runner: BaseRunner) -> None:
-    """The first Ctrl-C stops cleanly, and a second at once."""
+    """Stop the runner cleanly on a first Ctrl-C, and let a second one end the process at once."""
     runner.stop()
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _sum_up(runner: BaseRunner) -> None:
-    status = runner.status()
+def log_summary(status: Status) -> None:
+    """Log how many events had each outcome, at the end of a run."""
     events, waiting = status.events, status.waiting_baskets
     reasons = ", ".join(f"{n:,} {reason}" for reason, n in events.rejected_by_reason.items())
     counts = [

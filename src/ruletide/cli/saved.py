@@ -1,31 +1,88 @@
-"""Snapshots that were saved with `--format json`."""
+"""`ruletide diff` and `ruletide recommend`, which read snapshots saved with `--format json`."""
 
 from __future__ import annotations
 
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import typer
 
 import ruletide
-from ruletide.cli.terminal import say
+from ruletide.cli.output import OutputFlags
+from ruletide.cli.terminal import notify, option_flags, show
 from ruletide.model.errors import InputError
-from ruletide.model.spelling import unknown_name_message
+from ruletide.model.spelling import did_you_mean, unknown_name_message
 
 GroupFlag = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Which group, of a file saved with --by.")
 ]
 
 
-class _Head(msgspec.Struct):
+def diff(
+    older: Annotated[str, typer.Argument(metavar="A", help="The older snapshot, saved as JSON.")],
+    newer: Annotated[str, typer.Argument(metavar="B", help="The newer one.")],
+    output: OutputFlags,
+    fdr: Annotated[
+        float, typer.Option(metavar="NUMBER", help="The false discovery rate of changes.")
+    ] = 0.05,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every difference, significant or not.")
+    ] = False,
+    group: GroupFlag = None,
+) -> None:
+    """Show how the rules changed between two saved snapshots."""
+    from ruletide.results.diff import check_fdr
+
+    check_fdr(fdr)
+    option_flags["rules"] = "--rules"  # an error may name the flag that a snapshot was made with
+    with output.open(older, newer) as writer:
+        before, after = _load_snapshot(older, group), _load_snapshot(newer, group)
+        changes = after.diff(before, None if everything else fdr)
+        notify(f"From {before.summary}\n  to {after.summary}", "dim")
+        if before.extent.overlaps(after.extent):
+            notify(
+                "These windows share baskets, so no difference can be tested, and all are shown. "
+                "`ruletide mine --changes` can test them.",
+                "yellow",
+            )
+        writer.changes(changes)
+
+
+def recommend(
+    snapshot: Annotated[str, typer.Argument(metavar="SNAPSHOT", help="A snapshot, saved as JSON.")],
+    items: Annotated[list[str], typer.Argument(metavar="ITEM", help="What is in the cart.")],
+    k: Annotated[int, typer.Option("-k", metavar="N", help="How many items to offer.")] = 5,
+    format: Annotated[Literal["table", "json"], typer.Option(help="How to write them.")] = "table",
+    group: GroupFlag = None,
+) -> None:
+    """Suggest what to add to a cart, with the rule behind each."""
+    from ruletide.results import display
+
+    saved = _load_snapshot(snapshot, group)
+    labels = {str(label): label for label in saved.rules.sets.labels}  # text wins over an int
+    for unknown in (item for item in items if item not in labels):
+        advice = did_you_mean(unknown, labels)
+        notify(f"Not in this snapshot: {display.format_items([unknown])}.{advice}", "yellow")
+    recommendations = saved.recommend([labels[item] for item in items if item in labels], k)
+    if format == "json":
+        typer.echo(msgspec.json.encode({"recommendations": recommendations}))
+    elif recommendations:
+        show(display.recommendations_table(recommendations), sys.stdout)
+    else:
+        notify("No rule leads from this cart to anything else.")
+
+
+class _GroupKey(msgspec.Struct):
+    """The one key of a snapshot's JSON that is needed to choose among several."""
+
     group: str | None = None
 
 
-def load_snapshot(name: str, group: str | None) -> ruletide.Snapshot:
-    """The one in a file, or in stdin for `-`. Of several, the last of that group."""
+def _load_snapshot(name: str, group: str | None) -> ruletide.Snapshot:
+    """Load the snapshot in a file, or in stdin for `-`. Of several, take the group's last."""
     try:
         text = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
         # Only a snapshot opens a line with a brace, even where a tool has indented it.
@@ -38,12 +95,15 @@ def load_snapshot(name: str, group: str | None) -> ruletide.Snapshot:
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if len(documents) > 1:
-        say(f"{name} holds several snapshots; taking the last, number {snapshot.sequence}.", "dim")
+        notify(
+            f"{name} holds several snapshots; taking the last, number {snapshot.sequence}.", "dim"
+        )
     return snapshot
 
 
 def _in_group(documents: list[bytes], group: str | None) -> list[bytes]:
-    groups = [msgspec.json.decode(document, type=_Head).group for document in documents]
+    """Return the documents of one group. With no `group`, they must not be of several."""
+    groups = [msgspec.json.decode(document, type=_GroupKey).group for document in documents]
     known = sorted(set(filter(None, groups)))
     if group is None:
         if len(known) > 1:
@@ -53,4 +113,4 @@ def _in_group(documents: list[bytes], group: str | None) -> list[bytes]:
         raise InputError(
             unknown_name_message("group", group, known) if known else "it has no groups for --group"
         )
-    return [document for document, its in zip(documents, groups, strict=True) if its == group]
+    return [document for document, each in zip(documents, groups, strict=True) if each == group]

@@ -1,4 +1,4 @@
-"""`ruletide snapshot`."""
+"""`ruletide snapshot`: the rules now, from a running process or from its state."""
 
 from __future__ import annotations
 
@@ -37,12 +37,13 @@ def snapshot(
         if is_url:
             snapshots = fetch_snapshots(source, query, token)
         else:
-            snapshots = _load(source, plugins.keywords()).snapshots(**query)
+            snapshots = _load_miner(source, plugins.keywords()).snapshots(**query)
         for each in snapshots:
             writer.snapshot(each)
 
 
-def _load(state: str, arguments: dict[str, Any]) -> ruletide.Miner:
+def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.Miner:
+    """Return a miner of the baskets in a state folder, be it one process's or a cluster's."""
     from ruletide.cluster.streaming.layout import shard_folders
 
     if shards := shard_folders(state):

@@ -1,4 +1,4 @@
-"""A writer for each format."""
+"""A writer for each output format of the command line."""
 
 from __future__ import annotations
 
@@ -12,28 +12,23 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ruletide.cli.errors import with_flags
-from ruletide.cli.output import Format
-from ruletide.cli.terminal import say, show
+from ruletide.cli.errors import guess_flags
+from ruletide.cli.terminal import notify, show
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, RuleStats
 from ruletide.results import dashboard, display
-from ruletide.results.columns import Columns
+from ruletide.results.columns import ColumnarList
 from ruletide.results.csv_export import csv_header, csv_pieces
 from ruletide.results.frames import write_parquet
 from ruletide.results.json_export import changes_pieces, json_pieces
 from ruletide.results.snapshot import Snapshot
 
-_NAMED = 10
+_MAX_UNMAPPED_SHOWN = 10
 _CHANGE_COLUMNS = [
-    column
-    for name in Change.__struct_fields__
-    for column in (
-        [f"{part}_{name}" for part in RuleStats.__struct_fields__]
-        if name in ("before", "after")
-        else [name]
-    )
+    *Change.__struct_fields__[:3],
+    *(f"{name}_{when}" for when in ("before", "after") for name in RuleStats.__struct_fields__),
+    *Change.__struct_fields__[5:],
 ]
 
 
@@ -47,21 +42,22 @@ class Writer(ABC):
         self._unmapped: set[Item] = set()
 
     def snapshot(self, snapshot: Snapshot) -> None:
-        """Write it, and say on stderr what a reader of any format should know."""
-        self._snapshot(snapshot)
+        """Write a snapshot, and its hint and other notes to stderr."""
+        self._write_snapshot(snapshot)
         if snapshot.raised and not self._shows_raised:
-            which = f"Snapshot {snapshot.sequence}: " * self.series
-            which += f"In the group {snapshot.group}: " * bool(snapshot.group)
-            say(which + with_flags(snapshot.raised), "yellow")
+            prefix = f"Snapshot {snapshot.sequence}: " * self.series
+            prefix += f"In the group {snapshot.group}: " * bool(snapshot.group)
+            notify(prefix + guess_flags(snapshot.raised), "yellow")
         if snapshot.hint:
-            say(with_flags(snapshot.hint), "yellow")
+            notify(guess_flags(snapshot.hint), "yellow")
         if new := [item for item in snapshot.unmapped if item not in self._unmapped]:
             self._unmapped.update(new)
-            more = f", and {len(new) - _NAMED:,} more" * (len(new) > _NAMED)
-            say(f"Not in the taxonomy: {display.format_items(new[:_NAMED])}{more}.", "yellow")
+            shown, hidden = new[:_MAX_UNMAPPED_SHOWN], new[_MAX_UNMAPPED_SHOWN:]
+            more = f", and {len(hidden):,} more" * bool(hidden)
+            notify(f"Not in the taxonomy: {display.format_items(shown)}{more}.", "yellow")
 
     @abstractmethod
-    def _snapshot(self, snapshot: Snapshot) -> None: ...
+    def _write_snapshot(self, snapshot: Snapshot) -> None: ...
 
     @abstractmethod
     def changes(self, changes: Sequence[Change]) -> None: ...
@@ -69,41 +65,46 @@ class Writer(ABC):
     def close(self) -> None:
         self.out.flush()
 
-    def _leading(self, snapshot: Snapshot) -> dict[str, object]:
-        """The columns that tell one snapshot's rows from another's."""
-        names = ["sequence", "start", "end"] * self.series + ["group"] * (
-            snapshot.group is not None
-        )
+    def _leading_columns(self, snapshot: Snapshot) -> dict[str, object]:
+        """Return the columns that tell one snapshot's rows from another's."""
+        names = ["sequence", "start", "end"] * self.series
+        names += ["group"] * (snapshot.group is not None)
         return {name: getattr(snapshot, name) for name in names}
 
 
 class TableWriter(Writer):
+    """Writes tables for people, of at most `rows` rows each."""
+
     _shows_raised = True
 
-    def _snapshot(self, snapshot: Snapshot) -> None:
+    def _write_snapshot(self, snapshot: Snapshot) -> None:
         # The hint, and the reason for a failure, go to stderr.
         snapshot = replace(
             snapshot,
             hint=None,
             error=snapshot.error and "failed",
-            raised=snapshot.raised and with_flags(snapshot.raised),
+            raised=snapshot.raised and guess_flags(snapshot.raised),
         )
-        show(display.snapshot_table(snapshot, self._fit, numbered=self.series), self.out)
+        show(display.snapshot_table(snapshot, self._row_limit, numbered=self.series), self.out)
         several = self.series or snapshot.group is not None
         if several and (snapshot.changes is None or snapshot.changes):
             show("", self.out)
 
     def changes(self, changes: Sequence[Change]) -> None:
-        show(display.changes_table(changes, self._fit) if changes else "No changes.", self.out)
+        show(
+            display.changes_table(changes, self._row_limit) if changes else "No changes.", self.out
+        )
 
     @property
-    def _fit(self) -> display.Fit:
-        rows = display.ROWS if self.rows is None else self.rows or None
-        return display.Fit(rows, "--rows 0 shows all, as do --format csv and json.")
+    def _row_limit(self) -> display.RowLimit:
+        rows = display.DEFAULT_ROWS if self.rows is None else self.rows or None
+        return display.RowLimit(rows, "--rows 0 shows all, as do --format csv and json.")
 
 
 class JsonWriter(Writer):
-    def _snapshot(self, snapshot: Snapshot) -> None:
+    """Writes a line of JSON for each snapshot."""
+
+    def _write_snapshot(self, snapshot: Snapshot) -> None:
         self._line(json_pieces(snapshot))
 
     def changes(self, changes: Sequence[Change]) -> None:
@@ -116,14 +117,16 @@ class JsonWriter(Writer):
 
 
 class CsvWriter(Writer):
-    _begun = False
+    """Writes one CSV table, with the rows of every snapshot under one header."""
 
-    def _snapshot(self, snapshot: Snapshot) -> None:
-        leading = self._leading(snapshot)
+    _wrote_header = False
+
+    def _write_snapshot(self, snapshot: Snapshot) -> None:
+        leading = self._leading_columns(snapshot)
         leading |= {
             name: time.isoformat() for name, time in leading.items() if isinstance(time, datetime)
         }
-        if snapshot.group:  # with a spreadsheet's mark for text, if like a formula
+        if snapshot.group:  # a quote mark keeps a spreadsheet from taking it for a formula
             leading["group"] = re.sub(r"^(?=[-=+@\s])", "'", snapshot.group)
         self._write(snapshot.table if snapshot.changes is None else snapshot.changes, leading)
 
@@ -131,26 +134,28 @@ class CsvWriter(Writer):
         self._write(changes, {})
 
     def _write(self, table: Sequence[object], leading: Mapping[str, object]) -> None:
-        """With nothing to compare with, a boundary's changes are only an empty tuple."""
-        if not self._begun:
-            names = table.arrays(slice(0)) if isinstance(table, Columns) else _CHANGE_COLUMNS
+        """Write a table's rows. A boundary with nothing to compare has `()` for its changes."""
+        if not self._wrote_header:
+            names = table.arrays(slice(0)) if isinstance(table, ColumnarList) else _CHANGE_COLUMNS
             self.out.buffer.write(csv_header([*leading, *names]))
-            self._begun = True
+            self._wrote_header = True
         if table:
-            assert isinstance(table, Columns)
+            assert isinstance(table, ColumnarList)
             for piece in csv_pieces(table, leading.values()):
                 self.out.buffer.write(piece)
         self.out.flush()
 
 
 class ParquetWriter(Writer):
+    """Writes one Parquet file, once it has every snapshot."""
+
     def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
         if out.isatty():
             raise OptionError("Parquet is not for a terminal; name a file with --output")
         super().__init__(out, series, rows)
         self._snapshots: list[Snapshot] = []
 
-    def _snapshot(self, snapshot: Snapshot) -> None:
+    def _write_snapshot(self, snapshot: Snapshot) -> None:
         if snapshot.changes is not None:
             self.changes(snapshot.changes)
         self._snapshots.append(snapshot)
@@ -162,13 +167,13 @@ class ParquetWriter(Writer):
         if self._snapshots:
             with TemporaryDirectory() as folder:
                 file = Path(folder, "rules.parquet")
-                write_parquet([(self._leading(s), s.table) for s in self._snapshots], file)
+                write_parquet([(self._leading_columns(s), s.table) for s in self._snapshots], file)
                 self.out.buffer.write(file.read_bytes())
         super().close()
 
 
 class HtmlWriter(Writer):
-    """The dashboard as one file, which is written once it has every snapshot."""
+    """Writes the dashboard as one file, once it has every snapshot."""
 
     def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
         if out.isatty():
@@ -176,7 +181,7 @@ class HtmlWriter(Writer):
         super().__init__(out, series, rows)
         self._payloads: list[bytes] = []
 
-    def _snapshot(self, snapshot: Snapshot) -> None:
+    def _write_snapshot(self, snapshot: Snapshot) -> None:
         if snapshot.min_confidence is None:
             raise OptionError("--format html shows rules, so it can't go with --no-rules")
         self._payloads.append(dashboard.payload(snapshot))
@@ -190,7 +195,7 @@ class HtmlWriter(Writer):
         super().close()
 
 
-WRITERS: dict[Format, type[Writer]] = {
+WRITERS: dict[str, type[Writer]] = {
     "table": TableWriter,
     "json": JsonWriter,
     "csv": CsvWriter,

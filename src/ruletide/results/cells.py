@@ -1,4 +1,4 @@
-"""Columns as text, put together in arrays so that no row becomes a Python object."""
+"""Building the text of CSV and JSON rows in arrays, so that no row becomes a Python object."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.model.arrays import Bytes, Indices, Longs, offsets_of, read_only
-from ruletide.results.columns import Side
+from ruletide.results.columns import ItemsetColumn
 
 
 class Cells(NamedTuple):
@@ -23,12 +23,13 @@ class Cells(NamedTuple):
 
     @staticmethod
     def of(texts: Sequence[bytes]) -> Cells:
+        """Return a cell for each text."""
         offsets = offsets_of(np.fromiter(map(len, texts), np.int64))
         return Cells(np.frombuffer(b"".join(texts), np.uint8), offsets[:-1], offsets[1:])
 
     @staticmethod
     def split(array: bytes) -> Cells:
-        """The members of a JSON array, if they hold no commas."""
+        """Return a cell for each member of a JSON array. No member may hold a comma."""
         text = np.frombuffer(array, np.uint8)
         bounds = np.concatenate(([0], np.flatnonzero(text == ord(",")), [len(text) - 1]))
         return Cells(text, bounds[:-1] + 1, bounds[1:])
@@ -38,7 +39,7 @@ class Cells(NamedTuple):
 
 
 def json_array(values: NDArray[Any]) -> bytes:
-    """NaN is `null`, and infinity `"inf"`."""
+    """Return values as a JSON array, with `null` for NaN and `"inf"` for infinity."""
     members = values.tolist()
     if values.dtype.kind == "f":
         for row in np.flatnonzero(np.isinf(values)).tolist():
@@ -46,37 +47,37 @@ def json_array(values: NDArray[Any]) -> bytes:
     return msgspec.json.encode(members)
 
 
-def item_cells(side: Side, labels: Cells) -> Cells:
-    """Each row's items, with commas between. Each of `labels` must begin with its comma."""
-    rows = side.sets.trie.rows(side.nodes)
+def item_cells(column: ItemsetColumn, labels: Cells) -> Cells:
+    """Return each row's items with commas between. Each of `labels` must begin with its comma."""
+    rows = column.sets.trie.rows(column.nodes)
     text, offsets = _interleave([(b"", labels.take(rows.values))])
     bounds = offsets[rows.offsets]
     return Cells(text, bounds[:-1] + 1, bounds[1:])
 
 
-def lines(columns: Sequence[tuple[bytes, Cells]], end: bytes) -> bytes:
-    """Row after row: each of its cells, behind that column's bytes, and then `end`."""
+def join_rows(columns: Sequence[tuple[bytes, Cells]], end: bytes) -> bytes:
+    """Return the text of all rows: each column's prefix and cell in turn, and then `end`."""
     text, starts, _ = columns[0][1]
     return _interleave([*columns, (end, Cells(text, starts, starts))])[0].tobytes()
 
 
 def _interleave(columns: Sequence[tuple[bytes, Cells]]) -> tuple[Bytes, Longs]:
-    """The text of all rows, and the offsets at which they start."""
-    lengths = sum(cells.stops - cells.starts + len(before) for before, cells in columns)
+    """Return the text of all rows, and the offsets at which they start."""
+    lengths = sum(cells.stops - cells.starts + len(prefix) for prefix, cells in columns)
     offsets = offsets_of(np.asarray(lengths))
     text, ends = np.empty(offsets[-1], np.uint8), offsets[:-1].copy()
-    for before, cells in columns:
-        _append(np.frombuffer(before, np.uint8), *cells, text, ends)
+    for prefix, cells in columns:
+        _append(np.frombuffer(prefix, np.uint8), *cells, text, ends)
     return read_only(text), offsets
 
 
 @kernel
 def _append(
-    before: Bytes, text: Bytes, starts: Longs, stops: Longs, out: Bytes, ends: Longs
+    prefix: Bytes, text: Bytes, starts: Longs, stops: Longs, out: Bytes, ends: Longs
 ) -> None:
-    """Add each cell to the end of its row."""
+    """Write `prefix` and each row's cell at that row's end in `out`, and advance `ends`."""
     for row in range(len(ends)):
-        ends[row] += _copy(before, out[ends[row] :])
+        ends[row] += _copy(prefix, out[ends[row] :])
         ends[row] += _copy(text[starts[row] : stops[row]], out[ends[row] :])
 
 

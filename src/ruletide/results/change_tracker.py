@@ -1,4 +1,4 @@
-"""Comparing each boundary's snapshots with those of the one before."""
+"""Comparing each boundary's snapshots with those of the boundary before."""
 
 from __future__ import annotations
 
@@ -10,43 +10,51 @@ from ruletide.results.diff import changes_between, check_fdr
 from ruletide.results.snapshot import Snapshot
 from ruletide.windows.operator import WindowOperator
 
-#: Given some baskets, a way to see them as the snapshot of each group does.
+#: Takes some baskets, and returns a function that restricts them as a group's query does.
 Narrow = Callable[[BaseView], Callable[[str | None], BaseView]]
 
 
 class ChangeTracker:
-    def __init__(self, ledger: WindowOperator, fdr: float | None, narrow: Narrow) -> None:
+    """Keeps the last boundary's snapshots, and the net change of the window's baskets since."""
+
+    def __init__(self, operator: WindowOperator, fdr: float | None, narrow: Narrow) -> None:
         check_fdr(fdr)
         self.fdr = fdr
-        self.net = ledger.store.follow_net_change()
+        self.net = operator.store.follow_net_change()
         self.older: list[Snapshot] = []
         self.sequence = 0  #: of the boundary that `net` is measured from
-        self._store, self._narrow = ledger.store, narrow
-        self._only_grows = ledger.window.size is None
+        self._store, self._narrow = operator.store, narrow
+        self._only_grows = operator.window.size is None
 
     def with_changes(self, snapshots: list[Snapshot]) -> list[Snapshot]:
-        """Call it while the store counts that window."""
+        """Return a boundary's snapshots with their changes, and make it the new baseline.
+
+        Call it while the basket store holds that boundary's window.
+        """
         try:
             return self.compare(snapshots, self.unshared)
         finally:
             self.turn(snapshots[0].sequence, snapshots)
 
     def unshared(self) -> Sequence[BaseView]:
-        """The baskets that came, and those that went."""
+        """Return views of the baskets added, and of those removed, since the last boundary."""
         both = self._store.read(self.net.came), self.net.went
         return [TableView(baskets, self._store.dictionary) for baskets in both]
 
     def compare(
         self, snapshots: list[Snapshot], unshared: Callable[[], Sequence[BaseView]]
     ) -> list[Snapshot]:
-        """With nothing to compare, there are no changes."""
+        """Return the snapshots with `changes` set. They are empty where there is no older one.
+
+        `unshared` gives the added and the removed baskets, and is called only if they are needed.
+        """
         older = {s.group: s for s in self.older if not s.error}
         compared = [replace(s, changes=()) for s in snapshots]
         if older:
-            came, went = map(self._narrow, unshared())
+            added, removed = map(self._narrow, unshared())
         for at, newer in enumerate(snapshots):
             if newer.group in older and not newer.error:
-                views = came(newer.group), went(newer.group)
+                views = added(newer.group), removed(newer.group)
                 changes = changes_between(
                     older[newer.group], newer, *views, self._only_grows, self.fdr
                 )

@@ -1,4 +1,7 @@
-"""Sequences that hold arrays, and make Python objects only for the rows that are read."""
+"""The rules, itemsets and changes of a snapshot, as sequences that are stored in columns.
+
+They hold arrays, and make Python objects only for the rows that are read.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.rank import lexical_order
@@ -18,26 +22,22 @@ from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.model.arrays import Floats, Indices, Ints, Longs, Rows, read_only
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
-from ruletide.model.rule import CORE_METRICS, Itemset, Rule
+from ruletide.model.rule import CORE_METRICS, Change, Itemset, Rule, RuleStats
 from ruletide.model.spelling import unknown_name_message
 from ruletide.model.tuning import tuning
 
 T = TypeVar("T")
+SIDES = ("antecedent", "consequent")
 
 
 class Sets(NamedTuple):
-    """Counted itemsets, over labels in their sorted order."""
+    """A trie of counted itemsets, and the sorted labels that its item ids stand for."""
 
     labels: tuple[Item, ...]
     trie: ItemsetTrie
 
-    def decode(self, nodes: Indices) -> list[tuple[Item, ...]]:
-        """The items of each set. Equal sets share one tuple."""
-        rows, which = Side(self, nodes).distinct()
-        return list(map(rows.decode(self.labels).__getitem__, which.tolist()))
-
     def find(self, items: Sequence[Item]) -> int:
-        """The node of a set whose items are in order, or -1."""
+        """Return the trie node of the itemset with these sorted items, or -1 if there is none."""
         node, trie = EMPTY, self.trie
         for item in items:
             if item not in self.labels:
@@ -49,34 +49,44 @@ class Sets(NamedTuple):
         return node
 
 
-class Side(NamedTuple):
-    """A column of itemsets."""
+class ItemsetColumn(NamedTuple):
+    """A column that has an itemset in each row, as a node of a trie."""
 
     sets: Sets
     nodes: Indices
 
     def distinct(self) -> tuple[Rows, Indices]:
-        """The different sets, and which of them each row has."""
+        """Return the distinct itemsets, and each row's index among them."""
         nodes, which = np.unique(self.nodes, return_inverse=True)
         return self.sets.trie.rows(nodes), which
 
+    def tolist(self) -> list[tuple[Item, ...]]:
+        """Return each row's items. Equal itemsets share one tuple."""
+        rows, which = self.distinct()
+        return list(map(rows.decode(self.sets.labels).__getitem__, which.tolist()))
 
-class Columns(Sequence[T]):
-    """A slice of it is a list."""
+
+ColumnArrays = dict[str, NDArray[Any] | ItemsetColumn]
+
+
+class ColumnarList(Sequence[T]):
+    """An immutable sequence of records that are stored in columns.
+
+    An index gives one record, and raises `IndexError` if it is out of range. A slice gives a list.
+    It equals any sequence of equal records.
+    """
 
     @abstractmethod
-    def arrays(self, rows: slice | Indices = slice(None)) -> dict[str, Any]:
-        """Some rows, as an array or a `Side` for each field."""
+    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
+        """Return the given rows as an array, or an `ItemsetColumn`, for each field."""
 
     @abstractmethod
-    def read(self, rows: slice) -> list[T]: ...
+    def read(self, rows: slice) -> list[T]:
+        """Return the given rows as records."""
 
     def lists(self, rows: slice | Indices) -> dict[str, list[Any]]:
-        """Some rows, as a list for each field."""
-        return {
-            name: column.sets.decode(column.nodes) if isinstance(column, Side) else column.tolist()
-            for name, column in self.arrays(rows).items()
-        }
+        """Return the given rows as a list of Python values for each field."""
+        return {name: column.tolist() for name, column in self.arrays(rows).items()}
 
     @overload
     def __getitem__(self, index: int) -> T: ...
@@ -99,64 +109,94 @@ class Columns(Sequence[T]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Sequence):
             return NotImplemented
-        pairs = zip(self, other, strict=True)  # as text too, so that NaN equals NaN
+        pairs = zip(self, other, strict=True)  # reprs are compared too, so that NaN equals NaN
         return len(self) == len(other) and all(a == b or repr(a) == repr(b) for a, b in pairs)
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} {type(self).__name__.lower()}>"
+        return f"<{len(self):,} {type(self).__name__.removesuffix('List').lower()}s>"
 
     def chunks(self) -> list[slice]:
-        return [
-            slice(start, start + tuning.export_chunk_rows)
-            for start in range(0, len(self), tuning.export_chunk_rows)
-        ]
+        """Return slices that cover the rows, each small enough to convert at once."""
+        size = tuning.export_chunk_rows
+        return [slice(start, start + size) for start in range(0, len(self), size)]
 
 
-class RuleList(Columns[Rule]):
-    """Best first."""
+class RuleList(ColumnarList[Rule]):
+    """The rules of a snapshot, best first: an immutable sequence of `Rule`.
 
-    def __init__(self, sets: Sets, splits: RuleNodes, metrics: Mapping[str, Floats]) -> None:
-        self.sets, self.splits = sets, RuleNodes(*map(read_only, splits))
+    >>> import ruletide
+    >>> rules = ruletide.mine([["tea", "jam"], ["tea", "jam"], ["tea"]], min_count=2).rules
+    >>> rules
+    <2 rules>
+    >>> print(rules[0])
+    jam → tea (count 2, support 0.6667, confidence 1, lift 1)
+    """
+
+    def __init__(self, sets: Sets, nodes: RuleNodes, metrics: Mapping[str, Floats]) -> None:
+        self.sets, self.nodes = sets, RuleNodes(*map(read_only, nodes))
         self._metrics = {name: read_only(values) for name, values in metrics.items()}
 
     def __len__(self) -> int:
-        return len(self.splits.whole)
+        return len(self.nodes.whole)
 
     @property
     def metrics(self) -> Mapping[str, Floats]:
-        """An array for each metric, support, confidence and lift first."""
+        """A read-only array for each metric, starting with support, confidence and lift."""
         return MappingProxyType(self._metrics)
 
     def column(self, name: str) -> Floats | Longs:
-        """`count`, or a metric, as a read-only array."""
+        """Return `count`, or a metric, as a read-only array.
+
+        Raises `OptionError` if the rules have no column of that name.
+
+        >>> import ruletide
+        >>> ruletide.mine([["tea", "jam"]] * 3, min_count=1).rules.column("count").tolist()
+        [3, 3]
+        """
         if name == "count":
-            return read_only(self.sets.trie.count.take(self.splits.whole))
+            return read_only(self.sets.trie.count.take(self.nodes.whole))
         if name not in self._metrics:
             raise OptionError(unknown_name_message("column", name, ["count", *self._metrics]))
         return self._metrics[name]
 
-    def arrays(self, rows: slice | Indices = slice(None)) -> dict[str, Any]:
-        whole, antecedent, consequent = (nodes[rows] for nodes in self.splits)
+    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
+        whole, antecedent, consequent = (nodes[rows] for nodes in self.nodes)
         return {
-            "antecedent": Side(self.sets, antecedent),
-            "consequent": Side(self.sets, consequent),
+            "antecedent": ItemsetColumn(self.sets, antecedent),
+            "consequent": ItemsetColumn(self.sets, consequent),
             "count": self.sets.trie.count.take(whole),
-        } | {name: values[rows] for name, values in self._metrics.items()}
+            **{name: values[rows] for name, values in self._metrics.items()},
+        }
 
     def take(self, rows: slice | Indices) -> RuleList:
-        """Some rows, as a table."""
+        """Return a `RuleList` of the rows in a slice, or in an array of indices.
+
+        Raises `IndexError` if an index is out of range.
+
+        >>> import ruletide
+        >>> ruletide.mine([["tea", "jam"]] * 3, min_count=1).rules.take(slice(1))
+        <1 rules>
+        """
         metrics = {name: values[rows] for name, values in self._metrics.items()}
-        return RuleList(self.sets, RuleNodes(*(nodes[rows] for nodes in self.splits)), metrics)
+        return RuleList(self.sets, RuleNodes(*(nodes[rows] for nodes in self.nodes)), metrics)
 
     def read(self, rows: slice | Indices) -> list[Rule]:
         lists = self.lists(rows)
-        core = [lists.pop(name) for name in ("antecedent", "consequent", "count", *CORE_METRICS)]
+        core = [lists.pop(name) for name in (*SIDES, "count", *CORE_METRICS)]
         values = zip(*lists.values(), strict=True) if lists else repeat(())
         return list(map(Rule, *core, map(dict, map(zip, repeat(lists), values))))
 
 
-class ItemsetList(Columns[Itemset]):
-    """The most frequent first, then by their items. With a `limit`, only so many."""
+class ItemsetList(ColumnarList[Itemset]):
+    """The itemsets of a snapshot: an immutable sequence of `Itemset`.
+
+    The most frequent come first, and ties are ordered by their items. With a `limit`, it holds only
+    that many.
+
+    >>> import ruletide
+    >>> ruletide.mine([["tea", "jam"], ["tea"]], min_count=1).itemsets[0]
+    Itemset(items=('tea',), count=2, support=1.0)
+    """
 
     def __init__(self, sets: Sets, nodes: Ints, n_baskets: int, limit: int | None = None) -> None:
         self.sets, self._unsorted, self._n_baskets = sets, nodes, n_baskets
@@ -164,7 +204,7 @@ class ItemsetList(Columns[Itemset]):
 
     @staticmethod
     def in_order(sets: Sets, nodes: Ints, n_baskets: int) -> ItemsetList:
-        """From nodes that are sorted already."""
+        """Return an `ItemsetList` of trie nodes that are already sorted."""
         itemsets = ItemsetList(sets, nodes, n_baskets)
         itemsets.nodes = read_only(nodes)
         return itemsets
@@ -174,14 +214,56 @@ class ItemsetList(Columns[Itemset]):
 
     @cached_property
     def nodes(self) -> Ints:
+        """The trie node of each row. They are sorted on first use."""
         trie, nodes = self.sets.trie, self._unsorted
         order = lexical_order([self._n_baskets - trie.count[nodes], trie.ranks()[nodes]])
         return read_only(nodes[order[: self._size]])
 
-    def arrays(self, rows: slice | Indices = slice(None)) -> dict[str, Any]:
+    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
         counts = self.sets.trie.count[self.nodes[rows]]
-        items = Side(self.sets, self.nodes[rows])
+        items = ItemsetColumn(self.sets, self.nodes[rows])
         return {"items": items, "count": counts, "support": counts / self._n_baskets}
 
     def read(self, rows: slice) -> list[Itemset]:
         return list(map(Itemset, *self.lists(rows).values()))
+
+
+class ChangeList(ColumnarList[Change]):
+    """How rules differ between two snapshots: an immutable sequence of `Change`.
+
+    The largest effect comes first, and untested changes come last.
+
+    >>> import ruletide
+    >>> older = ruletide.mine([["tea", "jam"]] * 50, min_count=1)
+    >>> newer = ruletide.mine([["tea"], ["jam"]] * 50, min_count=1)
+    >>> [str(change) for change in newer.diff(older, fdr=None)]
+    ['jam → tea vanished', 'tea → jam vanished']
+    """
+
+    def __init__(self, sets: Sets, columns: Mapping[str, NDArray[Any]]) -> None:
+        self.sets, self.columns = sets, columns
+
+    def __len__(self) -> int:
+        return len(self.columns["kind"])
+
+    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
+        """Return the given rows as a column for each field, with None where a value is unknown.
+
+        `before` and `after` are flattened into columns such as `count_before`.
+        """
+        arrays: ColumnArrays = {}
+        for name, column in self.columns.items():
+            values = column[rows]
+            if name in SIDES:
+                arrays[name] = ItemsetColumn(self.sets, values)
+            else:
+                known = values >= 0 if values.dtype.kind == "i" else values == values
+                arrays[name] = np.where(known, values, np.array(None))
+        return arrays
+
+    def read(self, rows: slice) -> list[Change]:
+        lists = self.lists(rows)
+        for when in "before", "after":
+            fields = [lists.pop(f"{name}_{when}") for name in RuleStats.__struct_fields__]
+            lists[when] = list(map(RuleStats, *fields))
+        return list(map(Change, *(lists[name] for name in Change.__struct_fields__)))

@@ -14,45 +14,46 @@ import msgspec
 import numpy as np
 
 from ruletide.model.event import Item
-from ruletide.results.cells import Cells, item_cells, json_array, lines
-from ruletide.results.columns import Columns, Side
+from ruletide.results.cells import Cells, item_cells, join_rows, json_array
+from ruletide.results.columns import ColumnarList, ItemsetColumn
 
-_SPECIAL = re.compile(r'[",\r\n]')
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
 def csv_header(names: Iterable[str]) -> bytes:
     return f"{','.join(names)}\n".encode()
 
 
-def csv_pieces(table: Columns[Any], leading: Iterable[object] = ()) -> Iterator[bytes]:
-    """The rows, some at a time. Each begins with the `leading` values."""
+def csv_pieces(table: ColumnarList[Any], leading: Iterable[object] = ()) -> Iterator[bytes]:
+    """Yield the table's rows, some at a time. Each row begins with the `leading` values."""
     start = "".join("," if value is None else f"{_quoted(str(value))}," for value in leading)
     labels = None
     for rows in table.chunks():
-        columns, before = [], start.encode()
+        columns, prefix = [], start.encode()
         for column in table.arrays(rows).values():
-            if isinstance(column, Side):
-                labels = labels or Cells.of(list(map(_label, column.sets.labels)))
+            if isinstance(column, ItemsetColumn):
+                labels = labels or Cells.of(list(map(_label_text, column.sets.labels)))
                 items = item_cells(column, labels)
-                quote = _quotes(column, items)
-                columns += [(before, quote), (b"[", items), (b"]", quote)]
+                quote = _quote_marks(column, items)
+                columns += [(prefix, quote), (b"[", items), (b"]", quote)]
             else:
                 blank = b"nan" if column.dtype.kind == "f" else b""
                 plain = json_array(column).replace(b'"', b"").replace(b"null", blank)
-                columns.append((before, Cells.split(plain)))
-            before = b","
-        yield lines(columns, b"\n")
+                columns.append((prefix, Cells.split(plain)))
+            prefix = b","
+        yield join_rows(columns, b"\n")
 
 
-def _label(item: Item) -> bytes:
+def _label_text(item: Item) -> bytes:
+    """Return an item as a comma and its JSON, with quote marks doubled for CSV."""
     return b"," + msgspec.json.encode(item).replace(b'"', b'""')
 
 
-def _quotes(side: Side, items: Cells) -> Cells:
-    """A quote mark for each row, but for a lone int."""
-    is_special = (side.sets.trie.length[side.nodes] > 1) | (items.text[items.starts] == ord('"'))
-    return Cells.of([b"", b'"']).take(is_special.astype(np.intp))
+def _quote_marks(side: ItemsetColumn, items: Cells) -> Cells:
+    """Return a quote mark for each row, or nothing where the side is a lone int."""
+    needs_quotes = (side.sets.trie.length[side.nodes] > 1) | (items.text[items.starts] == ord('"'))
+    return Cells.of([b"", b'"']).take(needs_quotes.astype(np.intp))
 
 
 def _quoted(text: str) -> str:
-    return '"{}"'.format(text.replace('"', '""')) if _SPECIAL.search(text) else text
+    return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text

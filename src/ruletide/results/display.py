@@ -1,4 +1,7 @@
-"""Rules, itemsets and changes as tables for a terminal. An item's name is never markup."""
+"""Rules, itemsets and changes as tables for a terminal or a notebook.
+
+An item's name is never treated as markup.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,8 @@ import io
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from rich.cells import cell_len
@@ -20,27 +23,25 @@ from rich.text import Text
 from ruletide.model.arrays import Indices, Ints
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, Recommendation
+from ruletide.results.columns import ItemsetList, RuleList
+from ruletide.results.snapshot_data import SnapshotData
 
-if TYPE_CHECKING:
-    from ruletide.results.columns import ItemsetList, RuleList
-    from ruletide.results.snapshot import Snapshot
-
-ROWS = 50
+DEFAULT_ROWS = 50
 KIND_STYLES = {"appeared": "green", "vanished": "red", "strengthened": "cyan", "weakened": "yellow"}
-# What a terminal would obey, or reorder a line for, or fail to encode.
+# Characters that a terminal would obey, reorder a line for, or fail to encode.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _AMBIGUOUS = re.compile(r'^$|^[\s"]|\s$|[,→]')
 
 
-class Fit(NamedTuple):
-    """How many rows a table may have, and what it tells a reader who wants the rest."""
+class RowLimit(NamedTuple):
+    """The most rows that a table shows, and the advice for a reader who wants the rest."""
 
-    rows: int | None = ROWS
+    rows: int | None = DEFAULT_ROWS
     advice: str = "An export, such as to_csv(), has them all."
 
 
 class TextColumn(NamedTuple):
-    """Aligned right unless `left`. `styles` go by a cell's text."""
+    """A column of text, aligned right unless `left`. `styles` maps a cell's text to its style."""
 
     name: str
     cells: Sequence[str]
@@ -49,11 +50,19 @@ class TextColumn(NamedTuple):
     styles: Mapping[str, str] = {}
 
 
-@dataclass
-class TextTable:
-    """Columns, laid out. Rich's own table takes far longer, so it is used only to wrap them."""
+def wrapping_column(name: str, cells: Iterable[str]) -> TextColumn:
+    """Return a left-aligned column that is wrapped if the table is too wide."""
+    return TextColumn(name, list(cells), left=True, wraps=True)
 
-    columns: Sequence[TextColumn]
+
+class TextTable:
+    """A rich renderable of text columns.
+
+    Rich's own table takes far longer to lay out, so it is used only when cells must be wrapped.
+    """
+
+    def __init__(self, *columns: TextColumn) -> None:
+        self.columns = columns
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         texts = [
@@ -66,15 +75,15 @@ class TextTable:
             return
         bold, new_line = Style(bold=True), Segment.line()
         for row, cells in enumerate(zip(*texts, strict=True)):
-            blanks = 0  # held back, so that no line ends in them
+            pending_spaces = 0  # written only before a cell, so that no line ends in spaces
             for column, cell, width in zip(self.columns, cells, widths, strict=True):
-                slack = width - cell_len(cell)
+                padding = width - cell_len(cell)
                 if cell:
                     style = Style.parse(column.styles[cell]) if cell in column.styles else None
-                    blanks += 0 if column.left else slack
-                    yield Segment(" " * blanks + cell, style if row else bold)
-                    blanks, slack = 0, slack if column.left else 0
-                blanks += slack + 2
+                    pending_spaces += 0 if column.left else padding
+                    yield Segment(" " * pending_spaces + cell, style if row else bold)
+                    pending_spaces, padding = 0, padding if column.left else 0
+                pending_spaces += padding + 2
             yield new_line
 
     def _wrapped(self, texts: list[list[str]], widths: list[int]) -> RenderableType:
@@ -95,31 +104,40 @@ class TextTable:
         return table
 
 
-def snapshot_table(snapshot: Snapshot, fit: Fit | None = None, numbered: bool = False) -> Group:
-    """Its summary, over its changes if those were tracked, or else its results."""
-    fit, title = fit or Fit(), snapshot.summary
+def text_table(columns: Mapping[str, Sequence[str]], wrapping: Sequence[str]) -> TextTable:
+    """Return a table of left-aligned columns, of which those named in `wrapping` may be wrapped."""
+    column = partial(TextColumn, left=True)
+    return TextTable(*(column(name, columns[name], wraps=name in wrapping) for name in columns))
+
+
+def snapshot_table(
+    snapshot: SnapshotData, limit: RowLimit | None = None, numbered: bool = False
+) -> Group:
+    """Return a snapshot's summary, above its changes if those were tracked, or else its results."""
+    limit, title = limit or RowLimit(), snapshot.summary
     if numbered:
         title = f"Snapshot {snapshot.sequence}: {title}"
     parts: list[RenderableType] = [Text(printable(title), "bold")]
     if snapshot.raised:
         parts.append(Text(printable(snapshot.raised), "yellow"))
     if snapshot.changes is None:
-        parts.append(results_table(snapshot, fit))
+        parts.append(results_table(snapshot, limit))
     elif snapshot.changes:
-        parts.append(changes_table(snapshot.changes, fit))
+        parts.append(changes_table(snapshot.changes, limit))
     if snapshot.hint:
         parts.append(Text(printable(snapshot.hint)))
     return Group(*parts)
 
 
-def as_text(snapshot: Snapshot) -> str:
+def as_text(snapshot: SnapshotData) -> str:
+    """Return a snapshot's table as plain text, unwrapped."""
     out = io.StringIO()
     Console(file=out, width=10_000, force_jupyter=False).print(snapshot_table(snapshot))
     return out.getvalue().rstrip()
 
 
-def as_html(snapshot: Snapshot) -> str:
-    """The same, for a notebook. The class keeps MathJax from reading prices as formulas."""
+def as_html(snapshot: SnapshotData) -> str:
+    """Return a snapshot's table as HTML. Its class stops MathJax reading prices as formulas."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{_html(snapshot_table(snapshot))}</div>'
 
 
@@ -140,87 +158,65 @@ def _html(part: object) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
-def results_table(snapshot: Snapshot, fit: Fit) -> Group:
-    """The rules, or the itemsets if rules were not asked for."""
+def results_table(snapshot: SnapshotData, limit: RowLimit) -> Group:
+    """Return a table of the rules, or of the itemsets if rules were not asked for."""
     if snapshot.rules:
-        return rules_table(snapshot.rules, fit)
+        return rules_table(snapshot.rules, limit)
     if snapshot.min_confidence is None and snapshot.itemsets:
-        return itemsets_table(snapshot.itemsets, fit)
+        return itemsets_table(snapshot.itemsets, limit)
     return Group()
 
 
-def rules_table(rules: RuleList, fit: Fit) -> Group:
-    """The rules in order, under their ranks. If they don't fit, each consequent's best few."""
-    rows = _best_of_each(rules.splits.consequent, fit.rows)
-    whole, *sides = (nodes[rows] for nodes in rules.splits)
-    grid = TextTable(
-        [
-            TextColumn("#", _counts((rows + 1).tolist())),
-            TextColumn(
-                "rule",
-                list(map(format_rule, *map(rules.sets.decode, sides))),
-                left=True,
-                wraps=True,
-            ),
-            TextColumn("count", _counts(rules.sets.trie.count[whole].tolist())),
-            *(TextColumn(name, _numbers(v[rows].tolist())) for name, v in rules.metrics.items()),
-        ]
+def rules_table(rules: RuleList, limit: RowLimit) -> Group:
+    """Return a table of rules with their ranks. Over the limit, it has each consequent's best."""
+    rows = _best_of_each_group(rules.nodes.consequent, limit.rows)
+    antecedents, consequents, counts, *metrics = rules.lists(rows).values()
+    table = TextTable(
+        TextColumn("#", _format_counts((rows + 1).tolist())),
+        wrapping_column("rule", map(format_rule, antecedents, consequents)),
+        TextColumn("count", _format_counts(counts)),
+        *map(TextColumn, rules.metrics, map(_format_numbers, metrics)),
     )
-    shown, consequents = (np.count_nonzero(np.bincount(c)) for c in (sides[1], rules.splits[2]))
-    each = (
-        "each consequent" if shown == consequents else f"{shown:,} of {consequents:,} consequents"
+    nodes = rules.nodes.consequent
+    shown, total = (np.count_nonzero(np.bincount(each)) for each in (nodes[rows], nodes))
+    each = "each consequent" if shown == total else f"{shown:,} of {total:,} consequents"
+    return _with_hidden_note(table, len(rules) - len(rows), f"the best rules for {each}", limit)
+
+
+def itemsets_table(itemsets: ItemsetList, limit: RowLimit) -> Group:
+    items, counts, supports = itemsets.lists(slice(limit.rows)).values()
+    table = TextTable(
+        wrapping_column("items", map(format_items, items)),
+        TextColumn("count", _format_counts(counts)),
+        TextColumn("support", _format_numbers(supports)),
     )
-    return _with_hidden(grid, len(rules) - len(rows), f"the best rules for {each}", fit)
+    return _with_hidden_note(table, len(itemsets) - len(items), "the most frequent itemsets", limit)
 
 
-def itemsets_table(itemsets: ItemsetList, fit: Fit) -> Group:
-    items, counts, supports = itemsets.lists(slice(fit.rows)).values()
-    grid = TextTable(
-        [
-            TextColumn("items", list(map(format_items, items)), left=True, wraps=True),
-            TextColumn("count", _counts(counts)),
-            TextColumn("support", _numbers(supports)),
-        ]
-    )
-    return _with_hidden(grid, len(itemsets) - len(items), "the most frequent itemsets", fit)
-
-
-def changes_table(changes: Sequence[Change], fit: Fit) -> Group:
-    shown = changes[: fit.rows]
-    befores, afters = [change.before for change in shown], [change.after for change in shown]
-    confidences = (_numbers([t.confidence for t in tallies], 2) for tallies in (befores, afters))
-    counts = (_counts([t.count for t in tallies]) for tallies in (befores, afters))
+def changes_table(changes: Sequence[Change], limit: RowLimit) -> Group:
+    shown = changes[: limit.rows]
+    windows = [change.before for change in shown], [change.after for change in shown]
+    confidences = (_format_numbers([each.confidence for each in stats], 2) for stats in windows)
+    counts = (_format_counts(each.count for each in stats) for stats in windows)
     q_values = ["unknown" if c.q_value is None else f"{c.q_value:.1g}" for c in shown]
-    grid = TextTable(
-        [
-            TextColumn(
-                "rule",
-                [format_rule(c.antecedent, c.consequent) for c in shown],
-                left=True,
-                wraps=True,
-            ),
-            TextColumn("change", [change.kind for change in shown], left=True, styles=KIND_STYLES),
-            TextColumn("confidence", list(map("{} → {}".format, *confidences))),
-            TextColumn("count", list(map("{} → {}".format, *counts))),
-            TextColumn("q-value", q_values),
-        ]
+    table = TextTable(
+        wrapping_column("rule", (format_rule(c.antecedent, c.consequent) for c in shown)),
+        TextColumn("change", [change.kind for change in shown], left=True, styles=KIND_STYLES),
+        TextColumn("confidence", list(map("{} → {}".format, *confidences))),
+        TextColumn("count", list(map("{} → {}".format, *counts))),
+        TextColumn("q-value", q_values),
     )
-    return _with_hidden(grid, len(changes) - len(shown), "the largest changes", fit)
+    return _with_hidden_note(table, len(changes) - len(shown), "the largest changes", limit)
 
 
-def recommendations_table(offers: Sequence[Recommendation]) -> TextTable:
-    rules = [offer.rule for offer in offers]
-    reasons = [format_rule(rule.antecedent, rule.consequent) for rule in rules]
+def recommendations_table(recommendations: Sequence[Recommendation]) -> TextTable:
+    rules = [each.rule for each in recommendations]
     return TextTable(
-        [
-            TextColumn(
-                "item", [format_items([offer.item]) for offer in offers], left=True, wraps=True
-            ),
-            TextColumn("rule", reasons, left=True, wraps=True),
-            TextColumn("count", _counts(rule.count for rule in rules)),
-            TextColumn("confidence", _numbers([rule.confidence for rule in rules])),
-            TextColumn("lift", _numbers([rule.lift for rule in rules])),
-        ]
+        wrapping_column("item", (format_items([each.item]) for each in recommendations)),
+        wrapping_column("rule", (format_rule(rule.antecedent, rule.consequent) for rule in rules)),
+        TextColumn("count", _format_counts(rule.count for rule in rules)),
+        TextColumn("confidence", _format_numbers([rule.confidence for rule in rules])),
+        TextColumn("lift", _format_numbers([rule.lift for rule in rules])),
     )
 
 
@@ -229,46 +225,48 @@ def format_rule(antecedent: Iterable[Item], consequent: Iterable[Item]) -> str:
 
 
 def format_items(items: Iterable[Item]) -> str:
-    """A name that could be taken for two, or for none, is quoted."""
+    """Join items with commas, quoting a name that could be taken for two, or for none."""
     return ", ".join(f'"{name}"' if _AMBIGUOUS.search(name) else name for name in map(str, items))
 
 
 def printable(text: str) -> str:
-    """With control characters written as escapes, such as `\\x1b`."""
+    """Return the text with control characters written as escapes, such as `\\x1b`."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _encodable(text: str, options: ConsoleOptions) -> str:
+    """Return the text with whatever the console can't encode replaced."""
     if not options.ascii_only:
         return text
     in_bytes = text.replace("→", "->").encode(options.encoding, "backslashreplace")
     return in_bytes.decode(options.encoding)
 
 
-def _best_of_each(groups: Ints, most: int | None) -> Indices:
-    """Rows, in order: each group's first, then each one's second, until there are `most`."""
-    if most is None or len(groups) <= most:
+def _best_of_each_group(groups: Ints, max_rows: int | None) -> Indices:
+    """Return `max_rows` row indices, ascending: each group's first, then its second, and so on."""
+    if max_rows is None or len(groups) <= max_rows:
         return np.arange(len(groups))
     by_group = np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups)))
     sizes = np.bincount(groups)
     places = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     row_bits = (1 << 32) - 1
-    return np.sort(np.partition(places << 32 | by_group & row_bits, most)[:most] & row_bits)
+    return np.sort(np.partition(places << 32 | by_group & row_bits, max_rows)[:max_rows] & row_bits)
 
 
-def _with_hidden(grid: TextTable, hidden: int, shown: str, fit: Fit) -> Group:
-    if not (hidden and fit.advice):
-        return Group(grid)
+def _with_hidden_note(table: TextTable, hidden: int, shown: str, limit: RowLimit) -> Group:
+    """Return the table, with a note below it if rows are hidden and there is advice to give."""
+    if not (hidden and limit.advice):
+        return Group(table)
     rest = f"{hidden:,} more {'is' if hidden == 1 else 'are'} hidden"
-    return Group(grid, Text(f"These are {shown}; {rest}. {fit.advice}", "dim"))
+    return Group(table, Text(f"These are {shown}; {rest}. {limit.advice}", "dim"))
 
 
-def _counts(counts: Iterable[int | None]) -> list[str]:
+def _format_counts(counts: Iterable[int | None]) -> list[str]:
     return ["unknown" if count is None else f"{count:,}" for count in counts]
 
 
-def _numbers(values: Sequence[float | None], decimals: int = 3) -> list[str]:
-    """With the same decimals, and enough of them that the smallest shows two digits."""
+def _format_numbers(values: Sequence[float | None], decimals: int = 3) -> list[str]:
+    """Format values with equal decimals, and enough of them that the smallest shows two digits."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)]
     decimals = max(decimals, 1 - math.floor(math.log10(min(sizes, default=1))))
     spec = f",.{decimals}f" if decimals <= 7 and max(sizes, default=0) < 1e12 else ".2e"

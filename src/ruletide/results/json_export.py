@@ -1,4 +1,4 @@
-"""A snapshot as one line of strict JSON, and back."""
+"""Writing a snapshot as one line of strict JSON, and loading it back."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from operator import attrgetter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -20,23 +20,27 @@ from ruletide.model.errors import InputError
 from ruletide.model.event import Item
 from ruletide.model.rule import CORE_METRICS, Change, Itemset, RuleStats
 from ruletide.model.tuning import tuning
-from ruletide.results.cells import Cells, item_cells, json_array, lines
-from ruletide.results.columns import Columns, ItemsetList, RuleList, Sets, Side
-from ruletide.results.snapshot import Snapshot
+from ruletide.results.cells import Cells, item_cells, join_rows, json_array
+from ruletide.results.columns import SIDES, ColumnarList, ItemsetColumn, ItemsetList, RuleList, Sets
+from ruletide.results.snapshot_data import SnapshotData
+
+S = TypeVar("S", bound=SnapshotData)
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode  # the hook is for `OptionText`
 _decode_dict = msgspec.json.Decoder(dict[str, Any]).decode
-_SIDES = ("antecedent", "consequent")
-_CELL = msgspec.Raw(b"\0")  # a byte that no JSON holds
+_PLACEHOLDER = msgspec.Raw(b"\0")  # a byte that no JSON holds
 _Decode = Callable[[msgspec.Raw], object]
 _Keys = tuple[str, ...]
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
+#: Keys that are written only when they have a value.
+_OPTIONAL_KEYS = ("group", "hint", "raised", "unmapped")
+_SNAPSHOT_FIELDS = ("n_baskets", "min_count", "min_confidence", "error", *_OPTIONAL_KEYS)
 
 
-class Head(msgspec.Struct, kw_only=True):
-    """The fields that come before the tables."""
+class SnapshotHeader(msgspec.Struct, kw_only=True):
+    """The keys of a snapshot's JSON that come before its tables."""
 
     sequence: int = 1
     n_baskets: _Count
@@ -53,121 +57,111 @@ class Head(msgspec.Struct, kw_only=True):
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
 
-    def snapshot(
-        self, rules: RuleList, itemsets: ItemsetList, changes: Sequence[Change] | None
-    ) -> Snapshot:
-        return Snapshot(
-            rules=rules,
-            itemsets=itemsets,
-            n_baskets=self.n_baskets,
-            min_count=self.min_count,
-            min_confidence=self.min_confidence,
-            extent=WindowBounds(self.sequence, self.partial, self.start, self.end, self.places),
-            error=self.error,
-            group=self.group,
-            hint=self.hint,
-            raised=self.raised,
-            unmapped=self.unmapped,
-            changes=changes,
-        )
+    def snapshot(self, cls: type[S], **tables: Any) -> S:
+        """Return a `cls` with this header, and the given `rules`, `itemsets` and `changes`."""
+        fields = {name: getattr(self, name) for name in _SNAPSHOT_FIELDS}
+        bounds = WindowBounds(self.sequence, self.partial, self.start, self.end, self.places)
+        return cls(**fields, **tables, extent=bounds)
 
 
-class _Document(Head, kw_only=True):
+class _Document(SnapshotHeader, kw_only=True):
+    """A snapshot's JSON, with its rules and itemsets not yet decoded."""
+
     changes: tuple[Change, ...] | None = None
     rules: list[msgspec.Raw]
     itemsets: list[msgspec.Raw] = []
 
 
-def head_of(snapshot: Snapshot) -> dict[str, object]:
-    head: dict[str, object] = {
-        "sequence": snapshot.sequence,
-        "n_baskets": snapshot.n_baskets,
-        "min_count": snapshot.min_count,
-        "start": snapshot.start,
-        "end": snapshot.end,
-        "partial": snapshot.partial,
-        "error": snapshot.error,
-        "min_confidence": snapshot.min_confidence,
-        "places": snapshot.extent.places,
-        "metrics": list(snapshot.rules.metrics),
-    }
-    extra = {
-        "group": snapshot.group,
-        "hint": snapshot.hint,
-        "raised": snapshot.raised,
-        "unmapped": snapshot.unmapped or None,
-    }
-    return head | {key: value for key, value in extra.items() if value is not None}
+def header_of(snapshot: SnapshotData) -> dict[str, object]:
+    """Return the keys of a snapshot's JSON that come before its tables, in order."""
+    keys = "sequence", "n_baskets", "min_count", "start", "end", "partial", "error"
+    header = {key: getattr(snapshot, key) for key in (*keys, "min_confidence")}
+    header |= {"places": snapshot.extent.places, "metrics": list(snapshot.rules.metrics)}
+    optional = {key: getattr(snapshot, key) for key in _OPTIONAL_KEYS}
+    return header | {key: value for key, value in optional.items() if value not in (None, ())}
 
 
-def json_pieces(snapshot: Snapshot) -> Iterator[bytes]:
-    """The line in pieces, so that a large one need not be held whole."""
-    yield _encode(head_of(snapshot))[:-1]
+def json_pieces(snapshot: SnapshotData, **extra_keys: object) -> Iterator[bytes]:
+    """Yield a snapshot's JSON in pieces, so that a large one need not be held whole."""
+    yield _encode(header_of(snapshot) | extra_keys)[:-1]
     if snapshot.changes is not None:
         yield b',"changes":'
         yield from changes_pieces(snapshot.changes)
     yield b',"rules":'
     yield from rules_pieces(snapshot.rules)
     yield b',"itemsets":'
-    yield from _array(snapshot.itemsets, _form(["items"], ["count", "support"]))
+    yield from _array_pieces(snapshot.itemsets, _row_template(["items"], ["count", "support"]))
     yield b"}"
 
 
 def rules_pieces(rules: RuleList) -> Iterator[bytes]:
-    return _array(rules, _form(_SIDES, ["count", *rules.metrics]))
+    """Yield the JSON array of some rules, in pieces."""
+    return _array_pieces(rules, _row_template(SIDES, ["count", *rules.metrics]))
 
 
 def changes_pieces(changes: Sequence[Change]) -> Iterable[bytes]:
-    if not isinstance(changes, Columns):
+    """Return the JSON array of some changes, in pieces."""
+    if not isinstance(changes, ColumnarList):
         return [_encode(list(changes))]
-    tallies = dict.fromkeys(("before", "after"), _form([], RuleStats.__struct_fields__))
-    return _array(changes, _form(_SIDES, Change.__struct_fields__[2:]) | tallies)
+    stats = dict.fromkeys(("before", "after"), _row_template([], RuleStats.__struct_fields__))
+    return _array_pieces(changes, _row_template(SIDES, Change.__struct_fields__[2:]) | stats)
 
 
-def _form(sides: Iterable[str], others: Iterable[str]) -> dict[str, object]:
-    return {key: [_CELL] for key in sides} | dict.fromkeys(others, _CELL)
+def _row_template(sides: Iterable[str], others: Iterable[str]) -> dict[str, object]:
+    """Return a row's JSON object, with a placeholder for each value."""
+    return {key: [_PLACEHOLDER] for key in sides} | dict.fromkeys(others, _PLACEHOLDER)
 
 
-def _array(table: Columns[Any], form: object) -> Iterator[bytes]:
-    """Each row as `form`, which has a `_CELL` for each column in turn."""
-    *befores, end = (b"," + _encode(form)).split(bytes(_CELL))
+def _array_pieces(table: ColumnarList[Any], template: object) -> Iterator[bytes]:
+    """Yield a table as a JSON array. A row's columns fill the placeholders of `template`."""
+    *prefixes, end = (b"," + _encode(template)).split(bytes(_PLACEHOLDER))
     labels = None
     yield b"["
     for rows in table.chunks():
         cells = []
         for column in table.arrays(rows).values():
-            if isinstance(column, Side):
+            if isinstance(column, ItemsetColumn):
                 labels = labels or Cells.of([b"," + _encode(item) for item in column.sets.labels])
                 cells.append(item_cells(column, labels))
             else:
                 cells.append(Cells.split(json_array(column)))
-        text = lines(list(zip(befores, cells, strict=True)), end)
+        text = join_rows(list(zip(prefixes, cells, strict=True)), end)
         yield text if rows.start else text[1:]
     yield b"]"
 
 
-def load_json(text: str | bytes) -> Snapshot:
+def load_json(text: str | bytes, cls: type[S]) -> S:
+    """Load a snapshot from its JSON, as a `cls`. Raises `InputError` if the text is not one."""
     dictionary = Dictionary()
     try:
         document = msgspec.json.decode(text, type=_Document)
-        first = _decoded(_decode_dict, document, "rules", 0, 1)
+        first = _decode_rows(_decode_dict, document, "rules", 0, 1)
         keys = [key for rule in first for key in rule]
-        names = dict.fromkeys([*_SIDES, "count", *CORE_METRICS, *document.metrics, *keys])
-        rules = _columns(document, "rules", tuple(names), _SIDES, dictionary)
-        itemsets = _columns(document, "itemsets", Itemset.__struct_fields__, ("items",), dictionary)
+        names = dict.fromkeys([*SIDES, "count", *CORE_METRICS, *document.metrics, *keys])
+        rules = _decode_table(document, "rules", tuple(names), SIDES, dictionary)
+        itemsets = _decode_table(
+            document, "itemsets", Itemset.__struct_fields__, ("items",), dictionary
+        )
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"this is not a snapshot in JSON: {error}") from None
-    return _assemble(document, rules, itemsets, dictionary)
+    tables = _build_tables(document.n_baskets, rules, itemsets, dictionary)
+    return document.snapshot(cls, rules=tables[0], itemsets=tables[1], changes=document.changes)
 
 
-def _columns(
+def _decode_table(
     document: _Document, table: str, names: _Keys, sides: _Keys, dictionary: Dictionary
 ) -> dict[str, Any]:
-    """`Rows` of ids, or an array, for each key. Few rows at a time are ever Python objects."""
-    decode, fields = _decoder(names, sides), [attrgetter(f"field{at}") for at in range(len(names))]
+    """Return a table's columns: `Rows` of item ids for `sides`, and an array for each other key.
+
+    Only a few rows at a time are ever Python objects.
+    """
+    decode, fields = (
+        _row_decoder(names, sides),
+        [attrgetter(f"field{at}") for at in range(len(names))],
+    )
     parts: dict[str, list[Any]] = {name: [] for name in names}
     for start in range(0, len(getattr(document, table)) or 1, tuning.json_load_chunk_rows):
-        records = _decoded(decode, document, table, start, start + tuning.json_load_chunk_rows)
+        records = _decode_rows(decode, document, table, start, start + tuning.json_load_chunk_rows)
         for name, field in zip(names, fields, strict=True):
             values = list(map(field, records))
             if name not in sides:
@@ -182,8 +176,10 @@ def _columns(
     }
 
 
-def _decoded(decode: _Decode, document: _Document, table: str, start: int, stop: int) -> list[Any]:
-    """Some rows of a table. Each is decoded alone, so msgspec can't say which one is wrong."""
+def _decode_rows(
+    decode: _Decode, document: _Document, table: str, start: int, stop: int
+) -> list[Any]:
+    """Decode some rows of a table one by one, adding the row's index to any error."""
     records: list[Any] = []
     try:
         records.extend(map(decode, getattr(document, table)[start:stop]))
@@ -193,21 +189,25 @@ def _decoded(decode: _Decode, document: _Document, table: str, start: int, stop:
 
 
 @cache
-def _decoder(names: _Keys, sides: _Keys) -> _Decode:
-    """Of objects with these keys, into structs, which is far quicker than into dicts."""
+def _row_decoder(names: _Keys, sides: _Keys) -> _Decode:
+    """Return a decoder of objects with these keys. It makes structs, far quicker than dicts."""
     types = dict.fromkeys(sides, _Side) | {"count": _Count}
     fields = [(f"field{at}", types.get(name, _Number)) for at, name in enumerate(names)]
     keys = {field: name for (field, _), name in zip(fields, names, strict=True)}
     return msgspec.json.Decoder(msgspec.defstruct("Record", fields, rename=keys, gc=False)).decode
 
 
-def _assemble(
-    document: _Document, metrics: dict[str, Any], itemsets: dict[str, Any], dictionary: Dictionary
-) -> Snapshot:
-    left, right, counts = (metrics.pop(name) for name in (*_SIDES, "count"))
+def _build_tables(
+    n: int, metrics: dict[str, Any], itemsets: dict[str, Any], dictionary: Dictionary
+) -> tuple[RuleList, ItemsetList]:
+    """Return the rules and itemsets of `n` baskets over one trie, from their decoded columns.
+
+    `metrics` has all the rules' columns, and loses those that are not metrics.
+    """
+    left, right, counts = (metrics.pop(name) for name in (*SIDES, "count"))
     order, labels = dictionary.in_label_order(np.arange(len(dictionary), dtype=np.int32))
     rows = Rows.concatenate([left, right, itemsets["items"]]).renumber(places_of(order, len(order)))
-    trie, n = ItemsetTrie(len(labels), len(document.itemsets)), document.n_baskets
+    trie = ItemsetTrie(len(labels), len(itemsets["count"]))
     n_rules = len(counts)
 
     with np.errstate(all="ignore"):  # the sides' counts follow exactly from the ratios
@@ -216,13 +216,11 @@ def _assemble(
         antecedent, consequent, members = np.split(
             trie.add_rows(rows, np.rint(known).astype(np.int64)), [n_rules, 2 * n_rules]
         )
-    in_turn = rows.take(np.arange(2 * n_rules).reshape(2, -1).T.ravel())
-    whole = trie.add_rows(Rows(in_turn.offsets[::2], in_turn.values), counts)
-    splits = RuleNodes(whole, antecedent, consequent)
+    interleaved = rows.take(np.arange(2 * n_rules).reshape(2, -1).T.ravel())
+    whole = trie.add_rows(Rows(interleaved.offsets[::2], interleaved.values), counts)
+    nodes = RuleNodes(whole, antecedent, consequent)
     trie.count[EMPTY] = n
     if trie.count.max() > n:
         raise InputError(f"this snapshot has a count above its n_baskets, {n}")
     sets = Sets(labels, trie)
-    return document.snapshot(
-        RuleList(sets, splits, metrics), ItemsetList(sets, members, n), document.changes
-    )
+    return RuleList(sets, nodes, metrics), ItemsetList(sets, members, n)

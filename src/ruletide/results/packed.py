@@ -1,8 +1,8 @@
-"""A snapshot as plain arrays, the form in which it is kept and stored."""
+"""Snapshots as plain arrays: the compact form in which they are kept in memory and stored."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -11,25 +11,26 @@ from numpy.typing import NDArray
 
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
-from ruletide.model import itemsets as found
 from ruletide.model.arrays import Ints, places_of
 from ruletide.model.event import Item
+from ruletide.model.itemsets import Itemsets
 from ruletide.model.rule import Change
 from ruletide.model.tuning import tuning
-from ruletide.results.columns import ItemsetList, RuleList, Sets
-from ruletide.results.diff import ChangeList
-from ruletide.results.json_export import Head, head_of, json_pieces
+from ruletide.results.columns import SIDES, ChangeList, ItemsetList, RuleList, Sets
+from ruletide.results.json_export import SnapshotHeader, header_of, json_pieces
 from ruletide.results.snapshot import Snapshot
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
-#: About what an array's Python objects take, in bytes.
-_OVERHEAD = 250
-_SIDES = ("antecedent", "consequent")
+#: About what an array's Python objects take.
+_ARRAY_OVERHEAD_BYTES = 250
 
 
 class _Description(msgspec.Struct, omit_defaults=True):
-    """All that is not an array. It is JSON, which keeps a time's offset from UTC."""
+    """The parts of a packed snapshot that are not arrays.
+
+    It is stored as JSON, which keeps a time's offset from UTC.
+    """
 
     head: msgspec.Raw
     labels: dict[str, tuple[Item, ...]] = {}  # by trie
@@ -39,7 +40,10 @@ class _Description(msgspec.Struct, omit_defaults=True):
 
 
 class PackedSnapshot(NamedTuple):
-    """It shares the rules' arrays with its snapshot, and gives the same JSON, byte for byte."""
+    """A snapshot as named arrays and a description.
+
+    It shares the rules' arrays with its snapshot, and gives the same JSON, byte for byte.
+    """
 
     description: bytes
     arrays: Arrays
@@ -47,32 +51,30 @@ class PackedSnapshot(NamedTuple):
 
     @staticmethod
     def of(description: bytes, arrays: Arrays) -> PackedSnapshot:
-        size = len(description) + sum(array.nbytes + _OVERHEAD for array in arrays.values())
+        """Return a packed snapshot of these parts, with its size worked out."""
+        size = len(description) + sum(
+            array.nbytes + _ARRAY_OVERHEAD_BYTES for array in arrays.values()
+        )
         return PackedSnapshot(description, arrays, size)
 
     def pieces(self) -> Iterator[bytes]:
-        """Its JSON."""
+        """Yield the snapshot's JSON in pieces."""
         yield from json_pieces(self.snapshot())
 
     def snapshot(self) -> Snapshot:
+        """Unpack the snapshot."""
         description, arrays = msgspec.json.decode(self.description, type=_Description), self.arrays
-        head = msgspec.json.decode(description.head, type=Head)
+        header = msgspec.json.decode(description.head, type=SnapshotHeader)
         sets = _unpack_sets("rules", description, arrays)
-        splits = RuleNodes(*(arrays[f"rules.{name}"] for name in RuleNodes._fields))
-        rules = RuleList(sets, splits, {name: arrays[f"metric.{name}"] for name in head.metrics})
-        itemsets = ItemsetList.in_order(sets, arrays["rules.itemsets"], head.n_baskets)
-        if description.change_columns is None:
-            return head.snapshot(rules, itemsets, description.listed_changes)
-        columns = {}
-        for name, values in description.change_columns.items():
-            column = arrays[f"changes.{name}"]
-            columns[name] = column if values is None else np.array(values, object)[column]
-        changes = ChangeList(_unpack_sets("changes", description, arrays), columns)
-        return head.snapshot(rules, itemsets, changes)
+        nodes = RuleNodes(*(arrays[f"rules.{name}"] for name in RuleNodes._fields))
+        rules = RuleList(sets, nodes, {name: arrays[f"metric.{name}"] for name in header.metrics})
+        itemsets = ItemsetList.in_order(sets, arrays["rules.itemsets"], header.n_baskets)
+        changes = _unpack_changes(description, arrays)
+        return header.snapshot(Snapshot, rules=rules, itemsets=itemsets, changes=changes)
 
 
 class JsonText(NamedTuple):
-    """A snapshot as format 1 stored it."""
+    """A snapshot as JSON, as state format 1 stored it. It is read as a `PackedSnapshot` is."""
 
     text: bytes
 
@@ -87,27 +89,27 @@ class JsonText(NamedTuple):
         return Snapshot.from_json(self.text)
 
 
-#: A snapshot that is kept for later.
+#: A snapshot in the history or the outbox.
 StoredSnapshot: TypeAlias = PackedSnapshot | JsonText
 
 
 def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnapshot:
-    """With `changes_only`, the rules and the itemsets are left out."""
-    description = _Description(msgspec.Raw(msgspec.json.encode(head_of(snapshot), enc_hook=str)))
+    """Pack a snapshot. With `changes_only`, its rules and itemsets are left out."""
+    description = _Description(msgspec.Raw(msgspec.json.encode(header_of(snapshot), enc_hook=str)))
     rules, itemsets, changes = snapshot.rules, snapshot.itemsets.nodes, snapshot.changes
     if changes_only:
         rules, itemsets = rules.take(slice(0)), itemsets[:0]
-    nodes = rules.splits._asdict() | {"itemsets": itemsets}
+    nodes = rules.nodes._asdict() | {"itemsets": itemsets}
     arrays = _pack_sets("rules", description, rules.sets, nodes)
     arrays |= {f"metric.{name}": values for name, values in rules.metrics.items()}
     if isinstance(changes, ChangeList) and changes:
-        sides = {name: changes._columns[name] for name in _SIDES}
-        description.change_columns = dict.fromkeys(changes._columns)
-        for name, column in changes._columns.items():
+        sides = {name: changes.columns[name] for name in SIDES}
+        description.change_columns = dict.fromkeys(changes.columns)
+        for name, column in changes.columns.items():
             if column.dtype == object:
-                description.change_columns[name], column = _coded(column)
+                description.change_columns[name], column = _dictionary_encode(column)
             arrays[f"changes.{name}"] = column
-        arrays |= _pack_sets("changes", description, changes._sets, sides)
+        arrays |= _pack_sets("changes", description, changes.sets, sides)
     elif changes is not None:
         description.listed_changes = tuple(changes)
     arrays = {name: _compact(array) for name, array in arrays.items()}
@@ -117,7 +119,10 @@ def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnaps
 def _pack_sets(
     table: str, description: _Description, sets: Sets, columns: Mapping[str, Ints]
 ) -> dict[str, NDArray[Any]]:
-    """A trie, and the columns that name its nodes."""
+    """Return the arrays of a trie and of the columns that hold its nodes, and note its labels.
+
+    A trie with many unused nodes is pruned first.
+    """
     labels, trie = sets
     parent, item, count = trie.parent, trie.item, trie.count
     if len(trie) > sum(map(len, columns.values())) + tuning.max_spare_trie_nodes:
@@ -137,12 +142,23 @@ def _unpack_sets(table: str, description: _Description, arrays: Arrays) -> Sets:
     labels = description.labels[table]
     trie = ItemsetTrie(len(labels), len(parent))
     # Added in order, the sets get the nodes that they had.
-    trie.add(found.Itemsets(parent[1:] - 1, item[1:].copy(), np.ones(len(parent) - 1, np.int64)))
+    trie.add(Itemsets(parent[1:] - 1, item[1:].copy(), np.ones(len(parent) - 1, np.int64)))
     trie.count[:] = count
     return Sets(labels, trie)
 
 
+def _unpack_changes(description: _Description, arrays: Arrays) -> Sequence[Change] | None:
+    if description.change_columns is None:
+        return description.listed_changes
+    columns = {}
+    for name, values in description.change_columns.items():
+        column = arrays[f"changes.{name}"]
+        columns[name] = column if values is None else np.array(values, object)[column]
+    return ChangeList(_unpack_sets("changes", description, arrays), columns)
+
+
 def _with_ancestors(trie: ItemsetTrie, nodes: Ints) -> NDArray[np.intp]:
+    """Return the given nodes and all their ancestors, ascending."""
     is_kept = np.zeros(len(trie), np.bool_)
     is_kept[EMPTY] = True
     while len(nodes := nodes[~is_kept[nodes]]):
@@ -151,14 +167,14 @@ def _with_ancestors(trie: ItemsetTrie, nodes: Ints) -> NDArray[np.intp]:
     return np.flatnonzero(is_kept)
 
 
-def _coded(column: NDArray[Any]) -> tuple[list[str | None], NDArray[np.uint8]]:
-    """The few values of a column of objects, and each row's place among them."""
+def _dictionary_encode(column: NDArray[Any]) -> tuple[list[str | None], NDArray[np.uint8]]:
+    """Return the few distinct values of a column of objects, and each row's index among them."""
     rows = column.tolist()
     places = {value: place for place, value in enumerate(dict.fromkeys(rows))}
     return list(places), np.fromiter(map(places.__getitem__, rows), np.uint8, len(rows))
 
 
 def _compact(array: NDArray[Any]) -> NDArray[Any]:
-    """The array, or a copy if it is a view that would keep a larger one alive."""
+    """Return the array, or a copy if it is a view that would keep a larger one alive."""
     is_whole = getattr(array.base, "nbytes", array.nbytes) == array.nbytes
     return array if is_whole and array.flags.c_contiguous else array.copy()

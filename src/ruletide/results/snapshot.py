@@ -1,106 +1,169 @@
-"""The rules of one window."""
+"""`Snapshot`: the results of a query, with methods to export, compare and recommend from them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.event import Item
-from ruletide.model.rule import Change, Recommendation
+from ruletide.model.rule import Recommendation
 from ruletide.results import frames
-from ruletide.results.columns import ItemsetList, RuleList
+from ruletide.results.columns import ChangeList
+from ruletide.results.csv_export import csv_header, csv_pieces
+from ruletide.results.diff import diff
+from ruletide.results.json_export import json_pieces, load_json
 from ruletide.results.recommend import Recommender
+from ruletide.results.snapshot_data import SnapshotData
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Snapshot:
-    """Immutable, and independent of the miner that made it."""
+class Snapshot(SnapshotData):
+    """The rules and itemsets of one window, as `mine`, `Miner.snapshot` and boundaries give them.
 
-    rules: RuleList
-    itemsets: ItemsetList
-    n_baskets: int
-    min_count: int  #: what the support came to
-    min_confidence: float | None  #: None if rules were not asked for
-    extent: WindowBounds
-    group: str | None = None  #: with `by`, the tag's value; blank if the window has none
-    unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
-    #: Under a taxonomy, what a product in a cart counts as. It is not kept in JSON.
-    counts_as: Callable[[Item], list[Item]] | None = None
-    hint: str | None = None  #: on demand, why nothing was found and what would find something
-    raised: str | None = None  #: why `min_count` is above what the default thresholds come to
-    error: str | None = None  #: why a boundary's snapshot has no rules
-    changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
+    A snapshot is immutable, and independent of the miner that made it. Two are equal if their JSON
+    is. It prints as a table, in a terminal or a notebook.
 
-    @property
-    def sequence(self) -> int:
-        """The boundary's number, from 1. On demand, that of the next."""
-        return self.extent.sequence
+    `rules` has the best rule first, and `itemsets` the most frequent itemset. `n_baskets` is the
+    size of the window, and `min_count` the support threshold as a number of baskets. `hint` says
+    why a query found nothing, `raised` why `min_count` is above the default, and `error` why a
+    boundary has no rules; each is otherwise None. `group`, `unmapped` and `changes` are set by the
+    options `by`, `taxonomy` and `changes`.
 
-    @property
-    def partial(self) -> bool:
-        """Whether the window is still open, or is longer than the stream so far."""
-        return self.extent.partial
-
-    @property
-    def start(self) -> datetime | None:
-        return self.extent.start
-
-    @property
-    def end(self) -> datetime | None:
-        return self.extent.end
+    >>> import ruletide
+    >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+    >>> snapshot.summary
+    '2 rules and 3 itemsets from 3 baskets'
+    >>> snapshot.rules[0].antecedent, snapshot.rules[0].consequent
+    (('jam',), ('tea',))
+    """
 
     def recommend(self, cart: Iterable[Item], k: int | None = 5) -> list[Recommendation]:
-        """Items that are not in the cart, in the order of the best rule that leads to each."""
+        """Return up to `k` items that are not in the cart, each with its best rule.
+
+        They are in the order of those rules. With `k=None`, all are returned. Raises `OptionError`
+        if `k` is not a number of items, and `InputError` if the cart is not a collection of items.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> [each.item for each in snapshot.recommend(["tea"])]
+        ['jam']
+        """
         return self._recommender.recommend(cart, k, self.counts_as)
 
     @cached_property
     def _recommender(self) -> Recommender:
         return Recommender(self.rules)
 
-    def diff(self, older: Snapshot, fdr: float | None = 0.05) -> Sequence[Change]:
-        """How the rules changed, at that false discovery rate; with None, every difference.
+    def diff(self, older: Snapshot, fdr: float | None = 0.05) -> ChangeList:
+        """Return how the rules changed since `older`, at the false discovery rate `fdr`.
 
-        Changes that the two snapshots hold too little to test come last.
+        With `fdr=None`, every difference is returned. Changes that the two snapshots hold too
+        little to test come last. Raises `InputError` if `older` is not a snapshot, or if either one
+        failed or was made with `rules=False`. Raises `OptionError` unless `fdr` is above 0 and at
+        most 1.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> newer = ruletide.mine([["tea"], ["jam"]] * 3, min_count=1)
+        >>> print(newer.diff(snapshot, fdr=None)[0])
+        jam → tea vanished
         """
-        from ruletide.results.diff import diff
-
         return diff(older, self, fdr)
 
     def to_json(self) -> str:
-        """One line of strict JSON: NaN is `null`, and infinity `"inf"`."""
-        from ruletide.results.json_export import json_pieces
+        """Return one line of strict JSON, with `null` for NaN and `"inf"` for infinity.
 
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> snapshot.to_json()
+        '{"sequence":1,"n_baskets":3,"min_count":1,...}'
+        """
         return b"".join(json_pieces(self)).decode()
 
     @staticmethod
     def from_json(text: str | bytes) -> Snapshot:
-        from ruletide.results.json_export import load_json
+        """Load a snapshot from what `to_json` gave. Raises `InputError` if the text is not one.
 
-        return load_json(text)
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> ruletide.Snapshot.from_json(snapshot.to_json()) == snapshot
+        True
+        """
+        return load_json(text, Snapshot)
 
     def to_csv(self) -> str:
-        """A side is a JSON array."""
-        from ruletide.results.csv_export import csv_header, csv_pieces
+        """Return `table` as CSV with a header. A side is a JSON array.
 
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> print(snapshot.to_csv())
+        antecedent,consequent,count,support,confidence,lift
+        "[""jam""]","[""tea""]",3,1.0,1.0,1.0
+        "[""tea""]","[""jam""]",3,1.0,1.0,1.0
+        """
         names = self.table.arrays(slice(0))
         return b"".join([csv_header(names), *csv_pieces(self.table)]).decode()
 
-    def to_pandas(self, mlxtend: bool = False) -> Any:
-        """Sides are tuples. With `mlxtend`, they are frozensets, under that library's names."""
+    def to_pandas(self, mlxtend: bool = False) -> pandas.DataFrame:
+        """Return `table` as a pandas DataFrame, in which a side is a tuple.
+
+        With `mlxtend`, a side is a frozenset, and the columns have that library's names. Raises
+        `RuletideError` if pandas is not installed.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> snapshot.to_pandas()["antecedent"].tolist()
+        [('jam',), ('tea',)]
+        """
         return frames.to_pandas(self.table, self.n_baskets, mlxtend)
 
-    def to_polars(self) -> Any:
-        return frames.to_polars(self.table)
+    def to_polars(self) -> polars.DataFrame:
+        """Return `table` as a Polars DataFrame.
 
-    def to_arrow(self) -> Any:
+        A side is a list of ints if all items are ints, and otherwise of strings. Raises
+        `RuletideError` if Polars is not installed, and `InputError` if two items, such as `1` and
+        `"1"`, would become the same string.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> snapshot.to_polars()["antecedent"].to_list()
+        [['jam'], ['tea']]
+        """
+        return cast("polars.DataFrame", frames.to_polars(self.table))
+
+    def to_arrow(self) -> pyarrow.Table:
+        """Return `table` as a PyArrow Table.
+
+        A side is a list of ints if all items are ints, and otherwise of strings. Raises
+        `RuletideError` if PyArrow is not installed, and `InputError` if two items, such as `1` and
+        `"1"`, would become the same string.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> snapshot.to_arrow()["antecedent"].to_pylist()
+        [['jam'], ['tea']]
+        """
         return frames.to_arrow(self.table)
 
     def to_parquet(self, path: str | os.PathLike[str]) -> None:
+        """Write `table` to a Parquet file, replacing any that is there.
+
+        A side is a list of ints if all items are ints, and otherwise of strings. Raises
+        `InputError` if two items, such as `1` and `"1"`, would become the same string. Raises
+        `duckdb.IOException` if the file can't be written.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> snapshot.to_parquet("rules.parquet")
+        """
         frames.write_parquet([({}, self.table)], path)
 
     def __eq__(self, other: object) -> bool:
@@ -113,7 +176,7 @@ class Snapshot:
         return f"<Snapshot {self.sequence}: {self.summary}>"
 
     def __str__(self) -> str:
-        from ruletide.results.display import as_text
+        from ruletide.results.display import as_text  # here, since it loads rich
 
         return as_text(self)
 
@@ -126,28 +189,3 @@ class Snapshot:
         from ruletide.results.display import as_html
 
         return as_html(self)
-
-    @property
-    def table(self) -> RuleList | ItemsetList:
-        """What exports hold: the rules, or the itemsets if rules were not asked for."""
-        return self.itemsets if self.min_confidence is None else self.rules
-
-    @property
-    def summary(self) -> str:
-        found = [_many(len(self.rules), "rule")] * (self.min_confidence is not None)
-        found.append(_many(len(self.itemsets), "itemset"))
-        text = f"{' and '.join(found)} from {_many(self.n_baskets, 'basket')}"
-        if self.group:
-            text += f" in the group {self.group}"
-        if self.end:
-            text += f", {_clock(self.start)} to" if self.start else ", up to"
-            text += f" {_clock(self.end)} {self.end.tzname()}"
-        return text + " (partial)" * self.partial + (f": {self.error}" if self.error else "")
-
-
-def _many(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
-
-
-def _clock(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(":00")

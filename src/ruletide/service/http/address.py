@@ -1,4 +1,4 @@
-"""Where the server may listen, and on what terms."""
+"""Checking the HTTP server's address and token, and opening its socket."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ class CannotListen(RuletideError):
 
 
 def is_loopback(host: str) -> bool:
-    """No name but `localhost` counts, since DNS may answer otherwise the next time."""
+    """Return whether a host is a loopback address.
+
+    No name but `localhost` counts, since DNS may answer otherwise the next time.
+    """
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -26,12 +29,16 @@ def is_loopback(host: str) -> bool:
 
 
 def check_token(token: str) -> None:
+    """Raise `OptionError` unless the token can be sent in a header."""
     if not re.fullmatch(r"[!-~]+", token):
         raise OptionError("the HTTP token is one or more ASCII letters, digits and punctuation")
 
 
-def permitted(address: str, token: str | None) -> tuple[str, int]:
-    """The host and port of `HOST:PORT`, or of a port alone, if it is safe to listen there."""
+def parse_listen_address(address: str, token: str | None) -> tuple[str, int]:
+    """Return the host and port of `HOST:PORT`, or of a port alone.
+
+    Raises `OptionError` if it is malformed, or if other machines could reach it with no token.
+    """
     match = _ADDRESS.fullmatch(address)
     if not match or int(match["port"]) > 65535:
         raise OptionError(f"the HTTP address is PORT or HOST:PORT, such as 8000, not {address!r}")
@@ -47,6 +54,7 @@ def permitted(address: str, token: str | None) -> tuple[str, int]:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket. Raises `CannotListen` if the address can't be bound."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -59,6 +67,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Return the URL at which a client on this machine reaches the socket."""
     host, port = listener.getsockname()[:2]
     if ipaddress.ip_address(host).is_unspecified:
         host = "::1" if ":" in host else LOOPBACK

@@ -1,9 +1,10 @@
-"""Asking a running process for its rules."""
+"""The HTTP client with which `ruletide snapshot` asks a running process for its rules."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -11,26 +12,36 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.option_text import Option, OptionText
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.http.address import check_token
 
+#: Asks for the key `option_texts`, which has the parts of each text that mentions options.
+OPTION_TEXTS_HEADER = "Ruletide-Option-Texts"
 _CONNECTIONS = {"http": HTTPConnection, "https": HTTPSConnection}
-_TIMEOUT_SECONDS = 600
+_TIMEOUT_S = 600
 
 
-class _Refusal(msgspec.Struct):
-    error: str
+class _Body(msgspec.Struct):
+    """The keys that an error's JSON and a snapshot's share."""
+
+    error: str | None
+    option_texts: dict[str, list[str | Option]] = {}
 
 
 def fetch_snapshots(url: str, options: Mapping[str, Any], token: str | None) -> list[Snapshot]:
-    """One for each group. No proxy or redirect is followed, so the token goes only to that host."""
+    """Return the process's snapshot now, or one for each group, with `options` overriding its own.
+
+    No proxy or redirect is followed, so the token goes only to that host. Raises `OptionError` if
+    the URL, the token or the query is refused, and `RuletideError` for any other failure.
+    """
     status, body = _get(url, f"/snapshot?{urlencode(options, doseq=True)}", token)
     try:
         if status == 200:
             grouped = body.startswith(b"[")
-            each = msgspec.json.decode(body, type=list[msgspec.Raw]) if grouped else [body]
-            return [Snapshot.from_json(bytes(text)) for text in each]
-        reason = msgspec.json.decode(body, type=_Refusal).error
+            documents = msgspec.json.decode(body, type=list[msgspec.Raw]) if grouped else [body]
+            return [replace(Snapshot.from_json(bytes(d)), **_texts(d)) for d in documents]
+        reason = _texts(body)["error"]
     except ValueError:
         raise RuletideError(f"what answers there is not ruletide (HTTP status {status})") from None
     if status == 401:
@@ -38,8 +49,15 @@ def fetch_snapshots(url: str, options: Mapping[str, Any], token: str | None) -> 
     raise (OptionError if status in (400, 422) else RuletideError)(reason)
 
 
+def _texts(document: bytes | msgspec.Raw) -> dict[str, Any]:
+    """Return a document's `error`, and as `OptionText`s those of its texts that mention options."""
+    body = msgspec.json.decode(document, type=_Body)
+    return {"error": body.error} | {k: OptionText.of(v) for k, v in body.option_texts.items()}
+
+
 def _get(url: str, path: str, token: str | None) -> tuple[int, bytes]:
-    headers = {}
+    """Return the status and the body of a GET request for `path` under `url`."""
+    headers = {OPTION_TEXTS_HEADER: "1"}
     if token:
         check_token(token)
         headers["Authorization"] = f"Bearer {token}"
@@ -47,7 +65,7 @@ def _get(url: str, path: str, token: str | None) -> tuple[int, bytes]:
         parts = urlsplit(url)
         if parts.query or parts.username or not parts.hostname:
             raise ValueError
-        connection = _CONNECTIONS[parts.scheme](parts.netloc, timeout=_TIMEOUT_SECONDS)
+        connection = _CONNECTIONS[parts.scheme](parts.netloc, timeout=_TIMEOUT_S)
     except (KeyError, ValueError, HTTPException):  # the URL may hold a secret, so it is not shown
         raise OptionError("the URL is the process's own, such as http://127.0.0.1:8000") from None
     try:

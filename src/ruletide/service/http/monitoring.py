@@ -1,4 +1,4 @@
-"""The stream's health: for people, for probes, and for Prometheus."""
+"""The routes that report the stream's health: to people, to probes, and to Prometheus."""
 
 from __future__ import annotations
 
@@ -19,38 +19,45 @@ from ruletide.service.status import Status
 
 
 class Health(msgspec.Struct):
+    """Whether the stream is healthy, and if not, why."""
+
     healthy: bool
     problems: tuple[str, ...]
 
 
 class Liveness(msgspec.Struct):
+    """Whether the loop that reads and mines is making progress."""
+
     alive: bool
 
 
 @get("/stats", sync_to_thread=True)
-def stats(desk: NamedDependency[SnapshotCache]) -> Status:
-    """What became of the events, the window's size, and the lag."""
-    return desk.feed.status()
+def stats(cache: NamedDependency[SnapshotCache]) -> Status:
+    """Return the counts of events by outcome, the window's size, and the lag."""
+    return cache.runner.status()
 
 
 @route("/healthz", http_method=["GET", "HEAD"], sync_to_thread=True)
-def healthz(desk: NamedDependency[SnapshotCache]) -> Response[Health]:
-    """200, or 503 with the reasons while sales are not becoming rules that reach the sinks."""
-    problems = _problems(desk.feed.status())
+def healthz(cache: NamedDependency[SnapshotCache]) -> Response[Health]:
+    """Answer 200, or 503 with the reasons while sales are not becoming rules that reach sinks."""
+    problems = _problems(cache.runner.status())
     return Response(Health(not problems, problems), status_code=503 if problems else 200)
 
 
 @route("/livez", http_method=["GET", "HEAD"], sync_to_thread=True, opt={"holds_no_data": True})
-def livez(desk: NamedDependency[SnapshotCache]) -> Response[Liveness]:
-    """200, or 503 if the loop that reads and mines is stuck or has ended. It needs no token."""
-    alive = desk.feed.status().alive
+def livez(cache: NamedDependency[SnapshotCache]) -> Response[Liveness]:
+    """Answer 200, or 503 if the loop that reads and mines is stuck or has ended.
+
+    It needs no token.
+    """
+    alive = cache.runner.status().alive
     return Response(Liveness(alive), status_code=200 if alive else 503)
 
 
 @get("/metrics", sync_to_thread=True, media_type="text/plain")
-def metrics(desk: NamedDependency[SnapshotCache]) -> Response[bytes]:
-    """The same figures, for Prometheus."""
-    text = generate_latest(_Figures(desk.feed.status()))
+def metrics(cache: NamedDependency[SnapshotCache]) -> Response[bytes]:
+    """Return the figures of `/stats` in Prometheus's text format."""
+    text = generate_latest(_StatusCollector(cache.runner.status()))
     return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
@@ -61,7 +68,9 @@ def _problems(status: Status) -> tuple[str, ...]:
 
 
 @dataclass
-class _Figures(Collector):
+class _StatusCollector(Collector):
+    """A Prometheus collector of one `Status`."""
+
     status: Status
 
     def collect(self) -> Iterator[Metric]:
@@ -69,20 +78,18 @@ class _Figures(Collector):
         rejected = CounterMetricFamily(
             "ruletide_events_rejected", "Events that changed no basket.", labels=["reason"]
         )
-        for reason, count in (
-            dict.fromkeys(get_args(Reason), 0) | {**events.rejected_by_reason}
-        ).items():
-            rejected.add_metric([reason], count)
+        for reason in dict.fromkeys([*get_args(Reason), *events.rejected_by_reason]):
+            rejected.add_metric([reason], events.rejected_by_reason.get(reason, 0))
         yield rejected
-        for name, about, total in (
+        for name, help_text, total in (
             ("events_applied", "Events that took effect.", events.applied),
             ("events_duplicate", "Sales that came again, and counted once.", events.duplicates),
             ("events_untimed", "Sales with no time, among sales with times.", events.untimed),
             ("events_in_doubt", "Redeliveries that may have counted twice.", status.in_doubt),
             ("boundaries", "Windows closed.", events.boundaries),
         ):
-            yield CounterMetricFamily(f"ruletide_{name}", about, total)
-        for name, about, value in (
+            yield CounterMetricFamily(f"ruletide_{name}", help_text, total)
+        for name, help_text, value in (
             ("healthy", "1, or 0 while /healthz gives 503.", not _problems(status)),
             ("paused", "1 while intake waits for a sink.", status.paused),
             ("window_baskets", "Baskets in the window.", status.window_baskets),
@@ -93,4 +100,4 @@ class _Figures(Collector):
             ("unsent_snapshots", "Snapshots waiting for a sink.", status.unsent_snapshots),
         ):
             if value is not None:
-                yield GaugeMetricFamily(f"ruletide_{name}", about, value)
+                yield GaugeMetricFamily(f"ruletide_{name}", help_text, value)

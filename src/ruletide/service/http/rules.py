@@ -1,34 +1,87 @@
-"""The routes that give rules."""
+"""The routes that give snapshots and recommendations, and the query options as URL parameters.
+
+A handler's docstring is its description in the OpenAPI document.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
-from litestar import Request, Response, get
+from litestar import Response, get
 from litestar.di import NamedDependency
 from litestar.exceptions import ServiceUnavailableException
 from litestar.openapi import ResponseSpec
+from litestar.openapi.spec import Operation, Parameter
 from litestar.params import FromPath, QueryParameter
 
+from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
+from ruletide.model.option_text import Option, OptionText
+from ruletide.model.query import Query
 from ruletide.model.rule import Itemset
+from ruletide.model.spelling import unknown_name_message
 from ruletide.results.json_export import json_pieces
 from ruletide.results.snapshot import Snapshot
-from ruletide.service.http.executor import stop_if_disconnected
-from ruletide.service.http.parameters import WithQueryOptions, query_options
+from ruletide.service.http.client import OPTION_TEXTS_HEADER
+from ruletide.service.http.limits import AnyRequest, stop_if_disconnected
 from ruletide.service.http.snapshot_cache import SnapshotCache
 from ruletide.service.status import Boundary
 
-AnyRequest = Request[Any, Any, Any]
-Group = Annotated[str | None, QueryParameter(description="Which group, if the process has `by`.")]
+GroupParameter = Annotated[
+    str | None, QueryParameter(description="Which group, if the process has `by`.")
+]
+
+
+#: The taxonomy names a file, which a URL must never make the server read.
+_STARTUP_ONLY = {"taxonomy"}
+_FIELDS = {f.name: f for f in msgspec.structs.fields(Query) if f.name not in _STARTUP_ONLY}
+_ITEM_OPTIONS = {name for name, f in _FIELDS.items() if tuple[Item, ...] in get_args(f.type)}
+
+
+def query_options(parameters: Mapping[str, list[str]], base: Query) -> dict[str, Any]:
+    """Return the options that a URL overrides in `base`, the process's own query.
+
+    An empty value restores the default. Raises `OptionError` for one that is unknown or not
+    allowed.
+    """
+    options: dict[str, Any] = {}
+    for name, values in parameters.items():
+        name = "metrics" if name == "metric" else name  # the flag's spelling
+        if name in _STARTUP_ONLY:
+            message = OptionText("{} is set when the process starts, not in a URL", Option(name))
+            raise OptionError(message)
+        if name not in _FIELDS:
+            raise OptionError(unknown_name_message("parameter", name, _FIELDS))
+        options[name] = values if len(values) > 1 else values[0] or None
+    if options.keys() & _ITEM_OPTIONS:
+        options.setdefault("loose_items", True)  # a URL has only text
+    if base.override(options).max_patterns > base.max_patterns:
+        template = "{max_patterns} can't be above this process's own, {:,}"
+        raise OptionError(OptionText(template, base.max_patterns))
+    return options
+
+
+@dataclass
+class WithQueryOptions(Operation):
+    """An OpenAPI operation that lists the query options among its parameters."""
+
+    def __post_init__(self) -> None:
+        self.parameters = [*(self.parameters or ()), *map(_describe, _FIELDS.values())]
+
+
+def _describe(field: msgspec.structs.FieldInfo) -> Parameter:
+    schema: Any = msgspec.json.schema(field.type, schema_hook=lambda _: {"type": "number"})
+    description = schema.pop("description", None)
+    return Parameter(name=field.name, param_in="query", description=description, schema=schema)
 
 
 class RuleBody(msgspec.Struct):
-    """Further metrics are further keys."""
+    """A rule. Each further metric is a further key."""
 
     antecedent: list[Item]
     consequent: list[Item]
@@ -39,6 +92,8 @@ class RuleBody(msgspec.Struct):
 
 
 class SnapshotBody(msgspec.Struct):
+    """The rules and itemsets of one window."""
+
     sequence: int
     n_baskets: int
     min_count: int
@@ -51,80 +106,94 @@ class SnapshotBody(msgspec.Struct):
 
 
 class Suggestion(msgspec.Struct):
+    """An item to offer, and the best rule that leads to it from the cart."""
+
     item: Item
     rule: RuleBody
 
 
 class Suggestions(msgspec.Struct):
+    """The items to offer a cart, and the number of the snapshot that they come from."""
+
     sequence: int
     recommendations: list[Suggestion]
 
 
-_SNAPSHOT = {200: ResponseSpec(SnapshotBody, description="A snapshot.", generate_examples=False)}
+_SNAPSHOT_RESPONSES = {
+    200: ResponseSpec(SnapshotBody, description="A snapshot.", generate_examples=False)
+}
 
 
-@get("/snapshot", operation_class=WithQueryOptions, responses=_SNAPSHOT)
-async def snapshot(request: AnyRequest, desk: NamedDependency[SnapshotCache]) -> Response[bytes]:
-    """The rules of the window now. With `by`, an array that has a snapshot for each group."""
-    options = query_options(request.query_params.dict(), desk.query)
-    grouped = desk.query.override(options).by is not None
-
-    found = await desk.mining.run(lambda: desk.now(options, stop_if_disconnected), request)
-    return await desk.downloads.respond(_json_of(found.values(), grouped))
+@get("/snapshot", operation_class=WithQueryOptions, responses=_SNAPSHOT_RESPONSES)
+async def snapshot(request: AnyRequest, cache: NamedDependency[SnapshotCache]) -> Response[bytes]:
+    """Return a snapshot of the window now. With `by`, return an array of one for each group."""
+    options = query_options(request.query_params.dict(), cache.query)
+    grouped = cache.query.override(options).by is not None
+    found = await cache.mining.run(lambda: cache.mine_now(options, stop_if_disconnected), request)
+    return await cache.downloads.respond(_snapshots_pieces(request, found.values(), grouped))
 
 
 @get("/snapshots", sync_to_thread=True)
-def snapshots(desk: NamedDependency[SnapshotCache]) -> list[Boundary]:
-    """The boundaries that are still in the history, the oldest first."""
-    return desk.feed.history()
+def snapshots(cache: NamedDependency[SnapshotCache]) -> list[Boundary]:
+    """List the boundaries that are still in the history, the oldest first."""
+    return cache.runner.history()
 
 
-@get("/snapshots/{sequence:int}", responses=_SNAPSHOT)
+@get("/snapshots/{sequence:int}", responses=_SNAPSHOT_RESPONSES)
 async def stored(
     request: AnyRequest,
-    desk: NamedDependency[SnapshotCache],
+    cache: NamedDependency[SnapshotCache],
     sequence: FromPath[int],
-    group: Group = None,
+    group: GroupParameter = None,
 ) -> Response[bytes]:
-    """A boundary's snapshot."""
-    kept = await desk.reading.run(lambda: desk.kept(sequence, group), request)
-    return await desk.downloads.respond(kept.pieces())
+    """Return the snapshot of a boundary in the history."""
+    packed = await cache.reading.run(lambda: cache.stored(sequence, group), request)
+    return await cache.downloads.respond(packed.pieces())
 
 
 @get("/recommend")
 async def recommend(
     request: AnyRequest,
-    desk: NamedDependency[SnapshotCache],
+    cache: NamedDependency[SnapshotCache],
     item: Annotated[
         list[str], QueryParameter(description="An item in the cart; repeat it for more.")
     ],
     k: Annotated[int, QueryParameter(ge=1, le=1000, description="The most to give.")] = 5,
-    group: Group = None,
+    group: GroupParameter = None,
 ) -> Suggestions:
-    """What goes with a cart, by the latest boundary's rules."""
+    """Recommend items for a cart, by the latest boundary's rules."""
 
     def answer() -> Suggestions:
-        latest = desk.latest(group)
+        latest = cache.latest(group)
         if latest.error:
             raise ServiceUnavailableException(f"the latest window has no rules: {latest.error}")
         found = [
             Suggestion(each.item, msgspec.convert(each.rule, RuleBody, from_attributes=True))
-            for each in latest.recommend([*item, *_numbers(item)], k)
+            for each in latest.recommend([*item, *_as_ints(item)], k)
         ]
         return Suggestions(latest.sequence, found)
 
-    return await desk.recommending.run(answer, request)
+    return await cache.recommending.run(answer, request)
 
 
-def _json_of(snapshots: Iterable[Snapshot], as_array: bool) -> Iterator[bytes]:
+def option_texts(request: AnyRequest, **texts: str | None) -> dict[str, object]:
+    """Return the key `option_texts` for an answer with these texts, if the client asked for it."""
+    parts = {key: text.parts for key, text in texts.items() if isinstance(text, OptionText)}
+    return {"option_texts": parts} if parts and OPTION_TEXTS_HEADER in request.headers else {}
+
+
+def _snapshots_pieces(
+    request: AnyRequest, snapshots: Iterable[Snapshot], as_array: bool
+) -> Iterator[bytes]:
     yield b"[" * as_array
     for at, each in enumerate(snapshots):
         yield b"," * bool(at)
-        yield from json_pieces(each)
+        texts = option_texts(request, hint=each.hint, raised=each.raised, error=each.error)
+        yield from json_pieces(each, **texts)
     yield b"]" * as_array
 
 
-def _numbers(texts: list[str]) -> list[int]:
-    """A URL has only text, so 39 names the int as well."""
+def _as_ints(texts: list[str]) -> list[int]:
+    """Return the ints that some texts spell. A URL has only text, so "39" names the int as well."""
     numbers = [int(text) for text in texts if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text)]
     return [number for number in numbers if -(2**63) <= number < 2**64]

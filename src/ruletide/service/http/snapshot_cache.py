@@ -22,8 +22,7 @@ from ruletide.query.run import ProgressCallback
 from ruletide.results.json_export import rules_pieces
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
-from ruletide.service.http.executor import BoundedExecutor
-from ruletide.service.http.streaming import Downloads
+from ruletide.service.http.limits import BoundedExecutor, DownloadLimiter
 from ruletide.service.status import Boundary, RunnerStatusView
 
 T = TypeVar("T")
@@ -31,19 +30,24 @@ Items = tuple[Item, ...]
 
 
 class SnapshotCache:
-    def __init__(self, feed: RunnerStatusView) -> None:
-        self.feed = feed
-        # Apart, so that a till never waits behind an analyst's query, or their browsing.
+    """What the routes share: access to a runner's snapshots, and the limits on that work.
+
+    It caches the snapshots that `/recommend` answers from, and the rules that `rule_at` finds.
+    """
+
+    def __init__(self, runner: RunnerStatusView) -> None:
+        self.runner = runner
+        # Separate, so that a till's recommendation never waits behind an analyst's requests.
         self.mining = BoundedExecutor(running=2, waiting=8)
         self.reading = BoundedExecutor(running=2, waiting=32)
         self.recommending = BoundedExecutor(running=4, waiting=1024)
-        self.downloads = Downloads(4)
-        self.rule_at = lru_cache(maxsize=4096)(self._find)
-        self._serving: dict[str | None, Snapshot] = {}
-        self._serving_sequence: int | None = None
+        self.downloads = DownloadLimiter(4)
+        self.rule_at = lru_cache(maxsize=4096)(self._find_rule)
+        self._latest: dict[str | None, Snapshot] = {}
+        self._latest_sequence: int | None = None
         self._stale_at = 0.0
         self._failure: str | None = None
-        self._refreshing = Lock()
+        self._latest_lock = Lock()
         taxonomy = self.query.taxonomy
         self._counts_as: Callable[[Item], list[Item]] | None = taxonomy and partial(
             taxonomy.labels_at, levels=self.query.levels
@@ -51,79 +55,82 @@ class SnapshotCache:
 
     @property
     def query(self) -> Query:
-        """The process's own."""
-        return self.feed.miner.query
+        """The process's own query, which a URL's parameters override."""
+        return self.runner.miner.query
 
-    def remember(self, snapshot: Snapshot) -> None:
-        """Note the latest boundary's taxonomy, which a kept snapshot lacks."""
+    def on_boundary(self, snapshot: Snapshot) -> None:
+        """Note the latest boundary's taxonomy, which a stored snapshot lacks."""
         self._counts_as = snapshot.counts_as
 
-    def now(
+    def mine_now(
         self, options: Mapping[str, Any], progress: ProgressCallback | None = None
     ) -> dict[str | None, Snapshot]:
-        """By group, which is None unless `by` is set."""
-        found = self.feed.miner.snapshots(progress=progress, **options)
+        """Mine the window, and return its snapshots by group. The group is None without `by`."""
+        found = self.runner.miner.snapshots(progress=progress, **options)
         return {snapshot.group: snapshot for snapshot in found}
 
     def history(self, group: str | None) -> list[Boundary]:
-        return [entry for entry in self.feed.history() if entry.group == group]
+        """Return a group's boundaries that are still in the history, the oldest first."""
+        return [entry for entry in self.runner.history() if entry.group == group]
 
-    def kept(self, sequence: int, group: str | None) -> StoredSnapshot:
-        self._check_listed(sequence, group)
-        kept = self.feed.kept(sequence, group)
-        if kept is None:
+    def stored(self, sequence: int, group: str | None) -> StoredSnapshot:
+        """Return a boundary's snapshot, still packed, or answer 404 if it is not in the history."""
+        history = self.runner.history()
+        groups = {entry.group: entry for entry in history if entry.sequence == sequence}
+        if not groups:
+            span = f"has {history[0].sequence} to {history[-1].sequence}" if history else "is empty"
+            raise NotFoundException(f"there is no snapshot {sequence}; the history {span}")
+        _of_group(groups, group)
+        if (stored := self.runner.kept(sequence, group)) is None:
             raise NotFoundException(f"snapshot {sequence} has just left the history")
-        return kept
+        return stored
 
-    def at(self, sequence: int, group: str | None) -> Snapshot:
-        return replace(self.kept(sequence, group).snapshot(), counts_as=self._counts_as)
+    def snapshot_at(self, sequence: int, group: str | None) -> Snapshot:
+        """Return a boundary's snapshot, unpacked and ready to recommend from."""
+        return replace(self.stored(sequence, group).snapshot(), counts_as=self._counts_as)
 
     def latest(self, group: str | None) -> Snapshot:
-        """The latest boundary's snapshot or, before there is one, a recent one of the window."""
-        with self._refreshing:
-            history = self.feed.history()
+        """Return the latest boundary's snapshot or, before any, a recent one of the window."""
+        with self._latest_lock:
+            history = self.runner.history()
             if not history:
-                return _of_group(self._lately(), group)
+                return _of_group(self._recent_open_window(), group)
             sequence = history[-1].sequence
-            if sequence != self._serving_sequence:
-                self._serving, self._serving_sequence = {}, sequence
-            if group not in self._serving:
-                self._serving[group] = self.at(sequence, group)
-            return self._serving[group]
+            if sequence != self._latest_sequence:
+                self._latest, self._latest_sequence = {}, sequence
+            if group not in self._latest:
+                self._latest[group] = self.snapshot_at(sequence, group)
+            return self._latest[group]
 
-    def _lately(self) -> dict[str | None, Snapshot]:
-        """The open window. A failure is kept too, or every call would mine it again."""
+    def _recent_open_window(self) -> dict[str | None, Snapshot]:
+        """Return the open window's snapshots, mining them again if they are stale.
+
+        A failure is cached too, or every call would mine the window again.
+        """
         if monotonic() >= self._stale_at:
             try:
-                self._serving, self._failure = self.now({}), None
+                self._latest, self._failure = self.mine_now({}), None
             except RuletideError as error:
                 self._failure = str(error)
             self._stale_at = monotonic() + tuning.recommend_max_age_s
         if self._failure:
             raise ServiceUnavailableException(f"the window has no rules: {self._failure}")
-        return self._serving
+        return self._latest
 
-    def _check_listed(self, sequence: int, group: str | None) -> None:
-        history = self.feed.history()
-        groups = {entry.group: entry for entry in history if entry.sequence == sequence}
-        if not groups:
-            kept = f"has {history[0].sequence} to {history[-1].sequence}" if history else "is empty"
-            raise NotFoundException(f"there is no snapshot {sequence}; the history {kept}")
-        _of_group(groups, group)
-
-    def _find(self, sequence: int, group: str | None, antecedent: Items, consequent: Items) -> Any:
-        """The rule with these sides, as its JSON has it, or None."""
-        if (kept := self.feed.kept(sequence, group)) is None:
+    def _find_rule(
+        self, group: str | None, antecedent: Items, consequent: Items, sequence: int
+    ) -> Any:
+        """Return the rule with these sides at a boundary, as its JSON has it, or None."""
+        if (stored := self.runner.kept(sequence, group)) is None:
             return None
-        rules = kept.snapshot().rules
+        rules = stored.snapshot().rules
         left, right = map(rules.sets.find, (antecedent, consequent))
-        rows = np.flatnonzero(
-            (rules.splits.antecedent == left) & (rules.splits.consequent == right)
-        )
+        rows = np.flatnonzero((rules.nodes.antecedent == left) & (rules.nodes.consequent == right))
         return next(iter(msgspec.json.decode(b"".join(rules_pieces(rules.take(rows))))), None)
 
 
 def _of_group(groups: Mapping[str | None, T], group: str | None) -> T:
+    """Return a group's value, or raise an error that says which groups there are."""
     if group in groups:
         return groups[group]
     names = sorted(filter(None, groups))

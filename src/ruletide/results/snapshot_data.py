@@ -1,0 +1,79 @@
+"""The fields of a snapshot, which is all that exporters, tables and comparisons need of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from ruletide.model.bounds import WindowBounds
+from ruletide.model.event import Item
+from ruletide.model.rule import Change
+from ruletide.results.columns import ItemsetList, RuleList
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SnapshotData:
+    """The results of one query over one window. `Snapshot` adds the methods that use them."""
+
+    rules: RuleList
+    itemsets: ItemsetList
+    n_baskets: int
+    min_count: int  #: the support threshold, as a number of baskets
+    min_confidence: float | None  #: None if rules were not asked for
+    extent: WindowBounds
+    group: str | None = None  #: with `by`, the tag's value; blank if the window has none
+    unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
+    #: Under a taxonomy, the labels that a product in a cart counts as. It is not kept in JSON.
+    counts_as: Callable[[Item], list[Item]] | None = None
+    # These three are `OptionText`s when they mention options, but plain once saved and loaded.
+    hint: str | None = None  #: on demand, why nothing was found and what would find something
+    raised: str | None = None  #: why `min_count` is above what the default thresholds come to
+    error: str | None = None  #: why a boundary's snapshot has no rules
+    changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
+
+    @property
+    def sequence(self) -> int:
+        """The boundary's number, from 1. A snapshot taken on demand has the next boundary's."""
+        return self.extent.sequence
+
+    @property
+    def partial(self) -> bool:
+        """Whether the window is still open, or is longer than the stream so far."""
+        return self.extent.partial
+
+    @property
+    def start(self) -> datetime | None:
+        """When a time window starts, or None if it has no start or is not a time window."""
+        return self.extent.start
+
+    @property
+    def end(self) -> datetime | None:
+        """When a time window ends, or None if it is not a time window."""
+        return self.extent.end
+
+    @property
+    def table(self) -> RuleList | ItemsetList:
+        """The rows that exports hold: the rules, or the itemsets if rules were not asked for."""
+        return self.itemsets if self.min_confidence is None else self.rules
+
+    @property
+    def summary(self) -> str:
+        """One line that says what was found, in how many baskets, and over what time."""
+        found = [_format_count(len(self.rules), "rule")] * (self.min_confidence is not None)
+        found.append(_format_count(len(self.itemsets), "itemset"))
+        text = f"{' and '.join(found)} from {_format_count(self.n_baskets, 'basket')}"
+        if self.group:
+            text += f" in the group {self.group}"
+        if self.end:
+            text += f", {_format_time(self.start)} to" if self.start else ", up to"
+            text += f" {_format_time(self.end)} {self.end.tzname()}"
+        return text + " (partial)" * self.partial + (f": {self.error}" if self.error else "")
+
+
+def _format_count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _format_time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
