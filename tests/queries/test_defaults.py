@@ -15,9 +15,9 @@ from ruletide.cluster.mining.view import Exchange
 from ruletide.hooks.registry import Registry
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.tuning import tuning
-from ruletide.query import defaults
 from ruletide.query.execute import execute_on_demand
 from ruletide.query.plan import QueryPlan
+from ruletide.query.run import least_that_fits
 
 # At most 20 baskets, so that every count above the default of 5 is among those tried in turn.
 repeated = st.lists(st.tuples(strategies.baskets, st.integers(1, 7)), min_size=3, max_size=7).map(
@@ -67,11 +67,11 @@ def test_the_count_is_the_least_that_fits_on_one_machine_or_several(
 @given(repeated, untyped, limits, st.sampled_from(ALGORITHMS))
 def test_a_boundary_does_not_depend_on_those_before(baskets, query, most, algorithm):
     window = ruletide.Sliding(10, every=2)
-    miner, heard = ruletide.Miner(window=window, algorithm=algorithm, **query), []
-    miner.subscribe(heard.append)
+    miner, snapshots = ruletide.Miner(window=window, algorithm=algorithm, **query), []
+    miner.subscribe(snapshots.append)
     with at_most(most):
         miner.add_many(baskets)
-    for at, snapshot in enumerate(heard):
+    for at, snapshot in enumerate(snapshots):
         assert_least(snapshot, baskets[2 * at : 2 * at + 10], most, **query)
 
 
@@ -84,7 +84,7 @@ def test_a_distant_count_is_found_in_few_tries(default, distance):
         return count if count >= default + distance else None
 
     query = ruletide.Miner().query
-    assert defaults.least_that_fits(query, default, answer_at) == default + distance
+    assert least_that_fits(query, default, answer_at) == default + distance
     assert len(tried) <= 42
 
 
@@ -153,14 +153,14 @@ def test_each_group_has_its_own_count():
 
 
 def test_tries_at_higher_counts_leave_the_carried_counts_alone():
-    miner, heard = (
+    miner, snapshots = (
         ruletide.Miner(window=ruletide.Sliding(420, every=3), algorithm="incremental"),
         [],
     )
-    miner.subscribe(heard.append)
+    miner.subscribe(snapshots.append)
     with patch.object(incremental, "Border", wraps=incremental.Border) as starts:
         miner.add_many([ORDER[:11]] * 9 + SALES + SALES[:9])
-    assert [s.min_count for s in heard] == [10, 7, 5, 5, 5]
+    assert [s.min_count for s in snapshots] == [10, 7, 5, 5, 5]
     assert starts.call_count == 1
 
 
@@ -169,19 +169,19 @@ def test_a_rule_does_not_vanish_or_appear_because_the_count_moved():
         usual = [["x", "y"]] * 6 + [*extra]
         return usual + [["coffee"]] * (100 - len(usual))
 
-    miner, heard = ruletide.Miner(window=ruletide.Tumbling(100), changes=True, fdr=None), []
-    miner.subscribe(heard.append)
+    miner, snapshots = ruletide.Miner(window=ruletide.Tumbling(100), changes=True, fdr=None), []
+    miner.subscribe(snapshots.append)
     miner.add_many(window(*[["old", "hat"]] * 20, *[["p", "q"]] * 6))
     miner.add_many(window(*[ORDER] * 8, *[["p", "q"]] * 6, *[["p"]] * 2))
     miner.add_many(window(*[["p", "q"]] * 6, *[["p"]] * 2, *[["new", "cap"]] * 5))
-    assert [s.min_count for s in heard] == [5, 9, 5]
+    assert [s.min_count for s in snapshots] == [5, 9, 5]
 
     def kinds(changes):
         return {change.antecedent[0]: change.kind for change in changes}
 
     gone = {"old": "vanished", "hat": "vanished"}
-    assert kinds(heard[1].changes) == gone | {"p": "weakened"}
-    assert kinds(heard[2].changes) == {"new": "appeared", "cap": "appeared"}
+    assert kinds(snapshots[1].changes) == gone | {"p": "weakened"}
+    assert kinds(snapshots[2].changes) == {"new": "appeared", "cap": "appeared"}
     # Without the baskets, a count below 9 is unknown, so only a rule that had more has vanished.
-    assert kinds(heard[1].diff(heard[0], fdr=None)) == gone
-    assert kinds(heard[2].diff(heard[1], fdr=None)) == {}
+    assert kinds(snapshots[1].diff(snapshots[0], fdr=None)) == gone
+    assert kinds(snapshots[2].diff(snapshots[1], fdr=None)) == {}

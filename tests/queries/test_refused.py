@@ -4,6 +4,7 @@ import gc
 import gzip
 import json
 import random
+import re
 import sys
 import tracemalloc
 from contextlib import closing
@@ -123,3 +124,41 @@ def test_a_taxonomy_that_is_no_hierarchy_is_exact():
     baskets = [rng.sample(range(30), 2) for _ in range(60)]
     query = {"taxonomy": taxonomy, "min_count": 2}
     assert_exact(ruletide.mine(baskets, **query), baskets, **query)
+
+
+def spelled(text):
+    """The options that a message marks as such, as `name` or `name=value`."""
+    return re.findall(r"<(.*?)>", text.render(lambda option: f"<{option}>"))
+
+
+def test_a_refusal_marks_its_options_on_demand_and_at_a_boundary():
+    options, failed = {"min_count": 1, "max_patterns": 10}, []
+    with pytest.raises(ruletide.TooManyPatterns) as caught:
+        ruletide.mine([list(range(8))], **options)
+    miner = ruletide.Miner(window=ruletide.Tumbling(1), **options)
+    miner.subscribe(failed.append)
+    miner.add(range(8))
+    advised = "min_support min_count max_length itemsets='closed' rules=False max_patterns"
+    assert spelled(caught.value.message) == spelled(failed[0].error) == advised.split()
+
+
+@pytest.mark.parametrize(
+    ("options", "marked"),
+    [
+        ({"min_count": 9}, "min_support=0.66 min_count=2"),
+        ({"min_count": 1, "where": "lift > 9"}, "where"),
+        ({"min_count": 1, "alpha": 0.01}, "alpha=0.01"),
+        ({"min_count": 1, "given": "min_count"}, "given"),
+        (
+            {"min_count": 1, "min_confidence": 1, "antecedent": "tea"},
+            "min_confidence=1 min_confidence=0.66",
+        ),
+    ],
+)
+def test_a_hint_marks_its_options(options, marked):
+    hint = ruletide.mine([["tea", "jam"], ["tea", "jam"], ["tea"]], **options).hint
+    assert spelled(hint) == marked.split()
+
+
+def test_the_note_on_a_raised_count_marks_its_option():
+    assert spelled(ruletide.mine([list(range(20))] * 5).raised) == ["max_length=2"]

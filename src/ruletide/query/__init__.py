@@ -1,1 +1,1 @@
-"""From a query and a view to a snapshot."""
+"""Runs a query on a view of baskets, and builds its snapshots."""

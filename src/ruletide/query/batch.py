@@ -1,4 +1,4 @@
-"""Baskets that will never change, as a view. They need no tree that can give them up again."""
+"""Encodes a fixed batch of baskets as a view. It needs no FP-tree, since none is ever removed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ruletide.model.tuning import tuning
 
 
 def batch_view(baskets: object) -> TableView | None:
-    """None unless they are a table, or a list of nothing but well-formed lists of items."""
+    """Return a view of a `Baskets` or a list of well-formed lists of items, and otherwise None."""
     if isinstance(baskets, Baskets):
         dictionary = Dictionary()
         return TableView(dictionary.encode_table(baskets, baskets.rows), dictionary)
@@ -32,16 +32,14 @@ def batch_view(baskets: object) -> TableView | None:
 
     # Packing holds the GIL and reading the bytes doesn't, so two threads can take turns.
     starts = range(0, len(baskets) or 1, tuning.encode_batch)
-    shares = [starts[::2], starts[1::2]] if n_cores() > 1 and len(starts) > 1 else [starts]
-    first, *others = map_on_cores(encode, shares, len(baskets) * 8)
-    if first is None:
+    jobs = [starts[::2], starts[1::2]] if n_cores() > 1 and len(starts) > 1 else [starts]
+    encoded = [job for job in map_on_cores(encode, jobs, len(baskets) * 8) if job is not None]
+    if len(encoded) < len(jobs):
         return None
-    dictionary, blocks = first
-    for other in others:
-        if other is None:
-            return None
-        ids = dictionary.absorb(other[0])
-        for block in other[1]:
+    dictionary, blocks = encoded[0]
+    for other_dictionary, other_blocks in encoded[1:]:
+        ids = dictionary.absorb(other_dictionary)
+        for block in other_blocks:
             block.values[:] = take(ids, block.values)
-        blocks += other[1]
+        blocks += other_blocks
     return TableView(blocks, dictionary)

@@ -1,4 +1,4 @@
-"""The two occasions for a query: someone asks, or a boundary fires."""
+"""The entry points for running a query: on demand, and at a window boundary."""
 
 from __future__ import annotations
 
@@ -10,75 +10,77 @@ from ruletide.engine.kernels.memory import release_freed_memory
 from ruletide.engine.views.view import BaseView
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
+from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
 from ruletide.query.hints import with_hint
 from ruletide.query.plan import QueryPlan
-from ruletide.query.run import ProgressCallback, failed, run
+from ruletide.query.run import ProgressCallback, failed_snapshot, run_query
 from ruletide.query.scope import Scope
 from ruletide.results.snapshot import Snapshot
 
 
 def execute_on_demand(
-    plan: QueryPlan, view: BaseView, extent: WindowBounds, progress: ProgressCallback | None
+    plan: QueryPlan, view: BaseView, bounds: WindowBounds, progress: ProgressCallback | None
 ) -> list[Snapshot]:
-    """A snapshot for each group. A failure is raised."""
-    scopes, answer = Scope.of(plan.query, view).groups(), _GroupRunner(plan, extent, progress)
-    with _releasing_on_refusal():
-        return [with_hint(plan, scope, answer(scope)) for scope in scopes]
+    """Return a snapshot for each group, with a hint in any that is empty. A failure is raised."""
+    scopes, runner = Scope.of(plan.query, view).groups(), _GroupRunner(plan, bounds, progress)
+    with _release_memory_if_refused():
+        return [with_hint(plan, scope, runner.run(scope)) for scope in scopes]
 
 
 def execute_at_boundary(
     plan: QueryPlan,
     view: BaseView,
-    extent: WindowBounds,
+    bounds: WindowBounds,
     progress: ProgressCallback = lambda share: None,
 ) -> list[Snapshot]:
-    """A snapshot for each group. A failure is carried in it, so that the stream goes on."""
-    whole, snapshots = Scope.of(plan.query, view), []
+    """Return a snapshot for each group. A failure goes in its `error`, so the stream goes on."""
+    ungrouped = Scope.of(plan.query, view)
     try:
-        scopes = whole.groups()
+        scopes = ungrouped.groups()
     except OptionError as error:
-        return [failed(plan, whole, extent, error)]
-    answer = _GroupRunner(plan, extent, progress)
+        return [failed_snapshot(plan, ungrouped, bounds, error)]
+    runner, snapshots = _GroupRunner(plan, bounds, progress), []
     for scope in scopes:
         progress(0)
         try:
-            with _releasing_on_refusal():
-                snapshots.append(answer(scope))
+            with _release_memory_if_refused():
+                snapshots.append(runner.run(scope))
         except (TooManyPatterns, PluginError) as error:
-            snapshots.append(failed(plan, scope, extent, error))
+            snapshots.append(failed_snapshot(plan, scope, bounds, error))
     return snapshots
 
 
 def scoped_view(plan: QueryPlan, view: BaseView) -> Callable[[str | None], BaseView]:
-    """Some baskets, as the snapshot of each group would see them."""
+    """Return a function from a group to the baskets of `view` as that group's query sees them."""
     scope = Scope.of(plan.query, view)
     return lambda group: scope.in_group(group).view
 
 
 class _GroupRunner:
-    """Answers a query for one group after another, until together they hold too much."""
+    """Runs a query for one group after another, until together they hold too many patterns."""
 
     def __init__(
-        self, plan: QueryPlan, extent: WindowBounds, progress: ProgressCallback | None
+        self, plan: QueryPlan, bounds: WindowBounds, progress: ProgressCallback | None
     ) -> None:
-        self._plan, self._extent, self._progress = plan, extent, progress
-        self._limit, self._total = max(2 * plan.query.max_patterns, tuning.min_group_budget), 0
+        self._plan, self._bounds, self._progress = plan, bounds, progress
+        self._limit, self._n_patterns = max(2 * plan.query.max_patterns, tuning.min_group_budget), 0
 
-    def __call__(self, scope: Scope) -> Snapshot:
-        if self._total > self._limit:
-            raise TooManyPatterns(
-                f"the groups before {scope.group!r} already have over {self._limit:,} rules and "
-                f"itemsets in all. Raise min_support or min_count, set max_length, "
-                f"or raise max_patterns."
+    def run(self, scope: Scope) -> Snapshot:
+        """Return one group's snapshot. Raises `TooManyPatterns` if earlier ones hold too much."""
+        if self._n_patterns > self._limit:
+            template = (
+                "the groups before {!r} already have over {:,} rules and itemsets in all. "
+                "Raise {min_support} or {min_count}, set {max_length}, or raise {max_patterns}."
             )
-        snapshot = run(self._plan, scope, self._extent, self._progress)
-        self._total += len(snapshot.rules) + len(snapshot.rules.sets.trie)
+            raise TooManyPatterns(OptionText(template, scope.group, self._limit))
+        snapshot = run_query(self._plan, scope, self._bounds, self._progress)
+        self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
         return snapshot
 
 
 @contextmanager
-def _releasing_on_refusal() -> Iterator[None]:
+def _release_memory_if_refused() -> Iterator[None]:
     try:
         yield
     except TooManyPatterns as error:

@@ -1,4 +1,4 @@
-"""Saying why a query found nothing, and what would find something."""
+"""The hint on an empty snapshot: why the query found nothing, and what would find something."""
 
 from __future__ import annotations
 
@@ -10,28 +10,31 @@ import numpy as np
 
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import PluginError, TooManyPatterns
+from ruletide.model.option_text import Option, OptionText
 from ruletide.model.rule import Rule
 from ruletide.query.plan import QueryPlan
-from ruletide.query.run import run
+from ruletide.query.run import run_query
 from ruletide.query.scope import Scope
 from ruletide.results.snapshot import Snapshot
 
 #: A hint is not worth a large search.
-_BUDGET = 200_000
+_MAX_HINT_PATTERNS = 200_000
 
 
 def with_hint(plan: QueryPlan, scope: Scope, snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot, with a `hint` if it is empty and the reason is quick to find."""
     if snapshot.table or plan.query.limit == 0:
         return snapshot
     try:
-        hint = _missing_item(scope) or EmptyResultAdvisor(plan, scope, snapshot).hint()
+        hint = _no_baskets_hint(scope) or EmptyResultAdvisor(plan, scope, snapshot).hint()
     except (TooManyPatterns, PluginError):
-        hint = None
+        return snapshot
     return replace(snapshot, hint=hint)
 
 
-def _missing_item(scope: Scope) -> str | None:
-    if not scope.whole.n:
+def _no_baskets_hint(scope: Scope) -> str | None:
+    """Return a hint if there are no baskets, or none with the items that the query requires."""
+    if not scope.unfiltered_view.n:
         return "There are no baskets."
     for option in "given", "antecedent", "consequent":
         notes = scope.unheld(option)
@@ -41,70 +44,77 @@ def _missing_item(scope: Scope) -> str | None:
 
 
 class EmptyResultAdvisor:
-    """Undoes the options from the last that applied to the first, until something is found."""
+    """Relaxes a query's options, from the last applied to the first, until it finds something."""
 
     def __init__(self, plan: QueryPlan, scope: Scope, snapshot: Snapshot) -> None:
         self._query, self._min_count = plan.query, snapshot.min_count
         self._plan = plan.override({"metrics": plan.query.columns, "limit": None, "top_k": None})
         self._scope, self._was_raised = scope.not_live(), snapshot.raised is not None
-        self._undo(min_support=None, min_count=snapshot.min_count, max_patterns=_BUDGET)
+        self._relax(min_support=None, min_count=snapshot.min_count, max_patterns=_MAX_HINT_PATTERNS)
 
     def hint(self) -> str | None:
+        """Return a hint that names the option which left nothing, and a value that would help."""
         query = self._query
-        if query.rules and query.prune and self._try(prune=None).rules:
-            return "Every rule is redundant. Leave out prune to see them."
-        if query.rules and query.where and (rules := self._try(where=None).rules):
-            ranges = (_range(c.metric, rules.column(c.metric)) for c in query.conditions)
-            return (
-                f"No rule passes where. Among the {len(rules):,} before it, {' and '.join(ranges)}."
-            )
-        if query.rules and query.alpha and (rules := self._try(alpha=None).rules):
-            return (
-                f"None of the {len(rules):,} confident rules is significant at alpha={query.alpha}."
-            )
+        if query.rules and query.prune and self._rerun(prune=None).rules:
+            return OptionText("Every rule is redundant. Leave out {prune} to see them.")
+        if query.rules and query.where and (rules := self._rerun(where=None).rules):
+            ranges = (_describe_range(c.metric, rules.column(c.metric)) for c in query.conditions)
+            template = "No rule passes {where}. Among the {:,} before it, {}."
+            return OptionText(template, len(rules), " and ".join(ranges))
+        if query.rules and query.alpha and (rules := self._rerun(alpha=None).rules):
+            template = "None of the {:,} confident rules is significant at {alpha}."
+            return OptionText(template, len(rules), alpha=query.alpha)
 
-        self._undo(alpha=None, where=None, prune=None, sort_by=None, metrics=None)
-        self._undo(min_confidence=0, max_consequent=1, limit=1)
-        for rule in self._try().rules:
-            return (
-                f"No rule reaches min_confidence={float(query.min_confidence):g}; "
-                f"min_confidence={_round_down(rule.confidence)} would give some."
-            )
-        return None if self._was_raised else self._lower_support()
+        self._relax(alpha=None, where=None, prune=None, sort_by=None, metrics=None)
+        for best in self._rerun(min_confidence=0, max_consequent=1, limit=1).rules:
+            asked = Option("min_confidence", _Share(f"{float(query.min_confidence):g}"))
+            template = "No rule reaches {}; {min_confidence} would give some."
+            return OptionText(template, asked, min_confidence=_round_down(best.confidence))
+        return None if self._was_raised else self._support_hint()
 
-    def _lower_support(self) -> str:
+    def _support_hint(self) -> str:
+        """Halve the minimum count until something is found, and advise that result's support."""
         query, count = self._query, self._min_count
         shortest = max(query.min_length or 1, 1 + query.rules)
         if shortest > (query.max_length or shortest):
-            return "No threshold would give any: a rule needs a max_length of 2 or more."
+            template = "No threshold would give any: a rule needs a {max_length} of 2 or more."
+            return OptionText(template)
         if query.itemsets == "all":  # the most frequent of any length is among the shortest
-            self._undo(max_length=shortest)
+            self._relax(max_length=shortest)
         while count := min(count // 2, self._scope.view.n):
-            for best in self._try(min_count=count, sort_by="count").table:
-                also = ""
+            for best in self._rerun(min_count=count, sort_by="count").table:
+                template = "Nothing reaches a count of {:,}; {min_support} ({min_count})"
+                advised = {"min_support": _round_down(best.support), "min_count": best.count}
                 if isinstance(best, Rule) and best.confidence < query.min_confidence:
-                    also = f" with min_confidence={_round_down(best.confidence)}"
-                return (
-                    f"Nothing reaches a count of {self._min_count:,}; min_support="
-                    f"{_round_down(best.support)} (min_count={best.count}){also} would give some."
-                )
+                    template += " with {min_confidence}"
+                    advised["min_confidence"] = _round_down(best.confidence)
+                return OptionText(template + " would give some.", self._min_count, **advised)
         return "No threshold would give any: no basket holds enough of the items allowed."
 
-    def _undo(self, **options: Any) -> None:
+    def _relax(self, **options: Any) -> None:
         self._plan = self._plan.override(options)
 
-    def _try(self, **options: Any) -> Snapshot:
-        self._undo(**options)
-        return run(self._plan, replace(self._scope, query=self._plan.query), WindowBounds())
+    def _rerun(self, **options: Any) -> Snapshot:
+        """Relax more options, for this and all later runs, and run the query."""
+        self._relax(**options)
+        return run_query(self._plan, replace(self._scope, query=self._plan.query), WindowBounds())
 
 
-def _range(metric: str, values: Any) -> str:
-    defined = values[values == values]
+def _describe_range(metric: str, values: Any) -> str:
+    defined = values[~np.isnan(values)]
     if not len(defined):
         return f"{metric} is undefined"
     return f"{metric} runs from {defined.min():.4g} to {defined.max():.4g}"
 
 
-def _round_down(share: float) -> str:
+class _Share(float):
+    """A share that prints as people type it: 0.00001 and not 1e-05, 1 and not 1.0."""
+
+    def __repr__(self) -> str:
+        return np.format_float_positional(self, trim="-")
+
+
+def _round_down(share: float) -> _Share:
+    """Round down to two significant digits, so that the result is still met as a threshold."""
     places = 1 - math.floor(math.log10(share))
-    return np.format_float_positional(math.floor(share * 10**places) / 10**places, trim="-")
+    return _Share(math.floor(share * 10**places) / 10**places)

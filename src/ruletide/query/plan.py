@@ -1,4 +1,4 @@
-"""A query with its plugins found, so that a wrong name is refused before any data is read."""
+"""Resolves a query's names to plugins, so that a wrong one is refused before data is read."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ruletide.hooks.metric import Metric, as_metric
 from ruletide.hooks.registry import Registration, Registry, add_registration, find_registration
 from ruletide.model.errors import OptionError
 from ruletide.model.itemsets import Kind
+from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.model.spelling import unknown_name_message
 from ruletide.model.taxonomy import Taxonomy
@@ -22,6 +23,8 @@ Settings = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class QueryPlan:
+    """A checked query, the algorithms and metrics that it may name, and the metrics' settings."""
+
     algorithms: Mapping[str, Registration[Algorithm]]
     metrics: Mapping[str, Registration[Metric]]
     settings: Settings
@@ -29,27 +32,32 @@ class QueryPlan:
 
     @staticmethod
     def of(registry: Registry, settings: Settings | None, options: Mapping[str, Any]) -> QueryPlan:
+        """Plan a query. Raises `OptionError` if an option or a setting is invalid."""
         plan = QueryPlan(registry.algorithms, registry.metrics, settings or {}).override(options)
-        for name in plan.settings.keys() - plan.metrics.keys():
-            raise OptionError(f"settings: {unknown_name_message('metric', name, plan.metrics)}")
-        for name, own in plan.settings.items():
-            if not isinstance(own, Mapping):
-                raise OptionError(f"the settings of {name!r} must be a mapping, not {own!r}")
+        for name, values in plan.settings.items():
+            if name not in plan.metrics:
+                problem = unknown_name_message("metric", name, plan.metrics)
+                raise OptionError(OptionText("{settings}: {}", problem))
+            if not isinstance(values, Mapping):
+                raise OptionError(f"the settings of {name!r} must be a mapping, not {values!r}")
         return plan
 
     def algorithm_for(self, kind: Kind) -> Registration[Algorithm]:
-        """The one that was asked for, or else the first that declares that kind."""
+        """Return the query's algorithm if it finds that kind of itemset, or else one that does."""
         asked = find_registration(self.algorithms, "algorithm", self.query.algorithm)
-        offers = asked, *self.algorithms.values()
-        return next(o for o in offers if kind in ("all", *getattr(o.obj, "kinds", ())))
+        candidates = asked, *self.algorithms.values()
+        return next(each for each in candidates if kind in ("all", *getattr(each.obj, "kinds", ())))
 
     def override(self, options: Mapping[str, Any]) -> QueryPlan:
-        """With other options. A metric may be given as itself, in place of its name."""
+        """Return this plan with other options. A metric may be given in place of its name.
+
+        Raises `OptionError` if an option is invalid, and `PluginError` if metrics' names clash.
+        """
         if not options:
             return self
         options, metrics = dict(options), dict(self.metrics)
 
-        def name_of(given: Any) -> str:
+        def metric_name(given: Any) -> str:
             if isinstance(given, str):
                 return given
             metric = as_metric(given)
@@ -57,10 +65,10 @@ class QueryPlan:
             return metric.name
 
         if (asked := options.get("metrics")) is not None:
-            several = isinstance(asked, Iterable) and not isinstance(asked, str)
-            options["metrics"] = [name_of(given) for given in (asked if several else [asked])]
+            is_list = isinstance(asked, Iterable) and not isinstance(asked, str)
+            options["metrics"] = [metric_name(given) for given in (asked if is_list else [asked])]
         if options.get("sort_by") is not None:
-            options["sort_by"] = name_of(options["sort_by"])
+            options["sort_by"] = metric_name(options["sort_by"])
         if options.get("taxonomy") is not None:
             options["taxonomy"] = _as_taxonomy(options["taxonomy"])
         query = self.query.override(options)
@@ -74,13 +82,15 @@ class QueryPlan:
 
 
 def _as_taxonomy(given: Any) -> Taxonomy:
+    """Return the taxonomy for a `Taxonomy`, its saved form, a file or a data frame."""
     if isinstance(given, Taxonomy):
         return given
-    if isinstance(given, Mapping):  # as it is saved
+    if isinstance(given, Mapping):
         try:
             return msgspec.convert(given, Taxonomy)
         except msgspec.ValidationError as error:
-            raise OptionError(f"taxonomy is a file, a data frame or a Taxonomy: {error}") from None
+            template = "{taxonomy} is a file, a data frame or a Taxonomy: {}"
+            raise OptionError(OptionText(template, error)) from None
     from ruletide.ingest.taxonomy import read_taxonomy
 
     return read_taxonomy(given)

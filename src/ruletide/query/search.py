@@ -1,4 +1,4 @@
-"""Finding a query's itemsets, with as much as can be pushed into the search."""
+"""Finds a query's itemsets: runs its algorithm on as few baskets as the options allow."""
 
 from __future__ import annotations
 
@@ -7,29 +7,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from ruletide.engine.rules.ancestry import without_ancestor_pairs
-from ruletide.engine.rules.kinds import of_kind
+from ruletide.engine.kernels.jit import kernel
+from ruletide.engine.rules.kinds import of_kind, without_ancestor_pairs
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.registry import Registration
-from ruletide.model.arrays import Bools, Ints
+from ruletide.model.arrays import Bools, Ints, Longs
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.model.query import DEFAULT_MAX_PATTERNS
 from ruletide.model.tuning import tuning
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
-from ruletide.query.validate import checked
 
-#: Candidates for maximal sets are slow to find and to weed, so each counts as this many patterns.
+#: Candidates for maximal sets are slow to find and filter, so each counts as this many patterns.
 _MAXIMAL_COST = 10
-#: Whether a set is closed or maximal depends on the items that it leaves out, too.
-_SELF_CONTAINED = ("all", "generators")
+#: Unlike closed and maximal sets, these kinds don't depend on the items that a set leaves out.
+_SELF_CONTAINED_KINDS = ("all", "generators")
+
+_BAD_PARENT, _BAD_ITEM, _BAD_COUNT = range(1, 4)
+_FAULTS = {
+    _BAD_PARENT: "it lists a set before that set's parent",
+    _BAD_ITEM: "it gives an id that is not a frequent item's",
+    _BAD_COUNT: "it gives a count outside {} to {}",
+}
 
 
-def find(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
-    """The lattice, and the nodes of the sets that qualify."""
+def find_itemsets(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
+    """Return the lattice of what was mined, and the nodes of the itemsets that qualify.
+
+    Raises `TooManyPatterns` if more than the task's budget qualify, and `SearchTooLarge` if it
+    takes too many others to find them.
+    """
     query = scope.query
     across_levels = len(query.levels) > 1
     is_narrowed = task.kind != "all" or query.antecedent or query.consequent or query.min_length
@@ -38,14 +48,13 @@ def find(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
         allowance = 2 * task.budget
         if kind == "maximal" and not query.max_length:
             allowance = min(allowance, max(tuning.search_slack, task.budget // _MAXIMAL_COST))
+        wider_task = replace(task, budget=allowance + tuning.search_slack, kind=kind)
         try:
-            found = _search(
-                plan, scope, replace(task, budget=allowance + tuning.search_slack, kind=kind)
-            )
+            found = _mine_candidates(plan, scope, wider_task)
         except TooManyPatterns:
             raise SearchTooLarge from None
         if across_levels:
-            found = without_ancestor_pairs(found, scope.ancestors(task.min_count))
+            found = without_ancestor_pairs(found, scope.ancestor_pairs(task.min_count))
         if not is_narrowed:  # refuse before the lattice, which takes far more memory
             task.check(int(np.count_nonzero(found.count)))
     else:
@@ -56,32 +65,36 @@ def find(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, Ints]:
 
     nodes = of_kind(lattice, lattice.members, task.kind)
     if query.antecedent or query.consequent:
-        nodes = nodes[_fit_sides(lattice, nodes, scope)]
+        nodes = nodes[_fits_sides(lattice, nodes, scope)]
     if query.min_length:
         nodes = nodes[lattice.trie.length[nodes] >= query.min_length]
     task.check(len(nodes))
     return lattice, nodes
 
 
-def _search(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
+def _mine_candidates(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
+    """Return a family of itemsets that includes all those that qualify."""
     if task.kind in ("closed", "maximal") and scope.query.max_length:
-        # Every set at the limit is closed and maximal, so all must be found: unless none reach it.
+        # Every set of `max_length` is closed and maximal, so find all, unless none is that long.
         with suppress(TooManyPatterns):
-            return _by_sides(plan, scope, replace(task, kind="all"))
-        found = _by_sides(plan, scope, replace(task, max_length=scope.view.n_ids))
+            return _mine_for_sides(plan, scope, replace(task, kind="all"))
+        found = _mine_for_sides(plan, scope, replace(task, max_length=scope.view.n_ids))
         if Lattice(found, scope.view).trie.length.max() > task.max_length:
             raise TooManyPatterns
         return found
-    return _by_sides(plan, scope, task)
+    return _mine_for_sides(plan, scope, task)
 
 
-def _by_sides(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
-    """A set needs an item from each side that is named, so look only in those items' baskets."""
-    view, (left, right) = scope.view, scope.sides
+def _mine_for_sides(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
+    """Mine only the baskets that hold an item of a named side, since a rule needs one.
+
+    The rarer side's items are the targets, and each target's baskets are mined in turn.
+    """
+    view, (left, right) = scope.view, scope.side_masks
     sides = [side for side in (left, right) if side is not None]
     if not sides:
         return _mine(plan, view, task)
-    if left is not None and right is not None and scope.query.itemsets in _SELF_CONTAINED:
+    if left is not None and right is not None and scope.query.itemsets in _SELF_CONTAINED_KINDS:
         view = view.without(~(left | right))
     side = min(sides, key=lambda side: view.item_counts[side].sum())
     targets = view.in_order(side & (view.item_counts >= min(task.min_count, view.n + 1)))[::-1]
@@ -89,31 +102,32 @@ def _by_sides(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
         with suppress(TooManyPatterns):
             return _mine(plan, view, task)
 
-    view, parts, quiet = view.as_table(), [], replace(task, progress=lambda share: None)
+    view, parts, subtask = view.as_table(), [], replace(task, progress=lambda share: None)
     for done, target in enumerate(targets.tolist()):
-        holders = view.containing([target])
-        if task.kind in _SELF_CONTAINED:
-            holders = holders.without(targets[:done])
-        rest = _mine(plan, holders, replace(quiet, max_length=task.max_length - 1))
-        parts.append(rest.under([target], holders.n))
-        quiet = replace(quiet, budget=quiet.budget - int(np.count_nonzero(rest.count)))
+        target_view = view.containing([target])
+        if task.kind in _SELF_CONTAINED_KINDS:
+            target_view = target_view.without(targets[:done])
+        rest = _mine(plan, target_view, replace(subtask, max_length=task.max_length - 1))
+        parts.append(rest.under([target], target_view.n))
+        subtask = replace(subtask, budget=subtask.budget - int(np.count_nonzero(rest.count)))
         task.progress((done + 1) / len(targets))
     return Itemsets.concatenate(parts)
 
 
-def _fit_sides(lattice: Lattice, nodes: Ints, scope: Scope) -> Bools:
-    """The sets that have an item for each side that is named, and none that fits neither."""
+def _fits_sides(lattice: Lattice, nodes: Ints, scope: Scope) -> Bools:
+    """Return which sets have an item for each named side, and no item that fits neither side."""
     rows, fits = lattice.trie.rows(nodes), np.ones(len(nodes), np.bool_)
-    anywhere = np.zeros(len(lattice.ids), np.bool_)
-    for side in scope.sides:
-        anywhere |= True if side is None else side[lattice.ids]
+    is_allowed = np.zeros(len(lattice.ids), np.bool_)
+    for side in scope.side_masks:
+        is_allowed |= True if side is None else side[lattice.ids]
         if side is not None:
             fits &= rows.sums(side[lattice.ids]) > 0
-    fits &= rows.sums(~anywhere) == 0
+    fits &= rows.sums(~is_allowed) == 0
     return fits
 
 
 def _mine(plan: QueryPlan, view: BaseView, task: Task) -> Itemsets:
+    """Run the query's algorithm, or let a view that is spread over a cluster search itself."""
     if task.min_count > view.n or not task.max_length:
         return Itemsets.empty()
     if view.search:
@@ -122,8 +136,37 @@ def _mine(plan: QueryPlan, view: BaseView, task: Task) -> Itemsets:
 
 
 def run_algorithm(algorithm: Registration[Algorithm], view: BaseView, task: Task) -> Itemsets:
-    """What an algorithm finds, checked."""
+    """Return what an algorithm finds. Raises `PluginError` if it fails or its result is invalid."""
     with algorithm.wrap_errors("algorithm"):
-        found = checked(algorithm.obj.mine(view, task), view, task)
+        found = _validated(algorithm.obj.mine(view, task), view, task)
     task.check(int(np.count_nonzero(found.count)))
     return found
+
+
+def _validated(found: object, view: BaseView, task: Task) -> Itemsets:
+    """Check an algorithm's result before kernels, which don't check bounds, read it."""
+    if not isinstance(found, Itemsets):
+        raise TypeError(f"it must return ruletide.Itemsets, not {type(found).__name__}")
+    parent = np.ascontiguousarray(found.parent, np.int32)
+    item = np.ascontiguousarray(found.item, np.int32)
+    count = np.ascontiguousarray(found.count, np.int64)
+    if not parent.shape == item.shape == count.shape == (len(parent),):
+        raise ValueError("its three arrays differ in shape")
+    found = Itemsets(parent, item, count)
+    if fault := _first_fault(found, view.item_counts, task.min_count, view.n):
+        raise ValueError(_FAULTS[fault].format(task.min_count, view.n))
+    return found
+
+
+@kernel
+def _first_fault(found: Itemsets, item_counts: Longs, min_count: int, n_baskets: int) -> int:
+    """Return the key in `_FAULTS` for the first invalid entry, or 0 if all are valid."""
+    for entry in range(len(found.item)):
+        item, count = found.item[entry], found.count[entry]
+        if found.parent[entry] >= entry:
+            return _BAD_PARENT
+        if not 0 <= item < len(item_counts) or item_counts[item] < min_count:
+            return _BAD_ITEM
+        if count and not min_count <= count <= n_baskets:
+            return _BAD_COUNT
+    return 0

@@ -1,4 +1,4 @@
-"""From itemsets to the rules that a query keeps, in the order in which its options apply."""
+"""Makes rules from a query's itemsets, then measures, filters and ranks them."""
 
 from __future__ import annotations
 
@@ -8,81 +8,69 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.engine.kernels.rows import take
-from ruletide.engine.rules.generate import RuleNodes, confident, generate
+from ruletide.engine.rules.generate import RuleNodes, generate_rules, is_confident
 from ruletide.engine.rules.lattice import Lattice
-from ruletide.engine.rules.measure import RuleArrays, measure
+from ruletide.engine.rules.measure import RuleArrays, best_subrule_confidence, measure
 from ruletide.engine.rules.rank import best_first
 from ruletide.engine.rules.significance import ADJUSTMENTS, upper_tail
-from ruletide.engine.rules.subrules import best_subrule
 from ruletide.model.arrays import Floats, Indices, Ints
-from ruletide.model.query import Query
 from ruletide.model.rule import CORE_METRICS
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
 
 
-class Measured(NamedTuple):
-    splits: RuleNodes
+class MeasuredRules(NamedTuple):
+    """Rules, with a column of values for each metric that has been computed."""
+
+    nodes: RuleNodes
     metrics: dict[str, Floats]
 
-    def take(self, rows: Indices) -> Measured:
+    def take(self, rows: Indices) -> MeasuredRules:
         metrics = {name: take(values, rows) for name, values in self.metrics.items()}
-        return Measured(self.splits.take(rows), metrics)
+        return MeasuredRules(self.nodes.take(rows), metrics)
 
 
-class Found(NamedTuple):
-    """The answer at one count, before `top_k`, sorting and `limit`."""
-
-    min_count: int
-    lattice: Lattice
-    itemsets: Ints
-    rules: Measured
-
-    def n_results(self, query: Query) -> int:
-        return len(self.rules.splits.whole if query.rules else self.itemsets)
-
-
-def select(
+def select_rules(
     plan: QueryPlan, scope: Scope, lattice: Lattice, itemsets: Ints, budget: int
-) -> Measured:
-    """All that comes before `top_k`. It gives up on more than `budget` rules to choose from."""
+) -> MeasuredRules:
+    """Return the rules that pass the sides, `alpha`, confidence, `where` and `prune`.
+
+    Raises `TooManyPatterns` if there are more than `budget` rules to choose from.
+    """
     query, trie = scope.query, lattice.trie
     itemsets = itemsets if query.rules else itemsets[:0]
-    sides = [None if side is None else side[lattice.ids] for side in scope.sides]
-    if query.alpha is None:
-        splits = generate(lattice, itemsets, query, budget, *sides)
-    else:
-        # The family is every rule tested: adjusting for only the confident lets noise through.
-        splits = generate(lattice, itemsets, query.override({"min_confidence": 0}), budget, *sides)
-        both, left, right = map(trie.count.take, splits)
+    sides = [None if side is None else side[lattice.ids] for side in scope.side_masks]
+    # `alpha` adjusts for every rule tested: adjusting for only the confident lets noise through.
+    tested = query if query.alpha is None else query.override({"min_confidence": 0})
+    nodes = generate_rules(lattice, itemsets, tested, budget, *sides)
+    if query.alpha is not None:
+        both, left, right = map(trie.count.take, nodes)
         p_values = ADJUSTMENTS[query.adjust](upper_tail(both, left, right, lattice.view.n))
-        passed = (p_values <= query.alpha) & confident(lattice, splits, query.min_confidence)
-        splits = splits.take(np.flatnonzero(passed))
+        passed = (p_values <= query.alpha) & is_confident(lattice, nodes, query.min_confidence)
+        nodes = nodes.take(np.flatnonzero(passed))
 
-    # The core three are cheaper to work out once the rules are sorted than to move about.
-    deciding = {
-        query.sort_by,
-        *(c.metric for c in query.conditions),
-        *["confidence"] * bool(query.prune),
-    }
-    now = [name for name in query.columns if name in deciding or name not in CORE_METRICS]
-    rules = Measured(splits, _measure(plan, lattice, splits, now))
+    # The core metrics are cheaper to compute once the rules are sorted than to reorder.
+    deferred = set(CORE_METRICS) - {query.sort_by, *(c.metric for c in query.conditions)}
+    if query.prune:
+        deferred.discard("confidence")
+    names = [name for name in query.columns if name not in deferred]
+    rules = MeasuredRules(nodes, _compute_metrics(plan, lattice, nodes, names))
     if query.conditions:
-        values = rules.metrics | {"count": take(trie.count, splits.whole, np.float64)}
+        values = rules.metrics | {"count": take(trie.count, nodes.whole, np.float64)}
         passed = np.logical_and.reduce([c.holds(values[c.metric]) for c in query.conditions])
         rules = rules.take(np.flatnonzero(passed))
     if query.prune:
-        better = rules.metrics["confidence"] > best_subrule(lattice, rules.splits)
-        rules = rules.take(np.flatnonzero(better))
+        passed = rules.metrics["confidence"] > best_subrule_confidence(lattice, rules.nodes)
+        rules = rules.take(np.flatnonzero(passed))
     return rules
 
 
-def rank(plan: QueryPlan, lattice: Lattice, rules: Measured) -> Indices:
-    """The rows that `top_k` keeps, sorted."""
-    query, counts = plan.query, take(lattice.trie.count, rules.splits.whole, np.int32)
+def rank_rules(plan: QueryPlan, lattice: Lattice, rules: MeasuredRules) -> Indices:
+    """Return the rows of the rules that `top_k` keeps, in the order of `sort_by`."""
+    query, counts = plan.query, take(lattice.trie.count, rules.nodes.whole, np.int32)
     if not len(counts):
         return counts
-    _, antecedent, consequent = rules.splits
+    _, antecedent, consequent = rules.nodes
     # One-item consequents are generated in order, and the sort is stable.
     sides = [antecedent] if query.max_consequent == 1 else [antecedent, consequent]
     ties: list[Indices] = [counts.max() - counts, *(take(lattice.trie.ranks(), s) for s in sides)]
@@ -96,18 +84,20 @@ def rank(plan: QueryPlan, lattice: Lattice, rules: Measured) -> Indices:
     return order
 
 
-def finish(plan: QueryPlan, lattice: Lattice, rules: Measured, rows: Indices) -> Measured:
-    """Those rows, with every column."""
+def with_all_metrics(
+    plan: QueryPlan, lattice: Lattice, rules: MeasuredRules, rows: Indices
+) -> MeasuredRules:
+    """Return the rules in `rows`, with every column of the query."""
     others = {name: values for name, values in rules.metrics.items() if name not in CORE_METRICS}
-    splits, metrics = Measured(rules.splits, others).take(rows)
-    metrics |= _measure(plan, lattice, splits, CORE_METRICS)
-    return Measured(splits, {name: metrics[name] for name in plan.query.columns})
+    nodes, metrics = MeasuredRules(rules.nodes, others).take(rows)
+    metrics |= _compute_metrics(plan, lattice, nodes, CORE_METRICS)
+    return MeasuredRules(nodes, {name: metrics[name] for name in plan.query.columns})
 
 
-def _measure(
-    plan: QueryPlan, lattice: Lattice, splits: RuleNodes, names: Iterable[str]
+def _compute_metrics(
+    plan: QueryPlan, lattice: Lattice, nodes: RuleNodes, names: Iterable[str]
 ) -> dict[str, Floats]:
-    counts, metrics = RuleArrays(lattice, splits), {}
+    counts, metrics = RuleArrays(lattice, nodes), {}
     for name in names:
         with plan.metrics[name].wrap_errors("metric"):
             metrics[name] = measure(plan.metrics[name].obj, counts, plan.settings.get(name, {}))

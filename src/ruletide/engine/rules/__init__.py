@@ -1,1 +1,1 @@
-"""From itemsets to rules: generating, measuring and ranking them."""
+"""Turns itemsets into association rules, and measures and ranks them."""

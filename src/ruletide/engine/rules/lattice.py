@@ -1,4 +1,4 @@
-"""Itemsets, each linked to its subsets that are one item shorter."""
+"""The itemset lattice: mined itemsets, each linked to its subsets that are one item shorter."""
 
 from __future__ import annotations
 
@@ -15,22 +15,27 @@ from ruletide.model.arrays import Ints, Longs, Rows, places_of, with_room
 from ruletide.model.errors import SearchTooLarge
 from ruletide.model.itemsets import Itemsets
 
-#: One long closed set has countless subsets. Those added may hold this many items in all, for each
-#: pattern of the budget, and are counted in batches of about this many.
-_CELLS_PER_PATTERN, _BATCH = 3, 4_000_000
+#: One long closed set has countless subsets, so those added may hold only this many items in all
+#: for each pattern of the budget.
+_ADDED_ITEMS_PER_PATTERN = 3
+#: Added subsets are counted in batches of about this many items.
+_COUNT_BATCH_ITEMS = 4_000_000
 
 
 class Links(NamedTuple):
-    """A node's links begin at `start[node]`, or 0 if it has none yet. It has one for each item."""
+    """The links from itemsets to their subsets. A set has one link for each of its items.
+
+    A node's links begin at `start[node]`, which is 0 if it has not been linked yet.
+    """
 
     start: Longs
     items: Ints  # ascending
     subsets: Ints  # the set without that item
-    size: Longs  # one cell
+    size: Longs  # one cell: the number of links in use
 
 
 class Lattice:
-    """What an algorithm found, in the one form that does not depend on the algorithm.
+    """The itemsets that an algorithm found, in a trie whose form is the same for any algorithm.
 
     Items are numbered in the order of their labels, and item `i` alone is node `i + 1`. Subsets
     that were not found are added and counted as rules need them.
@@ -46,57 +51,59 @@ class Lattice:
         self.members = (self.trie.count > 0).nonzero()[0].astype(np.int32)
         self.trie.count[EMPTY] = view.n
         self._n_found = len(self.trie)
-        self._most_added = _CELLS_PER_PATTERN * budget + _BATCH
-        none = self.members[:0]
-        self.links = Links(np.zeros(0, np.int64), none, none, np.array([1]))
+        self._max_added_items = _ADDED_ITEMS_PER_PATTERN * budget + _COUNT_BATCH_ITEMS
+        empty = self.members[:0]
+        self.links = Links(np.zeros(0, np.int64), empty, empty, np.array([1]))
 
     def in_linking_order(self, nodes: Ints) -> Ints:
-        """By last item, then roughly by length, then as tuples.
+        """Sort nodes by last item, then roughly by length, then as tuples of items.
 
-        So the sets that add one item to the same set come in the order of that item, which the
+        The sets that add one item to the same set thus come in the order of that item, which the
         sorting of rules relies on.
         """
-        trie, groups = self.trie, np.empty_like(nodes)
-        _group(trie.nodes, nodes, groups)
-        return take(nodes, lexical_order([groups, take(trie.ranks(), nodes)]))
+        trie, keys = self.trie, np.empty_like(nodes)
+        _linking_keys(trie.nodes, nodes, keys)
+        return take(nodes, lexical_order([keys, take(trie.ranks(), nodes)]))
 
     def link(self, nodes: Ints) -> int:
-        """Make sure that these sets have their links, and that those are counted.
+        """Link itemsets to their subsets, count those, and return the number of links.
 
-        Returns how many links they have. It is quickest `in_linking_order`.
+        This is quickest for nodes `in_linking_order`. Raises `SearchTooLarge` if too many subsets
+        have to be added.
         """
         trie, done = self.trie, 0
-        n_links = room = total(trie.nodes.length, nodes)
+        n_links = n_spare = total(trie.nodes.length, nodes)
         while True:
             start, items, subsets, size = self.links
-            start, room = with_room(start, len(trie.nodes.parent)), size.item() + room
-            self.links = Links(start, with_room(items, room), with_room(subsets, room), size)
+            start, needed = with_room(start, len(trie.nodes.parent)), size.item() + n_spare
+            self.links = Links(start, with_room(items, needed), with_room(subsets, needed), size)
             done = _link(trie.nodes, done, self.links, nodes, np.zeros(len(start), np.int32))
-            if len(trie) > self._n_found and trie.length[self._n_found :].sum() > self._most_added:
+            added = trie.length[self._n_found :]
+            if len(added) and added.sum() > self._max_added_items:
                 raise SearchTooLarge
             if done == len(nodes):
                 break
-            room = max(n_links, len(trie))
+            n_spare = max(n_links, len(trie))
             trie.reserve(len(trie))
         if trie.count.min() == UNCOUNTED:
             self.count(self._linked(nodes).values)
         return n_links
 
     def subsets(self, nodes: Ints) -> Rows:
-        """For each set, the nodes of its subsets that are one item shorter."""
+        """Return, for each itemset, the nodes of its subsets that are one item shorter."""
         self.link(nodes)
         return self._linked(nodes)
 
     def count(self, nodes: Ints) -> None:
-        """Make sure that these sets are counted."""
+        """Count in the view any of these itemsets whose count is not known yet."""
         trie = self.trie
         if trie.count.min() == UNCOUNTED:
             wanted = np.zeros(len(trie), np.bool_)
             wanted[nodes] = True
             new = np.flatnonzero(wanted & (trie.count == UNCOUNTED))
-            n_batches = -(-int(trie.length[new].sum()) // _BATCH)
-            for some in np.array_split(new, n_batches) if n_batches else ():
-                trie.count[some] = self.view.count_many(trie.rows(some).renumber(self.ids))
+            n_batches = -(-int(trie.length[new].sum()) // _COUNT_BATCH_ITEMS)
+            for batch in np.array_split(new, n_batches) if n_batches else ():
+                trie.count[batch] = self.view.count_many(trie.rows(batch).renumber(self.ids))
 
     def _linked(self, nodes: Ints) -> Rows:
         return Rows.gather(self.links.subsets, self.links.start[nodes], self.trie.length[nodes])
@@ -104,21 +111,24 @@ class Lattice:
 
 @kernel
 def _add_items(trie: Nodes, n_items: int) -> None:
+    """Add each item as an itemset, so that item `i` is node `i + 1`."""
     for item in range(n_items):
         intern(trie, EMPTY, item)
 
 
 @kernel
-def _group(trie: Nodes, nodes: Ints, groups: Ints) -> None:
+def _linking_keys(trie: Nodes, nodes: Ints, keys: Ints) -> None:
+    """Fill `keys` with each node's last item, followed by four bits of its length."""
     for at in range(len(nodes)):
-        groups[at] = trie.item[nodes[at]] << 4 | min(trie.length[nodes[at]], 15)
+        keys[at] = trie.item[nodes[at]] << 4 | min(trie.length[nodes[at]], 15)
 
 
 @kernel
 def _link(trie: Nodes, done: int, links: Links, nodes: Ints, latest_child: Ints) -> int:
-    """A set's subsets are its parent, and those of its parent with its own last item.
+    """Link the nodes from index `done` on, and return how far it got before an array was full.
 
-    In linking order each of these is the child that was linked last, and needs no search.
+    A set's subsets are its parent, and each subset of its parent plus the set's own last item.
+    In linking order each of those is the child that was linked last, and needs no search.
     """
     for entry in range(done, len(nodes)):
         while not links.start[nodes[entry]]:
@@ -126,15 +136,15 @@ def _link(trie: Nodes, done: int, links: Links, nodes: Ints, latest_child: Ints)
             while trie.length[node] > 1 and not links.start[trie.parent[node]]:
                 node = trie.parent[node]
             parent, item, length = trie.parent[node], trie.item[node], trie.length[node]
-            start, above = links.size[0], links.start[parent]
+            start, parent_start = links.size[0], links.start[parent]
             if not has_room(trie, length) or start + length > len(links.subsets):
                 return entry
             for place in range(length - 1):
-                shorter = links.subsets[above + place]
+                shorter = links.subsets[parent_start + place]
                 subset = latest_child[shorter]
                 if trie.item[subset] != item:
                     subset = intern(trie, shorter, item)
-                links.items[start + place] = links.items[above + place]
+                links.items[start + place] = links.items[parent_start + place]
                 links.subsets[start + place] = subset
             links.items[start + length - 1], links.subsets[start + length - 1] = item, parent
             links.start[node], links.size[0], latest_child[parent] = start, start + length, node

@@ -1,30 +1,34 @@
-"""Run metrics over rules."""
+"""Evaluates metrics on rules, and computes the counts that metrics ask for."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
 from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
 
+from ruletide.engine.kernels.jit import kernel
 from ruletide.engine.kernels.rows import take
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.lattice import Lattice
-from ruletide.engine.rules.subrules import best_subrule
+from ruletide.engine.views.trie import Nodes
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.metric import Metric, PerItem, RuleCounts
 from ruletide.hooks.view import View
-from ruletide.model.arrays import Floats, Ints, Rows, offsets_of, read_only
+from ruletide.model.arrays import Floats, Ints, Longs, Rows, offsets_of, read_only
+from ruletide.model.errors import SearchTooLarge
 from ruletide.model.event import Item
 from ruletide.model.packing import pack, unpack
 
+_MAX_SUBRULES = 40_000_000
 
-class _Tables:
-    """An implementation of `protocols.RuleTables`. It works out only what is asked for.
+
+class _LazyTables:
+    """Implements `RuleTables`, and computes each array on first use.
 
     `view` holds some or all of the lattice's baskets.
     """
@@ -94,6 +98,7 @@ class _Tables:
         return self._view.count_many(Rows(offsets, ids)).astype(np.float64)
 
     def _counts(self, nodes: Ints) -> Floats:
+        """Return each node's count in the view. Each distinct itemset is counted once."""
         trie = self._lattice.trie
         counts = np.zeros(len(trie))
         counts[nodes] = 1
@@ -102,7 +107,7 @@ class _Tables:
         return counts.take(nodes)
 
     def _fold(self, combine: np.ufunc, start: float, values: PerItem, missing: float) -> Floats:
-        """For every set of the lattice, its items' values combined."""
+        """Return, for every node of the lattice, the values of its items combined."""
         trie = self._lattice.trie
         of_item = np.array([values.get(label, missing) for label in self._lattice.labels], float)
         of_set = np.full(len(trie), start, float)
@@ -112,8 +117,8 @@ class _Tables:
         return of_set
 
 
-class RuleArrays(_Tables):
-    """An implementation of `protocols.RuleCounts`."""
+class RuleArrays(_LazyTables):
+    """Implements `RuleCounts`, for rules that are counted in all the lattice's baskets."""
 
     def __init__(self, lattice: Lattice, rules: RuleNodes) -> None:
         super().__init__(lattice, rules, lattice.view)
@@ -131,18 +136,18 @@ class RuleArrays(_Tables):
 
     @cached_property
     def subrule_confidence(self) -> Floats:
-        return read_only(best_subrule(self._lattice, self._rules))
+        return read_only(best_subrule_confidence(self._lattice, self._rules))
 
-    def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, _Tables]]:
+    def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, _LazyTables]]:
         for sizes, band in cast(BaseView, self._view).by_size(cuts):
-            yield sizes, _Tables(self._lattice, self._rules, band)
+            yield sizes, _LazyTables(self._lattice, self._rules, band)
 
     def _counts(self, nodes: Ints) -> Floats:
         return take(self._lattice.trie.count, nodes, np.float64)
 
 
 class _OneRule:
-    """One entry of `RuleArrays`, for a metric that takes rules one at a time."""
+    """Presents one rule of a `RuleArrays` to a per-rule metric, with numbers in place of arrays."""
 
     def __init__(self, rules: Any, index: int, bands: dict[object, list[Any]]) -> None:
         self._rules, self._index = rules, index
@@ -166,14 +171,14 @@ class _OneRule:
 
 @np.errstate(all="ignore")
 def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> Floats:
-    """A metric's value for each rule. Division by zero gives NaN or infinity, in silence."""
+    """Return a metric's value for each rule. Division by zero silently gives NaN or infinity."""
     if not len(rules):
         return np.empty(0)
     rules.settings = MappingProxyType(settings)
     if metric.per_rule:
         bands: dict[object, list[Any]] = {}
-        each = (cast(RuleCounts, _OneRule(rules, row, bands)) for row in range(len(rules)))
-        values = np.array(list(map(metric, each)))
+        one_by_one = (cast(RuleCounts, _OneRule(rules, row, bands)) for row in range(len(rules)))
+        values = np.array(list(map(metric, one_by_one)))
     else:
         values = np.asarray(metric(cast(RuleCounts, rules)))
     if values.dtype.kind not in "fiub" or values.shape not in ((), (len(rules),)):
@@ -181,6 +186,67 @@ def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> F
             f"it must give a number for each of {len(rules)} rules, "
             f"not {values.dtype} values in the shape {values.shape}"
         )
-    return (
-        values.astype(np.float64, copy=False) if values.ndim else np.full(len(rules), values, float)
-    )
+    return np.asarray(values if values.ndim else np.full(len(rules), values), np.float64)
+
+
+def best_subrule_confidence(lattice: Lattice, rules: RuleNodes) -> Floats:
+    """Return, for each X → Y, the best confidence of Y from a non-empty proper subset of X.
+
+    That is -inf if X is one item. Sub-rules are listed from the longest down, each only once, and
+    their best confidences are then passed back up. Raises `SearchTooLarge` if there are too many.
+    """
+    trie = lattice.trie
+    keys, lengths = _pair(rules.antecedent, rules.consequent), trie.length.take(rules.antecedent)
+    levels, keys_below, wholes_below, n_listed = [], keys[:0], rules.whole[:0], 0
+    for length in range(int(lengths.max(initial=0)), 1, -1):
+        rows = np.flatnonzero(lengths == length)
+        level, places = np.unique(np.concatenate((keys[rows], keys_below)), return_inverse=True)
+        n_listed += len(level) * length
+        if n_listed > _MAX_SUBRULES:
+            raise SearchTooLarge
+        whole, right = np.empty(len(level), np.int32), level.astype(np.int32)
+        whole[places] = np.concatenate((rules.whole[rows], wholes_below))
+
+        lefts = lattice.subsets((level >> 32).astype(np.int32)).values
+        wholes, subsets = np.empty_like(lefts), lattice.subsets(whole)
+        _keep_supersets(trie.nodes, whole, right, subsets, wholes)
+        best = _max_of_runs(trie.count.take(wholes) / trie.count.take(lefts), length)
+        unsettled = (best < 1) & (length > 2)  # nothing further down can do better than 1
+        descend = np.repeat(unsettled, length)
+        keys_below = _pair(lefts[descend], np.repeat(right[unsettled], length))
+        wholes_below = wholes[descend]
+        levels.append((length, rows, places, best, unsettled))
+
+    answers, from_below = np.full(len(keys), -np.inf), np.empty(0)
+    for length, rows, places, best, unsettled in reversed(levels):
+        best[unsettled] = np.maximum(best[unsettled], _max_of_runs(from_below, length))
+        answers[rows], from_below = best[places[: len(rows)]], best[places[len(rows) :]]
+    return answers
+
+
+def _pair(left: Ints, right: Ints) -> Longs:
+    """Pack the nodes of each rule's two sides into one sortable key."""
+    return left.astype(np.int64) << 32 | right
+
+
+def _max_of_runs(values: Floats, length: int) -> Floats:
+    """Return the maximum of each run of `length` values. NumPy's is slow along a short axis."""
+    return reduce(np.maximum, values.reshape(-1, length).T)
+
+
+@kernel
+def _keep_supersets(trie: Nodes, whole: Ints, right: Ints, subsets: Rows, kept: Ints) -> None:
+    """Fill `kept` with those `subsets` of each rule's itemset that still hold its consequent.
+
+    It works backwards, because a trie gives the items of a set from the last to the first.
+    """
+    size = len(kept)
+    for rule in range(len(whole) - 1, -1, -1):
+        node, rest = whole[rule], right[rule]
+        for at in range(subsets.offsets[rule + 1] - 1, subsets.offsets[rule] - 1, -1):
+            if trie.item[node] == trie.item[rest]:
+                rest = trie.parent[rest]
+            else:
+                size -= 1
+                kept[size] = subsets.values[at]
+            node = trie.parent[node]

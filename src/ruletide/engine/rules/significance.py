@@ -1,4 +1,4 @@
-"""Fisher's exact test, and adjusting for many tests."""
+"""Fisher's exact test, and the adjustments of p-values for multiple testing."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from ruletide.model.arrays import Floats
 
 
 def upper_tail(hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: ArrayLike) -> Floats:
-    """The chance of `hits` or more marked baskets among those drawn, if the draw were blind.
+    """Return the hypergeometric chance of `hits` or more marked baskets among those drawn.
+
+    `drawn` baskets are picked at random from `total`, of which `marked` are marked. The arguments
+    broadcast to one dimension.
 
     SciPy's `hypergeom.sf` gives the same, but takes too long for a snapshot's worth of rules.
     """
@@ -24,6 +27,7 @@ def upper_tail(hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: Arra
 
 
 def holm(p_values: Floats) -> Floats:
+    """Return the p-values adjusted by Holm's method, which bounds the family-wise error rate."""
     order = np.argsort(p_values)
     adjusted = np.empty_like(p_values)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
@@ -31,7 +35,7 @@ def holm(p_values: Floats) -> Floats:
 
 
 def benjamini_hochberg(p_values: Floats) -> Floats:
-    """For each test, the least false discovery rate at which it would be reported."""
+    """Return, for each test, the least false discovery rate at which it would be reported."""
     order = np.argsort(p_values)[::-1]
     scaled = p_values[order] * len(order) / np.arange(len(order), 0, -1)
     q_values = np.empty_like(p_values)
@@ -54,6 +58,7 @@ def _log_choose(n: float, k: float) -> float:
 
 @kernel
 def _upper_tails(tables: Floats, chances: Floats) -> None:
+    """Fill `chances` with `upper_tail` of each column of `tables`."""
     for row in range(len(chances)):
         hits, drawn, marked, total = tables[0, row], tables[1, row], tables[2, row], tables[3, row]
         # Always sum away from the mean, where the terms soon vanish.
@@ -67,8 +72,7 @@ def _upper_tails(tables: Floats, chances: Floats) -> None:
             term = math.exp(ways - _log_choose(total, drawn))
             while term > tail * 1e-17:
                 tail += term
-                term *= (
-                    (marked - hits) * (drawn - hits) / (hits + 1) / (unmarked - drawn + hits + 1)
-                )
+                growth = (marked - hits) * (drawn - hits) / (hits + 1)
+                term *= growth / (unmarked - drawn + hits + 1)
                 hits += 1
         chances[row] = 1 - tail if below_mean else tail
