@@ -18,11 +18,12 @@ HEADER = "| name | meaning | formula | range | better | source |\n|---|---|---|-
 
 
 def page() -> str:
+    """Return the text of metrics.md, with a fresh catalogue."""
     metrics = ruletide_metrics()
     lines = [PAGE.read_text("utf-8").partition(MARK)[0] + MARK.strip()]
     originals = (metric for metric in metrics if not metric.alias_of)
-    for family, members in groupby(originals, lambda metric: inspect.getdoc(_home(metric))):
-        title, _, about = str(family).partition(": ")
+    for family, members in groupby(originals, _family):
+        title, _, about = family.partition(": ")
         lines += ["", f"### {title}", "", about[0].upper() + about[1:], "", HEADER]
         for metric in members:
             names = [f"`{m.name}`" for m in metrics if metric.name in (m.name, m.alias_of)]
@@ -31,12 +32,14 @@ def page() -> str:
     return "\n".join(lines) + "\n"
 
 
-def _home(metric: Metric) -> object:
-    return inspect.getmodule(metric.formula)
+def _family(metric: Metric) -> str:
+    """Return the text of the last `# ---` heading above a metric in its file."""
+    lines, start = inspect.findsource(metric.formula)
+    return re.findall(r"^# --- (.*)", "".join(lines[:start]), re.MULTILINE)[-1]
 
 
 def _formula(metric: Metric) -> str:
-    """Its own code, if that is short and complete; or else a link to it."""
+    """Return a metric's code if it calls no helper, or else a link to its file."""
     [function] = ast.parse(inspect.getsource(metric.formula)).body
     code = "; ".join(map(ast.unparse, function.body[1:]))
     if re.search(r"\b_[a-z]|upper_tail", code):

@@ -1,5 +1,6 @@
 """The pages on plugins and metrics say what the code does."""
 
+import ast
 import dataclasses
 import inspect
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import ruletide
+from ruletide.builtin import metrics
 from ruletide.hooks.specs import Hooks
 from ruletide.hooks.view import Live
 from ruletide.testing import check_metric
@@ -43,6 +45,16 @@ def test_the_reference_names_all_that_plugins_are_given():
     public = {name for name in names if not name.startswith("_")}
     assert "by_size" in public
     assert public <= set(re.findall(r"`(\w+)[`(]", REFERENCE))
+
+
+def test_the_built_in_metrics_import_only_what_is_documented():
+    nodes = ast.walk(ast.parse(inspect.getsource(metrics)))
+    imports = [n for n in nodes if isinstance(n, ast.ImportFrom) and "ruletide" in n.module]
+    names = [(node.module, alias.name) for node in imports for alias in node.names]
+    assert names
+    for module, name in names:
+        row = rf"^\| `{module}` \|[^|]*`{name}[`(]"
+        assert name in ruletide.__all__ or re.search(row, REFERENCE, re.MULTILINE), name
 
 
 def test_the_references_metric_works():
