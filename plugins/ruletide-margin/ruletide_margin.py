@@ -21,7 +21,7 @@ def margin(r: ruletide.RuleCounts) -> ArrayLike:
 
 
 def read_margins(path: Path) -> dict[str | int, float]:
-    """Each item's price less its cost."""
+    """Return each item's price less its cost. Raises `ValueError` if the file is malformed."""
     margins: dict[str | int, float] = {}
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = csv.DictReader(file, restval="")
@@ -31,7 +31,7 @@ def read_margins(path: Path) -> dict[str | int, float]:
             item, where = row["item"], f"line {rows.line_num} of {path}"
             if None in row:
                 raise ValueError(f"{where} has more cells than the header")
-            value = _amount(row["price"], where) - _amount(row["cost"], where)
+            value = _number(row["price"], where) - _number(row["cost"], where)
             if margins.setdefault(item, value) != value:
                 raise ValueError(f"{where} gives {item!r} a second margin")
             if item.isdecimal() and item == str(int(item)):  # baskets may hold it as a number
@@ -39,7 +39,7 @@ def read_margins(path: Path) -> dict[str | int, float]:
     return margins
 
 
-def _amount(text: str, where: str) -> float:
+def _number(text: str, where: str) -> float:
     try:
         if math.isfinite(amount := float(text)):
             return amount

@@ -18,7 +18,7 @@ from functools import cache, cached_property, partial, wraps
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 import pluggy
@@ -67,13 +67,13 @@ class Registry:
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         self._manager = _installed_manager(tuple(sys.path))
-        loaded = list(self._manager.plugins)
+        functions = list(self._manager.functions)
         for given in as_plugins(plugins):
-            source = _load_file(Path(given)) if isinstance(given, str | os.PathLike) else given
-            if all(source is not plugin.source for plugin in loaded):
-                loaded.append(_inspect(source, name_of(given)))
-        if len(loaded) > len(self._manager.plugins):
-            self._manager = _HookManager(loaded)
+            plugin = _load_file(Path(given)) if isinstance(given, str | os.PathLike) else given
+            if all(plugin is not function.plugin for function in functions):
+                functions += _hook_functions(plugin, name_of(given))
+        if len(functions) > len(self._manager.functions):
+            self._manager = _HookManager(functions)
         self.algorithms: dict[str, Registration[Algorithm]] = self._manager.collect("algorithm")
         self.metrics = self._manager.metrics
         #: Whether any plugin implements or wraps `ruletide_snapshot`.
@@ -147,9 +147,10 @@ class _HookFunction:
     That fixes its place in the call order, and lets plugins share a name or compare equal.
     """
 
+    plugin: object
+    plugin_name: str
     function: Callable[..., Any]
     options: Any  # a `pluggy.HookimplOpts` whose `specname` is set
-    plugin_name: str
 
     def __dir__(self) -> list[str]:
         return ["function"]  # pluggy inspects every name that `dir` gives, which is slow
@@ -158,23 +159,17 @@ class _HookFunction:
         return repr(self.plugin_name)  # for pluggy's messages
 
 
-class _Plugin(NamedTuple):
-    """A plugin's module or object, and its hook functions with their guards, in call order."""
-
-    source: object
-    functions: list[_HookFunction]
-
-
 class _HookManager(pluggy.PluginManager):
-    """A pluggy manager that calls the hook functions of some plugins in the order given."""
+    """A pluggy manager that calls hook functions with equal options in the order given."""
 
-    def __init__(self, plugins: Sequence[_Plugin]) -> None:
+    def __init__(self, functions: Sequence[_HookFunction]) -> None:
         super().__init__("ruletide")
         self.add_hookspecs(Hooks)
-        self.plugins = plugins
-        functions = [function for plugin in plugins for function in plugin.functions]
+        self.functions = functions
+        options = {"specname": "ruletide_snapshot", "wrapper": True, "trylast": True}
+        innermost = _HookFunction(None, __name__, _raise_failures, options)
         # pluggy calls the last registered first, and the last `trylast` wrapper is innermost.
-        for function in [*reversed(functions), _FAILURE_RAISER]:
+        for function in [*reversed(functions), innermost]:
             with wrap_errors(f"the plugin {function.plugin_name!r}"):
                 self.register(function, f"{function.plugin_name} #{len(self.list_name_plugin())}")
                 self.check_pending()
@@ -211,28 +206,24 @@ class _HookManager(pluggy.PluginManager):
         return plugin.options
 
 
-def _inspect(source: object, plugin_name: str) -> _Plugin:
-    """Find the hook functions of a module or object, and give each one a guard."""
+def _hook_functions(plugin: object, name: str) -> list[_HookFunction]:
+    """Return the hook functions of a module or object, with their guards, in call order."""
     functions, parser = [], pluggy.PluginManager("ruletide")
-    for attribute in (name for name in dir(source) if not name.startswith("__")):
-        if not (marks := parser.parse_hookimpl_opts(source, attribute)):
+    for attribute in (each for each in dir(plugin) if not each.startswith("__")):
+        if not (marks := parser.parse_hookimpl_opts(plugin, attribute)):
             continue
-        function, hook = getattr(source, attribute), marks["specname"] or attribute
+        function, hook = getattr(plugin, attribute), marks["specname"] or attribute
         options = {**marks, "specname": hook}
         if marks["wrapper"] or marks["hookwrapper"]:
-            guard_options = options | {"wrapper": True, "hookwrapper": False}
-            guard = _HookFunction(_wrapper_guard(hook, plugin_name), guard_options, plugin_name)
-            wrapper = _HookFunction(function, options, plugin_name)
+            guard = _wrapper_guard(hook, name), options | {"wrapper": True, "hookwrapper": False}
+            wrapper = function, options
             # The guard must come just outside the wrapper, and `trylast` reverses the order.
             functions += [wrapper, guard] if marks["trylast"] else [guard, wrapper]
         else:
-            guarded = _guarded(function, hook, plugin_name)
-            functions.append(_HookFunction(guarded, options, plugin_name))
+            functions.append((_guarded(function, hook, name), options))
     if not functions:
-        raise PluginError(
-            f"the plugin {plugin_name!r} has no function marked with @ruletide.hookimpl"
-        )
-    return _Plugin(source, functions)
+        raise PluginError(f"the plugin {name!r} has no function marked with @ruletide.hookimpl")
+    return [_HookFunction(plugin, name, function, options) for function, options in functions]
 
 
 def _guarded(function: Callable[..., Any], hook: str, plugin_name: str) -> Callable[..., Any]:
@@ -248,7 +239,7 @@ def _guarded(function: Callable[..., Any], hook: str, plugin_name: str) -> Calla
         except (TooManyPatterns, HookError) as error:
             if hook != "ruletide_snapshot":
                 raise
-            return _Failure(error)
+            return error  # so that pluggy calls the other listeners; `_raise_failures` raises it
 
     return guarded
 
@@ -274,17 +265,10 @@ def _record(objects: Iterable[object] | None, hook: str, plugin_name: str) -> li
     return validated
 
 
-@dataclass
-class _Failure:
-    """A snapshot listener's error, returned as its result so that pluggy calls the others."""
-
-    error: Exception
-
-
 def _raise_failures() -> Generator[None, list[object], list[object]]:
     """Raise the first error of the snapshot listeners, once all of them have been called."""
     results = yield
-    if errors := [result.error for result in results if isinstance(result, _Failure)]:
+    if errors := [result for result in results if isinstance(result, TooManyPatterns | HookError)]:
         for later in errors[1:]:
             errors[0].add_note(str(later))
         raise errors[0]
@@ -303,9 +287,6 @@ def _as_subclass(base: type, given: Any) -> Any:
     return given
 
 
-_FAILURE_RAISER = _HookFunction(
-    _raise_failures, {"specname": "ruletide_snapshot", "wrapper": True, "trylast": True}, __name__
-)
 #: For each hook that returns objects, the function that checks one of them.
 _VALIDATORS: dict[str, Callable[[Any], Any]] = {
     "ruletide_algorithms": _as_algorithm,
@@ -318,12 +299,12 @@ _VALIDATORS: dict[str, Callable[[Any], Any]] = {
 @cache
 def _installed_manager(search_path: tuple[str, ...]) -> _HookManager:
     """Load the installed plugins. That takes longer than a small query, so it is done once."""
-    plugins = []
+    functions = []
     for point in sorted(entry_points(group="ruletide"), key=lambda point: point.value):
         with wrap_errors(f"loading the plugin {point.value!r}"):
-            source = point.load()
-        plugins.append(_inspect(source, point.value))
-    return _HookManager(plugins)
+            plugin = point.load()
+        functions += _hook_functions(plugin, point.value)
+    return _HookManager(functions)
 
 
 def _load_file(path: Path) -> ModuleType:

@@ -15,11 +15,18 @@ Op: TypeAlias = Literal["sale", "append", "replace", "void"]
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """One message from a till.
+    """One message from a till: a sale, or a correction to one.
 
     A `sale` needs only `items`. `append` adds items to the basket with that `id`, or starts it;
     `replace` swaps its items; `void` takes it out. `time` is a datetime, ISO 8601 text, or
-    epoch seconds or milliseconds.
+    epoch seconds or milliseconds. An event is checked only when a miner is fed it.
+
+    >>> import ruletide
+    >>> miner = ruletide.Miner()
+    >>> miner.add(ruletide.Event(["tea"], id="r1"))
+    >>> miner.add(ruletide.Event(["jam"], id="r1", op="append"))
+    >>> miner.count(["tea", "jam"])
+    1
     """
 
     items: Iterable[Item] | None = None
@@ -29,11 +36,11 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 def item_order(item: Item) -> tuple[bool, Item]:
-    """The sort key of items: ints first, then text by code point."""
+    """Return an item's sort key: ints first, then text by code point."""
     return isinstance(item, str), item
 
 
 def label_order(labels: Sequence[Item]) -> list[int]:
-    """The places of some labels, in their sorted order."""
+    """Return the indices that sort some labels by `item_order`."""
     keys: Sequence[Any] = labels if len(set(map(type, labels))) == 1 else [*map(item_order, labels)]
     return sorted(range(len(labels)), key=keys.__getitem__)

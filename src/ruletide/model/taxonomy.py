@@ -1,4 +1,4 @@
-"""A table of each product's ancestors."""
+"""The taxonomy: a table of the groups, such as category and department, above each product."""
 
 from __future__ import annotations
 
@@ -14,9 +14,16 @@ from ruletide.model.spelling import fold
 
 
 class Taxonomy(msgspec.Struct, frozen=True, dict=True):
-    """`levels` names the columns of `rows`: the product first, then ever wider groups.
+    """A table of products and the groups that they belong to, for the query option `taxonomy`.
 
-    A cell may be blank, and a product may have several rows. `names` gives products display names.
+    `levels` names the columns of `rows`: the product first, then ever wider groups. A cell may be
+    blank, and a product may have several rows. `names` gives products display names. Raises
+    `OptionError` if two levels share a name, or a row has no product or the wrong length.
+
+    >>> import ruletide
+    >>> taxonomy = ruletide.Taxonomy(["product", "category"], [["latte", "Coffee"]])
+    >>> taxonomy.labels_at("Latte", ["category"])
+    ['category=Coffee']
     """
 
     levels: Sequence[str]
@@ -31,10 +38,11 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
                 raise OptionError(f"a taxonomy's row {row!r} must be a product and its ancestors")
 
     def __contains__(self, product: Item) -> bool:
+        """Return whether the table lists a product, in any case or spacing."""
         return self._listed(product) in self._groups
 
     def label(self, product: Item) -> Item:
-        """A product's display name. Products that share one are told apart by their own."""
+        """Return a product's display name, followed by its code if that name is ambiguous."""
         listed = self._listed(product)
         name = self.names.get(listed)
         if name is None:
@@ -43,20 +51,22 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         return f"{name} ({listed})" if clashes else name
 
     def labels_at(self, product: Item, levels: Sequence[str]) -> list[Item]:
-        """What a product counts as. Groups are `level=name`, and an unlisted product is itself."""
+        """Return the items that a product counts as at some levels.
+
+        A group is the item `level=name`. A product with no group at those levels counts as itself.
+        """
         if product not in self:
             return [product]
         groups = [label for level, label in self._groups[self._listed(product)] if level in levels]
-        return (
-            [self.label(product), *groups] if self.levels[0] in levels or not groups else [*groups]
-        )
+        keeps_product = self.levels[0] in levels or not groups
+        return [self.label(product), *groups] if keeps_product else [*groups]
 
     def ancestors(self, label: Item) -> set[str]:
-        """The groups above a product's or a group's label."""
+        """Return the labels of the groups above a product or a group."""
         return self._ancestors.get(str(label)) or self._ancestors.get(self._listed(label), set())
 
     def _listed(self, product: Item) -> str:
-        """A product as the table spells it, which a till may not."""
+        """Return a product as the table spells it, which may differ from the till's spelling."""
         text = str(product)
         return text if text in self._groups else self._spellings.get(fold(text), text)
 
@@ -72,18 +82,19 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
     def _groups(self) -> dict[str, list[tuple[str, str]]]:
         groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for product, *cells in self.rows:
-            groups[str(product)] += self._qualified(cells)
+            groups[str(product)] += self._labelled(cells)
         return dict(groups)
 
     @cached_property
     def _ancestors(self) -> dict[str, set[str]]:
         ancestors = defaultdict(set)
         for product, *cells in self.rows:
-            chain = [str(self.label(str(product))), *(label for _, label in self._qualified(cells))]
+            chain = [str(self.label(str(product))), *(label for _, label in self._labelled(cells))]
             for at, label in enumerate(chain, 1):
                 ancestors[label].update(chain[at:])
         return dict(ancestors)
 
-    def _qualified(self, cells: Sequence[Item | None]) -> list[tuple[str, str]]:
-        filled = zip(self.levels[1:], cells, strict=True)
-        return [(level, f"{level}={cell}") for level, cell in filled if cell not in (None, "")]
+    def _labelled(self, cells: Sequence[Item | None]) -> list[tuple[str, str]]:
+        """Return the level and the label of each group that a row names."""
+        by_level = zip(self.levels[1:], cells, strict=True)
+        return [(level, f"{level}={cell}") for level, cell in by_level if cell not in (None, "")]

@@ -7,6 +7,7 @@ import reprlib
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -18,7 +19,7 @@ from ruletide.miner import mine
 from ruletide.model.arrays import Floats, read_only
 from ruletide.model.event import Item
 from ruletide.model.rule import Rule
-from ruletide.testing.samples import Basket, checking, samples, subsets
+from ruletide.testing.common import Basket, checking, require, samples, subsets
 
 _TOLERANCE = 1e-9
 
@@ -35,8 +36,12 @@ def check_metric(
     It must give each rule a number within its range, and the same number as when it is shown that
     rule alone, counted by brute force. `expected` gives the right value for one rule's counts.
     A few short `baskets` may take the place of the usual ones; `settings` are the metric's own.
+
+    >>> import ruletide.testing
+    >>> failures = ruletide.metric(lambda r: r.antecedent_count - r.count, name="failures")
+    >>> ruletide.testing.check_metric(failures, expected=lambda r: r.n10)
     """
-    metric, settings, defined = as_metric(metric), settings or {}, False
+    metric, settings, has_value = as_metric(metric), settings or {}, False
     name = metric.name
     for sample in samples() if baskets is None else [list(baskets)]:
         with checking(f"the metric {name!r}, on the baskets {reprlib.repr(sample)}"):
@@ -46,20 +51,19 @@ def check_metric(
             sets = list(map(frozenset, sample))
             for rule, value in zip(rules, rules.column(name).tolist(), strict=True):
                 with checking(f"{rule.antecedent} → {rule.consequent}"):
-                    _check_value(metric, value, _BruteCounts(rule, sets, settings, metric.per_rule))
+                    counts = partial(_BruteForceCounts, rule, sets, settings)
+                    _check_value(metric, value, counts(metric.per_rule))
                     if expected:
                         with np.errstate(all="ignore"):
-                            right = expected(_BruteCounts(rule, sets, settings, per_rule=True))
-                        if not _same(value, right):
-                            raise AssertionError(f"it gives {value}, but {right} was expected")
-                defined |= not math.isnan(value)
-    if not defined:
-        raise AssertionError(
-            f"the metric {name!r} gave no rule a value; pass baskets and settings that suit it"
-        )
+                            right = expected(counts(per_rule=True))
+                        require(_same(value, right), f"it gives {value}, but {right} was expected")
+                has_value |= not math.isnan(value)
+    fault = f"the metric {name!r} gave no rule a value; pass baskets and settings that suit it"
+    require(has_value, fault)
 
 
 def _check_value(metric: Metric, value: float, counts: Any) -> None:
+    """Check that a value is in range, and equals what the metric gives for that rule alone."""
     low, high = metric.range
     if value < low - _TOLERANCE or value > high + _TOLERANCE:
         raise AssertionError(f"it gives {value}, outside its range of {low} to {high}")
@@ -77,8 +81,8 @@ def _same(a: float, b: float) -> bool:
     return both_undefined or math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=1e-12)
 
 
-class _BruteCounts:
-    """`RuleCounts` for one rule, from a look at every basket."""
+class _BruteForceCounts:
+    """Implements `RuleCounts` for one rule, by looking at every basket."""
 
     def __init__(
         self,
@@ -127,16 +131,17 @@ class _BruteCounts:
     def count_many(self, itemsets: Iterable[Iterable[Item]]) -> Floats:
         return np.array(list(map(self._count, itemsets)), float)
 
-    def by_size(self, cuts: Sequence[int]) -> Iterable[tuple[range, _BruteCounts]]:
+    def by_size(self, cuts: Sequence[int]) -> Iterable[tuple[range, _BruteForceCounts]]:
         bands, cuts = defaultdict(list), sorted(cuts)
         for basket in sorted(self._baskets, key=len):
             bands[bisect_right(cuts, len(basket))].append(basket)
         for band in bands.values():
             sizes = range(len(band[0]), len(band[-1]) + 1)
-            yield sizes, _BruteCounts(self._rule, band, self.settings, self._per_rule)
+            yield sizes, _BruteForceCounts(self._rule, band, self.settings, self._per_rule)
 
     def _count(self, items: Iterable[Item]) -> int:
         return sum(map(frozenset(items).issubset, self._baskets))
 
     def _number(self, value: float) -> Any:
+        """Return a value as the metric expects it: a number, or an array of one."""
         return np.float64(value) if self._per_rule else read_only(np.array([value], float))

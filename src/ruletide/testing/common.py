@@ -1,4 +1,4 @@
-"""Small sets of baskets that are hard in different ways, and what the checks share."""
+"""The sample baskets and the assertion helpers that the conformance checks share."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ ITEMS: Sequence[Item] = ("bread", "coffee", "jam", "milk", "tea", 1, "1")
 
 
 def random_baskets(n: int, items: Sequence[Item] = ITEMS, seed: int = 0) -> list[Basket]:
-    """The first items are the most frequent. Some baskets are empty, and some repeat an item."""
+    """Return baskets in which earlier `items` are more frequent. Some are empty or have repeats."""
     rng, weights = random.Random(seed), [1 / rank for rank in range(1, len(items) + 1)]
     return [rng.choices(items, weights, k=rng.randrange(7)) for _ in range(n)]
 
 
 def samples() -> list[list[Basket]]:
-    """Between them they empty each cell of a rule's 2×2 table that can be empty."""
+    """Return small data sets that, between them, empty each 2×2 table cell that can be empty."""
     a, b, c, d, *_ = ITEMS
     return [
         [[a, b]],
@@ -34,17 +34,23 @@ def samples() -> list[list[Basket]]:
     ]
 
 
-def subsets(items: Basket, longest: int | None = None) -> Iterator[frozenset[Item]]:
-    """All but the empty one."""
+def subsets(items: Basket, max_length: int | None = None) -> Iterator[frozenset[Item]]:
+    """Yield the non-empty subsets of some items, of up to `max_length` items."""
     distinct = set(items)
-    for length in range(1, (len(distinct) if longest is None else longest) + 1):
+    for length in range(1, (len(distinct) if max_length is None else max_length) + 1):
         yield from map(frozenset, combinations(distinct, length))
 
 
 @contextmanager
 def checking(what: str) -> Iterator[None]:
-    """Say what was being checked, in any failure inside."""
+    """Turn a failure in the block into an `AssertionError` that says what was being checked."""
     try:
         yield
     except (AssertionError, RuletideError) as error:
         raise AssertionError(f"{what}: {error}") from error
+
+
+def require(condition: object, fault: str) -> None:
+    """Raise `AssertionError` unless a condition holds. Unlike `assert`, `python -O` keeps it."""
+    if not condition:
+        raise AssertionError(fault)
