@@ -1,5 +1,6 @@
 """pluggy's call order and wrappers work on every hook, and errors name the right plugin."""
 
+import functools
 from types import SimpleNamespace
 
 import pytest
@@ -224,3 +225,29 @@ def test_a_wrapper_that_is_no_generator_is_refused_on_loading():
 def test_registries_that_share_the_installed_plugins_have_their_own_algorithms():
     first, second = (Registry().algorithms["incremental"].obj for _ in range(2))
     assert first is not second
+
+
+def test_hooks_may_be_decorated_static_or_class_methods():
+    calls = []
+
+    def decorated(function):
+        return functools.wraps(function)(lambda *arguments: function(*arguments))
+
+    class Handler:
+        @hookimpl
+        @decorated
+        def ruletide_rejected(this, reason):
+            calls.append(reason)
+
+        @hookimpl(specname="ruletide_rejected")
+        @staticmethod
+        def static(reason):
+            calls.append(reason)
+
+        @classmethod
+        @hookimpl(specname="ruletide_rejected")
+        def on_class(cls, reason):
+            calls.append(reason)
+
+    call("ruletide_rejected", Handler())
+    assert calls == ["unknown_id"] * 3

@@ -58,7 +58,7 @@ def serving():
 
 
 def is_waiting(client):
-    """Whether it has no answer yet, where a refusal for want of room would come at once."""
+    """Whether it has no answer yet, where a refusal by a full server would come at once."""
     time.sleep(0.3)
     client.sock.setblocking(False)
     try:

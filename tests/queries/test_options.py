@@ -24,8 +24,8 @@ tagged = st.builds(
 
 @given(st.lists(tagged, min_size=6, max_size=20), strategies.queries())
 def test_by_is_given_each_value_in_turn(baskets, query):
-    miner, heard = ruletide.Miner(window=ruletide.Sliding(6, every=1), by="store", **query), []
-    miner.subscribe(heard.append)
+    miner, snapshots = ruletide.Miner(window=ruletide.Sliding(6, every=1), by="store", **query), []
+    miner.subscribe(snapshots.append)
     miner.add_many(baskets)
     window, given = baskets[-6:], query.pop("given", [])
     plain = ruletide.mine(
@@ -37,18 +37,18 @@ def test_by_is_given_each_value_in_turn(baskets, query):
         level=query.get("level"),
     )
     tags = sorted(s.items[0] for s in plain.itemsets if str(s.items[0]).startswith("store="))
-    last = [snapshot for snapshot in heard if snapshot.sequence == len(baskets) - 5]
-    for snapshots in miner.snapshots(), last:
-        assert [s.group for s in snapshots] == ([tag[6:] for tag in tags] or [""])
-        for snapshot, tag in zip(snapshots, tags, strict=False):
+    last = [snapshot for snapshot in snapshots if snapshot.sequence == len(baskets) - 5]
+    for groups in miner.snapshots(), last:
+        assert [s.group for s in groups] == ([tag[6:] for tag in tags] or [""])
+        for snapshot, tag in zip(groups, tags, strict=False):
             assert_exact(snapshot, window, given=[*given, tag], **query)
 
 
 def test_a_tag_that_no_basket_has():
-    miner, heard = ruletide.Miner(window=ruletide.Tumbling(2), by="stoer"), []
-    miner.subscribe(heard.append)
+    miner, snapshots = ruletide.Miner(window=ruletide.Tumbling(2), by="stoer"), []
+    miner.subscribe(snapshots.append)
     miner.add_many([["a", "store=1"]] * 3)
-    assert "did you mean 'store'" in heard[0].error
+    assert "did you mean 'store'" in snapshots[0].error
     with pytest.raises(ruletide.OptionError, match="did you mean 'store'"):
         miner.snapshots()
     with pytest.raises(ruletide.OptionError, match=r"use Miner\.snapshots"):

@@ -74,14 +74,14 @@ class TestTwentyRefusals:
 def test_groups_that_each_fit_are_refused_when_together_they_do_not(monkeypatch):
     monkeypatch.setattr(tuning, "min_group_budget", 1)
     window = ruletide.Tumbling(5)
-    miner, heard = ruletide.Miner(window=window, by="shop", min_count=1, max_patterns=60), []
-    miner.subscribe(heard.append)
+    miner, snapshots = ruletide.Miner(window=window, by="shop", min_count=1, max_patterns=60), []
+    miner.subscribe(snapshots.append)
     baskets = [[*"abcd", f"shop={n}"] for n in range(5)]  # 50 rules and 15 itemsets in each
     miner.add_many(baskets[:4])
     with pytest.raises(ruletide.TooManyPatterns, match="before '2' already have over 120 rules"):
         miner.snapshots()
     miner.add(baskets[4])
-    assert [(len(s.rules), bool(s.error)) for s in heard] == [(50, False)] * 2 + [(0, True)] * 3
+    assert [(len(s.rules), bool(s.error)) for s in snapshots] == [(50, False)] * 2 + [(0, True)] * 3
 
 
 def test_a_search_for_maximal_sets_gives_up_sooner_than_one_for_closed_sets(monkeypatch):
@@ -126,7 +126,7 @@ def test_a_taxonomy_that_is_no_hierarchy_is_exact():
     assert_exact(ruletide.mine(baskets, **query), baskets, **query)
 
 
-def spelled(text):
+def marked_options(text):
     """The options that a message marks as such, as `name` or `name=value`."""
     return re.findall(r"<(.*?)>", text.render(lambda option: f"<{option}>"))
 
@@ -139,7 +139,9 @@ def test_a_refusal_marks_its_options_on_demand_and_at_a_boundary():
     miner.subscribe(failed.append)
     miner.add(range(8))
     advised = "min_support min_count max_length itemsets='closed' rules=False max_patterns"
-    assert spelled(caught.value.message) == spelled(failed[0].error) == advised.split()
+    assert (
+        marked_options(caught.value.message) == marked_options(failed[0].error) == advised.split()
+    )
 
 
 @pytest.mark.parametrize(
@@ -157,8 +159,8 @@ def test_a_refusal_marks_its_options_on_demand_and_at_a_boundary():
 )
 def test_a_hint_marks_its_options(options, marked):
     hint = ruletide.mine([["tea", "jam"], ["tea", "jam"], ["tea"]], **options).hint
-    assert spelled(hint) == marked.split()
+    assert marked_options(hint) == marked.split()
 
 
 def test_the_note_on_a_raised_count_marks_its_option():
-    assert spelled(ruletide.mine([list(range(20))] * 5).raised) == ["max_length=2"]
+    assert marked_options(ruletide.mine([list(range(20))] * 5).raised) == ["max_length=2"]

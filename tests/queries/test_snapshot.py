@@ -84,9 +84,9 @@ def test_diff_shows_what_it_cannot_know_as_unknown():
     "window", [ruletide.Sliding(2000, every=1000), ruletide.Sliding("2d", every="1d")]
 )
 def test_diff_does_not_test_windows_that_overlap(window):
-    miner, heard = ruletide.Miner(window=window), []
-    miner.subscribe(lambda snapshot: heard.append(Snapshot.from_json(snapshot.to_json())))
+    miner, snapshots = ruletide.Miner(window=window), []
+    miner.subscribe(lambda snapshot: snapshots.append(Snapshot.from_json(snapshot.to_json())))
     miner.add_many(Cafe().days(6))
-    assert {change.p_value for change in heard[-1].diff(heard[-2])} == {None}
-    assert any(change.p_value for change in heard[-1].diff(heard[-3], fdr=None))
-    assert heard[-1].end is None or heard[-1].end - heard[-1].start == timedelta(2)
+    assert {change.p_value for change in snapshots[-1].diff(snapshots[-2])} == {None}
+    assert any(change.p_value for change in snapshots[-1].diff(snapshots[-3], fdr=None))
+    assert snapshots[-1].end is None or snapshots[-1].end - snapshots[-1].start == timedelta(2)

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial, wraps
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -228,6 +228,8 @@ def _hook_functions(plugin: object, name: str) -> list[_HookFunction]:
 
 def _guarded(function: Callable[..., Any], hook: str, plugin_name: str) -> Callable[..., Any]:
     """Return a version of a plain hook function whose results and errors name its plugin."""
+    if isinstance(function, MethodType):  # keep it bound, so that pluggy skips its first parameter
+        return MethodType(_guarded(function.__func__, hook, plugin_name), function.__self__)
     culprit = f"{hook} of the plugin {plugin_name!r}"
 
     @wraps(function)
