@@ -66,4 +66,4 @@ class LocalRunner(ruletide.ClusterRunner):
         self._hook = hook
 
     def _make_pool(self, stack, size):
-        return HookedTeam(self._arguments, size or self._cluster, self._hook)
+        return HookedTeam(self._shard_arguments, size or self._cluster, self._hook)

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from threading import get_ident
 from time import perf_counter
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
@@ -15,7 +16,7 @@ from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
 from ruletide.model.bounds import WindowBounds
-from ruletide.model.errors import OptionError, PluginError, StateError
+from ruletide.model.errors import OptionError, PluginError, Rejected, StateError
 from ruletide.model.event import BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
@@ -90,13 +91,13 @@ class BaseMiner(ABC):
 
     def __init__(self, operator: WindowOperator, keywords: MinerKeywords) -> None:
         self.window = operator.window
-        self._config = _Config.of(keywords)
+        self._config = config = _Config.of(keywords)
         self._subscribers: list[Callable[[Snapshot], object]] = []
         self._operator = operator
         self._processor = EventProcessor(
             operator, self._publish, lambda error: self._config.registry.notify_rejected(error)
         )
-        self._tracker = self._new_tracker() if self._config.changes else None
+        self._tracker = ChangeTracker(operator, config.fdr) if config.changes else None
         #: How long the latest boundary's snapshots took to mine.
         self.mining_seconds: float | None = None
         #: Called with the share that is done, as a boundary is mined.
@@ -199,7 +200,7 @@ class BaseMiner(ABC):
             elif self._tracker and is_same_query:
                 self._tracker.fdr = config.fdr
             else:  # the snapshots of another query can't be compared with the new ones
-                self._tracker = self._new_tracker()
+                self._tracker = ChangeTracker(self._operator, config.fdr)
 
     @abstractmethod
     def _current_view(
@@ -210,11 +211,6 @@ class BaseMiner(ABC):
     @abstractmethod
     def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
         """Return the snapshots of the boundary that is firing, with their changes."""
-
-    def _new_tracker(self) -> ChangeTracker:
-        return ChangeTracker(
-            self._operator, self._config.fdr, lambda view: scoped_view(self._config.plan, view)
-        )
 
     def _execute(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
         with self._current_view(is_brief=False) as (bounds, view):
@@ -331,7 +327,7 @@ class Miner(BaseMiner):
         """
         return self._processor.window_status(timeout)
 
-    def report_strays_to(self, callback: Callable[[Any], None]) -> None:
+    def report_strays_to(self, callback: Callable[[Rejected], None]) -> None:
         """Call `callback` with the `Rejected` of each stray basket, in place of logging it."""
         self._processor.report_strays_to(callback)
 
@@ -375,9 +371,14 @@ class Miner(BaseMiner):
         yield found
 
     def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
-        view = self._operator.store.live_view()
-        snapshots = execute_at_boundary(self._config.plan, view, bounds, self.on_progress)
-        return self._tracker.with_changes(snapshots) if self._tracker else snapshots
+        plan, tracker, view = self._config.plan, self._tracker, self._operator.store.live_view()
+        snapshots = execute_at_boundary(plan, view, bounds, self.on_progress)
+        if not tracker:
+            return snapshots
+        try:
+            return tracker.compare(snapshots, tracker.net_change, partial(scoped_view, plan))
+        finally:
+            tracker.set_baseline(bounds.sequence, snapshots)
 
 
 def mine(

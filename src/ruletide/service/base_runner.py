@@ -55,7 +55,7 @@ class ReloadKeywords(MinerKeywords, total=False):
 class BaseRunner(ABC):
     """The base of runners. A subclass makes a miner from `_miner_keywords`, then `_restore`s."""
 
-    _source_client: ReconnectingClient  # to the source
+    _source_client: ReconnectingClient
     _status: Status  # made on the feeding thread, so that `status` never waits for a lock
 
     def __init__(self, source: Any, sinks: Sinks, keywords: RunnerKeywords) -> None:
@@ -245,7 +245,7 @@ class BaseRunner(ABC):
 
     def _should_continue(self) -> bool:
         """Between batches: apply reloads, wait out a full outbox, and check for a stop."""
-        paused_at = monotonic()
+        close_source_at = monotonic() + tuning.paused_source_timeout_s
         self._recent_messages.observe(self._status.events)
         while should_continue := not (self._is_stopping or self._sink_workers.failure):
             self._note_progress()
@@ -254,10 +254,7 @@ class BaseRunner(ABC):
                 break
             self._is_paused = True
             sleep(POLL_INTERVAL_S)
-            if (
-                self._source_client.is_open
-                and monotonic() > paused_at + tuning.paused_source_timeout_s
-            ):
+            if self._source_client.is_open and monotonic() > close_source_at:
                 log.warning("intake is paused: %d snapshots are unsent", self._outbox.n_unsent)
                 self._source_client.close()  # or a broker would time out what it sent ahead
         self._is_paused = False

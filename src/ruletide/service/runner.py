@@ -57,13 +57,12 @@ class Runner(BaseRunner):
     ) -> None:
         super().__init__(source, sinks, keywords)
         miner, options = Miner(window=window, **self._miner_keywords), self._options
-        self._ingestor = ingestor = Ingestor(
-            miner, fields or Fields(), options.check_mapping, self._warn
-        )
+        ingestor = Ingestor(miner, fields or Fields(), options.check_mapping, self._warn)
         self._restore(miner, state)
         self._source.has_state = bool(self._state)
         self._consumer = SourceConsumer(self._source, ingestor, self._progress, options.skip_gaps)
-        self._source_client, self._status = self._consumer.client, self._consumer.status()
+        self._ingestor, self._source_client = ingestor, self._consumer.client
+        self._status = self._consumer.status()
 
     @property
     def miner(self) -> Miner:
@@ -90,11 +89,8 @@ class Runner(BaseRunner):
         has_position = self._consumer.position is not None
         if not self._state and (has_ended or not has_position or self._source.is_destructive):
             self._flush()
-        if (
-            self._ingestor.mapping_unverified
-            and has_position
-            and (self._state or self._source.is_broker)
-        ):
+        would_consume = has_position and (self._state or self._source.is_broker)
+        if would_consume and self._ingestor.mapping_unverified:
             log.warning(MAPPING_UNVERIFIED)
             self._is_dirty = self._consumer.is_dirty = False
         self._save_and_acknowledge()

@@ -95,14 +95,14 @@ class Checkpointer:
             yield connection
         self._is_incremental = True
 
-    def restore(self) -> bool:
-        """Fill an empty window, within a transaction. Return whether a state was saved.
+    def restore(self) -> None:
+        """Fill an empty window from the saved state, if there is any, within a transaction.
 
         Raises `OptionError` if the state has another role, or lacks baskets that are needed.
         """
         header = read_header(self.database)
         if header is None:
-            return False
+            return
         if header.role != self._role:
             raise OptionError(
                 f"the state in {self.database.folder} is {_ROLE_ADVICE[header.role]}, or start "
@@ -124,7 +124,7 @@ class Checkpointer:
         # Snapshots that were made under another window or query can't be compared with new ones.
         unchanged = (header.window, header.options) == (operator.window.spec, self._options)
         if tracker and unchanged:
-            tracker.older = read_baseline(self.database)
+            tracker.baseline = read_baseline(self.database)
             parts = self.database.get("went", StoredItems)
             removed = [part.rows(operator.store.dictionary) for _, part in parts]
             tracker.net.restore(added, removed)
@@ -132,11 +132,10 @@ class Checkpointer:
             self._n_removed_parts = len(removed)
         self._dirty_slots.take()
         self._is_incremental = unchanged and header.changes == bool(tracker)
-        return True
 
     def _restore_baskets(self, segments: list[tuple[int, Segment]], header: StateHeader) -> Ints:
         """Insert each slot's latest basket. Return the slots added since the last comparison."""
-        operator, added = self._operator, [np.empty(0, np.int32)]
+        operator, store, added = self._operator, self._operator.store, [np.empty(0, np.int32)]
         all_slots = [np.frombuffer(segment.slots, "<i4") for _, segment in segments]
         latest = np.zeros(max((int(each.max()) + 1 for each in all_slots), default=0), np.int32)
         for at, each in enumerate(all_slots):
@@ -146,21 +145,17 @@ class Checkpointer:
             self._track_segment(number, keys)
             rows = np.flatnonzero((latest[all_slots[at]] == at) & (flags & HELD > 0))
             rows = rows[keys[rows] >= header.operator["low"]]
-            self.n_dropped += int(np.count_nonzero(keys[rows] < operator.store.low))
-            rows = rows[keys[rows] >= operator.store.low]
+            self.n_dropped += int(np.count_nonzero(keys[rows] < store.low))
+            rows = rows[keys[rows] >= store.low]
             slots, flags = all_slots[at][rows].astype(np.int32), flags[rows]
             operator.staging.register_ids(slots, [segment.ids[row] for row in rows.tolist()])
-            operator.store.restore(
-                slots,
-                segment.items.rows(operator.store.dictionary).take(rows),
-                keys[rows],
-                np.frombuffer(segment.times, "<i8")[rows],
-                unemitted=flags & (WAITING | UNEMITTED * (segment.n_emitted == operator.n_emitted))
-                > 0,
-            )
+            baskets = segment.items.rows(store.dictionary).take(rows)
+            times = np.frombuffer(segment.times, "<i8")[rows]
+            unemitted = WAITING | UNEMITTED * (segment.n_emitted == operator.n_emitted)
+            store.restore(slots, baskets, keys[rows], times, flags & unemitted > 0)
             if segment.compared_with == header.compared_with:
                 added.append(slots[flags & ADDED > 0])
-        operator.store.finish_restore()
+        store.finish_restore()
         return np.concatenate(added)
 
     def _write(self, is_incremental: bool) -> None:
@@ -197,12 +192,9 @@ class Checkpointer:
         database.put("miner", header)
 
     def _write_segment(self, slots: Ints) -> None:
-        operator = self._operator
-        store = operator.store
+        operator, store = self._operator, self._operator.store
         slots, baskets, n_held = store.read_any(slots)
-        flags = (
-            np.where(np.arange(len(slots)) < n_held, HELD, 0) | UNEMITTED * store.unemitted[slots]
-        )
+        flags = HELD * (np.arange(len(slots)) < n_held) | UNEMITTED * store.unemitted[slots]
         flags |= WAITING * (store.keys[slots] >= store.high)
         if self._tracker:
             flags |= ADDED * self._tracker.net.was_added(slots)
@@ -222,9 +214,9 @@ class Checkpointer:
     def _write_comparison(self, is_incremental: bool) -> None:
         """Write the snapshots and removed baskets that the next changes are measured from."""
         database, tracker = self.database, self._tracker
-        sequence, older = (tracker.sequence, tracker.older) if tracker else (0, [])
+        sequence, baseline = (tracker.sequence, tracker.baseline) if tracker else (0, [])
         if not is_incremental or sequence != self._compared_with:
-            write_baseline(database, older)
+            write_baseline(database, baseline)
             database.delete("went")
             self._compared_with, self._n_removed_parts = sequence, 0
         if tracker:

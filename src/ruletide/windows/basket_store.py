@@ -57,7 +57,7 @@ class BasketStore:
             self.mark_dirty(entering)
         self.low, self.high = low, high
 
-        # A voided basket keeps its place, kept_rows under a landmark would be for ever.
+        # A voided basket stays in the timeline until it expires, which under a landmark is never.
         if len(self.timeline) > 2 * (self.counted.n_baskets + self._waiting.n_baskets):
             held = self._holds(self.timeline.slots)
             freed = np.concatenate((freed, self.timeline.slots[~held]))

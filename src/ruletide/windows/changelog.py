@@ -87,5 +87,3 @@ class NetChange:
     def removed(self) -> Rows:
         """The items of the removed baskets."""
         return Rows.concatenate(self.removed_parts)
-
-    came, went = added, removed

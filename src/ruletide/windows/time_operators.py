@@ -25,7 +25,6 @@ from ruletide.model.errors import Reason, Rejected
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.packing import pack
 from ruletide.model.tuning import tuning
-from ruletide.windows.calendar import Calendar, subtract_span
 from ruletide.windows.clock import (
     AGREED,
     KEY,
@@ -38,9 +37,8 @@ from ruletide.windows.clock import (
     Votes,
     cluster_around,
 )
-from ruletide.windows.count_operator import CountOperator
-from ruletide.windows.operator import WindowOperator
-from ruletide.windows.times import DAY, FOREVER, NEVER, Span, moment_of
+from ruletide.windows.operator import CountOperator, WindowOperator
+from ruletide.windows.times import DAY, FOREVER, NEVER, Calendar, Span, moment_of, subtract_span
 from ruletide.windows.window import Window
 
 _log = logging.getLogger("ruletide")
@@ -139,8 +137,8 @@ class _TimeOperator(WindowOperator):
         if key == FOREVER:
             raise Rejected(
                 "future",
-                f"its time, {self._as_datetime(time)}, is too far in the future: the stream has "
-                f"reached {self._as_datetime(self.present) or 'no time yet'}",
+                f"its time, {self._datetime(time)}, is too far in the future: the stream has "
+                f"reached {self._datetime(self.present) or 'no time yet'}",
             )
         if agreed > self._stream_time:
             self._advance_stream_time(agreed)
@@ -156,12 +154,8 @@ class _TimeOperator(WindowOperator):
         return keys
 
     def _dump_position(self) -> dict[str, int]:
-        return {
-            "clock": self._stream_time,
-            "earliest": self._earliest,
-            "latest": self._latest,
-            "passed": self._last_boundary,
-        }
+        position = {"clock": self._stream_time, "passed": self._last_boundary}
+        return position | {"earliest": self._earliest, "latest": self._latest}
 
     def _restore_position(self, position: Mapping[str, int], old: Window) -> bool:
         self._earliest, self._last_boundary = position["earliest"], position["passed"]
@@ -177,8 +171,8 @@ class _TimeOperator(WindowOperator):
         if key < self._late_before:
             raise Rejected(
                 "late",
-                f"it is late: its time is {self._as_datetime(key)}, and the stream has reached "
-                f"{self._as_datetime(self._stream_time)}, so no window that is left would hold it",
+                f"it is late: its time is {self._datetime(key)}, and the stream has reached "
+                f"{self._datetime(self._stream_time)}, so no window that is left would hold it",
             )
         if key > self._latest:
             self._latest = key
@@ -210,11 +204,10 @@ class _TimeOperator(WindowOperator):
         slots = self.store.waiting_slots()
         is_before = keys < stream_start.start
         # Untimed baskets were keyed by ingestion time before the stream was known to have times.
-        is_stamped = (
-            (times == NEVER) & (is_before | (keys > stream_start.last)) & stream_start.has_times
-        )
-        is_stray = is_before & ~is_stamped
-        for basket in self.staging.take_out(slots[is_stamped]):
+        is_outside = is_before | (keys > stream_start.last)
+        is_untimed = (times == NEVER) & is_outside & stream_start.has_times
+        is_stray = is_before & ~is_untimed
+        for basket in self.staging.take_out(slots[is_untimed]):
             self.staging.add(pack(basket.items), basket.id, stream_start.start, NEVER)
             self.n_untimed += 1
         if self._size:
@@ -229,25 +222,23 @@ class _TimeOperator(WindowOperator):
         strays = self.staging.take_out(slots)
         self.commit()
         for basket in strays:
-            moment, side = self._as_datetime(basket.key), "before" if reason == "late" else "after"
-            error = Rejected(
-                reason, f"its time, {moment}, is months or years {side} the other sales"
-            )
+            moment, side = self._datetime(basket.key), "before" if reason == "late" else "after"
+            detail = f"its time, {moment}, is months or years {side} the other sales"
+            error = Rejected(reason, detail)
             error.event = Event(basket.items, basket.id, moment)
             self.on_stray(error)
 
     def _warn_of_stray(self, key: int) -> None:
         message = "a basket is dated %s, long before the other sales; it is counted with them"
-        _log.warning(message, self._as_datetime(key))
+        _log.warning(message, self._datetime(key))
 
-    def _as_datetime(self, instant: int) -> datetime | None:
+    def _datetime(self, instant: int) -> datetime | None:
         return None if instant == NEVER else moment_of(instant, self.window.zone)
 
     def _bounds(self, start: int, end: int, is_open: bool = False) -> WindowBounds:
         is_partial = self._size is not None and (is_open or start < self._earliest)
-        return WindowBounds(
-            self.n_emitted + 1, is_partial, self._as_datetime(start), self._as_datetime(end)
-        )
+        times = self._datetime(start), self._datetime(end)
+        return WindowBounds(self.n_emitted + 1, is_partial, *times)
 
 
 class HoppingTimeOperator(_TimeOperator):
@@ -313,7 +304,7 @@ class HoppingTimeOperator(_TimeOperator):
     def _warn_of_jump(self, time: int) -> None:
         if time - self._stream_time > self._stray_gap:
             message = "the sales jump from %s to %s; was a till's clock wrong?"
-            _log.warning(message, self._as_datetime(self._stream_time), self._as_datetime(time))
+            _log.warning(message, self._datetime(self._stream_time), self._datetime(time))
 
     def _fire_pending(self) -> None:
         if self._stream_time != NEVER:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Unpack
 
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from ruletide.engine.views.view import BaseView
 from ruletide.miner import BaseMiner, MinerKeywords, checked_window
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError
-from ruletide.query.execute import execute_at_boundary
+from ruletide.query.execute import execute_at_boundary, scoped_view
 from ruletide.results.snapshot import Snapshot
 from ruletide.windows.intake import Stats
 from ruletide.windows.time_operators import Frontier
@@ -86,15 +87,16 @@ class CoordinatorMiner(BaseMiner):
             yield bounds, exchange.view(summaries)
 
     def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
-        shards, tracker = self._supervisor, self._tracker
+        shards, tracker, plan = self._supervisor, self._tracker, self._config.plan
         with Exchange(shards.pool) as exchange:
 
             def net_change() -> list[BaseView]:
                 return list(map(exchange.view, zip(*shards.call("offer_net_change"), strict=True)))
 
             view = exchange.view(shards.call("offer_window"))
-            snapshots = execute_at_boundary(self._config.plan, view, bounds, self.on_progress)
-            compared = tracker.compare(snapshots, net_change) if tracker else snapshots
-        if tracker:
-            tracker.turn(bounds.sequence, snapshots)
+            snapshots = execute_at_boundary(plan, view, bounds, self.on_progress)
+            if not tracker:
+                return snapshots
+            compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
+        tracker.set_baseline(bounds.sequence, snapshots)
         return compared

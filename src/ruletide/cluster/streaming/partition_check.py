@@ -70,13 +70,12 @@ def _shards_with_repeats(statuses: dict[int, IdStatus], layout: ShardLayout) -> 
                 continue
             if not kept.is_held:
                 continue  # the void freed the id
-        shares = " and in ".join(str(layout.parts_of(n)) for n in sorted((first, second)))
-        cause = (
-            f"{layout.source} is not partitioned by basket id: events of the basket "
-            f"{reprlib.repr(kept.id)} came in {shares}, so the shards' counts would be wrong. "
-            "Send all of a basket's events to one part; or, if these are two baskets, tell "
-            "them apart with more "
+        parts = " and in ".join(str(layout.parts_of(n)) for n in sorted((first, second)))
+        text = (
+            "{} is not partitioned by basket id: events of the basket {} came in {}, so the "
+            "shards' counts would be wrong. Send all of a basket's events to one part; or, if "
+            "these are two baskets, tell them apart with more {basket} fields. Then start from "
+            "fresh state."
         )
-        advice = OptionText("{basket} fields. Then start from fresh state.")
-        raise ShardFailed(InputError(cause + advice))
+        raise ShardFailed(InputError(OptionText(text, layout.source, reprlib.repr(kept.id), parts)))
     return repeats

@@ -79,7 +79,7 @@ class ClusterRunner(BaseRunner):
         if not isinstance(source, str):
             raise OptionError("a cluster's source is an address, which each shard opens for itself")
         if state is False:
-            raise OptionError("a cluster needs state, from which a lost shard is respawned again")
+            raise OptionError("a cluster needs state, from which a lost shard is made again")
         if shards is not None and not (type(shards) is int and shards > 0):
             raise OptionError(OptionText("{shards} is a whole number from 1 up, not {!r}", shards))
         super().__init__(source, sinks, keywords)
@@ -133,7 +133,7 @@ class ClusterRunner(BaseRunner):
         from ruletide.cluster.streaming.placement import PlacedActorPool
 
         client = stack.enter_context(connect(self._cluster))
-        return PlacedActorPool(client, self._arguments, self._needed_folder, size)
+        return PlacedActorPool(client, self._shard_arguments, self._needed_folder, size)
 
     def _consume(self) -> RuletideError | None:
         failures: list[ClusterError] = []
@@ -148,10 +148,8 @@ class ClusterRunner(BaseRunner):
                 log.warning(MAPPING_UNVERIFIED)
             self._commit()
             if not self._supervisor.problem:
-                with (
-                    _collecting_failures(failures),
-                    suppress(WorkerLost),
-                ):  # a lost shard reads that again later
+                # A shard that is lost now reads its unsaved messages again at the next start.
+                with _collecting_failures(failures), suppress(WorkerLost):
                     self._checkpoint_shards("checkpoint")
         first = next(iter(failures), None)
         return first.error if isinstance(first, ShardFailed) else first
@@ -178,9 +176,7 @@ class ClusterRunner(BaseRunner):
         stack.callback(pool.close)
         stack.callback(setattr, self._supervisor, "problem", "the shards have stopped")
         if not layout:
-            unfinished = layout_of(
-                self._progress.layout
-            )  # some of its shards may have respawned their state
+            unfinished = layout_of(self._progress.layout)  # some shards may have state with its id
             pool.size, id = min(pool.size, len(parts)), unfinished.id if unfinished else uuid4().hex
             layout = ShardLayout(id, self._source.label, parts, self.miner.window.spec, pool.size)
         self._layout = self._progress.layout = layout
@@ -250,9 +246,7 @@ class ClusterRunner(BaseRunner):
         self._miner.advance_stream_time(max(report.stream_time for report in reports))
         self._miner.observe([report.frontier for report in reports])
         # The latest of all, as a busy shard may end on an earlier message than a quiet one did.
-        self._ingestion_time = max(
-            self._ingestion_time, *(report.ingestion_time for report in reports)
-        )
+        self._ingestion_time = max(self._ingestion_time, *(r.ingestion_time for r in reports))
         before = self._miner.shard_stats
         self._sum_statuses([report.status for report in reports])
         if self._ingestion_time != NEVER and self._miner.shard_stats != before:
@@ -288,9 +282,7 @@ class ClusterRunner(BaseRunner):
         reasons = sum((Counter(each.rejected_by_reason) for each in events), Counter())
         applied, duplicates = sum(e.applied for e in events), sum(e.duplicates for e in events)
         counts = applied, duplicates, reasons.total(), reasons["late"], dict(reasons)
-        self._miner.shard_stats = Stats(
-            *counts, boundaries=0, untimed=sum(e.untimed for e in events)
-        )
+        self._miner.shard_stats = Stats(*counts, 0, sum(each.untimed for each in events))
         backlogs = [shard.lag_messages for shard in shards if shard.lag_messages is not None]
         lags = [shard.lag_seconds for shard in shards if shard.lag_seconds is not None]
         self._status = replace(
@@ -304,14 +296,9 @@ class ClusterRunner(BaseRunner):
             lag_seconds=max(lags, default=None),
         )
 
-    def _arguments(self, number: int) -> Arguments:
-        return (
-            self._config,
-            self._layout,
-            number,
-            shard_folder(self._folder, number),
-            self._saved_position,
-        )
+    def _shard_arguments(self, number: int) -> Arguments:
+        folder = shard_folder(self._folder, number)
+        return self._config, self._layout, number, folder, self._saved_position
 
     def _needed_folder(self, number: int) -> Path | None:
         return shard_folder(self._folder, number) if self._layout.min_checkpoints else None

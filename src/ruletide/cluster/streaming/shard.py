@@ -100,9 +100,8 @@ class StreamShard(WindowShard):
         super().__init__(window_of(layout.window), config.changes, registry)
         log, self._logged = logging.Logger("shard", logging.INFO), BufferingHandler(1000)
         log.addHandler(self._logged)
-        self._ingestor = Ingestor(
-            self._processor, config.fields, options.check_mapping, RateLimitedLogger(log)
-        )
+        warn, check = RateLimitedLogger(log), options.check_mapping
+        self._ingestor = ingestor = Ingestor(self._processor, config.fields, check, warn)
         try:
             self._source = cast(PartedSource, source_of(config.address, registry, False))
         except OptionError as error:  # the coordinator has made the same source
@@ -116,15 +115,11 @@ class StreamShard(WindowShard):
             progress = self._state.progress
             # These two lists are saved in the state, so that no restart forgets them.
             self._unknown_ids, self._repeat_ids = progress.unknown_ids, progress.repeat_ids
-            self._ingestor.on_unknown_id = partial(
-                _note_unknown, self._unknown_ids, self._repeat_ids
-            )
+            ingestor.on_unknown_id = partial(_note_unknown, self._unknown_ids, self._repeat_ids)
             self._dirty_slots = self._operator.store.follow_dirty_slots()
             self._unchecked: set[BasketId | None] = set()
             self._n_voids_seen = self._operator.tombstones.n_added
-            self._consumer = SourceConsumer(
-                self._source, self._ingestor, progress, options.skip_gaps
-            )
+            self._consumer = SourceConsumer(self._source, ingestor, progress, options.skip_gaps)
             opened.callback(self._consumer.client.close)
             self._check(layout, number, position)
             if progress.shard is None:
@@ -139,20 +134,15 @@ class StreamShard(WindowShard):
             self.follow(position)
             self._unknown_ids.clear()
             consumer.is_dirty = True
-        self._ingestor.check_mapping &= (
-            position.stream_time == NEVER
-        )  # once it has, the mapping has worked somewhere
+        # Once stream time has started, some shard has shown that the mapping works.
+        self._ingestor.check_mapping &= position.stream_time == NEVER
         source.until, deadline = operator.due, monotonic() + tuning.cluster_round_s
         while True:
             batch = consumer.read(0)  # with no wait, as other shards may share this worker's thread
             self._apply(batch)
-            is_held_back = consumer.client.is_open and source.is_held_back
-            if (
-                is_held_back
-                or batch.drained
-                or not consumer.client.is_open
-                or monotonic() > deadline
-            ):
+            is_down = not consumer.client.is_open
+            is_held_back = not is_down and source.is_held_back
+            if is_held_back or batch.drained or is_down or monotonic() > deadline:
                 return self._report(batch.drained, source.next_time if is_held_back else None)
 
     def try_next(self) -> int | None:
@@ -291,7 +281,7 @@ def _note_unknown(unknown_ids: list[BasketId], repeat_ids: list[BasketId], edit:
     """Remember the id of a void or replace that found no basket, as another shard may have it."""
     assert edit.id is not None
     is_repeat = edit.id in repeat_ids
-    if is_repeat and edit.op != "void":  # only a void can be last_boundary on
+    if is_repeat and edit.op != "void":  # only a void can be passed on
         repeat_ids.remove(edit.id)
     if is_repeat or len(unknown_ids) < _MAX_UNKNOWN_IDS:
         unknown_ids.append(edit.id)

@@ -28,7 +28,7 @@ class WindowShard(Shard):
         self._operator = operator = ShardOperator(window)
         self._processor = EventProcessor(operator, bool, registry.notify_rejected)
         # Only the baskets that were added and removed are tracked; the coordinator compares.
-        self._tracker = ChangeTracker(operator, None, NotImplemented) if changes else None
+        self._tracker = ChangeTracker(operator, None) if changes else None
         self._carried = np.empty(0, np.int32)
 
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
@@ -42,7 +42,7 @@ class WindowShard(Shard):
     def follow(self, position: CoordinatorPosition) -> None:
         """Move on past the boundaries that the coordinator has fired."""
         if self._tracker and position.n_emitted != self._operator.n_emitted:
-            self._tracker.turn(position.n_emitted, [])
+            self._tracker.set_baseline(position.n_emitted, [])
         self._operator.follow(position)
 
     def offer_window(self) -> Summary:
@@ -52,7 +52,7 @@ class WindowShard(Shard):
     def offer_net_change(self) -> list[Summary]:
         """Offer the baskets that were added since the last boundary, and those removed."""
         assert self._tracker
-        return list(map(self.offer, self._tracker.unshared()))
+        return list(map(self.offer, self._tracker.net_change()))
 
     def offer_copy(self, low: int, high: int) -> Summary:
         """Offer a copy of the baskets with keys in `[low, high)`, for a query on demand."""

@@ -1,0 +1,86 @@
+"""`Miner.feed` gives each event the outcome that adding it alone would have had."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from internals import quorum_of, tiny_batches
+
+import ruletide
+from ruletide import Event, Landmark, Miner, PluginError, Rejected, Sliding, Tumbling
+
+NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
+events = st.builds(
+    Event,
+    items=st.lists(st.sampled_from("abc"), max_size=2) | st.just([0.5]),
+    id=st.none() | st.integers(0, 30),
+    time=st.integers(0, 200).map(lambda minute: NOON + timedelta(minutes=minute)),
+    op=st.sampled_from(["sale"] * 9 + ["append", "replace", "void"]),
+)
+windows = st.sampled_from([Landmark(), Sliding(4, 2), Tumbling("1h"), Sliding("1h")])
+
+
+def outcome_of_adding(miner, event):
+    n_duplicates = miner.stats.duplicates
+    try:
+        miner.add(event)
+    except Rejected as error:
+        return error.reason
+    return "duplicate" if miner.stats.duplicates > n_duplicates else "applied"
+
+
+def reasons(outcomes):
+    return [getattr(outcome, "reason", outcome) for outcome in outcomes]
+
+
+@given(st.lists(events, max_size=40), st.integers(0, 5), windows)
+def test_outcomes_are_those_of_adding_each_event(batch, n_repeated, window):
+    batch += batch[:n_repeated]
+    with tiny_batches(), quorum_of(2):
+        fed, added = Miner(window=window, min_count=1), Miner(window=window, min_count=1)
+        outcomes = fed.feed(batch)
+        assert reasons(outcomes) == [outcome_of_adding(added, event) for event in batch]
+        assert (fed.stats, fed.snapshot()) == (added.stats, added.snapshot())
+    assert all(each.index == at for at, each in enumerate(outcomes) if isinstance(each, Rejected))
+
+
+def test_a_failing_hook_is_reported_and_the_batch_goes_on():
+    class Failing:
+        @ruletide.hookimpl
+        def ruletide_rejected(self):
+            raise KeyError("oops")
+
+    batch, errors = [["a"], [0.5], ["b"], [0.5]], []
+    miner = Miner(plugins=[Failing()])
+    assert reasons(miner.feed(batch, errors.append)) == ["applied", "malformed"] * 2
+    assert ["oops" in str(error) for error in errors] == [True, True]
+    with pytest.raises(PluginError, match="oops"):
+        miner.feed(batch)
+    assert miner.stats.applied == 3
+
+
+def test_an_event_that_a_hook_feeds_is_no_part_of_the_batch():
+    class Mending:
+        @ruletide.hookimpl
+        def ruletide_rejected(self, event):
+            miner.add(map(str, event.items))
+
+    miner, sale = Miner(plugins=[Mending()]), Event(["a"], id=1)
+    outcomes = miner.feed([[0.5], sale, [1.5], sale])
+    assert reasons(outcomes) == ["malformed", "applied", "malformed", "duplicate"]
+    assert (miner.count(["0.5"]), miner.count(["1.5"]), miner.count(["a"])) == (1, 1, 1)
+
+
+def test_a_stray_goes_to_its_callback_and_not_to_the_log(caplog):
+    miner, strays = Miner(window=Tumbling("1d")), []
+    miner.report_strays_to(strays.append)
+    sales = [Event(["a"], time=NOON + timedelta(minutes=minute)) for minute in range(20)]
+    assert miner.feed([Event(["b"], time="1970-01-02"), *sales]) == ["applied"] * 21
+    assert [(error.reason, error.event.items) for error in strays] == [("late", ["b"])]
+    assert "left out" not in caplog.text
+
+
+def test_a_data_frame_or_a_string_is_not_a_batch():
+    with pytest.raises(ruletide.InputError, match="expected a list of baskets"):
+        Miner().feed("bread")
