@@ -16,7 +16,7 @@ from ruletide.query.batch import batch_view
 
 
 class LocalTeam(ActorPool):
-    """Made and mended as a `DaskTeam` is."""
+    """An in-process pool, whose actors are created and replaced as a `DaskActorPool`'s are."""
 
     def __init__(self, factory, arguments, size):
         super().__init__(size)
@@ -35,11 +35,11 @@ class LocalTeam(ActorPool):
     def close(self):
         self.hosts = {}
 
-    def _send(self, questions):
-        if questions:
+    def _send(self, requests):
+        if requests:
             self.before_call()
-        replies = {n: self.hosts[n].answer(q) for n, q in questions.items() if n in self.hosts}
-        if len(replies) < len(questions):
+        replies = {n: self.hosts[n].answer(q) for n, q in requests.items() if n in self.hosts}
+        if len(replies) < len(requests):
             raise WorkerLost("lost a worker")
         return replies
 
@@ -52,34 +52,40 @@ class ListShard(Shard):
     def open(self):
         return self.offer(batch_view(self._baskets))
 
+    def n_open_views(self):
+        return len(self._views)
 
-def local_table(files, size, before_call=lambda team: None, **options):
-    """A `ClusterTable` whose actors are in this process."""
 
-    def team_of(client, *how):
-        team = LocalTeam(*how, size)
-        team.before_call = lambda: before_call(team)
-        return team
+def local_table(files, size, before_call=lambda pool: None, **options):
+    """A `ClusterTable` whose actors are in this process. Their pool is added to it as `pool`."""
+    pools = []
+
+    def make_pool(client, factory, arguments):
+        pools.append(pool := LocalTeam(factory, arguments, size))
+        pool.before_call = lambda: before_call(pool)
+        return pool
 
     with (
         patch("ruletide.cluster.connection.connect", nullcontext),
-        patch("ruletide.cluster.connection.DaskActorPool", team_of),
+        patch("ruletide.cluster.connection.DaskActorPool", make_pool),
     ):
-        return ClusterTable(files, None, **options)
+        table = ClusterTable(files, None, **options)
+    [table.pool] = pools
+    return table
 
 
 def baskets_of(table):
-    """What the workers of a `local_table` hold between them."""
+    """The baskets that the shards of a `local_table` hold between them."""
     held = Counter()
-    for host in table._team.hosts.values():
-        view = host._actor._latest.view
+    for host in table.pool.hosts.values():
+        view = host._actor.view
         for path, weight in view.paths().weighted():
             held[frozenset(view.labels(path))] += weight
     return held
 
 
 def assert_read_alike(files, size, **options):
-    """Shares give the baskets and the report that one process does, or its error."""
+    """Shards give the baskets and the report that one process does, or its error."""
     try:
         whole = read(files, **options)
     except InputError as error:

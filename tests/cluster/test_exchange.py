@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from oracle import assert_exact
 
 import ruletide
-from ruletide.cluster.mining import search
+from ruletide.cluster.mining.search import PartitionSearch, shard_thresholds
 from ruletide.cluster.mining.shard import Shard
 from ruletide.cluster.mining.view import Exchange
 from ruletide.engine.views.view import TableView
@@ -27,26 +27,28 @@ from ruletide.query.plan import QueryPlan
 shares = st.lists(st.lists(strategies.baskets, max_size=12), min_size=1, max_size=4)
 
 
-def team_of(shares):
-    team = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
-    team.respawn()
-    return team
+def pool_of(shares):
+    pool = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
+    pool.respawn()
+    return pool
 
 
-def sharded(team, occasion=lambda *given: execute_on_demand(*given, None), **query):
-    with Exchange(team) as exchange:
-        view = exchange.view(team.call("open"))
-        return occasion(QueryPlan.of(Registry(), None, query), view, WindowBounds())
+def sharded(pool, execute=lambda *given: execute_on_demand(*given, None), **query):
+    with Exchange(pool) as exchange:
+        view = exchange.view(pool.call("open"))
+        return execute(QueryPlan.of(Registry(), None, query), view, WindowBounds())
 
 
 def forced(way):
     """As if the proposals had overflowed: those of whole sets, or those of pairs too."""
-    real = search._by_proposals
+    real = PartitionSearch.by_proposals
 
-    def proposals(view, algorithm, task, even=True):
-        return None if even or way == "counts alone" else real(view, algorithm, task, even)
+    def by_proposals(search, task, allow_skew=False):
+        return real(search, task, allow_skew) if allow_skew and way != "counts alone" else None
 
-    return nullcontext() if way == "proposals" else patch.object(search, "_by_proposals", proposals)
+    if way == "proposals":
+        return nullcontext()
+    return patch.object(PartitionSearch, "by_proposals", by_proposals)
 
 
 @pytest.mark.parametrize("way", ["proposals", "pairs, then counts", "counts alone"])
@@ -55,13 +57,13 @@ def forced(way):
     shares, strategies.queries(), st.sampled_from(["auto", "apriori"]), st.sampled_from([9, 999])
 )
 def test_any_query_on_any_shares(way, shares, query, algorithm, batch):
-    team, baskets = team_of(shares), [basket for share in shares for basket in share]
+    pool, baskets = pool_of(shares), [basket for share in shares for basket in share]
     with forced(way), patch.object(tuning, "cluster_candidate_items", batch):
-        (snapshot,) = sharded(team, algorithm=algorithm, **query)
+        (snapshot,) = sharded(pool, algorithm=algorithm, **query)
     assert_exact(snapshot, baskets, **query)
     alone = ruletide.mine(baskets, **query)
     assert (snapshot, snapshot.hint, snapshot.unmapped) == (alone, alone.hint, alone.unmapped)
-    assert not any(host._actor._views for host in team.hosts.values())
+    assert not any(pool.call("n_open_views"))
 
 
 tagged = st.builds(list.__add__, strategies.baskets, st.sampled_from([["s=1"], ["s=2"]]))
@@ -77,7 +79,7 @@ def test_groups_metrics_of_sizes_and_refusals_are_as_on_one_machine(shares, quer
     query |= {"by": "s", "metrics": ["adjusted_lift"], "max_patterns": budget}
     view = batch_view([basket for share in shares for basket in share])
     alone = execute_at_boundary(QueryPlan.of(Registry(), None, query), view, WindowBounds())
-    together = sharded(team_of(shares), execute_at_boundary, **query)
+    together = sharded(pool_of(shares), execute_at_boundary, **query)
     assert [s.error for s in together] == [s.error for s in alone]
     assert together == alone
 
@@ -85,7 +87,7 @@ def test_groups_metrics_of_sizes_and_refusals_are_as_on_one_machine(shares, quer
 @given(st.lists(st.integers(1, 10_000), min_size=1, max_size=6), st.data())
 def test_no_frequent_set_can_stay_below_every_threshold(sizes, data):
     min_count = data.draw(st.integers(1, sum(sizes)))
-    counts = search.thresholds(sizes, min_count)
+    counts = shard_thresholds(sizes, min_count)
     assert min(counts) >= 1
     assert sum(count - 1 for count in counts) < min_count
 
@@ -98,19 +100,19 @@ class Copies(Shard):
 
 
 def test_the_most_baskets_are_counted_exactly_and_one_more_is_refused():
-    team = LocalTeam(Copies, lambda _: (Registry().algorithms,), 2)
-    team.respawn()
-    with Exchange(team) as exchange:
-        view = exchange.view([*team.call_each("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
+    pool = LocalTeam(Copies, lambda _: (Registry().algorithms,), 2)
+    pool.respawn()
+    with Exchange(pool) as exchange:
+        view = exchange.view([*pool.call_each("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
         plan = QueryPlan.of(Registry(), None, {"algorithm": "fpgrowth", "min_confidence": 1})
         (snapshot,) = execute_on_demand(plan, view, WindowBounds(), None)
         assert [(rule.count, rule.lift) for rule in snapshot.rules] == [(2**31 - 1, 1)] * 2
         with pytest.raises(ruletide.InputError, match=r"2,147,483,647 .* not 2,147,483,648"):
-            exchange.view(team.call("open", 2**30))
+            exchange.view(pool.call("open", 2**30))
 
 
 def test_a_tiny_shard_abstains():
-    assert search.thresholds([3, 1_000_000], 100) == [4, 97]
+    assert shard_thresholds([3, 1_000_000], 100) == [4, 97]
 
 
 def ordinary(seed):
@@ -130,16 +132,16 @@ def ordinary(seed):
 )
 def test_a_shard_does_not_blow_up_where_one_machine_would_not(shares):
     query = {"min_count": 45, "max_patterns": 50_000, "min_confidence": 0.2}
-    alone, team = ruletide.mine([b for share in shares for b in share], **query), team_of(shares)
-    assert sharded(team, **query) == [alone]
-    assert team.n_bytes < 5_000_000
+    alone, pool = ruletide.mine([b for share in shares for b in share], **query), pool_of(shares)
+    assert sharded(pool, **query) == [alone]
+    assert pool.n_bytes < 5_000_000
 
 
 @pytest.mark.parametrize("kind", ["closed", "maximal", "generators"])
 def test_condensed_sets_need_no_list_of_all_the_frequent_ones(kind):
     shares = [[list(range(60)), list(range(50))] * 3, [list(range(10, 70))] * 4 + [[1, 99]]]
     query = {"min_count": 4, "itemsets": kind, "rules": False, "max_patterns": 1000}
-    assert sharded(team_of(shares), **query) == [ruletide.mine(shares[0] + shares[1], **query)]
+    assert sharded(pool_of(shares), **query) == [ruletide.mine(shares[0] + shares[1], **query)]
 
 
 @pytest.mark.parametrize("copies", [3, 5], ids=["together", "in one shard"])
@@ -148,7 +150,7 @@ def test_a_true_blow_up_is_refused_in_the_same_words(copies):
     with pytest.raises(ruletide.TooManyPatterns) as alone:
         ruletide.mine(shares[0] + shares[1], min_count=5, max_patterns=100_000)
     with pytest.raises(ruletide.TooManyPatterns) as together:
-        sharded(team_of(shares), min_count=5, max_patterns=100_000)
+        sharded(pool_of(shares), min_count=5, max_patterns=100_000)
     assert str(together.value) == str(alone.value)
 
 
@@ -158,11 +160,11 @@ def test_a_refusal_shows_the_longest_basket_in_the_order_of_items():
     with pytest.raises(ruletide.TooManyPatterns, match=shown):
         ruletide.mine(shares[0] + shares[1], **query)
     with pytest.raises(ruletide.TooManyPatterns, match=shown):
-        sharded(team_of(shares), **query)
+        sharded(pool_of(shares), **query)
 
 
 def test_an_algorithm_that_leaves_out_subsets_is_named():
-    team = team_of([[["a", "b"]]] * 2)
+    pool = pool_of([[["a", "b"]]] * 2)
     with (
         patch(
             "ruletide.cluster.mining.shard.run_algorithm",
@@ -170,4 +172,4 @@ def test_an_algorithm_that_leaves_out_subsets_is_named():
         ),
         pytest.raises(ruletide.PluginError, match="'auto' gave a set without all of its subsets"),
     ):
-        sharded(team, min_count=1)
+        sharded(pool, min_count=1)

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import ruletide
 from ruletide.cli.app import app
-from ruletide.cluster import connection, local
+from ruletide.cluster import connection
 from ruletide.model.tuning import tuning
 from ruletide.simulate import Cafe
 
@@ -86,15 +86,19 @@ def test_the_command_says_what_one_process_does(client, files, tmp_path, flags):
     assert mine(*words, "--cluster", client.scheduler.address) == mine(*words)
 
 
-def test_very_skewed_shares(client, tmp_path):
+def test_very_skewed_shares(client, tmp_path, monkeypatch):
     """Rows with no id are dealt out in turn, so one worker gets only the long baskets."""
     short = (" ".join(map(str, {n % 7, n % 11, n % 40})) for n in range(400))
     long = [" ".join(map(str, range(40)))] * 4 + [""] * 396
     file = tmp_path / "skewed.dat"
     file.write_text("".join(f"{a}\n{b}\n" for a, b in zip(short, long, strict=True)))
     query = {"min_count": 8, "min_confidence": 0.2, "max_patterns": 10_000}
+    pools, make_pool = [], connection.DaskActorPool
+    monkeypatch.setattr(
+        connection, "DaskActorPool", lambda *args: pools.append(make_pool(*args)) or pools[-1]
+    )
     with ruletide.ClusterTable(file, client) as table:
-        assert [share.n for share in table._team.call("open")] == [400, 4]
+        assert [share.n for share in pools[0].call("open")] == [400, 4]
         assert table.snapshot(**query) == ruletide.mine(ruletide.read(file), **query)
 
 
@@ -199,7 +203,7 @@ begun.wait()
 
 
 def test_a_worker_that_is_stopped_while_it_reads_ends_quietly(tmp_path):
-    script = local._PREPARE.format(folder=str(tmp_path)) + READING
+    script = connection.WORKER_PRELOAD.format(folder=str(tmp_path)) + READING
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert (ended.returncode, ended.stderr) == (0, b"")
 

@@ -74,13 +74,13 @@ def test_a_share_that_is_lost_at_any_call_is_read_again(tmp_path):
     query = {"min_count": 2, "metrics": "adjusted_lift"}  # whose counting a plugin asks for
     expected, calls = ruletide.mine(ruletide.read(files), **query), []
     with local_table(files, 2) as table:
-        team = table._team
-        team.before_call = lambda: calls.append(None)
+        pool = table.pool
+        pool.before_call = lambda: calls.append(None)
         assert table.snapshot(**query) == expected
         for fatal in range(1, len(calls) + 1):
             calls.clear()
-            team.before_call = lambda fatal=fatal: (
-                calls.append(None) or (len(calls) == fatal and team.kill(fatal % 2))
+            pool.before_call = lambda fatal=fatal: (
+                calls.append(None) or (len(calls) == fatal and pool.kill(fatal % 2))
             )
             assert table.snapshot(**query) == expected
 
@@ -89,10 +89,10 @@ def test_a_share_that_is_lost_at_any_call_is_read_again(tmp_path):
 def test_a_share_that_is_lost_while_reading(tmp_path, fatal):
     files, calls = saved(tmp_path, [PRINTED]), []
 
-    def before_call(team):
+    def before_call(pool):
         calls.append(None)
         if len(calls) == fatal:
-            team.kill(1)
+            pool.kill(1)
 
     with local_table(files, 2, before_call=before_call) as table:
         assert len(calls) > fatal
@@ -103,14 +103,14 @@ def test_a_file_that_changed_is_not_mixed_with_the_old_one(tmp_path):
     files = saved(tmp_path, [PRINTED])
     with local_table(files, 2) as table:
         files[0].write_text(PRINTED.replace("b", "c"))
-        table._team.kill(0)
+        table.pool.kill(0)
         with pytest.raises(ClusterError, match=r"0\.csv is not the same on every worker"):
             table.snapshot()
 
 
 def test_work_that_keeps_killing_its_worker_is_given_up(tmp_path):
     with local_table(saved(tmp_path, [PRINTED]), 2) as table:
-        table._team.before_call = lambda: table._team.kill(0)
+        table.pool.before_call = lambda: table.pool.kill(0)
         with pytest.raises(ClusterError, match="gave up after 3 tries"):
             table.snapshot()
 
@@ -118,7 +118,7 @@ def test_work_that_keeps_killing_its_worker_is_given_up(tmp_path):
 def test_a_reader_that_is_left_waiting_ends(tmp_path):
     files, before, calls = saved(tmp_path, [PRINTED]), set(threading.enumerate()), []
 
-    def interrupt(team):
+    def interrupt(pool):
         calls.extend(set(threading.enumerate()) - before)
         if calls:
             raise KeyboardInterrupt

@@ -86,9 +86,9 @@ def test_quantities_are_netted(read_text, quantities, sold):
     assert ("x" in read_text(netted(*quantities)).labels) == sold
 
 
-def test_a_decimal_mark_is_asked_for_when_it_matters(read_text):
+def test_a_decimal_mark_is_asked_for_when_it_matters(read_text, refused):
     content = netted("1,200", "-5")
-    with pytest.raises(InputError, match=r"line 3: the quantity '1,200'.*--decimal"):
+    with refused(match=r"line 3: the quantity '1,200'.*--decimal"):
         read_text(content)
     assert "x" in read_text(content, decimal=".").labels
     assert "x" not in read_text(content, decimal=",").labels

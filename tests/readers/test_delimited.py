@@ -66,8 +66,8 @@ def test_an_ordinary_file_gives_the_clean_result(read_text, way, options):
     ],
     ids=lambda value: repr(value[-24:]),
 )
-def test_what_cannot_be_read_is_explained(read_text, content, message):
-    with pytest.raises(InputError, match=message):
+def test_what_cannot_be_read_is_explained(read_text, content, message, refused):
+    with refused(match=message):
         read_text(content)
 
 

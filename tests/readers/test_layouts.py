@@ -48,8 +48,8 @@ def test_items_may_be_called_like_columns(read_text):
     assert len(read_text("0,1,2\n3,4\n", layout="baskets")) == 2
 
 
-def test_a_title_above_baskets_is_pointed_out(read_text):
-    assert "--layout baskets --header 1" in str(read_text("March\n" + RAGGED).report)
+def test_a_title_above_baskets_is_pointed_out(read_text, as_flags):
+    assert "--layout baskets --header 1" in as_flags(read_text("March\n" + RAGGED).report.message)
     assert list(read_text("March\n" + RAGGED, layout="baskets", header=1)) == BASKETS
 
 
@@ -69,8 +69,8 @@ def test_the_longest_basket_may_come_last(read_text):
         "1,0,1\n0,1,1\n",
     ],
 )
-def test_a_table_is_not_taken_for_baskets(read_text, content):
-    with pytest.raises(InputError, match="--layout baskets"):
+def test_a_table_is_not_taken_for_baskets(read_text, content, refused):
+    with refused(match="--layout baskets"):
         read_text(content)
 
 
@@ -83,8 +83,8 @@ def test_a_table_is_not_taken_for_baskets(read_text, content):
     ],
     ids=["lists among lines", "a late list", "a late second line"],
 )
-def test_one_item_or_several_is_not_guessed_against_the_evidence(read_text, rows):
-    with pytest.raises(InputError, match=r"line \d+: .*--layout long.*--item-separator ','"):
+def test_one_item_or_several_is_not_guessed_against_the_evidence(read_text, rows, refused):
+    with refused(match=r"line \d+: .*--layout long.*--item-separator ','"):
         read_text("Order,Item\n" + rows)
     assert "a,b" in read_text("Order,Item\n" + rows, layout="long").labels
     assert "a,b" not in read_text("Order,Item\n" + rows, item_separator=",").labels
@@ -119,10 +119,10 @@ def test_one_hot_quantities(read_text):
     assert list(read_text("a,b\n12,0.0\n-1,0.5\n", layout="onehot")) == [["a"], ["b"]]
 
 
-def test_a_one_hot_column_that_is_no_item(read_text):
+def test_a_one_hot_column_that_is_no_item(read_text, refused):
     with pytest.raises(InputError, match="line 602: 'maybe' in column 'b'"):
         read_text("a,b\n" + "1,0\n" * 600 + "1,maybe\n")
-    with pytest.raises(InputError, match="--basket Bon"):
+    with refused(match="--basket Bon"):
         read_text("Bon,a\n" + "".join(f"{i},1\n" for i in range(9)), layout="onehot")
 
 
@@ -140,8 +140,8 @@ def test_dat_items_are_ints_only_if_nothing_is_lost(read_text, content, baskets)
     assert table.report.rows == len(baskets)
 
 
-def test_csv_under_the_name_dat_is_refused(read_text):
-    with pytest.raises(InputError, match="--file-type csv"):
+def test_csv_under_the_name_dat_is_refused(read_text, refused):
+    with refused(match="--file-type csv"):
         read_text("1,2\n3,4\n", "baskets.dat")
 
 

@@ -16,11 +16,11 @@ def test_line_numbers_and_counts_are_not_guessed_to_be_items(read_text):
 
 
 @pytest.mark.parametrize("minus", ["-1", "1-", "(1)", "−1"])
-def test_an_unused_column_with_a_late_negative_is_named(read_text, minus):
+def test_an_unused_column_with_a_late_negative_is_named(read_text, as_flags, minus):
     text = "Bon;Artikel;Preis;Menge\n" + "1;a;2,5;1\n" * 600 + f"2;b;-;{minus}\n"
     columns = {"basket": "Bon", "item": "Artikel"}
     [note] = read_text(text, **columns).report.notes
-    assert "--quantity Menge" in note
+    assert "--quantity Menge" in as_flags(note)
     assert list(read_text(text, quantity="Menge", **columns)) == [["a"]]
     assert not read_text(text, quantity="", **columns).report.notes
 
@@ -34,16 +34,16 @@ def test_counts_in_a_joined_cell(read_text):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_with_no_mark(read_text, encoding):
+def test_utf_16_with_no_mark(read_text, encoding, refused):
     content = "Order,Item\r\n1,a\r\n".encode(encoding)
-    with pytest.raises(InputError, match=f"--encoding.*{encoding}"):
+    with refused(match=f"--encoding.*{encoding}"):
         read_text(content)
     assert list(read_text(content, encoding=encoding)) == [["a"]]
 
 
-def test_a_taxonomy_in_another_encoding_gets_advice_that_works(save):
+def test_a_taxonomy_in_another_encoding_gets_advice_that_works(save, as_flags):
     text = "item,category\ncafé,drink\n"
     with pytest.raises(InputError, match="Save it as CSV UTF-8") as refusal:
         read_taxonomy(save(text.encode("cp1252")))
-    assert "--encoding" not in str(refusal.value)
+    assert "--encoding" not in as_flags(refusal.value)
     assert "café" in read_taxonomy(save(text.encode("utf-8-sig")))

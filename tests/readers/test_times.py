@@ -2,8 +2,6 @@ from datetime import datetime
 
 import pytest
 
-from ruletide.model.errors import InputError
-
 
 def timed(*times):
     return "Order,Item,When\n" + "".join(f'{i},a,"{time}"\n' for i, time in enumerate(times))
@@ -85,6 +83,6 @@ def test_a_stated_order(read_text, order, date):
     ],
     ids=str,
 )
-def test_doubtful_times_are_refused(read_text, times, message):
-    with pytest.raises(InputError, match=message):
+def test_doubtful_times_are_refused(read_text, times, message, refused):
+    with refused(match=message):
         read_text(timed(*times), time="When")

@@ -141,10 +141,10 @@ def test_a_workbook(tmp_path):
     assert list(table) == [["22423", "v1.0"], ["007", "1.05"]]
 
 
-def test_one_of_several_sheets_must_be_chosen(tmp_path):
+def test_one_of_several_sheets_must_be_chosen(tmp_path, refused):
     sheets = {name: [["Order", "Item"], [1, name]] for name in ("March", "April")}
     path = workbook(tmp_path / "sales.xlsx", **sheets)
-    with pytest.raises(InputError, match=r"'March', 'April'.*--sheet"):
+    with refused(match=r"'March', 'April'.*--sheet"):
         read(path)
     assert list(read(path, sheet="april")) == [["April"]]
 

@@ -1,4 +1,7 @@
-"""Objects that live elsewhere, and calls to all of them at once."""
+"""Actors, which are objects that live on workers: calls to them, and how those fail.
+
+Nothing here imports Dask. `connection` has the pool that runs actors on a Dask cluster.
+"""
 
 from __future__ import annotations
 
@@ -14,17 +17,22 @@ Arguments = tuple[Any, ...]
 
 
 class ActorProxy:
-    """The far end of a call. Only bytes cross, which keeps their types whole, and countable."""
+    """The worker's end of a call, which unpickles the request and passes it to the actor.
+
+    Only bytes are sent, so that Dask converts no types and the traffic can be counted.
+    """
 
     def __init__(self) -> None:
         self._actor: object = self
 
     def make(self, factory: Callable[..., object], *arguments: Any) -> None:
+        """Create the actor. Until then, requests go to this proxy, which is how it is called."""
         self._actor = factory(*arguments)
 
-    def answer(self, question: bytes) -> bytes:
+    def answer(self, request: bytes) -> bytes:
+        """Run a pickled `(method, arguments)`, and return a pickled `(result, error)`."""
         try:
-            method, arguments = pickle.loads(question)
+            method, arguments = pickle.loads(request)
             return pickle.dumps((getattr(self._actor, method)(*arguments), None), 5)
         except Exception as error:
             if not isinstance(error, RuletideError):
@@ -33,38 +41,41 @@ class ActorProxy:
 
 
 class ActorPool(ABC):
-    """Actors, numbered from 0. Several threads may call them; each answers one call at a time."""
+    """A fixed number of actors, numbered from 0. Each runs one call at a time, from any thread."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        #: The bytes of all questions and answers so far.
+        #: The bytes of all requests and replies so far.
         self.n_bytes = 0
 
     def call(self, method: str, *arguments: Any) -> list[Any]:
-        """Every actor's answer to the same call."""
+        """Call a method of every actor with the same arguments, and return their results."""
         return list(self.call_each(method, dict.fromkeys(range(self.size), arguments)).values())
 
     def call_each(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
-        """Some actors' answers, each to its own call. An error is raised once all have answered."""
-        questions = {actor: pickle.dumps((method, own), 5) for actor, own in arguments.items()}
-        replies, answers = self._send(questions), {}
-        self.n_bytes += sum(map(len, [*questions.values(), *replies.values()]))
+        """Call a method of some actors, each with its own arguments, and return their results.
+
+        An actor's error is raised only once all have replied.
+        """
+        requests = {actor: pickle.dumps((method, own), 5) for actor, own in arguments.items()}
+        replies, results = self._send(requests), {}
+        self.n_bytes += sum(map(len, [*requests.values(), *replies.values()]))
         for actor, reply in replies.items():
-            answers[actor], error = pickle.loads(reply)
+            results[actor], error = pickle.loads(reply)
             if error is not None:
                 raise error
-        return answers
+        return results
 
     def respawn(self) -> list[int]:
-        """Make the actors that are missing. Returns their numbers."""
+        """Create the actors that are missing, and return their numbers."""
         return []
 
     def close(self) -> None:  # noqa: B027
-        """Let the actors go."""
+        """Release the actors."""
 
     def _make(self, factory: Callable[..., object], arguments: Mapping[int, Arguments]) -> None:
         self.call_each("make", {actor: (factory, *own) for actor, own in arguments.items()})
 
     @abstractmethod
-    def _send(self, questions: Mapping[int, bytes]) -> dict[int, bytes]:
-        """Each actor's `Host.answer`. Raises `ClusterError` if one can't be had."""
+    def _send(self, requests: Mapping[int, bytes]) -> dict[int, bytes]:
+        """Return each actor's `ActorProxy.answer`. Raises `ClusterError` if one is unreachable."""

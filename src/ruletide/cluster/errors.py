@@ -1,4 +1,4 @@
-"""What can go wrong with a cluster."""
+"""The errors of a cluster."""
 
 from __future__ import annotations
 
@@ -6,8 +6,13 @@ from ruletide.model.errors import RuletideError
 
 
 class ClusterError(RuletideError):
-    """The cluster can't be reached, or can't do the work."""
+    """A Dask cluster can't be reached, or can't do the work.
+
+    >>> import ruletide
+    >>> issubclass(ruletide.ClusterError, ruletide.RuletideError)
+    True
+    """
 
 
 class WorkerLost(ClusterError):
-    """Some of a team's actors have gone with their workers. They can be made again."""
+    """Some of a pool's actors were lost with their workers. `ActorPool.respawn` replaces them."""

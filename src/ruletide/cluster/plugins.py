@@ -1,4 +1,4 @@
-"""Plugins that were given rather than installed, in a form that can be sent to a worker."""
+"""Sending plugins that were given by the user, and not installed, to the workers."""
 
 from __future__ import annotations
 
@@ -14,27 +14,31 @@ from ruletide.hooks.registry import as_plugins, name_of, wrap_errors
 
 
 class SerializedPlugin(NamedTuple):
-    """A file or a lone module goes as its text. A worker imports any other module for itself."""
+    """A plugin on its way to a worker: the `source` of a file or a lone module, or else a pickle.
+
+    A module in a package is pickled by name, so the worker imports it for itself.
+    """
 
     name: str
-    text: bytes | None = None
+    source: bytes | None = None
     pickled: bytes | None = None
 
 
 def packed(plugins: Iterable[object]) -> list[SerializedPlugin]:
-    return list(map(_pack, as_plugins(plugins)))
+    """Serialize plugins. Raises `PluginError` for one that can't be pickled."""
+    return list(map(_serialize, as_plugins(plugins)))
 
 
-def unpacked(parcels: Iterable[SerializedPlugin]) -> list[object]:
-    """For a `Registry`."""
-    return list(map(_unpack, parcels))
+def unpacked(plugins: Iterable[SerializedPlugin]) -> list[object]:
+    """Load serialized plugins, in a form that a `Registry` takes."""
+    return list(map(_deserialize, plugins))
 
 
-def _pack(plugin: Any) -> SerializedPlugin:
+def _serialize(plugin: Any) -> SerializedPlugin:
     import cloudpickle
 
     name = name_of(plugin)
-    if isinstance(plugin, ModuleType) and name == "__main__":  # running it again would not do
+    if isinstance(plugin, ModuleType) and name == "__main__":  # a script must not be run again
         plugin = SimpleNamespace(
             __name__=name, **{k: v for k, v in vars(plugin).items() if hasattr(v, "ruletide_impl")}
         )
@@ -47,13 +51,13 @@ def _pack(plugin: Any) -> SerializedPlugin:
         return SerializedPlugin(name, pickled=cloudpickle.dumps(plugin))
 
 
-def _unpack(parcel: SerializedPlugin) -> object:
+def _deserialize(plugin: SerializedPlugin) -> object:
     import cloudpickle
 
-    with wrap_errors(f"loading the plugin {parcel.name!r} on a worker"):
-        if parcel.text is None:
-            return cloudpickle.loads(parcel.pickled)
-        module = sys.modules[parcel.name] = ModuleType(parcel.name)
-        module.__file__ = parcel.name
-        exec(compile(parcel.text, parcel.name, "exec"), vars(module))
+    with wrap_errors(f"loading the plugin {plugin.name!r} on a worker"):
+        if plugin.source is None:
+            return cloudpickle.loads(plugin.pickled)
+        module = sys.modules[plugin.name] = ModuleType(plugin.name)
+        module.__file__ = plugin.name
+        exec(compile(plugin.source, plugin.name, "exec"), vars(module))
         return module

@@ -1,4 +1,4 @@
-"""From lines to baskets: leave out what was not sold, add the tags, and account for it all."""
+"""Turning lines into baskets: leaving out what was not sold, adding tags, and reporting both."""
 
 from __future__ import annotations
 
@@ -6,187 +6,194 @@ from functools import cached_property
 
 import numpy as np
 
-from ruletide.ingest.identity import check_digits, check_grouping, check_numbering, identify
-from ruletide.ingest.labels import as_integers, marked_items, tidy, unify, without_counts
-from ruletide.ingest.lines import Column, Lines, skip_field
-from ruletide.ingest.names import fold, is_order_field
-from ruletide.ingest.options import ReadOptions, Skip
-from ruletide.ingest.quantities import mention_negatives, unsold
-from ruletide.ingest.table import Report, Table
+from ruletide.ingest import basket_ids, items
+from ruletide.ingest.line_items import EncodedColumn, LineItems, skip_column
+from ruletide.ingest.options import SkipRule
+from ruletide.ingest.table import Table
 from ruletide.ingest.times import basket_times
-from ruletide.model.arrays import Bools, Ints, Longs
+from ruletide.model.arrays import Bools, Ints, Longs, offsets_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
+from ruletide.model.spelling import fold
 
 
-def assemble(lines: Lines, options: ReadOptions, report: Report) -> Table:
-    if not lines.share.total(len(lines)):
-        raise InputError(f"{lines.name} has a header but no rows.")
-    return _Assembly(lines, options, report).table()
+class BasketAssembler:
+    """Makes a `Table` of the loaded lines.
 
+    Its arrays have an entry for each line: `baskets` holds the line's basket, and `is_kept` marks
+    the lines that cleaning has not left out.
+    """
 
-class _Assembly:
-    """`baskets` says whose each line is, and `live` marks the lines that still count."""
+    def __init__(self, lines: LineItems) -> None:
+        if not lines.readers.sum(len(lines)):
+            raise InputError(f"{lines.name} has a header but no rows.")
+        self.lines, self.readers = lines, lines.readers
+        self.options, self.report = lines.options, lines.report
+        self.roles = lines.roles[0]
+        self.items = self.cells = lines.column("item")
+        if self.roles.layout == "onehot":
+            self.items = items.one_hot_items(self.cells, lines)
+        if self.roles.item_separator and not self.options.exact_labels:
+            self.items = items.strip_counts(self.items, self.report)
+        self.has_item = self.items.filled()
+        self.baskets, self.no_id, self.is_header = basket_ids.assign_baskets(lines, self.has_item)
+        self.is_kept = np.ones(len(lines), np.bool_)
+        self.labels = self._item_labels()
 
-    def __init__(self, lines: Lines, options: ReadOptions, report: Report) -> None:
-        self.lines, self.share = lines, lines.share
-        self.options = options
-        self.report = report
-        self.plan = lines.plans[0]
-        self.cells = lines.column("item")
-        one_hot = self.plan.layout == "onehot"
-        self.items = marked_items(self.cells, lines) if one_hot else self.cells
-        if self.plan.joiner and not options.exact_labels:
-            self.items = without_counts(self.items, report)
-        self.has_item = self.items.where(str.strip)
-        self.baskets, self.no_id, self.headers = identify(lines, self.has_item, report)
-        self.live = np.ones(len(lines), np.bool_)
-        self.labels = self.item_labels()
-
-    def table(self) -> Table:
-        report = self.report
-        if self.options.layout is None and self.options.item_separator is None:
-            check_grouping(self.lines, self.items, self.baskets, self.no_id)
-        check_digits(self.lines, self.items)
-        check_numbering(self.lines)
-        kept = self.clean()
-        report.baskets = self.share.count(kept)
+    def assemble(self) -> Table:
+        """Check and clean the lines, and return their baskets. Raises `InputError` if it can't."""
+        lines, options, report = self.lines, self.options, self.report
+        if options.layout is None and options.item_separator is None:
+            basket_ids.check_items_per_cell(lines, self.items, self.baskets, self.no_id)
+        basket_ids.check_no_rounded_items(lines, self.items)
+        basket_ids.check_ids_are_unique(lines)
+        kept_baskets = self._clean()
+        report.baskets = self.readers.count(kept_baskets)
         if not report.baskets:
-            raise InputError(f"{self.lines.name} gave no baskets. {report}")
-        labels, offsets, codes = self.pack(kept)
-        if not self.options.time:
+            raise InputError(f"{lines.name} gave no baskets. " + report.message)
+        labels, offsets, codes = self._pack(kept_baskets)
+        if not options.time:
             return Table(labels, offsets, codes, report=report)
-        times, zoned = basket_times(self.lines, self.baskets, kept, self.options.date_order, report)
+        times, zoned = basket_times(lines, self.baskets, kept_baskets)
         return Table(labels, offsets, codes, times, zoned, report)
 
-    def clean(self) -> Bools:
-        """Narrow `live` to the items that were sold, and return the baskets to keep."""
+    def _clean(self) -> Bools:
+        """Narrow `is_kept` to the items that were sold. Returns a mask of the baskets to keep."""
         lines, report = self.lines, self.report
         # `[]` and a row of zeros are baskets. A row of blanks is not.
-        written = (lines.places == 0) | self.cells.where(str.strip)
-        if self.plan.basket:
-            written |= ~self.no_id
-        if self.plan.layout == "long":
-            report.rows = self.share.total(len(lines))
-            self.leave_out(~self.has_item, "no item")
+        is_written = (lines.places == 0) | self.cells.filled()
+        if self.roles.basket:
+            is_written |= ~self.no_id
+        if self.roles.layout == "long":
+            report.rows = self.readers.sum(len(lines))
+            self._leave_out(~self.has_item, "no item")
         else:
-            report.rows = self.share.count(np.bincount(lines.rows[written]) > 0)
+            report.rows = self.readers.count(np.bincount(lines.rows[is_written]) > 0)
             report.unit = "item"
-        self.leave_out(self.headers, "a repeated header")
-        self.leave_out(self.no_id, "no basket id")
+        self._leave_out(self.is_header, "a repeated header")
+        self._leave_out(self.no_id, "no basket id")
         for index, rule in enumerate(self.options.skip):
-            self.leave_out(self.matching(index, Skip.parse(rule)), f"matching {rule}")
+            self._leave_out(self._matching_lines(index, SkipRule.parse(rule)), f"matching {rule}")
 
-        stated = lines.places == 0
-        if self.plan.layout == "onehot":
-            stated |= self.cells.where(str.strip)
-        empty = self.containing(self.live & stated) & ~self.containing(self.has_item)
-        self.live &= self.has_item
-        if self.plan.quantity:
-            labels, [codes] = _dictionary([self.labels], [self.items.codes])
+        is_explicit = lines.places == 0
+        if self.roles.layout == "onehot":
+            is_explicit |= self.cells.filled()
+        empty = self._baskets_with(self.is_kept & is_explicit) & ~self._baskets_with(self.has_item)
+        self.is_kept &= self.has_item
+        if self.roles.quantity:
+            labels, [codes] = _merge_dictionaries([self.labels], [self.items.codes])
             keys = self.baskets.astype(np.int64) * len(labels) + codes
-            cancelled = unsold(lines, keys, self.live, self.options.decimal, report)
-            self.leave_out(cancelled, "returned, or a quantity of zero or less")
-        elif self.plan.numbers:
-            mention_negatives(lines, report)
+            unsold = items.cancelled_lines(lines, keys, self.is_kept)
+            self._leave_out(unsold, "returned, or a quantity of zero or less")
+        elif self.roles.unused_numeric:
+            items.note_negative_columns(lines)
 
-        kept = self.containing(self.live) | empty
-        found = self.containing(written & ~self.no_id & ~self.headers)
-        report.emptied = self.share.count(found & ~kept)
-        return kept
+        kept_baskets = self._baskets_with(self.is_kept) | empty
+        all_baskets = self._baskets_with(is_written & ~self.no_id & ~self.is_header)
+        report.emptied = self.readers.count(all_baskets & ~kept_baskets)
+        return kept_baskets
 
-    def leave_out(self, lines: Bools, reason: str) -> None:
-        lost = self.live & lines
+    def _leave_out(self, mask: Bools, reason: str) -> None:
+        """Stop keeping some lines, and count them in the report."""
+        dropped = self.is_kept & mask
         # Among a row's items, a blank is only padding.
-        counted = lost if self.plan.layout == "long" else lost & self.has_item
-        if n := self.share.count(counted):
+        reported = dropped if self.roles.layout == "long" else dropped & self.has_item
+        if n := self.readers.count(reported):
             self.report.left_out[reason] = n
-        self.live &= ~lost
+        self.is_kept &= ~dropped
 
-    def containing(self, lines: Bools) -> Bools:
-        """The baskets that have any of these lines."""
+    def _baskets_with(self, mask: Bools) -> Bools:
+        """Return a mask of the baskets that have any of the lines in `mask`."""
         found = np.zeros(self.baskets.max(initial=0) + 1, np.bool_)
-        found[self.baskets[lines]] = True
+        found[self.baskets[mask]] = True
         return found
 
-    def matching(self, index: int, rule: Skip) -> Bools:
+    def _matching_lines(self, index: int, rule: SkipRule) -> Bools:
+        """Return a mask of the lines that the skip rule at `index` leaves out."""
         column = self.items
-        if field := skip_field(rule, self.lines.grids[0], self.plan):
+        if tested := skip_column(rule, self.lines.sources[0], self.roles):
             column = self.lines.column(f"skip{index}")
             # An order's status is meant for all its lines; a note on one line is not.
-            filled, heads = column.where(str.strip), self.heads & ~self.no_id
-            if not self.share.any(filled != heads) or (
-                is_order_field(field.name, self.plan.items[0].name)
-                and not self.share.any(filled & ~heads)
+            is_filled, is_first = column.filled(), self._is_first_line & ~self.no_id
+            if not self.readers.any(is_filled != is_first) or (
+                _is_shopify_order_column(tested.name, self.roles.items[0].name)
+                and not self.readers.any(is_filled & ~is_first)
             ):
-                column = self.spread(column)
+                column = self._fill_from_first_line(column)
         text = fold(rule.text)
-        return column.where(lambda v: text in fold(v) if rule.operator == "~" else text == fold(v))
+        return column.mask(lambda v: text in fold(v) if rule.operator == "~" else text == fold(v))
 
     @cached_property
-    def heads(self) -> Bools:
-        """The first line of each basket: as they are numbered in order, it sets a new record."""
-        heads: Bools = np.diff(np.maximum.accumulate(self.baskets), prepend=-1) > 0
-        return heads
+    def _is_first_line(self) -> Bools:
+        """Each basket's first line. Baskets are numbered in order, so it raises the maximum."""
+        return np.diff(np.maximum.accumulate(self.baskets), prepend=-1) > 0
 
-    def spread(self, column: Column) -> Column:
+    def _fill_from_first_line(self, column: EncodedColumn) -> EncodedColumn:
         """Copy the value on each basket's first line to its other lines."""
-        firsts = np.zeros(self.baskets.max(initial=0) + 1, np.int32)
-        firsts[self.baskets[self.heads]] = column.codes[self.heads]
-        return Column(column.values, np.where(self.no_id, column.codes, firsts[self.baskets]))
+        first_codes = np.zeros(self.baskets.max(initial=0) + 1, np.int32)
+        first_codes[self.baskets[self._is_first_line]] = column.codes[self._is_first_line]
+        return column._replace(codes=np.where(self.no_id, column.codes, first_codes[self.baskets]))
 
-    def item_labels(self) -> list[Item]:
-        """The item for each of `items.values`."""
-        as_typed = self.options.exact_labels or self.lines.grids[0].verbatim
-        values = (self.items if as_typed else unify(self.items, self.share)).values
-        if self.plan.layout != "onehot" and all(
-            field.is_integer for plan in self.lines.plans for field in plan.items
+    def _item_labels(self) -> list[Item]:
+        """Return the label for each of `items.values`."""
+        is_exact = self.options.exact_labels or self.lines.sources[0].is_verbatim
+        column = self.items if is_exact else items.unify_spellings(self.items, self.readers)
+        if self.roles.layout != "onehot" and all(
+            each.is_integer for roles in self.lines.roles for each in roles.items
         ):
-            return as_integers(values)
-        return list(values)
+            return items.as_integers(column.values)
+        return list(column.values)
 
-    def tag(self, index: int) -> tuple[list[Item], Column]:
+    def _tag_column(self, index: int) -> tuple[list[Item], EncodedColumn]:
+        """Return the labels of the tag at `index`, as `name=value`, and its column."""
         column = self.lines.column(f"tag{index}")
-        # A field of the order outlives its first line, should that be left out.
-        if not self.share.any(column.where(str.strip) & ~self.heads & ~self.no_id):
-            column = self.spread(column)
+        # A value that is only on an order's first line still applies if that line is left out.
+        if not self.readers.any(column.filled() & ~self._is_first_line & ~self.no_id):
+            column = self._fill_from_first_line(column)
         if not self.options.exact_labels:
-            column = unify(column, self.share)
-        name = tidy(self.lines.grids[0].find(self.options.tag[index]).name)
+            column = items.unify_spellings(column, self.readers)
+        name = items.normalize_label(self.lines.sources[0].column(self.options.tag[index]).name)
         return [f"{name}={value}" for value in column.values], column
 
-    def pack(self, kept: Bools) -> tuple[list[Item], Longs, Ints]:
-        """The labels, offsets and codes of the `kept` baskets, with each item once and in order."""
-        vocabularies, codes, owners = [self.labels], [self.items.codes[self.live]], [self.live]
+    def _pack(self, kept_baskets: Bools) -> tuple[list[Item], Longs, Ints]:
+        """Return the labels, offsets and codes of the kept baskets, each item once and in order."""
+        dictionaries, codes, masks = [self.labels], [self.items.codes[self.is_kept]], [self.is_kept]
         # An empty basket has tags, and a list of tags may be longer than the list of items.
-        tagged = self.live
-        if self.plan.layout != "long":
-            tagged = tagged | (kept[self.baskets] & ~self.has_item)
+        may_have_tag = self.is_kept
+        if self.roles.layout != "long":
+            may_have_tag = may_have_tag | (kept_baskets[self.baskets] & ~self.has_item)
         for index in range(len(self.options.tag)):
-            labels, column = self.tag(index)
-            carriers = tagged & column.where(str.strip)
-            vocabularies.append(labels)
-            codes.append(column.codes[carriers])
-            owners.append(carriers)
-        labels, codes = _dictionary(vocabularies, codes)
-        baskets = np.concatenate([self.baskets[lines] for lines in owners], dtype=np.int64)
+            labels, column = self._tag_column(index)
+            has_tag = may_have_tag & column.filled()
+            dictionaries.append(labels)
+            codes.append(column.codes[has_tag])
+            masks.append(has_tag)
+        labels, codes = _merge_dictionaries(dictionaries, codes)
+        baskets = np.concatenate([self.baskets[mask] for mask in masks], dtype=np.int64)
         pairs = baskets << 32 | np.concatenate(codes)
         pairs.sort()
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-        sizes = np.bincount(pairs >> 32, minlength=len(kept))[kept]
-        return labels, np.concatenate(([0], np.cumsum(sizes))), pairs.astype(np.int32)
+        sizes = np.bincount(pairs >> 32, minlength=len(kept_baskets))[kept_baskets]
+        return labels, offsets_of(sizes), pairs.astype(np.int32)
 
 
-def _dictionary(vocabularies: list[list[Item]], codes: list[Ints]) -> tuple[list[Item], list[Ints]]:
-    """One sorted list of the labels in use, and each array of codes rewritten to point into it."""
+def _is_shopify_order_column(name: str, item_name: str) -> bool:
+    """Return whether a column is about the whole order. Shopify prefixes those that are not."""
+    return fold(item_name).startswith("lineitem ") and not fold(name).startswith("lineitem ")
+
+
+def _merge_dictionaries(
+    dictionaries: list[list[Item]], codes: list[Ints]
+) -> tuple[list[Item], list[Ints]]:
+    """Return one sorted list of the labels in use, and each array of codes rewritten to fit it."""
     used = {
-        vocabulary[code]
-        for vocabulary, each in zip(vocabularies, codes, strict=True)
+        dictionary[code]
+        for dictionary, each in zip(dictionaries, codes, strict=True)
         for code in np.flatnonzero(np.bincount(each)).tolist()
     }
     labels = sorted(used, key=item_order)
-    position = {label: code for code, label in enumerate(labels)}
+    code_of = {label: code for code, label in enumerate(labels)}
     return labels, [
-        np.array([position.get(label, -1) for label in vocabulary], np.int32)[each]
-        for vocabulary, each in zip(vocabularies, codes, strict=True)
+        np.array([code_of.get(label, -1) for label in dictionary], np.int32)[each]
+        for dictionary, each in zip(dictionaries, codes, strict=True)
     ]

@@ -1,57 +1,117 @@
-"""The private DuckDB that parses and groups for one call of `read`."""
+"""The private DuckDB database behind one call of `read`, and the raw tables that it selects."""
 
 from __future__ import annotations
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 from numpy.typing import NDArray
 
-from ruletide.ingest.share import ALONE, Share
+from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.model.errors import InputError
+from ruletide.model.spelling import did_you_mean, fold
+
+if TYPE_CHECKING:  # DuckDB is slow to import, so that waits until something is read.
+    import duckdb
+
+#: Guesses about a table are made from this many rows at its top.
+SAMPLE_ROWS = 500
 
 
-class Database:
-    """A connection and a scratch folder. Text from outside enters SQL only through `value`."""
+@dataclass(frozen=True, eq=False)
+class RawColumn:
+    """A source's column. Its `sql` gives text or a list of texts; `sample` has its first cells."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path, share: Share) -> None:
-        self.connection = connection
-        self.share = share
-        self._folder = folder
-        self._serial = count()
+    name: str
+    sql: str
+    sample: list[str] = field(default_factory=list)
+    is_list: bool = False
+    is_integer: bool = False
 
-    def fresh_name(self) -> str:
+
+@dataclass(frozen=True)
+class RawTable:
+    """A source of any format, as the `columns` of an SQL `relation`.
+
+    `describe_row` names a row for messages, given its index. `check_scan` raises `InputError` if
+    the last scan passed over a broken row. If it `is_verbatim`, its items are tokens, whose
+    spelling is left alone.
+    """
+
+    name: str
+    relation: str
+    columns: list[RawColumn]
+    describe_row: Callable[[int], str] = lambda row: f"row {row + 1}"
+    check_scan: Callable[[], None] = lambda: None
+    is_verbatim: bool = False
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def column(self, name: str) -> RawColumn:
+        """Return the column of that name, in another case or spacing if need be."""
+        found = [column for column in self.columns if column.name == name] or [
+            column for column in self.columns if fold(column.name) == fold(name)
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(f"{self.name} has {len(found)} columns called {name!r}. Rename one.")
+        hint = did_you_mean(name, self.column_names)
+        raise InputError(f"{self.name} has no column {name!r}.{hint} {self.describe_columns()}")
+
+    def describe_columns(self) -> str:
+        """Return a sentence that lists the columns, for a message."""
+        shown = ", ".join(map(repr, self.column_names[:100]))
+        return f"Its columns are {shown}{', ...' if len(self.columns) > 100 else '.'}"
+
+
+@dataclass
+class ScratchDatabase:
+    """A DuckDB connection and a scratch folder. Outside text enters SQL only through `bind`."""
+
+    connection: duckdb.DuckDBPyConnection
+    folder: Path
+    readers: ReaderGroup
+    _serial: Iterator[int] = field(default_factory=count)
+
+    def unique_name(self) -> str:
         return f"t{next(self._serial)}"
 
     def scratch_file(self) -> Path:
-        return self._folder / self.fresh_name()
+        return self.folder / self.unique_name()
 
-    def value(self, value: object) -> str:
-        """An SQL expression for `value`, which is bound and never parsed."""
-        name = self.fresh_name()
+    def bind(self, value: object) -> str:
+        """Return an SQL expression for `value`, which is bound to a variable and never parsed."""
+        name = self.unique_name()
         self.connection.execute(f"SET VARIABLE {name} = ?", [value])
         return f"getvariable('{name}')"
 
-    def path(self, path: Path) -> str:
-        """An SQL expression for just this file: DuckDB would expand `*`, `[` and `~`."""
-        return self.value(glob.escape(str(path.absolute())))
+    def bind_path(self, path: Path) -> str:
+        """Return an SQL expression for just this file: DuckDB would expand `*`, `[` and `~`."""
+        return self.bind(glob.escape(str(path.absolute())))
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
+        """Execute a statement, and return its rows."""
         return self.connection.execute(sql).fetchall()
 
-    def arrays(self, sql: str) -> list[NDArray[Any]]:
-        columns: dict[str, Any] = self.connection.execute(sql).fetchnumpy()
-        return list(columns.values())
+    def fetch_arrays(self, sql: str) -> list[NDArray[Any]]:
+        """Execute a query, and return its columns."""
+        return list(self.connection.execute(sql).fetchnumpy().values())
 
 
 @contextmanager
-def connect(share: Share = ALONE) -> Iterator[Database]:
+def connect(readers: ReaderGroup = SINGLE_READER) -> Iterator[ScratchDatabase]:
+    """Open an empty database that loads no extensions, and delete its files afterwards."""
+    import duckdb
+
     with TemporaryDirectory(prefix="ruletide-") as folder:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -60,19 +120,21 @@ def connect(share: Share = ALONE) -> Iterator[Database]:
             "temp_directory": folder,
         }
         with duckdb.connect(config=config) as connection:
-            # It would print among the results.
+            # DuckDB's progress bar would print among the results.
             connection.execute("SET enable_progress_bar = false")
             try:
-                yield Database(connection, Path(folder), share)
+                yield ScratchDatabase(connection, Path(folder), readers)
             except RuntimeError as error:
-                if error.args == ("Query interrupted",):  # what DuckDB makes of Ctrl-C
+                if error.args == ("Query interrupted",):  # how DuckDB reports Ctrl-C
                     raise KeyboardInterrupt from None
                 raise
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def wrap_read_errors(name: str) -> Iterator[None]:
     """Turn a failure to open or parse a source into an `InputError` that names it."""
+    import duckdb
+
     try:
         yield
     except OSError as error:

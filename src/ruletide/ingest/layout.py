@@ -1,4 +1,4 @@
-"""What a grid's columns mean: as the user says, or as the header alone allows."""
+"""Working out what a table's columns mean, from the user's options, its header and a sample."""
 
 from __future__ import annotations
 
@@ -7,219 +7,279 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from ruletide.ingest.grid import Field, Grid
-from ruletide.ingest.names import candidates, fold, is_code, numbered, shops
-from ruletide.ingest.options import Layout, ReadOptions, flags
+from ruletide.ingest.database import RawColumn, RawTable
+from ruletide.ingest.options import Layout, ReadOptions, option_list
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
+from ruletide.model.option_text import OptionText
+from ruletide.model.spelling import fold
 
 ITEM_SEPARATORS = ",;|\n"
-_DAY = r"^\d+[-/.]\w+[-/.]\d+"
-_NUMBER = r"[-−(]?[\d.,]+[-)]?"
-
 # How a one-hot cell says yes or no. Any other number is a quantity.
-YES = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
-NO = frozenset({"0", "0.0", "false", "f", "no", "n", "?", ""})
+TRUE_CELLS = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
+FALSE_CELLS = frozenset({"0", "0.0", "false", "f", "no", "n", "?", ""})
+
+_DATE_PREFIX = r"^\d+[-/.]\w+[-/.]\d+"
+_NUMBER = r"[-−(]?[\d.,]+[-)]?"
+_SMALL_INTEGER = r"-?(0|[1-9]\d{0,2})([.,]0+)?"
+
+_ID = "(id|no|nr|num|number|ref|reference|code)"
+_PRODUCT_CODE = f"(item|product|article|stock){_ID}|sku|barcode|upc|ean|plu"
+# Each shop or till may number its own receipts.
+_SHOP = f"(shop|store|branch|outlet|location|till|register|terminal)(name|{_ID})?"
+# For each role, the usual names, and then the names that count only if no usual one is there.
+_NAMES_BY_ROLE = {
+    "basket": (
+        f"(transaction|trans|txn|order|invoice|receipt|basket|ticket|bill|cart|sale|check){_ID}?|tid",
+        "id",
+    ),
+    "item": ("(line)?(item|product|article)s?(name|title|description)?|description", _PRODUCT_CODE),
+    "quantity": (
+        "(lineitem|item|product|order|net)?(quantity|qty)(sold|ordered|purchased)?|units(sold)?",
+        "quantityrefund",  # WooCommerce's "Quantity (- Refund)"
+    ),
+    "time": ("(transaction|order|invoice|sale)?(date|time|datetime|timestamp)|createdat",),
+}
+
+
+def names_for_role(role: str, names: list[str]) -> list[str]:
+    """Return the column names that suggest `role`: basket, item, quantity or time."""
+    if role == "basket" and {"name", "lineitem name"} <= set(map(fold, names)):
+        # Shopify calls its order number "Name".
+        return [name for name in names if fold(name) == "name"]
+    for pattern in _NAMES_BY_ROLE[role]:
+        if found := [name for name in names if _name_matches(name, pattern)]:
+            return found
+    return []
+
+
+def count_suggested_roles(names: list[str]) -> int:
+    """Return how many roles some of these column names suggest."""
+    return sum(bool(names_for_role(role, names)) for role in _NAMES_BY_ROLE)
+
+
+def numbered_item_names(names: list[str]) -> list[str]:
+    """Return the names of a run of item columns: `Item 1, Item 2, ...`, or pandas' `0, 1, ...`."""
+    found = [name for name in names if _name_matches(name, r"(item|product)\d+")]
+    named = list(filter(None, names))
+    if named == [str(i) for i in range(len(named))]:
+        found = named
+    return found if len(found) > 1 else []
+
+
+def is_boolean(cell: str) -> bool:
+    """Return whether a cell says yes or no, as in a one-hot table."""
+    return cell.lower() in TRUE_CELLS or cell.lower() in FALSE_CELLS
 
 
 @dataclass(frozen=True)
 class ColumnRoles:
     """The columns that hold items, baskets' ids and quantities. With no id, a row is a basket.
 
-    A cell of items is split at `joiner`, or read as `['a', 'b']` if it is `bracketed`.
-    A guessed id may be unique only within one of its `scopes`: a day, or a shop.
-    With no `quantity`, one of the unused columns of `numbers` may be it.
+    A cell of items is split at `item_separator`, or read as `['a', 'b']` if it `is_bracketed`.
+    A guessed id may be unique only within one of its `id_scopes`: a day, or a shop.
+    If no `quantity` was found, one of the `unused_numeric` columns may be it.
     """
 
     layout: Layout
-    items: list[Field]
-    basket: list[Field] = field(default_factory=list)
-    quantity: Field | None = None
-    joiner: str | None = None
-    bracketed: bool = False
-    scopes: list[Field] = field(default_factory=list)
-    numbers: list[Field] = field(default_factory=list)
+    items: list[RawColumn]
+    basket: list[RawColumn] = field(default_factory=list)
+    quantity: RawColumn | None = None
+    item_separator: str | None = None
+    is_bracketed: bool = False
+    id_scopes: list[RawColumn] = field(default_factory=list)
+    unused_numeric: list[RawColumn] = field(default_factory=list)
 
 
-def is_mark(cell: str) -> bool:
-    return cell.lower() in YES or cell.lower() in NO
+class RoleGuesser:
+    """Gives roles to the columns that the user gave none, and records its guesses in `report`."""
 
-
-def plan(grid: Grid, options: ReadOptions, report: Report) -> ColumnRoles:
-    planner = _Planner(grid, options, report)
-    found = planner.item_column() if options.item else planner.unnamed_items()
-    if (
-        options.layout is None
-        and (found.layout != "long" or not options.item)
-        and not grid.verbatim
-    ):
-        report.guessed["layout"] = found.layout
-    return found
-
-
-class _Planner:
-    def __init__(self, grid: Grid, options: ReadOptions, report: Report) -> None:
-        self.grid = grid
-        self.options = options
-        self.report = report
-        self.basket = [grid.find(name) for name in options.basket]
-        taken = [grid.find(name) for name in options.columns]
-        self.free = [field for field in grid.fields if field not in taken]
-        self.free_names = [field.name for field in self.free]
+    def __init__(self, raw: RawTable, options: ReadOptions, report: Report) -> None:
+        self._raw = raw
+        self._options = options
+        self._report = report
+        self._basket = [raw.column(name) for name in options.basket]
+        assigned = [raw.column(name) for name in options.columns]
+        self._unassigned = [column for column in raw.columns if column not in assigned]
+        self._unassigned_names = [column.name for column in self._unassigned]
         # In the textbook table of an id and an item, numbers can only be items.
-        textbook = len(grid.fields) == 2 and {"item", "product"} & set(map(fold, grid.names))
-        self.counts = [field.name for field in self.free if not textbook and _looks_counted(field)]
+        is_textbook = len(raw.columns) == 2 and {"item", "product"} & {*map(fold, raw.column_names)}
+        self._count_names = [
+            column.name for column in self._unassigned if not is_textbook and _is_count(column)
+        ]
 
-    def unnamed_items(self) -> ColumnRoles:
-        """The plan when the user named no item column."""
-        layout = self.options.layout
-        if layout != "onehot" and [field.is_list for field in self.grid.fields] == [True]:
-            return ColumnRoles("baskets", self.grid.fields, joiner=self.options.item_separator)
+    def guess_roles(self) -> ColumnRoles:
+        """Return the columns' roles. Raises `InputError` if the table has several readings."""
+        options = self._options
+        roles = self._roles_with_item_column() if options.item else self._roles_from_shape()
+        is_evident = self._raw.is_verbatim or (roles.layout == "long" and options.item)
+        if options.layout is None and not is_evident:
+            self._report.guessed["layout"] = roles.layout
+        return roles
+
+    def _roles_from_shape(self) -> ColumnRoles:
+        """Return the roles where the user named no item column."""
+        raw, names = self._raw, self._unassigned_names
+        layout, separator = self._options.layout, self._options.item_separator
+        if layout != "onehot" and [column.is_list for column in raw.columns] == [True]:
+            return ColumnRoles("baskets", raw.columns, item_separator=separator)
         # A one-hot table may have an id, a date, and the nameless index that pandas saves.
-        labels = candidates("basket", self.free_names) + candidates("time", self.free_names)
-        rest = [
-            field
-            for field in self.free
-            if field.name
-            and not field.is_list
-            and (field.name not in labels or all(map(is_mark, field.sample)))
+        key_names = names_for_role("basket", names) + names_for_role("time", names)
+        items = [
+            column
+            for column in self._unassigned
+            if column.name
+            and not column.is_list
+            and (column.name not in key_names or all(map(is_boolean, column.sample)))
         ]
-        has_item = bool(candidates("item", self.free_names))
-        if rest and (layout == "onehot" or (not layout and not has_item and _look_one_hot(rest))):
-            self.refuse_ids(rest)
-            return ColumnRoles("onehot", rest, self.basket)
-        if layout != "long" and (run := numbered(self.free_names)):
-            return ColumnRoles("baskets", [self.grid.find(name) for name in run], self.basket)
-        if rest and layout == "baskets" and not has_item:
-            return ColumnRoles("baskets", rest, self.basket, joiner=self.options.item_separator)
-        return self.item_column()
+        has_item = bool(names_for_role("item", names))
+        if items and (layout == "onehot" or (not layout and not has_item and _is_one_hot(items))):
+            self._check_none_is_an_id(items)
+            return ColumnRoles("onehot", items, self._basket)
+        if layout != "long" and (numbered := numbered_item_names(names)):
+            return ColumnRoles("baskets", [raw.column(name) for name in numbered], self._basket)
+        if items and layout == "baskets" and not has_item:
+            return ColumnRoles("baskets", items, self._basket, item_separator=separator)
+        return self._roles_with_item_column()
 
-    def item_column(self) -> ColumnRoles:
-        """The plan when the items are in one column, one to a cell or several."""
-        options = self.options
-        item = self.grid.find(options.item) if options.item else self.require("item")
+    def _roles_with_item_column(self) -> ColumnRoles:
+        """Return the roles where the items are in one column, one to a cell or several."""
+        options = self._options
+        item = self._raw.column(options.item) if options.item else self._require_column("item")
         cells = [cell for cell in item.sample if cell]
-        bracketed = not item.is_list and _look_bracketed(cells)
-        if item.is_list or (bracketed and options.layout != "long"):
-            quantity = self.quantity(is_list=True)
-            return ColumnRoles("baskets", [item], self.basket, quantity, bracketed=bracketed)
+        is_bracketed = not item.is_list and _are_bracketed_lists(cells)
+        if item.is_list or (is_bracketed and options.layout != "long"):
+            quantity = self._quantity_column(is_list=True)
+            return ColumnRoles("baskets", [item], self._basket, quantity, is_bracketed=is_bracketed)
 
-        marks = [mark for mark in ITEM_SEPARATORS if any(mark in cell for cell in cells)]
+        separators = [each for each in ITEM_SEPARATORS if any(each in cell for cell in cells)]
         if options.layout == "baskets" or options.item_separator:
-            return ColumnRoles("baskets", [item], self.basket, joiner=self.joiner(item, marks))
-        basket = self.basket or [self.require("basket")]
-        quantity = self.quantity(is_list=False)
-        if options.layout is None and marks and not quantity:
-            ids = [key for key in zip(*(field.sample for field in basket), strict=True) if any(key)]
+            return self._roles_with_separator(item, self._basket, separators)
+        basket = self._basket or [self._require_column("basket")]
+        quantity = self._quantity_column(is_list=False)
+        if options.layout is None and separators and not quantity:
+            ids = [key for key in zip(*(each.sample for each in basket), strict=True) if any(key)]
             if len(set(ids)) == len(ids) >= len(cells):
-                return ColumnRoles("baskets", [item], basket, joiner=self.joiner(item, marks))
-        found = ColumnRoles(
-            "long", [item], basket, quantity, scopes=[] if self.basket else self.scopes()
-        )
+                return self._roles_with_separator(item, basket, separators)
+        roles = ColumnRoles("long", [item], basket, quantity, id_scopes=self._id_scopes())
         if quantity or options.quantity == "":
-            return found
-        unused = [each for each in self.free if each not in (item, *basket) and not each.is_list]
-        return replace(found, numbers=[each for each in unused if _holds(each, _NUMBER)])
+            return roles
+        unused = [each for each in self._unassigned if each not in (item, *basket)]
+        return replace(roles, unused_numeric=[each for each in unused if _all_match(each, _NUMBER)])
 
-    def scopes(self) -> list[Field]:
-        names = self.grid.names
-        fields = [each for each in self.grid.fields if not each.is_list]
-        return [each for each in fields if each.name in shops(names)] + [
-            replace(each, sql=f"regexp_extract({each.sql}, '{_DAY}')")
-            for each in fields
-            if each.name in candidates("time", names)
+    def _roles_with_separator(
+        self, item: RawColumn, basket: list[RawColumn], separators: list[str]
+    ) -> ColumnRoles:
+        """Return the roles where a cell holds several items, and its sample has `separators`."""
+        separator = self._options.item_separator
+        if not separator:
+            if len(separators) > 1:
+                raise InputError(
+                    f"{self._raw.name}: the items in {item.name!r} could be separated by "
+                    f"{' or '.join(map(repr, separators))}. Say which, as in "
+                    + option_list(item_separator=separators[0])
+                    + OptionText(", or for one item a row, {layout}.", layout="long")
+                )
+            separator = separators[0] if separators else ","
+            self._report.guessed["item_separator"] = repr(separator)
+        return ColumnRoles("baskets", [item], basket, item_separator=separator)
+
+    def _id_scopes(self) -> list[RawColumn]:
+        """Return the shops and days within which a guessed id may start again."""
+        columns = [] if self._basket else [each for each in self._raw.columns if not each.is_list]
+        return [each for each in columns if _name_matches(each.name, _SHOP)] + [
+            replace(each, sql=f"regexp_extract({each.sql}, '{_DATE_PREFIX}')")
+            for each in columns
+            if each.name in names_for_role("time", self._raw.column_names)
         ]
 
-    def refuse_ids(self, items: list[Field]) -> None:
-        """Any positive number says yes, so a column of ids would be an item in every basket."""
-        for each in items:
-            if len(set(each.sample)) == len(each.sample) > 5:
+    def _check_none_is_an_id(self, one_hot_columns: list[RawColumn]) -> None:
+        """Refuse a column of ids, which as positive numbers would be an item in every basket."""
+        for column in one_hot_columns:
+            if len(set(column.sample)) == len(column.sample) > 5:
                 raise InputError(
-                    f"{self.grid.name}: {each.name!r} differs in every row, unlike an item's "
-                    f"column. If it is an id, use {flags(basket=each.name)}."
+                    f"{self._raw.name}: {column.name!r} differs in every row, unlike an item's "
+                    + OptionText("column. If it is an id, use {basket}.", basket=column.name)
                 )
 
-    def joiner(self, item: Field, marks: list[str]) -> str:
-        if self.options.item_separator:
-            return self.options.item_separator
-        if len(marks) > 1:
-            raise InputError(
-                f"{self.grid.name}: the items in {item.name!r} could be separated by "
-                f"{' or '.join(map(repr, marks))}. Say which, as in "
-                f"{flags(item_separator=marks[0])}, or for one item a row, {flags(layout='long')}."
-            )
-        joiner = marks[0] if marks else ","
-        self.report.guessed["item_separator"] = repr(joiner)
-        return joiner
+    def _quantity_column(self, is_list: bool) -> RawColumn | None:
+        if (name := self._options.quantity) is not None:
+            return self._raw.column(name) if name else None
+        names = [column.name for column in self._unassigned if column.is_list == is_list]
+        return self._guess_column("quantity", names)
 
-    def quantity(self, is_list: bool) -> Field | None:
-        if self.options.quantity is not None:
-            return self.grid.find(self.options.quantity) if self.options.quantity else None
-        return self.guess("quantity", [each.name for each in self.free if each.is_list == is_list])
+    def _candidates(self, role: str, names: list[str]) -> list[str]:
+        excluded = self._count_names if role == "item" else []
+        return names_for_role(role, [name for name in names if name not in excluded])
 
-    def candidates(self, role: str, names: list[str]) -> list[str]:
-        return candidates(role, [n for n in names if role != "item" or n not in self.counts])
-
-    def guess(self, role: str, names: list[str]) -> Field | None:
-        found = self.candidates(role, names)
+    def _guess_column(self, role: str, names: list[str]) -> RawColumn | None:
+        """Return the one column among `names` that suggests `role`, or None. Two are an error."""
+        found = self._candidates(role, names)
         if len(found) > 1:
-            raise self.undecided(f"the {role} could be {' or '.join(map(repr, found))}", role)
+            raise self._ambiguous(f"the {role} could be {' or '.join(map(repr, found))}", role)
         if not found:
             return None
-        self.report.guessed[role] = repr(found[0])
-        return self.grid.find(found[0])
+        self._report.guessed[role] = repr(found[0])
+        return self._raw.column(found[0])
 
-    def require(self, role: str) -> Field:
-        if found := self.guess(role, self.grid.names if role == "basket" else self.free_names):
+    def _require_column(self, role: str) -> RawColumn:
+        names = self._raw.column_names if role == "basket" else self._unassigned_names
+        if found := self._guess_column(role, names):
             return found
-        doubts = (f", as {name!r} may hold counts" for name in candidates(role, self.counts))
-        raise self.undecided(f"no column is clearly the {role}{next(doubts, '')}", role)
+        counts = names_for_role(role, self._count_names)
+        reason = f", as {counts[0]!r} may hold counts" if counts else ""
+        raise self._ambiguous(f"no column is clearly the {role}{reason}", role)
 
-    def undecided(self, problem: str, role: str) -> InputError:
-        given = {"basket": self.options.basket, "item": [self.options.item or ""]}
-        example = {
-            each: next(
-                filter(None, [*given.get(each, ()), *self.candidates(each, self.grid.names)]), "COL"
-            )
-            for each in ("basket", "item", role)
-        }
+    def _ambiguous(self, problem: str, role: str) -> InputError:
+        """Return the error for a role with no one clear column, with advice for each layout."""
+        example = {}
+        for each in ("basket", "item", role):
+            candidates = self._candidates(each, self._raw.column_names)
+            example[each] = getattr(self._options, each) or next(iter(candidates), "COL")
         return InputError(
-            f"{self.grid.name}: {problem}. {self.grid.listing()}\n"
-            f"For a row per item, use {flags(**example)}.\n"
-            f"For a row per basket, use {flags(layout='baskets')}; "
-            f"for a column per item, {flags(layout='onehot')}.\n"
-            f"If those are not the column names, give their line, or for none, {flags(header=0)}."
+            f"{self._raw.name}: {problem}. {self._raw.describe_columns()}\n"
+            + OptionText("For a row per item, use {}.\n", option_list(**example))
+            + OptionText("For a row per basket, use {layout}; ", layout="baskets")
+            + OptionText("for a column per item, {layout}.\n", layout="onehot")
+            + "If those are not the column names, give their line, "
+            + OptionText("or for none, {header}.", header=0)
         )
 
 
-def _holds(column: Field, pattern: str) -> bool:
-    """Whether its sample has cells that are filled, and all of those match."""
+def _name_matches(name: str, pattern: str) -> bool:
+    """Match a name by its letters: `Order #` as `orderno`, and the path `lines.sku` as `sku`."""
+    letters = re.sub(r"^(\w+\.)+(?=\w)|[\W_]", "", re.sub("#$", "no", fold(name)))
+    return bool(re.fullmatch(pattern, letters))
+
+
+def _all_match(column: RawColumn, pattern: str) -> bool:
+    """Return whether a column of single values has filled cells in its sample, and all match."""
     cells = set(filter(None, map(str.strip, column.sample)))
-    return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
+    return not column.is_list and bool(cells) and all(re.fullmatch(pattern, c) for c in cells)
 
 
-def _looks_counted(column: Field) -> bool:
-    """Whether it may number an order's lines or count them, as `Line Item` and `Items` often do."""
-    small = r"-?(0|[1-9]\d{0,2})([.,]0+)?"
-    return not column.is_list and not is_code(column.name) and _holds(column, small)
+def _is_count(column: RawColumn) -> bool:
+    """Return whether a column may number or count an order's lines, as `Line Item` often does."""
+    return not _name_matches(column.name, _PRODUCT_CODE) and _all_match(column, _SMALL_INTEGER)
 
 
-def _look_bracketed(cells: list[str]) -> bool:
-    """Whether these are lists as Python or JSON prints them, unlike `[Promo] tea [L]`."""
-    lists = all(re.fullmatch(r"""\[(['"].*|[^][]*)\]""", cell) for cell in cells)
-    return lists and any(re.search("[,'\"]", cell) for cell in cells)
+def _are_bracketed_lists(cells: list[str]) -> bool:
+    """Return whether cells are lists as Python or JSON prints them, unlike `[Promo] tea [L]`."""
+    all_bracketed = all(re.fullmatch(r"""\[(['"].*|[^][]*)\]""", cell) for cell in cells)
+    return all_bracketed and any(re.search("[,'\"]", cell) for cell in cells)
 
 
-def _look_one_hot(fields: list[Field]) -> bool:
-    """Whether these columns hold marks, under names that are not marks themselves.
+def _is_one_hot(columns: list[RawColumn]) -> bool:
+    """Return whether columns hold yes or no, under names that are not yes or no themselves.
 
-    A few stray words are let through, to be refused by row. Other numbers would pass for a yes.
+    A few other words are let through, so that the error can name their row. Other numbers are not,
+    since they would pass for a yes.
     """
-    cells = Counter(filter(None, chain.from_iterable(field.sample for field in fields)))
-    strays = [cell for cell in cells if not is_mark(cell)]
+    cells = Counter(filter(None, chain.from_iterable(column.sample for column in columns)))
+    others = [cell for cell in cells if not is_boolean(cell)]
     return (
-        len(fields) > 1
-        and not all(is_mark(field.name) for field in fields)
-        and sum(cells[cell] for cell in strays) < cells.total() / 5
-        and not any(fold(cell)[-1:].isdigit() for cell in strays)
+        len(columns) > 1
+        and not all(is_boolean(column.name) for column in columns)
+        and sum(cells[cell] for cell in others) < cells.total() / 5
+        and not any(fold(cell)[-1:].isdigit() for cell in others)
     )

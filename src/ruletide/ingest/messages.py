@@ -1,4 +1,4 @@
-"""From the JSON that people already have to events, by field paths."""
+"""Decoding a source's JSON messages as events, by the field paths that the user gives."""
 
 from __future__ import annotations
 
@@ -14,18 +14,19 @@ from msgspec.structs import force_setattr
 from ruletide.hooks.source import MAX_MESSAGE_BYTES
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Event, Item
+from ruletide.model.option_text import OptionText
 
 MAX_ITEMS = 10_000
-_LEAST_QUANTITY = 5e-10  # any less is an error of rounding, as in 0.1 + 0.2 - 0.3
+_MIN_QUANTITY = 5e-10  # any less is a rounding error, as in 0.1 + 0.2 - 0.3
 
 Record = dict[str, Any]
 _ABSENT: Any = object()
 _COLLECTIONS = (list, tuple, set, frozenset)
-_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+_DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
-class _Plain(msgspec.Struct, gc=False):
-    """A message that needs no mapping. The miner checks the rest."""
+class _PlainMessage(msgspec.Struct, gc=False):
+    """A message with the default field names, decoded on the fast path. The miner checks values."""
 
     items: Annotated[list[Any], Meta(max_length=MAX_ITEMS)]
     id: Any = None
@@ -33,16 +34,25 @@ class _Plain(msgspec.Struct, gc=False):
     op: Any = "sale"
 
 
-_decode_plain = msgspec.json.Decoder(_Plain).decode
+_decode_plain = msgspec.json.Decoder(_PlainMessage).decode
 _decode_any = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class Fields(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a message keeps each part of its event. A path such as `lines.sku` goes through lists.
+    """Where a source's messages keep each part of an event, for a `Runner`.
 
-    One path may stand for a tuple, and an empty one turns its default off. A message whose `item`
-    is a single value is one scanned line, and is appended to its basket.
+    Each field is a dotted path, and a path such as `lines.sku` goes through lists. One path may
+    stand for a tuple, and an empty one turns its default off. A message whose `item` is a single
+    value is one scanned line, and is appended to its basket.
+
+    Raises `OptionError` if both `quantity` and `item_separator` are given.
+
+    >>> import ruletide
+    >>> fields = ruletide.Fields(basket="receipt", item="lines.sku")
+    >>> [event], errors = fields.decode([b'{"receipt": 7, "lines": [{"sku": "tea"}]}'])
+    >>> event.id, event.items
+    (7, ['tea'])
     """
 
     basket: Annotated[
@@ -74,30 +84,35 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
             paths = getattr(self, name)
             force_setattr(self, name, (paths,) if isinstance(paths, str) else tuple(paths))
         if self.quantity and self.item_separator:
-            raise OptionError("items that share a text can't each have a quantity")
+            problem = "items that share a text, as with {item_separator}, can't have a {quantity}"
+            raise OptionError(OptionText(problem))
 
     def decode(self, messages: Sequence[Any]) -> tuple[list[Event], dict[int, str]]:
-        """An event for each message; and by their places, what is wrong with the unreadable."""
-        events, faults, is_plain = [], {}, self == _DEFAULTS
+        """Return an event for each message, and what is wrong with each unreadable one, by index.
+
+        An unreadable message raises nothing. It gets an empty `Event`, which a miner rejects.
+        """
+        events, errors, is_plain = [], {}, self == _DEFAULT_FIELDS
         for message in messages:
             if is_plain and type(message) is bytes and len(message) <= MAX_MESSAGE_BYTES:
                 try:
                     plain = _decode_plain(message)
                     events.append(Event(plain.items, plain.id, plain.time, plain.op))
                     continue
-                except _UNREADABLE:
+                except _DECODE_ERRORS:
                     pass
             try:
-                events.append(self._event(message))
-            except _UNREADABLE as error:
-                faults[len(events)] = str(error)
+                events.append(self._decode_message(message))
+            except _DECODE_ERRORS as error:
+                errors[len(events)] = str(error)
                 events.append(Event())
-        return events, faults
+        return events, errors
 
-    def _event(self, message: Any) -> Event:
-        record = _parse(message)
+    def _decode_message(self, message: Any) -> Event:
+        """Return the event in JSON text or a Python value. Raises `ValueError` if it has none."""
+        record = _parse_json(message)
         if isinstance(record, dict):
-            event = self._map(record)
+            event = self._record_to_event(record)
         elif self.item and isinstance(record, list):
             raise ValueError(f"it is a list, so has no field {self.item!r}")
         else:
@@ -106,30 +121,31 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError(f"it is oversized: over {MAX_ITEMS:,} items")
         return event
 
-    def _map(self, record: Record) -> Event:
+    def _record_to_event(self, record: Record) -> Event:
         id, time, op = record.get("id"), record.get("time"), record.get("op")
         if self.basket:
-            id = _id(record, self.basket)
+            id = _basket_id(record, self.basket)
         if self.op is not None:
-            op = _optional(record, self.op) if self.op else None
+            op = _find_optional(record, self.op) if self.op else None
         if self.time:  # a later operation on a basket needs no time of its own
-            time = _time(record, self.time, op is None or op == "sale")
+            time = _event_time(record, self.time, op is None or op == "sale")
         if op == "void":
             return Event(None, id, time, op)
 
-        items = _require(record, self.item or "items")
+        items = _find_required(record, self.item or "items")
         if isinstance(items, str) and self.item_separator:
             items = list(filter(None, map(str.strip, items.split(self.item_separator))))
         elif self.item and not isinstance(items, list):
             items, op = [items], op or (None if id is None else "append")
         if isinstance(items, list) and (self.quantity or self.tag):
-            items = self._sold(record, items) + self._tags(record)
+            items = self._sold_items(record, items) + self._tags(record)
         return Event(items, id, time, "sale" if op is None else op)
 
-    def _sold(self, record: Record, items: list[Any]) -> list[Any]:
+    def _sold_items(self, record: Record, items: list[Any]) -> list[Any]:
+        """Return the items whose quantities in the record sum to more than zero."""
         if not self.quantity:
             return items
-        found = _require(record, self.quantity)
+        found = _find_required(record, self.quantity)
         quantities = found if isinstance(found, list) else [found] * len(items)
         if len(quantities) != len(items):
             raise ValueError(f"it has {len(items)} items but {len(quantities)} quantities")
@@ -141,12 +157,13 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
                 totals[item] = totals.get(item, 0) + (1 if quantity is None else float(quantity))
             except (TypeError, ValueError, OverflowError):
                 raise ValueError(f"the quantity {reprlib.repr(quantity)} is no number") from None
-        return [item for item, total in totals.items() if total >= _LEAST_QUANTITY]
+        return [item for item, total in totals.items() if total >= _MIN_QUANTITY]
 
     def _tags(self, record: Record) -> list[str]:
+        """Return an item `path=value` for each value of each tag."""
         tags = []
         for path in self.tag:
-            found = _optional(record, path)
+            found = _find_optional(record, path)
             for value in found if isinstance(found, list) else [found]:
                 if value is not None and value != "":
                     text = value if isinstance(value, str) else _encode(value).decode()
@@ -154,10 +171,11 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
         return tags
 
 
-_DEFAULTS = Fields()
+_DEFAULT_FIELDS = Fields()
 
 
-def _parse(message: Any) -> Any:
+def _parse_json(message: Any) -> Any:
+    """Parse text or bytes as JSON. Any other value is returned as it is."""
     if isinstance(message, str):
         message = message.encode()
     elif not isinstance(message, bytes):
@@ -171,7 +189,10 @@ def _parse(message: Any) -> Any:
 
 
 def _find(value: Any, path: str) -> Any:
-    """What is at a path. Beyond a list, that is a list of what each of its members has there."""
+    """Return the value at a dotted path, or `_ABSENT`.
+
+    A path through a list gives a flat list of its members' values, with None for each absent one.
+    """
     if isinstance(value, dict):
         if path in value:
             return value[path]
@@ -193,12 +214,12 @@ def _find(value: Any, path: str) -> Any:
     return _ABSENT if 0 < n_absent == len(value) else found
 
 
-def _optional(record: Record, path: str) -> Any:
+def _find_optional(record: Record, path: str) -> Any:
     found = _find(record, path)
     return None if found is _ABSENT else found
 
 
-def _require(record: Record, path: str) -> Any:
+def _find_required(record: Record, path: str) -> Any:
     if path in record:
         return record[path]
     found = _find(record, path)
@@ -208,10 +229,11 @@ def _require(record: Record, path: str) -> Any:
     return found
 
 
-def _id(record: Record, paths: tuple[str, ...]) -> Any:
+def _basket_id(record: Record, paths: tuple[str, ...]) -> Any:
+    """Return the id at one path, a text that joins the parts at several, or None for no path."""
     parts = []
     for path in filter(None, paths):
-        part = _require(record, path)
+        part = _find_required(record, path)
         if type(part) is not str and type(part) is not int:
             raise ValueError(f"an id is made of text and ints, not {reprlib.repr(part)}")
         parts.append(part)
@@ -219,8 +241,9 @@ def _id(record: Record, paths: tuple[str, ...]) -> Any:
     return _encode(parts).decode() if len(parts) > 1 else parts[0] if parts else None
 
 
-def _time(record: Record, paths: tuple[str, ...], is_needed: bool) -> Any:
-    find = _require if is_needed else _optional
+def _event_time(record: Record, paths: tuple[str, ...], is_required: bool) -> Any:
+    """Return the time at one path, or the date and time of day at two, joined by a space."""
+    find = _find_required if is_required else _find_optional
     if len(paths) == 1:
         return find(record, paths[0]) if paths[0] else None
     return " ".join(str(part) for path in paths if (part := find(record, path))) or None

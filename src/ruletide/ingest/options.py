@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Meta
 
 from ruletide.model.errors import OptionError
+from ruletide.model.option_text import Option, OptionText
 
 Layout: TypeAlias = Literal["long", "baskets", "onehot"]
 FileType: TypeAlias = Literal["csv", "dat", "jsonl", "parquet", "xlsx"]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 
 
-class Skip(NamedTuple):
+class SkipRule(NamedTuple):
     """One `skip` rule: `column~text` (contains) or `column=text` (is)."""
 
     column: str
@@ -25,10 +26,12 @@ class Skip(NamedTuple):
     text: str
 
     @classmethod
-    def parse(cls, rule: str) -> Skip:
+    def parse(cls, rule: str) -> SkipRule:
         match = re.fullmatch(r"([^~]+)(~)(.+)", rule) or re.fullmatch(r"([^=~]+)(=)(.*)", rule)
         if not match:
-            raise OptionError(f"skip takes COL~text (contains) or COL=text (is), not {rule!r}")
+            raise OptionError(
+                OptionText("{skip} takes COL~text (contains) or COL=text (is), not {!r}", rule)
+            )
         return cls(*match.groups())
 
 
@@ -85,46 +88,60 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> ReadOptions:
-        """Check a caller's keywords. None means the default, and one name stands for a tuple."""
+        """Return a caller's keywords as options. Raises `OptionError` if one is unknown or bad.
+
+        None means the default, and one name stands for a tuple of one.
+        """
         given = {name: value for name, value in keywords.items() if value is not None}
         for name in ("basket", "tag", "time", "skip"):
-            if isinstance(given.get(name), str):
-                given[name] = (given[name],)
+            if isinstance(names := given.get(name), Iterable):
+                given[name] = (names,) if isinstance(names, str) else tuple(names)
         if given.get("separator") in ("tab", r"\t"):
             given["separator"] = "\t"
         try:
             return msgspec.convert(given, cls)
         except msgspec.ValidationError as error:
-            raise OptionError(f"bad option for reading: {error}".replace("$.", "")) from None
+            if isinstance(error.__cause__, OptionError):  # raised by `__post_init__`
+                raise error.__cause__ from None
+            problem, _, name = str(error).partition(" - at `$.")
+            subject = Option(re.split(r"\W", name)[0]) if name else "option for reading"
+            raise OptionError(OptionText("bad {}: {}", subject, problem)) from None
 
     def __post_init__(self) -> None:
         if self.separator is not None and not re.fullmatch(r'[^"\r\n]', self.separator):
-            raise OptionError(f"separator takes one character or 'tab', not {self.separator!r}")
+            problem = "{separator} takes one character or 'tab', not {!r}"
+            raise OptionError(OptionText(problem, self.separator))
         if self.header is not None and self.header < 0:
-            raise OptionError("header takes a line number, or 0 for none")
+            raise OptionError(OptionText("{header} takes a line number, or 0 for none"))
         if self.layout == "onehot" and self.item:
-            raise OptionError("a one-hot table has a column for each item, so it takes no item")
+            problem = "a one-hot table has a column for each item, so it takes no {item}"
+            raise OptionError(OptionText(problem))
         if self.item_separator and self.layout not in (None, "baskets"):
-            raise OptionError(f"item_separator goes with layout baskets, not {self.layout}")
+            problem = "{item_separator} goes with {layout}, not {}"
+            raise OptionError(OptionText(problem, self.layout, layout="baskets"))
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise OptionError(f"there is no text encoding called {self.encoding!r}") from None
         for rule in self.skip:
-            Skip.parse(rule)
+            SkipRule.parse(rule)
 
     @property
     def columns(self) -> list[str]:
-        """The columns that the user gave a role."""
+        """The names of the columns that the user gave a role."""
         names = (*self.basket, self.item, *self.tag, *self.time, self.quantity)
         return [name for name in names if name]
 
 
-def flags(**options: str | int) -> str:
-    """Options as advice in a message, spelled for both the command line and Python."""
-    words = (
-        f"--{name.replace('_', '-')} {value if str(value).isalnum() else repr(value)}"
-        for name, value in options.items()
-    )
-    keywords = (f"{name}={value!r}" for name, value in options.items())
-    return f"{' '.join(words)} (in Python, {', '.join(keywords)})"
+class _OptionBeforeAnother(Option):
+    """An option that another follows. Python needs a comma between them, and a shell does not."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()},"
+
+
+def option_list(**values: object) -> OptionText:
+    """Return options with their values, as advice that can be pasted into a call or a command."""
+    *others, last = values.items()
+    leading = (part for option in others for part in (_OptionBeforeAnother(*option), " "))
+    return OptionText.of([*leading, Option(*last)])

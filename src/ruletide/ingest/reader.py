@@ -1,55 +1,68 @@
-"""Sales files and data frames, read as baskets.
+"""`read`, which turns sales files and data frames into baskets.
 
-`formats` opens a source as a grid of cells, `layout` works out what its columns mean, `lines`
-loads them as a line for each item sold, and `assemble` cleans those into baskets.
+`formats` opens each source as a `RawTable`, `layout` works out what its columns mean, `line_items`
+loads it as one line for each item sold, and `assemble` cleans those lines into baskets.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Unpack
 
+from ruletide.ingest.assemble import BasketAssembler
+from ruletide.ingest.database import connect, wrap_read_errors
+from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
+from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.options import ReadOptions
-from ruletide.ingest.share import ALONE, Share
+from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.ingest.table import Report, Table
+from ruletide.model.keywords import ReadKeywords
 
-__all__ = ["ReadOptions", "Report", "Table", "read", "read_share"]
+#: Loading the sources is about this fraction of the work. Assembling baskets is the rest.
+_LOADING_FRACTION = 0.6
 
 
-def read(source: Any, *, progress: Callable[[float], None] | None = None, **options: Any) -> Table:
-    """Read baskets from a path, a list of paths, "-" (stdin), or a pandas, Polars or Arrow frame.
+def read(
+    source: TableSource | Sequence[TableSource],
+    *,
+    progress: Callable[[float], None] | None = None,
+    **options: Unpack[ReadKeywords],
+) -> Table:
+    r"""Read baskets from a path, a list of paths, "-" (stdin), or a pandas, Polars or Arrow frame.
 
-    `options` are the fields of `ReadOptions`. What they leave open is guessed where the data has
-    only one reading, and the table's `report` says so; otherwise `InputError` names the option
-    that settles it. `progress` is called now and then with the fraction done.
+    `options` say how, as in `basket="Order", item="Item"`. What they leave open is guessed where
+    the data has only one reading, and the table's `report` lists the guesses. `progress` is called
+    now and then with the fraction done.
+
+    Raises `InputError` if the data can't be read, or has several readings; the message then names
+    the option that settles it. Raises `OptionError` if an option is unknown or has a bad value.
+
+    >>> import ruletide
+    >>> from pathlib import Path
+    >>> _ = Path("sales.csv").write_text("Order,Item\n1,tea\n1,bun\n2,tea\n")
+    >>> list(ruletide.read("sales.csv", basket="Order", item="Item"))
+    [['bun', 'tea'], ['tea']]
     """
-    return read_share(source, ReadOptions.parse(options), ALONE, progress)
+    return read_shard(source, ReadOptions.parse(options), SINGLE_READER, progress)
 
 
-def read_share(
-    source: Any,
-    settings: ReadOptions,
-    share: Share,
+def read_shard(
+    source: TableSource | Sequence[TableSource],
+    options: ReadOptions,
+    readers: ReaderGroup,
     progress: Callable[[float], None] | None = None,
 ) -> Table:
-    """One reader's baskets, with the report on all of them."""
-    # These import DuckDB, which `--help` should not wait for.
-    from ruletide.ingest.assemble import assemble
-    from ruletide.ingest.database import blaming, connect
-    from ruletide.ingest.formats import list_sources, open_grid, source_name
-    from ruletide.ingest.lines import Lines
-
-    sources = list_sources(source)
-    advance = progress or (lambda fraction: None)
-    report = Report()
-    with connect(share) as db:
-        lines = Lines(db, settings, report)
-        for done, each in enumerate(sources):
-            with blaming(source_name(each)):
-                grid = open_grid(db, each, settings, report)
-                advance(0.6 * (done + 0.4) / len(sources))
-                lines.load(grid)
-            advance(0.6 * (done + 1) / len(sources))
-        table = assemble(lines, settings, report)
-    advance(1.0)
+    """Return the baskets that fall to this one of the `readers`, with the report on all baskets."""
+    sources, report = list_sources(source), Report()
+    progress = progress or (lambda fraction: None)
+    with connect(readers) as db:
+        lines = LineItems(db, options, report)
+        for n_done, each in enumerate(sources):
+            with wrap_read_errors(source_name(each)):
+                raw = open_source(db, each, options, report)
+                progress(_LOADING_FRACTION * (n_done + 0.4) / len(sources))
+                lines.load(raw)
+            progress(_LOADING_FRACTION * (n_done + 1) / len(sources))
+        table = BasketAssembler(lines).assemble()
+    progress(1.0)
     return table

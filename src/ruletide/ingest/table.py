@@ -1,18 +1,30 @@
-"""What `read` returns: the baskets, and an account of how they were made."""
+"""What `read` returns: the baskets, and a report of how they were made."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 from ruletide.model.baskets import Baskets
+from ruletide.model.option_text import OptionText
 
 
 @dataclass
 class Report:
-    """What was read, left out and guessed.
+    r"""What `read` found, left out and guessed. Print it for a summary.
 
-    `left_out` counts by reason, in `unit`s: rows, or items where a row holds a whole basket.
-    `emptied` is the number of baskets that lost all their items that way, and were dropped.
+    `rows` were read into `baskets`. `left_out` counts by reason, in `unit`s: rows, or items where
+    a row holds a whole basket. `emptied` is the number of baskets that lost all their items that
+    way, and were dropped. `guessed` has the value chosen for each option that was left open, and
+    `notes` has any other remarks.
+
+    >>> import ruletide
+    >>> from pathlib import Path
+    >>> _ = Path("sales.csv").write_text("Order,Item\n1,tea\n1,bun\n2,\n")
+    >>> print(ruletide.read("sales.csv").report)
+    Read 3 rows into 1 basket.
+    Guessed: item 'Item', basket 'Order', layout long.
+    Left out 1 row: no item.
+    Dropped 1 basket with no item left.
     """
 
     rows: int = 0
@@ -23,23 +35,39 @@ class Report:
     guessed: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def __str__(self) -> str:
-        lines = [f"Read {counted(self.rows, 'row')} into {counted(self.baskets, 'basket')}."]
+    @property
+    def message(self) -> OptionText:
+        """The summary, with the options that its notes advise marked as such."""
+        lines = [f"Read {plural(self.rows, 'row')} into {plural(self.baskets, 'basket')}."]
         if self.guessed:
             guesses = (f"{name.replace('_', ' ')} {value}" for name, value in self.guessed.items())
             lines.append(f"Guessed: {', '.join(guesses)}.")
-        lines += [f"Left out {counted(n, self.unit)}: {why}." for why, n in self.left_out.items()]
+        lines += [f"Left out {plural(n, self.unit)}: {why}." for why, n in self.left_out.items()]
         if self.emptied:
-            lines.append(f"Dropped {counted(self.emptied, 'basket')} with no item left.")
-        return "\n".join(lines + self.notes)
+            lines.append(f"Dropped {plural(self.emptied, 'basket')} with no item left.")
+        return OptionText.of(["\n".join(lines), *("\n" + note for note in self.notes)])
+
+    def __str__(self) -> str:
+        return self.message
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Baskets):
-    """Baskets in order of first appearance, each holding an item once, and their `report`."""
+    r"""The baskets that `read` made, with their `report`.
+
+    Baskets are in order of first appearance, and each holds an item once.
+
+    >>> import ruletide
+    >>> from pathlib import Path
+    >>> _ = Path("sales.csv").write_text("Order,Item\n7,tea\n3,jam\n7,bun\n7,tea\n")
+    >>> table = ruletide.read("sales.csv")
+    >>> list(table), table.report.rows
+    ([['bun', 'tea'], ['jam']], 4)
+    """
 
     report: Report = field(default_factory=Report)
 
 
-def counted(n: int, noun: str) -> str:
+def plural(n: int, noun: str) -> str:
+    """Return a count with its noun, as in `1 row` or `1,200 rows`."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"

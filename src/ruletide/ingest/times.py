@@ -1,97 +1,95 @@
-"""Dates and times in their common spellings, rewritten as ISO 8601 and parsed by DuckDB."""
+"""Parsing dates and times in their common spellings, by rewriting them as ISO 8601 in DuckDB."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ruletide.ingest.database import Database
-from ruletide.ingest.lines import Lines
-from ruletide.ingest.options import DateOrder, flags
-from ruletide.ingest.table import Report
+from ruletide.ingest.database import ScratchDatabase
+from ruletide.ingest.line_items import LineItems
+from ruletide.ingest.options import DateOrder
 from ruletide.model.arrays import Bools, Ints, Longs
+from ruletide.model.option_text import OptionText
 
-_NEVER = np.iinfo(np.int64).max
+_NO_TIME = np.iinfo(np.int64).max
 
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?)?"
 # 2026031415 is an hour of 2026, and not a second of 2034.
 _COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){1,3}"
-_SPELLED = (
+_WRITTEN = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(\d{8}|\w+[-/., ]+\w+[-/., ]+\d+)\.?"
     r"(?:(?:t|,? +|,? at )(\d\d?[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?|\d{6}) ?([ap]m)?"
     r" ?(z|utc|gmt)? ?([-+]\d\d(?::?\d\d)?)?)?$"
 )
 # Two-digit years go first, or %Y would read 26 as the year 26.
-_ORDERS: dict[DateOrder, list[str]] = {
+_FORMATS_BY_ORDER: dict[DateOrder, list[str]] = {
     "dmy": ["%d-%m-%y", "%d-%m-%Y"],
     "mdy": ["%m-%d-%y", "%m-%d-%Y"],
     "ymd": ["%y-%m-%d"],
 }
-_DAYS = [
-    *(f"{day}-{year}" for day in ("%d-%b", "%d-%B", "%b-%d", "%B-%d") for year in ("%y", "%Y")),
+_NAMED_MONTH_FORMATS = [
+    f"{day}-{year}" for day in ("%d-%b", "%d-%B", "%b-%d", "%B-%d") for year in ("%y", "%Y")
 ]
-_CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%H%M%S", "%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p"]
-
-
-class _Reading(NamedTuple):
-    """For each distinct text, its microseconds (`_NEVER` if unreadable), and if it has a zone."""
-
-    micros: Longs
-    zoned: Bools
+_CLOCK_FORMATS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%H%M%S"]
+_CLOCK_FORMATS += ["%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p"]
 
 
 def basket_times(
-    lines: Lines, baskets: Ints, kept: Bools, order: DateOrder | None, report: Report
+    lines: LineItems, baskets: Ints, kept_baskets: Bools
 ) -> tuple[NDArray[np.datetime64], bool]:
-    """The earliest time of each `kept` basket, and whether those are UTC instants."""
-    db, share = lines.db, lines.share
-    table, codes = lines.number("time")
-    [written] = db.arrays(f"SELECT trim(value) <> '' FROM {table}")
-    used = kept[baskets] & written[codes]
+    """Return the earliest time of each kept basket, and whether those are UTC instants.
 
-    def refuse(texts: Bools, problem: str) -> None:
-        lines.refuse(
-            used & texts[codes], lambda at: f"the time {lines.cell('time', at)!r} {problem}"
-        )
+    Unless the options give the order of day, month and year, it is guessed. Raises `InputError`
+    if that is in doubt.
+    """
+    db, readers, order = lines.db, lines.readers, lines.options.date_order
+    table, codes = lines.factorize("time")
+    [is_filled] = db.fetch_arrays(f"SELECT trim(value) <> '' FROM {table}")
+    is_used = kept_baskets[baskets] & is_filled[codes]
+
+    def refuse(is_bad_text: Bools, problem: str) -> None:
+        lines.raise_at_first(is_used & is_bad_text[codes], problem, quoting="time")
 
     orders = [order] if order else _possible_orders(db, table)
-    readings = {each: _parse(db, table, each) for each in orders}
-    failures = {
-        each: share.count(used & (readings[each].micros == _NEVER)[codes]) for each in orders
+    parsed = {each: _parse_times(db, table, each) for each in orders}
+    n_failures = {
+        each: readers.count(is_used & (micros == _NO_TIME)[codes])
+        for each, (micros, _) in parsed.items()
     }
-    best = min(orders, key=failures.__getitem__)
-    micros, zoned = readings[best]
+    best = min(orders, key=n_failures.__getitem__)
+    micros, zoned = parsed[best]
     in_order = f" in the order {best}" if order or len(orders) > 1 else ""
-    refuse(micros == _NEVER, f"is not a date{in_order}. Write it like 2026-03-14 09:30:00.")
-    for rival in (each for each in orders if each != best and not failures[each]):
-        refuse(
-            readings[rival].micros != micros,
-            f"could be in the order {best} or {rival}. Say which, as in {flags(date_order=best)}.",
-        )
+    refuse(micros == _NO_TIME, f"is not a date{in_order}. Write it like 2026-03-14 09:30:00.")
+    for other, (other_micros, _) in parsed.items():
+        if other != best and not n_failures[other]:
+            problem = "could be in the order {} or {}. Say which, as in {date_order}."
+            refuse(other_micros != micros, OptionText(problem, best, other, date_order=best))
     if len(orders) > 1:
-        report.guessed["date_order"] = best
-    if has_zone := share.any(used & zoned[codes]):
+        lines.report.guessed["date_order"] = best
+    if has_zone := readers.any(is_used & zoned[codes]):
         refuse(~zoned, "has no time zone, though others have one.")
 
-    earliest = np.full(len(kept), _NEVER)
+    earliest = np.full(len(kept_baskets), _NO_TIME)
     np.minimum.at(earliest, baskets, micros[codes])
-    lines.refuse((kept & (earliest == _NEVER))[baskets], "this basket has no time.")
-    return earliest[kept].astype("datetime64[us]"), has_zone
+    has_no_time = kept_baskets & (earliest == _NO_TIME)
+    lines.raise_at_first(has_no_time[baskets], "this basket has no time.")
+    return earliest[kept_baskets].astype("datetime64[us]"), has_zone
 
 
-def _possible_orders(db: Database, table: str) -> list[DateOrder]:
+def _possible_orders(db: ScratchDatabase, table: str) -> list[DateOrder]:
+    """Return the orders of day, month and year that the shapes of the dates in `table` allow."""
     [(numeric, short_year)] = db.run(rf"""SELECT
         bool_or(regexp_matches(value, '^\D*\d\d?[-/. ]+\d\d?[-/. ]+\d\d')),
         bool_or(regexp_matches(value, '^\D*\d\d[-/. ]+\d\d?[-/. ]+\d\d\b')) FROM {table}""")
-    numeric, short_year = db.share.any(numeric), db.share.any(short_year)
+    numeric, short_year = db.readers.any(numeric), db.readers.any(short_year)
     return ["dmy", "mdy", "ymd"] if short_year else ["dmy", "mdy"] if numeric else ["ymd"]
 
 
-def _parse(db: Database, table: str, order: DateOrder) -> _Reading:
-    micros, zoned = db.arrays(rf"""
+def _parse_times(db: ScratchDatabase, table: str, order: DateOrder) -> tuple[Longs, Bools]:
+    """Return the microseconds of each text in `table`, or `_NO_TIME`, and whether it has a zone."""
+    date_formats = _FORMATS_BY_ORDER[order] + _NAMED_MONTH_FORMATS
+    micros, zoned = db.fetch_arrays(rf"""
         WITH texts AS (
             SELECT value, CASE WHEN regexp_full_match(value, '{_ISO}') THEN NULL
                 WHEN regexp_full_match(trim(value), '{_COMPACT}')
@@ -101,7 +99,7 @@ def _parse(db: Database, table: str, order: DateOrder) -> _Reading:
             FROM {table}
         ), parts AS (
             SELECT *, try_cast(replace(text, ',', '.') AS DOUBLE) AS number,
-                regexp_extract(text, '{_SPELLED}', ['day', 'clock', 'half', 'utc', 'shift']) AS part
+                regexp_extract(text, '{_WRITTEN}', ['day', 'clock', 'half', 'utc', 'shift']) AS part
             FROM texts
         ), pieces AS (
             SELECT *,
@@ -119,14 +117,14 @@ def _parse(db: Database, table: str, order: DateOrder) -> _Reading:
                 WHEN number BETWEEN 5e11 AND 1e13 THEN make_timestamp((number * 1e3)::BIGINT) || 'Z'
                 ELSE CASE WHEN regexp_matches(day, '^\d{{4}}')
                         THEN try_strptime(day, ['%Y-%m-%d', '%Y%m%d', '%Y-%b-%d'])
-                        ELSE try_strptime(day, {_ORDERS[order] + _DAYS}) END::DATE
-                    || ' ' || try_strptime(if(clock = '', '0:00', clock), {_CLOCKS})::TIME
+                        ELSE try_strptime(day, {date_formats}) END::DATE
+                    || ' ' || try_strptime(if(clock = '', '0:00', clock), {_CLOCK_FORMATS})::TIME
                     || CASE WHEN part.shift = '' AND part.utc <> '' THEN 'Z' ELSE part.shift END
                 END AS iso
             FROM pieces
         )
         SELECT coalesce(CASE WHEN zoned THEN epoch_us(try_cast(iso AS TIMESTAMPTZ))
-            ELSE epoch_us(try_cast(iso AS TIMESTAMP)) END, {_NEVER}) AS micros, zoned
+            ELSE epoch_us(try_cast(iso AS TIMESTAMP)) END, {_NO_TIME}) AS micros, zoned
         FROM (SELECT iso, coalesce(regexp_matches(iso, ':.*[-+Z]'), false) AS zoned FROM standard)
     """)
-    return _Reading(micros, zoned)
+    return micros, zoned

@@ -1,1 +1,1 @@
-"""Mining baskets that are shared among the workers of a cluster."""
+"""Mining baskets that are sharded over the workers of a cluster."""

@@ -6,117 +6,134 @@ proportion. A set that stays below every shard's threshold t has a count of at m
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ruletide.cluster.mining.levels import by_levels
+from ruletide.cluster.mining.levels import CountExtensions, LevelwiseSearch
+from ruletide.cluster.mining.shard import RemoteView
 from ruletide.engine.rules.kinds import of_kind
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
+from ruletide.engine.views.view import BaseView
 from ruletide.model.errors import PluginError, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
 
-if TYPE_CHECKING:
-    from ruletide.cluster.mining.view import ShardedView
-
-#: Beyond this many proposals, a shard with `_LOPSIDED` times another's is taken to have blown up.
-_FEW, _LOPSIDED = 50_000, 8
-#: Closed sets and their like are picked from all the frequent ones, up to this many.
-_MOST_TO_WEED = 1_000_000
+#: A shard may propose this many sets beyond the budget, or beyond `_MAX_SKEW` times another's.
+_PROPOSAL_SLACK = 50_000
+_MAX_SKEW = 8
+#: Closed, maximal and generator sets are picked from all the frequent ones, up to this many.
+_MAX_SETS_TO_CONDENSE = 1_000_000
 
 
-def search(view: ShardedView, algorithm: str, task: Task) -> Itemsets:
-    """Only the true answer can overrun the task's budget, however the baskets are shared out."""
-    budget = task.budget + _FEW if task.kind == "all" else min(task.budget, _MOST_TO_WEED)
-    found = _by_proposals(view, algorithm, replace(task, budget=budget))
-    if found is None:
-        if task.kind == "all":
-            _check_each_alone(view, algorithm, task)
-        passing = view.as_table()
-        of_pairs = replace(task, max_length=min(task.max_length, 2), budget=task.budget + _FEW)
-        found = by_levels(view, task, _by_proposals(passing, algorithm, of_pairs, even=False))
-    elif task.kind != "all":
-        lattice = Lattice(found, view)
-        nodes = of_kind(lattice, lattice.members, task.kind)
-        rows = lattice.trie.rows(nodes).renumber(lattice.ids)
-        found = Itemsets.from_rows(rows, lattice.trie.count[nodes])
-    task.check(int(np.count_nonzero(found.count)))
-    return found
+@dataclass(frozen=True)
+class PartitionSearch:
+    """A search of `view`, whose baskets are in `parts`, by the `algorithm` that the shards run.
 
-
-def thresholds(sizes: Sequence[int], min_count: int) -> list[int]:
-    """A count for each shard, in proportion to its size. One above its size lets it abstain.
-
-    A low count makes every subset of a basket frequent, so the smallest shards abstain for as long
-    as that costs the others little.
+    `call(method, arguments, parts)` calls a method of `Shard` for each of some parts, with
+    `arguments(part)`. If it `is_incremental`, algorithms may carry their state between searches.
     """
-    slack, spare, rest = min_count - 1, (min_count - 1) // 8, sum(sizes)
+
+    view: BaseView
+    parts: Sequence[RemoteView]
+    call: Callable[..., dict[RemoteView, Any]]
+    count_extensions: CountExtensions
+    algorithm: str
+    is_incremental: bool
+
+    def run(self, task: Task) -> Itemsets:
+        """Return the task's itemsets, by proposals or, if those blow up, level by level.
+
+        Raises `TooManyPatterns` only if the true answer is over budget, however skewed the shards.
+        """
+        padded = replace(task, budget=task.budget + _PROPOSAL_SLACK)
+        capped = replace(task, budget=min(task.budget, _MAX_SETS_TO_CONDENSE))
+        found = self.by_proposals(padded if task.kind == "all" else capped)
+        if found is None:
+            # What reaches the whole count in one shard is frequent, so most blow-ups show quickly.
+            whole_counts = dict.fromkeys(self.parts, task.min_count)
+            if task.kind == "all" and None in self._propose(task, whole_counts, False):
+                raise TooManyPatterns
+            pair_task = replace(padded, max_length=min(task.max_length, 2))
+            pairs = replace(self, is_incremental=False).by_proposals(pair_task, allow_skew=True)
+            found = LevelwiseSearch(self.view, self.count_extensions, task).run(pairs)
+        elif task.kind != "all":
+            lattice = Lattice(found, self.view)
+            nodes = of_kind(lattice, lattice.members, task.kind)
+            rows = lattice.trie.rows(nodes).renumber(lattice.ids)
+            found = Itemsets.from_rows(rows, lattice.trie.count[nodes])
+        task.check(int(np.count_nonzero(found.count)))
+        return found
+
+    def by_proposals(self, task: Task, allow_skew: bool = False) -> Itemsets | None:
+        """Return all frequent sets, or None if a shard proposes too many, or far more than another.
+
+        Raises `PluginError` if the algorithm gave a set without its subsets.
+        """
+        sizes = [part.n for part in self.parts]
+        min_counts = dict(zip(self.parts, shard_thresholds(sizes, task.min_count), strict=True))
+        proposers = {part: count for part, count in min_counts.items() if count <= part.n}
+        n_sets = self._propose(task, proposers, self.is_incremental and task.kind == "all")
+        if None in n_sets:
+            return None
+        if not allow_skew and max(n_sets) > _PROPOSAL_SLACK + _MAX_SKEW * min(n_sets):
+            return None
+        task.progress(0.5)
+
+        trie, proposed = ItemsetTrie(self.view.n_ids, max(n_sets)), {}
+        for part, found in self.call("take_proposals", parts=[*proposers]).items():
+            is_set = found.count > 0
+            proposed[part] = trie.add(found.renumber(part.to_global))[is_set], found.count[is_set]
+        counts = np.zeros(len(trie), np.int64)
+        # A shard that did not propose a set has it in fewer baskets than its threshold.
+        max_uncounted = np.full(len(trie), sum(min_counts.values()) - len(min_counts))
+        for part, (nodes, local_counts) in proposed.items():
+            counts[nodes] += local_counts
+            max_uncounted[nodes] -= min_counts[part] - 1
+
+        to_count = {}
+        for part in self.parts:
+            is_needed = (counts + max_uncounted >= task.min_count) & (min_counts[part] > 1)
+            is_needed[proposed[part][0] if part in proposed else []] = False
+            if is_needed.any():
+                to_count[part] = np.flatnonzero(is_needed)
+        replies = self.call(
+            "count_many", lambda p: (trie.rows(to_count[p]).renumber(p.to_local),), [*to_count]
+        )
+        for part, local_counts in replies.items():
+            counts[to_count[part]] += local_counts
+        trie.count[:], frequent = counts, np.flatnonzero(counts >= task.min_count)
+        trie.count[EMPTY] = self.view.n
+        if (trie.count[trie.parent[frequent]] < task.min_count).any():  # Kernels don't check this.
+            raise PluginError(
+                f"the algorithm {self.algorithm!r} gave a set without all of its subsets"
+            )
+        return trie.itemsets(frequent)
+
+    def _propose(self, task: Task, min_counts: dict[RemoteView, int], follow: bool) -> list[Any]:
+        """Have some shards mine, each at its count. Return what each `Shard.propose` returns."""
+        is_frequent = self.view.item_counts >= task.min_count
+
+        def arguments(part: RemoteView) -> tuple[Any, ...]:
+            limits = min_counts[part], task.max_length, task.budget
+            return part.local_ids(is_frequent), self.algorithm, limits, follow
+
+        return list(self.call("propose", arguments, [*min_counts]).values())
+
+
+def shard_thresholds(sizes: Sequence[int], min_count: int) -> list[int]:
+    """Return a minimum count for each shard, in proportion to its size.
+
+    A low count makes every subset of a basket frequent. So the smallest shards abstain, by getting
+    a count above their size, for as long as that lowers the others' counts only a little.
+    """
+    slack, abstain_budget, n_remaining = min_count - 1, (min_count - 1) // 8, sum(sizes)
     counts = [0] * len(sizes)
     for shard in sorted(range(len(sizes)), key=sizes.__getitem__):
         size = sizes[shard]
-        share = size if size <= spare else slack * size // rest
-        spare -= size
-        counts[shard], slack, rest = share + 1, slack - share, rest - size
+        share = size if size <= abstain_budget else slack * size // n_remaining
+        abstain_budget -= size
+        counts[shard], slack, n_remaining = share + 1, slack - share, n_remaining - size
     return counts
-
-
-def _check_each_alone(view: ShardedView, algorithm: str, task: Task) -> None:
-    """What reaches the whole count in one shard is frequent, which shows most blow-ups quickly."""
-    limits = task.min_count, task.max_length, task.budget
-    amounts = view.ask(
-        "propose", lambda part: (view.frequent(part, task.min_count), algorithm, limits, False)
-    )
-    if None in amounts.values():
-        raise TooManyPatterns
-
-
-def _by_proposals(
-    view: ShardedView, algorithm: str, task: Task, even: bool = True
-) -> Itemsets | None:
-    """All frequent sets; None if a shard has too many, or if they are not `even` enough."""
-    sizes = [part.n for part in view.parts]
-    least = dict(zip(view.parts, thresholds(sizes, task.min_count), strict=True))
-    proposers = [part for part in view.parts if least[part] <= part.n]
-    amounts = view.ask(
-        "propose",
-        lambda part: (
-            view.frequent(part, task.min_count),
-            algorithm,
-            (least[part], task.max_length, task.budget),
-            view.follows and task.kind == "all",
-        ),
-        proposers,
-    ).values()
-    if None in amounts or (even and max(amounts) > _FEW + _LOPSIDED * min(amounts)):
-        return None
-    task.progress(0.5)
-
-    trie, proposed = ItemsetTrie(view.n_ids, max(amounts)), {}
-    for part, found in view.ask("proposals", parts=proposers).items():
-        sets = found.count > 0
-        proposed[part] = trie.add(found.renumber(part.ours))[sets], found.count[sets]
-    counts = np.zeros(len(trie), np.int64)
-    unseen = np.full(len(trie), sum(least.values()) - len(least))  # the most that a count may lack
-    for part, (nodes, own) in proposed.items():
-        counts[nodes] += own
-        unseen[nodes] -= least[part] - 1
-
-    lacking = {}
-    for part in view.parts:
-        wanted = (counts + unseen >= task.min_count) & (least[part] > 1)
-        wanted[proposed[part][0] if part in proposed else []] = False
-        if wanted.any():
-            lacking[part] = np.flatnonzero(wanted)
-    answers = view.ask(
-        "count_many", lambda part: (trie.rows(lacking[part]).renumber(part.theirs),), [*lacking]
-    )
-    for part, own in answers.items():
-        counts[lacking[part]] += own
-    trie.count[:], frequent = counts, np.flatnonzero(counts >= task.min_count)
-    trie.count[EMPTY] = view.n
-    if (trie.count[trie.parent[frequent]] < task.min_count).any():  # kernels would trust it
-        raise PluginError(f"the algorithm {algorithm!r} gave a set without all of its subsets")
-    return trie.itemsets(frequent)

@@ -1,19 +1,20 @@
-"""The workers' side of the exchange: answering questions about some of the baskets."""
+"""A shard, which mines and counts one worker's baskets, and the coordinator's handle on it."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ruletide.cluster.mining.ragged import extended
+from ruletide.cluster.mining.levels import extensions
 from ruletide.engine.kernels.memory import keep_freed_memory
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.registry import Registration, find_registration
-from ruletide.model.arrays import Ints, Longs, Rows
+from ruletide.model.arrays import Bools, Ints, Longs, Rows
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets, Task
@@ -21,7 +22,10 @@ from ruletide.query.search import run_algorithm
 
 
 class Summary(NamedTuple):
-    """What the coordinator knows of a shard's view. Ids are the shard's own."""
+    """A shard's description of one of its views: the number of baskets and the items' counts.
+
+    `items` are the shard's own ids. `labels` is None where the coordinator knows them already.
+    """
 
     handle: int
     n: int
@@ -30,11 +34,27 @@ class Summary(NamedTuple):
     labels: list[Item] | None
 
 
-class Shard:
-    """Holds views by handle, until it is told to forget them.
+@dataclass(frozen=True, eq=False)
+class RemoteView:
+    """The coordinator's handle on a shard's view, with maps between their two sets of item ids."""
 
-    An actor derives from this, and has a method that returns `offer` of its baskets. A question
-    names the `items` that it is about, and the others are hidden.
+    shard: int
+    handle: int
+    n: int
+    to_global: Ints
+    to_local: Ints  # -1 for an item that the shard lacks; the extra last entry maps -1 to itself
+
+    def local_ids(self, mask: Bools) -> Ints:
+        """Return the shard's ids for the items in a mask of global ids, where it has them."""
+        items = self.to_local[:-1][mask]
+        return items[items >= 0]
+
+
+class Shard:
+    """The base of an actor that holds views of its baskets by handle, until told to forget them.
+
+    A subclass adds a method that returns `offer` of a view. Most other methods are those of
+    `BaseView`, for the view with a `handle`. Where one takes `items`, all other items are hidden.
     """
 
     def __init__(self, algorithms: Mapping[str, Registration[Algorithm]]) -> None:
@@ -43,7 +63,7 @@ class Shard:
         self._proposals: dict[int, Itemsets] = {}
 
     def offer(self, view: BaseView, labelled: bool = True) -> Summary:
-        """Open a view to questions. It must not change until the exchange is over."""
+        """Give a view a handle, and describe it. The view must not change until it is forgotten."""
         handle, (items, counts) = next(self._handles), view.header()
         if view.n:
             self._views[handle] = view
@@ -58,40 +78,47 @@ class Shard:
         return self.offer(self._views[handle].containing(items), labelled=False)
 
     def relabelled(self, handle: int, labels: Mapping[int, Sequence[Item]]) -> Summary:
-        view = self._only(handle, np.fromiter(labels, np.int32))
+        view = self._restricted(handle, np.fromiter(labels, np.int32))
         items = view.header().items
         return self.offer(view.relabelled(items, [labels[item] for item in items.tolist()]))
 
     def by_size(self, handle: int, items: Ints, cuts: Sequence[int]) -> list[tuple[range, Summary]]:
-        bands = self._only(handle, items).by_size(cuts)
+        bands = self._restricted(handle, items).by_size(cuts)
         return [(sizes, self.offer(band, labelled=False)) for sizes, band in bands]
 
     def longest(self, handle: int, items: Ints, n_shown: int) -> tuple[int, list[Item]]:
-        return self._only(handle, items).longest(n_shown)
+        return self._restricted(handle, items).longest(n_shown)
 
     def count_many(self, handle: int, itemsets: Rows) -> Longs:
         return self._views[handle].count_many(itemsets)
 
-    def count_extended(self, handle: int, sets: Rows, tails: Rows) -> Longs:
-        return self.count_many(handle, extended(sets, tails))
+    def count_extensions(self, handle: int, sets: Rows, tails: Rows) -> Longs:
+        return self.count_many(handle, extensions(sets, tails))
 
     def propose(
         self, handle: int, items: Ints, algorithm: str, limits: tuple[int, int, int], follow: bool
     ) -> int | None:
-        """Mine, and say how many sets there are to fetch: None if they overran the budget."""
+        """Mine a view, and keep the sets for `take_proposals`.
+
+        `limits` are the minimum count, the maximum length and the budget. With `follow`, the
+        algorithm may carry its state on. Returns the number of sets, or None if over budget.
+        """
         keep_freed_memory()
-        offer = find_registration(self._algorithms, "algorithm", algorithm)
+        registration = find_registration(self._algorithms, "algorithm", algorithm)
+        view = self._restricted(handle, items, follow)
         try:
-            found = run_algorithm(offer, self._only(handle, items, follow), Task(*limits))
+            found = run_algorithm(registration, view, Task(*limits))
         except TooManyPatterns:
             return None
         self._proposals[handle] = found
         return int(np.count_nonzero(found.count))
 
-    def proposals(self, handle: int) -> Itemsets:
+    def take_proposals(self, handle: int) -> Itemsets:
+        """Return the sets that `propose` found, and forget them."""
         return self._proposals.pop(handle)
 
-    def _only(self, handle: int, items: Ints, follow: bool = False) -> BaseView:
+    def _restricted(self, handle: int, items: Ints, follow: bool = False) -> BaseView:
+        """Return a view with all but `items` hidden."""
         view = self._views[handle]
         hidden = np.ones(view.n_ids, np.bool_)
         hidden[items] = False

@@ -1,78 +1,105 @@
-"""Files whose baskets are shared among a cluster's workers."""
+"""`ClusterTable`, and the shards that hold its baskets.
+
+Every worker reads all the files, and keeps only the baskets that fall to it.
+"""
 
 from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+import weakref
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from importlib.metadata import version
 from pathlib import Path
-from threading import Lock
-from typing import Any, Self, TypeVar
+from queue import SimpleQueue
+from threading import Lock, Thread
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, Unpack
 
 from ruletide.cluster.errors import ClusterError, WorkerLost
-from ruletide.cluster.mining.reading import FileShard, Job, Question
+from ruletide.cluster.mining.shard import Shard, Summary
 from ruletide.cluster.mining.view import Exchange
-from ruletide.cluster.plugins import packed
+from ruletide.cluster.plugins import SerializedPlugin, packed, unpacked
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry, as_plugins, name_of
 from ruletide.ingest.formats import list_sources
 from ruletide.ingest.options import ReadOptions
+from ruletide.ingest.reader import read_shard
+from ruletide.ingest.reader_group import ReaderGroup, Reducer
 from ruletide.ingest.table import Report
 from ruletide.model.bounds import WindowBounds
-from ruletide.model.errors import OptionError
+from ruletide.model.errors import InputError, OptionError
 from ruletide.model.event import Item, item_order
+from ruletide.model.keywords import QueryKeywords, ReadKeywords
+from ruletide.model.option_text import OptionText
+from ruletide.query.batch import batch_view
 from ruletide.query.execute import execute_on_demand
 from ruletide.query.plan import QueryPlan, Settings
 from ruletide.query.run import ProgressCallback
 from ruletide.results.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
 #: Work that kills its worker, as by using too much memory, would kill the next one too.
-_MOST_LOSSES = 3
+_MAX_ATTEMPTS = 3
+_CANCELLED = object()
 
 
 class ClusterTable:
-    """The baskets of some files, read and held by a Dask cluster until this is closed.
+    r"""The baskets of some files, read and held by a Dask cluster until the table is closed.
 
     `cluster` is a scheduler's address, a Dask client, or a number of processes to start here.
     `options` are those of `read`; `plugins` and `settings` are as for a `Miner`.
+
+    Raises `InputError` and `OptionError` as `read` does. Raises `ClusterError` if the cluster
+    can't be reached, or its workers don't all have the same files and versions.
+
+    >>> import ruletide
+    >>> from pathlib import Path
+    >>> _ = Path("sales.csv").write_text("Order,Item\n1,tea\n1,bun\n2,tea\n")
+    >>> with ruletide.ClusterTable("sales.csv", cluster=1) as table:
+    ...     table.labels, len(table.snapshot(min_count=1).itemsets)
+    (['bun', 'tea'], 3)
     """
 
-    #: What was read, left out and guessed, as one process would say it.
+    #: What was read, left out and guessed, just as `read` would report it.
     report: Report
     #: The items that the baskets hold.
     labels: list[Item]
 
     def __init__(
         self,
-        files: Any,
-        cluster: Any,
+        files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        cluster: str | int | Client,
         *,
         plugins: Iterable[object] = (),
         settings: Settings | None = None,
-        **options: Any,
+        **options: Unpack[ReadKeywords],
     ) -> None:
         from ruletide.cluster.connection import DaskActorPool, connect
 
-        files, reading, plugins = _paths(files), ReadOptions.parse(options), as_plugins(plugins)
+        paths = list(map(_shared_path, list_sources(files)))
+        read_options, plugins = ReadOptions.parse(options), as_plugins(plugins)
         self._plan = QueryPlan.of(Registry(plugins), settings, {})
-        needed = {offer.plugin for offer in self._plan.algorithms.values()}  # metrics run here
-        parcels = packed(plugin for plugin in plugins if name_of(plugin) in needed)
-        self._agreed: list[Any] = []
-        self._premises: dict[str, object] = {}
-        self._lock, self._is_whole = Lock(), False
+        needed = {each.plugin for each in self._plan.algorithms.values()}  # Metrics run here.
+        serialized = packed(plugin for plugin in plugins if name_of(plugin) in needed)
+        self._reduced: list[Any] = []
+        self._fingerprints: dict[str, object] = {}
+        self._lock, self._is_loaded = Lock(), False
         with ExitStack() as stack:
             client = stack.enter_context(connect(cluster))
-            self._team = DaskActorPool(
-                client, FileShard, lambda number: (self._job, number, self._agreed)
+            self._pool = DaskActorPool(
+                client, FileShard, lambda rank: (self._config, rank, self._reduced)
             )
-            stack.callback(self._team.close)
-            self._job = Job(files, Path.cwd(), reading, self._team.size, parcels)
-            self.labels = self._with_view(lambda view: view.labels(view.header().items))
-            self.labels.sort(key=item_order)
-            self._open: ExitStack | None = stack.pop_all()
+            stack.callback(self._pool.close)
+            self._config = _ReadConfig(paths, Path.cwd(), read_options, self._pool.size, serialized)
+            labels = self._with_view(lambda view: view.labels(view.header().items))
+            self.labels = sorted(labels, key=item_order)
+            self._resources: ExitStack | None = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -81,76 +108,175 @@ class ClusterTable:
         self.close()
 
     def close(self) -> None:
-        """Let the baskets go, and stop the cluster if it was started for them."""
-        if self._open:
-            self._open.close()
-        self._open = None
+        """Free the baskets, and stop the cluster if it was started for them."""
+        if self._resources:
+            self._resources.close()
+        self._resources = None
 
     @property
     def n_bytes(self) -> int:
-        """How many have gone to and from the workers so far."""
-        return self._team.n_bytes
+        """The number of bytes sent to and from the workers so far."""
+        return self._pool.n_bytes
 
-    def snapshot(self, *, progress: ProgressCallback | None = None, **options: Any) -> Snapshot:
-        """The rules, for the query options that `mine` takes."""
+    def snapshot(
+        self, *, progress: ProgressCallback | None = None, **options: Unpack[QueryKeywords]
+    ) -> Snapshot:
+        """Return the rules and itemsets, for the query options that `mine` takes.
+
+        Raises `OptionError` for a bad option or for `by`, and `TooManyPatterns` if the answer is
+        too large. Raises `ClusterError` if the table is closed, or workers are lost three times.
+        """
         if options.get("by") is not None:
-            raise OptionError("by gives a snapshot for each value: use ClusterTable.snapshots")
+            problem = "{by} gives a snapshot for each value: use ClusterTable.snapshots"
+            raise OptionError(OptionText(problem))
         return self.snapshots(progress=progress, **options)[0]
 
     def snapshots(
-        self, *, progress: ProgressCallback | None = None, **options: Any
+        self, *, progress: ProgressCallback | None = None, **options: Unpack[QueryKeywords]
     ) -> list[Snapshot]:
-        """The same, with a snapshot for each value of the tag `by`."""
+        """Return one snapshot for each value of the tag `by`. Raises as `snapshot` does."""
         return self.answer(self._plan.override(options), progress)
 
     def answer(self, plan: QueryPlan, progress: ProgressCallback | None = None) -> list[Snapshot]:
-        """The same, for a query that has been checked already."""
-        if not self._open:
+        """Return the snapshots for a query that is checked already. Raises as `snapshot` does."""
+        if not self._resources:
             raise ClusterError("this table is closed")
         return self._with_view(lambda view: execute_on_demand(plan, view, WindowBounds(), progress))
 
     def _with_view(self, work: Callable[[BaseView], T]) -> T:
-        """If a worker is lost, its share is read again and the work starts afresh."""
+        """Return `work(view)`. If a worker is lost, read its shard again and start afresh."""
         with self._lock:
-            for losses in range(1, _MOST_LOSSES + 1):
+            for attempt in range(1, _MAX_ATTEMPTS + 1):
                 try:
-                    if not self._is_whole:
-                        self._read()
-                    with Exchange(self._team) as exchange:
-                        return work(exchange.view(self._team.call("open")))
+                    if not self._is_loaded:
+                        self._load()
+                    with Exchange(self._pool) as exchange:
+                        return work(exchange.view(self._pool.call("open")))
                 except WorkerLost as error:
-                    self._is_whole, loss = False, error
-                    if losses < _MOST_LOSSES:
+                    self._is_loaded, loss = False, error
+                    if attempt < _MAX_ATTEMPTS:
                         _log.warning("The cluster %s. Its share is being read again.", loss)
-        raise ClusterError(f"gave up after {_MOST_LOSSES} tries: {loss}. Is it short of memory?")
+        raise ClusterError(f"gave up after {_MAX_ATTEMPTS} tries: {loss}. Is it short of memory?")
 
-    def _read(self) -> None:
-        self._team.respawn()
-        for premises in self._team.call("premises"):
-            self._premises = self._premises or premises
-            for name, premise in premises.items():
-                if premise is None and (path := self._job.folder / name).is_file():
+    def _load(self) -> None:
+        """Create the missing shards, and serve their all-reduce steps until all have read."""
+        self._pool.respawn()
+        for fingerprints in self._pool.call("fingerprints"):
+            self._fingerprints = self._fingerprints or fingerprints
+            for name, fingerprint in fingerprints.items():
+                if fingerprint is None and (path := self._config.folder / name).is_file():
                     raise ClusterError(f"every worker must be able to read {path}, and one can't")
-                if premise != self._premises[name]:
+                if fingerprint != self._fingerprints[name]:
                     raise ClusterError(f"{name} is not the same on every worker, or has changed")
-        states = self._team.call("state")
-        while isinstance(states[0], Question):
-            self._agreed.append(states[0].combine([state.value for state in states]))
-            states = self._team.call("hear", self._agreed[-1])
-        self.report, self._is_whole = states[0], True
+        states = self._pool.call("state")
+        while isinstance(states[0], _ReduceRequest):
+            self._reduced.append(states[0].reducer([state.value for state in states]))
+            states = self._pool.call("resume", self._reduced[-1])
+        self.report, self._is_loaded = states[0], True
 
 
-def _paths(files: Any) -> list[str]:
-    each = list_sources(files)
-    for file in each:
-        if not isinstance(file, str | os.PathLike):
-            raise OptionError(f"a cluster's workers read files, not a {type(file).__name__}")
-        if (
-            os.fspath(file).startswith(("/dev/stdin", "/dev/fd/"))
-            or file == "-"
-            or Path(file).is_fifo()
-        ):
-            raise OptionError(
-                "a cluster's workers can't read standard input or a pipe. Save it as a file"
-            )
-    return list(map(os.fspath, each))
+class _ReadConfig(NamedTuple):
+    """What every shard needs to read the files. Relative paths start at `folder`."""
+
+    files: list[str]
+    folder: Path
+    options: ReadOptions
+    n_shards: int
+    plugins: list[SerializedPlugin]
+
+
+class _ReduceRequest(NamedTuple):
+    """One reader's call of `ReaderGroup.all_reduce`, which waits for the coordinator's result."""
+
+    reducer: Reducer
+    value: Any
+
+
+class FileShard(Shard):
+    """A shard that reads its baskets from files, on a thread that pauses at each all-reduce.
+
+    `reduced` has the results of the all-reduce steps so far. A shard that replaces a lost one
+    replays them, and so catches up without the others.
+    """
+
+    def __init__(self, config: _ReadConfig, rank: int, reduced: Sequence[Any]) -> None:
+        super().__init__(Registry(unpacked(config.plugins)).algorithms)
+        self._config, self._checksums = config, _checksums(config)
+        self._to_reader, self._from_reader = queues = SimpleQueue[Any](), SimpleQueue[Any]()
+        weakref.finalize(self, self._to_reader.put, _CANCELLED)
+        Thread(target=_run_reader, args=(config, rank, *queues), daemon=True).start()
+        self._state = self._from_reader.get()
+        for result in reduced:
+            if isinstance(self._state, _ReduceRequest):
+                self._advance(result)
+
+    def fingerprints(self) -> dict[str, object]:
+        """Return what must be equal on all workers. DuckDB's hash assigns baskets to shards."""
+        return {**self._checksums, "DuckDB's version": version("duckdb")}
+
+    def state(self) -> _ReduceRequest | Report:
+        """Return the reader's pending request, or its report if it is done; or raise its error."""
+        if isinstance(self._state, Exception):
+            raise self._state
+        return self._state  # type: ignore[no-any-return]
+
+    def resume(self, result: Any) -> _ReduceRequest | Report:
+        """Give the reader the result of its request, and return its next `state`."""
+        self._advance(result)
+        return self.state()
+
+    def open(self) -> Summary:
+        return self.offer(self.view)
+
+    def _advance(self, result: Any) -> None:
+        self._to_reader.put(result)
+        self._state = self._from_reader.get()
+        if isinstance(self._state, Report):
+            self.view: BaseView = self._from_reader.get()
+            for name, _ in _checksums(self._config).items() - self._checksums.items():
+                self._state = InputError(f"{name} changed while it was being read.")
+
+
+def _run_reader(
+    config: _ReadConfig, rank: int, inbox: SimpleQueue[Any], outbox: SimpleQueue[Any]
+) -> None:
+    """Read a shard. `outbox` gets each request, and then the report and the view, or an error."""
+
+    def all_reduce(reducer: Reducer, value: Any) -> Any:
+        outbox.put(_ReduceRequest(reducer, value))
+        if (result := inbox.get()) is _CANCELLED:
+            raise ClusterError("the coordinator has gone")
+        return result
+
+    try:
+        readers = ReaderGroup(rank, config.n_shards, all_reduce, config.folder)
+        table = read_shard(config.files, config.options, readers)
+        view = batch_view(table)
+        outbox.put(table.report)
+        outbox.put(view)
+    except Exception as error:
+        outbox.put(error)
+
+
+def _checksums(config: _ReadConfig) -> dict[str, int | None]:
+    """Return each file's checksum, or None if it can't be read. The reader then says why."""
+    checksums: dict[str, int | None] = dict.fromkeys(config.files)
+    for name in checksums:
+        with suppress(OSError), (config.folder / name).open("rb") as file:
+            checksum = 0
+            while chunk := file.read(1 << 20):
+                checksum = zlib.crc32(chunk, checksum)
+            checksums[name] = checksum
+    return checksums
+
+
+def _shared_path(source: object) -> str:
+    """Return a source's path. Raises `OptionError` if it is not a file that workers can open."""
+    if not isinstance(source, str | os.PathLike):
+        raise OptionError(f"a cluster's workers read files, not a {type(source).__name__}")
+    path: str = os.fspath(source)
+    if source == "-" or path.startswith(("/dev/stdin", "/dev/fd/")) or Path(path).is_fifo():
+        raise OptionError(
+            "a cluster's workers can't read standard input or a pipe. Save it as a file"
+        )
+    return path

@@ -1,4 +1,4 @@
-"""The coordinator's side of the exchange: all the shards' baskets, as one view."""
+"""The coordinator's view of all the shards' baskets, which forwards its calls to the shards."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from ruletide.cluster.actors import ActorPool, Arguments
 from ruletide.cluster.errors import ClusterError
-from ruletide.cluster.mining.search import search
-from ruletide.cluster.mining.shard import Summary
+from ruletide.cluster.mining.search import PartitionSearch
+from ruletide.cluster.mining.shard import RemoteView, Summary
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows
@@ -24,20 +25,20 @@ from ruletide.model.event import Item, item_order
 from ruletide.model.itemsets import Itemsets, Task
 
 #: Rules are sorted by counts of 32 bits, and confidence multiplies two counts.
-_MOST_BASKETS = 2**31 - 1
+_MAX_BASKETS = 2**31 - 1
 
 
 class Exchange:
-    """One occasion's questions to a team of `Shard`s, as a context manager.
+    """A context manager for one query's calls to a pool of `Shard`s, which frees their views.
 
-    The pipeline takes a failure inside a metric for the plugin's, and may go on. So if a worker
-    was lost, that is raised again at the end: use no snapshot until then.
+    A query takes a failure inside a metric for the plugin's fault, and may go on. So if a worker
+    was lost, that error is raised again on exit, and no snapshot may be used before then.
     """
 
-    def __init__(self, team: ActorPool) -> None:
-        self._team = team
+    def __init__(self, pool: ActorPool) -> None:
+        self._pool = pool
         self._failure: ClusterError | None = None
-        self._releases: list[weakref.finalize[Any, Any]] = []
+        self._finalizers: list[weakref.finalize[Any, Any]] = []
         self._unused: deque[tuple[int, int]] = deque()
 
     def __enter__(self) -> Self:
@@ -45,108 +46,83 @@ class Exchange:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None or issubclass(kind, Exception):
-            for release in self._releases:
-                release()
+            for finalizer in self._finalizers:
+                finalizer()
             with suppress(ClusterError):  # a worker that is lost only now had given all its counts
-                self._forget()
+                self._forget_unused()
         if self._failure:
             raise self._failure from None
 
     def view(self, summaries: Sequence[Summary]) -> ShardedView:
-        """From what each shard's `offer` gave, in their order."""
-        if (n := sum(summary.n for summary in summaries)) > _MOST_BASKETS:
-            raise InputError(f"a cluster can mine {_MOST_BASKETS:,} baskets at once, not {n:,}")
-        return ShardedView.labelled(self, dict(enumerate(summaries)))
+        """Return the union of the shards' views, given what `offer` returned on each, in order."""
+        if (n := sum(summary.n for summary in summaries)) > _MAX_BASKETS:
+            raise InputError(f"a cluster can mine {_MAX_BASKETS:,} baskets at once, not {n:,}")
+        return ShardedView.from_summaries(self, dict(enumerate(summaries)))
 
-    def ask(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+    def call_each(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        """Call some shards, as `ActorPool.call_each` does. After one failure, all calls fail."""
         if self._failure:
             raise self._failure
         try:
-            self._forget()
-            return self._team.call_each(method, arguments)
+            self._forget_unused()
+            return self._pool.call_each(method, arguments)
         except ClusterError as failure:
             self._failure = failure
             raise
 
-    def track(self, part: ShardPart) -> None:
-        """Have the shard forget its view, once no view here stands on it."""
-        self._releases.append(
-            weakref.finalize(part, self._unused.append, (part.shard, part.handle))
-        )
+    def track(self, part: RemoteView) -> None:
+        """Have a shard forget its view, once the coordinator no longer refers to it."""
+        key = part.shard, part.handle
+        self._finalizers.append(weakref.finalize(part, self._unused.append, key))
 
-    def _forget(self) -> None:
+    def _forget_unused(self) -> None:
         handles = defaultdict(list)
         while self._unused:
             shard, handle = self._unused.popleft()
             handles[shard].append(handle)
-        self._team.call_each("forget", {shard: (own,) for shard, own in handles.items()})
-
-
-class ShardPart:
-    """One shard's share of a view, and the translation between its ids and the coordinator's."""
-
-    def __init__(self, shard: int, summary: Summary, ours: Ints, theirs: Ints) -> None:
-        self.shard, self.handle, self.n = shard, summary.handle, summary.n
-        self.ours, self.theirs = ours, theirs
+        self._pool.call_each("forget", {shard: (own,) for shard, own in handles.items()})
 
 
 class ShardedView(BaseView):
-    """It knows each item's count, and asks the shards for all else. No basket comes here."""
+    """A view that holds only the items' counts, and asks the shards for everything else."""
 
     def __init__(
         self,
         exchange: Exchange,
         dictionary: Dictionary,
-        shares: Sequence[tuple[ShardPart, Summary]],
-        follows: bool = False,
+        summarized: Sequence[tuple[RemoteView, Summary]],
+        is_incremental: bool = False,
     ) -> None:
         self._exchange, self.dictionary = exchange, dictionary
         #: Whether an algorithm may carry its state on, where a shard's view is live.
-        self.follows = follows
-        self.parts = [part for part, _ in shares if part.n]
+        self.is_incremental = is_incremental
+        self.parts = [part for part, _ in summarized if part.n]
         self.n = sum(part.n for part in self.parts)
         self.item_counts = np.zeros(dictionary.capacity, np.int64)
-        for part, summary in shares:
+        for part, summary in summarized:
             exchange.track(part)
-            self.item_counts[part.ours[summary.items]] += summary.counts
+            self.item_counts[part.to_global[summary.items]] += summary.counts
 
     @staticmethod
-    def labelled(exchange: Exchange, summaries: Mapping[int, Summary]) -> ShardedView:
-        dictionary, shares = Dictionary(), []
+    def from_summaries(exchange: Exchange, summaries: Mapping[int, Summary]) -> ShardedView:
+        """Return the union of some shards' views, with a new global id for each label."""
+        dictionary, summarized = Dictionary(), []
         ids = [dictionary.ids(each.labels or [], learn=True) for each in summaries.values()]
-        for (shard, summary), known in zip(summaries.items(), ids, strict=True):
-            ours = np.empty(summary.items.max(initial=0) + 1, np.int32)
-            theirs = np.full(dictionary.capacity + 1, -1, np.int32)  # the last is for the id -1
-            ours[summary.items], theirs[known] = known, summary.items
-            shares.append((ShardPart(shard, summary, ours, theirs), summary))
-        return ShardedView(exchange, dictionary, shares, follows=True)
-
-    def ask(
-        self,
-        method: str,
-        arguments: Callable[[ShardPart], Arguments] = lambda part: (),
-        parts: Sequence[ShardPart] | None = None,
-    ) -> dict[ShardPart, Any]:
-        """The answers of a `Shard`'s method, for all of this view's parts or for some."""
-        parts = self.parts if parts is None else parts
-        questions = {part.shard: (part.handle, *arguments(part)) for part in parts}
-        answers = self._exchange.ask(method, questions)
-        return {part: answers[part.shard] for part in parts}
-
-    def frequent(self, part: ShardPart, min_count: int = 1) -> Ints:
-        """A shard's ids for those of its items that are frequent over all the shards."""
-        items = part.theirs[:-1][self.item_counts >= min_count]
-        return items[items >= 0]
+        for (shard, summary), global_ids in zip(summaries.items(), ids, strict=True):
+            to_global = np.empty(summary.items.max(initial=0) + 1, np.int32)
+            to_local = np.full(dictionary.capacity + 1, -1, np.int32)
+            to_global[summary.items], to_local[global_ids] = global_ids, summary.items
+            part = RemoteView(shard, summary.handle, summary.n, to_global, to_local)
+            summarized.append((part, summary))
+        return ShardedView(exchange, dictionary, summarized, is_incremental=True)
 
     def search(self, algorithm: str, task: Task) -> Itemsets:
-        return search(self, algorithm, task)
+        return PartitionSearch(
+            self, self.parts, self._call, self._count_extensions, algorithm, self.is_incremental
+        ).run(task)
 
     def count_many(self, itemsets: Rows) -> Longs:
-        return self._total("count_many", itemsets.n, itemsets)
-
-    def count_extended(self, sets: Rows, tails: Rows) -> Longs:
-        """The count of each set with each item of its tail, which is far less to send."""
-        return self._total("count_extended", len(tails.values), sets, tails)
+        return self._sum_counts("count_many", itemsets.n, itemsets)
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         raise OptionError("on a cluster the baskets stay with the workers, so there are no paths")
@@ -157,51 +133,71 @@ class ShardedView(BaseView):
     def without(self, hidden: Indices | Bools, follow: bool = True) -> ShardedView:
         view = copy(self)
         view.item_counts, view._header = self.item_counts.copy(), None
-        view.item_counts[hidden], view.follows = 0, self.follows and follow
+        view.item_counts[hidden], view.is_incremental = 0, self.is_incremental and follow
         return view
 
     def containing(self, items: Sequence[int]) -> BaseView:
-        ids = self._visible(np.array(items, np.int32))
-        return self._narrowed(self.ask("holding", lambda part: (part.theirs[ids].tolist(),)))
+        ids = self._blank_hidden(np.array(items, np.int32))
+        return self._subview(self._call("containing", lambda part: (part.to_local[ids].tolist(),)))
 
     def relabelled(self, items: Ints, labels: Sequence[Sequence[Item]]) -> BaseView:
-        def own(part: ShardPart) -> Arguments:
-            pairs = zip(part.theirs[items].tolist(), labels, strict=True)
+        def arguments(part: RemoteView) -> Arguments:
+            pairs = zip(part.to_local[items].tolist(), labels, strict=True)
             return ({item: new for item, new in pairs if item >= 0},)
 
-        summaries = self.ask("relabelled", own)
-        return self.labelled(self._exchange, {p.shard: each for p, each in summaries.items()})
+        summaries = {part.shard: each for part, each in self._call("relabelled", arguments).items()}
+        return self.from_summaries(self._exchange, summaries)
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
         cuts, ends = sorted(cuts), defaultdict[int, list[int]](list)
-        summaries = defaultdict[int, dict[ShardPart, Summary]](dict)
-        for part, bands in self.ask("by_size", lambda part: (self.frequent(part), cuts)).items():
+        summaries = defaultdict[int, dict[RemoteView, Summary]](dict)
+        replies = self._call("by_size", lambda part: (part.local_ids(self.item_counts > 0), cuts))
+        for part, bands in replies.items():
             for sizes, summary in bands:
                 band = bisect(cuts, sizes.start)
                 ends[band] += sizes.start, sizes.stop
                 summaries[band][part] = summary
-        views = {band: self._narrowed(summaries[band]) for band in sorted(summaries)}
+        views = {band: self._subview(summaries[band]) for band in sorted(summaries)}
         return ((range(min(ends[band]), max(ends[band])), view) for band, view in views.items())
 
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
-        each = self.ask("longest", lambda part: (self.frequent(part), n_shown)).values()
-        size, first = min(each, key=lambda basket: (-basket[0], [*map(item_order, basket[1])]))
-        return size, first
+        found = self._call("longest", lambda part: (part.local_ids(self.item_counts > 0), n_shown))
+        size, items = min(found.values(), key=lambda each: (-each[0], [*map(item_order, each[1])]))
+        return size, items
 
-    def _total(self, method: str, n_counts: int, *asked: Rows) -> Longs:
-        visible = [Rows(rows.offsets, self._visible(rows.values)) for rows in asked]
-        counts = self.ask(
+    def _call(
+        self,
+        method: str,
+        arguments: Callable[[RemoteView], Arguments] = lambda part: (),
+        parts: Sequence[RemoteView] | None = None,
+    ) -> dict[RemoteView, Any]:
+        """Call a method of `Shard` for some parts, by default all, and return each one's result."""
+        parts = self.parts if parts is None else parts
+        requests = {part.shard: (part.handle, *arguments(part)) for part in parts}
+        results = self._exchange.call_each(method, requests)
+        return {part: results[part.shard] for part in parts}
+
+    def _count_extensions(self, sets: Rows, tails: Rows) -> Longs:
+        """Count each set with each item of its tail, which sends far less than `count_many`."""
+        return self._sum_counts("count_extensions", len(tails.values), sets, tails)
+
+    def _sum_counts(self, method: str, n_counts: int, *arguments: Rows) -> Longs:
+        """Call a counting method of every shard, with rows of global ids, and sum the results."""
+        visible = [Rows(rows.offsets, self._blank_hidden(rows.values)) for rows in arguments]
+        counts = self._call(
             method,
-            lambda part: tuple(rows.renumber(part.theirs) for rows in visible),
+            lambda part: tuple(rows.renumber(part.to_local) for rows in visible),
             self.parts if n_counts else [],
         )
         return sum(counts.values(), np.zeros(n_counts, np.int64))
 
-    def _visible(self, ids: Ints) -> Ints:
+    def _blank_hidden(self, ids: Ints) -> Ints:
+        """Replace the ids that this view hides with -1, which no basket holds."""
         return np.where(self.item_counts[ids] > 0, ids, np.int32(-1))
 
-    def _narrowed(self, summaries: Mapping[ShardPart, Summary]) -> ShardedView:
-        shares = [
-            (ShardPart(p.shard, each, p.ours, p.theirs), each) for p, each in summaries.items()
-        ]
-        return ShardedView(self._exchange, self.dictionary, shares).without(self.item_counts == 0)
+    def _subview(self, summaries: Mapping[RemoteView, Summary]) -> ShardedView:
+        """Return the union of views that the shards made from this one, with the same ids."""
+        summarized = [(replace(p, handle=s.handle, n=s.n), s) for p, s in summaries.items()]
+        return ShardedView(self._exchange, self.dictionary, summarized).without(
+            self.item_counts == 0
+        )

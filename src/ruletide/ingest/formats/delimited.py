@@ -1,130 +1,147 @@
-"""CSV and TSV. DuckDB is told the dialect: its own guesses can drop rows without a word."""
+"""Opening CSV, TSV and FIMI .dat files.
+
+DuckDB is always told the dialect, since its own guesses can drop rows silently.
+"""
 
 from __future__ import annotations
 
 from itertools import islice
 from statistics import mode
 
-from ruletide.ingest.database import Database
+from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
 from ruletide.ingest.formats import sniff
-from ruletide.ingest.formats.ragged import BROKEN_QUOTE, open_ragged
-from ruletide.ingest.formats.sniff import Record
-from ruletide.ingest.formats.text import Text
-from ruletide.ingest.grid import Field, Grid
-from ruletide.ingest.layout import is_mark
-from ruletide.ingest.names import numbered
-from ruletide.ingest.options import ReadOptions, flags
+from ruletide.ingest.formats.text import TextFile
+from ruletide.ingest.layout import numbered_item_names
+from ruletide.ingest.options import ReadOptions, option_list
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
+from ruletide.model.option_text import OptionText
 
-_MOST_REJECTS = 10_000
+_MAX_REJECTED_ROWS = 10_000
+_BROKEN_QUOTE = 'a quoted field does not end where it should. Write a quote inside one as "".'
 
 
-def open_delimited(db: Database, text: Text, options: ReadOptions, report: Report) -> Grid:
+def open_dat(db: ScratchDatabase, text: TextFile) -> RawTable:
+    """Open a file in the FIMI format: a basket on each line, as tokens between spaces."""
+    tokens = "string_split(trim(replace(line, chr(9), ' ')), ' ')"
+    columns = [RawColumn("item", tokens, is_list=True, is_integer=True)]
+    lines = text.lines_sql(db)
+    return RawTable(text.name, lines, columns, lambda row: f"line {row + 1}", is_verbatim=True)
+
+
+def open_delimited(
+    db: ScratchDatabase, text: TextFile, options: ReadOptions, report: Report
+) -> RawTable:
+    """Open a CSV file, guessing its separator and header unless the options give them."""
     head = text.head()
     separator = text.separator or options.separator
     if separator is None:
         separator = sniff.find_separator(text.name, head, options)
         if separator != ",":
             report.guessed["separator"] = repr(separator)
-    rows = sniff.sample(head, separator)
+    rows = sniff.sample_rows(head, separator)
     if not rows:
         raise InputError(f"{text.name} has no values near its top.")
 
-    header, ragged = _find_header(text.name, rows, options)
+    header, is_ragged = sniff.find_header(text.name, rows, options)
     if options.header is None and header is not rows[0]:
         report.guessed["header"] = f"on line {header.line}" if header else "absent"
     body = rows[rows.index(header) + 1 :] if header else rows
     skip = header.position + 1 if header else rows[0].position
-    if ragged:
-        if (
-            options.header is None
-            and len(body) > 1
-            and not (header or sniff.first_row_recurs(rows))
-        ):
-            report.notes.append(
-                f"Took line {rows[0].line} of {text.name} for a basket. If it is a title or a "
-                f"header, use {flags(layout='baskets', header=rows[0].line)}."
-            )
-        return open_ragged(db, text, separator, skip)
-    names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
-    return _open_table(db, text, separator, skip, _fit(names, body), body)
+    if not is_ragged:
+        names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
+        return _open_rectangular(db, text, separator, skip, _sampled_columns(names, body))
+    if options.header is None and len(body) > 1 and not (header or sniff.first_row_recurs(rows)):
+        report.notes.append(
+            f"Took line {rows[0].line} of {text.name} for a basket. If it is a title or a "
+            + OptionText("header, use {}.", option_list(layout="baskets", header=rows[0].line))
+        )
+    return _open_ragged(db, text, separator, skip)
 
 
-def _find_header(name: str, rows: list[Record], options: ReadOptions) -> tuple[Record | None, bool]:
-    """The header, if there is one, and whether the rest is nothing but items."""
-    may_be_ragged = options.layout in (None, "baskets") and not options.columns
-    told = may_be_ragged and bool(options.layout or options.item_separator)
-    if options.header == 0:
-        return None, told or (may_be_ragged and sniff.looks_ragged(rows))
-    if options.header:
-        header = next((row for row in rows if row.line == options.header), None)
-        if header is None:
-            raise InputError(f"{name} has no header on line {options.header}.")
-        return header, told and not sniff.named_header([header], options)
-    if header := sniff.named_header(rows, options):
-        return header, False
-    if may_be_ragged and sniff.is_heading(rows[0]) and (told or sniff.looks_ragged(rows)):
-        return rows[0], True
-    header = sniff.first_full_row(rows)
-    cells = {cell for row in rows[rows.index(header) + 1 :] for cell in row.cells[1:]}
-    one_hot = any(cells) and all(map(is_mark, cells))
-    if told or (may_be_ragged and not one_hot and sniff.looks_ragged(rows)):
-        return None, True
-    return header, False
-
-
-def _fit(names: list[str], body: list[Record]) -> list[str]:
-    """Some writers end the header, or each row, with a separator that the other lacks."""
+def _sampled_columns(names: list[str], body: list[sniff.CsvRow]) -> list[RawColumn]:
+    """Return the columns under a header, each with its cells from the sample `body`."""
+    # Some programs end the header, or each row, with a separator that the other lacks.
     usual = mode([len(row.cells) for row in body] or [len(names)])
-    if any(names[usual:]) or any(row.width > len(names) for row in body):
-        return names
-    return names[:usual] + [""] * (usual - len(names))
-
-
-def _open_table(
-    db: Database, text: Text, separator: str, skip: int, names: list[str], body: list[Record]
-) -> Grid:
-    fields = [
-        Field(name, f"c{i}", ["".join(row.cells[i : i + 1]) for row in body])
+    if not any(names[usual:]) and all(row.width <= len(names) for row in body):
+        names = names[:usual] + [""] * (usual - len(names))
+    return [
+        RawColumn(name, f"c{i}", ["".join(row.cells[i : i + 1]) for row in body])
         for i, name in enumerate(names)
     ]
+
+
+def _open_rectangular(
+    db: ScratchDatabase, text: TextFile, separator: str, skip: int, columns: list[RawColumn]
+) -> RawTable:
+    """Open a CSV file whose rows, after the first `skip`, have a field for each column."""
     # Under `Item 1, Item 2, ...` a row may stop early. Elsewhere a short row has lost a field,
     # and nothing says which. DuckDB can't both pad rows and read in parallel.
-    padded = bool(numbered(names))
+    is_padded = bool(numbered_item_names([column.name for column in columns]))
     # DuckDB lets a row have extra fields if they are NULL, which would hide `1,tea, green,`.
-    null = "''" if padded else "chr(1)"
-    rejects = db.fresh_name()
-    relation = f"""read_csv({db.path(text.path)}, auto_detect = false, header = false,
-        skip = {skip}, delim = {db.value(separator)}, quote = '"', escape = '"',
-        columns = {{{", ".join(f"{field.sql}: 'VARCHAR'" for field in fields)}}},
-        nullstr = {null}, null_padding = {padded}, parallel = {not padded},
-        rejects_limit = {_MOST_REJECTS}, rejects_table = '{rejects}',
+    null = "''" if is_padded else "chr(1)"
+    rejects = db.unique_name()
+    relation = f"""read_csv({db.bind_path(text.path)}, auto_detect = false, header = false,
+        skip = {skip}, delim = {db.bind(separator)}, quote = '"', escape = '"',
+        columns = {{{", ".join(f"{column.sql}: 'VARCHAR'" for column in columns)}}},
+        nullstr = {null}, null_padding = {is_padded}, parallel = {not is_padded},
+        rejects_limit = {_MAX_REJECTED_ROWS}, rejects_table = '{rejects}',
         rejects_scan = '{rejects}_scan')"""
 
-    def locate(row: int) -> str:
+    def describe_row(row: int) -> str:
         with text.path.open(encoding="utf-8") as file:
-            rows = islice(sniff.records(file, separator), skip, None)
-            kept = (each for each in rows if each.width or len(each.cells) == len(names))
-            return "".join(f"line {each.line}" for each in islice(kept, row, row + 1))
+            rows = islice(sniff.parse_rows(file, separator), skip, None)
+            loaded = (each for each in rows if each.width or len(each.cells) == len(columns))
+            return "".join(f"line {each.line}" for each in islice(loaded, row, row + 1))
 
-    def verify() -> None:
-        found = db.run(f"SELECT line, error_type, csv_line FROM {rejects} ORDER BY line")
-        for line, kind, content in found:
+    def check_scan() -> None:
+        rejected = db.run(f"SELECT line, error_type, csv_line FROM {rejects} ORDER BY line")
+        for line, error_type, content in rejected:
             # A line of spaces is only an empty row; but past the limit, it may hide a worse one.
-            if content.replace(separator, "").strip() or len(found) >= _MOST_REJECTS:
-                problem = _explain(kind, len(names))
-                raise InputError(f"{text.name}, line {line}: {problem}\n  {content.strip():.200}")
+            if content.replace(separator, "").strip() or len(rejected) >= _MAX_REJECTED_ROWS:
+                problem = _explain_rejection(error_type, len(columns))
+                where, excerpt = f"{text.name}, line {line}: ", f"\n  {content.strip():.200}"
+                raise InputError(where + problem + excerpt)
 
-    return Grid(text.name, relation, fields, locate, verify)
+    return RawTable(text.name, relation, columns, describe_row, check_scan)
 
 
-def _explain(kind: str, width: int) -> str:
-    if kind not in ("TOO MANY COLUMNS", "MISSING COLUMNS"):
-        return BROKEN_QUOTE
-    amount = "more" if kind == "TOO MANY COLUMNS" else "fewer"
+def _explain_rejection(error_type: str, width: int) -> str:
+    comparison = {"TOO MANY COLUMNS": "more", "MISSING COLUMNS": "fewer"}.get(error_type)
+    if not comparison:
+        return _BROKEN_QUOTE
     return (
-        f"the row has {amount} fields than the header's {width}. Mend it, with quotes around any "
-        f"field that holds the separator; or if each row is a basket, use "
-        f"{flags(layout='baskets', header=0)}."
+        f"the row has {comparison} fields than the header's {width}. Mend it, with quotes around "
+        "any field that holds the separator; or if each row is a basket, "
+        + OptionText("use {}.", option_list(layout="baskets", header=0))
     )
+
+
+def _open_ragged(db: ScratchDatabase, text: TextFile, separator: str, skip: int) -> RawTable:
+    """Open a CSV file with any number of items on a line.
+
+    Lines are split, and not padded to the longest, so that memory stays linear.
+    """
+    lines = text.lines_sql(db, skip)
+    escaped = rf"\x{{{ord(separator):x}}}"
+    cell = rf'(?: *"(?:[^"]|"")*" *| *[^ "{escaped}][^{escaped}]*| *){escaped}'
+    terminated = f"line || {db.bind(separator)}"
+    cells = rf"""CASE WHEN contains(line, '"') THEN list_transform(
+            regexp_extract_all({terminated}, '{cell}'),
+            lambda cell: CASE WHEN ltrim(cell) LIKE '"%'
+                THEN replace(trim(cell[:-2])[2:-2], '""', '"') ELSE cell[:-2] END)
+        ELSE string_split(line, {db.bind(separator)}) END"""
+
+    def describe_row(row: int) -> str:
+        return f"line {skip + row + 1}"
+
+    def check_scan() -> None:
+        for (row,) in db.run(f"""
+            SELECT n - 1 FROM (SELECT line, row_number() OVER () AS n FROM {lines})
+            WHERE contains(line, '"') AND NOT regexp_full_match({terminated}, '(?:{cell})*')
+            LIMIT 1
+        """):
+            raise InputError(f"{text.name}, {describe_row(row)}: {_BROKEN_QUOTE}")
+
+    columns = [RawColumn("item", cells, is_list=True)]
+    return RawTable(text.name, lines, columns, describe_row, check_scan)

@@ -1,4 +1,4 @@
-"""What the first rows of a CSV file say about its separator and its header."""
+"""Guessing a CSV file's separator and header from its first rows."""
 
 from __future__ import annotations
 
@@ -12,17 +12,19 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TextIO
 
-from ruletide.ingest.grid import SAMPLE_ROWS
-from ruletide.ingest.names import fold, numbered, roles_suggested
-from ruletide.ingest.options import ReadOptions, flags
+from ruletide.ingest.database import SAMPLE_ROWS
+from ruletide.ingest.layout import count_suggested_roles, is_boolean, numbered_item_names
+from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import InputError
+from ruletide.model.option_text import OptionText
+from ruletide.model.spelling import fold
 
 _SEPARATORS = ",;\t|"
-_TITLE_ROWS = 30
+_MAX_TITLE_ROWS = 30
 
 
-class Record(NamedTuple):
-    """A row, the line that it starts on, and how many rows came before it, blank ones too."""
+class CsvRow(NamedTuple):
+    """A row's `cells`, the `line` that it starts on, and its `position` among all rows, from 0."""
 
     position: int
     line: int
@@ -34,22 +36,24 @@ class Record(NamedTuple):
         return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
 
 
-def records(file: TextIO, separator: str) -> Iterator[Record]:
-    """Rows by Python's lenient parser: for samples and messages, never for the data."""
+def parse_rows(file: TextIO, separator: str) -> Iterator[CsvRow]:
+    """Yield rows by Python's lenient parser, which serves samples and messages, never the data."""
     reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ")
     line = 1
     with suppress(csv.Error):
         for position, cells in enumerate(reader):
-            yield Record(position, line, [cell.strip() for cell in cells])
+            yield CsvRow(position, line, [cell.strip() for cell in cells])
             line = reader.line_num + 1
 
 
-def sample(head: str, separator: str) -> list[Record]:
-    rows = islice(records(io.StringIO(head), separator), SAMPLE_ROWS)
+def sample_rows(head: str, separator: str) -> list[CsvRow]:
+    """Return the first rows of some text, without blank ones or Excel's `sep=` line."""
+    rows = islice(parse_rows(io.StringIO(head), separator), SAMPLE_ROWS)
     return [row for row in rows if row.width and not re.match("sep=.?$", row.cells[0])]
 
 
 def find_separator(name: str, head: str, options: ReadOptions) -> str:
+    """Return the separator of the fields. Raises `InputError` if several would do."""
     if declared := re.match(r'"?sep=(.)', head):
         return declared[1]
     lines = re.sub(r'"[^"]*"', "", head).split("\n")[:SAMPLE_ROWS]
@@ -57,52 +61,74 @@ def find_separator(name: str, head: str, options: ReadOptions) -> str:
     if len(present) <= 1:
         return present[0] if present else ","
     # The others may be part of the items, or decimal commas. One split should make sense.
-    samples = {mark: sample(head, mark) for mark in present}
-    named = [mark for mark, rows in samples.items() if _is_split(named_header(rows, options))]
-    even = [mark for mark, rows in samples.items() if _is_even(rows)]
+    samples = {mark: sample_rows(head, mark) for mark in present}
+    headers = {mark: named_header(rows, options) for mark, rows in samples.items()}
+    named = [mark for mark, header in headers.items() if header and header.width > 1]
+    widths = {mark: {len(row.cells) for row in rows} for mark, rows in samples.items()}
+    even = [mark for mark in present if len(widths[mark]) == 1 and widths[mark] != {1}]
     ragged = [mark for mark, rows in samples.items() if looks_ragged(rows)]
     for found in (named, even, ragged):
         if len(found) == 1:
             return found[0]
     raise InputError(
         f"{name}: the fields could be separated by {' or '.join(map(repr, present))}. "
-        f"Say which, as in {flags(separator=present[0])}."
+        + OptionText("Say which, as in {separator}.", separator=present[0].replace("\t", "tab"))
     )
 
 
-def named_header(rows: list[Record], options: ReadOptions) -> Record | None:
-    """The row near the top that best matches the user's column names and the usual ones."""
+def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[CsvRow | None, bool]:
+    """Return the header, if there is one, and whether the other rows are ragged lists of items."""
+    may_be_ragged = options.layout in (None, "baskets") and not options.columns
+    said_ragged = may_be_ragged and bool(options.layout or options.item_separator)
+    if options.header == 0:
+        return None, said_ragged or (may_be_ragged and looks_ragged(rows))
+    if options.header:
+        header = next((row for row in rows if row.line == options.header), None)
+        if header is None:
+            raise InputError(f"{name} has no header on line {options.header}.")
+        return header, said_ragged and not named_header([header], options)
+    if header := named_header(rows, options):
+        return header, False
+    if may_be_ragged and _is_heading(rows[0]) and (said_ragged or looks_ragged(rows)):
+        return rows[0], True
+    # The names tell nothing, so the header is the first full row. Titles are narrower.
+    usual_width = mode(row.width for row in reversed(rows))
+    header = next(row for row in rows if row.width >= usual_width)
+    cells = {cell for row in rows[rows.index(header) + 1 :] for cell in row.cells[1:]}
+    is_one_hot = any(cells) and all(map(is_boolean, cells))
+    if said_ragged or (may_be_ragged and not is_one_hot and looks_ragged(rows)):
+        return None, True
+    return header, False
+
+
+def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
+    """Return the row near the top that best matches the user's column names and the usual ones."""
     wanted = set(map(fold, options.columns))
 
-    def evidence(row: Record) -> int:
-        usual = len(roles_suggested(row.cells)) + 2 * _numbers_columns(row, rows)
+    def score(row: CsvRow) -> int:
+        usual = count_suggested_roles(row.cells) + 2 * _is_numbered_header(row, rows)
         # One usual name alone may be an item or a title: a "Date" is also a fruit.
         return 2 * len(wanted.intersection(map(fold, row.cells))) + (usual if usual > 1 else 0)
 
-    best = max(rows[:_TITLE_ROWS], key=evidence, default=None)
-    return best if best and evidence(best) else None
+    best = max(rows[:_MAX_TITLE_ROWS], key=score, default=None)
+    return best if best and score(best) else None
 
 
-def first_full_row(rows: list[Record]) -> Record:
-    """The header of a table whose column names tell nothing: titles are narrower than it."""
-    usual = mode(row.width for row in reversed(rows))
-    return next(row for row in rows if row.width >= usual)
-
-
-def is_heading(row: Record) -> bool:
-    """Whether the row only says what follows, as `Items` does above baskets."""
+def _is_heading(row: CsvRow) -> bool:
+    """Return whether a row only says what follows, as `Items` does above baskets."""
     return row.width == 1 and bool(
         re.fullmatch("(item|product|basket|transaction)s?", fold(row.cells[0]))
     )
 
 
-def first_row_recurs(rows: list[Record]) -> bool:
+def first_row_recurs(rows: list[CsvRow]) -> bool:
+    """Return whether a cell of the first row occurs again below it, as no header's does."""
     first = set(map(fold, rows[0].cells)) - {""}
     return any(fold(cell) in first for row in rows[1:] for cell in row.cells)
 
 
-def looks_ragged(rows: list[Record]) -> bool:
-    """Whether these are baskets with no header.
+def looks_ragged(rows: list[CsvRow]) -> bool:
+    """Return whether the rows are baskets with no header.
 
     In a table a value keeps to its column, and the header is as wide as any row and never
     recurs. Among baskets the same item turns up in any place.
@@ -116,29 +142,20 @@ def looks_ragged(rows: list[Record]) -> bool:
         return False
     # Small numbers are shared by the ids, quantities and flags of any table.
     words = [item for item in places if not item.isdigit()]
-    wander = sum(len(places[item]) > 1 for item in words or places) > len(words or places) / 20
+    items_move = sum(len(places[item]) > 1 for item in words or places) > len(words or places) / 20
     recurs = first_row_recurs(rows)
     widths = Counter(map(len, baskets))
     uneven = max(widths.values()) < 0.8 * len(baskets)
     if words and recurs:
-        return wander
-    return wander and uneven and (recurs or len(baskets[0]) < max(widths))
+        return items_move
+    return items_move and uneven and (recurs or len(baskets[0]) < max(widths))
 
 
-def _numbers_columns(row: Record, rows: list[Record]) -> bool:
-    """Whether the row is a header like `Item 1, Item 2`, and not a basket of items so called."""
-    names = numbered(row.cells)
+def _is_numbered_header(row: CsvRow, rows: list[CsvRow]) -> bool:
+    """Return whether a row is a header like `Item 1, Item 2`, and not a basket of such items."""
+    names = numbered_item_names(row.cells)
     if not names:
         return False
     # The first column may be an index.
     others = {cell for other in rows if other is not row for cell in other.cells[1:]}
     return others.isdisjoint(names) and not (names[0] == "0" and any(map(str.isdigit, others)))
-
-
-def _is_split(header: Record | None) -> bool:
-    return header is not None and header.width > 1
-
-
-def _is_even(rows: list[Record]) -> bool:
-    widths = {len(row.cells) for row in rows}
-    return len(widths) == 1 and widths != {1}
