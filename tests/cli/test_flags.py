@@ -1,5 +1,6 @@
 """A field of a Struct becomes a flag."""
 
+import logging
 from fractions import Fraction
 from typing import Annotated, Literal
 
@@ -12,6 +13,8 @@ from typer.testing import CliRunner
 from ruletide.cli.app import app
 from ruletide.cli.flags import FlagGroup, command
 from ruletide.ingest.options import ReadOptions
+from ruletide.model.errors import InputError
+from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 
 
@@ -53,3 +56,30 @@ def test_mine_has_a_flag_for_every_option():
     for name in *Query.__struct_fields__, *ReadOptions.__struct_fields__:
         assert flags[name].help
     assert flags["metrics"].opts == ["--metric"]
+
+
+@pytest.mark.parametrize("logged", [False, True])
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (OptionText("raise {top_up}"), "raise --top-up"),
+        (OptionText("try {top_up} or {cup}", top_up=0, cup="mug"), "try --top-up 0 or --cup mug"),
+        (OptionText("try {milk}", milk=False), "try --no-milk"),
+        (OptionText("try {milk}", milk=True), "try --milk"),
+        (
+            OptionText("try {leaves}", leaves=["earl grey", 7]),
+            "try --leaves 'earl grey' --leaves 7",
+        ),
+        (OptionText("try {sugar}", sugar=2), "try sugar=2"),
+        (OptionText("{milk} is no item of {}", "top_up=1"), "--milk is no item of top_up=1"),
+    ],
+)
+def test_a_message_shows_its_options_as_the_commands_flags(text, shown, logged):
+    def complain(options: Annotated[dict, FlagGroup(Brew, "Tea", dict)]):
+        if not logged:
+            raise InputError(text)
+        logging.getLogger("ruletide").warning("Error: %s", text)
+
+    tea = typer.Typer()
+    tea.command()(command(complain))
+    assert CliRunner().invoke(tea, "").stderr == f"Error: {shown}\n"

@@ -29,3 +29,14 @@ def test_a_problem_is_served_as_its_plain_text(start, monkeypatch):
     monkeypatch.setattr(client.runner, "status", lambda: status)
     assert client.get("/stats").json["problems"] == ["try min_count=5"]
     assert client.get("/healthz").json["problems"] == ["try min_count=5"]
+
+
+@pytest.mark.parametrize(
+    ("query", "field"), [("min_support=0.99", "hint"), ("max_patterns=3", "error")]
+)
+def test_only_a_client_that_asks_gets_the_parts_of_a_text(cafe, query, field):
+    plain = cafe.get(f"/snapshot?{query}").json
+    marked = cafe.get(f"/snapshot?{query}", Ruletide_Option_Texts="1").json
+    parts = marked.pop("option_texts")[field]
+    assert marked == plain
+    assert "min_count" in [part[0] for part in parts if isinstance(part, list)]

@@ -51,6 +51,14 @@ def test_a_refused_query_is_bad_usage(source):
     assert "Raise --min-support" in result.stderr
 
 
+def test_a_hint_has_flags_in_it(source):
+    assert "--min-count " in run(source, "--min-support", "0.99").stderr
+
+
+def test_the_servers_own_refusals_have_flags_in_them(cafe):
+    assert "--max-patterns can't be above" in run(cafe.url, "--max-patterns", "200000").stderr
+
+
 def test_the_token(start):
     client = start(Miner(min_count=1), [["tea", "cake"]], token="open-sesame")
     assert "cake" in run(client.url, RULETIDE_TOKEN="open-sesame").stdout

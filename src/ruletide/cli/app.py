@@ -13,8 +13,7 @@ from ruletide.cli.mine import mine
 from ruletide.cli.plugins import plugins
 from ruletide.cli.rejected import rejected
 from ruletide.cli.run import RunCommand, run
-from ruletide.cli.saved import diff, recommend
-from ruletide.cli.snapshot import snapshot
+from ruletide.cli.snapshots import diff, recommend, snapshot
 
 app = typer.Typer(
     add_completion=False,

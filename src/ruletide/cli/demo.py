@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -53,7 +53,8 @@ def demo(
 
     snapshots = _daily_snapshots(cafe, miner, days)
     if is_live(sys.stdout):
-        with _serving_dashboard(miner) as view.dashboard_url:
+        with ExitStack() as stack:
+            view.dashboard_url = _serve_dashboard(miner, stack)
             _animate(view, snapshots, _DAY_LENGTH_S / speed)
             if sys.stdin.isatty():
                 notify("The café has closed, but its dashboard stays open until you press Enter.")
@@ -65,20 +66,17 @@ def demo(
     notify("For your own sales, try: ruletide mine FILE", "dim")
 
 
-@contextmanager
-def _serving_dashboard(miner: ruletide.Miner) -> Iterator[str]:
-    """Serve the miner's dashboard on the default port, or else any free one, and yield its URL."""
+def _serve_dashboard(miner: ruletide.Miner, stack: ExitStack) -> str:
+    """Serve the dashboard on the default port, or else any free one, and return its URL."""
     from ruletide.service.http import serve
     from ruletide.service.http.address import CannotListen
     from ruletide.service.http.memory import InMemoryRunner
 
     runner = InMemoryRunner(miner)
-    with ExitStack() as stack:
-        try:
-            url = stack.enter_context(serve(runner, _DEFAULT_PORT))
-        except CannotListen:
-            url = stack.enter_context(serve(runner, "0"))
-        yield url
+    try:
+        return stack.enter_context(serve(runner, _DEFAULT_PORT))
+    except CannotListen:
+        return stack.enter_context(serve(runner, "0"))
 
 
 def _daily_snapshots(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[ruletide.Snapshot]:

@@ -1,8 +1,10 @@
-"""The groups of flags that several commands share. The output flags are in `output`."""
+"""The groups of flags that several commands share."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -13,6 +15,7 @@ from ruletide.model.errors import OptionError
 from ruletide.model.query import Query
 
 if TYPE_CHECKING:
+    from ruletide.cli.writers import Writer
     from ruletide.windows.window import Timing, Window
 
 
@@ -103,6 +106,40 @@ class ClusterOptions(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
 
 
+class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """How to write results."""
+
+    format: Annotated[
+        Literal["table", "json", "csv", "parquet", "html"] | None,
+        Meta(description="A table, unless the name of the output says otherwise."),
+    ] = None
+    output: Annotated[
+        str | None, Meta(description="The file to write. It is replaced only if all goes well.")
+    ] = None
+    rows: Annotated[
+        int | None, Meta(description="The most rows that a table shows; 0 for all. Default: 50.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if (self.rows or 0) < 0:
+            raise OptionError(f"--rows takes a number of rows, or 0 for all, not {self.rows}")
+
+    @property
+    def path(self) -> Path | None:
+        """The file to write, or None for stdout."""
+        return None if self.output in (None, "-") else Path(str(self.output))
+
+    def open(self, *inputs: str | Path, series: bool = False) -> AbstractContextManager[Writer]:
+        """Open the format's writer. Do so before the work, to refuse a bad path early.
+
+        `inputs` are files that must not be overwritten. `series` says that a snapshot will be
+        written for each boundary.
+        """
+        from ruletide.cli.writers import open_writer
+
+        return open_writer(self.format, self.path, inputs, series, self.rows)
+
+
 def _cluster_target(given: dict[str, Any]) -> str | int | None:
     if len(given) > 1:
         raise OptionError("give --cluster or --workers, not both")
@@ -164,4 +201,13 @@ ClusterFlags = Annotated[
 ]
 PluginFlags = Annotated[
     PluginOptions, FlagGroup(PluginOptions, "Plugins", metavars={"plugin": "FILE"})
+]
+OutputFlags = Annotated[
+    OutputOptions,
+    FlagGroup(
+        OutputOptions,
+        "Output",
+        flag_names={"output": ("--output", "-o")},
+        metavars={"output": "FILE"},
+    ),
 ]

@@ -13,8 +13,14 @@ from msgspec.structs import replace
 
 import ruletide
 from ruletide.cli.errors import guess_flags
-from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, ReadFlags, WindowFlags
-from ruletide.cli.output import OutputFlags
+from ruletide.cli.groups import (
+    ClusterFlags,
+    OutputFlags,
+    PluginFlags,
+    QueryFlags,
+    ReadFlags,
+    WindowFlags,
+)
 from ruletide.cli.terminal import notify, progress
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, RuletideError
@@ -36,7 +42,7 @@ def mine(
         typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet, JSON Lines or .dat; - is stdin."),
     ],
     query: QueryFlags,
-    read_options: ReadFlags,
+    reading: ReadFlags,
     windows: WindowFlags,
     output: OutputFlags,
     plugins: PluginFlags,
@@ -52,7 +58,7 @@ def mine(
             "--window and --every replay the baskets in order, which a cluster can't do from "
             "files. Leave out --cluster or --workers, or stream them to `ruletide run`"
         )
-    if window.timed and "time" not in read_options:
+    if window.timed and "time" not in reading:
         raise OptionError("a window of time needs each basket's time; name its column with --time")
     windows.check_fdr()
     if windows.changes and query.get("rules") is False:
@@ -66,7 +72,7 @@ def mine(
             keywords = windows.keywords() | plugins.keywords() | query
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
             miner = ruletide.Miner(**keywords)
-            baskets = _read(files, read_options)
+            baskets = _read(files, reading)
             if (by := _resolve_tag(miner.query, baskets.labels)) != miner.query.by:
                 keywords["by"] = by
                 miner = ruletide.Miner(**keywords)
@@ -82,12 +88,10 @@ def mine(
         with ExitStack() as stack:
             table: ruletide.Baskets | ruletide.ClusterTable
             if cluster is None:
-                table = _read(files, read_options)
+                table = _read(files, reading)
             else:
                 with progress("Reading"):
-                    table = ruletide.ClusterTable(
-                        files, cluster, **plugins.keywords(), **read_options
-                    )
+                    table = ruletide.ClusterTable(files, cluster, **plugins.keywords(), **reading)
                 notify(stack.enter_context(table).report, "dim")
             plan = plan.override({"by": _resolve_tag(plan.query, table.labels)})
             with progress("Mining") as on_progress:
@@ -106,15 +110,15 @@ def _rejection_reporter() -> object:
     @ruletide.hookimpl
     def ruletide_rejected(error: ruletide.Rejected) -> None:
         if next(numbers) <= _MAX_REJECTIONS_SHOWN:
-            notify(f"A basket was left out: {error.detail}.", "yellow")
+            notify("A basket was left out: " + error.detail + ".", "yellow")
 
     return SimpleNamespace(ruletide_rejected=ruletide_rejected)
 
 
-def _read(files: list[str], read_options: dict[str, Any]) -> ruletide.Baskets:
+def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
     """Read the files with a progress bar, and report how they were read."""
     with progress("Reading") as on_progress:
-        table = ruletide.read(files, progress=on_progress, **read_options)
+        table = ruletide.read(files, progress=on_progress, **reading)
     notify(table.report, "dim")
     return table
 

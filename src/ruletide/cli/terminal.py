@@ -187,9 +187,7 @@ def service_log(format: LogFormat) -> Iterator[None]:
 def _capturing_stderr(handler: logging.StreamHandler[TextIO]) -> Iterator[None]:
     """Log what bypasses the logger: a client's C library, a worker process, a plugin's `print`."""
     read_fd, write_fd = os.pipe()
-    end_marker = (
-        uuid4().hex.encode()
-    )  # a child process may hold the pipe open, so there may be no EOF
+    end_marker = uuid4().hex.encode()  # no EOF comes while a child process holds the pipe open
 
     def relay() -> None:
         with os.fdopen(read_fd, "rb") as lines:

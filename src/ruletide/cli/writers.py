@@ -1,16 +1,21 @@
-"""A writer for each output format of the command line."""
+"""Writing the command line's results: a writer for each format, and the file that it writes to."""
 
 from __future__ import annotations
 
 import io
+import os
 import re
+import shutil
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from ruletide.cli.errors import guess_flags
 from ruletide.cli.terminal import notify, show
@@ -79,24 +84,19 @@ class TableWriter(Writer):
 
     def _write_snapshot(self, snapshot: Snapshot) -> None:
         # The hint, and the reason for a failure, go to stderr.
-        snapshot = replace(
-            snapshot,
-            hint=None,
-            error=snapshot.error and "failed",
-            raised=snapshot.raised and guess_flags(snapshot.raised),
-        )
-        show(display.snapshot_table(snapshot, self._row_limit, numbered=self.series), self.out)
+        raised = snapshot.raised and guess_flags(snapshot.raised)
+        snapshot = replace(snapshot, hint=None, error=snapshot.error and "failed", raised=raised)
+        prefix = f"Snapshot {snapshot.sequence}: " * self.series
+        show(display.snapshot_table(snapshot, self._limit, prefix), self.out)
         several = self.series or snapshot.group is not None
         if several and (snapshot.changes is None or snapshot.changes):
             show("", self.out)
 
     def changes(self, changes: Sequence[Change]) -> None:
-        show(
-            display.changes_table(changes, self._row_limit) if changes else "No changes.", self.out
-        )
+        show(display.changes_table(changes, self._limit) if changes else "No changes.", self.out)
 
     @property
-    def _row_limit(self) -> display.RowLimit:
+    def _limit(self) -> display.RowLimit:
         rows = display.DEFAULT_ROWS if self.rows is None else self.rows or None
         return display.RowLimit(rows, "--rows 0 shows all, as do --format csv and json.")
 
@@ -195,10 +195,66 @@ class HtmlWriter(Writer):
         super().close()
 
 
-WRITERS: dict[str, type[Writer]] = {
+_WRITERS: dict[str, type[Writer]] = {
     "table": TableWriter,
     "json": JsonWriter,
     "csv": CsvWriter,
     "parquet": ParquetWriter,
     "html": HtmlWriter,
 }
+#: File extensions that imply a format, besides each format's own name.
+_EXTENSION_FORMATS = {"": "table", "txt": "table", "jsonl": "json", "ndjson": "json"}
+
+
+@contextmanager
+def open_writer(
+    format: str | None,
+    path: Path | None,
+    inputs: Sequence[str | Path],
+    series: bool,
+    rows: int | None,
+) -> Iterator[Writer]:
+    """Yield a writer to `path`, or to stdout. With no `format`, the path's extension gives it."""
+    extension = path.suffix[1:].lower() if path else ""
+    writer = _WRITERS.get(format or _EXTENSION_FORMATS.get(extension, extension))
+    if writer is None:
+        raise OptionError(f"the name {str(path)!r} doesn't say which --format to write")
+    with _open_stream(path, inputs) as out, closing(writer(out, series, rows)) as opened:
+        yield opened
+
+
+def _open_stream(
+    path: Path | None, inputs: Sequence[str | Path]
+) -> AbstractContextManager[io.TextIOWrapper]:
+    """Open stdout, a special file as it is, or a temporary file that will replace `path`."""
+    if path is None:
+        return nullcontext(cast(io.TextIOWrapper, sys.stdout))
+    if path.exists() and not path.is_file():  # such as a named pipe, which can't be replaced
+        return _create(path, path)
+    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
+        raise OptionError(f"--output {str(path)!r} would overwrite the input")
+    return _replacing(path)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[io.TextIOWrapper]:
+    """Yield a temporary file beside `path`, which replaces it if the block succeeds."""
+    target = path.resolve()
+    temporary = target.with_name(f".ruletide-{os.urandom(6).hex()}.tmp")
+    try:
+        with _create(temporary, path) as out:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield out
+        temporary.replace(target)
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def _create(path: Path, shown_as: Path) -> io.TextIOWrapper:
+    """Open a file for writing. An error names `shown_as`, the path that the user typed."""
+    try:
+        return path.open("w", encoding="utf-8")
+    except OSError as error:
+        raise OptionError(f"can't write --output {str(shown_as)!r}: {error.strerror}") from None

@@ -40,9 +40,8 @@ class Sets(NamedTuple):
         """Return the trie node of the itemset with these sorted items, or -1 if there is none."""
         node, trie = EMPTY, self.trie
         for item in items:
-            if item not in self.labels:
-                return -1
-            is_child = (trie.parent == node) & (trie.item == self.labels.index(item))
+            item_id = self.labels.index(item) if item in self.labels else len(self.labels)
+            is_child = (trie.parent == node) & (trie.item == item_id)
             if not is_child.any():
                 return -1
             node = int(is_child.argmax())
@@ -201,13 +200,6 @@ class ItemsetList(ColumnarList[Itemset]):
     def __init__(self, sets: Sets, nodes: Ints, n_baskets: int, limit: int | None = None) -> None:
         self.sets, self._unsorted, self._n_baskets = sets, nodes, n_baskets
         self._size = len(nodes[:limit])
-
-    @staticmethod
-    def in_order(sets: Sets, nodes: Ints, n_baskets: int) -> ItemsetList:
-        """Return an `ItemsetList` of trie nodes that are already sorted."""
-        itemsets = ItemsetList(sets, nodes, n_baskets)
-        itemsets.nodes = read_only(nodes)
-        return itemsets
 
     def __len__(self) -> int:
         return self._size

@@ -210,9 +210,8 @@ def _one_sided_test(
     (old_hits, old_trials, old_needed), (new_hits, new_trials, new_needed) = old, new
     margins = old_hits + new_hits, old_trials + new_trials
     hits, trials = np.where(rose, new_hits, old_hits), np.where(rose, new_trials, old_trials)
-    p_selected = upper_tail(old_needed, old_trials, *margins) + upper_tail(
-        new_needed, new_trials, *margins
-    )
+    p_selected = upper_tail(old_needed, old_trials, *margins)
+    p_selected += upper_tail(new_needed, new_trials, *margins)
     with np.errstate(all="ignore"):
         p_values = upper_tail(hits, trials, *margins) / np.clip(p_selected, 1e-300, 1)
         angles = 2 * np.arcsin(np.sqrt([old_hits / old_trials, new_hits / new_trials]))

@@ -111,12 +111,10 @@ def text_table(columns: Mapping[str, Sequence[str]], wrapping: Sequence[str]) ->
 
 
 def snapshot_table(
-    snapshot: SnapshotData, limit: RowLimit | None = None, numbered: bool = False
+    snapshot: SnapshotData, limit: RowLimit | None = None, title_prefix: str = ""
 ) -> Group:
     """Return a snapshot's summary, above its changes if those were tracked, or else its results."""
-    limit, title = limit or RowLimit(), snapshot.summary
-    if numbered:
-        title = f"Snapshot {snapshot.sequence}: {title}"
+    limit, title = limit or RowLimit(), title_prefix + snapshot.summary
     parts: list[RenderableType] = [Text(printable(title), "bold")]
     if snapshot.raised:
         parts.append(Text(printable(snapshot.raised), "yellow"))

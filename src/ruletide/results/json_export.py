@@ -18,7 +18,7 @@ from ruletide.model.arrays import Rows, places_of
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item
-from ruletide.model.rule import CORE_METRICS, Change, Itemset, RuleStats
+from ruletide.model.rule import CORE_METRICS, Change, RuleStats
 from ruletide.model.tuning import tuning
 from ruletide.results.cells import Cells, item_cells, join_rows, json_array
 from ruletide.results.columns import SIDES, ColumnarList, ItemsetColumn, ItemsetList, RuleList, Sets
@@ -31,6 +31,7 @@ _decode_dict = msgspec.json.Decoder(dict[str, Any]).decode
 _PLACEHOLDER = msgspec.Raw(b"\0")  # a byte that no JSON holds
 _Decode = Callable[[msgspec.Raw], object]
 _Keys = tuple[str, ...]
+_ITEMSET_KEYS = ("items", "count", "support")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
@@ -135,13 +136,11 @@ def load_json(text: str | bytes, cls: type[S]) -> S:
     dictionary = Dictionary()
     try:
         document = msgspec.json.decode(text, type=_Document)
-        first = _decode_rows(_decode_dict, document, "rules", 0, 1)
+        first = _decode_rows(_decode_dict, document.rules[:1], "rules", 0)
         keys = [key for rule in first for key in rule]
         names = dict.fromkeys([*SIDES, "count", *CORE_METRICS, *document.metrics, *keys])
-        rules = _decode_table(document, "rules", tuple(names), SIDES, dictionary)
-        itemsets = _decode_table(
-            document, "itemsets", Itemset.__struct_fields__, ("items",), dictionary
-        )
+        rules = _decode_table(document.rules, "rules", tuple(names), dictionary)
+        itemsets = _decode_table(document.itemsets, "itemsets", _ITEMSET_KEYS, dictionary)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"this is not a snapshot in JSON: {error}") from None
     tables = _build_tables(document.n_baskets, rules, itemsets, dictionary)
@@ -149,21 +148,18 @@ def load_json(text: str | bytes, cls: type[S]) -> S:
 
 
 def _decode_table(
-    document: _Document, table: str, names: _Keys, sides: _Keys, dictionary: Dictionary
+    raw: list[msgspec.Raw], table: str, names: _Keys, dictionary: Dictionary
 ) -> dict[str, Any]:
-    """Return a table's columns: `Rows` of item ids for `sides`, and an array for each other key.
+    """Return a table's columns: `Rows` of item ids for its sides, and an array for each other key.
 
     Only a few rows at a time are ever Python objects.
     """
-    decode, fields = (
-        _row_decoder(names, sides),
-        [attrgetter(f"field{at}") for at in range(len(names))],
-    )
+    sides, size = SIDES if table == "rules" else ("items",), tuning.json_load_chunk_rows
     parts: dict[str, list[Any]] = {name: [] for name in names}
-    for start in range(0, len(getattr(document, table)) or 1, tuning.json_load_chunk_rows):
-        records = _decode_rows(decode, document, table, start, start + tuning.json_load_chunk_rows)
-        for name, field in zip(names, fields, strict=True):
-            values = list(map(field, records))
+    for start in range(0, len(raw) or 1, size):
+        records = _decode_rows(_row_decoder(names, sides), raw[start : start + size], table, start)
+        for at, name in enumerate(names):
+            values = list(map(attrgetter(f"field{at}"), records))
             if name not in sides:
                 parts[name].append(np.array(values, np.int64 if name == "count" else np.float64))
             elif (rows := dictionary.encode_lists(values)) is not None:
@@ -176,13 +172,11 @@ def _decode_table(
     }
 
 
-def _decode_rows(
-    decode: _Decode, document: _Document, table: str, start: int, stop: int
-) -> list[Any]:
+def _decode_rows(decode: _Decode, raw: list[msgspec.Raw], table: str, start: int) -> list[Any]:
     """Decode some rows of a table one by one, adding the row's index to any error."""
     records: list[Any] = []
     try:
-        records.extend(map(decode, getattr(document, table)[start:stop]))
+        records.extend(map(decode, raw))
     except msgspec.ValidationError as error:
         raise msgspec.ValidationError(f"in `{table}[{start + len(records)}]`: {error}") from None
     return records

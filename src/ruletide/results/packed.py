@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
-from ruletide.model.arrays import Ints, places_of
+from ruletide.model.arrays import Ints, places_of, read_only
 from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets
 from ruletide.model.rule import Change
@@ -68,7 +68,8 @@ class PackedSnapshot(NamedTuple):
         sets = _unpack_sets("rules", description, arrays)
         nodes = RuleNodes(*(arrays[f"rules.{name}"] for name in RuleNodes._fields))
         rules = RuleList(sets, nodes, {name: arrays[f"metric.{name}"] for name in header.metrics})
-        itemsets = ItemsetList.in_order(sets, arrays["rules.itemsets"], header.n_baskets)
+        itemsets = ItemsetList(sets, arrays["rules.itemsets"], header.n_baskets)
+        itemsets.nodes = read_only(arrays["rules.itemsets"])  # they were packed in order
         changes = _unpack_changes(description, arrays)
         return header.snapshot(Snapshot, rules=rules, itemsets=itemsets, changes=changes)
 

@@ -65,9 +65,7 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[bytes]:
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
         if isinstance(error.extra, list):
-            message = "; ".join(
-                f"{problem['key']}: {problem['message']}" for problem in error.extra
-            )
+            message = "; ".join(f"{each['key']}: {each['message']}" for each in error.extra)
     elif isinstance(error, RuletideError):
         status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
         message = error.message

@@ -52,7 +52,8 @@ def fetch_snapshots(url: str, options: Mapping[str, Any], token: str | None) -> 
 def _texts(document: bytes | msgspec.Raw) -> dict[str, Any]:
     """Return a document's `error`, and as `OptionText`s those of its texts that mention options."""
     body = msgspec.json.decode(document, type=_Body)
-    return {"error": body.error} | {k: OptionText.of(v) for k, v in body.option_texts.items()}
+    known = body.option_texts.keys() & {"error", "hint", "raised"}
+    return {"error": body.error} | {key: OptionText.of(body.option_texts[key]) for key in known}
 
 
 def _get(url: str, path: str, token: str | None) -> tuple[int, bytes]:

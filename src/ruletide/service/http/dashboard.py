@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 from litestar import MediaType, Response, get
-from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 
 from ruletide.model.errors import OptionError
@@ -17,7 +16,7 @@ from ruletide.results import dashboard
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.http.limits import AnyRequest, json_response, stop_if_disconnected
 from ruletide.service.http.rules import GroupParameter, query_options
-from ruletide.service.http.snapshot_cache import SnapshotCache
+from ruletide.service.http.snapshot_cache import Cache, SnapshotCache
 
 #: A slider is easily dragged too far, and a browser can't hold millions of rules.
 MAX_PATTERNS = 500_000
@@ -32,7 +31,7 @@ def page() -> Response[str]:
 
 @get("/dashboard/rules", include_in_schema=False)
 async def open_window(
-    request: AnyRequest, cache: NamedDependency[SnapshotCache], group: GroupParameter = None
+    request: AnyRequest, cache: Cache, group: GroupParameter = None
 ) -> Response[bytes]:
     """Mine the window now, and return its groups and the page's payload for one of them."""
     parameters = {k: v for k, v in request.query_params.dict().items() if k != "group"}
@@ -51,10 +50,7 @@ async def open_window(
 
 @get("/dashboard/rules/{sequence:int}", include_in_schema=False)
 async def closed_window(
-    request: AnyRequest,
-    cache: NamedDependency[SnapshotCache],
-    sequence: FromPath[int],
-    group: GroupParameter = None,
+    request: AnyRequest, cache: Cache, sequence: FromPath[int], group: GroupParameter = None
 ) -> Response[bytes]:
     """Return the page's payload for a boundary in the history."""
 
@@ -67,7 +63,7 @@ async def closed_window(
 @get("/dashboard/history", include_in_schema=False)
 async def history(
     request: AnyRequest,
-    cache: NamedDependency[SnapshotCache],
+    cache: Cache,
     antecedent: FromQuery[str],
     consequent: FromQuery[str],
     group: GroupParameter = None,
@@ -79,7 +75,7 @@ async def history(
         raise OptionError(f"a side is a JSON array of items: {error}") from None
 
     def answer() -> list[dict[str, Any]]:
-        find = partial(cache.rule_at, group, *sides)
+        find = partial(cache.rule_at, group, tuple(sides))
         points = cache.history(group)[-MAX_HISTORY_POINTS:]
         return [{"sequence": p.sequence, "end": p.end, "rule": find(p.sequence)} for p in points]
 

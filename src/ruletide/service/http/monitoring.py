@@ -8,13 +8,12 @@ from typing import get_args
 
 import msgspec
 from litestar import Response, get, route
-from litestar.di import NamedDependency
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ruletide.model.errors import Reason
-from ruletide.service.http.snapshot_cache import SnapshotCache
+from ruletide.service.http.snapshot_cache import Cache
 from ruletide.service.status import Status
 
 
@@ -32,20 +31,20 @@ class Liveness(msgspec.Struct):
 
 
 @get("/stats", sync_to_thread=True)
-def stats(cache: NamedDependency[SnapshotCache]) -> Status:
+def stats(cache: Cache) -> Status:
     """Return the counts of events by outcome, the window's size, and the lag."""
     return cache.runner.status()
 
 
 @route("/healthz", http_method=["GET", "HEAD"], sync_to_thread=True)
-def healthz(cache: NamedDependency[SnapshotCache]) -> Response[Health]:
+def healthz(cache: Cache) -> Response[Health]:
     """Answer 200, or 503 with the reasons while sales are not becoming rules that reach sinks."""
     problems = _problems(cache.runner.status())
     return Response(Health(not problems, problems), status_code=503 if problems else 200)
 
 
 @route("/livez", http_method=["GET", "HEAD"], sync_to_thread=True, opt={"holds_no_data": True})
-def livez(cache: NamedDependency[SnapshotCache]) -> Response[Liveness]:
+def livez(cache: Cache) -> Response[Liveness]:
     """Answer 200, or 503 if the loop that reads and mines is stuck or has ended.
 
     It needs no token.
@@ -55,7 +54,7 @@ def livez(cache: NamedDependency[SnapshotCache]) -> Response[Liveness]:
 
 
 @get("/metrics", sync_to_thread=True, media_type="text/plain")
-def metrics(cache: NamedDependency[SnapshotCache]) -> Response[bytes]:
+def metrics(cache: Cache) -> Response[bytes]:
     """Return the figures of `/stats` in Prometheus's text format."""
     text = generate_latest(_StatusCollector(cache.runner.status()))
     return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})

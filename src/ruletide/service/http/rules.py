@@ -13,7 +13,6 @@ from typing import Annotated, Any, get_args
 
 import msgspec
 from litestar import Response, get
-from litestar.di import NamedDependency
 from litestar.exceptions import ServiceUnavailableException
 from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import Operation, Parameter
@@ -29,7 +28,7 @@ from ruletide.results.json_export import json_pieces
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.http.client import OPTION_TEXTS_HEADER
 from ruletide.service.http.limits import AnyRequest, stop_if_disconnected
-from ruletide.service.http.snapshot_cache import SnapshotCache
+from ruletide.service.http.snapshot_cache import Cache
 from ruletide.service.status import Boundary
 
 GroupParameter = Annotated[
@@ -125,7 +124,7 @@ _SNAPSHOT_RESPONSES = {
 
 
 @get("/snapshot", operation_class=WithQueryOptions, responses=_SNAPSHOT_RESPONSES)
-async def snapshot(request: AnyRequest, cache: NamedDependency[SnapshotCache]) -> Response[bytes]:
+async def snapshot(request: AnyRequest, cache: Cache) -> Response[bytes]:
     """Return a snapshot of the window now. With `by`, return an array of one for each group."""
     options = query_options(request.query_params.dict(), cache.query)
     grouped = cache.query.override(options).by is not None
@@ -134,17 +133,14 @@ async def snapshot(request: AnyRequest, cache: NamedDependency[SnapshotCache]) -
 
 
 @get("/snapshots", sync_to_thread=True)
-def snapshots(cache: NamedDependency[SnapshotCache]) -> list[Boundary]:
+def snapshots(cache: Cache) -> list[Boundary]:
     """List the boundaries that are still in the history, the oldest first."""
     return cache.runner.history()
 
 
 @get("/snapshots/{sequence:int}", responses=_SNAPSHOT_RESPONSES)
 async def stored(
-    request: AnyRequest,
-    cache: NamedDependency[SnapshotCache],
-    sequence: FromPath[int],
-    group: GroupParameter = None,
+    request: AnyRequest, cache: Cache, sequence: FromPath[int], group: GroupParameter = None
 ) -> Response[bytes]:
     """Return the snapshot of a boundary in the history."""
     packed = await cache.reading.run(lambda: cache.stored(sequence, group), request)
@@ -154,7 +150,7 @@ async def stored(
 @get("/recommend")
 async def recommend(
     request: AnyRequest,
-    cache: NamedDependency[SnapshotCache],
+    cache: Cache,
     item: Annotated[
         list[str], QueryParameter(description="An item in the cart; repeat it for more.")
     ],

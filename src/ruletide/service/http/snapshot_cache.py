@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from litestar.di import NamedDependency
 from litestar.exceptions import NotFoundException, ServiceUnavailableException
 
 from ruletide.model.errors import OptionError, RuletideError
@@ -49,9 +50,8 @@ class SnapshotCache:
         self._failure: str | None = None
         self._latest_lock = Lock()
         taxonomy = self.query.taxonomy
-        self._counts_as: Callable[[Item], list[Item]] | None = taxonomy and partial(
-            taxonomy.labels_at, levels=self.query.levels
-        )
+        self._counts_as: Callable[[Item], list[Item]] | None
+        self._counts_as = taxonomy and partial(taxonomy.labels_at, levels=self.query.levels)
 
     @property
     def query(self) -> Query:
@@ -117,16 +117,18 @@ class SnapshotCache:
             raise ServiceUnavailableException(f"the window has no rules: {self._failure}")
         return self._latest
 
-    def _find_rule(
-        self, group: str | None, antecedent: Items, consequent: Items, sequence: int
-    ) -> Any:
+    def _find_rule(self, group: str | None, sides: tuple[Items, ...], sequence: int) -> Any:
         """Return the rule with these sides at a boundary, as its JSON has it, or None."""
         if (stored := self.runner.kept(sequence, group)) is None:
             return None
         rules = stored.snapshot().rules
-        left, right = map(rules.sets.find, (antecedent, consequent))
+        left, right = map(rules.sets.find, sides)
         rows = np.flatnonzero((rules.nodes.antecedent == left) & (rules.nodes.consequent == right))
         return next(iter(msgspec.json.decode(b"".join(rules_pieces(rules.take(rows))))), None)
+
+
+#: The type of a route's parameter `cache`, which the application supplies.
+Cache = NamedDependency[SnapshotCache]
 
 
 def _of_group(groups: Mapping[str | None, T], group: str | None) -> T:

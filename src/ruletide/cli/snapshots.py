@@ -1,24 +1,65 @@
-"""`ruletide diff` and `ruletide recommend`, which read snapshots saved with `--format json`."""
+"""The commands that get, compare and use snapshots: `snapshot`, `diff` and `recommend`."""
 
 from __future__ import annotations
 
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
 
 import ruletide
-from ruletide.cli.output import OutputFlags
+from ruletide.cli.groups import OutputFlags, PluginFlags, QueryFlags
 from ruletide.cli.terminal import notify, option_flags, show
-from ruletide.model.errors import InputError
+from ruletide.model.errors import InputError, OptionError
 from ruletide.model.spelling import did_you_mean, unknown_name_message
 
 GroupFlag = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Which group, of a file saved with --by.")
 ]
+
+
+def snapshot(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="URL|STATE_DIR", help="A process's address, or its --state folder."),
+    ],
+    query: QueryFlags,
+    output: OutputFlags,
+    plugins: PluginFlags,
+    token: Annotated[
+        str | None, typer.Option(envvar="RULETIDE_TOKEN", metavar="TEXT", help="For a URL.")
+    ] = None,
+) -> None:
+    """Give the rules now, from a running process or from its state.
+
+    Query flags override the process's own options.
+    """
+    from ruletide.service.http.client import fetch_snapshots
+
+    is_url = "://" in source
+    if is_url and (plugins.plugin or plugins.setting):
+        raise OptionError("a running process has its own plugins; these are for a state folder")
+    with output.open() as writer:
+        if is_url:
+            snapshots = fetch_snapshots(source, query, token)
+        else:
+            snapshots = _load_miner(source, plugins.keywords()).snapshots(**query)
+        for each in snapshots:
+            writer.snapshot(each)
+
+
+def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.Miner:
+    """Return a miner of the baskets in a state folder, be it one process's or a cluster's."""
+    from ruletide.cluster.streaming.layout import shard_folders
+
+    if shards := shard_folders(state):
+        from ruletide.cluster.streaming.saved import load
+
+        return load(state, shards, **arguments)
+    return ruletide.Miner.load(state, **arguments)
 
 
 def diff(
@@ -110,7 +151,6 @@ def _in_group(documents: list[bytes], group: str | None) -> list[bytes]:
             raise InputError(f"it has several groups; choose with --group: {', '.join(known)}")
         return documents
     if group not in known:
-        raise InputError(
-            unknown_name_message("group", group, known) if known else "it has no groups for --group"
-        )
+        message = unknown_name_message("group", group, known)
+        raise InputError(message if known else "it has no groups for --group")
     return [document for document, each in zip(documents, groups, strict=True) if each == group]
