@@ -18,7 +18,7 @@ def mine(cli):
 @WINDOWS
 @pytest.mark.parametrize("option", ["exclude", "given", "antecedent", "consequent"])
 def test_an_item_that_no_basket_holds(mine, option, window):
-    note = f"No basket holds 'Latte', which {option} names. Did you mean 'latte'?"
+    note = f"No basket holds 'Latte', which --{option} names. Did you mean 'latte'?"
     assert mine(f"--{option}", "Latte", *window).stderr.count(note) == 1
     assert "No basket" not in mine(f"--{option}", "latte", *window).stderr
 

@@ -106,7 +106,7 @@ def test_recommendations_come_from_the_latest_boundary_without_mining_or_parsing
 ):
     miner = Miner(window=Tumbling(2), min_count=2)
     client = start(miner, [["tea", "cake"]] * 2 + [["tea", "jam"]])
-    monkeypatch.delattr(Miner, "snapshots")
+    monkeypatch.setattr(Miner, "snapshots", None)
     monkeypatch.delattr(Snapshot, "from_json")
     rule = {"antecedent": ["tea"], "consequent": ["cake"], "count": 2}
     rule |= {"support": 1.0, "confidence": 1.0, "lift": 1.0}
@@ -165,7 +165,7 @@ def test_a_failed_window_is_reported_and_not_mined_for_each_call(start, monkeypa
     monkeypatch.setattr(tuning, "recommend_max_age_s", 600)
     client = start(Miner(window=window, min_count=1, max_patterns=3), [list("abcd")])
     client.get("/recommend?item=a")
-    monkeypatch.delattr(Miner, "snapshots")
+    monkeypatch.setattr(Miner, "snapshots", None)
     answer = client.get("/recommend?item=a")
     assert answer.status == 503
     assert "more than 3 itemsets" in answer.json["error"]

@@ -92,7 +92,7 @@ def mine(
             else:
                 with progress("Reading"):
                     table = ruletide.ClusterTable(files, cluster, **plugins.keywords(), **reading)
-                notify(stack.enter_context(table).report, "dim")
+                notify(stack.enter_context(table).report.message, "dim")
             plan = plan.override({"by": _resolve_tag(plan.query, table.labels)})
             with progress("Mining") as on_progress:
                 snapshots = _mine_once(plan, table, on_progress)
@@ -119,7 +119,7 @@ def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
     """Read the files with a progress bar, and report how they were read."""
     with progress("Reading") as on_progress:
         table = ruletide.read(files, progress=on_progress, **reading)
-    notify(table.report, "dim")
+    notify(table.report.message, "dim")
     return table
 
 

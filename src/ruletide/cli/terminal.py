@@ -70,7 +70,16 @@ def _as_flag(option: Option) -> str:
     if value is None or isinstance(value, bool):
         return f"--no-{flag[2:]}" if value is False else flag
     values = value if isinstance(value, list | tuple) else [value]
-    return " ".join(f"{flag} {each if str(each).isalnum() else repr(each)}" for each in values)
+    return " ".join(f"{flag} {_shell_word(each)}" for each in values)
+
+
+def _shell_word(value: object) -> str:
+    """Return a value as it is typed in a shell. Unlike `shlex.quote`, it quotes punctuation."""
+    if not isinstance(value, str) or value.isalnum():
+        return str(value)
+    if value.isprintable():
+        return "'" + value.replace("'", r"'\''") + "'"
+    return "$'" + value.encode("unicode_escape").decode().replace("'", r"\'") + "'"
 
 
 def notify(message: object, style: str | None = None) -> None:
