@@ -1,12 +1,13 @@
-"""The only test code that knows how the engine is laid out."""
+"""The only test code that knows how a miner stores its window, and checks of its invariants."""
 
 from collections import Counter
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
 
 from ruletide.engine.kernels.edges import CHILD
-from ruletide.engine.tree import nodes as layout
+from ruletide.engine.tree import fptree as layout
 from ruletide.model.tuning import tuning
 
 #: Sizes so small that a handful of baskets takes every path that millions would.
@@ -38,7 +39,10 @@ _TINY = {
 
 
 def tiny_batches():
-    return patch.multiple(tuning, **_TINY)
+    """Shrink the sizes now. Returns an `ExitStack` that restores them."""
+    stack = ExitStack()
+    stack.enter_context(patch.multiple(tuning, **_TINY))
+    return stack
 
 
 def quorum_of(n):
@@ -47,12 +51,8 @@ def quorum_of(n):
 
 
 def store_of(miner):
-    miner.intake.operator.commit()
-    return miner.intake.operator.store
-
-
-def carried_index(miner):
-    return miner._plan.algorithms["incremental"].obj._border._index
+    miner._operator.commit()
+    return miner._operator.store
 
 
 def check_store(miner):
@@ -61,29 +61,29 @@ def check_store(miner):
     check_tree(store._waiting)
     assert sorted([*store.timeline.slots, *store._free]) == list(range(store._n_slots))
     held = {*store.counted.slots().tolist(), *store._waiting.slots().tolist()}
-    assert set(miner.intake.operator.staging._places.values()) <= held
+    assert set(miner._operator.staging._handles.values()) <= held
 
 
 def check_tree(tree):
-    nodes, header, item_counts, edges, tally = (array.tolist() for array in tree._tree)
-    rank = np.argsort(tree._order).tolist()
+    nodes, header, item_counts, edges, counters = (array.tolist() for array in tree.arrays)
+    rank = np.argsort(tree.item_order).tolist()
 
     # A node's count is the baskets through it, and paths follow the order of the items.
     through = Counter()
     for slot in tree.slots().tolist():
-        node, path = int(tree._end[slot]), []
+        node, path = int(tree.end_nodes[slot]), []
         while node != layout.ROOT:
             through[node] += 1
             path.append(rank[nodes[node][layout.ITEM]])
             node = nodes[node][layout.PARENT]
         assert path == sorted(set(path), reverse=True)
-        assert len(path) == tree._length[slot]
+        assert len(path) == tree.lengths[slot]
     assert through == {node: nodes[node][layout.COUNT] for node in through}
     assert (tree.n_baskets, tree.n_cells) == (len(tree.slots()), through.total())
 
     # Each is found from its parent in just one way, and no parent has two of one item.
     found = [(parent, item, child) for parent, item, child in edges if child]
-    assert len(found) == tally[layout.EDGES_IN_USE]
+    assert len(found) == counters[layout.EDGES_IN_USE]
     for parent in [layout.ROOT, *through]:
         if first := nodes[parent][layout.FIRST_CHILD]:
             found.append((parent, nodes[first][layout.ITEM], first))
@@ -105,9 +105,9 @@ def check_tree(tree):
     assert sorted(linked) == sorted(through)
 
     # Every other node that was ever used is on the free list.
-    free, node = [], tally[layout.FIRST_FREE]
+    free, node = [], counters[layout.FIRST_FREE]
     while node != layout.ROOT:
         free.append(node)
         node = nodes[node][layout.NEXT]
-    assert sorted([*free, *through]) == list(range(1, tally[layout.FIRST_UNUSED]))
-    assert tally[layout.NODES_IN_USE] == len(through) + 1
+    assert sorted([*free, *through]) == list(range(1, counters[layout.FIRST_UNUSED]))
+    assert counters[layout.NODES_IN_USE] == len(through) + 1

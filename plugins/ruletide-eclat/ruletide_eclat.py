@@ -21,12 +21,13 @@ class Eclat:
         found: list[tuple[int, int, int]] = []
 
         def extend(parent: int, length: int, extensions: list[Extension]) -> None:
-            for place, (item, baskets) in enumerate(extensions):
+            for position, (item, baskets) in enumerate(extensions):
                 found.append((parent, item, baskets.bit_count()))
-                # Every subset of a frequent set is frequent, so a long one is a blow-up foretold.
+                # Every subset of a frequent set is frequent, so a long one implies 2**length - 1.
                 task.check(max(len(found), 2**length - 1))
                 if length < task.max_length:
-                    shared = ((other, baskets & its) for other, its in extensions[place + 1 :])
+                    later = extensions[position + 1 :]
+                    shared = ((other, baskets & other_baskets) for other, other_baskets in later)
                     frequent = [pair for pair in shared if pair[1].bit_count() >= task.min_count]
                     extend(len(found) - 1, length + 1, frequent)
 
@@ -35,18 +36,18 @@ class Eclat:
 
 
 def _baskets_of_items(view: ruletide.View, min_count: int) -> list[Extension]:
-    """The rarest first, which keeps the intersections few."""
-    holders, n_seen = defaultdict[int, list[int]](list), 0
+    """Return each frequent item with its baskets, rarest first to keep intersections few."""
+    tidlists, n_seen = defaultdict[int, list[int]](list), 0
     for items, weight in view.paths(min_count).weighted():
         for item in items:
-            holders[item] += range(n_seen, n_seen + weight)
+            tidlists[item] += range(n_seen, n_seen + weight)
         n_seen += weight
 
     def as_bits(baskets: list[int]) -> int:
         return int.from_bytes(np.packbits(np.bincount(baskets), bitorder="little"), "little")
 
-    rarest_first = sorted(holders, key=lambda item: len(holders[item]))
-    return [(item, as_bits(holders[item])) for item in rarest_first]
+    rarest_first = sorted(tidlists, key=lambda item: len(tidlists[item]))
+    return [(item, as_bits(tidlists[item])) for item in rarest_first]
 
 
 @ruletide.hookimpl

@@ -5,19 +5,22 @@ from dataclasses import replace
 from itertools import combinations
 
 import pytest
-from internals import carried_index, check_store, store_of
+from internals import check_store, store_of
 from oracle import ALGORITHMS
 
 import ruletide
+from ruletide.builtin.algorithms import incremental
+from ruletide.builtin.algorithms.fpgrowth import FPGrowth
+from ruletide.builtin.algorithms.item_index import ItemIndex
 from ruletide.model.tuning import tuning
 from ruletide.simulate import DENSE, SPARSE
 
 
 def by_intersection(baskets, min_count, max_length=None):
-    holders = {}
+    tidlists = {}
     for index, basket in enumerate(baskets):
         for item in basket:
-            holders[item] = holders.get(item, 0) | 1 << index
+            tidlists[item] = tidlists.get(item, 0) | 1 << index
     found = {}
 
     def grow(prefix, options):
@@ -27,7 +30,7 @@ def by_intersection(baskets, min_count, max_length=None):
             if len(prefix) + 1 != max_length:
                 grow((*prefix, item), [(other, bits & more) for other, more in options[at:]])
 
-    grow((), sorted(holders.items()))
+    grow((), sorted(tidlists.items()))
     return found
 
 
@@ -82,18 +85,23 @@ def test_carried_counts_follow_a_long_stream(cafe, support):
 def test_the_rows_that_rare_items_share_stay_bounded_as_a_window_grows(monkeypatch):
     """Items that came while there were many rows turn frequent once those have been merged."""
     monkeypatch.setattr(tuning, "shared_bitmap_words", 1 << 13)
+    indexes = []
+
+    def make_index(max_bytes):
+        indexes.append(ItemIndex(max_bytes))
+        return indexes[-1]
+
+    monkeypatch.setattr(incremental, "ItemIndex", make_index)
     rng, miner, baskets = random.Random(3), ruletide.Miner(algorithm="incremental"), []
     for _ in range(24):
         new = [[0, rng.randrange(1, 4000), rng.randrange(1, 40)] for _ in range(500)]
         baskets += new
         miner.add_many(new)
         assert counted(miner.snapshot(min_count=6, rules=False)) == by_intersection(baskets, 6)
-    assert carried_index(miner).arrays.shared.shape[1] == 64
+    assert indexes[-1].n_shared_rows == 64
 
 
 def test_incremental_does_not_mine_again(monkeypatch):
-    from ruletide.builtin.algorithms.fpgrowth import FPGrowth
-
     calls, mine = [], FPGrowth.mine
     monkeypatch.setattr(FPGrowth, "mine", lambda *given: calls.append(1) or mine(*given))
     window = ruletide.Sliding(2000, every=50)
@@ -110,7 +118,8 @@ def test_a_changing_catalogue_leaves_nothing_behind():
         miner.add_many([ruletide.Event([f"sku {n}", "bag"], n) for n in range(start, start + 1000)])
     store = store_of(miner)
     assert len(store.dictionary) < 3000
-    assert len(store.counted._tree.nodes) < 3000
+    tree = store.counted
+    assert len(tree.arrays.nodes) < 3000
     check_store(miner)
 
 

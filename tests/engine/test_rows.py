@@ -27,8 +27,8 @@ def test_labels_stay_in_order_as_a_few_come_and_go(steps):
     for new, n_gone, forget in steps:
         wanted = list(dict.fromkeys([*wanted[n_gone:], *new]))
         ids = dictionary.ids(wanted, learn=True)
-        in_order, spelled = dictionary.in_label_order(np.concatenate((ids, ids[:5])))
-        assert list(spelled) == sorted(wanted, key=lambda label: (type(label) is str, label))
-        assert dictionary.labels(in_order) == list(spelled)
+        in_order, decoded = dictionary.in_label_order(np.concatenate((ids, ids[:5])))
+        assert list(decoded) == sorted(wanted, key=lambda label: (type(label) is str, label))
+        assert dictionary.labels(in_order) == list(decoded)
         if forget:
             dictionary.keep_only(np.isin(np.arange(dictionary.capacity), ids))

@@ -1,4 +1,4 @@
-"""A window's baskets, as algorithms see them. Items are ids: small ints that stand for labels."""
+"""The protocols through which algorithms read baskets. An item is an int id, not a label."""
 
 from __future__ import annotations
 
@@ -10,28 +10,33 @@ from ruletide.model.event import Item
 
 
 class Counts(Protocol):
-    """All that rules and metrics need of the data."""
+    """The part of a `View` that rules and metrics need: the counts of baskets and of itemsets.
+
+    >>> import ruletide
+    >>> def support(counts: ruletide.Counts, ids: list[int]) -> float:
+    ...     return counts.count_many(ruletide.Rows.of([ids]))[0] / counts.n
+    """
 
     @property
     def n(self) -> int:
         """The number of baskets."""
 
     def count_many(self, itemsets: Rows) -> Longs:
-        """For each row of ids, the baskets that hold them all. No basket holds the id -1."""
+        """Count the baskets that hold all the ids of each row. No basket holds the id -1."""
 
 
 class Header(NamedTuple):
-    """The frequent items, roughly the most frequent first, and the baskets that hold each."""
+    """A header table: the frequent ids, roughly the most frequent first, and their counts."""
 
     items: Ints
     counts: Longs
 
 
 class Paths(NamedTuple):
-    """Baskets cut down to the items of a header table.
+    """Baskets restricted to the items of a header table, as an FP-tree's paths are.
 
-    A row holds places in `header`, ascending, and stands for its weight in baskets. Rows may
-    be empty, and the weights add up to the view's `n`.
+    A row holds ascending positions in `header`, and stands for as many baskets as its weight. Rows
+    may be empty, and the weights add up to the view's `n`.
     """
 
     header: Header
@@ -39,12 +44,15 @@ class Paths(NamedTuple):
     weights: Longs
 
     def weighted(self) -> Iterator[tuple[tuple[int, ...], int]]:
-        """Each path's ids and weight, as Python objects."""
+        """Return each path's ids and weight, as Python objects."""
         return zip(self.rows.decode(self.header.items.tolist()), self.weights.tolist(), strict=True)
 
 
 class Delta(NamedTuple):
-    """Baskets that came (`sign` 1) or went (-1). One that is held has its slot to itself."""
+    """Baskets that were added to a window (`sign` 1) or removed from it (`sign` -1).
+
+    A slot identifies a basket for as long as it is in the window, and is then used again.
+    """
 
     sign: int
     slots: Ints
@@ -52,51 +60,67 @@ class Delta(NamedTuple):
 
 
 class Cursor(Protocol):
-    """A place in a window's change log."""
+    """A position in a window's change log."""
 
     def read(self) -> list[Delta] | None:
-        """What has changed since the last read, in order; None if that was too much to keep."""
+        """Return the changes since the last read, in order, or None if too many to keep."""
 
 
 class View(Counts, Protocol):
-    """Valid only until the call that it was passed to returns."""
+    """The baskets that an algorithm mines. It is valid only until `Algorithm.mine` returns.
+
+    >>> import ruletide
+    >>> def frequent_labels(view: ruletide.View, task: ruletide.Task) -> list:
+    ...     return view.labels(view.header(task.min_count).items)
+    """
 
     @property
     def n_ids(self) -> int:
-        """Every id is below this."""
+        """A bound on the ids: every id is below it."""
 
     @property
     def live(self) -> Live | None:
-        """The way to follow this window from call to call, if it is not a passing copy."""
+        """Access to the window's changes between calls, or None if the view is temporary."""
 
-    def header(self, min_count: int = 1) -> Header: ...
+    def header(self, min_count: int = 1) -> Header:
+        """Return the items that at least `min_count` baskets hold, with their counts."""
 
-    def paths(self, min_count: int = 1) -> Paths: ...
+    def paths(self, min_count: int = 1) -> Paths:
+        """Return the baskets restricted to the items of `header(min_count)`."""
 
     def pattern_bases(self, min_count: int = 1) -> Iterator[tuple[int, int, View]]:
-        """Each item of the header, its count, and its baskets cut down to the items before it."""
+        """Yield each header item's id, its count, and its conditional pattern base.
 
-    def labels(self, ids: Ints) -> list[Item]: ...
+        The base is a view of the baskets that hold the item, restricted to the items before it in
+        the header.
+        """
+
+    def labels(self, ids: Ints) -> list[Item]:
+        """Return the label of each id. Raises `KeyError` for an id that no basket holds."""
 
     def ids(self, labels: Sequence[Item]) -> Ints:
-        """-1 for a label that no basket holds."""
+        """Return the id of each label, or -1 for an unknown label.
+
+        Raises `Rejected` if a label is neither text nor an int.
+        """
 
 
 class Live(Protocol):
-    """For algorithms that keep state. Calls that are given this never overlap.
+    """A window's baskets and changes, for algorithms that keep state between calls.
 
-    Its baskets are whole: they hold any items that the query leaves out of the view's header.
+    Calls whose view has a `Live` never overlap. Its baskets are whole: they also hold any items
+    that the query leaves out of the view's header.
     """
 
     @property
     def turnover(self) -> int:
-        """How many baskets have come or gone, ever."""
+        """The number of baskets that have ever been added or removed."""
 
     def cursor(self) -> Cursor:
-        """Follow the changes from now on, for as long as the cursor is kept."""
+        """Return a cursor that records the changes from now on, for as long as it is kept."""
 
     def slots(self) -> Ints:
-        """The slots of all baskets in the window."""
+        """Return the slots of all the baskets in the window."""
 
     def read(self, slots: Ints) -> Rows:
-        """The baskets in those slots, each with no repeats."""
+        """Return the baskets in some slots, without repeats. Raises `KeyError` for a free slot."""

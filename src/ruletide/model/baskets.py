@@ -1,4 +1,4 @@
-"""Many baskets as arrays: what readers and the simulator hand to the engine."""
+"""`Baskets`, the table of arrays that readers and the simulator hand to the engine."""
 
 from __future__ import annotations
 
@@ -18,8 +18,13 @@ from ruletide.model.packing import pack
 class Baskets:
     """A table of baskets. Basket `i` holds `labels[c]` for `c` in `codes[offsets[i]:offsets[i+1]]`.
 
-    `times` has one `datetime64[us]` for each basket: UTC if `zoned`, and otherwise wall-clock
-    time, which a window reads in its own timezone. Iterating gives lists of items.
+    `times` has one `datetime64[us]` for each basket: UTC if `zoned`, and otherwise wall-clock time,
+    which a window reads in its own timezone. Iterating gives lists of items. Raises `InputError` if
+    the arrays don't fit together, or if a label is neither text nor an int.
+
+    >>> import ruletide
+    >>> list(ruletide.Baskets(labels=["tea", "jam"], offsets=[0, 2, 3], codes=[0, 1, 0]))
+    [['tea', 'jam'], ['tea']]
     """
 
     labels: Sequence[Item]
@@ -29,7 +34,7 @@ class Baskets:
     zoned: bool = False
 
     def __post_init__(self) -> None:
-        """Kernels trust these arrays."""
+        """Validate the arrays, since kernels index them without bounds checks."""
         offsets, codes = np.asarray(self.offsets), np.asarray(self.codes)
         if any(a.ndim != 1 or (a.size and a.dtype.kind not in "iu") for a in (offsets, codes)):
             raise InputError("a table's offsets and codes must be flat arrays of ints")
@@ -56,13 +61,14 @@ class Baskets:
 
     @property
     def rows(self) -> Rows:
+        """The baskets as rows of codes, in the array types that kernels take."""
         return Rows(
             np.require(self.offsets, np.int64, ["C", "W"]),
             np.require(self.codes, np.int32, ["C", "W"]),
         )
 
     def take(self, indices: Indices) -> Baskets:
-        """The baskets at `indices`, in that order."""
+        """Return the baskets at `indices`, in that order. Raises `IndexError` for a bad index."""
         offsets, codes = self.rows.take(indices)
         times = None if self.times is None else self.times[indices]
         return replace(self, offsets=offsets, codes=codes, times=times)

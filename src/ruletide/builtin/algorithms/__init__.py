@@ -1,13 +1,12 @@
-"""The built-in algorithms."""
+"""The built-in algorithms. They use only `ruletide` and `ruletide.algorithm_api`, as plugins do."""
 
 from __future__ import annotations
 
+from ruletide import Algorithm, hookimpl
 from ruletide.builtin.algorithms.apriori import Apriori
 from ruletide.builtin.algorithms.auto import Auto
 from ruletide.builtin.algorithms.fpgrowth import FPGrowth
 from ruletide.builtin.algorithms.incremental import Incremental
-from ruletide.hooks.algorithm import Algorithm
-from ruletide.hooks.registry import hookimpl
 
 
 @hookimpl

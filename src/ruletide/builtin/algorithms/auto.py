@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from time import perf_counter
 
+from ruletide import Itemsets, Task, View
+from ruletide.algorithm_api import tuning
 from ruletide.builtin.algorithms.fpgrowth import FPGrowth
 from ruletide.builtin.algorithms.incremental import Backoff, Incremental
-from ruletide.hooks.view import View
-from ruletide.model.itemsets import Itemsets, Task
-from ruletide.model.tuning import tuning
 
-#: Guesses that only keep hopeless trials from starting, in seconds: the least that an update takes
-#: for each basket that changed, and a tenth of counting one itemset over one basket at the start.
-_UPDATING, _COUNTING = 5e-7, 1e-12
+# These two estimates only keep hopeless trials of the incremental algorithm from starting.
+_UPDATE_PER_BASKET_S = 5e-7  # the least that an update takes for each basket that changed
+_START_PER_COUNT_S = 1e-12  # a tenth of the first counting of one itemset in one basket
 #: Time FP-growth again when updates have taken this many times as long as it last did.
-_RETIME = 100
-#: Updates are given up after this many more losses than wins, at most.
-_PATIENCE = 3
+_RETIME_FACTOR = 100
+#: An update earns a credit if it beats FP-growth, and else loses one. At 0, updating stops.
+_MAX_CREDITS = 3
 
 
 class Auto:
@@ -26,45 +25,46 @@ class Auto:
     kinds = FPGrowth.kinds
 
     def __init__(self) -> None:
-        self._incremental, self._retry = Incremental(), Backoff()
+        self._incremental, self._backoff = Incremental(), Backoff()
         self._turnover = 0
-        self._scratch_seconds = self._update_seconds = 0.0
-        self._patience = 0  # above 0 while counts are carried
+        self._fpgrowth_s = self._updates_s = 0.0
+        self._credits = 0  # above 0 while counts are carried
 
     def mine(self, view: View, task: Task) -> Itemsets:
         if view.live is None or task.kind != "all":
             return FPGrowth().mine(view, task)
-        changed, self._turnover = view.live.turnover - self._turnover, view.live.turnover
-        if changed > view.n // 2:
+        n_changed, self._turnover = view.live.turnover - self._turnover, view.live.turnover
+        if n_changed > view.n // 2:
             self._stop()
-        if self._patience and self._update_seconds < _RETIME * self._scratch_seconds:
+        if self._credits and self._updates_s < _RETIME_FACTOR * self._fpgrowth_s:
             found = self._update(view, task)
             if found is not None:
                 return found
 
         started = perf_counter()
         found = FPGrowth().mine(view, task)
-        self._scratch_seconds, self._update_seconds = perf_counter() - started, 0.0
-        worth_a_trial = 0 < changed <= view.n // 2 and self._scratch_seconds > max(
-            tuning.min_update_s + _UPDATING * changed, _COUNTING * found.size * view.n
-        )
-        if not self._patience and worth_a_trial and self._retry.ready():
+        self._fpgrowth_s, self._updates_s = perf_counter() - started, 0.0
+        update_s = tuning.min_update_s + _UPDATE_PER_BASKET_S * n_changed
+        start_s = _START_PER_COUNT_S * found.size * view.n
+        worth_a_trial = 0 < n_changed <= view.n // 2 and self._fpgrowth_s > max(update_s, start_s)
+        if not self._credits and worth_a_trial and self._backoff.ready():
             self._incremental.start(view, task, found.size)
-            self._patience = _PATIENCE
+            self._credits = _MAX_CREDITS
         return found
 
     def _update(self, view: View, task: Task) -> Itemsets | None:
+        """Answer from the carried counts, and stop carrying them if that is not paying off."""
         started = perf_counter()
         found = self._incremental.update(view, task)
         seconds = perf_counter() - started
-        self._update_seconds += seconds
-        won = seconds < self._scratch_seconds
-        self._patience = min(self._patience + 1, _PATIENCE) if won else self._patience - 1
-        if found is None or not self._patience:
+        self._updates_s += seconds
+        was_quicker = seconds < self._fpgrowth_s
+        self._credits = min(self._credits + 1, _MAX_CREDITS) if was_quicker else self._credits - 1
+        if found is None or not self._credits:
             self._stop()
-            self._retry.failed()
+            self._backoff.failed()
         return found
 
     def _stop(self) -> None:
         self._incremental.stop()
-        self._patience = 0
+        self._credits = 0

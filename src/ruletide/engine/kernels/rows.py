@@ -1,4 +1,4 @@
-"""Kernels over ragged rows."""
+"""Compiled operations on ragged rows (`Rows`) and on arrays of indices."""
 
 from __future__ import annotations
 
@@ -13,63 +13,64 @@ from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of
 
 
 def transpose(rows: Rows, n_columns: int, order: Ints | None = None) -> Rows:
-    """For each value below `n_columns`, the rows that hold it: ascending, and each only once.
+    """Return, for each value below `n_columns`, the rows that hold it: ascending, without repeats.
 
-    With `order`, only those rows are read, and they are numbered by their place in it.
+    With `order`, only the rows that it lists are read, and they are numbered by their position in
+    it.
     """
     if order is None:
         order = np.arange(rows.n, dtype=np.int32)
     offsets = np.zeros(n_columns + 2, np.int64)
-    last = np.full(n_columns, -1, np.int32)
-    values = np.empty(_size_columns(rows, order, last, offsets), np.int32)
-    _fill_columns(rows, order, last, Rows(offsets[1:], values))
+    last_row = np.full(n_columns, -1, np.int32)
+    values = np.empty(_size_columns(rows, order, last_row, offsets), np.int32)
+    _fill_columns(rows, order, last_row, Rows(offsets[1:], values))
     return Rows(offsets[:-1], values)
 
 
 @kernel
-def _size_columns(rows: Rows, order: Ints, last: Ints, offsets: Longs) -> int:
-    """Leave each column's start at `offsets[column + 1]`."""
-    for place in range(len(order)):
-        row = order[place]
+def _size_columns(rows: Rows, order: Ints, last_row: Ints, offsets: Longs) -> int:
+    """Write each column's start to `offsets[column + 1]`, and return the size of all columns."""
+    for position in range(len(order)):
+        row = order[position]
         for at in range(rows.offsets[row], rows.offsets[row + 1]):
             column = rows.values[at]
-            offsets[column + 2] += last[column] != place
-            last[column] = place
-    for column in range(len(last)):
+            offsets[column + 2] += last_row[column] != position
+            last_row[column] = position
+    for column in range(len(last_row)):
         offsets[column + 2] += offsets[column + 1]
-        last[column] = -1
+        last_row[column] = -1
     return int(offsets[-1])
 
 
 @kernel
-def _fill_columns(rows: Rows, order: Ints, last: Ints, columns: Rows) -> None:
+def _fill_columns(rows: Rows, order: Ints, last_row: Ints, columns: Rows) -> None:
     """Fill the columns, which moves each one's offset from its start to its end."""
-    for place in range(len(order)):
-        row = order[place]
+    for position in range(len(order)):
+        row = order[position]
         for at in range(rows.offsets[row], rows.offsets[row + 1]):
             column = rows.values[at]
-            if last[column] != place:
-                last[column] = place
-                columns.values[columns.offsets[column]] = place
+            if last_row[column] != position:
+                last_row[column] = position
+                columns.values[columns.offsets[column]] = position
                 columns.offsets[column] += 1
 
 
 def add_counts(rows: Rows, weights: Longs, counts: Longs) -> None:
-    """Add to each value's count the weight of the rows that hold it, however many times."""
+    """Add each row's weight to `counts[value]`, once for each distinct value in the row."""
     _add_counts(rows, weights, np.full(len(counts), -1, np.int32), counts)
 
 
 @kernel
-def _add_counts(rows: Rows, weights: Longs, last: Ints, counts: Longs) -> None:
+def _add_counts(rows: Rows, weights: Longs, last_row: Ints, counts: Longs) -> None:
     for row in range(len(weights)):
         for at in range(rows.offsets[row], rows.offsets[row + 1]):
             value = rows.values[at]
-            counts[value] += weights[row] * (last[value] != row)
-            last[value] = row
+            counts[value] += weights[row] * (last_row[value] != row)
+            last_row[value] = row
 
 
 def renumber(rows: Rows, numbers: Ints) -> Rows:
-    """Each value replaced by its entry in `numbers`, or left out if that is negative."""
+    """Return the rows with each value replaced by `numbers[value]`, or dropped if that is < 0."""
     out = Rows(np.zeros(len(rows.offsets), np.int64), np.empty(len(rows.values) + 1, np.int32))
     _renumber(rows, numbers, out)
     return Rows(out.offsets, out.values[: out.offsets[-1]])
@@ -86,18 +87,22 @@ def _renumber(rows: Rows, numbers: Ints, out: Rows) -> None:
 
 
 def sorted_rows(rows: Rows, numbers: Ints, n_numbers: int) -> Rows:
-    """The same, with each row ascending and free of repeats. The numbers are below `n_numbers`."""
-    # One sort of them all, each under its row's number, is quicker than a sort for each row.
+    """Renumber rows as `renumber` does, and then sort each one and drop its repeats.
+
+    All of `numbers` must be below `n_numbers`.
+    """
+    # One sort of all values, each prefixed with its row's number, beats a sort for each row.
     shift = n_numbers.bit_length()
     keys: Indices = np.empty(len(rows.values) + 1, "i4" if rows.n << shift < 2**31 else "i8")
-    keys = keys[: _as_keys(rows, numbers, shift, keys)]
+    keys = keys[: _to_sort_keys(rows, numbers, shift, keys)]
     keys.sort()
     out = Rows(np.zeros(len(rows.offsets), np.int64), np.empty(len(keys) + 1, np.int32))
-    return Rows(out.offsets, out.values[: _from_keys(keys, shift, out)])
+    return Rows(out.offsets, out.values[: _from_sort_keys(keys, shift, out)])
 
 
 @kernel
-def _as_keys(rows: Rows, numbers: Ints, shift: int, keys: Indices) -> int:
+def _to_sort_keys(rows: Rows, numbers: Ints, shift: int, keys: Indices) -> int:
+    """Pack each kept value with its row's number into one key. Return the number of keys."""
     size = 0
     for row in range(len(rows.offsets) - 1):
         for at in range(rows.offsets[row], rows.offsets[row + 1]):
@@ -108,7 +113,8 @@ def _as_keys(rows: Rows, numbers: Ints, shift: int, keys: Indices) -> int:
 
 
 @kernel
-def _from_keys(keys: Indices, shift: int, out: Rows) -> int:
+def _from_sort_keys(keys: Indices, shift: int, out: Rows) -> int:
+    """Unpack sorted keys into rows, skipping repeats. Return the number of values."""
     size, previous = 0, -1
     for key in keys:
         out.values[size] = key & ~(-1 << shift)
@@ -120,7 +126,7 @@ def _from_keys(keys: Indices, shift: int, out: Rows) -> int:
 
 
 def take(values: NDArray[Any], indices: Indices, dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """`values[indices]`, without the checks and the int64 copy of the indices that NumPy makes."""
+    """Return `values[indices]`, without NumPy's bounds checks and int64 copy of the indices."""
     out = np.empty(len(indices), dtype or values.dtype)
     _take(values, indices, out)
     return out
@@ -134,7 +140,7 @@ def _take(values: NDArray[Any], indices: Indices, out: NDArray[Any]) -> None:
 
 @kernel
 def total(values: Indices, indices: Ints) -> int:
-    """`values[indices].sum()`"""
+    """Return `values[indices].sum()`, without making the temporary array."""
     result = 0
     for index in indices:
         result += values[index]
@@ -142,7 +148,7 @@ def total(values: Indices, indices: Ints) -> int:
 
 
 def as_masks(rows: Rows, bits: Longs) -> Longs:
-    """For each row, the union of its values' `bits`."""
+    """Return a bit mask for each row: the union of `bits[value]` over its values."""
     masks = np.empty(rows.n, np.int64)
     _as_masks(rows, bits, masks)
     return masks
@@ -158,7 +164,7 @@ def _as_masks(rows: Rows, bits: Longs, masks: Longs) -> None:
 
 
 def from_masks(masks: Longs) -> Rows:
-    """Each mask's bits, which may not include the sign, as a row of their places."""
+    """Return a row for each mask, with the positions of its set bits. No mask may be negative."""
     offsets = offsets_of(np.bitwise_count(masks))
     rows = Rows(offsets, np.empty(offsets[-1], np.int32))
     _from_masks(masks, rows)

@@ -1,1 +1,1 @@
-"""The one store of a window's baskets: the item dictionary and the updatable FP-tree."""
+"""The storage for a window's baskets: the item dictionary and the updatable FP-tree."""

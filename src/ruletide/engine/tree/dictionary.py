@@ -1,29 +1,37 @@
-"""The item dictionary: labels to small ints and back, without a Python object for either."""
+"""The item dictionary, which maps labels to small int ids and back.
+
+It reads and stores labels as MessagePack bytes, so encoding a basket makes no Python object.
+"""
 
 from __future__ import annotations
 
 import secrets
+from array import array
+from bisect import bisect
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ruletide.engine.kernels.bits import hash_word, read_word
 from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.engine.kernels.rows import take
-from ruletide.engine.tree.sorted_labels import SortedLabels
 from ruletide.model.arrays import Bools, Bytes, Ints, Longs, Rows, with_room
 from ruletide.model.baskets import Baskets
-from ruletide.model.event import Item
+from ruletide.model.event import Item, item_order, label_order
 from ruletide.model.packing import pack, pack_unchecked, unpack
 from ruletide.model.tuning import tuning
 
 UNKNOWN = -1
-_FULL, _MALFORMED = -2, -3
-_N_LABELS, _N_WORDS = range(2)
+_FULL = -2
+_MALFORMED = -3
+_N_LABELS, _N_WORDS = range(2)  # the cells of `_LabelTable.used`
 
 
-class _Table(NamedTuple):
+class _LabelTable(NamedTuple):
+    """A hash table of packed labels, probed linearly, as the arrays that kernels work on."""
+
     buckets: Ints  # where a label starts in `words`, or 0
     words: Longs  # for each label: its id, then its packed bytes, padded with zeros
     start: Ints  # for each id, where its label starts, or 0 if the id is free
@@ -33,49 +41,48 @@ class _Table(NamedTuple):
 
 
 class Dictionary:
-    """Gives each label an id below `capacity`. The id of a forgotten label is given out again."""
+    """Gives each label an id below `capacity`. The id of a removed label is used again."""
 
-    def __init__(self, table: _Table | None = None) -> None:
-        self._table = table or _empty_table(
-            np.arange(tuning.initial_labels, dtype=np.int32), 4 * tuning.initial_labels
-        )
-        self._sorted = SortedLabels()
+    def __init__(self, table: _LabelTable | None = None) -> None:
+        capacity = tuning.initial_labels
+        self._table = table or _empty_table(np.arange(capacity, dtype=np.int32), 4 * capacity)
+        self._sorted: tuple[array[int], list[Item]] = array("i"), []  # see `in_label_order`
 
     def __len__(self) -> int:
         return int(self._table.used[_N_LABELS])
 
     @property
     def capacity(self) -> int:
+        """A bound on the ids, which grows as labels are added."""
         return len(self._table.ids)
 
     def encode(self, packed: bytes, n_baskets: int, learn: bool = True) -> Rows | None:
-        """The ids in `n_baskets` packed baskets, or None if they hold anything but items.
+        """Return the ids in `n_baskets` packed baskets, or None if they hold anything but items.
 
-        Unless it may `learn` them, new labels come out as `UNKNOWN`.
+        New labels are added if `learn` is true, and otherwise come out as `UNKNOWN`.
         """
         data = np.frombuffer(packed + bytes(8), np.uint8)  # so that a whole word can be read
         rows = Rows(np.zeros(n_baskets + 1, np.int64), np.empty(len(packed), np.int32))
         done = at = 0
         while True:
-            done, at, trouble = _encode(self._table, data, at, rows, done, learn)
-            if trouble == _MALFORMED:
+            done, at, status = _encode(self._table, data, at, rows, done, learn)
+            if status == _MALFORMED:
                 return None
-            if trouble != _FULL:
+            if status != _FULL:
                 return Rows(rows.offsets, rows.values[: rows.offsets[-1]])
             self._grow()
 
     def encode_lists(self, baskets: Sequence[object]) -> Rows | None:
-        """The same from Python objects."""
+        """Return the ids in some baskets, adding new labels, or None if a basket is malformed."""
         packed = pack_unchecked(baskets)
         return None if packed is None else self.encode(packed, len(baskets))
 
     def ids(self, labels: Sequence[Item], learn: bool = False) -> Ints:
-        rows = self.encode(pack(labels), 1, learn)
-        assert rows is not None
-        return rows.values
+        """Return the id of each label. A new label is added if `learn`, and else is `UNKNOWN`."""
+        return self._encode_basket(pack(labels), learn)
 
     def encode_table(self, baskets: Baskets, rows: Rows) -> Rows:
-        """The ids for some of a table's rows. Only the labels that those use are learned."""
+        """Return the ids in some rows of a table, adding only the labels that those rows use."""
         if len(rows.values) < len(baskets.labels):
             codes = np.unique(rows.values).astype(np.int64)
         else:
@@ -87,31 +94,57 @@ class Dictionary:
         return Rows(rows.offsets, take(ids, rows.values))
 
     def absorb(self, other: Dictionary) -> Ints:
-        """Learn another's labels. Returns the id here for each id there."""
-        theirs, ours = other._table.ids[: len(other)], np.empty(other.capacity, np.int32)
-        rows = self.encode(other._spell(theirs), 1)
-        assert rows is not None
-        ours[theirs] = rows.values
-        return ours
+        """Add another dictionary's labels. Return an array that maps its ids to this one's."""
+        other_ids, new_ids = other._table.ids[: len(other)], np.empty(other.capacity, np.int32)
+        new_ids[other_ids] = self._encode_basket(other._pack_labels(other_ids), learn=True)
+        return new_ids
 
     def labels(self, ids: Ints) -> list[Item]:
-        return unpack(self._spell(ids))
+        """Return the label of each id."""
+        return unpack(self._pack_labels(ids))
 
     def in_label_order(self, ids: Ints) -> tuple[Ints, tuple[Item, ...]]:
-        """The different ones among some ids, and their labels, in the order of those."""
-        return self._sorted.select(ids, self.capacity, self.labels)
+        """Return the distinct values of `ids` and their labels, both sorted by label.
+
+        The order is kept for the next call, since successive queries mostly find the same items.
+        """
+        sorted_ids, labels = self._sorted
+        self._sorted = array("i"), []  # or Ctrl-C could leave the two out of step
+        wanted = np.zeros(self.capacity, np.bool_)
+        _set_flags(wanted, ids, True)
+        is_new = wanted.copy()
+        _set_flags(is_new, np.array(sorted_ids), False)
+        new = is_new.nonzero()[0].astype(np.int32)
+        n_kept = np.count_nonzero(wanted) - len(new)
+        if len(new) > n_kept // tuning.labels_per_insert or len(sorted_ids) > 2 * n_kept:
+            new = wanted.nonzero()[0].astype(np.int32)
+            order = label_order(unsorted := self.labels(new))
+            sorted_ids, labels = array("i", new[order].tobytes()), [unsorted[at] for at in order]
+        elif len(new):
+            for item, label in zip(new.tolist(), self.labels(new), strict=True):
+                position = bisect(labels, item_order(label), key=item_order)
+                sorted_ids.insert(position, item)
+                labels.insert(position, label)
+        self._sorted, ids = (sorted_ids, labels), np.array(sorted_ids)
+        kept = take(wanted, ids)
+        return ids.compress(kept), tuple(compress(labels, kept.tobytes()))
 
     def keep_only(self, wanted: Bools) -> None:
-        """Forget the labels of all other ids."""
-        self._sorted = SortedLabels()
+        """Remove the label of every id for which `wanted` is false."""
+        self._sorted = array("i"), []
         kept = np.flatnonzero(wanted & (self._table.start > 0)).astype(np.int32)
         self._rebuild(kept, self.capacity)
 
     def copy(self) -> Dictionary:
+        """Return an independent dictionary with the same ids."""
         *arrays, seed = self._table
-        return Dictionary(_Table(*map(np.copy, arrays), seed))  # type: ignore[call-arg, arg-type]
+        return Dictionary(_LabelTable(*map(np.copy, arrays), seed))  # type: ignore[call-arg, arg-type]
+
+    def _encode_basket(self, packed: bytes, learn: bool) -> Ints:
+        return cast(Rows, self.encode(packed, 1, learn)).values
 
     def _grow(self) -> None:
+        """Enlarge whichever is full: the ids, or the storage for labels."""
         table = self._table
         if len(self) == self.capacity:
             self._rebuild(table.ids, self.capacity * (4 if self.capacity < 1 << 15 else 2))
@@ -119,8 +152,8 @@ class Dictionary:
             self._table = table._replace(words=with_room(table.words, 2 * len(table.words)))
 
     def _rebuild(self, kept: Ints, capacity: int) -> None:
-        """Start afresh and learn the kept labels again, in an order that gives them their ids."""
-        packed = self._spell(kept)
+        """Replace the table with one that has only the `kept` ids, each with its present label."""
+        packed = self._pack_labels(kept)
         free = np.ones(capacity, np.bool_)
         free[kept] = False
         ids = np.concatenate((kept, np.flatnonzero(free)), dtype=np.int32)
@@ -128,8 +161,8 @@ class Dictionary:
         fresh.encode(packed, 1)
         self._table = fresh._table
 
-    def _spell(self, ids: Ints) -> bytes:
-        """Some ids' labels, packed as one basket."""
+    def _pack_labels(self, ids: Ints) -> bytes:
+        """Return the labels of some ids, packed as one basket."""
         data = self._table.words.view(np.uint8)
         starts = self._table.start[ids].astype(np.int64) * 8
         out = np.empty(_copy_labels(data, starts, np.empty(0, np.uint8)), np.uint8)
@@ -137,8 +170,8 @@ class Dictionary:
         return b"\xdd" + len(ids).to_bytes(4, "big") + out.tobytes()
 
 
-def _empty_table(ids: Ints, n_words: int) -> _Table:
-    return _Table(
+def _empty_table(ids: Ints, n_words: int) -> _LabelTable:
+    return _LabelTable(
         buckets=np.zeros(4 * len(ids), np.int32),
         words=np.zeros(n_words, np.int64),
         start=np.zeros(len(ids), np.int32),
@@ -158,7 +191,7 @@ def _big_endian(data: Bytes, at: int, size: int) -> int:
 
 @inline_kernel
 def _label_size(data: Bytes, at: int) -> int:
-    """The bytes in the MessagePack value at `at`, or 0 if it is neither text nor an int."""
+    """Return the size in bytes of the MessagePack text or int at `at`, or 0 for other values."""
     tag = np.int64(data[at])
     if 0xA0 <= tag < 0xC0:  # short text
         return int(tag - 0xA0 + 1)
@@ -174,14 +207,14 @@ def _label_size(data: Bytes, at: int) -> int:
 
 @inline_kernel
 def _label_word(data: Bytes, at: int, stop: int) -> int:
-    """The word at `at`, with zeros for the bytes from `stop` on."""
+    """Return the word at `at`, with zeros in place of the bytes from `stop` on."""
     word = read_word(data, at)
     return word if stop - at >= 8 else word & ~(-1 << (8 * (stop - at)))
 
 
 @inline_kernel
-def _look_up(table: _Table, data: Bytes, at: int, stop: int, learn: bool) -> int:
-    """The id of the label in `data[at:stop]`."""
+def _look_up(table: _LabelTable, data: Bytes, at: int, stop: int, learn: bool) -> int:
+    """Return the id of the label in `data[at:stop]`, or `UNKNOWN` or `_FULL`."""
     first = _label_word(data, at, stop)
     bucket = hash_word(table.seed ^ first)
     for byte in range(at + 8, stop, 8):
@@ -218,9 +251,12 @@ def _look_up(table: _Table, data: Bytes, at: int, stop: int, learn: bool) -> int
 
 @kernel
 def _encode(
-    table: _Table, data: Bytes, at: int, rows: Rows, done: int, learn: bool
+    table: _LabelTable, data: Bytes, at: int, rows: Rows, done: int, learn: bool
 ) -> tuple[int, int, int]:
-    """Fill `rows` from basket `done` on. Returns where to go on from, and what stopped it."""
+    """Fill `rows` from basket number `done`, which starts at `data[at]`.
+
+    Return the basket and the offset to resume from, and a status: 0, `_FULL` or `_MALFORMED`.
+    """
     for basket in range(done, len(rows.offsets) - 1):
         basket_at, tag = at, np.int64(data[at])
         if 0x90 <= tag < 0xA0:
@@ -244,7 +280,7 @@ def _encode(
 
 @kernel
 def _copy_labels(data: Bytes, starts: Longs, out: Bytes) -> int:
-    """Copy labels end to end, unless `out` is empty. Returns their size."""
+    """Copy labels end to end into `out`, unless it is empty. Return their size in bytes."""
     total = 0
     for start in starts:
         size = _label_size(data, start)
@@ -252,3 +288,9 @@ def _copy_labels(data: Bytes, starts: Longs, out: Bytes) -> int:
             out[total + byte] = data[start + byte]
         total += size
     return total
+
+
+@kernel
+def _set_flags(flags: Bools, ids: Ints, value: bool) -> None:
+    for item in ids:
+        flags[item] = value

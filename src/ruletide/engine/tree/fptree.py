@@ -1,162 +1,342 @@
-"""An FP-tree that takes and gives up baskets in place."""
+"""An FP-tree to which baskets are added, and from which they are removed, in place."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ruletide.engine.kernels.edges import edge_table
-from ruletide.engine.kernels.jit import kernel
+from ruletide.engine.kernels.bits import prefetch
+from ruletide.engine.kernels.edges import CHILD, drop_edge, edge_table, find_edge, put_edge
+from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.engine.kernels.rows import sorted_rows, take, total
-from ruletide.engine.tree import nodes
-from ruletide.engine.tree.nodes import EDGES_IN_USE, N_NODES, NODES_IN_USE
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, places_of, with_room
 from ruletide.model.tuning import tuning
 
-_ABSENT = -1
+ROOT = 0  # as a child or a link, it means "none"
+
+# A node's columns. NEXT and PREVIOUS link the nodes of one item; NEXT also links the free ones.
+ITEM, PARENT, COUNT, FIRST_CHILD, NEXT, PREVIOUS = range(6)
+# The header table's columns: for each item, its first node and how many it has.
+HEAD, N_NODES = range(2)
+# The cells of `TreeArrays.counters`.
+FIRST_UNUSED, FIRST_FREE, NODES_IN_USE, EDGES_IN_USE = range(4)
+_PREFETCH_DISTANCE = 4
+_ABSENT = -1  # the end node of a slot that holds no basket
 #: Re-sort once the average item sits this many doublings further down the order than it need.
-_DRIFT = 0.25
+_MAX_DRIFT = 0.25
+
+
+class TreeArrays(NamedTuple):
+    """An FP-tree as the arrays that kernels work on.
+
+    `nodes` has a row for each node, and `header`, the header table, has a row for each item. The
+    constants above name their columns.
+    """
+
+    nodes: Ints
+    header: Ints
+    item_counts: Longs
+    edges: Ints  # every child but a node's first, so that long single-child tails need no hashing
+    counters: Longs
+
+
+def _empty_arrays(n_items: int) -> TreeArrays:
+    counters = np.zeros(4, np.int64)
+    counters[[FIRST_UNUSED, NODES_IN_USE]] = 1
+    header, item_counts = np.zeros((n_items, 2), np.int32), np.zeros(n_items, np.int64)
+    return TreeArrays(np.zeros((1, 6), np.int32), header, item_counts, edge_table(0), counters)
 
 
 class FPTree:
-    """Holds every item of its baskets, frequent or not, so that none loses its past.
+    """A prefix tree of baskets, with a header table that links the nodes of each item.
 
-    The caller names each basket by a slot, a small int of its choice. The tree keeps only the node
-    where that basket ends, and finds its items by walking up.
+    Unlike the tree in the FP-growth paper it holds every item, so an item that turns frequent
+    already has its exact count.
+
+    The caller identifies each basket by a slot, a small int of its choice. For each slot the tree
+    keeps the node where the basket ends, and finds the basket's items by walking up from there. The
+    attributes are for reading only.
     """
 
     def __init__(self) -> None:
         self.n_baskets = 0
         self.n_cells = 0  # items in all baskets together
-        self._order = np.empty(0, np.int32)  # paths hold their items in this order
-        self._rank = np.empty(0, np.int32)  # each item's place in it
-        self._tree = nodes.empty_tree(0)
-        self._end = np.empty(0, np.int32)
-        self._length = np.empty(0, np.int32)
+        self.item_order = np.empty(0, np.int32)  # the order of the items in every path
+        self._rank = np.empty(0, np.int32)  # each item's position in `item_order`
+        self.arrays = _empty_arrays(0)
+        self.end_nodes = np.empty(0, np.int32)  # for each slot
+        self.lengths = np.empty(0, np.int32)  # of each slot's basket
         self._inserted_since_check = 0
 
     @property
     def item_counts(self) -> Longs:
-        """For each item id, the baskets that hold it."""
-        return self._tree.item_counts
+        """The number of baskets that hold each item id."""
+        return self.arrays.item_counts
 
     def slots(self) -> Ints:
-        return np.flatnonzero(self._end != _ABSENT).astype(np.int32)
+        """Return the slots that hold a basket, ascending."""
+        return np.flatnonzero(self.end_nodes != _ABSENT).astype(np.int32)
 
     def holds(self, slots: Ints) -> Bools:
+        """Return whether each slot holds a basket."""
         held = np.empty(len(slots), np.bool_)
-        _look_up(self._end, slots, held)
+        _are_held(self.end_nodes, slots, held)
         return held
 
     def reserve_items(self, n_items: int) -> None:
-        """Get ready for ids below `n_items`. New ones come last in the order."""
-        if n_items > len(self._order):
-            new = np.arange(len(self._order), n_items, dtype=np.int32)
-            self._order = np.concatenate((self._order, new))
+        """Allow item ids below `n_items`. New ids come last in the item order."""
+        if n_items > len(self.item_order):
+            new = np.arange(len(self.item_order), n_items, dtype=np.int32)
+            self.item_order = np.concatenate((self.item_order, new))
             self._rank = np.concatenate((self._rank, new))
-            header = np.pad(self._tree.header, ((0, len(new)), (0, 0)))
+            header = np.pad(self.arrays.header, ((0, len(new)), (0, 0)))
             item_counts = np.pad(self.item_counts, (0, len(new)))
-            self._tree = self._tree._replace(header=header, item_counts=item_counts)
+            self.arrays = self.arrays._replace(header=header, item_counts=item_counts)
 
     def insert(self, slots: Ints, baskets: Rows) -> Rows:
-        """Add baskets under unused slots. Their items may repeat; it returns them without."""
+        """Add baskets under unused slots. Return them in the item order, without repeated items."""
         n_slots = int(slots.max()) + 1
-        self._end = with_room(self._end, n_slots, _ABSENT)
-        self._length = with_room(self._length, n_slots)
+        self.end_nodes = with_room(self.end_nodes, n_slots, _ABSENT)
+        self.lengths = with_room(self.lengths, n_slots)
         if not self.n_baskets:
-            self._sort_items(np.bincount(baskets.values, minlength=len(self._order)))
-        paths = [self._insert(slots[some], part) for some, part in _batches(baskets)]
+            self._sort_items(np.bincount(baskets.values, minlength=len(self.item_order)))
+        paths = [self._insert(slots[batch], part) for batch, part in _batches(baskets)]
         self._inserted_since_check += len(slots)
         # Checking only after a good part of the tree is new bounds the share of time in re-sorts.
-        if self._inserted_since_check > max(self.n_baskets * 3 // 4, len(self._order) // 8):
+        if self._inserted_since_check > max(self.n_baskets * 3 // 4, len(self._rank) // 8):
             self._inserted_since_check = 0
-            if self._drift() > _DRIFT:
+            if self._drift() > _MAX_DRIFT:
                 self.resort()
         return Rows.concatenate(paths)
 
     def remove(self, slots: Ints) -> None:
+        """Remove the baskets in some slots, which must all hold one."""
         if len(slots) == self.n_baskets:
-            self._tree = nodes.empty_tree(len(self._order))
+            self.arrays = _empty_arrays(len(self.item_order))
         else:
-            nodes.remove_paths(self._tree, take(self._end, slots))
-        self._end[slots] = _ABSENT
+            _remove_paths(self.arrays, take(self.end_nodes, slots))
+        self.end_nodes[slots] = _ABSENT
         self.n_baskets -= len(slots)
-        self.n_cells -= total(self._length, slots)
+        self.n_cells -= total(self.lengths, slots)
 
     def read(self, slots: Ints) -> Rows:
-        """The items of some baskets."""
-        return self._read(take(self._end, slots), np.empty(0, np.int32), total(self._length, slots))
+        """Return the baskets in some slots, which must all hold one."""
+        ends = take(self.end_nodes, slots)
+        return self._read(ends, np.empty(0, np.int32), total(self.lengths, slots))
 
     def resort(self) -> None:
-        """Rebuild with the most frequent items first, where paths share the most nodes."""
+        """Rebuild the tree with the most frequent items first, so that paths share more nodes."""
         slots = self.slots()
         baskets = self.read(slots)
         self._sort_items(self.item_counts)
-        self._tree = nodes.empty_tree(len(self._order))
+        self.arrays = _empty_arrays(len(self.item_order))
         self.n_baskets = self.n_cells = 0
-        for some, part in _batches(baskets):
-            self._insert(slots[some], part)
+        for batch, part in _batches(baskets):
+            self._insert(slots[batch], part)
 
     def in_order(self, wanted: Bools) -> Ints:
-        """The wanted ids, in the order in which paths hold them."""
-        return self._order.compress(take(wanted, self._order))
+        """Return the ids for which `wanted` is true, in the item order."""
+        return self.item_order.compress(take(wanted, self.item_order))
 
     def n_nodes(self, items: Ints) -> int:
-        return int(self._tree.header[items, N_NODES].sum())
+        """Return the number of nodes that these items have in all."""
+        return int(self.arrays.header[items, N_NODES].sum())
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
-        """The baskets cut down to `items`, as weighted paths of places in `items`.
+        """Return the baskets restricted to `items`, as rows of positions in it, and their weights.
 
-        It follows their node links, so it costs only their nodes and those above.
+        `items` must be in the item order. This follows their node links, so it visits only their
+        nodes and the ancestors of those.
         """
-        tree, places = self._tree, places_of(items, len(self._order))
-        ends, own = np.zeros(self.n_nodes(items) + 1, np.int32), np.empty(len(tree.nodes), np.int32)
-        own[nodes.ROOT] = self.n_baskets  # the last end: for baskets with none of the items
-        nodes.follow_links(tree, items, places, ends, own)
-        ends = ends[own[ends] > 0]
-        paths = self._read(ends, places, total(self.item_counts, items))
-        return paths, own[ends].astype(np.int64)
+        tree, positions = self.arrays, places_of(items, len(self.item_order))
+        ends = np.zeros(self.n_nodes(items) + 1, np.int32)
+        weights = np.empty(len(tree.nodes), np.int32)
+        weights[ROOT] = self.n_baskets  # the last end: for baskets with none of the items
+        _follow_node_links(tree, items, positions, ends, weights)
+        ends = ends[weights[ends] > 0]
+        paths = self._read(ends, positions, total(self.item_counts, items))
+        return paths, weights[ends].astype(np.int64)
 
     def _insert(self, slots: Ints, baskets: Rows) -> Rows:
         offsets, ranks = sorted_rows(baskets, self._rank, len(self._rank))
-        paths, tree = Rows(offsets, take(self._order, ranks)), self._tree
-        self._tree = tree._replace(
-            nodes=with_room(tree.nodes, tree.tally.item(NODES_IN_USE) + len(ranks)),
-            edges=edge_table(tree.tally.item(EDGES_IN_USE) + len(slots), tree.edges),
+        paths, tree = Rows(offsets, take(self.item_order, ranks)), self.arrays
+        self.arrays = tree._replace(
+            nodes=with_room(tree.nodes, tree.counters.item(NODES_IN_USE) + len(ranks)),
+            edges=edge_table(tree.counters.item(EDGES_IN_USE) + len(slots), tree.edges),
         )
         ends = np.empty(len(slots), np.int32)
-        nodes.insert_paths(self._tree, paths, ends)
-        self._end[slots], self._length[slots] = ends, paths.lengths
+        _insert_paths(self.arrays, paths, ends)
+        self.end_nodes[slots], self.lengths[slots] = ends, paths.lengths
         self.n_baskets += len(slots)
         self.n_cells += len(ranks)
         return paths
 
-    def _read(self, ends: Ints, numbers: Ints, most_cells: int) -> Rows:
-        paths = Rows(np.empty(len(ends) + 1, np.int64), np.empty(most_cells + 1, np.int32))
-        nodes.read_paths(self._tree.nodes, ends, numbers, paths)
+    def _read(self, ends: Ints, numbers: Ints, max_cells: int) -> Rows:
+        paths = Rows(np.empty(len(ends) + 1, np.int64), np.empty(max_cells + 1, np.int32))
+        _read_paths(self.arrays.nodes, ends, numbers, paths)
         return paths.between(0, len(ends))
 
     def _sort_items(self, counts: Longs) -> None:
-        self._order = np.argsort(-counts, kind="stable").astype(np.int32)
-        self._rank = places_of(self._order, len(counts))
+        self.item_order = np.argsort(-counts, kind="stable").astype(np.int32)
+        self._rank = places_of(self.item_order, len(counts))
 
     def _drift(self) -> float:
-        counts = self.item_counts[self._order]
+        """Return how far the item order is from sorted, in the units of `_MAX_DRIFT`."""
+        counts = self.item_counts[self.item_order]
         counts = counts[counts > 0]
         excess = (counts - np.sort(counts)[::-1]) * np.log2(np.arange(1, len(counts) + 1))
         return float(excess.sum()) / max(self.n_cells, 1)
 
 
 def _batches(baskets: Rows) -> Iterator[tuple[slice, Rows]]:
+    """Split baskets for insertion, which reserves nodes as if a batch's baskets shared none."""
     for start in range(0, baskets.n, tuning.tree_insert_batch):
-        yield (
-            slice(start, start + tuning.tree_insert_batch),
-            baskets.between(start, start + tuning.tree_insert_batch),
-        )
+        stop = start + tuning.tree_insert_batch
+        yield slice(start, stop), baskets.between(start, stop)
 
 
 @kernel
-def _look_up(ends: Ints, slots: Ints, held: Bools) -> None:
+def _are_held(ends: Ints, slots: Ints, held: Bools) -> None:
     for at, slot in enumerate(slots):
         held[at] = 0 <= slot < len(ends) and ends[slot] != _ABSENT
+
+
+@inline_kernel
+def _find_child(tree: TreeArrays, parent: int, item: int) -> int:
+    """Return the child of `parent` that has `item`, or `ROOT` if there is none."""
+    child = tree.nodes[parent, FIRST_CHILD]
+    if child and tree.nodes[child, ITEM] == item:
+        return int(child)
+    return int(tree.edges[find_edge(tree.edges, parent, item), CHILD])
+
+
+@inline_kernel
+def _add_child(tree: TreeArrays, parent: int, item: int) -> int:
+    """Make a node with a count of 0, link it to its parent and the header table, and return it."""
+    nodes, header, _, edges, counters = tree
+    node = counters[FIRST_FREE]
+    if node:
+        counters[FIRST_FREE] = nodes[node, NEXT]
+    else:
+        node = counters[FIRST_UNUSED]
+        counters[FIRST_UNUSED] += 1
+    counters[NODES_IN_USE] += 1
+    nodes[node, ITEM], nodes[node, PARENT] = item, parent
+
+    head = header[item, HEAD]
+    nodes[node, NEXT], nodes[node, PREVIOUS] = head, ROOT
+    nodes[head, PREVIOUS] = header[item, HEAD] = node
+    header[item, N_NODES] += 1
+
+    if nodes[parent, FIRST_CHILD]:
+        put_edge(edges, find_edge(edges, parent, item), parent, item, node)
+        counters[EDGES_IN_USE] += 1
+    else:
+        nodes[parent, FIRST_CHILD] = node
+    return int(node)
+
+
+@inline_kernel
+def _drop_node(tree: TreeArrays, node: int) -> None:
+    """Unlink a node from its parent and from the header table, and put it on the free list."""
+    nodes, header, _, edges, counters = tree
+    item, parent = nodes[node, ITEM], nodes[node, PARENT]
+    if nodes[parent, FIRST_CHILD] == node:
+        nodes[parent, FIRST_CHILD] = ROOT
+    else:
+        drop_edge(edges, find_edge(edges, parent, item))
+        counters[EDGES_IN_USE] -= 1
+
+    before, after = nodes[node, PREVIOUS], nodes[node, NEXT]
+    nodes[after, PREVIOUS] = before
+    if before:
+        nodes[before, NEXT] = after
+    else:
+        header[item, HEAD] = after
+    header[item, N_NODES] -= 1
+
+    nodes[node, NEXT] = counters[FIRST_FREE]
+    counters[FIRST_FREE] = node
+    counters[NODES_IN_USE] -= 1
+
+
+@inline_kernel
+def _prefetch_tail(nodes: Ints, end: int) -> None:
+    """Prefetch the nodes that only one basket has. They were made together, just before `end`."""
+    for node in range(end, max(end - 8, 0), -2):
+        prefetch(nodes, node * nodes.shape[1])
+
+
+@kernel
+def _insert_paths(tree: TreeArrays, paths: Rows, ends: Ints) -> None:
+    """Add baskets whose items are in the item order, and write the last node of each to `ends`."""
+    for path in range(len(ends)):
+        node, shared = ROOT, True
+        for at in range(paths.offsets[path], paths.offsets[path + 1]):
+            item = paths.values[at]
+            child = _find_child(tree, node, item) if shared else ROOT
+            shared = child != ROOT
+            node = child if shared else _add_child(tree, node, item)
+            tree.nodes[node, COUNT] += 1
+            tree.item_counts[item] += 1
+        ends[path] = node
+
+
+@kernel
+def _remove_paths(tree: TreeArrays, ends: Ints) -> None:
+    """Remove one basket for each node in `ends`, walking up from it."""
+    for path in range(len(ends)):
+        node = ends[path]
+        _prefetch_tail(tree.nodes, ends[min(path + _PREFETCH_DISTANCE, len(ends) - 1)])
+        while node != ROOT:
+            tree.item_counts[tree.nodes[node, ITEM]] -= 1
+            tree.nodes[node, COUNT] -= 1
+            if tree.nodes[node, COUNT] == 0:
+                _drop_node(tree, node)
+            node = tree.nodes[node, PARENT]
+
+
+@kernel
+def _read_paths(nodes: Ints, ends: Ints, numbers: Ints, paths: Rows) -> None:
+    """Write the path from the root to each of `ends` into `paths`.
+
+    Unless `numbers` is empty, each item is written as `numbers[item]`, or left out if that is
+    negative. Walking up gives a path backwards, so `paths` is filled from its far end, and needs
+    one spare cell at its start.
+    """
+    at = len(paths.values)
+    for path in range(len(ends) - 1, -1, -1):
+        paths.offsets[path + 1] = at
+        node = ends[path]
+        _prefetch_tail(nodes, ends[max(path - _PREFETCH_DISTANCE, 0)])
+        while node != ROOT:
+            number = numbers[nodes[node, ITEM]] if len(numbers) else nodes[node, ITEM]
+            paths.values[at - 1] = number
+            at -= number >= 0
+            node = nodes[node, PARENT]
+    paths.offsets[0] = at
+
+
+@kernel
+def _follow_node_links(
+    tree: TreeArrays, items: Ints, numbers: Ints, found: Ints, weights: Ints
+) -> None:
+    """List the nodes of `items` in `found`, and set each one's entry in `weights`.
+
+    A node's weight is the number of its baskets that reach no listed node below it. `items` are in
+    the item order, so a node is visited before its descendants.
+    """
+    n_found = 0
+    for item in items:
+        node = tree.header[item, HEAD]
+        while node != ROOT:
+            ancestor = tree.nodes[node, PARENT]
+            while ancestor != ROOT and numbers[tree.nodes[ancestor, ITEM]] < 0:
+                ancestor = tree.nodes[ancestor, PARENT]
+            weights[node] = tree.nodes[node, COUNT]
+            weights[ancestor] -= tree.nodes[node, COUNT]
+            found[n_found] = node
+            n_found += 1
+            node = tree.nodes[node, NEXT]

@@ -1,1 +1,1 @@
-"""The window as plugins see it, and the counting of itemsets in it."""
+"""Views, through which algorithms and metrics read baskets, and the counting of itemsets."""

@@ -1,4 +1,4 @@
-"""Counting with a bitmap of baskets for each item: intersect, and count the bits."""
+"""Counting itemsets with a bitmap of baskets for each item: intersect them, and count the bits."""
 
 from __future__ import annotations
 
@@ -15,17 +15,23 @@ from ruletide.model.arrays import Ints, Longs, Rows, offsets_of
 from ruletide.model.tuning import tuning
 
 
-class _Prefixes(NamedTuple):
-    """The baskets of each prefix of the latest set, as only those words that are not zero."""
+class _PrefixBitmaps(NamedTuple):
+    """The bitmap of each prefix of the itemset that was counted last, by length.
+
+    Only the words that are not zero are stored.
+    """
 
     node: Ints
     n_words: Ints
-    where: Ints
+    positions: Ints  # the position of each word in a whole bitmap
     words: Longs
 
 
 def bitmaps_of(rows: Rows, weights: Longs, n_items: int) -> Iterator[Longs]:
-    """For block after block of the baskets, an array with a row of bits for each item."""
+    """Yield an array for each block of the baskets, with a row of bits for each item.
+
+    A row of `rows` gets as many bits as its weight.
+    """
     bounds = offsets_of(weights)
     block = 64 * max(1, tuning.bitmap_block_words // max(1, n_items))
     for start in range(0, bounds[-1], block):
@@ -38,42 +44,46 @@ def bitmaps_of(rows: Rows, weights: Longs, n_items: int) -> Iterator[Longs]:
 
 
 def count_extensions(trie: ItemsetTrie, bases: Ints, items: Ints, bitmaps: Longs) -> Longs:
-    """For each `i`, the baskets that hold the set at node `bases[i]` and also `items[i]`.
+    """Count the baskets that hold both the itemset at node `bases[i]` and `items[i]`, for each `i`.
 
-    It is quickest when neighbours share their base, or a prefix of it, and sets start with their
-    rarest item.
+    It is quickest when neighbours share their base, or a prefix of it, and itemsets start with
+    their rarest item.
     """
     shape = take(trie.length, bases).max(initial=0) + 1, bitmaps.shape[1]
     node, n_words = np.zeros((2, shape[0]), np.int32)
-    prefixes = _Prefixes(node, n_words, np.empty(shape, np.int32), np.empty(shape, np.int64))
+    prefixes = _PrefixBitmaps(node, n_words, np.empty(shape, np.int32), np.empty(shape, np.int64))
     counts = np.empty(len(bases), np.int64)
-    _count(trie.nodes, bases, items, bitmaps, prefixes, counts)
+    _count_extensions(trie.nodes, bases, items, bitmaps, prefixes, counts)
     return counts
 
 
-class Turnover(NamedTuple):
-    """The bitmaps of some baskets that came and went. They are so short that no word is skipped."""
+class DeltaBitmaps(NamedTuple):
+    """The item bitmaps of some baskets that were added to a window or removed from it.
+
+    They are so short that skipping zero words would not pay.
+    """
 
     bitmaps: Longs
-    went: Longs
+    removed: Longs  # a bit for each basket that was removed
 
     @staticmethod
-    def of(rows: Rows, signs: Longs, n_items: int) -> Turnover:
+    def of(rows: Rows, signs: Longs, n_items: int) -> DeltaBitmaps:
+        """Make the bitmaps of `rows`. Each one's sign is 1 if it was added, and -1 if removed."""
         words = np.zeros((n_items + 1, (rows.n + 63) // 64), np.int64)
         _set_bits(rows, np.arange(rows.n + 1), words)
-        _mark_negative(signs, words[n_items])
-        return Turnover(words, words[n_items])
+        words[n_items].view(np.uint8)[: (rows.n + 7) // 8] = np.packbits(signs < 0, None, "little")
+        return DeltaBitmaps(words, words[n_items])
 
     def recount(self, trie: ItemsetTrie, start: int, stop: int) -> None:
-        """Bring up to date the counts of the nodes in `start:stop`."""
+        """Apply these baskets to the counts of the trie's nodes in `start:stop`."""
         depth = trie.length[start:stop].max()
-        words = np.empty((depth, len(self.went)), np.int64)
+        words = np.empty((depth, len(self.removed)), np.int64)
         _recount(trie.nodes, start, min(stop, len(trie)), self, np.zeros(depth, np.int32), words)
 
 
 @kernel
 def _set_bits(rows: Rows, bounds: Longs, bitmaps: Longs) -> None:
-    """Give each row the bits between its bounds, which are as many as its weight."""
+    """Set the bits from `bounds[row]` to `bounds[row + 1]` in the bitmap of each item of a row."""
     for row in range(len(bounds) - 1):
         bit = bounds[row]
         while bit < bounds[row + 1]:
@@ -84,15 +94,9 @@ def _set_bits(rows: Rows, bounds: Longs, bitmaps: Longs) -> None:
             bit += n_bits
 
 
-@kernel
-def _mark_negative(signs: Longs, bits: Longs) -> None:
-    for at in range(len(signs)):
-        bits[at >> 6] |= (signs[at] < 0) << (at & 63)
-
-
 @inline_kernel
-def _switch_to(trie: Nodes, node: int, prefixes: Ints) -> int:
-    """Make `prefixes` the nodes of a set's. Returns the length of the longest that stays."""
+def _switch_prefixes(trie: Nodes, node: int, prefixes: Ints) -> int:
+    """Set `prefixes` to the nodes of an itemset's prefixes. Return the longest unchanged length."""
     length = trie.length[node]
     while node != EMPTY and prefixes[length] != node:
         prefixes[length] = node
@@ -101,45 +105,48 @@ def _switch_to(trie: Nodes, node: int, prefixes: Ints) -> int:
 
 
 @kernel
-def _count(
-    trie: Nodes, bases: Ints, items: Ints, bitmaps: Longs, prefixes: _Prefixes, counts: Longs
+def _count_extensions(
+    trie: Nodes, bases: Ints, items: Ints, bitmaps: Longs, prefixes: _PrefixBitmaps, counts: Longs
 ) -> None:
-    nodes, n_words, where, words = prefixes
+    nodes, n_words, positions, words = prefixes
     n_words[0] = bitmaps.shape[1]
     for at in range(n_words[0]):
-        where[0, at], words[0, at] = at, -1
+        positions[0, at], words[0, at] = at, -1
     for entry in range(len(bases)):
         length = trie.length[bases[entry]]
-        for depth in range(_switch_to(trie, bases[entry], nodes), length):
+        for depth in range(_switch_prefixes(trie, bases[entry], nodes), length):
             item, size = trie.item[nodes[depth + 1]], 0
             for at in range(n_words[depth]):
-                word = words[depth, at] & bitmaps[item, where[depth, at]]
-                where[depth + 1, size], words[depth + 1, size] = where[depth, at], word
+                word = words[depth, at] & bitmaps[item, positions[depth, at]]
+                positions[depth + 1, size], words[depth + 1, size] = positions[depth, at], word
                 size += word != 0
             n_words[depth + 1] = size
         item, count = items[entry], 0
         for at in range(n_words[length]):
-            count += popcount(words[length, at] & bitmaps[item, where[length, at]])
+            count += popcount(words[length, at] & bitmaps[item, positions[length, at]])
         counts[entry] = count
 
 
 @kernel
 def _recount(
-    trie: Nodes, start: int, stop: int, turnover: Turnover, prefixes: Ints, words: Longs
+    trie: Nodes, start: int, stop: int, delta: DeltaBitmaps, prefixes: Ints, words: Longs
 ) -> None:
-    """The bits of the baskets that went are flipped, so each that holds a set takes 1 off."""
-    (bitmaps, went), n_went = turnover, 0
-    for at in range(len(went)):
-        words[0, at], n_went = -1, n_went + popcount(went[at])
+    """Add to each node's count the added baskets that hold it, and subtract the removed ones.
+
+    One popcount does both: the removed baskets' bits are flipped, and their number is subtracted.
+    """
+    (bitmaps, removed), n_removed = delta, 0
+    for at in range(len(removed)):
+        words[0, at], n_removed = -1, n_removed + popcount(removed[at])
     base, length = EMPTY, 0
     for node in range(start, stop):
         if trie.parent[node] != base:
             base, length = trie.parent[node], trie.length[node] - 1
-            for depth in range(_switch_to(trie, base, prefixes), length):
+            for depth in range(_switch_prefixes(trie, base, prefixes), length):
                 item = trie.item[prefixes[depth + 1]]
-                for at in range(len(went)):
+                for at in range(len(removed)):
                     words[depth + 1, at] = words[depth, at] & bitmaps[item, at]
         item, count = trie.item[node], 0
-        for at in range(len(went)):
-            count += popcount((words[length, at] & bitmaps[item, at]) ^ went[at])
-        trie.count[node] += count - n_went
+        for at in range(len(removed)):
+            count += popcount((words[length, at] & bitmaps[item, at]) ^ removed[at])
+        trie.count[node] += count - n_removed

@@ -1,4 +1,4 @@
-"""The view that mines the live tree in place."""
+"""The view through which a live window's FP-tree is mined in place."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ruletide.model.arrays import Bools, Ints, Longs, Rows
 
 
 class TreeView(BaseView):
-    """Valid until the tree next changes."""
+    """A view of an FP-tree. It is valid until the tree next changes."""
 
     def __init__(self, tree: FPTree, dictionary: Dictionary, live: Live | None = None) -> None:
         self._tree = tree
@@ -35,14 +35,15 @@ class TreeView(BaseView):
 
     @cached_property
     def _table(self) -> TableView:
+        """All the tree's baskets, each read by walking up from its end node."""
         slots = self._tree.slots()
-        shares = [slots[block] for block in blocks_of(len(slots))]
-        blocks = map_on_cores(self._tree.read, shares, self._tree.n_cells)
-        return _TreeTable(blocks, self)
+        slot_blocks = [slots[block] for block in blocks_of(len(slots))]
+        blocks = map_on_cores(self._tree.read, slot_blocks, self._tree.n_cells)
+        return _TreeTableView(blocks, self)
 
 
-class _TreeTable(TableView):
-    """A tree's baskets, read out. Their items are counted, and in order, already."""
+class _TreeTableView(TableView):
+    """The baskets of an FP-tree as a table. Their items are already counted and in order."""
 
     def __init__(self, blocks: list[Rows], view: TreeView) -> None:
         super().__init__(blocks, view.dictionary, n_ids=view.n_ids)
@@ -51,5 +52,5 @@ class _TreeTable(TableView):
     def in_order(self, wanted: Bools) -> Ints:
         return self._tree.in_order(wanted)
 
-    def _cut(self, block: Rows, places: Ints, n_items: int) -> Rows:
-        return renumber(block, places)
+    def _project_block(self, block: Rows, positions: Ints, n_items: int) -> Rows:
+        return renumber(block, positions)

@@ -1,4 +1,4 @@
-"""A set of itemsets with their counts, as a trie that kernels can search and grow."""
+"""A collection of itemsets with their counts, as a trie that kernels can search and grow."""
 
 from __future__ import annotations
 
@@ -17,7 +17,11 @@ UNCOUNTED = -1
 
 
 class Nodes(NamedTuple):
-    """A node is its parent's set and one item, which is greater than all of those."""
+    """An `ItemsetTrie` as the arrays that kernels work on.
+
+    A node stands for its parent's itemset plus one item, which is greater than all the parent's
+    items.
+    """
 
     parent: Ints
     item: Ints
@@ -25,11 +29,14 @@ class Nodes(NamedTuple):
     count: Longs  # type: ignore[assignment]
     edges: Ints
     size: Longs  # one cell: the nodes in use
-    stack: Ints  # room for one set's items
+    stack: Ints  # scratch space for the items of one itemset
 
 
 class ItemsetTrie:
-    """Each itemset has one node, which comes after its parent's. Items are below `n_items`."""
+    """Itemsets with their counts. Each has one node, numbered after its parent's.
+
+    Items are below `n_items`. `parent`, `item`, `length` and `count` have an entry for each node.
+    """
 
     def __init__(self, n_items: int, capacity: int = 0) -> None:
         capacity += 64
@@ -60,60 +67,57 @@ class ItemsetTrie:
         return self.nodes.count[: len(self)]
 
     def reserve(self, n_more: int) -> None:
-        nodes = self.nodes
-        if len(self) + n_more <= len(nodes.parent):
-            return
-        parent, item, length, count = (with_room(a, len(self) + n_more) for a in nodes[:4])
-        edges = edge_table(len(parent), nodes.edges)
-        self.nodes = Nodes(parent, item, length, count, edges, nodes.size, nodes.stack)  # type: ignore[arg-type]
+        """Make capacity for `n_more` nodes. This may replace `nodes`."""
+        nodes, capacity = self.nodes, len(self) + n_more
+        if capacity > len(nodes.parent):
+            columns = [with_room(column, capacity) for column in nodes[:4]]
+            edges = edge_table(len(columns[0]), nodes.edges)
+            self.nodes = Nodes._make([*columns, edges, nodes.size, nodes.stack])
 
     def run(self, grow: Callable[..., int], n_steps: int, *arguments: Any) -> None:
-        """Call `grow(nodes, done, *arguments)` until it is done, with more room each time."""
+        """Call `grow(nodes, done, *arguments)` with more capacity until it returns `n_steps`."""
         done = 0
         while (done := grow(self.nodes, done, *arguments)) < n_steps:
             self.reserve(2 * len(self.nodes.parent) - len(self))
 
     def add(self, itemsets: Itemsets) -> Ints:
-        """Take in sets and their counts, with their items in any order. Returns their nodes.
+        """Add itemsets, whose items may be in any order, and return the node of each entry.
 
-        A mere prefix gets no node, but a set may come `UNCOUNTED`.
+        An entry with a count of 0 is only a prefix, and gets no node. A count may be `UNCOUNTED`.
         """
         nodes = np.empty(itemsets.size, np.int32)
         self.run(_add, itemsets.size, itemsets, nodes)
         return nodes
 
     def add_rows(self, rows: Rows, counts: Longs | int = UNCOUNTED) -> Ints:
-        """The same for sets given as rows."""
+        """Add an itemset for each row, and return their nodes. A count of 0 means `UNCOUNTED`."""
         filled = np.flatnonzero(rows.lengths)
         ends = rows.offsets[filled + 1]
-        counts = (
-            counts if isinstance(counts, int) else np.where(counts > 0, counts, UNCOUNTED)[filled]
-        )
+        if not isinstance(counts, int):
+            counts = np.where(counts > 0, counts, UNCOUNTED)[filled]
         chains = Itemsets.from_rows(Rows(np.insert(ends, 0, 0), rows.values), counts)
         nodes = np.zeros(rows.n, np.int32)
         nodes[filled] = self.add(chains)[ends - 1]
         return nodes
 
     def rows(self, nodes: Indices) -> Rows:
-        """The items of some sets, ascending."""
+        """Return a row of ascending items for each node."""
         offsets = offsets_of(self.nodes.length[nodes])
         rows = Rows(offsets, np.empty(offsets[-1], np.int32))
-        _spell_all(self.nodes, np.array(nodes, np.int32), rows)
+        _decode_itemsets(self.nodes, np.array(nodes, np.int32), rows)
         return rows
 
     def itemsets(self, nodes: Indices) -> Itemsets:
-        """Some sets, ascending, among which each one's parent must be."""
+        """Return the itemsets at `nodes`, in which every node must come after its parent."""
         itemsets, nodes = Itemsets.empty(len(nodes)), np.asarray(nodes, np.int64)
         _export(self.nodes, nodes, np.empty(len(self), np.int32), itemsets)
         return itemsets
 
     def ranks(self) -> Ints:
-        """Each set's place when all are sorted as tuples are."""
+        """Return each node's position when all the itemsets are sorted as tuples."""
         if len(self._ranks) != len(self):
-            ranks, (spans, following) = (
-                np.empty(len(self), np.int32),
-                np.zeros((2, len(self)), np.int32),
-            )
+            ranks = np.empty(len(self), np.int32)
+            spans, following = np.zeros((2, len(self)), np.int32)
             _rank(self.nodes, ranks, spans, np.zeros(len(self.nodes.stack), np.int32), following)
             self._ranks = ranks
         return self._ranks
@@ -121,17 +125,19 @@ class ItemsetTrie:
 
 @inline_kernel
 def has_room(trie: Nodes, n_more: int) -> bool:
+    """Return whether the trie has capacity for `n_more` nodes."""
     return bool(trie.size[0] + n_more <= len(trie.parent))
 
 
 @inline_kernel
 def child(trie: Nodes, node: int, item: int) -> int:
+    """Return the child of `node` that adds `item`, or `EMPTY` if there is none."""
     return int(trie.edges[find_edge(trie.edges, node, item), CHILD])
 
 
 @inline_kernel
 def intern(trie: Nodes, node: int, item: int) -> int:
-    """The child of a node. If it is new, it is `UNCOUNTED`."""
+    """Return the child of `node` that adds `item`, making it with `UNCOUNTED` if it is missing."""
     row = find_edge(trie.edges, node, item)
     if trie.edges[row, CHILD] == EMPTY:
         new = trie.size[0]
@@ -143,24 +149,27 @@ def intern(trie: Nodes, node: int, item: int) -> int:
 
 
 @inline_kernel
-def stack_item(trie: Nodes, size: int, item: int) -> int:
-    """Put an item among the `size` on the stack, which are kept descending. Returns how many."""
-    place = size
-    while place and trie.stack[place - 1] < item:
-        place -= 1
-    if place and trie.stack[place - 1] == item:
+def _push_item(trie: Nodes, size: int, item: int) -> int:
+    """Insert an item among the `size` on the stack, kept descending. Return the new size."""
+    position = size
+    while position and trie.stack[position - 1] < item:
+        position -= 1
+    if position and trie.stack[position - 1] == item:
         return size
-    for at in range(size, place, -1):
+    for at in range(size, position, -1):
         trie.stack[at] = trie.stack[at - 1]
-    trie.stack[place] = item
+    trie.stack[position] = item
     return size + 1
 
 
 @inline_kernel
-def with_stacked(trie: Nodes, node: int, size: int) -> int:
-    """The node of a set and the items on the stack: go up to the least's place, and down again."""
+def _intern_with_stack(trie: Nodes, node: int, size: int) -> int:
+    """Intern the union of a node's itemset and the `size` items on the stack, and return its node.
+
+    It walks up to where the least of those items belongs, and then down again.
+    """
     while trie.item[node] >= trie.stack[size - 1]:
-        node, size = trie.parent[node], stack_item(trie, size, trie.item[node])
+        node, size = trie.parent[node], _push_item(trie, size, trie.item[node])
     for at in range(size - 1, -1, -1):
         node = intern(trie, node, trie.stack[at])
     return node
@@ -168,7 +177,7 @@ def with_stacked(trie: Nodes, node: int, size: int) -> int:
 
 @inline_kernel
 def decode_itemset(trie: Nodes, node: int, out: Ints, start: int) -> int:
-    """Write a set's items from `out[start]` on, and return how many they are."""
+    """Write a node's items, ascending, from `out[start]` on. Return their number."""
     length = trie.length[node]
     for at in range(start + length - 1, start - 1, -1):
         out[at], node = trie.item[node], trie.parent[node]
@@ -176,29 +185,25 @@ def decode_itemset(trie: Nodes, node: int, out: Ints, start: int) -> int:
 
 
 @inline_kernel
-def find_without(trie: Nodes, items: Ints, length: int, skip: int) -> int:
-    """The node of `items[:length]` without the one at `skip`."""
-    node = EMPTY
-    for at in range(length):
-        if at != skip:
-            node = child(trie, node, items[at])
-            if node == EMPTY:
-                break
-    return node
+def intern_with(trie: Nodes, node: int, item: int) -> int:
+    """Intern a node's itemset plus an item of any size, with its prefixes. Return its node."""
+    return _intern_with_stack(trie, node, _push_item(trie, 0, item))
 
 
 @kernel
 def _add(trie: Nodes, done: int, itemsets: Itemsets, nodes: Ints) -> int:
+    """Intern the entries from `done` on. Return the entry to resume from, if the trie fills up."""
     for entry in range(done, len(nodes)):
         if itemsets.count[entry] == 0:
             continue
-        size, above, trie.stack[0] = 1, itemsets.parent[entry], itemsets.item[entry]
-        while above >= 0 and itemsets.count[above] == 0:
-            size, above = stack_item(trie, size, itemsets.item[above]), itemsets.parent[above]
-        node = EMPTY if above < 0 else nodes[above]
+        size, ancestor, trie.stack[0] = 1, itemsets.parent[entry], itemsets.item[entry]
+        while ancestor >= 0 and itemsets.count[ancestor] == 0:
+            size = _push_item(trie, size, itemsets.item[ancestor])
+            ancestor = itemsets.parent[ancestor]
+        node = EMPTY if ancestor < 0 else nodes[ancestor]
         if not has_room(trie, trie.length[node] + size):
             return entry
-        nodes[entry] = with_stacked(trie, node, size)
+        nodes[entry] = _intern_with_stack(trie, node, size)
         if itemsets.count[entry] > 0:
             trie.count[nodes[entry]] = itemsets.count[entry]
     return len(nodes)
@@ -214,7 +219,7 @@ def _export(trie: Nodes, nodes: Longs, entry_of: Ints, out: Itemsets) -> None:
 
 
 @kernel
-def _spell_all(trie: Nodes, nodes: Ints, rows: Rows) -> None:
+def _decode_itemsets(trie: Nodes, nodes: Ints, rows: Rows) -> None:
     for row in range(len(nodes)):
         decode_itemset(trie, nodes[row], rows.values, rows.offsets[row])
 
@@ -223,7 +228,7 @@ def _spell_all(trie: Nodes, nodes: Ints, rows: Rows) -> None:
 def _rank(trie: Nodes, ranks: Ints, spans: Ints, first: Ints, following: Ints) -> None:
     """Number the nodes in preorder, with each one's children in the order of their items."""
     for node in range(len(ranks) - 1, 0, -1):
-        spans[trie.parent[node]] += spans[node] + 1  # how many are below it
+        spans[trie.parent[node]] += spans[node] + 1  # the number of descendants
         following[node], first[trie.item[node]] = first[trie.item[node]], node
 
     # Working from the greatest item down, give each child the far end of what its parent has left.

@@ -1,4 +1,4 @@
-"""What all views share, given their items' counts and a way to cut baskets down to some items."""
+"""The base class of all views, and the view of baskets that are held as plain rows."""
 
 from __future__ import annotations
 
@@ -27,43 +27,51 @@ from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.model.tuning import tuning
 
-_NO_LABELS = Dictionary()
-
 
 class BaseView(ABC):
-    """An implementation of `protocols.View`."""
+    """Implements `ruletide.View` from `item_counts` and `project`, which subclasses provide.
+
+    It also has the operations that queries need and plugins don't, such as `containing` and
+    `without`.
+    """
 
     n: int
     item_counts: Longs
     dictionary: Dictionary
     live: Live | None = None
-    #: If the baskets are elsewhere, the way to have the algorithm of some name run there.
+    #: Set if the baskets are in other processes. It runs the named algorithm there.
     search: Callable[[str, Task], Itemsets] | None = None
-    _header: tuple[int, Header] | None = None  # the latest, since one query asks several times
+    _header: tuple[int, Header] | None = None  # cached, since one query asks several times
 
     def in_order(self, wanted: Bools) -> Ints:
-        """The wanted ids, in the order of the header table: here, the most frequent first."""
+        """Return the ids for which `wanted` is true, in header order (by default, by count)."""
         items = np.flatnonzero(wanted).astype(np.int32)
         return items[np.argsort(-self.item_counts[items], kind="stable")]
 
     @abstractmethod
     def project(self, items: Ints) -> tuple[Rows, Longs]:
-        """The baskets as weighted rows of places in `items`, which must be `in_order`."""
+        """Return the baskets restricted to `items`, as rows of positions in it, and their weights.
+
+        `items` must be in the order that `in_order` gives.
+        """
 
     @abstractmethod
     def as_table(self) -> BaseView:
-        """The same baskets, in the form from which it is quick to take many parts."""
+        """Return a view of the same baskets on which repeated calls of `containing` are quick."""
 
     def containing(self, items: Sequence[int]) -> BaseView:
-        """The baskets that hold all these ids, without them."""
+        """Return a view of the baskets that hold all of `items`, with those items removed."""
         return self.as_table().containing(items)
 
     def without(self, hidden: Indices | Bools, follow: bool = True) -> BaseView:
-        """The same baskets, as if they held none of some items. Only if it `follow`s is it live."""
-        return _Without(self, hidden, follow)
+        """Return a view with the `hidden` items removed. It keeps `live` only if `follow`."""
+        return _FilteredView(self, hidden, follow)
 
     def relabelled(self, items: Ints, labels: Sequence[Sequence[Item]]) -> BaseView:
-        """With each of the header's `items` replaced by its own few `labels`."""
+        """Return a view in which `items[i]` is replaced by all of `labels[i]`, and others dropped.
+
+        `items` must be in the order that `in_order` gives.
+        """
         dictionary = Dictionary()
         ids = dictionary.ids(list(chain.from_iterable(labels)), learn=True)
         replacements = Rows(offsets_of(np.fromiter(map(len, labels), np.int64)), ids)
@@ -72,26 +80,29 @@ class BaseView(ABC):
         return TableView(Rows(new.offsets[rows.offsets], new.values), dictionary, weights)
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
-        """The baskets in bands that start at those sizes, each with the sizes that it has."""
+        """Yield the range of sizes and a view for each band of basket size. `cuts` start bands."""
         header, rows, weights = self.paths()
         sizes = rows.lengths
         bands = np.digitize(sizes, sorted(cuts))
         for band in np.unique(bands):
-            some = np.flatnonzero(bands == band)
-            baskets = rows.take(some).renumber(header.items)
-            span = range(sizes[some].min(), sizes[some].max() + 1)
-            yield span, TableView(baskets, self.dictionary, weights[some], self.n_ids)
+            in_band = np.flatnonzero(bands == band)
+            baskets = rows.take(in_band).renumber(header.items)
+            span = range(sizes[in_band].min(), sizes[in_band].max() + 1)
+            yield span, TableView(baskets, self.dictionary, weights[in_band], self.n_ids)
 
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
-        """The size of the longest basket, and its first items. Of several, the first by those."""
+        """Return the size of the longest basket, and its first `n_shown` labels in sorted order.
+
+        Of several equally long baskets, it takes the one whose labels sort first.
+        """
         header, rows, _ = self.paths()
         ids, labels = self.dictionary.in_label_order(header.items)
         ranks, size = places_of(ids, self.n_ids)[header.items], int(rows.lengths.max())
         tied = rows.take(np.flatnonzero(rows.lengths == size)).renumber(ranks)
-        firsts = np.sort(tied.values.reshape(tied.n, size))[:, :n_shown]
-        for column in range(firsts.shape[1]):
-            firsts = firsts[firsts[:, column] == firsts[:, column].min()]
-        return size, [labels[rank] for rank in firsts[0]]
+        prefixes = np.sort(tied.values.reshape(tied.n, size))[:, :n_shown]
+        for column in range(prefixes.shape[1]):
+            prefixes = prefixes[prefixes[:, column] == prefixes[:, column].min()]
+        return size, [labels[rank] for rank in prefixes[0]]
 
     @property
     def n_ids(self) -> int:
@@ -109,12 +120,12 @@ class BaseView(ABC):
         return Paths(header, *self.project(header.items))
 
     def pattern_bases(self, min_count: int = 1) -> Iterator[tuple[int, int, TableView]]:
-        paths = self.paths(min_count)
-        items, counts = paths.header
-        holders = transpose(paths.rows, len(items))
-        for place, (item, count) in enumerate(zip(items.tolist(), counts.tolist(), strict=True)):
-            rows, weights = pattern_base(paths, holders, place)
-            yield item, count, TableView(rows.renumber(items), self.dictionary, weights)
+        (items, counts), rows, weights = self.paths(min_count)
+        tidlists = transpose(rows, len(items))
+        for at, (item, count) in enumerate(zip(items.tolist(), counts.tolist(), strict=True)):
+            tids, earlier = tidlists.row(at), np.where(np.arange(len(items)) < at, items, -1)
+            base = renumber(rows.take(tids), earlier)
+            yield item, count, TableView(base, self.dictionary, weights[tids])
 
     def labels(self, ids: Ints) -> list[Item]:
         ids = np.asarray(ids, np.int32)
@@ -136,27 +147,26 @@ class BaseView(ABC):
 
         trie = ItemsetTrie(len(items) + 1, itemsets.n)
         nodes = trie.add_rows(itemsets.renumber(numbers))
-        asked = 1 + np.flatnonzero(np.bincount(nodes)[1:])
-        asked = asked[np.argsort(trie.ranks()[asked])]
-        trie.count[asked], trie.count[EMPTY] = 0, self.n
+        requested = 1 + np.flatnonzero(np.bincount(nodes)[1:])
+        requested = requested[np.argsort(trie.ranks()[requested])]
+        trie.count[requested], trie.count[EMPTY] = 0, self.n
+        bases, last_items = trie.parent[requested], trie.item[requested]
         rows, weights = self.project(items)
         for bitmaps in bitmaps_of(renumber(rows, numbers[items]), weights, len(items) + 1):
-            trie.count[asked] += count_extensions(
-                trie, trie.parent[asked], trie.item[asked], bitmaps
-            )
+            trie.count[requested] += count_extensions(trie, bases, last_items, bitmaps)
         return trie.count[nodes]
 
 
 class TableView(BaseView):
-    """Baskets that are in no tree: those of a one-shot run, or a copy, or a part of a window.
+    """A view of baskets that are in no tree: those of a one-shot run, or a copy of a window's.
 
-    They are worked on in blocks, which fit the processor's cache and go to any core.
+    The rows are processed in blocks, which fit the processor's cache and can run on any core.
     """
 
     def __init__(
         self,
         baskets: Rows | list[Rows],
-        dictionary: Dictionary = _NO_LABELS,
+        dictionary: Dictionary,
         weights: Longs | None = None,
         n_ids: int | None = None,
     ) -> None:
@@ -188,46 +198,52 @@ class TableView(BaseView):
     def containing(self, items: Sequence[int]) -> BaseView:
         baskets, others = self._baskets, np.arange(self._n_ids, dtype=np.int32)
         others[[item for item in items if item >= 0]] = -1
-        rows = reduce(partial(np.intersect1d, assume_unique=True), map(self._rows_holding, items))
+        rows = reduce(
+            partial(np.intersect1d, assume_unique=True), map(self._rows_containing, items)
+        )
         part = renumber(baskets.take(rows), others)
         return TableView(part, self.dictionary, self._weights[rows], self._n_ids)
 
-    def _rows_holding(self, item: int) -> Indices:
-        """By a scan, until there have been enough of those to pay for an index."""
+    def _rows_containing(self, item: int) -> Indices:
+        """Return the rows that hold an item: by a scan, until an index would be cheaper."""
         self._n_scans += 1
         if self._n_scans <= tuning.scans_before_index or item < 0:
             return np.flatnonzero(self._baskets.containing(item))
-        return self._holders.row(item)
+        return self._tidlists.row(item)
 
     @cached_property
     def _baskets(self) -> Rows:
         return Rows.concatenate(self._blocks)
 
     @cached_property
-    def _holders(self) -> Rows:
+    def _tidlists(self) -> Rows:
+        """For each item, the rows that hold it."""
         return transpose(self._baskets, self._n_ids)
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         if len(items) > tuning.max_mask_items:
-            cut = partial(self._cut, places=places_of(items, self._n_ids), n_items=len(items))
-            parts = map_on_cores(cut, self._blocks, self._n_cells // 4)
+            positions = places_of(items, self._n_ids)
+            project = partial(self._project_block, positions=positions, n_items=len(items))
+            parts = map_on_cores(project, self._blocks, self._n_cells // 4)
             return Rows.concatenate(parts), self._weights
         bits = np.zeros(self._n_ids, np.int64)
         bits[items] = 1 << np.arange(len(items))
-        each = map_on_cores(partial(as_masks, bits=bits), self._blocks, self._n_cells // 16)
-        masks = np.concatenate(each)
+        by_block = map_on_cores(partial(as_masks, bits=bits), self._blocks, self._n_cells // 16)
+        masks = np.concatenate(by_block)
         if self.n == len(masks):
             distinct, weights = np.unique(masks, return_counts=True)
         else:
-            distinct, which = np.unique(masks, return_inverse=True)
-            weights = np.bincount(which, self._weights).astype(np.int64)
+            distinct, inverse = np.unique(masks, return_inverse=True)
+            weights = np.bincount(inverse, self._weights).astype(np.int64)
         return from_masks(distinct), weights
 
-    def _cut(self, block: Rows, places: Ints, n_items: int) -> Rows:
-        return sorted_rows(block, places, n_items)
+    def _project_block(self, block: Rows, positions: Ints, n_items: int) -> Rows:
+        return sorted_rows(block, positions, n_items)
 
 
-class _Without(BaseView):
+class _FilteredView(BaseView):
+    """Another view, with some items hidden."""
+
     def __init__(self, view: BaseView, hidden: Indices | Bools, follow: bool) -> None:
         self._view, self.n, self.dictionary = view, view.n, view.dictionary
         self.live = view.live if follow else None
@@ -245,18 +261,10 @@ class _Without(BaseView):
 
     def containing(self, items: Sequence[int]) -> BaseView:
         hidden = self.item_counts == 0
-        return self._view.containing([-1 if hidden[item] else item for item in items]).without(
-            hidden
-        )
+        visible_items = [-1 if hidden[item] else item for item in items]
+        return self._view.containing(visible_items).without(hidden)
 
 
 def blocks_of(n_baskets: int) -> list[slice]:
-    """There is always one, even if it is empty."""
+    """Split `n_baskets` into the slices that threads work on. There is always at least one."""
     return [slice(at, at + tuning.view_block) for at in range(0, n_baskets or 1, tuning.view_block)]
-
-
-def pattern_base(paths: Paths, holders: Rows, place: int) -> tuple[Rows, Longs]:
-    """The paths through one item, cut off before it. `tidlists` is the paths transposed."""
-    through = holders.row(place)
-    before = places_of(np.arange(place), holders.n)
-    return renumber(paths.rows.take(through), before), paths.weights[through]
