@@ -26,7 +26,7 @@ class ActorProxy:
         self._actor: object = self
 
     def make(self, factory: Callable[..., object], *arguments: Any) -> None:
-        """Create the actor. Until then, requests go to this proxy, which is how it is called."""
+        """Create the actor. Until it exists, requests such as this one go to the proxy."""
         self._actor = factory(*arguments)
 
     def answer(self, request: bytes) -> bytes:

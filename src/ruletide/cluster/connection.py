@@ -60,7 +60,7 @@ def connect(cluster: str | int | Client) -> Iterator[Client]:
             stack.enter_context(dask.config.set({"temporary-directory": folder} | _KEEP_RESTARTING))
             # Ctrl-C is put off, since a cluster that is half started can't be closed.
             local = InterruptGuard().run(lambda: stack.enter_context(_start_local(cluster, folder)))
-            client = _TimeoutClient(local, direct_to_workers=True, set_as_default=False)
+            client = _DaskClient(local, direct_to_workers=True, set_as_default=False)
             yield stack.enter_context(closing(client))
         else:
             raise OptionError(
@@ -99,7 +99,7 @@ def _start_local(n_workers: int, folder: str) -> Any:
             ) from None
 
 
-class _TimeoutClient(distributed.Client):  # type: ignore[misc]
+class _DaskClient(distributed.Client):  # type: ignore[misc]
     """A client that times out on a silent port, and does not hang at exit if it failed to start."""
 
     def start(self, **options: Any) -> None:
@@ -116,9 +116,7 @@ def _connect_to_address(address: str) -> Client:
     except ValueError as error:
         raise OptionError(f"a scheduler's address is tcp://HOST:PORT: {error}") from None
     try:
-        return _TimeoutClient(
-            address, timeout=tuning.cluster_connect_timeout_s, set_as_default=False
-        )
+        return _DaskClient(address, timeout=tuning.cluster_connect_timeout_s, set_as_default=False)
     except Exception as error:  # what answers may be a worker, a web server, or anything
         raise ClusterError(f"no Dask scheduler answers at {address}: {error}") from None
 

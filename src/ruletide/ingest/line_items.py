@@ -71,7 +71,8 @@ class LineItems:
         """Append the lines of one source."""
         roles = RoleGuesser(raw, self.options, self.report).guess_roles()
         if self.roles:  # The table has the first source's columns.
-            if _shape(roles) != _shape(self.roles[0]):
+            shapes = {(r.layout, len(r.basket), r.quantity is None) for r in (roles, self.roles[0])}
+            if len(shapes) > 1:
                 raise InputError(f"{raw.name} is not laid out like {self.sources[0].name}.")
             roles = replace(roles, id_scopes=roles.id_scopes[: len(self.roles[0].id_scopes)])
         statement = "INSERT INTO lines BY NAME" if self.sources else "CREATE TABLE lines AS"
@@ -262,11 +263,6 @@ def skip_column(rule: SkipRule, raw: RawTable, roles: ColumnRoles) -> RawColumn 
         return None
     column = raw.column(rule.column)
     return None if [column] == roles.items else column
-
-
-def _shape(roles: ColumnRoles) -> tuple[object, ...]:
-    """Return what must be equal among sources that are read as one table."""
-    return roles.layout, len(roles.basket), roles.quantity is None
 
 
 def _basket_id_column(columns: list[RawColumn]) -> RawColumn:

@@ -17,8 +17,6 @@ from ruletide.model.errors import InputError
 from ruletide.model.spelling import fold
 from ruletide.model.taxonomy import Taxonomy
 
-_DISPLAY_HEADERS = {"name", "display name", "product name", "description"}
-
 
 def read_taxonomy(source: TableSource) -> Taxonomy:
     """Read a table whose first column is the product, and each later one a wider group.
@@ -40,20 +38,17 @@ def read_taxonomy(source: TableSource) -> Taxonomy:
         cells = db.run(f"SELECT {', '.join(each.sql for each in named)} FROM {raw.relation}")
         raw.check_scan()
     rows = [[" ".join(str(cell or "").split()) for cell in row] for row in cells]
-    rows = [row for row in rows if row[0]]
+    rows, listing = [row for row in rows if row[0]], raw.describe_columns()
     if not rows:
-        raise InputError(
-            f"{raw.name} lists no product in its first column. {raw.describe_columns()}"
-        )
+        raise InputError(f"{raw.name} lists no product in its first column. {listing}")
 
     key, *others = (column.name for column in named)
     products, *rest = zip(*rows, strict=True)
     columns = dict(zip(others, rest, strict=True))
     if any(name in column for name, column in columns.items()) and key not in products:
-        raise InputError(
-            f"{raw.name} needs a header that names its levels. {raw.describe_columns()}"
-        )
-    display = next((name for name in others if fold(name) in _DISPLAY_HEADERS), None)
+        raise InputError(f"{raw.name} needs a header that names its levels. {listing}")
+    display_headers = {"name", "display name", "product name", "description"}
+    display = next((name for name in others if fold(name) in display_headers), None)
     pairs = zip(products, columns.pop(display), strict=True) if display else ()
     names = {product: name for product, name in pairs if name}
     n_products = len(set(products))

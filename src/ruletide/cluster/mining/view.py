@@ -54,7 +54,7 @@ class Exchange:
             raise self._failure from None
 
     def view(self, summaries: Sequence[Summary]) -> ShardedView:
-        """Return the union of the shards' views, given what `offer` returned on each, in order."""
+        """Return the union of the shards' views, given the result of `offer` on each."""
         if (n := sum(summary.n for summary in summaries)) > _MAX_BASKETS:
             raise InputError(f"a cluster can mine {_MAX_BASKETS:,} baskets at once, not {n:,}")
         return ShardedView.from_summaries(self, dict(enumerate(summaries)))

@@ -115,7 +115,8 @@ def sheet_as_csv(
     if wanted and not sheets:
         raise InputError(f"{name} is empty{f' in sheet {wanted[0]!r}' if options.sheet else ''}.")
     if len(sheets) > 1:
-        sheets = [sheet for sheet in sheets if _has_sales_header(sheet, options)]
+        samples = [(each, sniff.sample_rows(_as_csv(each, SAMPLE_ROWS), ",")) for each in sheets]
+        sheets = [sheet for sheet, rows in samples if sniff.named_header(rows, options)]
         if len(sheets) == 1:
             report.guessed["sheet"] = repr(sheets[0].name)
     if len(sheets) != 1:
@@ -126,10 +127,6 @@ def sheet_as_csv(
         )
     target.write_bytes(_as_csv(sheets[0]).encode())
     return TextFile(name, target, separator=",")
-
-
-def _has_sales_header(sheet: CalamineSheet, options: ReadOptions) -> bool:
-    return bool(sniff.named_header(sniff.sample_rows(_as_csv(sheet, SAMPLE_ROWS), ","), options))
 
 
 def _as_csv(sheet: CalamineSheet, n_rows: int | None = None) -> str:
