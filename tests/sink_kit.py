@@ -1,5 +1,6 @@
-"""Receivers that are slow, or that refuse."""
+"""Helpers for the tests of connectors, and receivers that are slow or that refuse."""
 
+import re
 import socket
 import threading
 import time
@@ -7,6 +8,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+import pytest
 from service_kit import Webhook
 
 from ruletide.hooks.registry import Registry
@@ -15,6 +17,15 @@ from ruletide.service.connectors import sinks_of
 
 def sink_at(address):
     return sinks_of(address, Registry())[0]
+
+
+@contextmanager
+def raises_with_flags(kind, match):
+    """Like `pytest.raises`, but it matches the message as the command line spells it."""
+    with pytest.raises(kind) as raised:
+        yield
+    message = raised.value.message.render(lambda option: "--" + option.name.replace("_", "-"))
+    assert re.search(match, message), message
 
 
 @contextmanager

@@ -15,10 +15,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from service_kit import running, sale, sales, wait_for
+from sink_kit import raises_with_flags
 
 from ruletide import Gap, InputError, Runner
 from ruletide.builtin.sources.files import FollowedSource
-from ruletide.builtin.sources.lines import LineBuffer
+from ruletide.builtin.sources.log_file import LineBuffer
 from ruletide.hooks.address import Address
 from ruletide.model.tuning import tuning
 
@@ -55,7 +56,7 @@ def test_lines_do_not_depend_on_the_pieces(pieces):
     lines = LineBuffer()
     found = [line for piece in pieces for line in lines.feed(piece)]
     *whole, rest = b"".join(pieces).split(b"\n")
-    assert (found, lines.n_waiting) == ([line for line in whole if line.strip()], len(rest))
+    assert (found, lines.n_unfinished) == ([line for line in whole if line.strip()], len(rest))
 
 
 def test_a_half_written_line_waits_for_its_end():
@@ -155,7 +156,7 @@ def test_a_file_replaced_while_stopped_is_a_gap():
     catch_up()
     LOG.unlink()
     write(sales(30, 100))
-    with pytest.raises(Gap, match=r"was replaced.*--skip-gaps"):
+    with raises_with_flags(Gap, match=r"was replaced.*--skip-gaps"):
         catch_up()
     assert catch_up(skip_gaps=True) == 40
 

@@ -16,6 +16,7 @@ from service_kit import (
     sales,
     wait_for,
 )
+from sink_kit import raises_with_flags
 
 from ruletide import Fields, Gap, Miner, OptionError, Runner, Tumbling
 from ruletide.builtin.sources.kafka import KafkaSource
@@ -137,7 +138,7 @@ def test_kafka_retention_ahead_of_us_is_a_gap(kafka, name):
     for message in [sale(n, "x" * 500_000) for n in range(4, 20)]:
         kafka.producer.produce(name, message, partition=0)
         kafka.producer.flush()
-    with pytest.raises(Gap, match=r"partition 0 .*--skip-gaps"):
+    with raises_with_flags(Gap, match=r"partition 0 .*--skip-gaps"):
         catch_up(kafka.address(name))
     assert 4 < applied(kafka.address(name), skip_gaps=True) < 20
 
@@ -148,7 +149,7 @@ def test_kafka_topic_made_again_is_a_gap(any_mock, name, n_sales, n_partitions):
     assert applied(any_mock.address(name)) == 100
     any_mock.make_again(name, n_partitions)
     any_mock.publish(name, sales(n_sales, 100))
-    with pytest.raises(Gap, match=r"was made again.*--skip-gaps"):
+    with raises_with_flags(Gap, match=r"was made again.*--skip-gaps"):
         catch_up(any_mock.address(name))
     assert applied(any_mock.address(name), skip_gaps=True) == 100 + n_sales
 

@@ -21,7 +21,7 @@ from ruletide.results.json_export import json_pieces
 from ruletide.service.http import serve
 from ruletide.service.outbox import Outbox
 from ruletide.service.state import ServiceState
-from ruletide.state import database
+from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
 OPTIONS = {"window": Tumbling(420), "min_count": 5}
@@ -59,12 +59,12 @@ def fetch(url, path):
 def small_records(monkeypatch):
     """SQLite's limit on a record, cut from 1,000 MB to less than one of a snapshot's arrays."""
 
-    def connect(*arguments, connect=database._connect):
-        connection = connect(*arguments)
+    def connect(*arguments, connect=sqlite3.connect, **keywords):
+        connection = connect(*arguments, **keywords)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2_000_000)
         return connection
 
-    monkeypatch.setattr(database, "_connect", connect)
+    monkeypatch.setattr(sqlite3, "connect", connect)
 
 
 def test_one_is_stored_sent_served_and_restarted_from(small_records):
@@ -171,7 +171,7 @@ def test_a_client_that_stalls_is_cut_off_and_makes_room(monkeypatch):
 
 def test_the_json_of_format_1_is_still_sent_and_served():
     shutil.copytree(Path(__file__).with_name("format-1"), "kept")
-    with database.Database("kept", write=False) as old:
+    with StateDatabase("kept", write=False) as old:
         stored = [entry["whole"] for _, entry in old.get("snapshot", dict)]
     options = {"window": Tumbling(10), "state": "kept"}
     Runner([["tea", "cake"]] * 5, "out.jsonl", **options).run()
@@ -184,5 +184,5 @@ def test_the_json_of_format_1_is_still_sent_and_served():
         history = fetch(url, "/dashboard/history?antecedent=[%22tea%22]&consequent=[%22cake%22]")
         assert [each["rule"]["count"] for each in history] == [10] * 3
     Runner([["jam"]] * 20, "out.jsonl", history=1, **options).run()
-    with database.Database("kept", write=False) as new:
+    with StateDatabase("kept", write=False) as new:
         assert not list(new.get("snapshot", dict))

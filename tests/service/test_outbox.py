@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from service_kit import free_port, sales
+from sink_kit import raises_with_flags
 
 from ruletide import Miner, OptionError, Runner, Tumbling
 from ruletide.hooks.registry import Registry
@@ -48,12 +49,12 @@ def test_only_the_state_that_filled_a_sink_may_go_on_in_it(sink):
     shutil.copytree("kept", "backup")
     fill(sink, 3, start=20)
     start(sink, "kept")
-    with pytest.raises(OptionError, match=r"up to 5, but this run .* from 1\. .*--renumber"):
+    with raises_with_flags(OptionError, match=r"up to 5, but this run .* from 1\. .*--renumber"):
         start(sink, "fresh")
     if not sink.startswith("redis"):
         with pytest.raises(OptionError, match=r"up to 5, but this state is older.* from 3"):
             start(sink, "backup")
-    with pytest.raises(OptionError, match="--renumber"):
+    with raises_with_flags(OptionError, match="--renumber"):
         Outbox(sinks(sink), 0, 1).check_numbering()
 
 
@@ -94,7 +95,7 @@ def test_files_that_only_have_a_snapshots_name_are_left_alone():
 def test_services_that_share_a_redis_stream_restart(redis, name):
     sink = redis.address(name)
     fill(sink, 5, "ahead")
-    with pytest.raises(OptionError, match="--renumber"):
+    with raises_with_flags(OptionError, match="--renumber"):
         fill(sink, 1, "behind")
     Runner([], sink, window=Tumbling(10), state="behind", renumber=True).run()
     for at in 50, 60:
@@ -118,7 +119,7 @@ def test_sinks_are_swapped_as_at_a_restart():
     outbox.mark_sent(ahead, third)
     outbox.mark_sent(behind, first)
     for refused, cause in ([], "2 snap"), ([changes], "2 snap"), ([taken], "--renumber"):
-        with pytest.raises(OptionError, match=cause):
+        with raises_with_flags(OptionError, match=cause):
             outbox.set_sinks(refused)
         assert outbox.sent == {ahead.label: 3, behind.label: 1}
     outbox.set_sinks([ahead, new])

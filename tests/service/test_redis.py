@@ -25,6 +25,7 @@ from service_kit import (
     sales,
     wait_for,
 )
+from sink_kit import raises_with_flags
 
 from ruletide import Gap, OptionError, Runner, Tumbling
 from ruletide.builtin.sources.redis import RedisSource
@@ -69,7 +70,7 @@ def test_redis_trimming_is_a_gap_only_ahead_of_us(redis, name):
     assert applied(address) == 30
     redis.publish(name, sales(10, 40))
     redis.client.xtrim(name, 9, approximate=False)
-    with pytest.raises(Gap, match=r"lost 1 .*--skip-gaps"):
+    with raises_with_flags(Gap, match=r"lost 1 .*--skip-gaps"):
         catch_up(address)
     assert applied(address, skip_gaps=True) == applied(address) == 39
 
@@ -142,7 +143,7 @@ def test_redis_stream_made_again_and_grown_past_the_position(redis, name, n_trim
     redis.client.delete(name)
     number(redis.client, name, sales(150, 100))
     redis.client.xtrim(name, 150 - n_trimmed, approximate=False)
-    with pytest.raises(Gap, match=r"not the stream that was last read.*--skip-gaps"):
+    with raises_with_flags(Gap, match=r"not the stream that was last read.*--skip-gaps"):
         catch_up(redis.address(name))
     assert applied(redis.address(name), skip_gaps=True) == 250 - n_trimmed
 

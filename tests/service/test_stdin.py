@@ -93,7 +93,7 @@ def test_a_stop_applies_what_was_taken_from_the_pipe(pipe):
     source.open(None)
     assert source.read(10, 0.01).drained
     pipe.write(b"\n".join(sales(3)))
-    wait_for(source._input._pieces.qsize)  # the read that was left waiting has taken them
+    wait_for(source.has_unread_input)  # the read that was left waiting has taken them
     runner = Runner(source)
     runner.stop()
     runner.run()

@@ -1,4 +1,4 @@
-"""Where a source or a sink is, as the user wrote it."""
+"""The parsed address of a source or a sink."""
 
 from __future__ import annotations
 
@@ -14,20 +14,33 @@ _URL = re.compile(
     rf"(?P<base>(?P<scheme>[\w+.-]+)://(?:(?P<login>[^/?#]*)@)?(?P<host>{_HOST}(?:,{_HOST})*)"
     r"(?P<path>/[^?#]*)?)(?:\?(?P<query>[^#]*))?"
 )
-_SECRET = re.compile("pass|secret|token|key|jaas|ssl_options", re.IGNORECASE)
-_SHORTEST_UNMISTAKABLE = 6
+_SECRET_OPTION = re.compile("pass|secret|token|key|jaas|ssl_options", re.IGNORECASE)
+_MIN_LONG_SECRET_CHARS = 6
 
 
 class Address:
-    """A URL, or a path, which has no `scheme`. Each `${NAME}` comes from the environment."""
+    """The URL or path of a source or a sink. Each `${NAME}` is read from the environment.
+
+    A URL has `scheme`, `user`, `password`, `host` (with any port), `path` and `options`. A plain
+    path has only `path`. `text` is the whole address, and `secrets` is the set of strings that
+    `scrub` hides, to which a source or a sink may add. The `repr` shows no secret.
+
+    Raises `OptionError` if a URL is malformed, or if an environment variable is not set.
+
+    >>> import ruletide
+    >>> address = ruletide.Address("redis://me:hunter2@cache:6379/0?stream=sales&db=1")
+    >>> address.host, address.take("stream"), address.options
+    ('cache:6379', 'sales', {'db': '1'})
+    >>> address.scrub("hunter2 is the wrong password")
+    '*** is the wrong password'
+    """
 
     def __init__(self, written: str) -> None:
-        #: What `scrub` hides. A source or sink may add to it.
         self.secrets: set[str] = set()
-        self.text = self.path = _VARIABLE.sub(self._look_up, written)
+        self.text = self.path = _VARIABLE.sub(self._expand_variable, written)
         self.scheme = self.host = self.user = self.password = self._base = ""
         self.options: dict[str, str] = {}
-        self._pairs: list[tuple[str, str]] = []
+        self._query_pairs: list[tuple[str, str]] = []
         if "://" not in self.text:
             return
         url = _URL.fullmatch(self.text)
@@ -40,40 +53,51 @@ class Address:
         self.scheme, self.host, self._base = url["scheme"].lower(), url["host"], url["base"]
         self.user, _, self.password = map(unquote, (url["login"] or "").partition(":"))
         self.path = unquote(url["path"] or "")
-        self._pairs = parse_qsl(url["query"] or "")
-        self.options = dict(self._pairs)
-        self.secrets |= {value for name, value in self.options.items() if _SECRET.search(name)}
+        self._query_pairs = parse_qsl(url["query"] or "")
+        self.options = dict(self._query_pairs)
+        self.secrets |= {
+            value for name, value in self.options.items() if _SECRET_OPTION.search(name)
+        }
         self.secrets |= {self.password, self.text}
 
     def __repr__(self) -> str:
         return f"{self.scheme}://{self.host}" if self.scheme else self.path
 
     def take(self, option: str, default: str | None = None) -> str:
-        """Remove one of our own options, which leaves those meant for the client."""
+        """Remove an option and return its value, which leaves the client library's options.
+
+        Raises `OptionError` if the option is missing and there is no default.
+        """
         value = self.options.pop(option, default)
         if value is None:
             raise OptionError(f"the address {self} needs ?{option}=NAME")
         return value
 
     def take_all(self, option: str) -> list[str]:
-        """The same, for one that may be repeated."""
+        """Remove an option that may be repeated, and return all its values.
+
+        Raises `OptionError` if the option is missing.
+        """
         self.take(option)
-        return [value for name, value in self._pairs if name == option]
+        return [value for name, value in self._query_pairs if name == option]
 
     @property
     def url(self) -> str:
-        """With the credentials, and the options that were not taken."""
+        """The URL for a client library: with the credentials, and the options not yet taken."""
         return f"{self._base}?{urlencode(self.options)}" if self.options else self._base
 
     def scrub(self, message: str) -> str:
-        """Make a client's message fit to show."""
-        forms = {secret.replace("/", "\\/") for secret in self.secrets} | self.secrets
-        forms |= {encode(each, safe="") for each in self.secrets for encode in (quote, quote_plus)}
-        for secret in sorted(filter(None, forms), key=len, reverse=True):
-            message = re.sub(_pattern_of(secret), "***", message)
+        """Return `message` with each secret, plain or escaped, replaced by `***`."""
+        spellings = {secret.replace("/", "\\/") for secret in self.secrets} | self.secrets
+        spellings |= {
+            encode(each, safe="") for each in self.secrets for encode in (quote, quote_plus)
+        }
+        for secret in sorted(filter(None, spellings), key=len, reverse=True):
+            message = re.sub(_secret_pattern(secret), "***", message)
         return message
 
-    def _look_up(self, variable: re.Match[str]) -> str:
+    def _expand_variable(self, variable: re.Match[str]) -> str:
+        """Return a variable's value. Within a URL it is escaped, and counts as a secret."""
         if variable[1] not in os.environ:
             raise OptionError(f"the environment variable {variable[1]} is not set")
         value = os.environ[variable[1]]
@@ -83,9 +107,9 @@ class Address:
         return quote(value, safe=":,[]")
 
 
-def _pattern_of(secret: str) -> str:
-    """A short secret is hidden only where it is no part of a longer word."""
-    if len(secret) >= _SHORTEST_UNMISTAKABLE:
+def _secret_pattern(secret: str) -> str:
+    """Return a regular expression for a secret. A short one must not be inside a longer word."""
+    if len(secret) >= _MIN_LONG_SECRET_CHARS:
         return re.escape(secret)
     # A word also starts after an escape, such as %3A or \n.
     start = r"(?:(?<![^\W_])|(?<=%\w\w)|(?<=\\\w))" if secret[0].isalnum() else ""

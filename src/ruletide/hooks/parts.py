@@ -1,4 +1,4 @@
-"""Sources that come in ordered parts, such as partitions, which a cluster can share out."""
+"""The contract of a source that has ordered parts, such as Kafka's partitions."""
 
 from __future__ import annotations
 
@@ -15,64 +15,108 @@ from ruletide.model.errors import OptionError
 
 PartName = int | str
 
-#: Seconds to wait for messages that are known to be on their way, however great the hurry.
-_A_MOMENT = 0.05
+#: The least wait for messages that are known to be on the broker, even if `read` is given none.
+_MIN_FETCH_TIMEOUT_S = 0.05
 
 
 class Part:
-    """The messages of one part that were fetched, and not yet given.
+    """The buffer of one part of a `PartedSource`: messages fetched, but not yet returned.
 
-    A mark is a place in the part, as plain values.
+    A mark is a position within one part, made of plain values. The constructor takes the mark to
+    start from. `PartedSource.fetch` keeps two attributes up to date:
+
+    - `fetched`: the mark after the last message that was fetched.
+    - `n_unfetched`: how many messages are still on the broker.
+
+    >>> import ruletide
+    >>> part = ruletide.Part(mark=7)
+    >>> part.fetched, part.n_held, part.n_unfetched
+    (7, 0, 0)
     """
 
     def __init__(self, mark: Any) -> None:
-        self.fetched = mark  #: the mark after all that was fetched
-        self.n_unfetched = 0  #: still on the broker
+        self.fetched = mark
+        self.n_unfetched = 0
         self.messages: list[Any] = []
-        self.marks: list[Any] = []  # from which each would be read again
+        self.marks: list[Any] = []  # for each message, the mark just before it
         self.stamps = self.times = np.empty(0, np.int64)
-        self.clocks: Longs | None = None  # a row for each message, if they are merged by clock
-        self.first = 0  # those before it were given
+        self.clocks: Longs | None = None  # for a time window, a row for each message
+        self.first = 0  # the index of the first message that `read` has not returned
 
     @property
     def n_held(self) -> int:
+        """The number of messages in the buffer."""
         return len(self.messages) - self.first
 
     @property
     def mark(self) -> Any:
-        """Where to go on from, after all that was given."""
+        """The mark to resume from: after the last message that `read` returned."""
         return self.marks[self.first] if self.n_held else self.fetched
 
     @property
     def is_awaited(self) -> bool:
-        """Whether its next message, which may be the earliest of all, is still on the broker."""
+        """Whether the merge must wait for this part, whose next message is still on the broker."""
         return not self.n_held and self.n_unfetched > 0
 
 
 class PartedSource(Source):
-    """It gives the earliest of its parts' next messages, so catching up makes nothing late.
+    """The base class of sources with ordered parts, which a cluster can share among its shards.
 
-    For a time window, each part has an event clock, and a message is as early as that clock is.
+    `read` merges the parts by event time, so catching up on a backlog makes no message late. For a
+    time window each part has its own event clock, and a message is ordered by that clock.
 
-    `open` fills `parts`, and `fetch` hands what comes to `hold`. A position is each part's mark.
+    A subclass implements `list_parts`, `open` and `fetch`. `open` puts a `Part` in `parts` for each
+    name that `choose` returns, and `fetch` passes new messages to `hold`. A position maps each
+    part's name to its mark. Failures are handled as for any `Source`.
+
+    The runner, or a shard of a cluster, sets these attributes:
+
+    - `share`: the parts that this shard reads.
+    - `whole`: all the parts that the source had when it was shared among the shards.
+    - `until`: `read` stops before a message of this event time or later.
+    - `read_clock(name, clock, batch)`: for a time window, returns a part's clock after each message
+      of the batch, as rows that start with the time. `clock` is None unless the part has buffered
+      messages, and is then the clock after them.
+
+    >>> import ruletide
+    >>> SALES = {"north": [["tea"], ["jam"]], "south": [["tea", "jam"]]}
+    >>> class Shops(ruletide.PartedSource):
+    ...     name = "shops"
+    ...     def list_parts(self):
+    ...         return sorted(SALES)
+    ...     def open(self, position):
+    ...         names, marks = self.choose(self.list_parts()), position or {}
+    ...         self.parts = {name: ruletide.Part(marks.get(name, 0)) for name in names}
+    ...     def fetch(self, limit, timeout):
+    ...         for name, part in self.parts.items():
+    ...             if marks := list(range(part.fetched, len(SALES[name]))):
+    ...                 self.hold(part, SALES[name][part.fetched :], [0] * len(marks), marks)
+    ...                 part.fetched = len(SALES[name])
+    >>> runner = ruletide.Runner(Shops(ruletide.Address("shops://")), until_idle=True)
+    >>> runner.run()
+    >>> runner.miner.stats.applied
+    3
     """
 
-    #: Set by a shard: the parts that it is to read, and all that there are meant to be.
     share: Sequence[PartName] | None = None
     whole: Sequence[PartName] | None = None
-    #: Set by a shard: `read` stops before a message that is of this time or later.
     until: int | None = None
-    #: Set by the runner, for a time window. Given a part's name, its clock if that is ahead of the
-    #: runner's, and more of its messages, it returns the clock after each, with the time first.
     read_clock: Callable[[PartName, Longs | None, Batch], Longs] | None = None
     parts: dict[Any, Part]
 
     @abstractmethod
     def list_parts(self) -> list[PartName]:
-        """The names of all the parts that there are now, in order. It need not be open."""
+        """Return the names of all the parts that exist now, in order.
+
+        A cluster's coordinator calls this without `open`, and retries it unless it raises a
+        `RuletideError`.
+        """
 
     def choose(self, found: Sequence[PartName]) -> Sequence[PartName]:
-        """Which to read, of all the parts that there are."""
+        """Return the parts to read, given all the parts that exist. `open` calls this.
+
+        Raises `OptionError` if the parts have changed since they were shared among the shards.
+        """
         if self.whole is not None and list(found) != list(self.whole):
             raise OptionError(
                 f"{self.label} had {len(self.whole)} parts when it was shared among the shards, "
@@ -83,54 +127,68 @@ class PartedSource(Source):
 
     @abstractmethod
     def fetch(self, limit: int, timeout: float) -> None:
-        """Get more for the parts that hold nothing, and only then set each one's `n_unfetched`."""
+        """Fetch messages for the parts that hold none, and then set each part's `n_unfetched`.
+
+        `read` calls this when it has no message to return, so a failure here is a failure of
+        `read`.
+        """
 
     def hold(self, part: Part, messages: list[Any], stamps: list[int], marks: list[Any]) -> None:
-        """`stamps` are as in a `Batch`."""
-        known = np.array(stamps, np.int64)
-        times = known = np.where(known > 0, known, time_ns() // 1000)
+        """Add fetched messages to a part's buffer. `fetch` calls this.
+
+        `stamps` are as in a `Batch`, and `marks` has the mark from which each message would be read
+        again.
+        """
+        filled_stamps = np.array(stamps, np.int64)
+        times = filled_stamps = np.where(filled_stamps > 0, filled_stamps, time_ns() // 1000)
         if len(self.parts) > 1 or self.until is not None:
-            times = self._merge_times(part, Batch(messages, stamps=known.tolist()))
+            times = self._event_times(part, Batch(messages, stamps=filled_stamps.tolist()))
         first, part.first = part.first, 0
         part.messages, part.marks = part.messages[first:] + messages, part.marks[first:] + marks
-        part.stamps = np.concatenate((part.stamps[first:], known))
+        part.stamps = np.concatenate((part.stamps[first:], filled_stamps))
         part.times = np.concatenate((part.times[first:], times))
 
     def read(self, limit: int, timeout: float) -> Batch:
+        """Return up to `limit` buffered messages in order of time, calling `fetch` if need be."""
         parts, before = self.parts.values(), self.position
         if any(part.is_awaited for part in parts):
-            self.fetch(limit, max(timeout, _A_MOMENT))
+            self.fetch(limit, max(timeout, _MIN_FETCH_TIMEOUT_S))
         elif self.next_time is None or self.is_held_back:
             self.fetch(limit, timeout)
         messages, stamps, clocks = self._merge(limit)
         backlog = sum(part.n_held + part.n_unfetched for part in parts)
-        moved = self.position if self.position != before else None
-        return Batch(messages, moved, stamps, backlog=backlog, drained=not backlog, clocks=clocks)
+        position = self.position if self.position != before else None
+        return Batch(
+            messages, position, stamps, backlog=backlog, drained=not backlog, clocks=clocks
+        )
 
     @property
     def position(self) -> dict[PartName, Any]:
+        """Each part's mark, by the part's name."""
         return {name: part.mark for name, part in self.parts.items()}
 
     @property
     def next_time(self) -> int | None:
-        """That of the next message, if it is known."""
+        """The event time of the next message, or None if that message is not yet known."""
         part = self._next_part()
         return None if part is None else part.times.item(part.first)
 
     @property
     def is_held_back(self) -> bool:
+        """Whether the next message is too late for `until`."""
         time = self.next_time
         return time is not None and self.until is not None and time >= self.until
 
     def peek(self) -> Batch:
-        """The next message, which must be known. It stays the next until `skip`."""
+        """Return the next message without consuming it. A shard calls this if `is_held_back`."""
         part = self._next_part()
         assert part is not None
-        run = slice(part.first, part.first + 1)
-        clocks = self._clocks([part], [run], np.zeros(1, np.int64))
-        return Batch(part.messages[run], stamps=part.stamps[run].tolist(), clocks=clocks)
+        span = slice(part.first, part.first + 1)
+        clocks = self._clocks_of([part], [span], np.zeros(1, np.int64))
+        return Batch(part.messages[span], stamps=part.stamps[span].tolist(), clocks=clocks)
 
     def skip(self) -> None:
+        """Consume the message that `peek` returned."""
         part = self._next_part()
         assert part is not None
         part.first += 1
@@ -138,55 +196,69 @@ class PartedSource(Source):
     def _name_of(self, part: Part) -> PartName:
         return next(name for name, each in self.parts.items() if each is part)  # type: ignore[no-any-return]
 
-    def _merge_times(self, part: Part, batch: Batch) -> Longs:
+    def _event_times(self, part: Part, batch: Batch) -> Longs:
+        """Return the times by which new messages are merged, and extend the part's clocks."""
         if self.read_clock is None:
             return np.asarray(self.times_of(batch), np.int64)
-        held = part.clocks[part.first :] if part.clocks is not None and part.n_held else None
-        new = self.read_clock(self._name_of(part), None if held is None else held[-1], batch)
-        part.clocks = new if held is None else np.concatenate((held, new))
-        return new[:, 0]
+        buffered = part.clocks[part.first :] if part.clocks is not None and part.n_held else None
+        added = self.read_clock(
+            self._name_of(part), None if buffered is None else buffered[-1], batch
+        )
+        part.clocks = added if buffered is None else np.concatenate((buffered, added))
+        return added[:, 0]
 
-    def _clocks(self, parts: list[Part], runs: list[slice], places: Indices) -> Clocks | None:
-        """Those of a run of each part's messages, in the order of `places`."""
-        pairs = zip(parts, runs, strict=True)
-        rows = {self._name_of(p): p.clocks[run] for p, run in pairs if p.clocks is not None}
+    def _clocks_of(
+        self, parts: list[Part], spans: list[slice], merged_order: Indices
+    ) -> Clocks | None:
+        """Return the clocks of a span of each part's messages, arranged in `merged_order`."""
+        pairs = zip(parts, spans, strict=True)
+        rows = {self._name_of(p): p.clocks[span] for p, span in pairs if p.clocks is not None}
         if not rows:
             return None
         last = {name: each[-1] for name, each in rows.items() if len(each)}
-        return Clocks(np.concatenate([*rows.values()])[places], last)
+        return Clocks(np.concatenate([*rows.values()])[merged_order], last)
 
-    def _holding(self) -> list[Part]:
-        """In the order that breaks ties; none, while the next message can't be told."""
+    def _mergeable_parts(self) -> list[Part]:
+        """Return the parts that hold messages, or none while any part is awaited.
+
+        They are in order of name, which breaks ties in time.
+        """
         parts = [self.parts[name] for name in sorted(self.parts)]
         return [] if any(part.is_awaited for part in parts) else [p for p in parts if p.n_held]
 
     def _next_part(self) -> Part | None:
-        return min(self._holding(), key=lambda part: part.times[part.first], default=None)
+        return min(self._mergeable_parts(), key=lambda part: part.times[part.first], default=None)
 
     def _merge(self, limit: int) -> tuple[list[Any], list[int], Clocks | None]:
-        """Taking the earliest head each time is the same as sorting by the latest time so far."""
-        if not (parts := self._holding()):
+        """Take up to `limit` messages in order of time. Return them, their stamps and clocks.
+
+        Repeatedly taking the earliest first message gives the same order as a stable sort by each
+        part's running maximum time, which NumPy can do at once.
+        """
+        if not (parts := self._mergeable_parts()):
             return [], [], None
-        runs = [slice(part.first, part.first + limit) for part in parts]
-        keys = [np.maximum.accumulate(p.times[run]) for p, run in zip(parts, runs, strict=True)]
+        spans = [slice(part.first, part.first + limit) for part in parts]
+        keys = [np.maximum.accumulate(p.times[span]) for p, span in zip(parts, spans, strict=True)]
         lengths, merged = list(map(len, keys)), np.concatenate(keys)
         order = np.argsort(merged, kind="stable")[:limit]
         if self.until is not None:
             order = order[merged[order] < self.until]
-        lasts = np.cumsum(lengths)[[part.n_unfetched > 0 for part in parts]] - 1
-        if len(stops := np.flatnonzero(np.isin(order, lasts))):  # that part will be awaited
+        # Stop where a part runs out while it has more on the broker, since those may come next.
+        last_buffered = np.cumsum(lengths)[[part.n_unfetched > 0 for part in parts]] - 1
+        if len(stops := np.flatnonzero(np.isin(order, last_buffered))):
             order = order[: stops[0] + 1]
 
-        messages, stamps, runs = [], [], []
-        owners = np.repeat(np.arange(len(parts)), lengths)[order]
-        for part, n in zip(parts, np.bincount(owners, minlength=len(parts)).tolist(), strict=True):
-            runs.append(run := slice(part.first, part.first + n))
-            messages += part.messages[run]
-            stamps += part.stamps[run].tolist()
+        messages, stamps, spans = [], [], []
+        part_indices = np.repeat(np.arange(len(parts)), lengths)[order]
+        counts = np.bincount(part_indices, minlength=len(parts)).tolist()
+        for part, n in zip(parts, counts, strict=True):
+            spans.append(span := slice(part.first, part.first + n))
+            messages += part.messages[span]
+            stamps += part.stamps[span].tolist()
             part.first += n
         if len(parts) == 1:
-            return messages, stamps, self._clocks(parts, runs, order)
-        places = np.argsort(np.argsort(order))
-        clocks = self._clocks(parts, runs, places)
-        merged_at = places.tolist()
-        return [messages[at] for at in merged_at], [stamps[at] for at in merged_at], clocks
+            return messages, stamps, self._clocks_of(parts, spans, order)
+        merged_order = np.argsort(np.argsort(order))
+        clocks = self._clocks_of(parts, spans, merged_order)
+        indices = merged_order.tolist()
+        return [messages[at] for at in indices], [stamps[at] for at in indices], clocks

@@ -1,4 +1,4 @@
-"""Finding the source or the sink that an address means."""
+"""Making sources and sinks from the addresses and objects that a user gives."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.model.errors import OptionError, RuletideError
 
-_CHANGES = "changes:"
+_CHANGES_PREFIX = "changes:"
 
 
 def source_of(given: Any, registry: Registry, follow: bool) -> Source:
+    """Return the source for an address, a `Source`, a queue or an iterable.
+
+    Raises `OptionError` if no source can read it, or if `follow` is set for anything but a file.
+    """
     if isinstance(given, Source):
         return given
     name = "python"
@@ -25,13 +29,17 @@ def source_of(given: Any, registry: Registry, follow: bool) -> Source:
         name = given.scheme or ("stdin" if given.path == "-" else "file")
     if follow and name != "file":
         raise OptionError("only a file can be followed")
-    source: Source = _make(registry.sources, "source", "follow" if follow else name, given)
+    source: Source = _instantiate(registry.sources, "source", "follow" if follow else name, given)
     return source
 
 
 def sinks_of(given: Any, registry: Registry) -> list[Sink]:
+    """Return the sinks for an address, a `Sink`, or an iterable of those.
+
+    Raises `OptionError` if one is not a usable sink, or if two have the same label.
+    """
     is_many = isinstance(given, Iterable) and not isinstance(given, str)
-    sinks = [_sink_of(each, registry) for each in (given if is_many else [given])]
+    sinks = [_make_sink(each, registry) for each in (given if is_many else [given])]
     labels = [sink.label for sink in sinks]
     for label in labels:
         if labels.count(label) > 1:
@@ -39,27 +47,30 @@ def sinks_of(given: Any, registry: Registry) -> list[Sink]:
     return sinks
 
 
-def _sink_of(given: Any, registry: Registry) -> Sink:
+def _make_sink(given: Any, registry: Registry) -> Sink:
     if isinstance(given, Sink):
         return given
     if not isinstance(given, str | os.PathLike):
         raise OptionError(f"a sink is an address or a Sink, not a {type(given).__name__}")
-    address = Address(os.fspath(given).removeprefix(_CHANGES))
+    address = Address(os.fspath(given).removeprefix(_CHANGES_PREFIX))
     name = address.scheme or ("stdout" if address.path == "-" else "file")
     if name == "file" and (address.path.endswith("/") or Path(address.path).is_dir()):
         name = "folder"
-    sink: Sink = _make(registry.sinks, "sink", name, address)
-    sink.changes_only |= os.fspath(given).startswith(_CHANGES)
+    sink: Sink = _instantiate(registry.sinks, "sink", name, address)
+    sink.changes_only |= os.fspath(given).startswith(_CHANGES_PREFIX)
     return sink
 
 
-def _make(offers: Mapping[str, Registration[Any]], kind: str, name: str, address: Any) -> Any:
-    aliases = {alias: offer for offer in offers.values() for alias in offer.obj.aliases}
-    offer = find_registration({**aliases, **offers}, kind, name)
+def _instantiate(
+    registrations: Mapping[str, Registration[Any]], kind: str, name: str, address: Any
+) -> Any:
+    """Construct the class registered as `name`. An unexpected error is blamed on its plugin."""
+    aliases = {alias: each for each in registrations.values() for alias in each.obj.aliases}
+    registration = find_registration({**aliases, **registrations}, kind, name)
     try:
-        return offer.obj(address)
+        return registration.obj(address)
     except RuletideError:
         raise
     except Exception:
-        with offer.wrap_errors(kind):
+        with registration.wrap_errors(kind):
             raise

@@ -1,4 +1,4 @@
-"""Staying connected to a source or a sink that may be down, and saying what goes wrong."""
+"""Reconnecting to a source or a sink that is down, and logging failures at a limited rate."""
 
 from __future__ import annotations
 
@@ -13,17 +13,19 @@ from ruletide.hooks.source import Source
 from ruletide.model.errors import PluginError, RuletideError
 from ruletide.model.tuning import tuning
 
-POLL_INTERVAL_S, _FIRST_WAIT = 0.01, 0.1
-_LONGEST_ASKED_WAIT = 300.0
-_WARNINGS_A_MINUTE = 20
+POLL_INTERVAL_S = 0.01
+_FIRST_WAIT_S = 0.1
+_MAX_RETRY_AFTER_S = 300.0
+_MAX_WARNINGS_PER_MINUTE = 20
 #: Faults in code. They get a few tries, since a client whose connection broke may raise one.
-_BUGS, _TRIES_OF_A_BUG = (AttributeError, ImportError, NameError, NotImplementedError, TypeError), 5
+_BUG_ERRORS = (AttributeError, ImportError, NameError, NotImplementedError, TypeError)
+_MAX_BUG_ATTEMPTS = 5
 
 log = logging.getLogger("ruletide")
 
 
 class RateLimitedLogger:
-    """Logs what may happen to every event, without flooding the log."""
+    """A callable that logs a warning, unless too many were logged this minute."""
 
     def __init__(self, log: logging.Logger) -> None:
         self.log = log
@@ -33,12 +35,13 @@ class RateLimitedLogger:
         if (minute := int(monotonic() // 60)) != self._minute:
             self._minute, self._n_warnings = minute, 0
         self._n_warnings += 1
-        if self._n_warnings <= _WARNINGS_A_MINUTE:
-            is_last = self._n_warnings == _WARNINGS_A_MINUTE
+        if self._n_warnings <= _MAX_WARNINGS_PER_MINUTE:
+            is_last = self._n_warnings == _MAX_WARNINGS_PER_MINUTE
             self.log.warning("%s%s", message, " (and no more warnings this minute)" * is_last)
 
     @contextmanager
     def surviving_plugins(self) -> Iterator[None]:
+        """Log a `PluginError` from the block as a warning, and suppress it."""
         try:
             yield
         except PluginError as error:
@@ -46,29 +49,38 @@ class RateLimitedLogger:
 
 
 class ReconnectingClient:
-    """Opens on demand, and after each failure waits twice as long. It never sleeps itself."""
+    """Tracks the connection to a source or a sink, with exponential backoff.
+
+    It never sleeps. A caller checks `is_due`, and then calls `connect` and does its work within
+    `attempt`. `problem` describes the latest failure until an attempt succeeds.
+    """
 
     def __init__(
-        self, end: Source | Sink, open: Callable[[], None], log: logging.Logger = log
+        self, connector: Source | Sink, open: Callable[[], None], log: logging.Logger = log
     ) -> None:
         self.problem: str | None = None
         self.is_open = False
-        self._end, self._open, self._log = end, open, log
-        self._wait = self._next_try = 0.0
+        self._connector, self._open, self._log = connector, open, log
+        self._backoff_s = self._next_attempt = 0.0
         self._n_bugs = 0  # in a row
 
     @property
     def is_due(self) -> bool:
-        return monotonic() >= self._next_try
+        """Whether the wait after the latest failure is over."""
+        return monotonic() >= self._next_attempt
 
     def connect(self) -> None:
+        """Open the connection, unless it is open."""
         if not self.is_open:
-            self.is_open = True  # so that half an opening is closed too
+            self.is_open = True  # first, so that `close` cleans up after a failed open
             self._open()
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """Swallows a failure that trying again may cure."""
+        """Suppress a failure that a retry may cure: close the connection, log, and back off.
+
+        A `RuletideError` is passed on. One is also raised if a fault in code keeps recurring.
+        """
         try:
             yield
         except RuletideError:
@@ -76,29 +88,32 @@ class ReconnectingClient:
         except Exception as error:
             self.close()
             cause = f"{type(error).__name__}: {error}" if str(error) else repr(error)
-            label, cause = self._end.label, self._end.address.scrub(cause)
+            label, cause = self._connector.label, self._connector.address.scrub(cause)
             # A client may stay None for as long as its server is down.
-            is_bug = isinstance(error, _BUGS) and "NoneType" not in str(error)
+            is_bug = isinstance(error, _BUG_ERRORS) and "NoneType" not in str(error)
             self._n_bugs = self._n_bugs + 1 if is_bug else 0
-            if self._n_bugs >= _TRIES_OF_A_BUG:
-                place = extract_tb(error.__traceback__)[-1]
+            if self._n_bugs >= _MAX_BUG_ATTEMPTS:
+                frame = extract_tb(error.__traceback__)[-1]
                 raise RuletideError(
                     f"{label} has a fault in its code, which no retry can cure: {cause} "
-                    f"({place.filename}, line {place.lineno})"
+                    f"({frame.filename}, line {frame.lineno})"
                 ) from None
-            self._wait = wait = min(2 * self._wait or _FIRST_WAIT, tuning.max_retry_wait_s)
+            self._backoff_s = wait = min(
+                2 * self._backoff_s or _FIRST_WAIT_S, tuning.max_retry_wait_s
+            )
             if isinstance(error, RetryAfter):
-                wait = max(wait, min(error.seconds, _LONGEST_ASKED_WAIT))
-            self._next_try = monotonic() + wait
+                wait = max(wait, min(error.seconds, _MAX_RETRY_AFTER_S))
+            self._next_attempt = monotonic() + wait
             self.problem = f"{label} is failing: {cause}"
             self._log.warning("%s (next try in %g s)", self.problem, round(wait, 1))
         else:
             if self.problem:
-                self._log.info("%s is working again", self._end.label)
-            self.problem, self._wait, self._n_bugs = None, 0, 0
+                self._log.info("%s is working again", self._connector.label)
+            self.problem, self._backoff_s, self._n_bugs = None, 0, 0
 
     def close(self) -> None:
+        """Close the connection if it is open, ignoring any error."""
         if self.is_open:
             self.is_open = False
             with suppress(Exception):  # it is often broken already
-                self._end.close()
+                self._connector.close()

@@ -1,4 +1,4 @@
-"""A thread for each sink, so that a slow one holds up neither the others nor the source."""
+"""A thread for each sink, so that a slow sink holds up neither the others nor the source."""
 
 from __future__ import annotations
 
@@ -9,95 +9,102 @@ from threading import Event, Thread
 
 from ruletide.hooks.sink import Refused, Sink, last_body, sequence_in, snapshot_name
 from ruletide.model.errors import RuletideError
-from ruletide.service.entry import OutboxEntry
 from ruletide.service.outbox import Outbox
+from ruletide.service.outbox_entry import OutboxEntry
 from ruletide.service.retry import RateLimitedLogger, ReconnectingClient, log
 
-_TICK = 0.05
-#: Seconds between tries of a sink on trial whose fault would stop the run.
-_TRIAL_WAIT = 30.0
-#: In characters, so that a notice stays short.
-_LONGEST_REASON = 400
+_WAKE_INTERVAL_S = 0.05
+#: The wait before an unverified sink is tried again, after an error that would stop the run.
+_UNVERIFIED_RETRY_S = 30.0
+#: Keeps a refusal's notice short.
+_MAX_REASON_CHARS = 400
 
 
 class SinkWorker(Thread):
-    """A sink on trial can't stop the run until it has taken a snapshot."""
+    """The thread that sends the outbox's entries to one sink, in order, with retries.
 
-    def __init__(self, sink: Sink, outbox: Outbox, is_on_trial: bool = False) -> None:
+    An error that no retry can cure ends the thread and is left in `failure`, which stops the run.
+    But a sink that a reload added `is_unverified` until it accepts a snapshot, and can't stop the
+    run until then.
+    """
+
+    def __init__(self, sink: Sink, outbox: Outbox, is_unverified: bool = False) -> None:
         super().__init__(name=f"ruletide {sink.name} sink", daemon=True)
-        self.link, self.dismissed = ReconnectingClient(sink, self._open), Event()
+        self._client, self.stopped = ReconnectingClient(sink, self._open), Event()
         self.failure: RuletideError | None = None
-        self._sink, self._outbox, self._warn = sink, outbox, RateLimitedLogger(log)
-        self._is_on_trial = is_on_trial
+        self.sink, self._outbox, self._warn = sink, outbox, RateLimitedLogger(log)
+        self._is_unverified = is_unverified
         self._is_successor = sink.label in outbox.sink_locks
         self._lock = outbox.sink_locks[sink.label]
-        self._tried = outbox.n_released  # the sink may hold entries up to this, unknown to us
+        self._last_attempted = outbox.n_released  # the sink may already hold entries up to this
         self._refusals: dict[str | None, tuple[int, str]] = {}  # by group: a sequence and a text
 
     @property
     def problems(self) -> tuple[str, ...]:
-        """What is wrong with the sink now, for health."""
+        """The sink's current connection failure and latest refusal, for health checks."""
         latest = [text for _, text in list(self._refusals.values())[-1:]]
-        return tuple(filter(None, [self.link.problem, *latest]))
+        return tuple(filter(None, [self._client.problem, *latest]))
 
     def run(self) -> None:
         with self._lock:
             if self._is_successor:
-                self._tried = self._outbox.n_released
+                self._last_attempted = self._outbox.n_released
             try:
-                self._work()
+                self._send_until_stopped()
             except RuletideError as error:
                 self.failure = error
             finally:
-                self.link.close()
+                self._client.close()
 
-    def _work(self) -> None:
-        while not self.dismissed.is_set():
-            if not self.link.is_due:
-                self.dismissed.wait(_TICK)
+    def _send_until_stopped(self) -> None:
+        while not self.stopped.is_set():
+            if not self._client.is_due:
+                self.stopped.wait(_WAKE_INTERVAL_S)
                 continue
             try:
-                with self.link.attempt():
-                    self.link.connect()
-                    self._deliver()
+                with self._client.attempt():
+                    self._client.connect()
+                    self._send_next()
             except RuletideError as error:
-                if not self._is_on_trial:
+                if not self._is_unverified:
                     raise
-                self.link.close()
-                self.link.problem = self._sink.address.scrub(str(error))
-                log.error("%s (its snapshots wait, and a reload can mend it)", self.link.problem)
-                self.dismissed.wait(_TRIAL_WAIT)
+                self._client.close()
+                self._client.problem = self.sink.address.scrub(str(error))
+                log.error("%s (its snapshots wait, and a reload can mend it)", self._client.problem)
+                self.stopped.wait(_UNVERIFIED_RETRY_S)
 
     def _open(self) -> None:
-        """Connect, and skip to after the last body that the sink holds, if it was one of ours."""
-        pieces = last_body(self._sink.open())
+        """Open the sink. If its last body is an unsent entry's, mark that entry as sent."""
+        pieces = last_body(self.sink.open())
         start = next(pieces, b"")
         sequence, digest = sequence_in(start), None
-        for entry in self._outbox.unsent(self._sink):
-            if entry.number <= self._tried and entry.sequence == sequence:
+        for entry in self._outbox.unsent(self.sink):
+            if entry.number <= self._last_attempted and entry.sequence == sequence:
                 digest = digest or _digest(chain([start], pieces))
-                delivery = entry.delivery(self._sink)
-                is_notice = start.startswith(entry.notice_start)
+                delivery = entry.delivery(self.sink)
+                is_notice = start.startswith(entry.notice_prefix)
                 if is_notice or (delivery and _digest(delivery.pieces()) == digest):
-                    self._outbox.mark_sent(self._sink, entry)
+                    self._outbox.mark_sent(self.sink, entry)
                     return
 
-    def _deliver(self) -> None:
-        for entry in self._outbox.unsent(self._sink, _TICK)[:1]:
-            self._tried = max(self._tried, entry.number)
-            if delivery := entry.delivery(self._sink):
+    def _send_next(self) -> None:
+        """Wait briefly for an unsent entry, and send the oldest one."""
+        for entry in self._outbox.unsent(self.sink, _WAKE_INTERVAL_S)[:1]:
+            self._last_attempted = max(self._last_attempted, entry.number)
+            if delivery := entry.delivery(self.sink):
                 try:
-                    self._sink.send(delivery)
+                    self.sink.send(delivery)
                 except Refused as refusal:
                     self._send_notice(entry, refusal)
                 else:
                     self._clear_refusals(entry)
-                    self._is_on_trial = False
-            self._outbox.mark_sent(self._sink, entry)
+                    self._is_unverified = False
+            self._outbox.mark_sent(self.sink, entry)
 
     def _send_notice(self, entry: OutboxEntry, refusal: Refused) -> None:
-        sink, group = self._sink, entry.boundary.group
-        reason = sink.address.scrub(str(refusal))[:_LONGEST_REASON]
+        """Send a notice in place of a refused snapshot, and record the refusal for health."""
+        sink, group = self.sink, entry.boundary.group
+        reason = sink.address.scrub(str(refusal))[:_MAX_REASON_CHARS]
         refused = f"{sink.label} refused {snapshot_name(entry.sequence, group)}"
         try:
             sink.send(entry.notice(reason))
@@ -112,7 +119,7 @@ class SinkWorker(Thread):
         self._warn(text)
 
     def _clear_refusals(self, sent: OutboxEntry) -> None:
-        """A refusal shows until its group's next snapshot is sent, or the group is gone."""
+        """Forget the refusals of the group that was just sent, and of groups that have gone."""
         self._refusals = {
             group: (sequence, text)
             for group, (sequence, text) in self._refusals.items()
@@ -128,61 +135,64 @@ def _digest(pieces: Iterable[bytes]) -> bytes:
 
 
 class SinkWorkers:
-    """The feeding thread drives it, and any thread may read its `problems`."""
+    """The workers of all the sinks. The feeding thread drives it; any may read `problems`."""
 
     def __init__(self, sinks: Sequence[Sink], outbox: Outbox) -> None:
         self._outbox = outbox
-        self._pairs = [(sink, SinkWorker(sink, outbox)) for sink in sinks]
+        self._workers = [SinkWorker(sink, outbox) for sink in sinks]
 
     @property
     def problems(self) -> list[str]:
-        return [problem for _, courier in self._pairs for problem in courier.problems]
+        return [problem for worker in self._workers for problem in worker.problems]
 
     @property
     def failure(self) -> RuletideError | None:
         """An error that no retry can cure, if any sink has had one."""
-        return next((courier.failure for _, courier in self._pairs if courier.failure), None)
+        return next((worker.failure for worker in self._workers if worker.failure), None)
 
     @property
     def is_sending(self) -> bool:
-        """Whether a sink that has no such error is still owed a snapshot."""
-        return any(not courier.failure and self._outbox.unsent(s) for s, courier in self._pairs)
+        """Whether any sink without a `failure` has unsent snapshots."""
+        return any(not each.failure and self._outbox.unsent(each.sink) for each in self._workers)
 
     def start(self) -> None:
-        for _, courier in self._pairs:
-            courier.start()
+        for worker in self._workers:
+            worker.start()
 
     def replace(self, sinks: Sequence[Sink]) -> list[Sink]:
-        """Send to these from now on, and return them. One that stays keeps its connection.
+        """Switch to these sinks, and return those now in use. An unchanged sink keeps its worker.
 
-        If it raises, nothing has changed.
+        If it raises `OptionError`, nothing has changed.
         """
-        old = self._pairs
-        kept = [next((pair for pair in old if _is_same(pair[0], new)), None) for new in sinks]
-        sinks = [pair[0] if pair else new for pair, new in zip(kept, sinks, strict=True)]
+        old = {worker.sink.label: worker for worker in self._workers}
+        kept = {
+            sink.label: old.pop(sink.label)
+            for sink in sinks
+            if sink.label in old and _is_same_sink(old[sink.label].sink, sink)
+        }
+        sinks = [kept[sink.label].sink if sink.label in kept else sink for sink in sinks]
         self._outbox.set_sinks(sinks)
-        for pair in old:
-            if pair not in kept:
-                pair[1].dismissed.set()
-        self._pairs = [pair or self._started(new) for pair, new in zip(kept, sinks, strict=True)]
+        for worker in old.values():
+            worker.stopped.set()
+        self._workers = [kept.get(sink.label) or self._start_unverified(sink) for sink in sinks]
         return sinks
 
     def stop(self, timeout: float) -> None:
-        """Wait that many seconds, at most, for each send that is in progress."""
-        working = [courier for _, courier in self._pairs if not courier.dismissed.is_set()]
-        for courier in working:
-            courier.dismissed.set()
-        for courier in filter(SinkWorker.is_alive, working):
-            courier.join(timeout)
+        """Stop the workers, waiting up to `timeout` seconds for each send in progress."""
+        running = [worker for worker in self._workers if not worker.stopped.is_set()]
+        for worker in running:
+            worker.stopped.set()
+        for worker in filter(SinkWorker.is_alive, running):
+            worker.join(timeout)
 
-    def _started(self, sink: Sink) -> tuple[Sink, SinkWorker]:
-        courier = SinkWorker(sink, self._outbox, is_on_trial=True)
-        courier.start()
-        return sink, courier
+    def _start_unverified(self, sink: Sink) -> SinkWorker:
+        worker = SinkWorker(sink, self._outbox, is_unverified=True)
+        worker.start()
+        return worker
 
 
-def _is_same(old: Sink, new: Sink) -> bool:
-    """Whether they were made from one address. A sink with none is only the same as itself."""
-    if not new.address.text or old.label != new.label:
+def _is_same_sink(old: Sink, new: Sink) -> bool:
+    """Return whether two sinks with one label have the same address, or else are one object."""
+    if not new.address.text:
         return old is new
     return (old.address.text, old.changes_only) == (new.address.text, new.changes_only)

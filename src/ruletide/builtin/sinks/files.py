@@ -1,4 +1,7 @@
-"""Sinks on this machine. Those on disk can tell what they hold, so get each snapshot once."""
+"""The sinks for standard output, a file and a folder.
+
+A file or a folder can return its last body, so it gets each snapshot exactly once.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +22,8 @@ from ruletide.hooks.sink import Delivery, Sink, sequence_in, split_into_pieces
 from ruletide.model.errors import OptionError, RuletideError
 
 _LINE_START = b'{"sequence":'
-_LONGEST_NAME = 200
-_BLOCK = 1 << 20
+_MAX_GROUP_NAME_CHARS = 200
+_BLOCK_BYTES = 1 << 20
 #: Enough of a snapshot to hold its sequence.
 _START_BYTES = 64
 _SNAPSHOT_FILE = re.compile(r"(?:(\d{8,})|latest)(?:-.*)?\.json")
@@ -29,9 +32,10 @@ _log = logging.getLogger("ruletide")
 
 
 class StdoutSink(Sink):
-    """`-`: a line of JSON on standard output."""
+    """`-`: writes each snapshot as a line of JSON on standard output."""
 
     name = "stdout"
+    reads_snapshot = False
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -40,7 +44,7 @@ class StdoutSink(Sink):
     def send(self, delivery: Delivery) -> None:
         # Unbuffered, since a thread that is stuck holding sys.stdout's lock would abort our exit.
         try:
-            for piece in _line(delivery):
+            for piece in _line_pieces(delivery):
                 while piece:
                     piece = piece[os.write(sys.stdout.fileno(), piece) :]
         except OSError as error:
@@ -48,9 +52,10 @@ class StdoutSink(Sink):
 
 
 class FileSink(Sink):
-    """`PATH`: a JSON Lines file, appended to."""
+    """`PATH`: appends each snapshot to a JSON Lines file."""
 
     name = "file"
+    reads_snapshot = False
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -68,31 +73,32 @@ class FileSink(Sink):
             if not file.tell():
                 _sync_folder(self._path.parent)
                 return None
-            start, end = _last_line(file)
+            start, end = _last_line_span(file)
             file.seek(end)
             if _LINE_START.startswith(file.read(len(_LINE_START))):
-                file.truncate(end)  # a crash cut it short, and it will be sent again
+                file.truncate(end)  # a crash cut this snapshot short; it will be sent again
             else:
                 file.write(b"\n")
-        return _read(self._path, start, end - 1)
+        return _read_blocks(self._path, start, end - 1)
 
     def last_sequence(self) -> int | None:
         if not self._path.exists():
             return None
         with self._path.open("rb") as file:
-            start, end = _last_line(file)
-        return sequence_in(next(_read(self._path, start, end), b""))
+            start, end = _last_line_span(file)
+        return sequence_in(next(_read_blocks(self._path, start, end), b""))
 
     def send(self, delivery: Delivery) -> None:
         with self._path.open("ab") as file:  # opened each time, so it may be rotated
-            file.writelines(_line(delivery))
+            file.writelines(_line_pieces(delivery))
             _sync(file)
 
 
 class FolderSink(Sink):
-    """`PATH/`: a file for each snapshot, and `latest.json`. Each appears whole or not at all."""
+    """`PATH/`: writes a file for each snapshot, and `latest.json`, each atomically."""
 
     name = "folder"
+    reads_snapshot = False
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -105,21 +111,21 @@ class FolderSink(Sink):
         _check_writable(self, self._folder / ".draft")
         self._folder.mkdir(parents=True, exist_ok=True)
         latest = self._latest
-        return _read(latest, 0, latest.stat().st_size - 1) if latest.exists() else None
+        return _read_blocks(latest, 0, latest.stat().st_size - 1) if latest.exists() else None
 
     def last_sequence(self) -> int | None:
-        return _sequence_of(self._latest) or max(self._snapshots().values(), default=None)
+        return _sequence_in_file(self._latest) or max(self._snapshot_files().values(), default=None)
 
     def set_aside(self) -> None:
-        places = (self._folder / f"earlier-{number}" for number in count(1))
-        aside = next(place for place in places if not place.exists())
-        aside.mkdir()
+        candidates = (self._folder / f"earlier-{number}" for number in count(1))
+        archive = next(folder for folder in candidates if not folder.exists())
+        archive.mkdir()
         # `latest.json` goes last, so that a move that is cut short is noticed at the next start.
-        for name in sorted(self._snapshots()):
-            (self._folder / name).rename(aside / name)
-        _sync_folder(aside)
+        for name in sorted(self._snapshot_files()):
+            (self._folder / name).rename(archive / name)
+        _sync_folder(archive)
         _sync_folder(self._folder)
-        _log.warning("The earlier run's snapshots are now in %s", aside)
+        _log.warning("The earlier run's snapshots are now in %s", archive)
 
     def send(self, delivery: Delivery) -> None:
         group = "" if delivery.group is None else f"-{_file_name(delivery.group)}"
@@ -127,7 +133,7 @@ class FolderSink(Sink):
         drafts = [self._folder / f".draft-{number}" for number in range(len(names))]
         with ExitStack() as opened:
             files = [opened.enter_context(draft.open("wb")) for draft in drafts]
-            for piece in _line(delivery):
+            for piece in _line_pieces(delivery):
                 for file in files:
                     file.write(piece)
             for file in files:
@@ -136,25 +142,25 @@ class FolderSink(Sink):
             draft.replace(self._folder / f"{name}.json")
         _sync_folder(self._folder)
 
-    def _snapshots(self) -> dict[str, int]:
-        """The sequence in each file that has both a snapshot's name and its contents."""
+    def _snapshot_files(self) -> dict[str, int]:
+        """Return the sequence in each file that has both a snapshot's name and its contents."""
         return {
             path.name: sequence
             for path in self._folder.glob("*.json")
             if (name := _SNAPSHOT_FILE.fullmatch(path.name))
-            and (sequence := _sequence_of(path))
+            and (sequence := _sequence_in_file(path))
             and sequence == int(name[1] or sequence)
         }
 
 
-def _sequence_of(path: Path) -> int | None:
+def _sequence_in_file(path: Path) -> int | None:
     if not path.is_file() or not os.access(path, os.R_OK):
         return None
-    return sequence_in(next(_read(path, 0, _START_BYTES)))
+    return sequence_in(next(_read_blocks(path, 0, _START_BYTES)))
 
 
 def _check_writable(sink: Sink, file: Path) -> None:
-    """No retry can cure a lack of permission, or a file that is where a folder should be."""
+    """Raise `OptionError` if permission is lacking, or a file is where a folder should be."""
     nearest = next(filter(os.path.exists, [file, *file.parents]))
     if nearest != file and not nearest.is_dir():
         raise OptionError(f"{sink.label} can't be used: {nearest} is not a folder")
@@ -162,39 +168,39 @@ def _check_writable(sink: Sink, file: Path) -> None:
         raise OptionError(f"{sink.label} can't be used: {nearest} is not writable")
 
 
-def _line(delivery: Delivery) -> Iterator[bytes]:
+def _line_pieces(delivery: Delivery) -> Iterator[bytes]:
     return split_into_pieces(chain(delivery.pieces(), [b"\n"]))
 
 
-def _read(path: Path, start: int, end: int) -> Iterator[bytes]:
-    for place in range(start, end, _BLOCK):
+def _read_blocks(path: Path, start: int, end: int) -> Iterator[bytes]:
+    for offset in range(start, end, _BLOCK_BYTES):
         with path.open("rb") as file:  # each time, since the caller may stop at any block
-            file.seek(place)
-            block = file.read(min(_BLOCK, end - place))
+            file.seek(offset)
+            block = file.read(min(_BLOCK_BYTES, end - offset))
         yield block
 
 
-def _last_line(file: BinaryIO) -> tuple[int, int]:
-    """Where the last whole line starts, and the place after its newline."""
+def _last_line_span(file: BinaryIO) -> tuple[int, int]:
+    """Return the offsets of the last whole line's start, and of the byte after its newline."""
     end = _line_start(file, file.seek(0, os.SEEK_END))
     return _line_start(file, end - 1), end
 
 
-def _line_start(file: BinaryIO, place: int) -> int:
-    """The place after the last newline that is before `place`, or 0."""
-    while place > 0:
-        start = file.seek(max(0, place - _BLOCK))
-        if (found := file.read(place - start).rfind(b"\n")) >= 0:
+def _line_start(file: BinaryIO, offset: int) -> int:
+    """Return the offset after the last newline before `offset`, or 0."""
+    for end in range(offset, 0, -_BLOCK_BYTES):
+        start = file.seek(max(0, end - _BLOCK_BYTES))
+        if (found := file.read(end - start).rfind(b"\n")) >= 0:
             return start + found + 1
-        place = start
     return 0
 
 
 def _file_name(group: str) -> str:
+    """Return a group's name escaped for a file name. A long one is cut, and gets a checksum."""
     name = quote(group, safe="=")
-    if len(name) <= _LONGEST_NAME:
+    if len(name) <= _MAX_GROUP_NAME_CHARS:
         return name
-    return f"{name[:_LONGEST_NAME]}-{zlib.crc32(name.encode()):08x}"
+    return f"{name[:_MAX_GROUP_NAME_CHARS]}-{zlib.crc32(name.encode()):08x}"
 
 
 def _sync(file: BinaryIO) -> None:

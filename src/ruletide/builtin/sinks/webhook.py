@@ -1,12 +1,11 @@
-"""The sink that posts each snapshot, and what it makes of each answer."""
+"""The sink that posts each snapshot to a URL, and its handling of each response status."""
 
 from __future__ import annotations
 
 import re
 import zlib
 from base64 import b64encode
-from contextlib import suppress
-from time import monotonic, time
+from time import monotonic
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -16,26 +15,27 @@ from ruletide.model.errors import OptionError
 from ruletide.model.tuning import tuning
 
 if TYPE_CHECKING:
-    from ruletide.builtin.sinks.posting import Answer
+    from ruletide.builtin.sinks.http_post import PostResponse
 
-#: In seconds: without progress, and for which a receiver may seem to be at the wrong address.
-_LONGEST_REDEPLOY = 15 * 60
-_MOST_REDIRECTS = 5
-_CHARACTERS_SHOWN = 200
+#: How long a status such as 404 is retried, in case the receiver is being redeployed.
+_MAX_REDEPLOY_S = 15 * 60
+_MAX_REDIRECTS = 5
+_MAX_QUOTED_CHARS = 200
 
-_BODY_REFUSED = (400, 413, 415, 422)
-_PERMANENT = (301, 308, 401, 403, 410)
-_PASSING = (408, 425, 429)  # and every 5xx
+_BODY_REFUSED_STATUSES = (400, 413, 415, 422)
+_PERMANENT_STATUSES = (301, 308, 401, 403, 410)
+_TRANSIENT_STATUSES = (408, 425, 429)  # and every 5xx
 
-_PART = re.compile(r"[^/&=]+")
+_URL_SEGMENT = re.compile(r"[^/&=]+")
 _SHORT_WORD = re.compile(r"[a-z]{1,7}|.{1,3}")
 
 
 class WebhookSink(Sink):
-    """`https://HOST/PATH`: a POST of the JSON, repeated until it is answered with a 2xx."""
+    """`https://HOST/PATH`: posts each snapshot's JSON until the response is a 2xx."""
 
     name = "http"
     aliases = ("https",)
+    reads_snapshot = False
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -44,11 +44,10 @@ class WebhookSink(Sink):
         url = urlsplit(address.text)
         self._url = url._replace(netloc=address.host).geturl()
         # Many services put the secret in the path, and an answer may quote only a part of it.
-        parts = _PART.findall(
-            "/".join([url.path, url.query, address.path, *address.options.values()])
-        )
+        texts = [url.path, url.query, address.path, *address.options.values()]
+        segments = _URL_SEGMENT.findall("/".join(texts))
         address.secrets |= {url.path.rstrip("/"), url.query}
-        address.secrets |= {part for part in parts if not _SHORT_WORD.fullmatch(part)}
+        address.secrets |= {segment for segment in segments if not _SHORT_WORD.fullmatch(segment)}
         self.label = f"webhook {address} ({zlib.crc32(self._url.encode()):08x})"
         self._headers = {"Content-Type": "application/json"}
         if address.user:
@@ -62,17 +61,17 @@ class WebhookSink(Sink):
     def send(self, delivery: Delivery) -> None:
         since, self._misdirected_since = self._misdirected_since, None
         url = self._url
-        for _ in range(1 + _MOST_REDIRECTS):
-            answer = self._post(url, delivery)
-            if 200 <= answer.status < 300:
+        for _ in range(1 + _MAX_REDIRECTS):
+            response = self._post(url, delivery)
+            if 200 <= response.status < 300:
                 return
-            if answer.status not in (307, 308) or not _may_follow(url, answer.location):
+            if response.status not in (307, 308) or not _may_follow(url, response.location):
                 break
-            url = urljoin(url, answer.location)
-        self._fail(answer, since or monotonic())
+            url = urljoin(url, response.location)
+        self._raise_for(response, since or monotonic())
 
-    def _post(self, url: str, delivery: Delivery) -> Answer:
-        from ruletide.builtin.sinks.posting import post  # urllib is slow to import
+    def _post(self, url: str, delivery: Delivery) -> PostResponse:
+        from ruletide.builtin.sinks.http_post import post  # urllib is slow to import
 
         headers = self._headers | {"Ruletide-Sequence": str(delivery.sequence)}
         headers["Content-Length"] = str(delivery.size)  # many receivers can't read a chunked body
@@ -81,53 +80,49 @@ class WebhookSink(Sink):
         try:
             return post(url, headers, delivery.pieces(), tuning.webhook_timeout_s)
         except OptionError as error:
-            raise self._unusable(self.address.scrub(str(error))) from None
+            raise self._unusable_error(self.address.scrub(str(error))) from None
 
-    def _fail(self, answer: Answer, misdirected_since: float) -> NoReturn:
-        status, reason = answer.status, self._reason(answer)
-        if status in _BODY_REFUSED:
+    def _raise_for(self, response: PostResponse, misdirected_since: float) -> NoReturn:
+        """Raise the error for an unsuccessful response: a refusal, a stop or a retry."""
+        status, reason = response.status, self._describe(response)
+        if status in _BODY_REFUSED_STATUSES:
             raise Refused(reason, too_large=status == 413)
-        if status < 500 and status not in _PASSING:
-            if status in _PERMANENT or monotonic() > misdirected_since + _LONGEST_REDEPLOY:
-                raise self._unusable(reason)
+        if status < 500 and status not in _TRANSIENT_STATUSES:
+            if status in _PERMANENT_STATUSES or monotonic() > misdirected_since + _MAX_REDEPLOY_S:
+                raise self._unusable_error(reason)
             self._misdirected_since = misdirected_since
-        if seconds := _seconds_in(answer.retry_after):
-            raise RetryAfter(reason, seconds)
+        if response.retry_after_s:
+            raise RetryAfter(reason, response.retry_after_s)
         raise ConnectionError(reason)
 
-    def _unusable(self, reason: str) -> OptionError:
+    def _unusable_error(self, reason: str) -> OptionError:
         return OptionError(
             f"{self.label} can't be used: {reason}. Mend its address or credentials, and start "
             "again."
         )
 
-    def _reason(self, answer: Answer) -> str:
-        def shown(text: str) -> str:
-            words = "".join(c if c.isprintable() else " " for c in self.address.scrub(text)).split()
-            return " ".join(words)[:_CHARACTERS_SHOWN]
+    def _describe(self, response: PostResponse) -> str:
+        """Return a response's status, location and first words, with secrets hidden."""
 
-        reason = f"it answered with status {answer.status}"
-        if answer.location:  # its login and its query may hold secrets that we don't know
-            reason += f" and Location {shown(re.sub(r'(?<=//)[^/]*@|[?#].*', '', answer.location))}"
-        return f"{reason}: {start}" if (start := shown(answer.start)) else reason
+        def excerpt(text: str) -> str:
+            words = "".join(c if c.isprintable() else " " for c in self.address.scrub(text)).split()
+            return " ".join(words)[:_MAX_QUOTED_CHARS]
+
+        reason = f"it answered with status {response.status}"
+        if response.location:  # its login and its query may hold secrets that we don't know
+            reason += (
+                f" and Location {excerpt(re.sub(r'(?<=//)[^/]*@|[?#].*', '', response.location))}"
+            )
+        return f"{reason}: {start}" if (start := excerpt(response.body_start)) else reason
 
 
 def _may_follow(url: str, location: str) -> bool:
-    """Only to the same server, or to its HTTPS, since the credentials go with the request."""
+    """Return whether a redirect stays on the same server, to which the credentials may go.
+
+    It may change from HTTP to HTTPS, but not back.
+    """
     try:
         old, new = urlsplit(url), urlsplit(urljoin(url, location))
     except ValueError:
         return False
     return bool(location) and new.netloc == old.netloc and new.scheme in (old.scheme, "https")
-
-
-def _seconds_in(retry_after: str) -> float:
-    """From a number of seconds or a date. Anything else is 0."""
-    from email.utils import mktime_tz, parsedate_tz
-
-    if retry_after.strip().isdecimal():
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(retry_after):
-            return max(0, mktime_tz(date) - time())
-    return 0

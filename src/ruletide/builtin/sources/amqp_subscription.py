@@ -1,60 +1,78 @@
-"""A connection to RabbitMQ that consumes one queue, and what AMQP can tell about that queue."""
+"""A connection to RabbitMQ that consumes one queue, and inspects that queue through AMQP."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from hashlib import blake2b
 from queue import Empty, SimpleQueue
 from ssl import SSLCertVerificationError
 from typing import Any, NamedTuple
 
-from ruletide.builtin.sources import clients
+from ruletide.builtin import brokers
 from ruletide.hooks.address import Address
 from ruletide.model.errors import OptionError
 from ruletide.model.tuning import tuning
 
-#: The broker's own words. pika also suspects the login when a connection merely breaks.
-_REFUSAL = re.compile(r"(?:ACCESS_REFUSED|NOT_ALLOWED) - (?:Login|access|\w+ access|vhost)[^\"]*")
-_DIFFERENCE = re.compile(
+#: Matches the broker's own words, since pika also blames the login when a connection just breaks.
+_ACCESS_REFUSED = re.compile(
+    r"(?:ACCESS_REFUSED|NOT_ALLOWED) - (?:Login|access|\w+ access|vhost)[^\"]*"
+)
+_INEQUIVALENT_ARGUMENT = re.compile(
     r"inequivalent arg '([\w-]+)'.* current is (?:the value )?'(.*?)'(?: of type '(\w+)')?$"
 )
 
 
 class AmqpMessage(NamedTuple):
+    """A delivered message, with a digest of its body and `message_id`."""
+
     method: Any
     properties: Any
     body: bytes
     digest: bytes
 
+    @property
+    def offset(self) -> int:
+        """The message's offset, if it is from a stream."""
+        return int(self.properties.headers["x-stream-offset"])
+
 
 class Subscription:
-    def __init__(self, parameters: Any, queue: str) -> None:
-        self._pika, self._queue = clients.library("amqp"), queue
+    """A connection that consumes one queue, and buffers the deliveries until `take`."""
+
+    def __init__(self, parameters: Any, queue: str, label: str) -> None:
+        self._parameters, self._queue, self.label = parameters, queue, label
+        self._pika = brokers.library("amqp")
         self._arrivals: SimpleQueue[Any] = SimpleQueue()
-        # Its own thread answers heartbeats, however long we mine. The prefetch bounds its queue.
+        # pika's thread answers heartbeats during long mining. The prefetch bounds its queue.
         self._connection = self._pika.Connection(parameters, work_queue_maxsize=0)
         self._channel: Any = None
         # pika shows the broker's properties only on the connection that it wraps.
         cluster = self._connection._connection.server_properties.get("cluster_name")
-        #: Where the queue is. Every node of a cluster gives the same.
-        self.home = f"the vhost {parameters.virtual_host!r} of the cluster {cluster!r}"
+        #: The queue's vhost and cluster, which are the same from every node.
+        self.location = f"the vhost {parameters.virtual_host!r} of the cluster {cluster!r}"
 
     @property
     def n_arrived(self) -> int:
-        """Deliveries that are here, and were not yet taken."""
+        """The number of buffered messages."""
         return self._arrivals.qsize()
 
     def consume(self, offset: int | str | None = None, *, exclusive: bool = False) -> bool:
-        """Returns False if the queue refuses `exclusive`, or an offset because it is no stream."""
-        arrive, channel = self._arrivals.put, self._open_channel()
+        """Start consuming, and return whether the queue allowed it.
+
+        It may refuse `exclusive`, and it refuses an `offset` unless it is a stream.
+        """
+        enqueue, channel = self._arrivals.put, self._open_channel()
         channel.basic_qos(prefetch_count=tuning.amqp_prefetch)
-        channel.add_on_cancel_callback(lambda _: arrive(None))
+        channel.add_on_cancel_callback(lambda _: enqueue(None))
         arguments = None if offset is None else {"x-stream-offset": offset}
         try:
             channel.basic_consume(
-                self._queue, lambda _, *each: arrive(each), exclusive=exclusive, arguments=arguments
+                self._queue,
+                lambda _, *each: enqueue(each),
+                exclusive=exclusive,
+                arguments=arguments,
             )
         except self._pika.exceptions.ChannelClosedByBroker as error:
             self._channel = None
@@ -64,31 +82,37 @@ class Subscription:
         return True
 
     def take(self, limit: int, timeout: float) -> list[AmqpMessage]:
-        arrivals: list[Any] = []
+        """Return up to `limit` buffered messages, waiting up to `timeout` seconds for the first."""
+        messages: list[Any] = []
         with suppress(Empty):
-            while len(arrivals) < limit:
-                arrivals.append(self._arrivals.get(not arrivals, timeout))
-        if None in arrivals:
+            while len(messages) < limit:
+                messages.append(self._arrivals.get(not messages, timeout))
+        if None in messages:
             raise ConnectionError("the broker cancelled our subscription; was the queue deleted?")
         return [
-            AmqpMessage(method, head, body, _digest(head, body)) for method, head, body in arrivals
+            AmqpMessage(method, properties, body, _digest(properties, body))
+            for method, properties, body in messages
         ]
 
     def acknowledge(self, last: AmqpMessage) -> None:
+        """Acknowledge every message up to and including `last`."""
         self._channel.basic_ack(last.method.delivery_tag, multiple=True)
 
     def count(self) -> tuple[int, int]:
-        """The queue's undelivered messages, and its consumers. It fails on a dead connection."""
-        answer = self._open_channel().queue_declare(
+        """Return the queue's numbers of undelivered messages and of consumers.
+
+        This is a round trip, so it fails on a dead connection.
+        """
+        reply = self._open_channel().queue_declare(
             self._queue, passive=True, timeout=tuning.broker_timeout_s
         )
-        return answer.method.message_count, answer.method.consumer_count
+        return reply.method.message_count, reply.method.consumer_count
 
     def arguments(self) -> dict[str, Any]:
-        """What the queue was declared with, as far as the user's permissions let us learn it.
+        """Return the queue's declared arguments, as far as the user's permissions reveal them.
 
-        AMQP has no call for this. But a declaration that differs from the queue is refused, and
-        the refusal names one difference. A policy's settings can't be seen.
+        AMQP has no call for this. But a declaration that differs from the queue is refused, and the
+        refusal names one difference. A policy's settings can't be seen.
         """
         flags: dict[str, Any] = {"durable": True, "auto_delete": False}
         arguments: dict[str, Any] = {}
@@ -101,7 +125,7 @@ class Subscription:
                 return arguments
             except self._pika.exceptions.ChannelClosedByBroker as error:
                 self._channel = None
-                if not (difference := _DIFFERENCE.search(error.reply_text)):
+                if not (difference := _INEQUIVALENT_ARGUMENT.search(error.reply_text)):
                     return arguments
             name, text, kind = difference.groups()
             value = int(text) if kind != "longstr" and text.isdigit() else text
@@ -110,6 +134,12 @@ class Subscription:
             if known.get(name) == value:
                 return arguments
             known[name] = value
+
+    def first_offset(self) -> int | None:
+        """Return the offset of the oldest message, or None if the queue is empty or no stream."""
+        with closing(Subscription(self._parameters, self._queue, self.label)) as probe:
+            messages = probe.take(1, tuning.broker_timeout_s) if probe.consume("first") else []
+            return messages[0].offset if messages else None
 
     def close(self) -> None:
         self._connection.abort(tuning.broker_timeout_s)
@@ -120,14 +150,14 @@ class Subscription:
 
 
 @contextmanager
-def stopping_on_refusal(label: str, address: Address) -> Iterator[None]:
-    """Turn an error that no retry can cure into one that stops the run."""
+def stopping_on_permanent_errors(label: str, address: Address) -> Iterator[None]:
+    """Turn a refused login or certificate into an `OptionError`, which stops the run."""
     try:
         yield
     except SSLCertVerificationError as error:
         raise OptionError(f"{label} can't be read: {error}. Check ssl_options.") from None
-    except clients.library("amqp").exceptions.AMQPError as error:
-        refusal = _REFUSAL.search(str(error))
+    except brokers.library("amqp").exceptions.AMQPError as error:
+        refusal = _ACCESS_REFUSED.search(str(error))
         if not refusal or "limit" in refusal[0] or "is down" in refusal[0]:
             raise
         cause = refusal[0].partition("' (host=")[0].rstrip("\\.")

@@ -1,4 +1,4 @@
-"""The brokers' client libraries, which are extras, set up from an address."""
+"""What the brokers' sources and sinks share: making clients, and classifying their errors."""
 
 from __future__ import annotations
 
@@ -11,20 +11,32 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ruletide.hooks.address import Address
+from ruletide.hooks.sink import Delivery
 from ruletide.model.errors import OptionError
 from ruletide.model.tuning import tuning
 
-_HERE = (None, "127.0.0.1", "::1")
+_HOST_ALIASES = dict.fromkeys([None, "127.0.0.1", "::1"], "localhost")
 #: Replies of a Redis server that is busy or failing over, for which the client has no class.
-_PASSING_REDIS_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
+_TRANSIENT_REDIS_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
+#: For each extra: the module to import, and the package to install.
 _EXTRAS = {
     "redis": ("redis", "redis[hiredis]"),
     "kafka": ("confluent_kafka", "confluent-kafka"),
     "amqp": ("pika", "pika"),
 }
 
+_PERMANENT_KAFKA_ERRORS = (
+    *("TOPIC_AUTHORIZATION_FAILED", "CLUSTER_AUTHORIZATION_FAILED"),
+    *("TOPIC_EXCEPTION", "UNSUPPORTED_COMPRESSION_TYPE"),
+)
+#: A Kafka client passes these to `error_cb`. They explain why a call then times out.
+CONNECTION_ERRORS = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")
+#: A connection that breaks during the login has the code of a refused login, and one of these.
+_BROKEN_KAFKA_LOGIN = ("Local: Broker transport failure", "Local: Timed out")
+
 
 def library(extra: str) -> Any:
+    """Import an extra's client library. Raises `OptionError` if it is not installed."""
     module, package = _EXTRAS[extra]
     try:
         return importlib.import_module(module)
@@ -34,7 +46,7 @@ def library(extra: str) -> Any:
 
 @contextmanager
 def configuring(address: Address) -> Iterator[None]:
-    """A client that refuses its settings will refuse them again, so that is not retried."""
+    """Turn any error in the block into an `OptionError`, since bad settings stay bad."""
     try:
         yield
     except OptionError:
@@ -43,43 +55,43 @@ def configuring(address: Address) -> Iterator[None]:
         raise OptionError(f"the address {address}: {address.scrub(str(error))}") from None
 
 
-def redis_client(address: Address, **settings: Any) -> Any:
-    """Not yet connected. It never retries, which could write an entry twice.
+def redis_client(address: Address, timeout: float | None = None) -> Any:
+    """Return an unconnected Redis client that never retries, as a retry may write twice.
 
-    `settings` override the defaults here, and the address's options override both.
+    The address's options override `timeout` and the other defaults here.
     """
     redis = library("redis")
     defaults = {
         "protocol": 2,
         "retry": redis.retry.Retry(redis.backoff.NoBackoff(), 0),
-        "socket_timeout": tuning.broker_timeout_s,
-        "socket_connect_timeout": tuning.broker_timeout_s,
+        "socket_timeout": timeout or tuning.broker_timeout_s,
+        "socket_connect_timeout": timeout or tuning.broker_timeout_s,
     }
     address.options.pop("decode_responses", None)  # replies are read as bytes
     with configuring(address):
-        client = redis.Redis.from_url(address.url, **defaults | settings)
+        client = redis.Redis.from_url(address.url, **defaults)
         pool = client.connection_pool
         pool.connection_class(**pool.connection_kwargs)  # only this checks the options' names
         return client
 
 
 def is_permanent_redis_error(error: BaseException) -> bool:
-    """Whether the same call would fail again until someone changes a setting or a key."""
+    """Return whether a call would fail again until someone changes a setting or a key."""
     errors = library("redis").exceptions
     if isinstance(error, errors.AuthenticationError | errors.InvalidResponse | errors.MovedError):
         return True
     if isinstance(error, errors.ConnectionError):
         return isinstance(error.__context__, SSLCertVerificationError | FileNotFoundError)
-    passing = errors.AskError, errors.ClusterDownError, errors.TryAgainError
-    if isinstance(error, (*passing, errors.OutOfMemoryError, errors.ReadOnlyError)):
+    transient = errors.AskError, errors.ClusterDownError, errors.TryAgainError
+    if isinstance(error, (*transient, errors.OutOfMemoryError, errors.ReadOnlyError)):
         return False
     code = str(error).partition(" ")[0]
-    return isinstance(error, errors.ResponseError) and code not in _PASSING_REDIS_CODES
+    return isinstance(error, errors.ResponseError) and code not in _TRANSIENT_REDIS_CODES
 
 
 @contextmanager
 def stopping_on_permanent_redis_errors(label: str, address: Address) -> Iterator[None]:
-    """Turn a permanent error into one that stops the run. Any other is left to be retried."""
+    """Turn a permanent Redis error into an `OptionError`, which stops the run."""
     try:
         yield
     except Exception as error:
@@ -94,13 +106,14 @@ def stopping_on_permanent_redis_errors(label: str, address: Address) -> Iterator
 
 
 def kafka_topic(address: Address) -> str:
-    library("kafka")
+    """Return an address's topic. Raises `OptionError` if it has none."""
     if not address.host or not address.path.strip("/"):
         raise OptionError("a Kafka address is kafka://HOST:PORT/TOPIC")
     return address.path.strip("/")
 
 
 def kafka_settings(address: Address) -> dict[str, Any]:
+    """Return librdkafka's settings for an address."""
     # At the next level it writes dozens of lines a second while a broker is down.
     settings = {"bootstrap.servers": address.host, "log_level": 2}
     if address.user:
@@ -108,19 +121,36 @@ def kafka_settings(address: Address) -> dict[str, Any]:
     return settings | address.options
 
 
-def share_a_server(one: Address, other: Address, usual_port: int) -> bool:
-    """As far as their spelling shows."""
+def is_permanent_kafka_error(error: Any) -> bool:
+    """Return whether a `KafkaError` would recur until someone changes a setting."""
+    if error.name() == "_AUTHENTICATION":
+        return not any(cause in error.str() for cause in _BROKEN_KAFKA_LOGIN)
+    if error.name() == "_SSL":
+        return "certificate verify failed" in error.str()
+    return error.name() in _PERMANENT_KAFKA_ERRORS
 
-    def servers(address: Address) -> set[tuple[str, int]]:
+
+def with_detail(error: Any, connection_error: str | None) -> str:
+    """Return a `KafkaError`'s text, followed by the latest connection error if there is one."""
+    return f"{error.str()} ({connection_error})" if connection_error else str(error.str())
+
+
+def delivery_headers(delivery: Delivery) -> dict[str, bytes]:
+    """Return the Kafka headers or Redis fields that identify a delivery."""
+    group = {} if delivery.group is None else {"group": delivery.group.encode()}
+    return {"sequence": b"%d" % delivery.sequence, **group}
+
+
+def share_a_server(one: Address, other: Address, port: int) -> bool:
+    """Return whether two addresses name a common server. `port` is the default port."""
+
+    def servers(address: Address) -> set[tuple[str | None, int]]:
         urls = [urlsplit(f"//{host}") for host in address.host.split(",")]
-        return {
-            ("localhost" if url.hostname in _HERE else url.hostname or "", url.port or usual_port)
-            for url in urls
-        }
+        return {(_HOST_ALIASES.get(url.hostname, url.hostname), url.port or port) for url in urls}
 
     return not servers(one).isdisjoint(servers(other))
 
 
 def producers_stamp(microseconds: int) -> int:
-    """A producer's clock may be fast, but its message was sent no later than now."""
+    """Return a producer's timestamp, capped at now, since its clock may be fast."""
     return max(0, min(microseconds, time_ns() // 1000))
