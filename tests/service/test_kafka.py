@@ -107,7 +107,7 @@ def test_kafka_that_goes_down_shows(mock, name, impatient, capfd):
 @pytest.mark.parametrize("dies", [True, False])
 def test_kafka_closes_with_a_commit_unanswered(mock, name, dies):
     mock.publish(name, sales(4))
-    source = opened(mock.address(name)).obj
+    source = opened(mock.address(name)).thing
     assert drain(source) == [0, 1, 2, 3]
     source.acknowledge()  # so that the next commit finds a connection, and is sent at once
     wait_for(lambda: committed(mock, name, "ruletide") == 1)
