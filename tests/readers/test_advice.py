@@ -1,10 +1,14 @@
 """The options that a message advises can be pasted, into a call or a command, and then work."""
 
 import re
+import shutil
+import subprocess
 
 import pytest
+from typer.testing import CliRunner
 
 from ruletide import Fields, InputError, OptionError, read
+from ruletide.cli.app import app
 
 # A file, a pattern around the advice that it gets, and its baskets once the advice is taken.
 CASES = {
@@ -43,6 +47,22 @@ def test_advice_in_python(read_text, content, pattern, baskets):
     assert "--" not in message.partition("sales.csv")[2]
     keywords = eval(f"dict({re.search(pattern, message)[1]})")
     assert list(read_text(content, **keywords)) == baskets
+
+
+@cases
+@pytest.mark.skipif(not shutil.which("bash"), reason="a shell splits the advice into words")
+def test_advice_on_the_command_line(save, monkeypatch, content, pattern, baskets):
+    command, tables = ["mine", str(save(content))], []
+    advice = re.search(pattern, CliRunner().invoke(app, command).stderr)[1]
+    words = subprocess.check_output(["bash", "-c", rf"printf '%s\0' {advice}"], text=True)
+
+    def recording_read(*files, **options):
+        tables.append(read(*files, **options))
+        return tables[-1]
+
+    monkeypatch.setattr("ruletide.read", recording_read)
+    assert CliRunner().invoke(app, command + words.split("\0")[:-1]).exit_code == 0
+    assert list(map(list, tables)) == [baskets]
 
 
 @pytest.mark.parametrize(
