@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from operation_kit import Shelf
 from service_kit import MARCH, running, sale, wait_for
+from sink_kit import raises_with_flags
 from stream_kit import TOPICS, LocalRunner, Plugin
 
 from ruletide import OptionError, Runner, Tumbling
@@ -49,7 +50,7 @@ def test_fresh_state_does_not_renumber_a_sink():
     drained("one", "out.jsonl")
     shutil.rmtree("ruletide-state")
     for _ in range(2):
-        with pytest.raises(OptionError, match="--renumber"):
+        with raises_with_flags(OptionError, match="--renumber"):
             drained("one", "out.jsonl")
     assert drained("one", "out.jsonl", renumber=True).miner.stats.boundaries == 1
 

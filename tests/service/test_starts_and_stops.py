@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from operation_kit import RULETIDE, Shelf, append, column, logged, started
 from service_kit import MARCH, catch_up, new_name, running, sale, sales, wait_for
+from sink_kit import raises_with_flags
 
 from ruletide import (
     Address,
@@ -144,7 +145,7 @@ def test_a_window_that_would_drop_baskets_is_refused(window, shorter, caplog):
     catch_up(Named("a", week), window=window)
     saved = Path("ruletide-state/state.sqlite").read_bytes()
     for _ in range(2):
-        with pytest.raises(OptionError, match=r"too short for 6\d\d .* --drop-baskets"):
+        with raises_with_flags(OptionError, match=r"too short for 6\d\d .* --drop-baskets"):
             Runner(Named("a", week), window=shorter)
     assert Path("ruletide-state/state.sqlite").read_bytes() == saved
     assert catch_up(Named("a", week), window=window).miner.count([]) == 700
@@ -163,7 +164,7 @@ def test_a_start_that_would_renumber_a_sink_is_refused(sink, state):
     catch_up(Named("a", sales(50)), sinks=sink, window=Tumbling(10))
     before, options = written(), {"sinks": sink, "state": state, "window": Tumbling(10)}
     for _ in range(2):
-        with pytest.raises(OptionError, match=r"up to 5.*--renumber"):
+        with raises_with_flags(OptionError, match=r"up to 5.*--renumber"):
             Runner(Named("a", sales(20)), **options)
     assert written() == before != {}
     catch_up(Named("a", sales(20)), renumber=True, **options)
