@@ -180,7 +180,7 @@ class PartedSource(Source):
         return time is not None and self.until is not None and time >= self.until
 
     def peek(self) -> Batch:
-        """Return the next message without consuming it. A shard calls this if `is_held_back`."""
+        """Return the next message, unconsumed. A shard calls this if `is_held_back`."""
         part = self._next_part()
         assert part is not None
         span = slice(part.first, part.first + 1)

@@ -111,7 +111,7 @@ class SinkWorker(Thread):
             text = f"{refused}, and was sent a notice instead: {reason}"
         except Refused:
             text = f"{refused}, and a short notice too: {reason}"
-            if not refusal.too_large:  # so it may refuse everything, and skipping would lose all
+            if not refusal.too_large:  # it may refuse everything, so skipping could lose all
                 raise RuletideError(
                     f"{text}. Mend it or give another sink, and start again."
                 ) from None
@@ -135,7 +135,7 @@ def _digest(pieces: Iterable[bytes]) -> bytes:
 
 
 class SinkWorkers:
-    """The workers of all the sinks. The feeding thread drives it; any may read `problems`."""
+    """All the sinks' workers. The feeding thread drives them; any thread may read `problems`."""
 
     def __init__(self, sinks: Sequence[Sink], outbox: Outbox) -> None:
         self._outbox = outbox

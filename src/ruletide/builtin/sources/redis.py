@@ -281,7 +281,7 @@ class RedisSource(PartedSource):
         is_suspect = any(sample.contradicts(overlap, info) for sample in mark.recent)
         if not (is_foreign or is_suspect or mark.has_deletions_ahead(info)):
             return
-        # XINFO comes last here, so that it explains any entry that went since the first XINFO.
+        # XINFO comes last here, so that it explains any entry removed since the first XINFO.
         commands = self._client.pipeline(transaction=False)
         for sample in mark.samples:
             commands.xread({name: _id_before(sample.id)}, 1)

@@ -62,7 +62,7 @@ class _StdinReader:
         Thread(target=self._serve_requests, args=[stdin], daemon=True).start()
 
     def read(self, n_bytes: int, timeout: float) -> Batch:
-        """Return the lines that up to `n_bytes` more complete. With 0, collect a pending read."""
+        """Read up to `n_bytes`, and return the whole lines. With 0, only collect a pending read."""
         if n_bytes and not self._is_requested:
             self._is_requested = True
             self._requests.put(n_bytes)
