@@ -54,7 +54,7 @@ def test_the_built_in_metrics_import_only_what_is_documented():
     assert names
     for module, name in names:
         row = rf"^\| `{module}` \|[^|]*`{name}[`(]"
-        assert name in ruletide.__all__ or re.search(row, REFERENCE, re.MULTILINE), name
+        assert module == "ruletide" or re.search(row, REFERENCE, re.MULTILINE), name
 
 
 def test_the_references_metric_works():

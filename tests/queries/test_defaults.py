@@ -43,13 +43,12 @@ def assert_least(snapshot, baskets, most, **query):
 
 
 def on_shards(shares, **query):
-    team = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
-    team.respawn()
-    with Exchange(team) as exchange:
-        view = exchange.view(team.call("open"))
-        return execute_on_demand(QueryPlan.of(Registry(), None, query), view, WindowBounds(), None)[
-            0
-        ]
+    pool = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
+    pool.respawn()
+    with Exchange(pool) as exchange:
+        view = exchange.view(pool.call("open"))
+        plan = QueryPlan.of(Registry(), None, query)
+        return execute_on_demand(plan, view, WindowBounds(), None)[0]
 
 
 @settings(max_examples=settings().max_examples * 2)

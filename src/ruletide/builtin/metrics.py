@@ -9,9 +9,8 @@ from math import inf
 
 import numpy as np
 
+from ruletide import Metric, RuleCounts, RuleTables, hookimpl, metric
 from ruletide.engine.rules.significance import upper_tail
-from ruletide.hooks.metric import Metric, RuleCounts, RuleTables, metric
-from ruletide.hooks.registry import hookimpl
 from ruletide.model.arrays import Bools, Floats, Indices, Longs
 
 
