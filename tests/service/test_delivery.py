@@ -11,6 +11,7 @@ from ruletide import Address, Delivery, Refused, RuletideError, Runner, Sink, Sn
 from ruletide.model.tuning import tuning
 from ruletide.results.packed import PackedSnapshot
 from ruletide.state.database import StateDatabase
+from ruletide.testing import check_sink
 
 pytestmark = pytest.mark.usefixtures("here")
 SALES = [["tea", "jam" if n < 40 else "cake", f"store=s{n % 2}"] for n in range(80)]
@@ -77,6 +78,12 @@ def test_it_is_read_from_the_json_of_format_1():
     Runner([], sink := Collector(), window=Tumbling(10), state="kept").run()
     assert sink.snapshots == [Snapshot.from_json(unsent)]
     assert json.loads(sink.snapshots[0].to_json())["rules"] == json.loads(unsent)["rules"] != []
+
+
+def test_check_sink_offers_it():
+    sink = Collector()
+    check_sink(lambda: sink, lambda: [each.to_json().encode() for each in sink.snapshots])
+    assert [(each.sequence, len(each.rules)) for each in sink.snapshots][1:3] == [(2, 2)] * 2
 
 
 def test_no_json_is_made_for_it(monkeypatch):

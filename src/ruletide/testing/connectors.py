@@ -12,6 +12,8 @@ import msgspec
 from ruletide.hooks.sink import Delivery, Sink, last_body
 from ruletide.hooks.source import Batch, Source
 from ruletide.ingest.messages import Fields
+from ruletide.miner import mine
+from ruletide.results.snapshot import Snapshot
 from ruletide.testing.common import checking, require
 from ruletide.windows.times import DAY, now
 
@@ -82,13 +84,21 @@ def check_sink(make: Callable[[], Sink], received: Callable[[], Iterable[bytes]]
                 last = b"".join(last_body(sink.open()))
                 require(not last or [last] == sent[-1:], "open gave a body that isn't the last")
                 for sequence, group in _DELIVERIES[len(sent) :][:n_deliveries]:
-                    record = {"sequence": sequence, "group": group, "text": "é" * 40_000}
-                    sent.append(msgspec.json.encode(record))
-                    sink.send(Delivery(sequence, group, sent[-1]))
+                    delivery = _sample_delivery(sequence, group)
+                    sent.append(delivery.body)
+                    sink.send(delivery)
                     arrived = list(received())
                     counts = f"{len(sent)} were sent and {len(arrived)} have arrived"
                     require(len(arrived) == len(sent), f"when send returned, {counts}")
                     require(arrived == sent, "the bodies were altered, or are out of order")
+
+
+def _sample_delivery(sequence: int, group: str | None) -> Delivery:
+    """Return a delivery that has rules, and whose body is longer than one piece."""
+    record = msgspec.json.decode(mine([["é" * 10_000, "tea"]], min_count=1).to_json())
+    record |= {"sequence": sequence, "group": group}
+    snapshot = Snapshot.from_json(msgspec.json.encode(record))
+    return Delivery(sequence, group, snapshot.to_json().encode(), lambda: snapshot)
 
 
 class _CheckedReader:
