@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ruletide
-from ruletide.cli.errors import guess_flags
 from ruletide.cli.groups import PluginFlags, QueryFlags
 from ruletide.cli.terminal import console_on, is_live, notify, show
 from ruletide.model.errors import OptionError, RuletideError
@@ -88,7 +87,7 @@ def _daily_snapshots(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[r
         miner.add_many(cafe.days(1, day))
         snapshot = closed.pop()
         if snapshot.error:
-            raise RuletideError(f"day {day} failed: {guess_flags(snapshot.error)}")
+            raise RuletideError(f"day {day} failed: " + snapshot.error)
         yield snapshot
 
 

@@ -7,7 +7,10 @@ option is defined once.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import wraps
@@ -17,8 +20,8 @@ import msgspec
 import msgspec.inspect as types
 import typer
 
-from ruletide.cli.errors import reporting_errors
-from ruletide.cli.terminal import option_flags
+from ruletide.cli.terminal import logging_to_stderr, notify, option_flags, with_flags
+from ruletide.model.errors import InputError, OptionError, RuletideError, TooManyPatterns
 
 
 @dataclass(frozen=True)
@@ -93,13 +96,35 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         option_flags.clear()
         names = {each.name: each.opts[0] for each in context.command.params}
         option_flags.update({name: flag for name, flag in names.items() if flag.startswith("-")})
-        with reporting_errors(debug):
+        with _reporting_errors(debug):
             built = {name: group.take(values) for name, group in groups.items()}
             function(**built, **values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+@contextmanager
+def _reporting_errors(debug: bool) -> Iterator[None]:
+    """Turn an error into a message and an exit code: 2 for bad usage or input, and otherwise 1."""
+    try:
+        with logging_to_stderr():
+            yield
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        raise typer.Exit(141) from None
+    except typer.Exit:
+        raise
+    except Exception as error:
+        if debug:
+            sys.excepthook(type(error), error, error.__traceback__)
+        unexpected = f"{type(error).__name__}: {error} (--debug shows where)"
+        text = with_flags(error) if isinstance(error, RuletideError | OSError) else unexpected
+        notify(f"Error: {text}", "red")
+        misused = isinstance(error, OptionError | InputError | TooManyPatterns)
+        raise typer.Exit(2 if misused else 1) from None
 
 
 def _keyword_parameter(name: str, annotation: object, default: object) -> inspect.Parameter:

@@ -12,7 +12,6 @@ import typer
 from msgspec.structs import replace
 
 import ruletide
-from ruletide.cli.errors import guess_flags
 from ruletide.cli.groups import (
     ClusterFlags,
     OutputFlags,
@@ -151,7 +150,7 @@ def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) ->
             writer.snapshot(snapshot)
             if snapshot.error:
                 failed.add(snapshot.sequence)
-                notify(f"Snapshot {snapshot.sequence} failed: {guess_flags(snapshot.error)}", "red")
+                notify(f"Snapshot {snapshot.sequence} failed: " + snapshot.error, "red")
             if on_progress:
                 on_progress(miner.stats.applied / len(baskets))
 
