@@ -111,14 +111,6 @@ class BaseMiner(ABC):
         return self._config.plan.query
 
     @property
-    def intake(self) -> EventProcessor:
-        return self._processor
-
-    @property
-    def _plan(self) -> QueryPlan:
-        return self._config.plan
-
-    @property
     def stats(self) -> Stats:
         """Counts of what became of the events so far."""
         return self._processor.stats

@@ -1,5 +1,7 @@
 """`Miner.feed` gives each event the outcome that adding it alone would have had."""
 
+import gc
+import weakref
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -84,3 +86,18 @@ def test_a_stray_goes_to_its_callback_and_not_to_the_log(caplog):
 def test_a_data_frame_or_a_string_is_not_a_batch():
     with pytest.raises(ruletide.InputError, match="expected a list of baskets"):
         Miner().feed("bread")
+
+
+def test_outcomes_keep_no_caller_alive():
+    class Caller:
+        def feed(self):
+            return Miner().feed([[0.5], Event(["a"], time="soon")])
+
+    caller = Caller()
+    reference, outcomes = weakref.ref(caller), caller.feed()
+    gc.disable()
+    try:
+        del caller
+        assert (reference(), reasons(outcomes)) == (None, ["malformed"] * 2)
+    finally:
+        gc.enable()

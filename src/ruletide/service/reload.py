@@ -9,7 +9,6 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import Query
 from ruletide.model.spelling import unknown_name_message
 from ruletide.service.options import RunOptions
@@ -76,8 +75,7 @@ class ReloadQueue:
 def refuse_fixed(names: Iterable[str]) -> None:
     """Raise `OptionError` if any options are named, saying that they need a restart."""
     if names := sorted(names):
-        listed = OptionText(", ".join(["{}"] * len(names)), *map(Option, names))
-        raise OptionError("a change of " + listed + " needs a restart")
+        raise OptionError(f"a change of {', '.join(names)} needs a restart")
 
 
 def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,10 +35,6 @@ class StateHeader(msgspec.Struct, kw_only=True):
     role: Role = "alone"
     clocks: dict[str, list[int]] = {}  # the fields of each `StreamClock`
 
-    @property
-    def ledger(self) -> dict[str, int]:
-        return self.operator
-
 
 class StoredItems(msgspec.Struct):
     """The items of some baskets, with their labels.

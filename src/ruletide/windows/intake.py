@@ -271,7 +271,9 @@ class EventProcessor:
         if batch := self._batch:
             error.index = self._n_handled - batch.n_handled
             error.applied, error.in_batch = self._n_applied - batch.n_applied, True
-        is_recorded = self._record(error)
+        if is_recorded := self._record(error):
+            # Its traceback would keep the outcomes, and every caller's frame, in a cycle.
+            error.__traceback__ = error.__context__ = None
         self._n_rejected[error.reason] += 1
         # The hook may feed the miner a mended event, which is no part of the batch.
         self._batch, n_handled = None, self._n_handled

@@ -49,7 +49,6 @@ class Staging:
         self._new: list[Any] = []
         self._edited: dict[int, bytes | None] = {}  # by slot
         self._handles: dict[BasketId | None, int] = {}
-        self._places = self._handles
         self._id_by_slot = np.empty(0, object)  # for each slot
 
     def find(self, id: BasketId, low: int) -> int | None:
