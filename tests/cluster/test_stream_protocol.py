@@ -303,6 +303,19 @@ def test_a_query_that_a_loss_cuts_short_leaves_no_copy_of_the_window_behind():
     assert not survivors[0]._views
 
 
+@pytest.mark.parametrize("flaw", [{"items": [0.5]}, {"items": "a"}, {"id": 0.5}, {"id": 2**70}])
+@pytest.mark.parametrize("op", ["sale", "append"])
+@pytest.mark.parametrize("n_parts", [1, 2])
+def test_a_malformed_event_does_not_move_its_parts_clock(flaw, op, n_parts):
+    event = {"id": 9, "op": op, "items": ["a"], "time": MARCH + 60 * 90} | flaw
+    messages = [at(0, 1), (MUCH_LATER, json.dumps(event).encode()), at(30, 2), at(61, 3)]
+    TOPICS["sales"] = [messages, []][:n_parts]
+    for run in alone, shared:
+        runner = run(window=Tumbling("1h", grace=0))
+        assert [each.n_baskets for each in runner.history()] == [2]
+        assert runner.miner.stats.rejected_by_reason == {"malformed": 1}
+
+
 def test_options_may_change_across_a_restart():
     log = [[at(20 * n + part, 10 * n + part, "abc"[n % 2 :]) for n in range(18)] for part in (0, 1)]
     for end, more in (4, {"changes": False}), (7, {}), (13, {"min_count": 2}), (18, {}):

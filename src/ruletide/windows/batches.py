@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, tzinfo
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.model.arrays import Longs, Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
-from ruletide.model.event import BasketId, Event
-from ruletide.model.packing import pack_unchecked
+from ruletide.model.event import BasketId, Event, Op
+from ruletide.model.packing import pack, pack_unchecked, unpack
 from ruletide.windows.clock import KINDS, MALFORMED, SALE, Votes, tag_of
 from ruletide.windows.times import (
     EARLIEST,
@@ -74,7 +74,7 @@ class EventBatch(NamedTuple):
     def votes(self, zone: tzinfo) -> Votes:
         """Return the events, which must all be `Event`s, as a stream clock reads them."""
         given = [event.time for event in self.events]
-        kinds = np.array([_kind(event) for event in self.events], np.int64)
+        kinds = _kinds(self.events)
         try:
             times = instants_of(given, zone) if given else kinds
         except Rejected:
@@ -163,6 +163,19 @@ def check_many(baskets: object) -> None:
         raise InputError(f"expected a list of baskets, not {reprlib.repr(baskets)}")
 
 
+def checked_id(id: object, op: Op) -> BasketId:
+    """Return an id as plain text or an int. Raises `Rejected` if it is missing or neither."""
+    if id is None:
+        raise Rejected("malformed", f"{op} needs an id")
+    if type(id) is int and 0 <= id < 2**63:
+        return id
+    try:
+        return unpack(pack([id]))[0]
+    except Rejected:
+        problem = f"an id is text or a 64-bit int, not {reprlib.repr(id)}"
+        raise Rejected("malformed", problem) from None
+
+
 def _votes(batch: EventBatch, times: Longs, tags: Longs, kinds: Longs) -> Votes:
     given = batch.ingestion_times
     ingestion_times = np.full(len(times), FOREVER) if given is None else given
@@ -170,6 +183,21 @@ def _votes(batch: EventBatch, times: Longs, tags: Longs, kinds: Longs) -> Votes:
     return Votes(times, ingestion_times, arrivals, tags, kinds)
 
 
-def _kind(event: Event) -> int:
-    is_complete = type(event.op) is str and (event.items is not None or event.op == "void")
-    return KINDS.get(event.op, MALFORMED) if is_complete else MALFORMED
+def _kinds(events: Sequence[Event]) -> Longs:
+    """Return each event's kind. It is `MALFORMED` wherever feeding would refuse its items or id."""
+    with suppress(Rejected, TypeError):  # usually one check of the whole batch is enough
+        if {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES:
+            baskets = [event.items for event in events]
+            if set(map(type, baskets)) == {list}:
+                pack([*chain.from_iterable(baskets)])  # type: ignore[arg-type]
+                pack([event.id for event in events if event.id is not None])
+                return np.full(len(events), SALE)
+    kinds = np.full(len(events), MALFORMED)
+    for at, event in enumerate(events):
+        with suppress(Rejected, TypeError, KeyError):
+            if event.id is not None or event.op != "sale":
+                checked_id(event.id, event.op)
+            if event.op != "void" and not isinstance(event.items, Iterator):
+                pack(event.items)
+            kinds[at] = KINDS[event.op]
+    return kinds

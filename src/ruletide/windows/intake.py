@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,9 +18,9 @@ from ruletide.model.baskets import Baskets
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import PluginError, Reason, Rejected, RuletideError
 from ruletide.model.event import BasketId, Event, Op
-from ruletide.model.packing import pack, unpack
+from ruletide.model.packing import pack
 from ruletide.model.tuning import tuning
-from ruletide.windows.batches import EventBatch, SalesBatch, check_many
+from ruletide.windows.batches import EventBatch, SalesBatch, check_many, checked_id
 from ruletide.windows.clock import KINDS, Reading, StreamClock, tag_of
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.times import FOREVER, NEVER, instant_of, now
@@ -161,7 +160,7 @@ class EventProcessor:
                 if op not in _OPS:
                     raise Rejected("malformed", f"op is one of {', '.join(_OPS)}, not {op!r}")
                 if not (type(id) is str and id.isascii()) and (id is not None or op != "sale"):
-                    id = _check_id(id, op)
+                    id = checked_id(id, op)
                 instant = NEVER if time is None else instant_of(time, self._zone)
                 packed = None if op == "void" else pack(items)
                 if self._is_timed and not reading:
@@ -386,15 +385,3 @@ class EventProcessor:
         error, self._deferred_error = self._deferred_error, None
         if error:
             raise error
-
-
-def _check_id(id: object, op: Op) -> BasketId:
-    if id is None:
-        raise Rejected("malformed", f"{op} needs an id")
-    if type(id) is int and 0 <= id < 2**63:
-        return id
-    try:
-        return unpack(pack([id]))[0]
-    except Rejected:
-        problem = f"an id is text or a 64-bit int, not {reprlib.repr(id)}"
-        raise Rejected("malformed", problem) from None
