@@ -56,7 +56,7 @@ def test_two_processes_that_chose_one_file_name_for_different_signatures(load, t
 
 
 IMPORT_STYLES = """
-import sibling
+import sibling, plugin.early
 from plugin import (
     as_module,  # (a comment)
     as_second_module,
@@ -87,10 +87,12 @@ def test_a_plugins_kernel_is_cached_until_a_file_that_it_imports_changes(tmp_pat
         return values, n_hits
 
     (tmp_path / "plugin").mkdir()
-    (tmp_path / "plugin/__init__.py").touch()
+    (tmp_path / "plugin/__init__.py").write_text("from plugin import main")
     (tmp_path / "plugin/main.py").write_text(IMPORT_STYLES)
     # The constant is two imports away from the kernel, in a module that is part of a cycle.
     (tmp_path / "plugin/constants.py").write_text("import plugin.absolute\nVALUE = 0")
+    # This kernel is defined while main.py has yet to import the other modules.
+    (tmp_path / "plugin/early.py").write_text(f"import plugin\n{SOURCE}")
     write("plugin/absolute.py", "absolute", "VALUE", "from plugin.constants import VALUE")
     files = {
         "plugin/as_module.py": "value",

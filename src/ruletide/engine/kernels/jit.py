@@ -5,6 +5,7 @@ With `NUMBA_DISABLE_JIT=1` kernels run as plain Python, for a debugger or for co
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import zlib
@@ -35,7 +36,7 @@ def kernel(function: F) -> F:
     if path and Path(path).is_file():
         # numba's cache looks only at the kernel's own file, so it would keep inlined code that has
         # changed in another. It files entries by name, so the name gets those files' checksum.
-        function.__qualname__ += f"_{_fingerprint(path, package):08x}"
+        function.__qualname__ += f"_{_fingerprint(path, package or ''):08x}"
         enable_cache(compiled)
     return cast(F, compiled)
 
@@ -46,34 +47,36 @@ def inline_kernel(function: F) -> F:
 
 
 @cache
-def _fingerprint(path: str, package: str | None) -> int:
-    """Return a checksum of a source file and of those that it imports, directly or not."""
-    checksums, pending = {}, [(path, package)]
-    for file in pending:
-        if file not in checksums:
-            checksums[file], imported = _scan_source(*file)
-            pending += imported
-    return zlib.crc32(repr([*checksums.values()]).encode())
+def _fingerprint(path: str, package: str) -> int:
+    """Return a checksum of a source file and of those that it imports, directly or not.
+
+    It follows imports from ruletide, from the file's own top-level package, and from beside that.
+    """
+    followed = "ruletide", package.partition(".")[0]
+    root = Path(path).parents[package.count(".") + bool(package)]
+    checksums, pending = {}, {path: package}
+    while pending:
+        path, package = pending.popitem()
+        checksums[path], names = _scan_source(path, package)
+        for name in names & sys.modules.keys():
+            file = getattr(sys.modules[name], "__file__", None)
+            is_followed = name.partition(".")[0] in followed or file == f"{root}{os.sep}{name}.py"
+            if file and is_followed and file not in checksums:
+                pending[file] = sys.modules[name].__package__ or ""
+    return zlib.crc32(repr(sorted(checksums.values())).encode())
 
 
 @cache
-def _scan_source(path: str, package: str | None) -> tuple[int, list[tuple[str, str | None]]]:
-    """Return a file's checksum, and the path and package of the modules that it imports.
+def _scan_source(path: str, package: str) -> tuple[int, set[str]]:
+    """Return a file's checksum, and the full names in its unindented imports.
 
-    Only unindented imports count, and only those from ruletide, from the file's own top-level
-    package, or from beside that. A regular expression finds them, as parsing would slow start-up.
+    A regular expression finds them, since parsing the file would slow start-up.
     """
-    source, imported = Path(path).read_bytes(), []
-    packages = package.split(".") if package else []
-    followed, folder = ["ruletide", *packages[:1]], Path(path).parents[len(packages)]
+    source, names = Path(path).read_bytes(), set()
     for origin, targets in _IMPORT.findall(re.sub("#.*", "", source.decode(errors="replace"))):
-        origin = resolve_name(origin, package)
-        for name in origin, *(f"{origin}.{each}" for each in re.findall(r"[\w.]+", targets)):
-            module = sys.modules.get(name := name.lstrip("."))
-            file = getattr(module, "__file__", None)
-            if file and (name.partition(".")[0] in followed or Path(file).parent == folder):
-                imported.append((file, getattr(module, "__package__", None)))
-    return zlib.crc32(source), imported
+        names.add(origin := resolve_name(origin, package))
+        names |= {f"{origin}.{name}".lstrip(".") for name in re.findall(r"[\w.]+", targets)}
+    return zlib.crc32(source), names
 
 
 class _IntArray(np.ndarray[Any, Any]):

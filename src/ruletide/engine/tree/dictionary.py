@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import secrets
 from array import array
-from bisect import bisect
 from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple, cast
 
 import numpy as np
+from sortedcontainers import SortedKeyList
 
 from ruletide.engine.kernels.bits import hash_word, read_word
 from ruletide.engine.kernels.jit import inline_kernel, kernel
@@ -46,7 +46,7 @@ class Dictionary:
     def __init__(self, table: _LabelTable | None = None) -> None:
         capacity = tuning.initial_labels
         self._table = table or _empty_table(np.arange(capacity, dtype=np.int32), 4 * capacity)
-        self._sorted: tuple[array[int], list[Item]] = array("i"), []  # see `in_label_order`
+        self._sorted: tuple[array[int], Sequence[Item]] = array("i"), []  # see `in_label_order`
 
     def __len__(self) -> int:
         return int(self._table.used[_N_LABELS])
@@ -121,10 +121,11 @@ class Dictionary:
             order = label_order(unsorted := self.labels(new))
             sorted_ids, labels = array("i", new[order].tobytes()), [unsorted[at] for at in order]
         elif len(new):
+            if not isinstance(labels, SortedKeyList):  # made only now, to spare one-shot runs
+                labels = SortedKeyList(labels, key=item_order)
             for item, label in zip(new.tolist(), self.labels(new), strict=True):
-                position = bisect(labels, item_order(label), key=item_order)
-                sorted_ids.insert(position, item)
-                labels.insert(position, label)
+                sorted_ids.insert(labels.bisect_left(label), item)
+                labels.add(label)
         self._sorted, ids = (sorted_ids, labels), np.array(sorted_ids)
         kept = take(wanted, ids)
         return ids.compress(kept), tuple(compress(labels, kept.tobytes()))

@@ -44,7 +44,7 @@ class BaseView(ABC):
     _header: tuple[int, Header] | None = None  # cached, since one query asks several times
 
     def in_order(self, wanted: Bools) -> Ints:
-        """Return the ids for which `wanted` is true, in header order (by default, by count)."""
+        """Return the ids for which `wanted` is true, in the order of the header table."""
         items = np.flatnonzero(wanted).astype(np.int32)
         return items[np.argsort(-self.item_counts[items], kind="stable")]
 
@@ -80,7 +80,10 @@ class BaseView(ABC):
         return TableView(Rows(new.offsets[rows.offsets], new.values), dictionary, weights)
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
-        """Yield the range of sizes and a view for each band of basket size. `cuts` start bands."""
+        """Split the baskets into bands by size, and yield each band's range of sizes and view.
+
+        A band starts at each of `cuts`. Bands without baskets are left out.
+        """
         header, rows, weights = self.paths()
         sizes = rows.lengths
         bands = np.digitize(sizes, sorted(cuts))
@@ -181,16 +184,16 @@ class TableView(BaseView):
 
     @cached_property
     def item_counts(self) -> Longs:  # type: ignore[override]
-        def count(share: range) -> Longs:
+        def count(job: range) -> Longs:
             counts = np.zeros(self._n_ids, np.int64)
-            for at in share:
+            for at in job:
                 weights = self._weights[self._starts[at] : self._starts[at + 1]]
                 add_counts(self._blocks[at], weights, counts)
             return counts
 
-        n_shares = min(n_cores(), len(self._blocks))
-        shares = [range(first, len(self._blocks), n_shares) for first in range(n_shares)]
-        return reduce(np.add, map_on_cores(count, shares, self._n_cells // 8))
+        n_jobs = min(n_cores(), len(self._blocks))
+        jobs = [range(first, len(self._blocks), n_jobs) for first in range(n_jobs)]
+        return reduce(np.add, map_on_cores(count, jobs, self._n_cells // 8))
 
     def as_table(self) -> BaseView:
         return self
@@ -198,9 +201,8 @@ class TableView(BaseView):
     def containing(self, items: Sequence[int]) -> BaseView:
         baskets, others = self._baskets, np.arange(self._n_ids, dtype=np.int32)
         others[[item for item in items if item >= 0]] = -1
-        rows = reduce(
-            partial(np.intersect1d, assume_unique=True), map(self._rows_containing, items)
-        )
+        tidlists = map(self._rows_containing, items)
+        rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
         part = renumber(baskets.take(rows), others)
         return TableView(part, self.dictionary, self._weights[rows], self._n_ids)
 
