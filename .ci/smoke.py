@@ -15,7 +15,7 @@ from service_kit import Kafka, Rabbit, Redis, sales
 
 import ruletide
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 
 
 def command(*words: object) -> str:

@@ -12,7 +12,7 @@ from benchmarks.files import write_sales
 from benchmarks.interfaces import beside_the_first
 from benchmarks.timing import race
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 
 FORMATS = "table", "json", "csv", "parquet", "html"
 

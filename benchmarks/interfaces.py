@@ -15,7 +15,7 @@ import ruletide
 from benchmarks.timing import ms, race, row, table, times
 from ruletide.results.dashboard import payload, saved_page
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 from ruletide.simulate import SPARSE, Cafe
 
 Works = dict[str, Callable[[], object]]

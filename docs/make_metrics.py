@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ruletide import Metric
 from ruletide.builtin.metrics import ruletide_metrics
-from ruletide.cli.plugins import spell_range
+from ruletide.cli.plugins import format_range
 
 PAGE = Path(__file__).with_name("metrics.md")
 MARK = "<!-- docs/make_metrics.py writes all that follows. -->\n"
@@ -27,7 +27,7 @@ def page() -> str:
         lines += ["", f"### {title}", "", about[0].upper() + about[1:], "", HEADER]
         for metric in members:
             names = [f"`{m.name}`" for m in metrics if metric.name in (m.name, m.alias_of)]
-            cells = ", ".join(names), metric.help, _formula(metric), spell_range(metric) or "any"
+            cells = ", ".join(names), metric.help, _formula(metric), format_range(metric) or "any"
             lines.append(f"| {' | '.join([*cells, metric.better, metric.source])} |")
     return "\n".join(lines) + "\n"
 

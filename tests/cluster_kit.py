@@ -8,37 +8,36 @@ from unittest.mock import patch
 import pytest
 
 from ruletide import ClusterTable, InputError, read
-from ruletide.cluster.actors import ActorPool, ActorProxy
-from ruletide.cluster.errors import WorkerLost
+from ruletide.cluster.actors import ActorPool, ActorProxy, WorkerLost
 from ruletide.cluster.mining.shard import Shard
 from ruletide.hooks.registry import Registry
 from ruletide.query.batch import batch_view
 
 
-class LocalTeam(ActorPool):
+class LocalActorPool(ActorPool):
     """An in-process pool, whose actors are created and replaced as a `DaskActorPool`'s are."""
 
     def __init__(self, factory, arguments, size):
         super().__init__(size)
-        self._factory, self._arguments, self.hosts = factory, arguments, {}
+        self._factory, self._arguments, self.proxies = factory, arguments, {}
         self.before_call = lambda: None
 
     def respawn(self):
-        missing = [number for number in range(self.size) if number not in self.hosts]
-        self.hosts |= {number: ActorProxy() for number in missing}
+        missing = [number for number in range(self.size) if number not in self.proxies]
+        self.proxies |= {number: ActorProxy() for number in missing}
         self._make(self._factory, {number: self._arguments(number) for number in missing})
         return missing
 
     def kill(self, number):
-        del self.hosts[number]
+        del self.proxies[number]
 
     def close(self):
-        self.hosts = {}
+        self.proxies = {}
 
     def _send(self, requests):
         if requests:
             self.before_call()
-        replies = {n: self.hosts[n].answer(q) for n, q in requests.items() if n in self.hosts}
+        replies = {n: self.proxies[n].answer(q) for n, q in requests.items() if n in self.proxies}
         if len(replies) < len(requests):
             raise WorkerLost("lost a worker")
         return replies
@@ -50,10 +49,10 @@ class ListShard(Shard):
         self._baskets = baskets
 
     def open(self):
-        return self.offer(batch_view(self._baskets))
+        return self.open_view(batch_view(self._baskets))
 
     def n_open_views(self):
-        return len(self._views)
+        return len(self.views)
 
 
 def local_table(files, size, before_call=lambda pool: None, **options):
@@ -61,7 +60,7 @@ def local_table(files, size, before_call=lambda pool: None, **options):
     pools = []
 
     def make_pool(client, factory, arguments):
-        pools.append(pool := LocalTeam(factory, arguments, size))
+        pools.append(pool := LocalActorPool(factory, arguments, size))
         pool.before_call = lambda: before_call(pool)
         return pool
 
@@ -77,8 +76,8 @@ def local_table(files, size, before_call=lambda pool: None, **options):
 def baskets_of(table):
     """The baskets that the shards of a `local_table` hold between them."""
     held = Counter()
-    for host in table.pool.hosts.values():
-        view = host._actor.view
+    for host in table.pool.proxies.values():
+        view = host.actor.view
         for path, weight in view.paths().weighted():
             held[frozenset(view.labels(path))] += weight
     return held

@@ -12,11 +12,11 @@ import pytest
 from service_kit import Webhook
 
 from ruletide.hooks.registry import Registry
-from ruletide.service.connectors import sinks_of
+from ruletide.service.connectors import make_sinks
 
 
 def sink_at(address):
-    return sinks_of(address, Registry())[0]
+    return make_sinks(address, Registry())[0]
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A source in memory, and a cluster's service whose shards are in this process."""
 
-from cluster_kit import LocalTeam
+from cluster_kit import LocalActorPool
 
 import ruletide
 from ruletide.cluster.streaming.shard import StreamShard
@@ -44,7 +44,7 @@ class Crash(BaseException):
     """The coordinator's death."""
 
 
-class HookedTeam(LocalTeam):
+class HookedTeam(LocalActorPool):
     def __init__(self, arguments, size, hook):
         super().__init__(StreamShard, arguments, size)
         self._hook = hook

@@ -33,8 +33,8 @@ from ruletide.state.database import StateDatabase
 from ruletide.state.records import Role
 from ruletide.windows.batches import EventBatch, check_many
 from ruletide.windows.clock import StreamClock
-from ruletide.windows.intake import EventProcessor, Outcome, Stats, WindowStatus
 from ruletide.windows.operator import WindowOperator
+from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
 from ruletide.windows.time_operators import operator_for
 from ruletide.windows.times import NEVER, instant_of, moment_of
 from ruletide.windows.window import Landmark, Window, window_of
@@ -90,6 +90,7 @@ class BaseMiner(ABC):
     _role: ClassVar[Role]
 
     def __init__(self, operator: WindowOperator, keywords: MinerKeywords) -> None:
+        """Internal: users make a `Miner`."""
         self.window = operator.window
         self._config = config = _Config.of(keywords)
         self._subscribers: list[Callable[[Snapshot], object]] = []
@@ -158,14 +159,14 @@ class BaseMiner(ABC):
         return self._execute(self._config.plan.override(options), progress)
 
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
-        """For a runner: return what saves this miner to `database` as it goes, and restores it."""
+        """Internal: return what saves this miner to `database` as it goes, and restores it."""
         return Checkpointer(
             database, self._processor, self._role, lambda: (self.query, self._tracker)
         )
 
     @classmethod
     def from_database(cls, database: StateDatabase, /, **arguments: Any) -> Self:
-        """For a runner: return the miner that is saved in `database`, within a transaction."""
+        """Internal: return the miner that is saved in `database`, within a transaction."""
         header = read_header(database)
         if header is None:
             raise StateError(f"there is no saved state in {database.folder}")
@@ -177,7 +178,7 @@ class BaseMiner(ABC):
 
     @contextmanager
     def reconfiguring(self, **keywords: Unpack[MinerKeywords]) -> Iterator[None]:
-        """For a runner: replace all the miner's keywords, keeping its window and baskets.
+        """Internal, for a reload: replace all the miner's keywords, keeping its window and baskets.
 
         They are checked on entry, and take effect only if the block ends with no error.
         """
@@ -324,7 +325,7 @@ class Miner(BaseMiner):
         self._processor.report_strays_to(callback)
 
     def part_clock(self, part: int | str) -> StreamClock:
-        """For a runner: return a copy of the clock of one part of its source."""
+        """Internal: return a copy of the clock of one part of a runner's source."""
         return self._processor.part_clock(part)
 
     def save(self, folder: str | os.PathLike[str]) -> None:

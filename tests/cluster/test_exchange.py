@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import strategies
-from cluster_kit import ListShard, LocalTeam
+from cluster_kit import ListShard, LocalActorPool
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import assert_exact
@@ -14,7 +14,7 @@ from oracle import assert_exact
 import ruletide
 from ruletide.cluster.mining.search import PartitionSearch, shard_thresholds
 from ruletide.cluster.mining.shard import Shard
-from ruletide.cluster.mining.view import Exchange
+from ruletide.cluster.mining.view import ShardSession
 from ruletide.engine.views.view import TableView
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
@@ -28,14 +28,14 @@ shares = st.lists(st.lists(strategies.baskets, max_size=12), min_size=1, max_siz
 
 
 def pool_of(shares):
-    pool = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
+    pool = LocalActorPool(ListShard, lambda shard: (shares[shard],), len(shares))
     pool.respawn()
     return pool
 
 
 def sharded(pool, execute=lambda *given: execute_on_demand(*given, None), **query):
-    with Exchange(pool) as exchange:
-        view = exchange.view(pool.call("open"))
+    with ShardSession(pool) as session:
+        view = session.view(pool.call("open"))
         return execute(QueryPlan.of(Registry(), None, query), view, WindowBounds())
 
 
@@ -96,19 +96,19 @@ class Copies(Shard):
     def open(self, n):
         one = batch_view([["a", "b"]])
         baskets = Rows.of([[0, 1]])
-        return self.offer(TableView(baskets, one.dictionary, np.array([n])))
+        return self.open_view(TableView(baskets, one.dictionary, np.array([n])))
 
 
 def test_the_most_baskets_are_counted_exactly_and_one_more_is_refused():
-    pool = LocalTeam(Copies, lambda _: (Registry().algorithms,), 2)
+    pool = LocalActorPool(Copies, lambda _: (Registry().algorithms,), 2)
     pool.respawn()
-    with Exchange(pool) as exchange:
-        view = exchange.view([*pool.call_each("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
+    with ShardSession(pool) as session:
+        view = session.view([*pool.call_each("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
         plan = QueryPlan.of(Registry(), None, {"algorithm": "fpgrowth", "min_confidence": 1})
         (snapshot,) = execute_on_demand(plan, view, WindowBounds(), None)
         assert [(rule.count, rule.lift) for rule in snapshot.rules] == [(2**31 - 1, 1)] * 2
         with pytest.raises(ruletide.InputError, match=r"2,147,483,647 .* not 2,147,483,648"):
-            exchange.view(pool.call("open", 2**30))
+            session.view(pool.call("open", 2**30))
 
 
 def test_a_tiny_shard_abstains():

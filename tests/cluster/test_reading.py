@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruletide
-from ruletide.cluster.errors import ClusterError
+from ruletide.cluster.actors import ClusterError
 
 ids = st.sampled_from(["1", "2", "3", " 3", "4", "5", "6", "7", "", ""])
 items = st.sampled_from(["tea", "Tea", "TEA", "bun", " Bun", "jam", ""])

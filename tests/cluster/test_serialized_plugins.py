@@ -7,8 +7,8 @@ from types import ModuleType
 import pytest
 
 from ruletide.builtin import algorithms
-from ruletide.cluster.plugins import packed, unpacked
-from ruletide.hooks.registry import Registry, name_of
+from ruletide.cluster.actors import deserialize_plugins, serialize_plugins
+from ruletide.hooks.registry import Registry, plugin_display_name
 
 TEXT = """
 import ruletide
@@ -46,10 +46,12 @@ def test_a_plugin_arrives_under_its_name_with_no_file(tmp_path, form):
         "script": as_module("__main__", path),
         "object": as_object(path),
     }[form]
-    sent = pickle.dumps(packed([plugin]))
+    sent = pickle.dumps(serialize_plugins([plugin]))
     path.unlink()
-    assert Registry(unpacked(pickle.loads(sent))).algorithms["idle"].plugin == name_of(plugin)
+    assert Registry(deserialize_plugins(pickle.loads(sent))).algorithms[
+        "idle"
+    ].plugin == plugin_display_name(plugin)
 
 
 def test_an_installed_plugin_does_not_clash_with_itself():
-    assert unpacked(packed([algorithms])) == [algorithms]
+    assert deserialize_plugins(serialize_plugins([algorithms])) == [algorithms]

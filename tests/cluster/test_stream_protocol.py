@@ -63,7 +63,7 @@ def shared(faults=(), state="state", **options):
         victim = faults.get(next(steps), "nobody")
         if victim is None:
             raise Crash
-        if team and victim in team.hosts:
+        if team and victim in team.proxies:
             team.kill(victim)
 
     while True:
@@ -208,7 +208,7 @@ def test_what_reached_a_drained_shard_before_the_trigger_is_not_late():
     TOPICS["sales"] = [[at(0, 1), at(61, 2)], []]
 
     def arrive(team):
-        shard = getattr(team.hosts.get(0), "_actor", None)
+        shard = getattr(team.proxies.get(0), "actor", None)
         if (
             hasattr(shard, "min_checkpoint")
             and shard.min_checkpoint().n_handled
@@ -268,7 +268,7 @@ def test_snapshots_on_demand_need_every_shard():
     one, orders = alone(**options).miner, []
 
     def obey(team):
-        if orders and 1 in team.hosts:
+        if orders and 1 in team.proxies:
             team.kill(1)
 
     runner = LocalRunner(SOURCE, hook=obey, **options)
@@ -294,13 +294,13 @@ def test_a_query_that_a_loss_cuts_short_leaves_no_copy_of_the_window_behind():
 
     @runner.subscribe
     def ask(_):
-        survivors.append(runner._supervisor.pool.hosts[0]._actor)
+        survivors.append(runner._supervisor.pool.proxies[0].actor)
         runner._supervisor.pool.kill(1)
         with pytest.raises(Unavailable):
             runner.miner.snapshot()
 
     runner.run()
-    assert not survivors[0]._views
+    assert not survivors[0].views
 
 
 @pytest.mark.parametrize("flaw", [{"items": [0.5]}, {"items": "a"}, {"id": 0.5}, {"id": 2**70}])
@@ -377,7 +377,7 @@ def test_a_shard_that_is_made_again_remembers_a_stray_void():
     TOPICS["sales"], losses = [[at(4, 0)], [at(6, 1, op="void")]], []
 
     def kill_once_saved(team):
-        shard = getattr(team.hosts.get(1), "_actor", None)
+        shard = getattr(team.proxies.get(1), "actor", None)
         has_read = hasattr(shard, "min_checkpoint") and shard.min_checkpoint().n_handled
         if has_read and not shard._consumer.is_dirty and not losses:
             losses.append(team.kill(1))

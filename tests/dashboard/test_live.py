@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from ruletide import Miner, Sliding, Tumbling
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 
 TRICKY = '<script>"},"count":'
 

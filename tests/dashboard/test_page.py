@@ -10,7 +10,7 @@ import ruletide
 from ruletide import Miner, Tumbling
 from ruletide.results import dashboard
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 from ruletide.simulate import DENSE, Cafe
 
 CAFE = list(Cafe().baskets(2000))

@@ -7,7 +7,7 @@ import pytest
 
 from ruletide import Miner, Sliding
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 from ruletide.simulate import Cafe
 
 

@@ -6,7 +6,7 @@ import pytest
 from ruletide import Miner, OptionError, RuletideError
 from ruletide.service.http import serve
 from ruletide.service.http.address import parse_listen_address
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 
 TOKEN = "open-sesame"
 PRIVATE = [

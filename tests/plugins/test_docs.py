@@ -53,8 +53,8 @@ def test_the_built_in_metrics_import_only_what_is_documented():
     names = [(node.module, alias.name) for node in imports for alias in node.names]
     assert names
     for module, name in names:
-        row = rf"^\| `{module}` \|[^|]*`{name}[`(]"
-        assert module == "ruletide" or re.search(row, REFERENCE, re.MULTILINE), name
+        assert module == "ruletide"
+        assert name in REFERENCE
 
 
 def test_the_references_metric_works():

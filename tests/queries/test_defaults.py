@@ -4,14 +4,14 @@ from unittest.mock import patch
 
 import pytest
 import strategies
-from cluster_kit import ListShard, LocalTeam
+from cluster_kit import ListShard, LocalActorPool
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import ALGORITHMS, assert_exact, least_fitting_count
 
 import ruletide
 from ruletide.builtin.algorithms import incremental
-from ruletide.cluster.mining.view import Exchange
+from ruletide.cluster.mining.view import ShardSession
 from ruletide.hooks.registry import Registry
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.tuning import tuning
@@ -43,10 +43,10 @@ def assert_least(snapshot, baskets, most, **query):
 
 
 def on_shards(shares, **query):
-    pool = LocalTeam(ListShard, lambda shard: (shares[shard],), len(shares))
+    pool = LocalActorPool(ListShard, lambda shard: (shares[shard],), len(shares))
     pool.respawn()
-    with Exchange(pool) as exchange:
-        view = exchange.view(pool.call("open"))
+    with ShardSession(pool) as session:
+        view = session.view(pool.call("open"))
         plan = QueryPlan.of(Registry(), None, query)
         return execute_on_demand(plan, view, WindowBounds(), None)[0]
 

@@ -11,7 +11,7 @@ from service_kit import wait_for
 
 import ruletide
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 
 
 class Slow:

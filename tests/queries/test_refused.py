@@ -17,7 +17,7 @@ from oracle import assert_exact
 import ruletide
 from ruletide.model.tuning import tuning
 from ruletide.service.http import serve
-from ruletide.service.http.memory import InMemoryRunner
+from ruletide.service.http.in_memory import InMemoryRunner
 
 MB = 1 << 20
 

@@ -11,18 +11,18 @@ from ruletide import Batch, Sink, Source
 from ruletide.hooks.address import Address
 from ruletide.hooks.registry import Registry
 from ruletide.model.tuning import tuning
-from ruletide.service.connectors import sinks_of, source_of
+from ruletide.service.connectors import make_sinks, make_source
 from ruletide.testing import check_sink, check_source
 
 REGISTRY = Registry()
 
 
 def source(given, follow=False):
-    return lambda: source_of(given, REGISTRY, follow)
+    return lambda: make_source(given, REGISTRY, follow)
 
 
 def sink(given):
-    return lambda: sinks_of(given, REGISTRY)[0]
+    return lambda: make_sinks(given, REGISTRY)[0]
 
 
 def test_these_are_all_the_built_ins():

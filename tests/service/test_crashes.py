@@ -13,7 +13,7 @@ import pytest
 from service_kit import Kafka, Rabbit, Redis, lines_of, new_name, untidy_day, wait_for
 
 from ruletide import Miner
-from ruletide.service.rejections import stored
+from ruletide.service.rejections import read_rejections
 from ruletide.state.database import StateDatabase
 
 N_KILLS = 20
@@ -67,7 +67,7 @@ def rejections(folder):
         StateDatabase(folder / "ruletide-state", write=False) as state,
         state.transaction() as tables,
     ):
-        return [(each.reason, each.raw) for _, each in stored(tables)]
+        return [(each.reason, each.raw) for _, each in read_rejections(tables)]
 
 
 def wait_for_change(path):

@@ -18,7 +18,7 @@ from ruletide.builtin.algorithms.apriori import Apriori
 from ruletide.model.tuning import tuning
 from ruletide.service.http import serve
 from ruletide.service.status import RecentMessages
-from ruletide.windows.intake import Stats
+from ruletide.windows.processor import Stats
 
 pytestmark = pytest.mark.usefixtures("here")
 WELL = 200, {"healthy": True, "problems": []}

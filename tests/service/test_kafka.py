@@ -48,7 +48,7 @@ def impatient(monkeypatch):
 def opened(address, position=None, share=None):
     """The position goes through the form in which it is stored."""
     source = KafkaSource(Address(address))
-    source.times_of, source.share = lambda batch: batch.stamps, share
+    source.times_of, source.assigned_parts = lambda batch: batch.stamps, share
     try:
         source.open(msgspec.msgpack.decode(msgspec.msgpack.encode(position)))
     except BaseException:

@@ -121,7 +121,7 @@ def test_what_one_batch_closes_beyond_the_bound_waits_on_disk(monkeypatch):
         with closing(ServiceState("kept", miner, outbox, 0)) as state:
             miner.add_many(fed)
             state.checkpoint([])
-        outbox.release()
+        outbox.publish()
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         entries = outbox.unsent(sink)

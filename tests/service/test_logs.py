@@ -16,7 +16,7 @@ from ruletide import Runner, Tumbling
 from ruletide.cli.run import log_summary
 from ruletide.cli.terminal import logging_to_stderr, service_log
 from ruletide.service.status import Status
-from ruletide.windows.intake import Stats
+from ruletide.windows.processor import Stats
 
 pytestmark = pytest.mark.usefixtures("here")
 FORGED = "x\n2026-03-01T00:00:00.000Z ERROR   forged\r\x1b[2J\x9b\u2028"

@@ -10,8 +10,8 @@ from sink_kit import raises_with_flags
 
 from ruletide import Miner, OptionError, Runner, Tumbling
 from ruletide.hooks.registry import Registry
-from ruletide.hooks.sink import sequence_in
-from ruletide.service.connectors import sinks_of
+from ruletide.hooks.sink import parse_sequence
+from ruletide.service.connectors import make_sinks
 from ruletide.service.outbox import Outbox
 from ruletide.service.state import ServiceState
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("here")
 
 
 def sinks(*addresses):
-    return sinks_of(addresses, Registry())
+    return make_sinks(addresses, Registry())
 
 
 def fill(sink, n_boundaries, state="kept", start=0):
@@ -31,7 +31,7 @@ def start(sink, state, renumber=False, n_unsent=0):
     miner, outbox = Miner(window=Tumbling(10)), Outbox(sinks(sink), 0, 100)
     miner.subscribe(outbox.add)
     with closing(ServiceState(state, miner, outbox, 0)) as opened:
-        outbox.renumber() if renumber else outbox.check_numbering()
+        outbox.renumber() if renumber else outbox.check_sequences()
         if n_unsent:
             miner.add_many([["jam"]] * 10 * n_unsent)
             opened.checkpoint([])
@@ -55,7 +55,7 @@ def test_only_the_state_that_filled_a_sink_may_go_on_in_it(sink):
         with pytest.raises(OptionError, match=r"up to 5, but this state is older.* from 3"):
             start(sink, "backup")
     with raises_with_flags(OptionError, match="--renumber"):
-        Outbox(sinks(sink), 0, 1).check_numbering()
+        Outbox(sinks(sink), 0, 1).check_sequences()
 
 
 @pytest.mark.parametrize("n_unsent", [0, 2])
@@ -101,7 +101,7 @@ def test_services_that_share_a_redis_stream_restart(redis, name):
     for at in 50, 60:
         fill(sink, 1, "ahead", at)
         fill(sink, 1, "behind", at)
-    assert [sequence_in(body) for body in redis.received(name)[5:]] == [6, 1, 7, 2]
+    assert [parse_sequence(body) for body in redis.received(name)[5:]] == [6, 1, 7, 2]
 
 
 def test_a_redis_that_is_down_does_not_stop_the_start(redis):
@@ -114,7 +114,7 @@ def test_sinks_are_swapped_as_at_a_restart():
     miner, outbox = Miner(window=Tumbling(1)), Outbox([ahead, behind], 0, 100)
     miner.subscribe(outbox.add)
     miner.add_many([["tea"]] * 3)
-    outbox.release()
+    outbox.publish()
     first, second, third = outbox.unsent(ahead)
     outbox.mark_sent(ahead, third)
     outbox.mark_sent(behind, first)

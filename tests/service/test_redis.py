@@ -262,7 +262,7 @@ def test_redis_positions_of_format_1(redis, name):
     ids = ids_in(redis, name)
     for mark, n_unread in [([b"0-0", None], 100), ([b"0-0", 0], 100), ([ids[39], 40], 60)]:
         source = RedisSource(Address(redis.address(f"{name}&stream={name}2")))
-        source.share = [name]
+        source.assigned_parts = [name]
         with closing(source):
             source.open(source.load_position({f"Redis stream {name!r}": mark}))
             assert source.read(1000, 0).messages == sales(n_unread, 100 - n_unread)

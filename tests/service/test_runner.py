@@ -17,7 +17,7 @@ import ruletide
 from ruletide import Batch, Event, Fields, Miner, Runner, Sink, Sliding, Source, Tumbling
 from ruletide.hooks.address import Address
 from ruletide.model.tuning import tuning
-from ruletide.service.rejections import stored
+from ruletide.service.rejections import read_rejections
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -78,7 +78,7 @@ def drain(source, **options):
 
 def rejections(folder="ruletide-state"):
     with StateDatabase(folder, write=False) as state, state.transaction() as connection:
-        return dict(stored(connection))
+        return dict(read_rejections(connection))
 
 
 class Lenient:

@@ -13,7 +13,7 @@ from stream_kit import TOPICS, LocalRunner, Plugin
 from wrong_clocks import DAY, HOUR, MARCH, OFFSETS, YEAR, assert_in_own_windows, month
 
 from ruletide import Runner, Sliding, Snapshot, Tumbling
-from ruletide.service.rejections import stored
+from ruletide.service.rejections import read_rejections
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -55,7 +55,7 @@ def test_a_first_sale_from_1970_is_stored_as_rejected():
     events, _ = month(-56 * YEAR, {0}, n=100)
     Runner(messages(events), window=Tumbling("1d"), state="kept").run()
     with StateDatabase("kept", write=False) as state, state.transaction() as connection:
-        [(_, rejection)] = stored(connection)
+        [(_, rejection)] = read_rejections(connection)
     assert (rejection.reason, json.loads(rejection.raw)["items"]) == ("late", ["wrong"])
 
 

@@ -92,7 +92,7 @@ class WrongClockMachine(RuleBasedStateMachine):
 
     @invariant()
     def a_restart_or_a_batch_changes_nothing(self):
-        assert [s.extent for s in self.heard] == [s.extent for s in self.twin_heard]
+        assert [s.bounds for s in self.heard] == [s.bounds for s in self.twin_heard]
         assert self.heard[-1:] == self.twin_heard[-1:]
         assert self.miner.stats == self.twin.stats
 

@@ -9,9 +9,18 @@ from math import inf
 
 import numpy as np
 
-from ruletide import Metric, RuleCounts, RuleTables, hookimpl, metric
-from ruletide.engine.rules.significance import upper_tail
-from ruletide.model.arrays import Bools, Floats, Indices, Longs
+from ruletide import (
+    Bools,
+    Floats,
+    Indices,
+    Longs,
+    Metric,
+    RuleCounts,
+    RuleTables,
+    hookimpl,
+    metric,
+    upper_tail,
+)
 
 
 @hookimpl

@@ -69,7 +69,7 @@ def _serve_dashboard(miner: ruletide.Miner, stack: ExitStack) -> str:
     """Serve the dashboard on the default port, or else any free one, and return its URL."""
     from ruletide.service.http import serve
     from ruletide.service.http.address import CannotListen
-    from ruletide.service.http.memory import InMemoryRunner
+    from ruletide.service.http.in_memory import InMemoryRunner
 
     runner = InMemoryRunner(miner)
     try:

@@ -172,7 +172,7 @@ def _missing_item_notes(query: Query, labels: Sequence[Item]) -> list[str]:
     if view is None:
         return []
     scope = Scope.of(query, view)
-    return [note for option in options for note in scope.unheld(option)]
+    return [note for option in options for note in scope.missing_item_notes(option)]
 
 
 def _resolve_tag(query: Query, labels: Sequence[Item]) -> str | None:

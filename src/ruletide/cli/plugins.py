@@ -27,7 +27,7 @@ def plugins(given: PluginFlags) -> None:
         "metric",
         registry.metrics,
         better=[metric.better for metric in metrics],
-        range=[spell_range(metric) for metric in metrics],
+        range=[format_range(metric) for metric in metrics],
         help=[f"{m.help} ({m.source})" if m.source else m.help for m in metrics],
     )
     print()
@@ -36,16 +36,16 @@ def plugins(given: PluginFlags) -> None:
     _show_listing("sink", registry.sinks)
 
 
-def spell_range(metric: Metric) -> str:
+def format_range(metric: Metric) -> str:
     """Return a metric's range as text, or "" if it has no bounds."""
     return "{:.3g} to {:.3g}".format(*metric.range) if any(map(isfinite, metric.range)) else ""
 
 
 def _show_listing(kind: str, registered: Mapping[str, Registration[Any]], **about: Any) -> None:
     """Print each name and its plugin, then the columns `about`, or else its docstring's summary."""
-    from ruletide.hooks.metric import summary
+    from ruletide.hooks.metric import docstring_summary
     from ruletide.results.display import text_table
 
     columns = {kind: list(registered), "plugin": [each.plugin for each in registered.values()]}
-    columns |= about or {"help": [summary(each.obj) for each in registered.values()]}
+    columns |= about or {"help": [docstring_summary(each.obj) for each in registered.values()]}
     show(text_table(columns, wrapping=["help"]), sys.stdout)

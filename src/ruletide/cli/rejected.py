@@ -38,7 +38,7 @@ def rejected(
 ) -> None:
     """List or export the messages that a run refused. It may still be running."""
     from ruletide.cluster.streaming.layout import shard_folders
-    from ruletide.service.rejections import stored
+    from ruletide.service.rejections import read_rejections
     from ruletide.state.database import StateDatabase
 
     latest: deque[tuple[int, Rejection]] = deque(maxlen=_MAX_ROWS)
@@ -47,7 +47,7 @@ def rejected(
         tables = []
         for folder in shard_folders(state) or [Path(state)]:
             database = stack.enter_context(StateDatabase(folder, write=False))
-            table = stored(stack.enter_context(database.transaction()))
+            table = read_rejections(stack.enter_context(database.transaction()))
             for number, oldest in islice(table, 1):
                 n_evicted += number - 1
                 tables.append(chain([oldest], (rejection for _, rejection in table)))

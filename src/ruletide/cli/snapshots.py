@@ -51,14 +51,14 @@ def snapshot(
             writer.snapshot(each)
 
 
-def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.Miner:
+def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.BaseMiner:
     """Return a miner of the baskets in a state folder, be it one process's or a cluster's."""
     from ruletide.cluster.streaming.layout import shard_folders
 
     if shards := shard_folders(state):
-        from ruletide.cluster.streaming.saved import load
+        from ruletide.cluster.streaming.coordinator import load_saved_cluster
 
-        return load(state, shards, **arguments)
+        return load_saved_cluster(state, shards, **arguments)
     return ruletide.Miner.load(state, **arguments)
 
 
@@ -83,7 +83,7 @@ def diff(
         before, after = _load_snapshot(older, group), _load_snapshot(newer, group)
         changes = after.diff(before, None if everything else fdr)
         notify(f"From {before.summary}\n  to {after.summary}", "dim")
-        if before.extent.overlaps(after.extent):
+        if before.bounds.overlaps(after.bounds):
             notify(
                 "These windows share baskets, so no difference can be tested, and all are shown. "
                 "`ruletide mine --changes` can test them.",

@@ -1,16 +1,22 @@
-"""Actors, which are objects that live on workers: calls to them, and how those fail.
+"""Actors, which are objects on workers: calls to them, their errors, and sending them plugins.
 
 Nothing here imports Dask. `connection` has the pool that runs actors on a Dask cluster.
 """
 
 from __future__ import annotations
 
+import os
 import pickle
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
 from traceback import format_exc
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
 
+from ruletide.hooks.registry import as_plugin_list, plugin_display_name, wrap_errors
 from ruletide.model.errors import RuletideError
 
 Arguments = tuple[Any, ...]
@@ -23,17 +29,17 @@ class ActorProxy:
     """
 
     def __init__(self) -> None:
-        self._actor: object = self
+        self.actor: object = self
 
     def make(self, factory: Callable[..., object], *arguments: Any) -> None:
         """Create the actor. Until it exists, requests such as this one go to the proxy."""
-        self._actor = factory(*arguments)
+        self.actor = factory(*arguments)
 
     def answer(self, request: bytes) -> bytes:
         """Run a pickled `(method, arguments)`, and return a pickled `(result, error)`."""
         try:
             method, arguments = pickle.loads(request)
-            return pickle.dumps((getattr(self._actor, method)(*arguments), None), 5)
+            return pickle.dumps((getattr(self.actor, method)(*arguments), None), 5)
         except Exception as error:
             if not isinstance(error, RuletideError):
                 error.add_note(f"On a worker:\n{format_exc()}")
@@ -79,3 +85,66 @@ class ActorPool(ABC):
     @abstractmethod
     def _send(self, requests: Mapping[int, bytes]) -> dict[int, bytes]:
         """Return each actor's `ActorProxy.answer`. Raises `ClusterError` if one is unreachable."""
+
+
+class ClusterError(RuletideError):
+    """A Dask cluster can't be reached, or can't do the work.
+
+    >>> import ruletide
+    >>> issubclass(ruletide.ClusterError, ruletide.RuletideError)
+    True
+    """
+
+
+class WorkerLost(ClusterError):
+    """Some of a pool's actors were lost with their workers. `ActorPool.respawn` replaces them."""
+
+
+class SerializedPlugin(NamedTuple):
+    """A plugin on its way to a worker: the `source` of a file or a lone module, or else a pickle.
+
+    A module in a package is pickled by name, so the worker imports it for itself.
+    """
+
+    name: str
+    source: bytes | None = None
+    pickled: bytes | None = None
+
+
+def serialize_plugins(plugins: Iterable[object]) -> list[SerializedPlugin]:
+    """Serialize plugins. Raises `PluginError` for one that can't be pickled."""
+    return list(map(_serialize, as_plugin_list(plugins)))
+
+
+def deserialize_plugins(plugins: Iterable[SerializedPlugin]) -> list[object]:
+    """Load serialized plugins, in a form that a `Registry` takes."""
+    return list(map(_deserialize, plugins))
+
+
+def _serialize(plugin: Any) -> SerializedPlugin:
+    import cloudpickle
+
+    name = plugin_display_name(plugin)
+    if isinstance(plugin, ModuleType) and name == "__main__":  # a script must not be run again
+        plugin = SimpleNamespace(
+            __name__=name, **{k: v for k, v in vars(plugin).items() if hasattr(v, "ruletide_impl")}
+        )
+    if isinstance(plugin, str | os.PathLike):
+        return SerializedPlugin(name, Path(plugin).read_bytes())
+    with wrap_errors(f"sending the plugin {name!r} to the workers"):
+        is_lone = isinstance(plugin, ModuleType) and not plugin.__package__
+        if is_lone and not entry_points(group="ruletide", value=name):
+            return SerializedPlugin(name, Path(plugin.__file__ or "").read_bytes())
+        return SerializedPlugin(name, pickled=cloudpickle.dumps(plugin))
+
+
+def _deserialize(plugin: SerializedPlugin) -> object:
+    import cloudpickle
+
+    with wrap_errors(f"loading the plugin {plugin.name!r} on a worker"):
+        if plugin.source is None:
+            return cloudpickle.loads(plugin.pickled)
+        module = sys.modules[plugin.name] = ModuleType(plugin.name)
+        module.__file__ = plugin.name
+        exec(compile(plugin.source, plugin.name, "exec"), vars(module))
+        return module

@@ -15,8 +15,7 @@ from time import monotonic, sleep
 from typing import Any
 from uuid import uuid4
 
-from ruletide.cluster.actors import ActorPool, ActorProxy, Arguments
-from ruletide.cluster.errors import ClusterError, WorkerLost
+from ruletide.cluster.actors import ActorPool, ActorProxy, Arguments, ClusterError, WorkerLost
 from ruletide.model.errors import OptionError
 from ruletide.model.tuning import tuning
 from ruletide.windows.interrupts import InterruptGuard
@@ -153,7 +152,7 @@ class DaskActorPool(ActorPool):
         if missing:
             self._check_versions(workers)
         for number in missing:
-            worker = min(self._homes(number, workers), key=load.__getitem__)
+            worker = min(self._eligible_workers(number, workers), key=load.__getitem__)
             self._actors[number] = _RemoteActor(self._client, worker)
             load[worker] += 1
         self._make(self._factory, {number: self._arguments(number) for number in missing})
@@ -171,7 +170,7 @@ class DaskActorPool(ActorPool):
         with suppress(Exception):  # the scheduler may have gone
             self._client.cancel(futures, force=True)
 
-    def _homes(self, number: int, workers: list[str]) -> list[str]:
+    def _eligible_workers(self, number: int, workers: list[str]) -> list[str]:
         """Return the workers on which an actor may be created."""
         return workers
 
@@ -233,7 +232,7 @@ class DaskActorPool(ActorPool):
                 raise ClusterError(f"the cluster has had no worker for {_TIMEOUT_S} seconds")
             sleep(_POLL_INTERVAL_S / 10)
 
-    def _run(self, workers: Sequence[str], *call: Any) -> dict[str, Any]:
+    def _run_on_workers(self, workers: Sequence[str], *call: Any) -> dict[str, Any]:
         """Run a function on some workers, and return what it returned or raised on each."""
         try:
             results: dict[str, Any] = self._client.run(
@@ -248,7 +247,7 @@ class DaskActorPool(ActorPool):
 
     def _check_versions(self, workers: Sequence[str]) -> None:
         needed = version("ruletide")
-        for worker, found in self._run(workers, version, "ruletide").items():
+        for worker, found in self._run_on_workers(workers, version, "ruletide").items():
             if found != needed:
                 has = f"ruletide {found}" if isinstance(found, str) else "no ruletide"
                 raise ClusterError(f"the worker at {worker} has {has}; it needs ruletide {needed}")

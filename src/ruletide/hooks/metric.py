@@ -131,7 +131,7 @@ class Metric:
         return replace(self, name=name, help=f"Another name for {original}.", alias_of=original)
 
 
-class _Traits(TypedDict, total=False):
+class MetricKeywords(TypedDict, total=False):
     """The keywords that `metric` passes on to `Metric`."""
 
     better: Better
@@ -141,11 +141,19 @@ class _Traits(TypedDict, total=False):
 
 
 @overload
-def metric(formula: Formula, /, *, name: str | None = ..., **traits: Unpack[_Traits]) -> Metric: ...
-@overload
-def metric(*, name: str | None = ..., **traits: Unpack[_Traits]) -> Callable[[Formula], Metric]: ...
 def metric(
-    formula: Formula | None = None, /, *, name: str | None = None, **traits: Unpack[_Traits]
+    formula: Formula, /, *, name: str | None = ..., **keywords: Unpack[MetricKeywords]
+) -> Metric: ...
+@overload
+def metric(
+    *, name: str | None = ..., **keywords: Unpack[MetricKeywords]
+) -> Callable[[Formula], Metric]: ...
+def metric(
+    formula: Formula | None = None,
+    /,
+    *,
+    name: str | None = None,
+    **keywords: Unpack[MetricKeywords],
 ) -> Metric | Callable[[Formula], Metric]:
     """Turn a function of `RuleCounts` into a `Metric` with the function's name and docstring.
 
@@ -163,7 +171,12 @@ def metric(
     """
 
     def decorate(formula: Formula) -> Metric:
-        return Metric(name or getattr(formula, "__name__", ""), formula, summary(formula), **traits)
+        return Metric(
+            name or getattr(formula, "__name__", ""),
+            formula,
+            docstring_summary(formula),
+            **keywords,
+        )
 
     return decorate if formula is None else decorate(formula)
 
@@ -175,6 +188,6 @@ def as_metric(given: Any) -> Metric:
     return given if isinstance(given, Metric) else metric(given, per_rule=True)
 
 
-def summary(documented: object) -> str:
+def docstring_summary(documented: object) -> str:
     """Return the first paragraph of an object's docstring, on one line."""
     return " ".join(inspect.cleandoc(documented.__doc__ or "").split("\n\n")[0].split())

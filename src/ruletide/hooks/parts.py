@@ -71,8 +71,8 @@ class PartedSource(Source):
 
     The runner, or a shard of a cluster, sets these attributes:
 
-    - `share`: the parts that this shard reads.
-    - `whole`: all the parts that the source had when it was shared among the shards.
+    - `assigned_parts`: the parts that this shard reads.
+    - `all_parts`: all the parts that the source had when it was shared among the shards.
     - `until`: `read` stops before a message of this event time or later.
     - `read_clock(name, clock, batch)`: for a time window, returns a part's clock after each message
       of the batch, as rows that start with the time. `clock` is None unless the part has buffered
@@ -98,8 +98,8 @@ class PartedSource(Source):
     3
     """
 
-    share: Sequence[PartName] | None = None
-    whole: Sequence[PartName] | None = None
+    assigned_parts: Sequence[PartName] | None = None
+    all_parts: Sequence[PartName] | None = None
     until: int | None = None
     read_clock: Callable[[PartName, Longs | None, Batch], Longs] | None = None
     parts: dict[Any, Part]
@@ -117,13 +117,13 @@ class PartedSource(Source):
 
         Raises `OptionError` if the parts have changed since they were shared among the shards.
         """
-        if self.whole is not None and list(found) != list(self.whole):
+        if self.all_parts is not None and list(found) != list(self.all_parts):
             raise OptionError(
-                f"{self.label} had {len(self.whole)} parts when it was shared among the shards, "
-                f"and now has {len(found)}, so a basket's events may go to another shard. Go on "
-                "from fresh state; this one is left as it was."
+                f"{self.label} had {len(self.all_parts)} parts when it was shared among the "
+                f"shards, and now has {len(found)}, so a basket's events may go to another shard. "
+                "Go on from fresh state; this one is left as it was."
             )
-        return found if self.share is None else self.share
+        return found if self.assigned_parts is None else self.assigned_parts
 
     @abstractmethod
     def fetch(self, limit: int, timeout: float) -> None:
@@ -153,7 +153,7 @@ class PartedSource(Source):
         parts, before = self.parts.values(), self.position
         if any(part.is_awaited for part in parts):
             self.fetch(limit, max(timeout, _MIN_FETCH_TIMEOUT_S))
-        elif self.next_time is None or self.is_held_back:
+        elif self.next_time is None or self.has_reached_until:
             self.fetch(limit, timeout)
         messages, stamps, clocks = self._merge(limit)
         backlog = sum(part.n_held + part.n_unfetched for part in parts)
@@ -174,13 +174,13 @@ class PartedSource(Source):
         return None if part is None else part.times.item(part.first)
 
     @property
-    def is_held_back(self) -> bool:
+    def has_reached_until(self) -> bool:
         """Whether the next message is too late for `until`."""
         time = self.next_time
         return time is not None and self.until is not None and time >= self.until
 
     def peek(self) -> Batch:
-        """Return the next message, unconsumed. A shard calls this if `is_held_back`."""
+        """Return the next message, unconsumed. A shard calls this if `has_reached_until`."""
         part = self._next_part()
         assert part is not None
         span = slice(part.first, part.first + 1)

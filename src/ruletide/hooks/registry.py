@@ -68,10 +68,10 @@ class Registry:
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         self._manager = _installed_manager(tuple(sys.path))
         functions = list(self._manager.functions)
-        for given in as_plugins(plugins):
+        for given in as_plugin_list(plugins):
             plugin = _load_file(Path(given)) if isinstance(given, str | os.PathLike) else given
             if all(plugin is not function.plugin for function in functions):
-                functions += _hook_functions(plugin, name_of(given))
+                functions += _hook_functions(plugin, plugin_display_name(given))
         if len(functions) > len(self._manager.functions):
             self._manager = _HookManager(functions)
         self.algorithms: dict[str, Registration[Algorithm]] = self._manager.collect("algorithm")
@@ -99,12 +99,12 @@ class Registry:
         return manager.handles_rejections
 
 
-def as_plugins(given: Any) -> list[object]:
+def as_plugin_list(given: Any) -> list[object]:
     """Return a list of plugins, given an iterable of them or a single module or path."""
     return [given] if isinstance(given, str | os.PathLike | ModuleType) else list(given)
 
 
-def name_of(plugin: object) -> str:
+def plugin_display_name(plugin: object) -> str:
     """Return the name that listings and errors use for a plugin that is not installed."""
     if isinstance(plugin, str | os.PathLike):
         return os.fspath(plugin)

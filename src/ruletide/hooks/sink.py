@@ -208,14 +208,14 @@ def split_into_pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield rest
 
 
-def last_body(opened: object) -> Iterator[bytes]:
+def last_body_pieces(opened: object) -> Iterator[bytes]:
     """Return the result of `Sink.open` in the pieces that a `Delivery` of that body would give."""
     if isinstance(opened, bytes | bytearray | memoryview):
         return split_into_pieces([bytes(opened)])
     return split_into_pieces(opened if isinstance(opened, Iterator) else [])
 
 
-def sequence_in(start: bytes) -> int | None:
+def parse_sequence(start: bytes) -> int | None:
     """Return the sequence in a body that starts with these bytes, or None if it has none."""
     match = re.match(rb'\{"sequence":(\d+)[,}]', start)
     return int(match[1]) if match else None

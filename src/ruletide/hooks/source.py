@@ -18,10 +18,10 @@ MAX_MESSAGE_BYTES = 1 << 20
 
 
 class Clocks(NamedTuple):
-    """The event clocks of a source's parts, as rows of numbers that only the runner reads."""
+    """Internal: the stream clocks of a source's parts, as rows that only the runner reads."""
 
-    each: Longs  # a row for each message: its part's clock after that message
-    last: Mapping[int | str, Longs]  # by part name: the clock after that part's last message
+    per_message: Longs  # a row for each message: its part's clock after that message
+    per_part: Mapping[int | str, Longs]  # by part name: the clock after that part's last message
 
 
 class Batch(msgspec.Struct, frozen=True):

@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 
 class WindowBounds(NamedTuple):
-    """A snapshot's sequence number, and where its window starts and ends."""
+    """A snapshot's sequence number, and where its window starts and ends.
+
+    >>> import ruletide
+    >>> miner = ruletide.Miner(window=ruletide.Sliding(2))
+    >>> miner.add_many([["tea"], ["jam"], ["bread"]])
+    >>> miner.snapshot().bounds.places
+    (1, 3)
+    """
 
     sequence: int = 1
     partial: bool = False

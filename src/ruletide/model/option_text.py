@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 
 
 class Option(NamedTuple):
-    """A mention of an option. `value` is set where the message advises a value for it."""
+    """A mention of an option in an `OptionText`. It has a `value` if the text advises one.
+
+    >>> import ruletide
+    >>> str(ruletide.Option("min_count", 5))
+    'min_count=5'
+    """
 
     name: str
     value: Any = None
@@ -24,7 +29,7 @@ class OptionText(str):
     It is made as by `str.format`, but a named field is an option, and a keyword gives its value.
     Positional values stay plain text, unless they are an `Option` or an `OptionText`.
 
-    >>> from ruletide.model.option_text import OptionText
+    >>> from ruletide import OptionText
     >>> text = OptionText("{min_count} is above {}; try {min_support}", 40, min_support=0.1)
     >>> text
     'min_count is above 40; try min_support=0.1'

@@ -135,7 +135,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        """The comparisons in `where`, parsed."""
+        """Internal: the comparisons in `where`, parsed."""
         return [condition for text in self.where for condition in parse_conditions(text)]
 
     @cached_property

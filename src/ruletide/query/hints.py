@@ -37,7 +37,7 @@ def _no_baskets_hint(scope: Scope) -> str | None:
     if not scope.unfiltered_view.n:
         return "There are no baskets."
     for option in "given", "antecedent", "consequent":
-        notes = scope.unheld(option)
+        notes = scope.missing_item_notes(option)
         if notes and (option == "given" or len(notes) == len(getattr(scope.query, option))):
             return notes[0]
     return None if scope.view.n else "No basket holds all of the given items."

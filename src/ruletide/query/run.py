@@ -248,14 +248,14 @@ def _snapshot(
         min_count = int(np.sort(ranked)[-query.top_k])
         itemsets = itemsets[counts[itemsets] >= min_count]
     limits = [n for n in (query.limit, query.top_k) if n is not None and not query.rules]
-    sets = columns.Sets(lattice.labels, lattice.trie)
+    sets = columns.LabelledTrie(lattice.labels, lattice.trie)
     return Snapshot(
         rules=columns.RuleList(sets, *with_all_metrics(plan, lattice, rules, order[: query.limit])),
         itemsets=columns.ItemsetList(sets, itemsets, scope.view.n, min(limits, default=None)),
         n_baskets=scope.view.n,
         min_count=min_count,
         min_confidence=float(query.min_confidence) if query.rules else None,
-        extent=bounds,
+        bounds=bounds,
         group=scope.group,
         unmapped=scope.unmapped,
         raised=raised,

@@ -91,7 +91,7 @@ class Scope:
             ids = np.where(ids < 0, self._exact_ids(list(map(query.taxonomy.label, items))), ids)
         return ids
 
-    def unheld(self, option: str) -> list[str]:
+    def missing_item_notes(self, option: str) -> list[str]:
         """Return a note for each item that an option names and no basket holds."""
         items, view = getattr(self.query, option), self.unfiltered_view
         missing = [item for item, id in zip(items, self.ids(items), strict=True) if id < 0]

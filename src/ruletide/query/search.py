@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ruletide.engine.kernels.jit import kernel
-from ruletide.engine.rules.kinds import of_kind, without_ancestor_pairs
+from ruletide.engine.rules.filters import of_kind, without_ancestor_pairs
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm

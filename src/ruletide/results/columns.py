@@ -30,7 +30,7 @@ T = TypeVar("T")
 SIDES = ("antecedent", "consequent")
 
 
-class Sets(NamedTuple):
+class LabelledTrie(NamedTuple):
     """A trie of counted itemsets, and the sorted labels that its item ids stand for."""
 
     labels: tuple[Item, ...]
@@ -51,7 +51,7 @@ class Sets(NamedTuple):
 class ItemsetColumn(NamedTuple):
     """A column that has an itemset in each row, as a node of a trie."""
 
-    sets: Sets
+    sets: LabelledTrie
     nodes: Indices
 
     def distinct(self) -> tuple[Rows, Indices]:
@@ -131,7 +131,8 @@ class RuleList(ColumnarList[Rule]):
     jam → tea (count 2, support 0.6667, confidence 1, lift 1)
     """
 
-    def __init__(self, sets: Sets, nodes: RuleNodes, metrics: Mapping[str, Floats]) -> None:
+    def __init__(self, sets: LabelledTrie, nodes: RuleNodes, metrics: Mapping[str, Floats]) -> None:
+        """Internal: users get one from a `Snapshot`."""
         self.sets, self.nodes = sets, RuleNodes(*map(read_only, nodes))
         self._metrics = {name: read_only(values) for name, values in metrics.items()}
 
@@ -197,7 +198,10 @@ class ItemsetList(ColumnarList[Itemset]):
     Itemset(items=('tea',), count=2, support=1.0)
     """
 
-    def __init__(self, sets: Sets, nodes: Ints, n_baskets: int, limit: int | None = None) -> None:
+    def __init__(
+        self, sets: LabelledTrie, nodes: Ints, n_baskets: int, limit: int | None = None
+    ) -> None:
+        """Internal: users get one from a `Snapshot`."""
         self.sets, self._unsorted, self._n_baskets = sets, nodes, n_baskets
         self._size = len(nodes[:limit])
 
@@ -232,7 +236,8 @@ class ChangeList(ColumnarList[Change]):
     ['jam → tea vanished', 'tea → jam vanished']
     """
 
-    def __init__(self, sets: Sets, columns: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, sets: LabelledTrie, columns: Mapping[str, NDArray[Any]]) -> None:
+        """Internal: users get one from a `Snapshot`."""
         self.sets, self.columns = sets, columns
 
     def __len__(self) -> int:

@@ -20,7 +20,7 @@ from ruletide.model.event import item_order
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.model.rule import ChangeKind, RuleStats
-from ruletide.results.columns import ChangeList, Sets
+from ruletide.results.columns import ChangeList, LabelledTrie
 from ruletide.results.snapshot_data import SnapshotData
 
 _KINDS = np.array(get_args(ChangeKind), object)
@@ -51,7 +51,7 @@ class _RuleUnion:
         labels = sorted({*older.rules.sets.labels, *newer.rules.sets.labels}, key=item_order)
         label_ids = {label: at for at, label in enumerate(labels)}
         trie = ItemsetTrie(len(labels), len(newer.rules.sets.trie))
-        self.sets = Sets(tuple(labels), trie)
+        self.sets = LabelledTrie(tuple(labels), trie)
 
         nodes, rule_nodes = [], []
         for rules in older.rules, newer.rules:
@@ -106,7 +106,7 @@ def diff(older: SnapshotData, newer: SnapshotData, fdr: float | None) -> ChangeL
             cause = snapshot.error or OptionText("it was made with {rules}", rules=False)
             raise InputError(f"snapshot {snapshot.sequence} has no rules to compare: " + cause)
     union = _RuleUnion(older, newer)
-    if older.extent.overlaps(newer.extent):
+    if older.bounds.overlaps(newer.bounds):
         unknown = np.full_like(union.before, UNCOUNTED)
         return _compare(union, unknown, unknown, fdr)
     return _compare(union, union.before, union.after, fdr)

@@ -21,7 +21,14 @@ from ruletide.model.event import Item
 from ruletide.model.rule import CORE_METRICS, Change, RuleStats
 from ruletide.model.tuning import tuning
 from ruletide.results.cells import Cells, item_cells, join_rows, json_array
-from ruletide.results.columns import SIDES, ColumnarList, ItemsetColumn, ItemsetList, RuleList, Sets
+from ruletide.results.columns import (
+    SIDES,
+    ColumnarList,
+    ItemsetColumn,
+    ItemsetList,
+    LabelledTrie,
+    RuleList,
+)
 from ruletide.results.snapshot_data import SnapshotData
 
 S = TypeVar("S", bound=SnapshotData)
@@ -62,7 +69,7 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
         """Return a `cls` with this header, and the given `rules`, `itemsets` and `changes`."""
         fields = {name: getattr(self, name) for name in _SNAPSHOT_FIELDS}
         bounds = WindowBounds(self.sequence, self.partial, self.start, self.end, self.places)
-        return cls(**fields, **tables, extent=bounds)
+        return cls(**fields, **tables, bounds=bounds)
 
 
 class _Document(SnapshotHeader, kw_only=True):
@@ -77,7 +84,7 @@ def header_of(snapshot: SnapshotData) -> dict[str, object]:
     """Return the keys of a snapshot's JSON that come before its tables, in order."""
     keys = "sequence", "n_baskets", "min_count", "start", "end", "partial", "error"
     header = {key: getattr(snapshot, key) for key in (*keys, "min_confidence")}
-    header |= {"places": snapshot.extent.places, "metrics": list(snapshot.rules.metrics)}
+    header |= {"places": snapshot.bounds.places, "metrics": list(snapshot.rules.metrics)}
     optional = {key: getattr(snapshot, key) for key in _OPTIONAL_KEYS}
     return header | {key: value for key, value in optional.items() if value not in (None, ())}
 
@@ -216,5 +223,5 @@ def _build_tables(
     trie.count[EMPTY] = n
     if trie.count.max() > n:
         raise InputError(f"this snapshot has a count above its n_baskets, {n}")
-    sets = Sets(labels, trie)
+    sets = LabelledTrie(labels, trie)
     return RuleList(sets, nodes, metrics), ItemsetList(sets, members, n)

@@ -16,7 +16,7 @@ from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets
 from ruletide.model.rule import Change
 from ruletide.model.tuning import tuning
-from ruletide.results.columns import SIDES, ChangeList, ItemsetList, RuleList, Sets
+from ruletide.results.columns import SIDES, ChangeList, ItemsetList, LabelledTrie, RuleList
 from ruletide.results.json_export import SnapshotHeader, header_of, json_pieces
 from ruletide.results.snapshot import Snapshot
 
@@ -118,7 +118,7 @@ def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnaps
 
 
 def _pack_sets(
-    table: str, description: _Description, sets: Sets, columns: Mapping[str, Ints]
+    table: str, description: _Description, sets: LabelledTrie, columns: Mapping[str, Ints]
 ) -> dict[str, NDArray[Any]]:
     """Return the arrays of a trie and of the columns that hold its nodes, and note its labels.
 
@@ -138,14 +138,14 @@ def _pack_sets(
     return {f"{table}.{name}": array for name, array in arrays.items()}
 
 
-def _unpack_sets(table: str, description: _Description, arrays: Arrays) -> Sets:
+def _unpack_sets(table: str, description: _Description, arrays: Arrays) -> LabelledTrie:
     parent, item, count = (arrays[f"{table}.trie.{name}"] for name in ("parent", "item", "count"))
     labels = description.labels[table]
     trie = ItemsetTrie(len(labels), len(parent))
     # Added in order, the sets get the nodes that they had.
     trie.add(Itemsets(parent[1:] - 1, item[1:].copy(), np.ones(len(parent) - 1, np.int64)))
     trie.count[:] = count
-    return Sets(labels, trie)
+    return LabelledTrie(labels, trie)
 
 
 def _unpack_changes(description: _Description, arrays: Arrays) -> Sequence[Change] | None:

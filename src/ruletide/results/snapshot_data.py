@@ -21,7 +21,7 @@ class SnapshotData:
     n_baskets: int
     min_count: int  #: the support threshold, as a number of baskets
     min_confidence: float | None  #: None if rules were not asked for
-    extent: WindowBounds
+    bounds: WindowBounds
     group: str | None = None  #: with `by`, the tag's value; blank if the window has none
     unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
     #: Under a taxonomy, the labels that a product in a cart counts as. It is not kept in JSON.
@@ -35,22 +35,22 @@ class SnapshotData:
     @property
     def sequence(self) -> int:
         """The boundary's number, from 1. A snapshot taken on demand has the next boundary's."""
-        return self.extent.sequence
+        return self.bounds.sequence
 
     @property
     def partial(self) -> bool:
         """Whether the window is still open, or is longer than the stream so far."""
-        return self.extent.partial
+        return self.bounds.partial
 
     @property
     def start(self) -> datetime | None:
         """When a time window starts, or None if it has no start or is not a time window."""
-        return self.extent.start
+        return self.bounds.start
 
     @property
     def end(self) -> datetime | None:
         """When a time window ends, or None if it is not a time window."""
-        return self.extent.end
+        return self.bounds.end
 
     @property
     def table(self) -> RuleList | ItemsetList:

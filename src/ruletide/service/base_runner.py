@@ -13,7 +13,7 @@ from typing import Any, Literal, Self, Unpack, cast
 
 from msgspec.structs import replace
 
-from ruletide.hooks.registry import Registry, as_plugins, wrap_errors
+from ruletide.hooks.registry import Registry, as_plugin_list, wrap_errors
 from ruletide.hooks.sink import Sink
 from ruletide.miner import BaseMiner, MinerKeywords
 from ruletide.model.errors import OptionError, RuletideError
@@ -23,7 +23,7 @@ from ruletide.model.tuning import tuning
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.boundary_log import failure_of, log_boundary
-from ruletide.service.connectors import sinks_of, source_of
+from ruletide.service.connectors import make_sinks, make_source
 from ruletide.service.options import RunOptions
 from ruletide.service.outbox import Outbox
 from ruletide.service.rejections import Rejection
@@ -61,9 +61,9 @@ class BaseRunner(ABC):
     def __init__(self, source: Any, sinks: Sinks, keywords: RunnerKeywords) -> None:
         given: dict[str, Any] = dict(keywords)
         self._options = run_options = RunOptions.take(given)
-        given["plugins"] = plugins = as_plugins(given.get("plugins", ()))
+        given["plugins"] = plugins = as_plugin_list(given.get("plugins", ()))
         registry = Registry(plugins)
-        self._source = source_of(source, registry, run_options.follow)
+        self._source = make_source(source, registry, run_options.follow)
         self._sinks = self._checked_sinks(sinks, registry)
         self._arguments_given = given  # a reload starts from these
         self._miner_keywords = _with_changes_for(self._sinks, given)
@@ -165,13 +165,13 @@ class BaseRunner(ABC):
         """Return a summary of each snapshot in the bounded history, oldest first."""
         return self._outbox.boundaries()
 
-    def kept(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
+    def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         """Return a boundary's snapshot in its stored form, or None if it has left the history."""
-        return self._outbox.kept(sequence, group)
+        return self._outbox.stored_snapshot(sequence, group)
 
     def stored(self, sequence: int, group: str | None = None) -> bytes | None:
         """Return a boundary's snapshot as JSON, or None if it has left the history."""
-        kept = self.kept(sequence, group)
+        kept = self.stored_snapshot(sequence, group)
         return None if kept is None else b"".join(kept.pieces())
 
     @abstractmethod
@@ -222,10 +222,10 @@ class BaseRunner(ABC):
             log.warning("%s; dropping them", loss)
             self._is_dirty = True
         if not self._options.renumber:
-            self._outbox.check_numbering()
+            self._outbox.check_sequences()
 
     def _checked_sinks(self, given: Any, registry: Registry) -> list[Sink]:
-        sinks = sinks_of(given, registry)
+        sinks = make_sinks(given, registry)
         if any(map(self._source.is_fed_by, sinks)):
             raise OptionError(f"{self._source.label} can't be both the source and a sink")
         return sinks
@@ -233,7 +233,7 @@ class BaseRunner(ABC):
     def _reload(self, changed: dict[str, Any]) -> None:
         """Apply a reload. Everything that can fail is done before anything is changed."""
         given = self._arguments_given | changed
-        given["plugins"] = plugins = as_plugins(given["plugins"])
+        given["plugins"] = plugins = as_plugin_list(given["plugins"])
         sinks = self._checked_sinks(given.pop("sinks", self._sinks), Registry(plugins))
         with self._reconfiguring(_with_changes_for(sinks, given)):
             self._sinks = self._sink_workers.replace(sinks)
@@ -308,11 +308,11 @@ class BaseRunner(ABC):
     def _save(self, rejected: list[Rejection] | None = None) -> None:
         """Write the state if anything changed, and then release new snapshots to the sinks."""
         self._recent_messages.observe(self._status.events)
-        self._outbox.forget()
+        self._outbox.drop_expired()
         sent = dict(self._outbox.sent)
         if self._state and (self._is_dirty or sent != self._saved_sent):
             self._state.checkpoint(rejected or [])
-        self._outbox.release()
+        self._outbox.publish()
         self._is_dirty, self._saved_at, self._saved_sent = False, monotonic(), sent
 
     def _finish_sending(self, is_failing: bool) -> RuletideError | None:

@@ -42,7 +42,7 @@ def _first(snapshots: Sequence[Snapshot], field: str) -> str | None:
 def _log_summary(snapshots: Sequence[Snapshot], seconds: float) -> None:
     first, counts = snapshots[0], [snapshot.min_count for snapshot in snapshots]
     start, end = (each and each.isoformat() for each in (first.start, first.end))
-    places, n_groups = first.extent.places, sum(bool(snapshot.group) for snapshot in snapshots)
+    places, n_groups = first.bounds.places, sum(bool(snapshot.group) for snapshot in snapshots)
     fields = {
         "event": "boundary",
         "sequence": first.sequence,

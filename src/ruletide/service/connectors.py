@@ -16,7 +16,7 @@ from ruletide.model.errors import OptionError, RuletideError
 _CHANGES_PREFIX = "changes:"
 
 
-def source_of(given: Any, registry: Registry, follow: bool) -> Source:
+def make_source(given: Any, registry: Registry, follow: bool) -> Source:
     """Return the source for an address, a `Source`, a queue or an iterable.
 
     Raises `OptionError` if no source can read it, or if `follow` is set for anything but a file.
@@ -33,7 +33,7 @@ def source_of(given: Any, registry: Registry, follow: bool) -> Source:
     return source
 
 
-def sinks_of(given: Any, registry: Registry) -> list[Sink]:
+def make_sinks(given: Any, registry: Registry) -> list[Sink]:
     """Return the sinks for an address, a `Sink`, or an iterable of those.
 
     Raises `OptionError` if one is not a usable sink, or if two have the same label.

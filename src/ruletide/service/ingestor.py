@@ -21,7 +21,7 @@ from ruletide.service.rejections import Rejection, raw_bytes
 from ruletide.service.retry import RateLimitedLogger
 from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import EDIT, READING, StreamClock
-from ruletide.windows.intake import EventProcessor, Outcome
+from ruletide.windows.processor import EventProcessor, Outcome
 from ruletide.windows.times import NEVER, now
 
 #: If this many messages open a stream and all are malformed, the mapping is taken to be wrong.
@@ -113,7 +113,9 @@ class Ingestor:
         stamps = np.zeros(len(events), np.int64) if batch.stamps is None else batch.stamps
         times = np.array(stamps, np.int64)
         times[times <= 0] = now()
-        clocks = (batch.clocks.each[:, :READING], batch.clocks.last) if batch.clocks else ()
+        clocks = (
+            (batch.clocks.per_message[:, :READING], batch.clocks.per_part) if batch.clocks else ()
+        )
         return EventBatch(events, times, trusts_stamps, unreadable, *clocks)
 
     def _keep(self, error: Rejected, message: Any, ingestion_time: int) -> None:

@@ -31,7 +31,7 @@ class Outbox:
     """The snapshots that a sink has yet to be sent, and a bounded history of recent ones.
 
     The feeding thread calls `add` at a boundary, `write` in the next checkpoint, and then
-    `release`. Only released entries are visible to the sinks' workers and in the history, so
+    `publish`. Only released entries are visible to the sinks' workers and in the history, so
     nothing is sent before it is saved. `history` is a number of boundaries, and `max_unsent` a
     number of entries.
     """
@@ -55,7 +55,7 @@ class Outbox:
         self._free_bytes = tuning.outbox_memory_bytes  # for entries added before the next release
 
     def add(self, snapshot: Snapshot) -> None:
-        """Pack a boundary's snapshot into a new entry, which waits for `release`."""
+        """Pack a boundary's snapshot into a new entry, which waits for `publish`."""
         self._sequence = snapshot.sequence
         needs_whole = self._history_length or any(
             sink.reads_snapshot or not sink.changes_only for sink in self._sinks
@@ -78,7 +78,7 @@ class Outbox:
         for entry in self.waiting:
             self._records[entry.number] = entry.store(database)
 
-    def release(self) -> None:
+    def publish(self) -> None:
         """Make the waiting entries visible, and wake the sinks' workers."""
         with self._changed:
             self._entries.update((entry.number, entry) for entry in self.waiting)
@@ -86,7 +86,7 @@ class Outbox:
             self.waiting, self._spill = [], None
             self._changed.notify_all()
 
-    def forget(self) -> None:
+    def drop_expired(self) -> None:
         """Drop the entries that every sink has been sent and that are too old for the history."""
         with self._changed:
             for _ in range(len(self._entries) - max(self.n_unsent, len(self.history()))):
@@ -116,12 +116,12 @@ class Outbox:
         with self._changed:
             self.sent, self._sinks = self._progress_for(sinks), sinks
 
-    def check_numbering(self) -> None:
+    def check_sequences(self) -> None:
         """Raise `OptionError` if a sink already holds a sequence that this run has yet to reach."""
         self._refuse_sinks_ahead(self._sinks, self.sent)
 
     def renumber(self) -> None:
-        """Accept the sinks that `check_numbering` would refuse, and set their snapshots aside."""
+        """Accept the sinks that `check_sequences` would refuse, and set their snapshots aside."""
         ahead = list(self._sinks_ahead(self._sinks, self.sent))
         for sink, last_sequence in ahead:
             message = "%s held snapshots up to %d; the next is %d"
@@ -196,7 +196,7 @@ class Outbox:
         """Return the summaries of the history's entries that have their rules, the oldest first."""
         return [entry.boundary for entry in self.history() if entry.whole]
 
-    def kept(self, sequence: int, group: str | None) -> StoredSnapshot | None:
+    def stored_snapshot(self, sequence: int, group: str | None) -> StoredSnapshot | None:
         """Return a boundary's snapshot, or None if it is not in the history."""
         entries = (entry for entry in self.history() if entry.sequence == sequence)
         return next((entry.whole for entry in entries if entry.boundary.group == group), None)

@@ -61,7 +61,7 @@ def store_rejections(
     return n_bytes
 
 
-def stored(connection: sqlite3.Connection) -> Iterator[tuple[int, Rejection]]:
+def read_rejections(connection: sqlite3.Connection) -> Iterator[tuple[int, Rejection]]:
     """Yield each kept rejection with its number, oldest first. Numbers start at 1."""
     if connection.execute("SELECT 1 FROM sqlite_schema WHERE name = 'rejections'").fetchall():
         for number, *row in connection.execute("SELECT * FROM rejections ORDER BY number"):

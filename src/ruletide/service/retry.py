@@ -40,7 +40,7 @@ class RateLimitedLogger:
             self.log.warning("%s%s", message, " (and no more warnings this minute)" * is_last)
 
     @contextmanager
-    def surviving_plugins(self) -> Iterator[None]:
+    def suppress_plugin_errors(self) -> Iterator[None]:
         """Log a `PluginError` from the block as a warning, and suppress it."""
         try:
             yield

@@ -98,13 +98,13 @@ class Runner(BaseRunner):
 
     def _flush(self) -> None:
         """Send the open window, since with no state no later run would have its baskets."""
-        with self._warn.surviving_plugins():
+        with self._warn.suppress_plugin_errors():
             self.miner.flush()
         self._status = self._consumer.status()
 
     def _apply(self, batch: Batch, read_at: int) -> None:
         self._consumer.apply(batch)
-        with self._warn.surviving_plugins():
+        with self._warn.suppress_plugin_errors():
             if batch.messages:
                 self._note_messages(self._consumer.ingestion_time)
             elif batch.drained and (time := self._idle_stream_time(read_at)) is not None:

@@ -7,7 +7,7 @@ from hashlib import sha256
 from itertools import chain
 from threading import Event, Thread
 
-from ruletide.hooks.sink import Refused, Sink, last_body, sequence_in, snapshot_name
+from ruletide.hooks.sink import Refused, Sink, last_body_pieces, parse_sequence, snapshot_name
 from ruletide.model.errors import RuletideError
 from ruletide.service.outbox import Outbox
 from ruletide.service.outbox_entry import OutboxEntry
@@ -75,9 +75,9 @@ class SinkWorker(Thread):
 
     def _open(self) -> None:
         """Open the sink. If its last body is an unsent entry's, mark that entry as sent."""
-        pieces = last_body(self.sink.open())
+        pieces = last_body_pieces(self.sink.open())
         start = next(pieces, b"")
-        sequence, digest = sequence_in(start), None
+        sequence, digest = parse_sequence(start), None
         for entry in self._outbox.unsent(self.sink):
             if entry.number <= self._last_attempted and entry.sequence == sequence:
                 digest = digest or _digest(chain([start], pieces))

@@ -12,7 +12,7 @@ from ruletide.miner import BaseMiner
 from ruletide.model.errors import RuletideError
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
-from ruletide.windows.intake import Stats, WindowStatus
+from ruletide.windows.processor import Stats, WindowStatus
 from ruletide.windows.window import Window
 
 #: How many of the latest messages are judged.
@@ -23,7 +23,15 @@ _ALL, _UNTIMED = "all", "untimed"
 
 
 class Unavailable(RuletideError):
-    """The window can't be mined now, as when a cluster has lost a worker. Try again soon."""
+    """The window can't be mined now, because a cluster lacks a shard. Try again soon.
+
+    >>> import ruletide
+    >>> streams, window = "redis://localhost/0?stream=a&stream=b", ruletide.Tumbling("1d")
+    >>> with ruletide.ClusterRunner(streams, cluster=2, state="idle", window=window) as runner:
+    ...     runner.miner.snapshot()
+    Traceback (most recent call last):
+    ruletide.service.status.Unavailable: a snapshot needs every shard, and the shards have not...
+    """
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
@@ -94,7 +102,7 @@ class RunnerStatusView(Protocol):
     def history(self) -> list[Boundary]:
         """Return the summaries of the snapshots in the history, oldest first."""
 
-    def kept(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
+    def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         """Return a boundary's snapshot, or None if it has left the history."""
 
 

@@ -28,7 +28,7 @@ from ruletide.state.records import (
 )
 from ruletide.state.snapshots import read_baseline, write_baseline
 from ruletide.windows.clock import StreamClock
-from ruletide.windows.intake import EventProcessor
+from ruletide.windows.processor import EventProcessor
 from ruletide.windows.staging import BasketRecord
 from ruletide.windows.times import NEVER
 

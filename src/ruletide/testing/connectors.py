@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from ruletide.hooks.sink import Delivery, Sink, last_body
+from ruletide.hooks.sink import Delivery, Sink, last_body_pieces
 from ruletide.hooks.source import Batch, Source
 from ruletide.ingest.messages import Fields
 from ruletide.miner import mine
@@ -81,7 +81,7 @@ def check_sink(make: Callable[[], Sink], received: Callable[[], Iterable[bytes]]
                 stored = sink.last_sequence()
                 is_last = sent and stored == _DELIVERIES[len(sent) - 1][0]
                 require(stored is None or is_last, "last_sequence gave one that isn't the last")
-                last = b"".join(last_body(sink.open()))
+                last = b"".join(last_body_pieces(sink.open()))
                 require(not last or [last] == sent[-1:], "open gave a body that isn't the last")
                 for sequence, group in _DELIVERIES[len(sent) :][:n_deliveries]:
                     delivery = _sample_delivery(sequence, group)

@@ -59,20 +59,20 @@ class EventBatch(NamedTuple):
     part_clocks: Mapping[int | str, Longs] = {}
 
     def take(self, run: slice) -> EventBatch:
-        """Return a run of the events, with their ingestion times and readings."""
+        """Internal: return a run of the events, with their ingestion times and readings."""
         times, readings = (
             a if a is None else a[run] for a in (self.ingestion_times, self.readings)
         )
         return EventBatch(self.events[run], times, self.is_trusted, readings=readings)
 
     def rows(self) -> Iterator[tuple[Any, int, Any]]:
-        """Yield each event with its ingestion time or `FOREVER`, and its reading or None."""
+        """Internal: yield each event, its ingestion time or `FOREVER`, and its reading or None."""
         times = repeat(FOREVER) if self.ingestion_times is None else self.ingestion_times.tolist()
         readings = repeat(None) if self.readings is None else self.readings.tolist()
         return zip(self.events, times, readings, strict=False)
 
     def votes(self, zone: tzinfo) -> Votes:
-        """Return the events, which must all be `Event`s, as a stream clock reads them."""
+        """Internal: return the events, which must all be `Event`s, as a clock reads them."""
         given = [event.time for event in self.events]
         kinds = _kinds(self.events)
         try:

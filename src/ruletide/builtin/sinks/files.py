@@ -18,7 +18,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from ruletide.hooks.address import Address
-from ruletide.hooks.sink import Delivery, Sink, sequence_in, split_into_pieces
+from ruletide.hooks.sink import Delivery, Sink, parse_sequence, split_into_pieces
 from ruletide.model.errors import OptionError, RuletideError
 
 _LINE_START = b'{"sequence":'
@@ -86,7 +86,7 @@ class FileSink(Sink):
             return None
         with self._path.open("rb") as file:
             start, end = _last_line_span(file)
-        return sequence_in(next(_read_blocks(self._path, start, end), b""))
+        return parse_sequence(next(_read_blocks(self._path, start, end), b""))
 
     def send(self, delivery: Delivery) -> None:
         with self._path.open("ab") as file:  # opened each time, so it may be rotated
@@ -156,7 +156,7 @@ class FolderSink(Sink):
 def _sequence_in_file(path: Path) -> int | None:
     if not path.is_file() or not os.access(path, os.R_OK):
         return None
-    return sequence_in(next(_read_blocks(path, 0, _START_BYTES)))
+    return parse_sequence(next(_read_blocks(path, 0, _START_BYTES)))
 
 
 def _check_writable(sink: Sink, file: Path) -> None:

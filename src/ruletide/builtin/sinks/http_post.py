@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from urllib.error import URLError
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
-from ruletide.hooks.timeouts import drain_seconds, limit_unsent
 from ruletide.model.errors import OptionError
+from ruletide.model.sockets import drain_seconds, limit_unsent
 
 _MAX_RESPONSE_BYTES = 1 << 14
 #: How long to wait for a response after the receiver has stopped reading the request.

@@ -10,7 +10,7 @@ from typing import Any
 from ruletide.builtin import brokers
 from ruletide.hooks.address import Address
 from ruletide.hooks.sink import Delivery, Refused, Sink, split_into_pieces
-from ruletide.hooks.timeouts import drain_seconds
+from ruletide.model.sockets import drain_seconds
 
 #: How long a silent Redis may hold up the start.
 _LAST_SEQUENCE_TIMEOUT_S = 1

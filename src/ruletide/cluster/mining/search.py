@@ -14,7 +14,7 @@ import numpy as np
 
 from ruletide.cluster.mining.levels import CountExtensions, LevelwiseSearch
 from ruletide.cluster.mining.shard import RemoteView
-from ruletide.engine.rules.kinds import of_kind
+from ruletide.engine.rules.filters import of_kind
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.engine.views.view import BaseView

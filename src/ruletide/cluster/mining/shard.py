@@ -21,7 +21,7 @@ from ruletide.model.itemsets import Itemsets, Task
 from ruletide.query.search import run_algorithm
 
 
-class Summary(NamedTuple):
+class ViewSummary(NamedTuple):
     """A shard's description of one of its views: the number of baskets and the items' counts.
 
     `items` are the shard's own ids. `labels` is None where the coordinator knows them already.
@@ -53,44 +53,46 @@ class RemoteView:
 class Shard:
     """The base of an actor that holds views of its baskets by handle, until told to forget them.
 
-    A subclass adds a method that returns `offer` of a view. Most other methods are those of
+    A subclass adds a method that returns `open_view` of a view. Most other methods are those of
     `BaseView`, for the view with a `handle`. Where one takes `items`, all other items are hidden.
     """
 
     def __init__(self, algorithms: Mapping[str, Registration[Algorithm]]) -> None:
         self._algorithms, self._handles = algorithms, itertools.count()
-        self._views: dict[int, BaseView] = {}
-        self._proposals: dict[int, Itemsets] = {}
+        self.views: dict[int, BaseView] = {}
+        self.proposals: dict[int, Itemsets] = {}
 
-    def offer(self, view: BaseView, labelled: bool = True) -> Summary:
+    def open_view(self, view: BaseView, labelled: bool = True) -> ViewSummary:
         """Give a view a handle, and describe it. The view must not change until it is forgotten."""
         handle, (items, counts) = next(self._handles), view.header()
         if view.n:
-            self._views[handle] = view
-        return Summary(handle, view.n, items, counts, view.labels(items) if labelled else None)
+            self.views[handle] = view
+        return ViewSummary(handle, view.n, items, counts, view.labels(items) if labelled else None)
 
     def forget(self, handles: Iterable[int]) -> None:
         for handle in handles:
-            self._views.pop(handle, None)
-            self._proposals.pop(handle, None)
+            self.views.pop(handle, None)
+            self.proposals.pop(handle, None)
 
-    def containing(self, handle: int, items: list[int]) -> Summary:
-        return self.offer(self._views[handle].containing(items), labelled=False)
+    def containing(self, handle: int, items: list[int]) -> ViewSummary:
+        return self.open_view(self.views[handle].containing(items), labelled=False)
 
-    def relabelled(self, handle: int, labels: Mapping[int, Sequence[Item]]) -> Summary:
+    def relabelled(self, handle: int, labels: Mapping[int, Sequence[Item]]) -> ViewSummary:
         view = self._restricted(handle, np.fromiter(labels, np.int32))
         items = view.header().items
-        return self.offer(view.relabelled(items, [labels[item] for item in items.tolist()]))
+        return self.open_view(view.relabelled(items, [labels[item] for item in items.tolist()]))
 
-    def by_size(self, handle: int, items: Ints, cuts: Sequence[int]) -> list[tuple[range, Summary]]:
+    def by_size(
+        self, handle: int, items: Ints, cuts: Sequence[int]
+    ) -> list[tuple[range, ViewSummary]]:
         bands = self._restricted(handle, items).by_size(cuts)
-        return [(sizes, self.offer(band, labelled=False)) for sizes, band in bands]
+        return [(sizes, self.open_view(band, labelled=False)) for sizes, band in bands]
 
     def longest(self, handle: int, items: Ints, n_shown: int) -> tuple[int, list[Item]]:
         return self._restricted(handle, items).longest(n_shown)
 
     def count_many(self, handle: int, itemsets: Rows) -> Longs:
-        return self._views[handle].count_many(itemsets)
+        return self.views[handle].count_many(itemsets)
 
     def count_extensions(self, handle: int, sets: Rows, tails: Rows) -> Longs:
         return self.count_many(handle, extensions(sets, tails))
@@ -110,16 +112,16 @@ class Shard:
             found = run_algorithm(registration, view, Task(*limits))
         except TooManyPatterns:
             return None
-        self._proposals[handle] = found
+        self.proposals[handle] = found
         return int(np.count_nonzero(found.count))
 
     def take_proposals(self, handle: int) -> Itemsets:
         """Return the sets that `propose` found, and forget them."""
-        return self._proposals.pop(handle)
+        return self.proposals.pop(handle)
 
     def _restricted(self, handle: int, items: Ints, follow: bool = False) -> BaseView:
         """Return a view with all but `items` hidden."""
-        view = self._views[handle]
+        view = self.views[handle]
         hidden = np.ones(view.n_ids, np.bool_)
         hidden[items] = False
         return view.without(hidden, follow)

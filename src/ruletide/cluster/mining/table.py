@@ -17,12 +17,17 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, Unpack
 
-from ruletide.cluster.errors import ClusterError, WorkerLost
-from ruletide.cluster.mining.shard import Shard, Summary
-from ruletide.cluster.mining.view import Exchange
-from ruletide.cluster.plugins import SerializedPlugin, packed, unpacked
+from ruletide.cluster.actors import (
+    ClusterError,
+    SerializedPlugin,
+    WorkerLost,
+    deserialize_plugins,
+    serialize_plugins,
+)
+from ruletide.cluster.mining.shard import Shard, ViewSummary
+from ruletide.cluster.mining.view import ShardSession
 from ruletide.engine.views.view import BaseView
-from ruletide.hooks.registry import Registry, as_plugins, name_of
+from ruletide.hooks.registry import Registry, as_plugin_list, plugin_display_name
 from ruletide.ingest.formats import list_sources
 from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.reader import read_shard
@@ -83,10 +88,12 @@ class ClusterTable:
         from ruletide.cluster.connection import DaskActorPool, connect
 
         paths = list(map(_shared_path, list_sources(files)))
-        read_options, plugins = ReadOptions.parse(options), as_plugins(plugins)
+        read_options, plugins = ReadOptions.parse(options), as_plugin_list(plugins)
         self._plan = QueryPlan.of(Registry(plugins), settings, {})
         needed = {each.plugin for each in self._plan.algorithms.values()}  # Metrics run here.
-        serialized = packed(plugin for plugin in plugins if name_of(plugin) in needed)
+        serialized = serialize_plugins(
+            plugin for plugin in plugins if plugin_display_name(plugin) in needed
+        )
         self._reduced: list[Any] = []
         self._fingerprints: dict[str, object] = {}
         self._lock, self._is_loaded = Lock(), False
@@ -138,7 +145,7 @@ class ClusterTable:
         return self.answer(self._plan.override(options), progress)
 
     def answer(self, plan: QueryPlan, progress: ProgressCallback | None = None) -> list[Snapshot]:
-        """Return the snapshots for a query that is checked already. Raises as `snapshot` does."""
+        """Internal: return a snapshot for each group of a query that is already planned."""
         if not self._resources:
             raise ClusterError("this table is closed")
         return self._with_view(lambda view: execute_on_demand(plan, view, WindowBounds(), progress))
@@ -150,8 +157,8 @@ class ClusterTable:
                 try:
                     if not self._is_loaded:
                         self._load()
-                    with Exchange(self._pool) as exchange:
-                        return work(exchange.view(self._pool.call("open")))
+                    with ShardSession(self._pool) as session:
+                        return work(session.view(self._pool.call("open")))
                 except WorkerLost as error:
                     self._is_loaded, loss = False, error
                     if attempt < _MAX_ATTEMPTS:
@@ -200,7 +207,7 @@ class FileShard(Shard):
     """
 
     def __init__(self, config: _ReadConfig, rank: int, reduced: Sequence[Any]) -> None:
-        super().__init__(Registry(unpacked(config.plugins)).algorithms)
+        super().__init__(Registry(deserialize_plugins(config.plugins)).algorithms)
         self._config, self._checksums = config, _checksums(config)
         self._to_reader, self._from_reader = queues = SimpleQueue[Any](), SimpleQueue[Any]()
         weakref.finalize(self, self._to_reader.put, _CANCELLED)
@@ -225,8 +232,8 @@ class FileShard(Shard):
         self._advance(result)
         return self.state()
 
-    def open(self) -> Summary:
-        return self.offer(self.view)
+    def open(self) -> ViewSummary:
+        return self.open_view(self.view)
 
     def _advance(self, result: Any) -> None:
         self._to_reader.put(result)

@@ -13,10 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ruletide.cluster.actors import ActorPool, Arguments
-from ruletide.cluster.errors import ClusterError
+from ruletide.cluster.actors import ActorPool, Arguments, ClusterError
 from ruletide.cluster.mining.search import PartitionSearch
-from ruletide.cluster.mining.shard import RemoteView, Summary
+from ruletide.cluster.mining.shard import RemoteView, ViewSummary
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows
@@ -28,7 +27,7 @@ from ruletide.model.itemsets import Itemsets, Task
 _MAX_BASKETS = 2**31 - 1
 
 
-class Exchange:
+class ShardSession:
     """A context manager for one query's calls to a pool of `Shard`s, which frees their views.
 
     A query takes a failure inside a metric for the plugin's fault, and may go on. So if a worker
@@ -53,8 +52,8 @@ class Exchange:
         if self._failure:
             raise self._failure from None
 
-    def view(self, summaries: Sequence[Summary]) -> ShardedView:
-        """Return the union of the shards' views, given the result of `offer` on each."""
+    def view(self, summaries: Sequence[ViewSummary]) -> ShardedView:
+        """Return the union of the shards' views, given the result of `open_view` on each."""
         if (n := sum(summary.n for summary in summaries)) > _MAX_BASKETS:
             raise InputError(f"a cluster can mine {_MAX_BASKETS:,} baskets at once, not {n:,}")
         return ShardedView.from_summaries(self, dict(enumerate(summaries)))
@@ -88,23 +87,23 @@ class ShardedView(BaseView):
 
     def __init__(
         self,
-        exchange: Exchange,
+        session: ShardSession,
         dictionary: Dictionary,
-        summarized: Sequence[tuple[RemoteView, Summary]],
+        summarized: Sequence[tuple[RemoteView, ViewSummary]],
         is_incremental: bool = False,
     ) -> None:
-        self._exchange, self.dictionary = exchange, dictionary
+        self._session, self.dictionary = session, dictionary
         #: Whether an algorithm may carry its state on, where a shard's view is live.
         self.is_incremental = is_incremental
         self.parts = [part for part, _ in summarized if part.n]
         self.n = sum(part.n for part in self.parts)
         self.item_counts = np.zeros(dictionary.capacity, np.int64)
         for part, summary in summarized:
-            exchange.track(part)
+            session.track(part)
             self.item_counts[part.to_global[summary.items]] += summary.counts
 
     @staticmethod
-    def from_summaries(exchange: Exchange, summaries: Mapping[int, Summary]) -> ShardedView:
+    def from_summaries(session: ShardSession, summaries: Mapping[int, ViewSummary]) -> ShardedView:
         """Return the union of some shards' views, with a new global id for each label."""
         dictionary, summarized = Dictionary(), []
         ids = [dictionary.ids(each.labels or [], learn=True) for each in summaries.values()]
@@ -114,7 +113,7 @@ class ShardedView(BaseView):
             to_global[summary.items], to_local[global_ids] = global_ids, summary.items
             part = RemoteView(shard, summary.handle, summary.n, to_global, to_local)
             summarized.append((part, summary))
-        return ShardedView(exchange, dictionary, summarized, is_incremental=True)
+        return ShardedView(session, dictionary, summarized, is_incremental=True)
 
     def search(self, algorithm: str, task: Task) -> Itemsets:
         return PartitionSearch(
@@ -146,11 +145,11 @@ class ShardedView(BaseView):
             return ({item: new for item, new in pairs if item >= 0},)
 
         summaries = {part.shard: each for part, each in self._call("relabelled", arguments).items()}
-        return self.from_summaries(self._exchange, summaries)
+        return self.from_summaries(self._session, summaries)
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
         cuts, ends = sorted(cuts), defaultdict[int, list[int]](list)
-        summaries = defaultdict[int, dict[RemoteView, Summary]](dict)
+        summaries = defaultdict[int, dict[RemoteView, ViewSummary]](dict)
         replies = self._call("by_size", lambda part: (part.local_ids(self.item_counts > 0), cuts))
         for part, bands in replies.items():
             for sizes, summary in bands:
@@ -174,7 +173,7 @@ class ShardedView(BaseView):
         """Call a method of `Shard` for some parts, by default all, and return each one's result."""
         parts = self.parts if parts is None else parts
         requests = {part.shard: (part.handle, *arguments(part)) for part in parts}
-        results = self._exchange.call_each(method, requests)
+        results = self._session.call_each(method, requests)
         return {part: results[part.shard] for part in parts}
 
     def _count_extensions(self, sets: Rows, tails: Rows) -> Longs:
@@ -195,9 +194,9 @@ class ShardedView(BaseView):
         """Replace the ids that this view hides with -1, which no basket holds."""
         return np.where(self.item_counts[ids] > 0, ids, np.int32(-1))
 
-    def _subview(self, summaries: Mapping[RemoteView, Summary]) -> ShardedView:
+    def _subview(self, summaries: Mapping[RemoteView, ViewSummary]) -> ShardedView:
         """Return the union of views that the shards made from this one, with the same ids."""
         summarized = [(replace(p, handle=s.handle, n=s.n), s) for p, s in summaries.items()]
-        return ShardedView(self._exchange, self.dictionary, summarized).without(
+        return ShardedView(self._session, self.dictionary, summarized).without(
             self.item_counts == 0
         )

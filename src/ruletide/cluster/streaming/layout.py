@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ruletide.cluster.errors import ClusterError
+from ruletide.cluster.actors import ClusterError
 from ruletide.hooks.parts import PartName
 from ruletide.model.errors import OptionError, StateError
 from ruletide.service.state import read_progress

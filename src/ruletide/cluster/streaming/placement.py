@@ -24,10 +24,10 @@ class PlacedActorPool(DaskActorPool):
         super().__init__(client, StreamShard, arguments, size)
         self._folder = folder
 
-    def _homes(self, number: int, workers: list[str]) -> list[str]:
+    def _eligible_workers(self, number: int, workers: list[str]) -> list[str]:
         if (folder := self._folder(number)) is None:
             return workers
-        found = self._run(workers, has_state, folder)
+        found = self._run_on_workers(workers, has_state, folder)
         if homes := [worker for worker in workers if found[worker] is True]:
             return homes
         raise ShardStateMissing(folder)

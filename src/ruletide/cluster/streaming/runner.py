@@ -13,16 +13,20 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from ruletide.cluster.actors import ActorPool, Arguments
-from ruletide.cluster.errors import ClusterError, WorkerLost
-from ruletide.cluster.plugins import packed
+from ruletide.cluster.actors import (
+    ActorPool,
+    Arguments,
+    ClusterError,
+    WorkerLost,
+    serialize_plugins,
+)
+from ruletide.cluster.streaming.coordinator import CoordinatorMiner
 from ruletide.cluster.streaming.layout import (
     ShardLayout,
     ShardStateMissing,
     layout_of,
     shard_folder,
 )
-from ruletide.cluster.streaming.miner import CoordinatorMiner
 from ruletide.cluster.streaming.partition_check import check_partitioned_by_id
 from ruletide.cluster.streaming.shard import BarrierAck, ShardConfig, ShardReport
 from ruletide.cluster.streaming.supervisor import ShardFailed, ShardSupervisor
@@ -37,7 +41,7 @@ from ruletide.service.ingestor import MAPPING_UNVERIFIED
 from ruletide.service.retry import ReconnectingClient, log
 from ruletide.service.state import default_folder
 from ruletide.service.status import Status
-from ruletide.windows.intake import Stats
+from ruletide.windows.processor import Stats
 from ruletide.windows.times import NEVER, now
 from ruletide.windows.window import Window
 
@@ -112,7 +116,7 @@ class ClusterRunner(BaseRunner):
         return replace(status, problems=(problem, *status.problems)) if problem else status
 
     def _shard_config(self, keywords: MinerKeywords) -> ShardConfig:
-        return self._new_config(packed(keywords["plugins"]), keywords["changes"])
+        return self._new_config(serialize_plugins(keywords["plugins"]), keywords["changes"])
 
     @contextmanager
     def _reconfiguring(self, keywords: MinerKeywords) -> Iterator[None]:
@@ -167,7 +171,7 @@ class ClusterRunner(BaseRunner):
         """Start the pool, and assign the parts to shards unless a saved layout already does."""
         layout, size = self._settled_layout(), self._n_shards
         if layout:
-            self._source.whole, size = layout.parts, layout.n_shards
+            self._source.all_parts, size = layout.parts, layout.n_shards
             self._source.choose(parts)
         elif size and size > len(parts):
             text = "{shards} can't be {}, as each needs a part of the source, and {} has {}"
@@ -261,7 +265,7 @@ class ClusterRunner(BaseRunner):
         """Checkpoint the shards, mine one boundary over them, and checkpoint the coordinator."""
         acks: list[BarrierAck] = self._checkpoint_shards("close_window")
         self._layout.min_checkpoints = [ack.min_checkpoint for ack in acks]
-        with self._warn.surviving_plugins():
+        with self._warn.suppress_plugin_errors():
             self._miner.advance_stream_time(time, [ack.summary for ack in acks])
         self._commit()
         self._status = replace(self._status, events=self.miner.stats)

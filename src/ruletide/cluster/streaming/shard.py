@@ -15,7 +15,7 @@ from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
-from ruletide.cluster.plugins import SerializedPlugin, unpacked
+from ruletide.cluster.actors import SerializedPlugin, deserialize_plugins
 from ruletide.cluster.streaming.layout import (
     MinCheckpoint,
     ShardLayout,
@@ -33,7 +33,7 @@ from ruletide.model.errors import OptionError, StateError
 from ruletide.model.event import BasketId, Event
 from ruletide.model.packing import pack, unpack
 from ruletide.model.tuning import tuning
-from ruletide.service.connectors import source_of
+from ruletide.service.connectors import make_source
 from ruletide.service.consumer import SourceConsumer
 from ruletide.service.ingestor import Ingestor
 from ruletide.service.options import RunOptions
@@ -96,17 +96,17 @@ class StreamShard(WindowShard):
         folder: Path,
         position: CoordinatorPosition,
     ) -> None:
-        registry, options = Registry(unpacked(config.plugins)), config.options
+        registry, options = Registry(deserialize_plugins(config.plugins)), config.options
         super().__init__(window_of(layout.window), config.changes, registry)
         log, self._logged = logging.Logger("shard", logging.INFO), BufferingHandler(1000)
         log.addHandler(self._logged)
         warn, check = RateLimitedLogger(log), options.check_mapping
         self._ingestor = ingestor = Ingestor(self._processor, config.fields, check, warn)
         try:
-            self._source = cast(PartedSource, source_of(config.address, registry, False))
+            self._source = cast(PartedSource, make_source(config.address, registry, False))
         except OptionError as error:  # the coordinator has made the same source
             raise OptionError(f"on the worker of shard {number}, " + error.message) from None
-        self._source.share, self._source.whole = layout.parts_of(number), layout.parts
+        self._source.assigned_parts, self._source.all_parts = layout.parts_of(number), layout.parts
         self._is_inconsistent = False
 
         with ExitStack() as opened:
@@ -141,7 +141,7 @@ class StreamShard(WindowShard):
             batch = consumer.read(0)  # with no wait, as other shards may share this worker's thread
             self._apply(batch)
             is_down = not consumer.client.is_open
-            is_held_back = not is_down and source.is_held_back
+            is_held_back = not is_down and source.has_reached_until
             if is_held_back or batch.drained or is_down or monotonic() > deadline:
                 return self._report(batch.drained, source.next_time if is_held_back else None)
 

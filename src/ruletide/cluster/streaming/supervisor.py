@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ruletide.cluster.actors import ActorPool, Arguments
-from ruletide.cluster.errors import ClusterError
+from ruletide.cluster.actors import ActorPool, Arguments, ClusterError
 from ruletide.model.errors import RuletideError
 from ruletide.service.status import Unavailable
 

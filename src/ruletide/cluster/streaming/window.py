@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ruletide.cluster.mining.shard import Shard, Summary
+from ruletide.cluster.mining.shard import Shard, ViewSummary
 from ruletide.cluster.streaming.operators import CoordinatorPosition, ShardOperator
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Ints
@@ -15,7 +15,7 @@ from ruletide.model.query import Query
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.checkpointer import Checkpointer
 from ruletide.state.database import StateDatabase
-from ruletide.windows.intake import EventProcessor
+from ruletide.windows.processor import EventProcessor
 from ruletide.windows.time_operators import Frontier
 from ruletide.windows.window import Window
 
@@ -45,28 +45,28 @@ class WindowShard(Shard):
             self._tracker.set_baseline(position.n_emitted, [])
         self._operator.follow(position)
 
-    def offer_window(self) -> Summary:
+    def open_window(self) -> ViewSummary:
         """Offer the live window, so that an algorithm can carry its counts between boundaries."""
-        return self.offer(self._operator.store.live_view())
+        return self.open_view(self._operator.store.live_view())
 
-    def offer_net_change(self) -> list[Summary]:
+    def open_net_change(self) -> list[ViewSummary]:
         """Offer the baskets that were added since the last boundary, and those removed."""
         assert self._tracker
-        return list(map(self.offer, self._tracker.net_change()))
+        return list(map(self.open_view, self._tracker.net_change()))
 
-    def offer_copy(self, low: int, high: int) -> Summary:
+    def open_copy(self, low: int, high: int) -> ViewSummary:
         """Offer a copy of the baskets with keys in `[low, high)`, for a query on demand."""
         self._operator.commit()
-        return self.offer(self._operator.store.table_view(low, high, detached=True))
+        return self.open_view(self._operator.store.table_view(low, high, detached=True))
 
     def forget_all(self) -> None:
-        self.forget([*self._views])
+        self.forget([*self.views])
 
     def propose(
         self, handle: int, items: Ints, algorithm: str, limits: tuple[int, int, int], follow: bool
     ) -> int | None:
         """Propose itemsets. At a boundary, mine below the threshold, which saves counting later."""
-        view, min_count = self._views[handle], limits[0]
+        view, min_count = self.views[handle], limits[0]
         if not (follow and view.live):
             return super().propose(handle, items, algorithm, limits, follow)
         # A set that only another shard proposes has to be counted here, over the whole window.
@@ -79,7 +79,7 @@ class WindowShard(Shard):
             is None
         ):
             return None
-        found = self._proposals[handle] = _restricted_to(self._proposals[handle], items)
+        found = self.proposals[handle] = _restricted_to(self.proposals[handle], items)
         return int(np.count_nonzero(found.count))
 
 

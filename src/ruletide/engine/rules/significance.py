@@ -19,6 +19,10 @@ def upper_tail(hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: Arra
     broadcast to one dimension.
 
     SciPy's `hypergeom.sf` gives the same, but takes too long for a snapshot's worth of rules.
+
+    >>> import ruletide
+    >>> ruletide.upper_tail(hits=[2], drawn=2, marked=2, total=4).round(4).tolist()
+    [0.1667]
     """
     tables = np.array(np.broadcast_arrays(hits, drawn, marked, total), np.float64)
     chances = np.empty(tables.shape[1])

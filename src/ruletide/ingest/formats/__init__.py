@@ -18,7 +18,7 @@ from ruletide.model.errors import InputError
 from ruletide.model.option_text import OptionText
 
 
-class DataFrame(Protocol):
+class TableLike(Protocol):
     """A pandas or Polars data frame, or an Arrow table."""
 
     @property
@@ -26,7 +26,7 @@ class DataFrame(Protocol):
 
 
 #: A path, "-" for standard input, or a data frame.
-TableSource: TypeAlias = str | os.PathLike[str] | DataFrame
+TableSource: TypeAlias = str | os.PathLike[str] | TableLike
 
 _TYPES_BY_SUFFIX: dict[str, FileType] = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),

@@ -6,8 +6,8 @@ import ipaddress
 import re
 import socket
 
-from ruletide.hooks.timeouts import limit_unsent
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.sockets import limit_unsent
 
 LOOPBACK = "127.0.0.1"
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>\d{1,5})")

@@ -81,7 +81,7 @@ class SnapshotCache:
             span = f"has {history[0].sequence} to {history[-1].sequence}" if history else "is empty"
             raise NotFoundException(f"there is no snapshot {sequence}; the history {span}")
         _of_group(groups, group)
-        if (stored := self.runner.kept(sequence, group)) is None:
+        if (stored := self.runner.stored_snapshot(sequence, group)) is None:
             raise NotFoundException(f"snapshot {sequence} has just left the history")
         return stored
 
@@ -119,7 +119,7 @@ class SnapshotCache:
 
     def _find_rule(self, group: str | None, sides: tuple[Items, ...], sequence: int) -> Any:
         """Return the rule with these sides at a boundary, as its JSON has it, or None."""
-        if (stored := self.runner.kept(sequence, group)) is None:
+        if (stored := self.runner.stored_snapshot(sequence, group)) is None:
             return None
         rules = stored.snapshot().rules
         left, right = map(rules.sets.find, sides)

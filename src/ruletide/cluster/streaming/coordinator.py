@@ -1,31 +1,36 @@
-"""The coordinator's miner, which answers queries from the baskets that the shards hold."""
+"""The coordinator's miner, which answers queries from the shards' baskets, live or saved."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Unpack
+from pathlib import Path
+from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from ruletide.cluster.errors import ClusterError
-from ruletide.cluster.mining.view import Exchange
+from ruletide.cluster.actors import ActorPool, ActorProxy, ClusterError
+from ruletide.cluster.mining.view import ShardSession
 from ruletide.cluster.streaming.operators import (
     CoordinatorOperator,
     CoordinatorPosition,
     WindowSummary,
 )
 from ruletide.cluster.streaming.supervisor import ShardSupervisor
+from ruletide.cluster.streaming.window import WindowShard
 from ruletide.engine.views.view import BaseView
+from ruletide.hooks.registry import Registry
 from ruletide.miner import BaseMiner, MinerKeywords, checked_window
 from ruletide.model.bounds import WindowBounds
-from ruletide.model.errors import OptionError
+from ruletide.model.errors import OptionError, StateError
 from ruletide.query.execute import execute_at_boundary, scoped_view
 from ruletide.results.snapshot import Snapshot
-from ruletide.windows.intake import Stats
+from ruletide.state.checkpointer import read_header
+from ruletide.state.database import StateDatabase
+from ruletide.windows.processor import Stats
 from ruletide.windows.time_operators import Frontier
-from ruletide.windows.window import Window
+from ruletide.windows.window import Window, window_of
 
 
 class CoordinatorMiner(BaseMiner):
@@ -80,23 +85,69 @@ class CoordinatorMiner(BaseMiner):
 
     @contextmanager
     def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
-        with self._supervisor.querying() as pool, Exchange(pool) as exchange:
+        with self._supervisor.querying() as pool, ShardSession(pool) as session:
             with self._processor.lock:  # so that no boundary passes before each shard has its copy
                 bounds, low, high = self._operator.current_window()
-                summaries = pool.call("offer_copy", low, high)
-            yield bounds, exchange.view(summaries)
+                summaries = pool.call("open_copy", low, high)
+            yield bounds, session.view(summaries)
 
     def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
         shards, tracker, plan = self._supervisor, self._tracker, self._config.plan
-        with Exchange(shards.pool) as exchange:
+        with ShardSession(shards.pool) as session:
 
             def net_change() -> list[BaseView]:
-                return list(map(exchange.view, zip(*shards.call("offer_net_change"), strict=True)))
+                return list(map(session.view, zip(*shards.call("open_net_change"), strict=True)))
 
-            view = exchange.view(shards.call("offer_window"))
+            view = session.view(shards.call("open_window"))
             snapshots = execute_at_boundary(plan, view, bounds, self.on_progress)
             if not tracker:
                 return snapshots
             compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
         tracker.set_baseline(bounds.sequence, snapshots)
         return compared
+
+
+class _InProcessPool(ActorPool):
+    """A pool whose actors are shards in this process."""
+
+    def __init__(self, shards: Sequence[WindowShard]) -> None:
+        super().__init__(len(shards))
+        self._proxies = [ActorProxy() for _ in shards]
+        for proxy, shard in zip(self._proxies, shards, strict=True):
+            proxy.make(lambda made: made, shard)
+
+    def _send(self, questions: Mapping[int, bytes]) -> dict[int, bytes]:
+        return {at: self._proxies[at].answer(question) for at, question in questions.items()}
+
+
+def load_saved_cluster(
+    state: str, shards: Sequence[Path], plugins: Iterable[object], **arguments: Any
+) -> BaseMiner:
+    """Return a miner over the saved shards, at the latest stream time that any has reached."""
+    supervisor = ShardSupervisor()
+    with ExitStack() as stack:
+        own, *others = [stack.enter_context(_open_now(each)) for each in (Path(state), *shards)]
+        miner = CoordinatorMiner.from_database(
+            own, supervisor=supervisor, plugins=plugins, **arguments
+        )
+        loaded = [_load_shard(database, Registry(plugins)) for database in others]
+    times, frontiers = zip(*(shard.progress() for shard in loaded), strict=True)
+    miner.observe(frontiers, max(times))
+    supervisor.pool, supervisor.problem = _InProcessPool(loaded), None
+    return miner
+
+
+def _load_shard(database: StateDatabase, registry: Registry) -> WindowShard:
+    if (header := read_header(database)) is None:
+        raise StateError(f"there is no saved state in {database.folder}")
+    shard = WindowShard(window_of(header.window), header.changes, registry)
+    shard.checkpointer(database).restore()
+    return shard
+
+
+@contextmanager
+def _open_now(folder: Path) -> Iterator[StateDatabase]:
+    """Open a state and pin what it holds now, since a running cluster may soon move on."""
+    with StateDatabase(folder, write=False) as database, database.transaction():
+        read_header(database)  # a transaction sees the state as of its first read
+        yield database
