@@ -53,7 +53,7 @@ def test_mypy_checks_the_options_in_a_users_program(tmp_path):
 def public_members(owner):
     """The public functions and properties of a class, those of ruletide's own bases too."""
     for base in owner.__mro__:
-        for name, member in vars(base).items():
+        for name, member in list(vars(base).items()):
             function = getattr(member, "fget", None) or getattr(member, "func", member)
             function = inspect.unwrap(getattr(function, "__func__", function))
             is_public = inspect.isfunction(function) and name[0] != "_"

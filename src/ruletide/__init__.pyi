@@ -5,6 +5,13 @@ from .cluster.streaming.runner import ClusterRunner as ClusterRunner
 from .engine.rules.significance import upper_tail as upper_tail
 from .hooks.address import Address as Address
 from .hooks.algorithm import Algorithm as Algorithm
+from .hooks.algorithm import Counts as Counts
+from .hooks.algorithm import Cursor as Cursor
+from .hooks.algorithm import Delta as Delta
+from .hooks.algorithm import Header as Header
+from .hooks.algorithm import Live as Live
+from .hooks.algorithm import Paths as Paths
+from .hooks.algorithm import View as View
 from .hooks.metric import Metric as Metric
 from .hooks.metric import MetricKeywords as MetricKeywords
 from .hooks.metric import RuleCounts as RuleCounts
@@ -20,8 +27,6 @@ from .hooks.sink import Sink as Sink
 from .hooks.source import Batch as Batch
 from .hooks.source import Gap as Gap
 from .hooks.source import Source as Source
-from .hooks.view import Counts as Counts
-from .hooks.view import View as View
 from .ingest.messages import Fields as Fields
 from .ingest.reader import read as read
 from .ingest.table import Report as Report

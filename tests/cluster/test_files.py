@@ -189,12 +189,14 @@ def test_workers_keep_their_scratch_files_in_the_folder_that_we_remove(client):
 
 
 READING = """
-import duckdb, threading
+import contextlib, duckdb, threading
 begun = threading.Event()
 
 def read():
     with duckdb.connect() as db:
-        while db.execute("SELECT sum(hash(range)) FROM range(10000)"):
+        while True:  # DuckDB interrupts a query at exit, and a real reader catches that too
+            with contextlib.suppress(duckdb.Error):
+                db.execute("SELECT sum(hash(range)) FROM range(10000)")
             begun.set()
 
 threading.Thread(target=read, daemon=True).start()

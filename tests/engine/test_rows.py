@@ -31,4 +31,4 @@ def test_labels_stay_in_order_as_a_few_come_and_go(steps):
         assert list(decoded) == sorted(wanted, key=lambda label: (type(label) is str, label))
         assert dictionary.labels(in_order) == list(decoded)
         if forget:
-            dictionary.keep_only(np.isin(np.arange(dictionary.capacity), ids))
+            dictionary.retain_ids(np.isin(np.arange(dictionary.capacity), ids))

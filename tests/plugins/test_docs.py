@@ -15,8 +15,8 @@ import pytest
 
 import ruletide
 from ruletide.builtin import metrics
+from ruletide.hooks.algorithm import Live
 from ruletide.hooks.specs import Hooks
-from ruletide.hooks.view import Live
 from ruletide.testing import check_metric
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -105,14 +105,14 @@ def offsets_of(lengths: NDArray[Any]) -> Longs:
     return offsets
 
 
-def places_of(items: Indices, size: int) -> Ints:
+def positions_of(items: Indices, size: int) -> Ints:
     """Return, for each number below `size`, its position in `items`, or -1 if it is not there."""
     positions = np.full(size, -1, np.int32)
     positions[items] = np.arange(len(items), dtype=np.int32)
     return positions
 
 
-def with_room(array: A, size: int, fill: object = 0) -> A:
+def with_capacity(array: A, size: int, fill: object = 0) -> A:
     """Return `array` if it has `size` rows, or else a longer copy that is padded with `fill`.
 
     It grows by at least a quarter, which keeps copies rare and wastes little memory.

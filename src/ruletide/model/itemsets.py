@@ -107,7 +107,7 @@ class Itemsets(NamedTuple):
         """Return the itemsets with each item replaced by `numbers[item]`."""
         return self._replace(item=numbers.take(self.item))
 
-    def under(self, items: Sequence[int], count: int) -> Itemsets:
+    def with_prefix(self, items: Sequence[int], count: int) -> Itemsets:
         """Return the itemset `items`, with `count`, and its union with each of these itemsets."""
         prefix = Itemsets.from_rows(Rows.of([items]), count)
         parents = np.concatenate((prefix.parent, np.maximum(self.parent, -1) + len(items)))

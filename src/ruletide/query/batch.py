@@ -38,7 +38,7 @@ def batch_view(baskets: object) -> TableView | None:
         return None
     dictionary, blocks = encoded[0]
     for other_dictionary, other_blocks in encoded[1:]:
-        ids = dictionary.absorb(other_dictionary)
+        ids = dictionary.merge_labels(other_dictionary)
         for block in other_blocks:
             block.values[:] = take(ids, block.values)
         blocks += other_blocks

@@ -108,7 +108,7 @@ def _mine_for_sides(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
         if task.kind in _SELF_CONTAINED_KINDS:
             target_view = target_view.without(targets[:done])
         rest = _mine(plan, target_view, replace(subtask, max_length=task.max_length - 1))
-        parts.append(rest.under([target], target_view.n))
+        parts.append(rest.with_prefix([target], target_view.n))
         subtask = replace(subtask, budget=subtask.budget - int(np.count_nonzero(rest.count)))
         task.progress((done + 1) / len(targets))
     return Itemsets.concatenate(parts)

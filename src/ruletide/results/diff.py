@@ -13,7 +13,7 @@ import numpy as np
 from ruletide.engine.rules.rank import best_first
 from ruletide.engine.rules.significance import benjamini_hochberg, upper_tail
 from ruletide.engine.views.trie import EMPTY, UNCOUNTED, ItemsetTrie
-from ruletide.hooks.view import View
+from ruletide.hooks.algorithm import View
 from ruletide.model.arrays import Bools, Floats, Indices, Longs
 from ruletide.model.errors import InputError, OptionError
 from ruletide.model.event import item_order

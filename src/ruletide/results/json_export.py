@@ -14,7 +14,7 @@ import numpy as np
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
-from ruletide.model.arrays import Rows, places_of
+from ruletide.model.arrays import Rows, positions_of
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item
@@ -207,7 +207,9 @@ def _build_tables(
     """
     left, right, counts = (metrics.pop(name) for name in (*SIDES, "count"))
     order, labels = dictionary.in_label_order(np.arange(len(dictionary), dtype=np.int32))
-    rows = Rows.concatenate([left, right, itemsets["items"]]).renumber(places_of(order, len(order)))
+    rows = Rows.concatenate([left, right, itemsets["items"]]).renumber(
+        positions_of(order, len(order))
+    )
     trie = ItemsetTrie(len(labels), len(itemsets["count"]))
     n_rules = len(counts)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
-from ruletide.model.arrays import Ints, places_of, read_only
+from ruletide.model.arrays import Ints, positions_of, read_only
 from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets
 from ruletide.model.rule import Change
@@ -128,7 +128,7 @@ def _pack_sets(
     parent, item, count = trie.parent, trie.item, trie.count
     if len(trie) > sum(map(len, columns.values())) + tuning.max_spare_trie_nodes:
         kept = _with_ancestors(trie, np.concatenate([*columns.values()]))
-        places = places_of(kept, len(trie))
+        places = positions_of(kept, len(trie))
         used, numbers = np.unique(item[kept], return_inverse=True)  # the root's -1 comes first
         labels = tuple(labels[at] for at in used[1:].tolist())
         parent, item, count = places[parent[kept]], numbers.astype(np.int32) - 1, count[kept]

@@ -95,14 +95,14 @@ class Checkpointer:
             yield connection
         self._is_incremental = True
 
-    def restore(self) -> None:
-        """Fill an empty window from the saved state, if there is any, within a transaction.
+    def restore(self) -> bool:
+        """Fill an empty window, within a transaction. Return whether any state was saved.
 
         Raises `OptionError` if the state has another role, or lacks baskets that are needed.
         """
         header = read_header(self.database)
         if header is None:
-            return
+            return False
         if header.role != self._role:
             raise OptionError(
                 f"the state in {self.database.folder} is {_ROLE_ADVICE[header.role]}, or start "
@@ -132,6 +132,7 @@ class Checkpointer:
             self._n_removed_parts = len(removed)
         self._dirty_slots.take()
         self._is_incremental = unchanged and header.changes == bool(tracker)
+        return True
 
     def _restore_baskets(self, segments: list[tuple[int, Segment]], header: StateHeader) -> Ints:
         """Insert each slot's latest basket. Return the slots added since the last comparison."""

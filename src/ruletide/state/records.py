@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from ruletide.engine.tree.dictionary import Dictionary
-from ruletide.model.arrays import Rows, offsets_of, places_of
+from ruletide.model.arrays import Rows, offsets_of, positions_of
 from ruletide.model.event import BasketId, Item
 
 #: A stored basket's flags: it exists, is in no snapshot yet, is new since the last comparison, or
@@ -51,7 +51,7 @@ class StoredItems(msgspec.Struct):
         used = np.zeros(dictionary.capacity, np.bool_)
         used[baskets.values] = True
         ids = np.flatnonzero(used).astype(np.int32)
-        codes = places_of(ids, len(used)).astype(_code_type(len(ids))).take(baskets.values)
+        codes = positions_of(ids, len(used)).astype(_code_type(len(ids))).take(baskets.values)
         lengths = baskets.lengths.astype("<i4")
         return StoredItems(dictionary.labels(ids), lengths.tobytes(), codes.tobytes())
 

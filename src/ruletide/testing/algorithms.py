@@ -11,9 +11,8 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from ruletide.hooks.algorithm import Algorithm
+from ruletide.hooks.algorithm import Algorithm, View
 from ruletide.hooks.registry import hookimpl
-from ruletide.hooks.view import View
 from ruletide.miner import Miner, mine
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Event

@@ -10,10 +10,9 @@ from ruletide.engine.kernels.rows import take
 from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree
-from ruletide.engine.views.tree_view import TreeView
-from ruletide.engine.views.view import TableView, blocks_of
-from ruletide.hooks.view import Delta
-from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_room
+from ruletide.engine.views.view import TableView, TreeView, blocks_of
+from ruletide.hooks.algorithm import Delta
+from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_capacity
 from ruletide.model.tuning import tuning
 from ruletide.windows.changelog import DirtySlots, LogCursor, NetChange
 from ruletide.windows.times import FOREVER, NEVER
@@ -85,9 +84,9 @@ class BasketStore:
         """Insert baskets at the given slots. After the last call, call `finish_restore`."""
         if len(slots):
             self._n_slots = max(self._n_slots, int(slots.max()) + 1)
-            self.keys = with_room(self.keys, self._n_slots)
-            self.times = with_room(self.times, self._n_slots)
-            self.unemitted = with_room(self.unemitted, self._n_slots)
+            self.keys = with_capacity(self.keys, self._n_slots)
+            self.times = with_capacity(self.times, self._n_slots)
+            self.unemitted = with_capacity(self.unemitted, self._n_slots)
             self.keys[slots], self.times[slots] = keys, times
             self.unemitted[slots] = (keys < self.high) & unemitted
             self.timeline.add(keys, slots)
@@ -235,7 +234,7 @@ class BasketStore:
             if self._net_change:
                 in_use[self._net_change.removed.values] = True
             if np.count_nonzero(in_use) < len(self.dictionary) * 7 // 8:
-                self.dictionary.keep_only(in_use)
+                self.dictionary.retain_ids(in_use)
             self._next_sweep_size = len(self.dictionary) * 3 // 2 + tuning.min_label_sweep
 
 

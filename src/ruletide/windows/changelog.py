@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruletide.hooks.view import Delta
-from ruletide.model.arrays import Bools, Ints, Rows, with_room
+from ruletide.hooks.algorithm import Delta
+from ruletide.model.arrays import Bools, Ints, Rows, with_capacity
 
 #: What a delta costs beyond its items, counted in items.
 _DELTA_OVERHEAD_ITEMS = 100
@@ -76,7 +76,7 @@ class NetChange:
         return self._is_added[slots]
 
     def _reserve(self, slots: Ints) -> None:
-        self._is_added = with_room(self._is_added, int(slots.max(initial=-1)) + 1)
+        self._is_added = with_capacity(self._is_added, int(slots.max(initial=-1)) + 1)
 
     @property
     def added(self) -> Ints:

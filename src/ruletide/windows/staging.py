@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ruletide.model.arrays import Ints, Rows, with_room
+from ruletide.model.arrays import Ints, Rows, with_capacity
 from ruletide.model.event import BasketId, Item, Op
 from ruletide.model.packing import unpack
 from ruletide.windows.basket_store import BasketStore
@@ -135,13 +135,13 @@ class Staging:
             if handles.get(ids[at]) == -1:  # otherwise a newer basket has the id
                 del handles[ids[at]]
         if handles:
-            self._id_by_slot = with_room(self._id_by_slot, int(slots.max(initial=-1)) + 1, None)
+            self._id_by_slot = with_capacity(self._id_by_slot, int(slots.max(initial=-1)) + 1, None)
             self._id_by_slot[slots[is_held]] = np.array(ids, object)[is_held]
 
     def ids_in(self, slots: Ints) -> list[BasketId | None]:
         if not self._handles:
             return [None] * len(slots)
-        self._id_by_slot = with_room(self._id_by_slot, len(self._store.keys), None)
+        self._id_by_slot = with_capacity(self._id_by_slot, len(self._store.keys), None)
         return self._id_by_slot[slots].tolist()  # type: ignore[no-any-return]
 
     def _release_id(self, handle: int) -> None:

@@ -88,7 +88,7 @@ def _count_pairs(
     """Add the frequent pairs of the items from `done` on. Return the item to resume from."""
     n_items = len(counter.counts)
     for item in range(done, n_items):
-        if not api.has_room(trie, item):
+        if not api.has_capacity(trie, item):
             return item
         for at in range(count_base(paths, tidlists, item, min_count, counter)):
             other = counter.items[at]

@@ -125,17 +125,17 @@ class _Search:
         to_try = frequent[(frequent < item) & ~is_perfect]
         # Later items are never tried, but they show which branches have no closed set.
         items = np.concatenate((to_try, frequent[(frequent > item) & (kind >= CLOSED)]))
-        rows = api.sorted_rows(rows, api.places_of(items, tidlists.n), len(items))
+        rows = api.sorted_rows(rows, api.positions_of(items, tidlists.n), len(items))
 
         prefix = [item, *frequent[is_perfect & (kind >= CLOSED)]]
         if kind == MAXIMAL:
             has_all = rows.sums(np.arange(len(items)) < len(to_try)) == len(to_try)
             if (joint_count := weights[has_all].sum()) >= min_count:
-                return Itemsets.empty().under([*prefix, *to_try], joint_count)
+                return Itemsets.empty().with_prefix([*prefix, *to_try], joint_count)
         base = Paths(Header(items, counts[items]), rows, weights)
         task = replace(self._task, progress=lambda fraction: None)
         search = _Search(base, task, self._budget, self._depth + 1)
-        return search.run(len(to_try)).under(prefix, count)
+        return search.run(len(to_try)).with_prefix(prefix, count)
 
 
 @kernel

@@ -194,14 +194,14 @@ class Border:
             raise StateTooLarge
         n_spare = tuning.candidate_batch + len(self._index.ids)
         self._trie.reserve(n_spare)
-        self._is_expanded = api.with_room(self._is_expanded, len(self._trie.nodes.parent))
+        self._is_expanded = api.with_capacity(self._is_expanded, len(self._trie.nodes.parent))
         return n_spare
 
     def _compact(self, min_count: int) -> None:
         """Unexpand the infrequent itemsets, drop what only they needed, and sort the rest."""
         old = self._trie
         frequent = old.count >= min_count
-        is_expanded = api.with_room(self._is_expanded, len(old))[: len(old)] & frequent
+        is_expanded = api.with_capacity(self._is_expanded, len(old))[: len(old)] & frequent
         is_tracked = old.count >= _TRACK_UNTIL * min_count
         needed = np.where(old.length == 1, is_tracked, frequent & (old.length == 2))
         candidates.mark_candidates(old.nodes, is_expanded, needed)
@@ -228,7 +228,7 @@ def _carry_pairs(trie: Nodes, done: int, index: IndexArrays, threshold: int) -> 
     """Add the dirty rows' pairs that reach `threshold` to the trie. Return the row to resume at."""
     for high in range(done, len(index.is_dirty)):
         if index.is_dirty[high]:
-            if not api.has_room(trie, high):
+            if not api.has_capacity(trie, high):
                 return high
             index.is_dirty[high] = False
             for low in range(high):

@@ -54,7 +54,7 @@ class ItemIndex:
     def reserve_ids(self, n_ids: int) -> None:
         """Allow item ids below `n_ids`."""
         if n_ids > len(self.arrays.row):
-            self.arrays = self.arrays._replace(row=api.with_room(self.arrays.row, n_ids, -1))
+            self.arrays = self.arrays._replace(row=api.with_capacity(self.arrays.row, n_ids, -1))
 
     @property
     def n_shared_rows(self) -> int:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, places_of
+from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, positions_of
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.model.tuning import tuning
 
@@ -61,7 +61,7 @@ class LevelwiseSearch:
 
     def _tails_from_pairs(self, pairs: Itemsets) -> tuple[Rows, Longs]:
         """Return each single item's tail and the counts of its cells, with no further counting."""
-        ranks, is_pair = places_of(self._ids, self._view.n_ids), pairs.parent >= 0
+        ranks, is_pair = positions_of(self._ids, self._view.n_ids), pairs.parent >= 0
         ends = np.sort(ranks[[pairs.item[pairs.parent[is_pair]], pairs.item[is_pair]]], axis=0)
         counts = pairs.count[is_pair]
         if self._needs_closure:

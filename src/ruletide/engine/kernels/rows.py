@@ -139,7 +139,7 @@ def _take(values: NDArray[Any], indices: Indices, out: NDArray[Any]) -> None:
 
 
 @kernel
-def total(values: Indices, indices: Ints) -> int:
+def sum_at(values: Indices, indices: Ints) -> int:
     """Return `values[indices].sum()`, without making the temporary array."""
     result = 0
     for index in indices:

@@ -9,7 +9,7 @@ import numpy as np
 from ruletide.engine.kernels.edges import CHILD, edge_table, find_edge, put_edge
 from ruletide.engine.kernels.jit import kernel
 from ruletide.engine.rules.lattice import Lattice
-from ruletide.engine.views.covering import without_superset
+from ruletide.engine.views.bitmaps import without_superset
 from ruletide.model.arrays import Ints
 from ruletide.model.itemsets import Itemsets, Kind
 

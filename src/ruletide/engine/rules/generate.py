@@ -16,7 +16,7 @@ from ruletide.engine.kernels.jit import kernel
 from ruletide.engine.kernels.rows import take
 from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.engine.rules.lattice import Lattice, Links
-from ruletide.engine.views.trie import EMPTY, Nodes, has_room, intern
+from ruletide.engine.views.trie import EMPTY, Nodes, has_capacity, intern
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.query import Query
@@ -140,7 +140,7 @@ def _move_right(
     for rule in range(done, len(rules.whole)):
         whole, left, right = rules.whole[rule], rules.antecedent[rule], rules.consequent[rule]
         first, length = links.start[left], trie.length[left]
-        if not has_room(trie, length):
+        if not has_capacity(trie, length):
             return rule
         if size[0] + length > len(out.whole):  # there are too many already
             break

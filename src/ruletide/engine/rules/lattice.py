@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.engine.kernels.jit import kernel
-from ruletide.engine.kernels.rows import take, total
+from ruletide.engine.kernels.rows import sum_at, take
 from ruletide.engine.rules.rank import lexical_order
-from ruletide.engine.views.trie import EMPTY, UNCOUNTED, ItemsetTrie, Nodes, has_room, intern
+from ruletide.engine.views.trie import EMPTY, UNCOUNTED, ItemsetTrie, Nodes, has_capacity, intern
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Ints, Longs, Rows, places_of, with_room
+from ruletide.model.arrays import Ints, Longs, Rows, positions_of, with_capacity
 from ruletide.model.errors import SearchTooLarge
 from ruletide.model.itemsets import Itemsets
 
@@ -46,7 +46,7 @@ class Lattice:
         self.ids, self.labels = view.dictionary.in_label_order(found.item)
         self.trie = ItemsetTrie(len(self.ids), found.size + len(self.ids))
         _add_items(self.trie.nodes, len(self.ids))
-        self.trie.add(found._replace(item=take(places_of(self.ids, view.n_ids), found.item)))
+        self.trie.add(found._replace(item=take(positions_of(self.ids, view.n_ids), found.item)))
         #: The nodes of the sets that were found.
         self.members = (self.trie.count > 0).nonzero()[0].astype(np.int32)
         self.trie.count[EMPTY] = view.n
@@ -72,11 +72,13 @@ class Lattice:
         have to be added.
         """
         trie, done = self.trie, 0
-        n_links = n_spare = total(trie.nodes.length, nodes)
+        n_links = n_spare = sum_at(trie.nodes.length, nodes)
         while True:
             start, items, subsets, size = self.links
-            start, needed = with_room(start, len(trie.nodes.parent)), size.item() + n_spare
-            self.links = Links(start, with_room(items, needed), with_room(subsets, needed), size)
+            start, needed = with_capacity(start, len(trie.nodes.parent)), size.item() + n_spare
+            self.links = Links(
+                start, with_capacity(items, needed), with_capacity(subsets, needed), size
+            )
             done = _link(trie.nodes, done, self.links, nodes, np.zeros(len(start), np.int32))
             added = trie.length[self._n_found :]
             if len(added) and added.sum() > self._max_added_items:
@@ -137,7 +139,7 @@ def _link(trie: Nodes, done: int, links: Links, nodes: Ints, latest_child: Ints)
                 node = trie.parent[node]
             parent, item, length = trie.parent[node], trie.item[node], trie.length[node]
             start, parent_start = links.size[0], links.start[parent]
-            if not has_room(trie, length) or start + length > len(links.subsets):
+            if not has_capacity(trie, length) or start + length > len(links.subsets):
                 return entry
             for place in range(length - 1):
                 shorter = links.subsets[parent_start + place]

@@ -17,8 +17,8 @@ from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.trie import Nodes
 from ruletide.engine.views.view import BaseView
+from ruletide.hooks.algorithm import View
 from ruletide.hooks.metric import Metric, PerItem, RuleCounts
-from ruletide.hooks.view import View
 from ruletide.model.arrays import Floats, Ints, Longs, Rows, offsets_of, read_only
 from ruletide.model.errors import SearchTooLarge
 from ruletide.model.event import Item

@@ -17,7 +17,7 @@ from sortedcontainers import SortedKeyList
 from ruletide.engine.kernels.bits import hash_word, read_word
 from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.engine.kernels.rows import take
-from ruletide.model.arrays import Bools, Bytes, Ints, Longs, Rows, with_room
+from ruletide.model.arrays import Bools, Bytes, Ints, Longs, Rows, with_capacity
 from ruletide.model.baskets import Baskets
 from ruletide.model.event import Item, item_order, label_order
 from ruletide.model.packing import pack, pack_unchecked, unpack
@@ -93,7 +93,7 @@ class Dictionary:
         ids[codes] = self.ids([baskets.labels[code] for code in codes.tolist()], learn=True)
         return Rows(rows.offsets, take(ids, rows.values))
 
-    def absorb(self, other: Dictionary) -> Ints:
+    def merge_labels(self, other: Dictionary) -> Ints:
         """Add another dictionary's labels. Return an array that maps its ids to this one's."""
         other_ids, new_ids = other._table.ids[: len(other)], np.empty(other.capacity, np.int32)
         new_ids[other_ids] = self._encode_basket(other._pack_labels(other_ids), learn=True)
@@ -130,7 +130,7 @@ class Dictionary:
         kept = take(wanted, ids)
         return ids.compress(kept), tuple(compress(labels, kept.tobytes()))
 
-    def keep_only(self, wanted: Bools) -> None:
+    def retain_ids(self, wanted: Bools) -> None:
         """Remove the label of every id for which `wanted` is false."""
         self._sorted = array("i"), []
         kept = np.flatnonzero(wanted & (self._table.start > 0)).astype(np.int32)
@@ -150,7 +150,7 @@ class Dictionary:
         if len(self) == self.capacity:
             self._rebuild(table.ids, self.capacity * (4 if self.capacity < 1 << 15 else 2))
         else:
-            self._table = table._replace(words=with_room(table.words, 2 * len(table.words)))
+            self._table = table._replace(words=with_capacity(table.words, 2 * len(table.words)))
 
     def _rebuild(self, kept: Ints, capacity: int) -> None:
         """Replace the table with one that has only the `kept` ids, each with its present label."""

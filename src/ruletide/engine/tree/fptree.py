@@ -10,8 +10,8 @@ import numpy as np
 from ruletide.engine.kernels.bits import prefetch
 from ruletide.engine.kernels.edges import CHILD, drop_edge, edge_table, find_edge, put_edge
 from ruletide.engine.kernels.jit import inline_kernel, kernel
-from ruletide.engine.kernels.rows import sorted_rows, take, total
-from ruletide.model.arrays import Bools, Ints, Longs, Rows, places_of, with_room
+from ruletide.engine.kernels.rows import sorted_rows, sum_at, take
+from ruletide.model.arrays import Bools, Ints, Longs, Rows, positions_of, with_capacity
 from ruletide.model.tuning import tuning
 
 ROOT = 0  # as a child or a link, it means "none"
@@ -98,8 +98,8 @@ class FPTree:
     def insert(self, slots: Ints, baskets: Rows) -> Rows:
         """Add baskets under unused slots. Return them in the item order, without repeated items."""
         n_slots = int(slots.max()) + 1
-        self.end_nodes = with_room(self.end_nodes, n_slots, _ABSENT)
-        self.lengths = with_room(self.lengths, n_slots)
+        self.end_nodes = with_capacity(self.end_nodes, n_slots, _ABSENT)
+        self.lengths = with_capacity(self.lengths, n_slots)
         if not self.n_baskets:
             self._sort_items(np.bincount(baskets.values, minlength=len(self.item_order)))
         paths = [self._insert(slots[batch], part) for batch, part in _batches(baskets)]
@@ -119,12 +119,12 @@ class FPTree:
             _remove_paths(self.arrays, take(self.end_nodes, slots))
         self.end_nodes[slots] = _ABSENT
         self.n_baskets -= len(slots)
-        self.n_cells -= total(self.lengths, slots)
+        self.n_cells -= sum_at(self.lengths, slots)
 
     def read(self, slots: Ints) -> Rows:
         """Return the baskets in some slots, which must all hold one."""
         ends = take(self.end_nodes, slots)
-        return self._read(ends, np.empty(0, np.int32), total(self.lengths, slots))
+        return self._read(ends, np.empty(0, np.int32), sum_at(self.lengths, slots))
 
     def resort(self) -> None:
         """Rebuild the tree with the most frequent items first, so that paths share more nodes."""
@@ -150,20 +150,20 @@ class FPTree:
         `items` must be in the item order. This follows their node links, so it visits only their
         nodes and the ancestors of those.
         """
-        tree, positions = self.arrays, places_of(items, len(self.item_order))
+        tree, positions = self.arrays, positions_of(items, len(self.item_order))
         ends = np.zeros(self.n_nodes(items) + 1, np.int32)
         weights = np.empty(len(tree.nodes), np.int32)
         weights[ROOT] = self.n_baskets  # the last end: for baskets with none of the items
         _follow_node_links(tree, items, positions, ends, weights)
         ends = ends[weights[ends] > 0]
-        paths = self._read(ends, positions, total(self.item_counts, items))
+        paths = self._read(ends, positions, sum_at(self.item_counts, items))
         return paths, weights[ends].astype(np.int64)
 
     def _insert(self, slots: Ints, baskets: Rows) -> Rows:
         offsets, ranks = sorted_rows(baskets, self._rank, len(self._rank))
         paths, tree = Rows(offsets, take(self.item_order, ranks)), self.arrays
         self.arrays = tree._replace(
-            nodes=with_room(tree.nodes, tree.counters.item(NODES_IN_USE) + len(ranks)),
+            nodes=with_capacity(tree.nodes, tree.counters.item(NODES_IN_USE) + len(ranks)),
             edges=edge_table(tree.counters.item(EDGES_IN_USE) + len(slots), tree.edges),
         )
         ends = np.empty(len(slots), np.int32)
@@ -180,7 +180,7 @@ class FPTree:
 
     def _sort_items(self, counts: Longs) -> None:
         self.item_order = np.argsort(-counts, kind="stable").astype(np.int32)
-        self._rank = places_of(self.item_order, len(counts))
+        self._rank = positions_of(self.item_order, len(counts))
 
     def _drift(self) -> float:
         """Return how far the item order is from sorted, in the units of `_MAX_DRIFT`."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ruletide.engine.kernels.edges import CHILD, edge_table, find_edge, put_edge
 from ruletide.engine.kernels.jit import inline_kernel, kernel
-from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, with_room
+from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, with_capacity
 from ruletide.model.itemsets import Itemsets
 
 EMPTY = 0  # the node of the empty set; as the result of a search, "not there"
@@ -70,7 +70,7 @@ class ItemsetTrie:
         """Make capacity for `n_more` nodes. This may replace `nodes`."""
         nodes, capacity = self.nodes, len(self) + n_more
         if capacity > len(nodes.parent):
-            columns = [with_room(column, capacity) for column in nodes[:4]]
+            columns = [with_capacity(column, capacity) for column in nodes[:4]]
             edges = edge_table(len(columns[0]), nodes.edges)
             self.nodes = Nodes._make([*columns, edges, nodes.size, nodes.stack])
 
@@ -124,7 +124,7 @@ class ItemsetTrie:
 
 
 @inline_kernel
-def has_room(trie: Nodes, n_more: int) -> bool:
+def has_capacity(trie: Nodes, n_more: int) -> bool:
     """Return whether the trie has capacity for `n_more` nodes."""
     return bool(trie.size[0] + n_more <= len(trie.parent))
 
@@ -201,7 +201,7 @@ def _add(trie: Nodes, done: int, itemsets: Itemsets, nodes: Ints) -> int:
             size = _push_item(trie, size, itemsets.item[ancestor])
             ancestor = itemsets.parent[ancestor]
         node = EMPTY if ancestor < 0 else nodes[ancestor]
-        if not has_room(trie, trie.length[node] + size):
+        if not has_capacity(trie, trie.length[node] + size):
             return entry
         nodes[entry] = _intern_with_stack(trie, node, size)
         if itemsets.count[entry] > 0:

@@ -1,4 +1,4 @@
-"""The base class of all views, and the view of baskets that are held as plain rows."""
+"""Views of baskets: the base class, a table of plain rows, and a live FP-tree."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ from ruletide.engine.kernels.rows import (
 )
 from ruletide.engine.kernels.threads import map_on_cores, n_cores
 from ruletide.engine.tree.dictionary import Dictionary
+from ruletide.engine.tree.fptree import FPTree
 from ruletide.engine.views.bitmaps import bitmaps_of, count_extensions
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
-from ruletide.hooks.view import Header, Live, Paths
-from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, places_of
+from ruletide.hooks.algorithm import Header, Live, Paths
+from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, positions_of
 from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.model.tuning import tuning
@@ -100,7 +101,7 @@ class BaseView(ABC):
         """
         header, rows, _ = self.paths()
         ids, labels = self.dictionary.in_label_order(header.items)
-        ranks, size = places_of(ids, self.n_ids)[header.items], int(rows.lengths.max())
+        ranks, size = positions_of(ids, self.n_ids)[header.items], int(rows.lengths.max())
         tied = rows.take(np.flatnonzero(rows.lengths == size)).renumber(ranks)
         prefixes = np.sort(tied.values.reshape(tied.n, size))[:, :n_shown]
         for column in range(prefixes.shape[1]):
@@ -224,7 +225,7 @@ class TableView(BaseView):
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         if len(items) > tuning.max_mask_items:
-            positions = places_of(items, self._n_ids)
+            positions = positions_of(items, self._n_ids)
             project = partial(self._project_block, positions=positions, n_items=len(items))
             parts = map_on_cores(project, self._blocks, self._n_cells // 4)
             return Rows.concatenate(parts), self._weights
@@ -270,3 +271,46 @@ class _FilteredView(BaseView):
 def blocks_of(n_baskets: int) -> list[slice]:
     """Split `n_baskets` into the slices that threads work on. There is always at least one."""
     return [slice(at, at + tuning.view_block) for at in range(0, n_baskets or 1, tuning.view_block)]
+
+
+class TreeView(BaseView):
+    """A view of an FP-tree. It is valid until the tree next changes."""
+
+    def __init__(self, tree: FPTree, dictionary: Dictionary, live: Live | None = None) -> None:
+        self._tree = tree
+        self.n, self.item_counts = tree.n_baskets, tree.item_counts
+        self.dictionary, self.live = dictionary, live
+
+    def in_order(self, wanted: Bools) -> Ints:
+        return self._tree.in_order(wanted)
+
+    def as_table(self) -> BaseView:
+        return self._table
+
+    def project(self, items: Ints) -> tuple[Rows, Longs]:
+        # Node links jump about in memory: with many, it is quicker to walk up from each basket.
+        if self._tree.n_nodes(items) <= self.n // 2:
+            return self._tree.project(items)
+        return self._table.project(items)
+
+    @cached_property
+    def _table(self) -> TableView:
+        """All the tree's baskets, each read by walking up from its end node."""
+        slots = self._tree.slots()
+        slot_blocks = [slots[block] for block in blocks_of(len(slots))]
+        blocks = map_on_cores(self._tree.read, slot_blocks, self._tree.n_cells)
+        return _TreeTableView(blocks, self)
+
+
+class _TreeTableView(TableView):
+    """The baskets of an FP-tree as a table. Their items are already counted and in order."""
+
+    def __init__(self, blocks: list[Rows], view: TreeView) -> None:
+        super().__init__(blocks, view.dictionary, n_ids=view.n_ids)
+        self.item_counts, self._tree = view.item_counts, view._tree
+
+    def in_order(self, wanted: Bools) -> Ints:
+        return self._tree.in_order(wanted)
+
+    def _project_block(self, block: Rows, positions: Ints, n_items: int) -> Rows:
+        return renumber(block, positions)
