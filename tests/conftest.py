@@ -14,6 +14,16 @@ settings.load_profile("quick")
 # A shell starts a background job deaf to Ctrl-C, which several tests press.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+SLOW_FIXTURES = {"redis", "rabbit", "kafka", "broker", "browser", "data"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs a server, a browser or the public data is slow without saying so."""
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def data():
