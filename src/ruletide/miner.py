@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import partial
 from threading import get_ident
 from time import perf_counter
+from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
 
 from ruletide.engine.views.view import BaseView
@@ -31,7 +32,7 @@ from ruletide.results.snapshot import Snapshot
 from ruletide.state.checkpointer import Checkpointer, read_header
 from ruletide.state.database import StateDatabase
 from ruletide.state.records import Role
-from ruletide.windows.batches import EventBatch, check_many
+from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import StreamClock
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
@@ -46,7 +47,7 @@ class MineKeywords(QueryKeywords, total=False):
     """The keywords of `mine`: the query options, and the plugins that they may use."""
 
     #: Modules, objects or paths of Python files, beyond those that are installed.
-    plugins: Iterable[object]
+    plugins: Iterable[object] | ModuleType | os.PathLike[str]
     #: Each metric's own settings, under its name.
     settings: Settings | None
 
@@ -73,7 +74,8 @@ class _Config(NamedTuple):
         options = dict(keywords)
         registry, settings = Registry(options.pop("plugins", ())), options.pop("settings", None)
         changes, fdr = options.pop("changes", False), options.pop("fdr", 0.05)
-        check_fdr(fdr)
+        if changes:
+            check_fdr(fdr)
         return _Config(registry, QueryPlan.of(registry, settings, options), changes, fdr)
 
 
@@ -282,17 +284,14 @@ class Miner(BaseMiner):
 
         An outcome is `"applied"`, `"duplicate"`, or the `Rejected` that `add` would have raised.
         If a hook fails, its `PluginError` is passed to `on_error` and the batch goes on; with no
-        `on_error` it is raised, as a subscriber's error is. Raises `InputError` if `events` is not
-        an iterable of baskets.
+        `on_error` it is raised, as a subscriber's error is, with a note of how far the batch got.
+        Raises `InputError` if `events` is not an iterable of baskets.
 
         >>> import ruletide
         >>> sale = ruletide.Event(["tea"], id="r1")
         >>> ruletide.Miner().feed([sale, sale, ruletide.Event(id="r2", op="void")])
         ['applied', 'duplicate', Rejected('unknown_id', "the window has no basket 'r2' to void")]
         """
-        if not isinstance(events, EventBatch):
-            check_many(events)
-            events = EventBatch(list(events))
         return self._processor.feed(events, on_error)
 
     def remove(self, id: BasketId) -> None:

@@ -3,7 +3,9 @@
 import gc
 import weakref
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,3 +103,55 @@ def test_outcomes_keep_no_caller_alive():
         assert (reference(), reasons(outcomes)) == (None, ["malformed"] * 2)
     finally:
         gc.enable()
+
+
+def test_a_table_keeps_its_times_and_the_order_of_its_outcomes(tmp_path):
+    days = [9, 1, 8]
+    rows = [f"{at},tea,2026-03-{day:02}" for at, day in enumerate(days)]
+    (tmp_path / "sales.csv").write_text("\n".join(["order,item,time", *rows]))
+    miner, snapshots = Miner(window=Tumbling("1d")), []
+    miner.subscribe(snapshots.append)
+    miner.advance("2026-03-05")
+    outcomes = miner.feed(ruletide.read(tmp_path / "sales.csv", time="time"))
+    miner.flush()
+    assert reasons(outcomes) == ["applied", "late", "applied"]
+    assert [each.start.day for each in snapshots if each.n_baskets] == [8, 9]
+
+
+def test_each_basket_of_an_iterator_is_read_before_the_next():
+    miner, lines = Miner(), [(1, "a"), (1, "b"), (2, "a"), (2, 0.5), (3, "a")]
+    baskets = ((item for _, item in group) for _, group in groupby(lines, lambda line: line[0]))
+    assert reasons(miner.feed(baskets)) == ["applied", "malformed", "applied"]
+    assert (miner.count(["a"]), miner.count(["b"])) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"ingestion_times": np.array([1])},
+        {"ingestion_times": [1, 2]},
+        {"ingestion_times": np.array([1, 2], "datetime64[us]")},
+        {"readings": np.zeros((2, 1), np.int64)},
+        {"unreadable": {2: Rejected("malformed", "not JSON")}},
+    ],
+    ids=["short", "list", "datetimes", "narrow", "outside"],
+)
+def test_a_batch_whose_columns_do_not_fit_is_refused(columns):
+    miner = Miner(window=Tumbling("1d"))
+    with pytest.raises(ruletide.InputError, match=next(iter(columns))):
+        miner.feed(ruletide.EventBatch([["a"], ["b"]], **columns))
+    assert miner.stats.handled == 0
+
+
+@pytest.mark.parametrize("size", [2, 100])
+def test_a_failing_snapshot_hook_costs_no_event(size):
+    class Failing:
+        @ruletide.hookimpl
+        def ruletide_snapshot(self):
+            raise KeyError("oops")
+
+    miner, errors = Miner(window=Tumbling(size), plugins=[Failing()]), []
+    assert miner.feed([["a"]] * 3 * size, errors.append) == ["applied"] * 3 * size
+    assert len(errors) == 3
+    with pytest.raises(PluginError, match=f"feed had dealt with {size} baskets"):
+        miner.feed([["a"]] * 3 * size)

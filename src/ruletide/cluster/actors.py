@@ -20,6 +20,7 @@ from ruletide.hooks.registry import as_plugin_list, plugin_display_name, wrap_er
 from ruletide.model.errors import RuletideError
 
 Arguments = tuple[Any, ...]
+_PROTOCOL = 5  # the first version of pickle that does not copy an array's data twice
 
 
 class ActorProxy:
@@ -29,21 +30,22 @@ class ActorProxy:
     """
 
     def __init__(self) -> None:
-        self.actor: object = self
+        self.actor: object = None
 
     def make(self, factory: Callable[..., object], *arguments: Any) -> None:
-        """Create the actor. Until it exists, requests such as this one go to the proxy."""
+        """Create the actor. This is the first request that a host gets."""
         self.actor = factory(*arguments)
 
     def answer(self, request: bytes) -> bytes:
         """Run a pickled `(method, arguments)`, and return a pickled `(result, error)`."""
         try:
             method, arguments = pickle.loads(request)
-            return pickle.dumps((getattr(self.actor, method)(*arguments), None), 5)
+            target = self if self.actor is None else self.actor
+            return pickle.dumps((getattr(target, method)(*arguments), None), _PROTOCOL)
         except Exception as error:
             if not isinstance(error, RuletideError):
                 error.add_note(f"On a worker:\n{format_exc()}")
-            return pickle.dumps((None, error), 5)
+            return pickle.dumps((None, error), _PROTOCOL)
 
 
 class ActorPool(ABC):
@@ -63,7 +65,9 @@ class ActorPool(ABC):
 
         An actor's error is raised only once all have replied.
         """
-        requests = {actor: pickle.dumps((method, own), 5) for actor, own in arguments.items()}
+        requests = {
+            actor: pickle.dumps((method, own), _PROTOCOL) for actor, own in arguments.items()
+        }
         replies, results = self._send(requests), {}
         self.n_bytes += sum(map(len, [*requests.values(), *replies.values()]))
         for actor, reply in replies.items():
@@ -73,7 +77,7 @@ class ActorPool(ABC):
         return results
 
     def respawn(self) -> list[int]:
-        """Create the actors that are missing, and return their numbers."""
+        """Create the missing actors and return their numbers. The base class creates none."""
         return []
 
     def close(self) -> None:  # noqa: B027
@@ -101,7 +105,7 @@ class WorkerLost(ClusterError):
 
 
 class SerializedPlugin(NamedTuple):
-    """A plugin on its way to a worker: the `source` of a file or a lone module, or else a pickle.
+    """A plugin on its way to a worker: the `source` of a file or a top-level module, or else a pickle.
 
     A module in a package is pickled by name, so the worker imports it for itself.
     """
@@ -111,7 +115,7 @@ class SerializedPlugin(NamedTuple):
     pickled: bytes | None = None
 
 
-def serialize_plugins(plugins: Iterable[object]) -> list[SerializedPlugin]:
+def serialize_plugins(plugins: Any) -> list[SerializedPlugin]:
     """Serialize plugins. Raises `PluginError` for one that can't be pickled."""
     return list(map(_serialize, as_plugin_list(plugins)))
 
@@ -125,15 +129,15 @@ def _serialize(plugin: Any) -> SerializedPlugin:
     import cloudpickle
 
     name = plugin_display_name(plugin)
-    if isinstance(plugin, ModuleType) and name == "__main__":  # a script must not be run again
-        plugin = SimpleNamespace(
-            __name__=name, **{k: v for k, v in vars(plugin).items() if hasattr(v, "ruletide_impl")}
-        )
+    if isinstance(plugin, ModuleType) and name == "__main__":
+        # A script must not be run again, so only the functions that `@hookimpl` marked are sent.
+        hooks = {key: each for key, each in vars(plugin).items() if hasattr(each, "ruletide_impl")}
+        plugin = SimpleNamespace(__name__=name, **hooks)
     if isinstance(plugin, str | os.PathLike):
         return SerializedPlugin(name, Path(plugin).read_bytes())
     with wrap_errors(f"sending the plugin {name!r} to the workers"):
-        is_lone = isinstance(plugin, ModuleType) and not plugin.__package__
-        if is_lone and not entry_points(group="ruletide", value=name):
+        is_top_level = isinstance(plugin, ModuleType) and not plugin.__package__
+        if is_top_level and not entry_points(group="ruletide", value=name):
             return SerializedPlugin(name, Path(plugin.__file__ or "").read_bytes())
         return SerializedPlugin(name, pickled=cloudpickle.dumps(plugin))
 

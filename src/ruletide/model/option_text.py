@@ -65,10 +65,10 @@ class OptionText(str):
         return "".join(spell(part) if isinstance(part, Option) else part for part in self.parts)
 
     def __add__(self, other: str) -> OptionText:
-        return self.of([self, other])
+        return self.of([self, other]) if isinstance(other, str) else NotImplemented
 
     def __radd__(self, other: str) -> OptionText:
-        return self.of([other, self])
+        return self.of([other, self]) if isinstance(other, str) else NotImplemented
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.of, (self.parts,)

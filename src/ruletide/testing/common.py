@@ -11,7 +11,7 @@ from ruletide.model.errors import RuletideError
 from ruletide.model.event import Item
 
 Basket = Collection[Item]
-ITEMS: Sequence[Item] = ("bread", "coffee", "jam", "milk", "tea", 1, "1")
+ITEMS: Sequence[Item] = ("bread", "coffee", "jam", "milk", "tea", 1, "1")  # 1 is not "1"
 
 
 def random_baskets(n: int, items: Sequence[Item] = ITEMS, seed: int = 0) -> list[Basket]:
@@ -21,7 +21,7 @@ def random_baskets(n: int, items: Sequence[Item] = ITEMS, seed: int = 0) -> list
 
 
 def samples() -> list[list[Basket]]:
-    """Return small data sets that, between them, empty each 2×2 table cell that can be empty."""
+    """Return small data sets that cover every way for a rule's 2×2 table to have a zero."""
     a, b, c, d, *_ = ITEMS
     return [
         [[a, b]],
@@ -50,7 +50,7 @@ def checking(what: str) -> Iterator[None]:
         raise AssertionError(f"{what}: {error}") from error
 
 
-def require(condition: object, fault: str) -> None:
+def require(condition: object, message: str) -> None:
     """Raise `AssertionError` unless a condition holds. Unlike `assert`, `python -O` keeps it."""
     if not condition:
-        raise AssertionError(fault)
+        raise AssertionError(message)

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ruletide.engine.tree.dictionary import Dictionary
-from ruletide.model.arrays import Longs, Rows
+from ruletide.model.arrays import Indices, Longs, Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.packing import pack, pack_unchecked, unpack
-from ruletide.windows.clock import KINDS, MALFORMED, SALE, Votes, tag_of
+from ruletide.windows.clock import KINDS, MALFORMED, READING, SALE, Votes, tag_of
 from ruletide.windows.times import (
     EARLIEST,
     FOREVER,
@@ -47,7 +47,7 @@ class EventBatch(NamedTuple):
 
     #: Each is an `Event` or a list of items.
     events: Sequence[Any]
-    #: When each reached the broker, in microseconds since 1970. Stream time never passes these.
+    #: When each reached the broker, as int64 microseconds since 1970. Stream time never passes it.
     ingestion_times: Longs | None = None
     #: False if `ingestion_times` come from the producers' clocks, which may be wrong.
     is_trusted: bool = False
@@ -120,9 +120,9 @@ class SalesBatch(NamedTuple):
         )
 
     @staticmethod
-    def from_table(table: Baskets, zone: tzinfo) -> SalesBatch:
-        """Convert a table. It has no order of arrival, so it is sorted by time if it has times."""
-        times = np.full(len(table), NEVER)
+    def from_table(table: Baskets, zone: tzinfo) -> tuple[SalesBatch, Indices | None]:
+        """Convert a table, sorting it by time if need be. Return it with that order, or None."""
+        times, order = np.full(len(table), NEVER), None
         if table.times is not None:
             times = table.times.astype("datetime64[us]").view(np.int64)
             if len(times) and not EARLIEST <= times.min() <= times.max() < LATEST:
@@ -143,7 +143,7 @@ class SalesBatch(NamedTuple):
         def events(run: slice) -> EventBatch:
             return EventBatch([event(*each) for each in enumerate(times[run].tolist(), run.start)])
 
-        return SalesBatch(times, encode, events)
+        return SalesBatch(times, encode, events), order
 
     def votes(self, run: slice) -> Votes:
         """Return a run of sales whose ids all differ, as a stream clock reads them."""
@@ -155,12 +155,21 @@ class SalesBatch(NamedTuple):
 
 
 def check_many(baskets: object) -> None:
-    """Raise `InputError` if `baskets` is not an iterable of baskets."""
+    """Raise `InputError` if `baskets` is not an iterable of baskets, or a sound `EventBatch`."""
     if isinstance(baskets, str | bytes | Mapping) or hasattr(baskets, "columns"):
         hint = "; ruletide.read makes baskets of a file or a data frame"
         raise InputError(f"expected a list of baskets, not a {type(baskets).__name__}{hint}")
     if not isinstance(baskets, Iterable):
         raise InputError(f"expected a list of baskets, not {reprlib.repr(baskets)}")
+    if isinstance(baskets, EventBatch):  # kernels read its columns with no bounds checks
+        n_events = len(baskets.events)
+        shapes = {"ingestion_times": (n_events,), "readings": (n_events, READING)}
+        for name, shape in shapes.items():
+            given = getattr(baskets, name)
+            if given is not None and (getattr(given, "dtype", 0), np.shape(given)) != ("i8", shape):
+                raise InputError(f"{name} must be an int64 array with an entry for each event")
+        if not all(0 <= at < n_events for at in baskets.unreadable):
+            raise InputError("unreadable has an index that is not an event's")
 
 
 def checked_id(id: object, op: Op) -> BasketId:

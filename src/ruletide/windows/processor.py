@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from threading import RLock, get_ident
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import msgspec
 
-from ruletide.model.arrays import Longs, Rows
+from ruletide.model.arrays import Indices, Longs, Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import PluginError, Reason, Rejected, RuletideError
@@ -75,11 +75,13 @@ class WindowStatus(NamedTuple):
 
 @dataclass
 class _OpenBatch:
-    """The processor's counts at the start of the batch that is being fed."""
+    """The batch that is being fed, with the processor's counts when it began."""
 
     n_applied: int
     n_handled: int
-    outcomes: list[Outcome] | None
+    #: For `feed`: by index, the outcome of each event so far that was not applied.
+    outcomes: dict[int, Outcome] | None = None
+    on_error: Callable[[PluginError], None] | None = None
 
 
 class EventProcessor:
@@ -181,44 +183,18 @@ class EventProcessor:
 
     def add_many(self, baskets: Iterable[Any]) -> None:
         """Apply baskets and events in order, up to the first rejection that is not handled."""
-        check_many(baskets)
-        with self._open_batch(outcomes=None) as batch:
-            try:
-                if isinstance(baskets, Baskets):
-                    self._add_sales(SalesBatch.from_table(baskets, self._zone))
-                elif isinstance(baskets, list | tuple):
-                    self._add_events(EventBatch(baskets))
-                else:  # reading ahead would stall a live feed, or lose some of it
-                    self._add_one_by_one(EventBatch(baskets))  # type: ignore[arg-type]
-            except BaseException as error:
-                if not isinstance(error, Rejected):
-                    n_handled = self._n_handled - batch.n_handled
-                    error.add_note(f"add_many had dealt with {n_handled} baskets.")
-                raise
+        self._add_batch(baskets, _OpenBatch(self._n_applied, self._n_handled), "add_many")
 
     def feed(
-        self, events: EventBatch, on_error: Callable[[PluginError], None] | None = None
+        self, events: Iterable[Any], on_error: Callable[[PluginError], None] | None = None
     ) -> list[Outcome]:
         """Apply a whole batch, and return each event's outcome. See `Miner.feed`."""
-        outcomes: list[Outcome] = ["applied"] * len(events.events)
-        # An unreadable message is cut out, so that the events around it keep the fast path.
-        cuts = {len(outcomes), *events.unreadable, *(at + 1 for at in events.unreadable)}
-        with self._open_batch(outcomes) as batch:
-            for stop in sorted(cuts):
-                while (start := self._n_handled - batch.n_handled) < stop:
-                    try:
-                        if start in events.unreadable:
-                            with self.lock:
-                                self._reject(events.unreadable[start])
-                        else:
-                            self._add_events(events.take(slice(start, stop)))
-                    except PluginError as error:
-                        if on_error is None:
-                            raise
-                        on_error(error)
-        with self.lock:
-            for part, state in events.part_clocks.items():
-                self.operator.clocks[repr(part)] = StreamClock(self.window, state)
+        not_applied: dict[int, Outcome] = {}
+        batch = _OpenBatch(self._n_applied, self._n_handled, not_applied, on_error)
+        order = self._add_batch(events, batch, "feed")
+        outcomes: list[Outcome] = ["applied"] * (self._n_handled - batch.n_handled)
+        for at, outcome in not_applied.items():
+            outcomes[at if order is None else order[at]] = outcome
         return outcomes
 
     def advance(self, time: int) -> None:
@@ -250,14 +226,32 @@ class EventProcessor:
     def _n_handled(self) -> int:
         return self._n_applied + self._n_duplicates + self._n_rejected.total()
 
-    @contextmanager
-    def _open_batch(self, outcomes: list[Outcome] | None) -> Iterator[_OpenBatch]:
-        outer = self._batch
+    def _add_batch(self, events: Any, batch: _OpenBatch, caller: str) -> Indices | None:
+        """Apply any form of batch. If it is a table that had to be sorted, return that order."""
+        check_many(events)
+        outer, order = self._batch, None
         try:
-            self._batch = _OpenBatch(self._n_applied, self._n_handled, outcomes)
-            yield self._batch
+            self._batch = batch
+            if isinstance(events, Baskets):
+                sales, order = SalesBatch.from_table(events, self._zone)
+                self._add_sales(sales)
+            elif isinstance(events, list | tuple):
+                self._add_events(events if isinstance(events, EventBatch) else EventBatch(events))
+            else:  # reading ahead would stall a live feed, or lose some of it
+                self._add_one_by_one(EventBatch(events))
+        except BaseException as error:
+            if not isinstance(error, Rejected):
+                n_handled = self._n_handled - batch.n_handled
+                error.add_note(f"{caller} had dealt with {n_handled} baskets.")
+            raise
         finally:
             self._batch = outer
+        return order
+
+    def _report_or_raise(self, error: PluginError) -> None:
+        if self._batch is None or self._batch.on_error is None:
+            raise error
+        self._batch.on_error(error)
 
     def _record(self, outcome: Outcome) -> bool:
         """Note the current event's outcome, before it is counted. Return whether `feed` took it."""
@@ -295,21 +289,33 @@ class EventProcessor:
             _log.warning("a basket was left out as %s: %s", error.reason, error.detail)
 
     def _add_events(self, batch: EventBatch) -> None:
-        for start in range(0, len(batch.events), tuning.feed_batch):
-            chunk = batch.take(slice(start, start + tuning.feed_batch))
-            is_long = len(chunk.events) >= tuning.min_feed_batch
-            if sales := is_long and SalesBatch.from_events(chunk, self._zone):
+        # A message that could not be decoded is a run of its own, so the rest keep the fast path.
+        cuts = {*range(0, len(batch.events), tuning.feed_batch), len(batch.events)}
+        cuts.update(at + side for at in batch.unreadable for side in (0, 1))
+        for start, stop in pairwise(sorted(cuts)):
+            run = batch.take(slice(start, stop))
+            is_long = stop - start >= tuning.min_feed_batch
+            if sales := is_long and SalesBatch.from_events(run, self._zone):
                 self._add_sales(sales)
             else:
-                self._add_one_by_one(chunk)
+                self._add_one_by_one(run, batch.unreadable.get(start))
+        with self.lock:
+            for part, state in batch.part_clocks.items():
+                self.operator.clocks[repr(part)] = StreamClock(self.window, state)
 
-    def _add_one_by_one(self, batch: EventBatch) -> None:
+    def _add_one_by_one(self, batch: EventBatch, unreadable: Rejected | None = None) -> None:
         for event, ingestion_time, reading in batch.rows():
-            if isinstance(event, Event):
-                fields = event.items, event.id, event.time, event.op
-            else:
-                fields = event, None, None, "sale"
-            self.add(*fields, ingestion_time, batch.is_trusted, reading)
+            try:
+                if unreadable:
+                    with self.lock:
+                        self._reject(unreadable)
+                elif isinstance(event, Event):
+                    fields = event.items, event.id, event.time, event.op
+                    self.add(*fields, ingestion_time, batch.is_trusted, reading)
+                else:
+                    self.add(event, None, None, "sale", ingestion_time, batch.is_trusted, reading)
+            except PluginError as error:
+                self._report_or_raise(error)
 
     def _add_sales(self, sales: SalesBatch) -> None:
         """Apply sales as arrays, and one by one only those that may be late, repeated or so on."""
@@ -346,7 +352,11 @@ class EventProcessor:
             return length, False
         if votes:
             operator.read_clock(operator.clock(), sales.votes(run))
-        self._run_guarded(partial(self._apply_rows, rows, ids, sales.times[run], readings[:length]))
+        apply = partial(self._apply_rows, rows, ids, sales.times[run], readings[:length])
+        try:
+            self._run_guarded(apply)
+        except PluginError as error:
+            self._report_or_raise(error)
         return length, True
 
     def _apply_rows(

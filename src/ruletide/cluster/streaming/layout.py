@@ -1,4 +1,7 @@
-"""Which parts of a source each shard reads, and where its state is. It is fixed at first start."""
+"""Which parts of a source each shard reads, and where each shard's state is.
+
+A *part* is a Kafka partition or one of several Redis streams. The layout is fixed at first start.
+"""
 
 from __future__ import annotations
 
@@ -27,10 +30,10 @@ class ShardStateMissing(ClusterError):
 
 
 class MinCheckpoint(NamedTuple):
-    """How far a shard had got at the latest boundary. Its state must not be older."""
+    """How far one shard had got at the latest window boundary. Its state must not be older."""
 
-    last_boundary: int
-    n_handled: int
+    last_boundary: int  # when the latest window ended
+    n_handled: int  # events that were applied, duplicates or rejected
 
 
 class ShardLayout(msgspec.Struct):
@@ -41,11 +44,11 @@ class ShardLayout(msgspec.Struct):
     parts: list[PartName]
     window: dict[str, Any]
     n_shards: int
-    #: Empty until every shard has made its state.
+    #: Empty until every shard has made its state. Format 1 stored it under the other name.
     min_checkpoints: list[MinCheckpoint] = msgspec.field(default_factory=list, name="floors")
 
     def parts_of(self, number: int) -> list[PartName]:
-        """Return a shard's parts: a run, so that ties in time break as in one process."""
+        """Return a shard's parts. They are contiguous, so equal times sort as in one process."""
         n_parts, n_shards = len(self.parts), self.n_shards
         return self.parts[number * n_parts // n_shards : (number + 1) * n_parts // n_shards]
 
@@ -64,6 +67,7 @@ class ShardLayout(msgspec.Struct):
 
 
 def layout_of(stored: Any) -> ShardLayout | None:
+    """Decode the layout in a `StoredProgress`, or return None if it has none."""
     return msgspec.convert(stored, ShardLayout | None)
 
 
@@ -76,7 +80,10 @@ def has_state(folder: Path) -> bool:
 
 
 def shard_folders(state: str | Path) -> list[Path]:
-    """Return a cluster state's shard folders, or none for other state. All must be local."""
+    """Return the shards' folders of a cluster's state, or an empty list for any other state.
+
+    Raises `StateError` if one of them is not on this machine.
+    """
     with StateDatabase(state, write=False) as database, database.transaction():
         layout = layout_of(read_progress(database).layout)
     folders = [
