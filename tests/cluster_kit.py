@@ -28,6 +28,11 @@ class LocalActorPool(ActorPool):
         self._make(self._factory, {number: self._arguments(number) for number in missing})
         return missing
 
+    def actor(self, number):
+        """The actor with this number, or None if it is lost or not yet made."""
+        proxy = self.proxies.get(number)
+        return None if proxy is None or proxy.actor is proxy else proxy.actor
+
     def kill(self, number):
         del self.proxies[number]
 
@@ -76,8 +81,8 @@ def local_table(files, size, before_call=lambda pool: None, **options):
 def baskets_of(table):
     """The baskets that the shards of a `local_table` hold between them."""
     held = Counter()
-    for host in table.pool.proxies.values():
-        view = host.actor.view
+    for number in range(table.pool.size):
+        view = table.pool.actor(number).view
         for path, weight in view.paths().weighted():
             held[frozenset(view.labels(path))] += weight
     return held

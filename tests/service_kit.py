@@ -1,4 +1,4 @@
-"""Brokers on loopback in temporary folders, and what the service's tests feed them."""
+"""Brokers on loopback in temporary folders, and the messages that the service's tests send them."""
 
 import importlib
 import json
@@ -94,6 +94,12 @@ def catch_up(address, **options):
     runner = Runner(address, until_idle=True, **options)
     runner.run()
     return runner
+
+
+def stored_json(runner, sequence, group=None):
+    """A boundary's snapshot as JSON, or None if it has left the history."""
+    stored = runner.stored_snapshot(sequence, group)
+    return None if stored is None else b"".join(stored.pieces())
 
 
 def applied(address, **options):

@@ -1,5 +1,7 @@
 """A source in memory, and a cluster's service whose shards are in this process."""
 
+from contextlib import nullcontext
+
 from cluster_kit import LocalActorPool
 
 import ruletide
@@ -41,29 +43,30 @@ class Plugin:
 
 
 class Crash(BaseException):
-    """The coordinator's death."""
+    """Raised to end the coordinator as if it had been killed."""
 
 
-class HookedTeam(LocalActorPool):
+class HookedPool(LocalActorPool):
     def __init__(self, arguments, size, hook):
         super().__init__(StreamShard, arguments, size)
         self._hook = hook
 
-    def _send(self, questions):
-        if not questions:
+    def _send(self, requests):
+        if not requests:
             return {}
         self._hook(self)
-        replies = super()._send(questions)
+        replies = super()._send(requests)
         self._hook(self)
         return replies
 
 
 class LocalRunner(ruletide.ClusterRunner):
-    """`hook` is called with the team before and after each call to the shards."""
+    """`hook` is called with the shards' `pool` before and after each call to them."""
 
-    def __init__(self, *arguments, hook=lambda team: None, workers=2, plugins=(), **options):
+    def __init__(self, *arguments, hook=lambda pool: None, workers=2, plugins=(), **options):
         super().__init__(*arguments, cluster=workers, plugins=[Plugin(), *plugins], **options)
-        self._hook = hook
+        self.hook, self.n_workers = hook, workers
 
-    def _make_pool(self, stack, size):
-        return HookedTeam(self._shard_arguments, size or self._cluster, self._hook)
+    def open_pool(self, arguments, size):
+        self.pool = HookedPool(arguments, size or self.n_workers, self.hook)
+        return nullcontext(self.pool)

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from internals import quorum_of
 from oracle import assert_exact
-from service_kit import MARCH, running, sale, wait_for
+from service_kit import MARCH, running, sale, stored_json, wait_for
 from stream_kit import TOPICS, Crash, LocalRunner, Plugin
 from typer.testing import CliRunner
 from window_oracle import MINUTE, WindowOracle
@@ -27,8 +27,10 @@ from ruletide.builtin.algorithms.incremental import Incremental
 from ruletide.cli.app import app
 from ruletide.cluster.streaming.layout import shard_folders
 from ruletide.model.tuning import tuning
+from ruletide.service.state import read_progress
 from ruletide.service.status import Unavailable
 from ruletide.state.checkpointer import Checkpointer
+from ruletide.state.database import StateDatabase
 
 SOURCE, MUCH_LATER = "memory://sales", (MARCH + 10**7) * 10**6
 HOURLY = {"window": Sliding("2h", "1h", grace=0), "min_count": 1, "changes": True, "fdr": 1}
@@ -46,25 +48,26 @@ def at(minute, id, items="ab", **more):
 
 
 def bodies(runner):
-    return [runner.stored(each.sequence, each.group) for each in runner.history()]
+    return [stored_json(runner, each.sequence, each.group) for each in runner.history()]
 
 
 def alone(state=False, **options):
+    """Run one process to the end of the source."""
     runner = Runner(SOURCE, plugins=[Plugin()], state=state, until_idle=True, **options)
     runner.run()
     return runner
 
 
 def shared(faults=(), state="state", **options):
-    """To the end, through faults: by the number of a step, a shard to kill or None to crash."""
+    """Run a cluster to the end. `faults` maps a step to the shard to kill, or None to crash."""
     faults, steps = dict(faults), itertools.count()
 
-    def step(team=None):
+    def step(pool=None):
         victim = faults.get(next(steps), "nobody")
         if victim is None:
             raise Crash
-        if team and victim in team.proxies:
-            team.kill(victim)
+        if pool and victim in pool.proxies:
+            pool.kill(victim)
 
     while True:
         runner = LocalRunner(SOURCE, state=state, until_idle=True, hook=step, **options)
@@ -73,6 +76,12 @@ def shared(faults=(), state="state", **options):
             runner.run()
             runner.n_steps = next(steps)
             return runner
+
+
+def saved_delay(state):
+    """How far event time lagged ingestion time, as a state folder has it."""
+    with StateDatabase(state, write=False) as database, database.transaction():
+        return read_progress(database).delay
 
 
 def cli(*words):
@@ -144,8 +153,8 @@ def test_it_equals_one_process(topic, window, query, faults, between_checkpoints
         if "by" not in query:
             assert cli("snapshot", states[1], *flags) == cli("snapshot", states[0], *flags)
         listed = (cli("rejected", state, *flags) for state in states)
-        ours, theirs = (sorted((each["reason"], each["raw"]) for each in rows) for rows in listed)
-        assert ours == theirs
+        of_one, of_many = (sorted((row["reason"], row["raw"]) for row in rows) for rows in listed)
+        assert of_one == of_many
 
 
 @some
@@ -207,13 +216,9 @@ def test_a_landmark_stops_repeating_across_a_crash(monkeypatch):
 def test_what_reached_a_drained_shard_before_the_trigger_is_not_late():
     TOPICS["sales"] = [[at(0, 1), at(61, 2)], []]
 
-    def arrive(team):
-        shard = getattr(team.proxies.get(0), "actor", None)
-        if (
-            hasattr(shard, "min_checkpoint")
-            and shard.min_checkpoint().n_handled
-            and not TOPICS["sales"][1]
-        ):
+    def arrive(pool):
+        shard = pool.actor(0)
+        if shard and shard.min_checkpoint().n_handled and not TOPICS["sales"][1]:
             TOPICS["sales"][1].append(at(59, 3))
 
     runner = LocalRunner(SOURCE, until_idle=True, hook=arrive, window=Tumbling("1h", grace=0))
@@ -240,7 +245,8 @@ def test_idle_goes_on_from_the_latest_message_whichever_shard_finishes_last(monk
 
     TOPICS["sales"] = [[delayed(10, id) for id in range(30)], [delayed(50, 30)]]
     options = {"window": Tumbling("1h")}
-    assert shared(**options)._progress.delay == alone(**options)._progress.delay == 7200 * 10**6
+    shared(state="many", **options), alone("one", **options)
+    assert saved_delay("many") == saved_delay("one") == 7200 * 10**6
 
 
 def test_a_saved_window_is_read_at_one_moment_while_the_run_goes_on(monkeypatch):
@@ -250,9 +256,9 @@ def test_a_saved_window_is_read_at_one_moment_while_the_run_goes_on(monkeypatch)
     shared(**options)
     expected = cli("snapshot", *words)
 
-    def slowly(journal):
-        found = restore(journal)
-        if journal.database.folder.name == "shard-0" and TOPICS["sales"] is not log:
+    def slowly(checkpointer):
+        found = restore(checkpointer)
+        if checkpointer.database.folder.name == "shard-0" and TOPICS["sales"] is not log:
             TOPICS["sales"] = log
             shared(**options)
         return found
@@ -265,13 +271,13 @@ def test_a_saved_window_is_read_at_one_moment_while_the_run_goes_on(monkeypatch)
 def test_snapshots_on_demand_need_every_shard():
     TOPICS["sales"] = [[at(0, 1), at(62, 2, "ac")], [at(30, 3), at(61, 4, "abc")]]
     options = {"window": Sliding("1h", "30m", grace="5m"), "min_count": 1}
-    one, orders = alone(**options).miner, []
+    one, kills = alone(**options).miner, []
 
-    def obey(team):
-        if orders and 1 in team.proxies:
-            team.kill(1)
+    def kill_if_asked(pool):
+        if kills and 1 in pool.proxies:
+            pool.kill(1)
 
-    runner = LocalRunner(SOURCE, hook=obey, **options)
+    runner = LocalRunner(SOURCE, hook=kill_if_asked, **options)
     with pytest.raises(Unavailable, match="have not started"):
         runner.miner.snapshot()
     assert not isinstance(runner.miner, Miner)
@@ -281,11 +287,11 @@ def test_snapshots_on_demand_need_every_shard():
             wait_for(lambda: not runner.status().problems and runner.miner.stats == one.stats)
             assert runner.miner.snapshot(given=["a"]) == one.snapshot(given=["a"])
             assert runner.miner.count(["a", "c"]) == 2
-            orders.append("kill")
+            kills.append(1)
             wait_for(lambda: "lost a worker" in runner.status().problems)
             with pytest.raises(Unavailable, match="needs every shard"):
                 runner.miner.snapshot()
-            orders.clear()
+            kills.clear()
 
 
 def test_a_query_that_a_loss_cuts_short_leaves_no_copy_of_the_window_behind():
@@ -294,8 +300,8 @@ def test_a_query_that_a_loss_cuts_short_leaves_no_copy_of_the_window_behind():
 
     @runner.subscribe
     def ask(_):
-        survivors.append(runner._supervisor.pool.proxies[0].actor)
-        runner._supervisor.pool.kill(1)
+        survivors.append(runner.pool.actor(0))
+        runner.pool.kill(1)
         with pytest.raises(Unavailable):
             runner.miner.snapshot()
 
@@ -376,11 +382,11 @@ def test_an_id_may_come_again_on_another_part_in_a_later_window():
 def test_a_shard_that_is_made_again_remembers_a_stray_void():
     TOPICS["sales"], losses = [[at(4, 0)], [at(6, 1, op="void")]], []
 
-    def kill_once_saved(team):
-        shard = getattr(team.proxies.get(1), "actor", None)
-        has_read = hasattr(shard, "min_checkpoint") and shard.min_checkpoint().n_handled
-        if has_read and not shard._consumer.is_dirty and not losses:
-            losses.append(team.kill(1))
+    def kill_once_saved(pool):
+        shard = pool.actor(1)
+        has_read = shard and shard.min_checkpoint().n_handled
+        if has_read and not shard.needs_checkpoint and not losses:
+            losses.append(pool.kill(1))
 
     LocalRunner(SOURCE, until_idle=True, hook=kill_once_saved, **HOURLY).run()
     assert losses

@@ -10,7 +10,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from operation_kit import Shelf, ask
-from service_kit import MARCH, client_library, free_port, running, sale, sales, wait_for
+from service_kit import (
+    MARCH,
+    client_library,
+    free_port,
+    running,
+    sale,
+    sales,
+    stored_json,
+    wait_for,
+)
 
 import ruletide
 from ruletide import Fields, Runner, Tumbling
@@ -33,7 +42,7 @@ class Watched:
         self.url = stack.enter_context(serve(self.runner, "0"))
         stack.enter_context(running(self.runner))
 
-    def feed(self, messages):
+    def send(self, messages):
         def n_handled():
             events = self.runner.status().events
             return events.applied + events.duplicates + events.rejected
@@ -58,20 +67,20 @@ def stack():
 
 def test_a_renamed_field_fails_health_until_it_is_mended(stack):
     watched = Watched(stack, window=Tumbling(10_000))
-    watched.feed(sales(200))
-    watched.feed([b'{"lines": ["tea"]}'] * 5000)
+    watched.send(sales(200))
+    watched.send([b'{"lines": ["tea"]}'] * 5000)
     assert watched.problems() == ["most recent messages are rejected as malformed"]
     assert [ask(watched.url, path)[0] for path in ("/healthz", "/livez")] == [503, 200]
-    watched.feed(sales(60, 200))
+    watched.send(sales(60, 200))
     watched.recovers()
 
 
 def test_a_renamed_time_fails_health_until_it_is_mended(stack):
     watched = Watched(stack, window=Tumbling("1d"))
-    watched.feed([sale(n, time=MARCH + n) for n in range(200)])
-    watched.feed([sale(n, at=MARCH + n) for n in range(200, 400)])
+    watched.send([sale(n, time=MARCH + n) for n in range(200)])
+    watched.send([sale(n, at=MARCH + n) for n in range(200, 400)])
     assert watched.problems() == ["most recent messages have no time, though earlier sales had one"]
-    watched.feed([sale(n, time=MARCH + n) for n in range(400, 460)])
+    watched.send([sale(n, time=MARCH + n) for n in range(400, 460)])
     watched.recovers()
 
 
@@ -110,7 +119,7 @@ def test_a_failed_boundary_fails_health_until_the_next_even_after_a_restart(stac
     [problem] = watched.problems()
     assert problem.startswith("snapshot 1 has no rules: ")
     assert problem.endswith("(in the group '1')")
-    watched.feed([small] * 4)
+    watched.send([small] * 4)
     watched.recovers()
 
 
@@ -119,7 +128,7 @@ def test_a_pause_fails_health_and_not_liveness(stack, monkeypatch):
     shelf = Shelf()
     shelf.may_finish.clear()
     watched = Watched(stack, shelf, window=Tumbling(10), max_unsent=1)
-    watched.feed(sales(10))
+    watched.send(sales(10))
     assert watched.problems()[0].startswith("intake is paused")
     time.sleep(1.2)
     assert ask(watched.url, "/livez") == (200, {"alive": True})
@@ -169,7 +178,7 @@ def test_liveness_tells_a_long_boundary_from_a_stuck_one(stack, monkeypatch):
     assert "stuck" in watched.problems()[0]
     may_finish.set()
     watched.recovers()
-    assert json.loads(wait_for(lambda: watched.runner.stored(1)))["error"] is None
+    assert json.loads(wait_for(lambda: stored_json(watched.runner, 1)))["error"] is None
 
 
 def test_a_loop_that_has_died_is_not_alive():

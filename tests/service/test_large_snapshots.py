@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from service_kit import lines_of, wait_for
+from service_kit import lines_of, stored_json, wait_for
 from sink_kit import sink_at
 
 from ruletide import Miner, Runner, Tumbling
@@ -128,7 +128,7 @@ def test_what_one_batch_closes_beyond_the_bound_waits_on_disk(monkeypatch):
         assert held < sum(entry.size for entry in entries) / 3
         assert [digest(entry.delivery(sink).pieces()) for entry in entries] == expected
         assert outbox.is_full
-        assert [each.sequence for each in outbox.boundaries()] == [11, 12]
+        assert [each.sequence for each in outbox.history() if each.whole] == [11, 12]
 
 
 def test_only_a_few_are_sent_at_once_and_a_client_that_leaves_makes_room(monkeypatch):
@@ -164,7 +164,7 @@ def test_a_client_that_stalls_is_cut_off_and_makes_room(monkeypatch):
     runner.run()
     with serve(runner, "0") as url, ExitStack() as clients:
         stalled = [clients.enter_context(get(url, "/snapshots/1")) for _ in range(4)]
-        assert wait_for(body) == runner.stored(1)
+        assert wait_for(body) == stored_json(runner, 1)
         with pytest.raises(IncompleteRead):
             stalled[0].read()
 

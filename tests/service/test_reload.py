@@ -25,28 +25,28 @@ def ruletide_metrics():
 '''
 
 
-class Live(Runner):
+class QueueRunner(Runner):
     def __init__(self, *arguments, **options):
-        self.inbox, self.n_fed = queue.Queue(), 0
+        self.inbox, self.n_sold = queue.Queue(), 0
         super().__init__(self.inbox, *arguments, window=Tumbling(10), **options)
 
-    def feed(self, n, *items):
-        for id in range(self.n_fed, self.n_fed + n):
+    def sell(self, n, *items):
+        for id in range(self.n_sold, self.n_sold + n):
             self.inbox.put(sale(id, *items))
-        self.n_fed += n
-        wait_for(lambda: self.status().events.applied == self.n_fed)
+        self.n_sold += n
+        wait_for(lambda: self.status().events.applied == self.n_sold)
 
 
 def test_a_reload_keeps_the_open_window_and_is_saved():
     shelf = Shelf()
-    with running(Live(shelf, state="kept", min_count=2, min_confidence=0.9)) as runner:
-        runner.feed(15)
+    with running(QueueRunner(shelf, state="kept", min_count=2, min_confidence=0.9)) as runner:
+        runner.sell(15)
         runner.reload(min_count=7, metrics=["leverage"]).result(60)
         saved = Miner.load("kept")
         assert (saved.query, saved.count([])) == (runner.miner.query, 5)
-        runner.feed(5)
+        runner.sell(5)
         runner.reload(min_count=None).result(60)
-        runner.feed(10)
+        runner.sell(10)
         runner.inbox.put(b"still rejected, and no more")
         wait_for(lambda: runner.status().events.rejected)
     assert shelf.column("n_baskets") == [10, 10, 10]
@@ -73,12 +73,12 @@ def test_a_bad_reload_changes_nothing(bad, error, message, caplog):
     Path("broken.py").write_text("1 +")
     Path("exits.py").write_text("raise SystemExit('no key')")
     Path("old.jsonl").write_text('{"sequence":9}\n')
-    with running(Live("out.jsonl", min_count=2)) as runner:
+    with running(QueueRunner("out.jsonl", min_count=2)) as runner:
         with pytest.raises(error, match=message):
             runner.reload(**{"min_count": 3, "sinks": ["new.jsonl"]} | bad).result(60)
-        runner.feed(10)
+        runner.sell(10)
         runner.reload().result(60)  # nor is any of it remembered
-        runner.feed(10)
+        runner.sell(10)
     assert (column("out.jsonl", "min_count"), Path("new.jsonl").exists()) == ([2, 2], False)
     assert "Not reloaded, and nothing changed" in caplog.text
 
@@ -98,8 +98,8 @@ def test_a_sink_that_stays_gets_each_snapshot_once_through_many_reloads():
 def test_a_send_in_progress_is_not_repeated_by_the_sink_that_replaces_it():
     old, new = Shelf(), Shelf()
     old.may_finish.clear()
-    with running(Live(old)) as runner:
-        runner.feed(20)
+    with running(QueueRunner(old)) as runner:
+        runner.sell(20)
         assert old.has_begun.wait(60)
         runner.reload(sinks=[new]).result(60)
         old.may_finish.set()
@@ -108,13 +108,13 @@ def test_a_send_in_progress_is_not_repeated_by_the_sink_that_replaces_it():
 
 def test_replacing_a_dead_sink_ends_a_pause_and_hands_its_snapshots_on():
     new = Shelf("new")
-    with running(Live(Shelf(is_down=True), max_unsent=2, history=0)) as runner:
-        runner.feed(20)
+    with running(QueueRunner(Shelf(is_down=True), max_unsent=2, history=0)) as runner:
+        runner.sell(20)
         wait_for(lambda: runner.status().paused)
         with pytest.raises(OptionError, match="no sink would now get them"):
             runner.reload(sinks=[]).result(60)
         runner.reload(sinks=[new]).result(60)
-        runner.feed(10)
+        runner.sell(10)
         assert runner.status().problems == ()
     assert new.column("sequence") == [1, 2, 3]
 
@@ -130,11 +130,11 @@ class Locked(Shelf):
 
 def test_a_new_sink_that_fails_for_good_waits_for_another_reload():
     old, mended = Shelf("old"), Shelf("mended")
-    with running(Live(old)) as runner:
+    with running(QueueRunner(old)) as runner:
         runner.reload(sinks=[old, Locked()]).result(60)
-        runner.feed(10)
+        runner.sell(10)
         assert wait_for(lambda: runner.status().problems) == ("the login was refused",)
-        runner.feed(10)
+        runner.sell(10)
         runner.reload(sinks=[old, mended]).result(60)
         assert runner.status().problems == ()
     assert old.column("sequence") == mended.column("sequence") == [1, 2]
@@ -143,15 +143,15 @@ def test_a_new_sink_that_fails_for_good_waits_for_another_reload():
 def test_a_new_sink_that_has_worked_can_stop_the_run():
     new = Locked()
     new.is_locked = False
-    runner = Live()
+    runner = QueueRunner()
     runner.subscribe(lambda snapshot: setattr(new, "is_locked", snapshot.sequence > 1))
 
     def run():
         with running(runner):
             runner.reload(sinks=[new]).result(60)
-            runner.feed(10)
+            runner.sell(10)
             wait_for(lambda: new.got)
-            runner.feed(10)
+            runner.sell(10)
             wait_for(lambda: not runner.status().alive)
 
     with pytest.raises(OptionError, match="login"):
@@ -168,20 +168,20 @@ def test_a_dead_sink_can_be_replaced_after_the_source_has_ended():
 
 
 def test_changes_follow_the_sinks_and_never_compare_two_queries():
-    with running(Live("whole.jsonl", state="kept", fdr=1)) as runner:
-        runner.feed(10, "a", "b")
+    with running(QueueRunner("whole.jsonl", state="kept", fdr=1)) as runner:
+        runner.sell(10, "a", "b")
         wait_for(lambda: column("whole.jsonl", "sequence"))
         both = ["whole.jsonl", "changes:changes.jsonl"]
         runner.reload(sinks=both).result(60)
-        runner.feed(10, "c", "d")
+        runner.sell(10, "c", "d")
         runner.reload(sinks=both).result(60)  # the same query, so the comparison goes on
-        runner.feed(10, "e", "f")
+        runner.sell(10, "e", "f")
         runner.reload(exclude=["e"]).result(60)
-        runner.feed(10, "e", "g", "h")
-        runner.feed(10, "e", "i", "j")
+        runner.sell(10, "e", "g", "h")
+        runner.sell(10, "e", "i", "j")
         wait_for(lambda: len(column("changes.jsonl", "sequence")) == 4)
         runner.reload(sinks=["whole.jsonl"]).result(60)
-        runner.feed(10, "k", "l")
+        runner.sell(10, "k", "l")
     changed = [sorted(c["antecedent"][0] for c in cs) for cs in column("changes.jsonl", "changes")]
     assert changed == [[], [*"cdef"], [], [*"ghij"]]
     assert b'"changes":[' not in Path("whole.jsonl").read_bytes().splitlines()[-1]

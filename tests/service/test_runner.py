@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from service_kit import MARCH, lines_of, running, sale, sales, untidy_day, wait_for
+from service_kit import MARCH, lines_of, running, sale, sales, stored_json, untidy_day, wait_for
 
 import ruletide
 from ruletide import Batch, Event, Fields, Miner, Runner, Sink, Sliding, Source, Tumbling
 from ruletide.hooks.address import Address
 from ruletide.model.tuning import tuning
-from ruletide.service.rejections import read_rejections
+from ruletide.service.state import read_rejections
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -200,7 +200,7 @@ def test_a_source_that_is_down_shows_and_is_taken_up_where_it_was():
         assert (runner.status().problems, runner.status().events.duplicates) == ((), 0)
 
 
-def test_the_feed_answers_while_a_boundary_is_mined():
+def test_status_and_history_answer_while_a_boundary_is_mined():
     entered, leave = threading.Event(), threading.Event()
     runner = Runner(Log(sales(100)), window=Tumbling(10), history=2)
     runner.subscribe(lambda snapshot: snapshot.sequence == 10 and (entered.set(), leave.wait(60)))
@@ -208,7 +208,7 @@ def test_the_feed_answers_while_a_boundary_is_mined():
         assert entered.wait(60)
         assert runner.status().events.applied == 64
         assert [each.sequence for each in runner.history()] == [5, 6]
-        assert (json.loads(runner.stored(6))["sequence"], runner.stored(4)) == (6, None)
+        assert (json.loads(stored_json(runner, 6))["sequence"], stored_json(runner, 4)) == (6, None)
         leave.set()
 
 
@@ -217,7 +217,7 @@ def test_groups_are_sent_and_kept_apart():
     runner, shelf = drain(messages, fields=Fields(tag="store"), by="store", history=2)
     marks = [(each.sequence, each.group) for each in runner.history()]
     assert len(set(marks)) == 4
-    assert [json.loads(runner.stored(*mark)) for mark in marks] == shelf.got
+    assert [json.loads(stored_json(runner, *mark)) for mark in marks] == shelf.got
 
 
 def test_a_sink_of_changes_gets_only_those(monkeypatch):

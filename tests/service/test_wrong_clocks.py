@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from service_kit import catch_up, lines_of, running, sale, wait_for
+from service_kit import catch_up, lines_of, running, sale, stored_json, wait_for
 from stream_kit import TOPICS, LocalRunner, Plugin
 from wrong_clocks import DAY, HOUR, MARCH, OFFSETS, YEAR, assert_in_own_windows, month
 
 from ruletide import Runner, Sliding, Snapshot, Tumbling
-from ruletide.service.rejections import read_rejections
+from ruletide.service.state import read_rejections
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -26,7 +26,7 @@ def messages(events):
 
 
 def snapshots(runner):
-    return [Snapshot.from_json(runner.stored(each.sequence)) for each in runner.history()]
+    return [Snapshot.from_json(stored_json(runner, each.sequence)) for each in runner.history()]
 
 
 @pytest.mark.parametrize("window", [Tumbling("1d"), Sliding("7d", "1d")], ids=repr)

@@ -16,8 +16,7 @@ from ruletide.cli.groups import PluginFlags, PluginOptions, QueryFlags, WindowFl
 from ruletide.model.errors import OptionError
 from ruletide.model.query import Query
 from ruletide.model.spelling import unknown_name_message
-from ruletide.service.options import RunOptions
-from ruletide.service.reload import refuse_fixed
+from ruletide.service.options import RunOptions, refuse_fixed
 
 _PATH_KEY = "ruletide.config"
 _OVERRIDING_SOURCES = ("COMMANDLINE", "ENVIRONMENT")

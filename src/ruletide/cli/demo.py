@@ -95,10 +95,8 @@ def _animate(view: DemoView, snapshots: Iterator[ruletide.Snapshot], interval_s:
     """Redraw the view in the terminal for each snapshot, at most once in `interval_s`."""
     from rich.live import Live
 
-    console = console_on(sys.stdout)
-    with Live(
-        view, console=console, auto_refresh=False, redirect_stderr=sys.stderr.isatty()
-    ) as live:
+    console, is_stderr_shown = console_on(sys.stdout), sys.stderr.isatty()
+    with Live(view, console=console, auto_refresh=False, redirect_stderr=is_stderr_shown) as live:
         due = time.monotonic()
         for snapshot in snapshots:
             time.sleep(max(due - time.monotonic(), 0))

@@ -11,9 +11,9 @@ from rich.progress_bar import ProgressBar
 from rich.rule import Rule
 from rich.text import Text
 
-from ruletide import simulate
 from ruletide.results import display
 from ruletide.results.snapshot import Snapshot
+from ruletide.simulate import HabitChange
 
 _MAX_RULES = 15
 _HEADING_LINES = 10
@@ -31,9 +31,7 @@ class _LogEntry(NamedTuple):
 class DemoView:
     """The demo's live screen: a rich renderable that fits the terminal."""
 
-    def __init__(
-        self, planted: Sequence[simulate.HabitChange], days: int, window_days: int
-    ) -> None:
+    def __init__(self, planted: Sequence[HabitChange], days: int, window_days: int) -> None:
         self._planted, self._days, self._window_days = planted, days, window_days
         self._snapshot: Snapshot | None = None
         self._log: list[_LogEntry] = []

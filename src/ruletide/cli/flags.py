@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
@@ -22,6 +22,8 @@ import typer
 
 from ruletide.cli.terminal import logging_to_stderr, notify, option_flags, with_flags
 from ruletide.model.errors import InputError, OptionError, RuletideError, TooManyPatterns
+
+_keyword_parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,9 @@ class FlagGroup:
             show_default=False,
             rich_help_panel=self.panel,
         )
-        return _keyword_parameter(option.name, Annotated[parsed_as | None, flag], None)
+        return _keyword_parameter(
+            option.name, annotation=Annotated[parsed_as | None, flag], default=None
+        )
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -85,10 +89,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         else:
             parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
     debug = typer.Option("--debug", help="Show the traceback of an error.")
-    parameters.append(_keyword_parameter("debug", Annotated[bool, debug], False))
+    parameters.append(_keyword_parameter("debug", annotation=Annotated[bool, debug], default=False))
     takes_context = "context" in function.__annotations__
     if not takes_context:
-        parameters.append(_keyword_parameter("context", typer.Context, None))
+        parameters.append(_keyword_parameter("context", annotation=typer.Context, default=None))
 
     @wraps(function)
     def run(debug: bool, **values: Any) -> None:
@@ -125,11 +129,6 @@ def _reporting_errors(debug: bool) -> Iterator[None]:
         notify(f"Error: {text}", "red")
         misused = isinstance(error, OptionError | InputError | TooManyPatterns)
         raise typer.Exit(2 if misused else 1) from None
-
-
-def _keyword_parameter(name: str, annotation: object, default: object) -> inspect.Parameter:
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, kind, annotation=annotation, default=default)
 
 
 def _parsed_type(kind: types.Type) -> tuple[Any, str | None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -15,7 +14,6 @@ from ruletide.model.errors import OptionError
 from ruletide.model.query import Query
 
 if TYPE_CHECKING:
-    from ruletide.cli.writers import Writer
     from ruletide.windows.window import Timing, Window
 
 
@@ -128,16 +126,6 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
     def path(self) -> Path | None:
         """The file to write, or None for stdout."""
         return None if self.output in (None, "-") else Path(str(self.output))
-
-    def open(self, *inputs: str | Path, series: bool = False) -> AbstractContextManager[Writer]:
-        """Open the format's writer. Do so before the work, to refuse a bad path early.
-
-        `inputs` are files that must not be overwritten. `series` says that a snapshot will be
-        written for each boundary.
-        """
-        from ruletide.cli.writers import open_writer
-
-        return open_writer(self.format, self.path, inputs, series, self.rows)
 
 
 def _cluster_target(given: dict[str, Any]) -> str | int | None:

@@ -12,14 +12,7 @@ import typer
 from msgspec.structs import replace
 
 import ruletide
-from ruletide.cli.groups import (
-    ClusterFlags,
-    OutputFlags,
-    PluginFlags,
-    QueryFlags,
-    ReadFlags,
-    WindowFlags,
-)
+from ruletide.cli import groups
 from ruletide.cli.terminal import notify, progress
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, RuletideError
@@ -40,14 +33,15 @@ def mine(
         list[str],
         typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet, JSON Lines or .dat; - is stdin."),
     ],
-    query: QueryFlags,
-    reading: ReadFlags,
-    windows: WindowFlags,
-    output: OutputFlags,
-    plugins: PluginFlags,
-    cluster: ClusterFlags,
+    query: groups.QueryFlags,
+    reading: groups.ReadFlags,
+    windows: groups.WindowFlags,
+    output: groups.OutputFlags,
+    plugins: groups.PluginFlags,
+    cluster: groups.ClusterFlags,
 ) -> None:
     """Find the rules in sales files. With a window, replay them and give each window's."""
+    from ruletide.cli.writers import open_writer
     from ruletide.hooks.registry import Registry
     from ruletide.query.plan import QueryPlan
 
@@ -66,7 +60,7 @@ def mine(
         output = replace(output, rows=query["limit"])
 
     inputs = [*files, *filter(None, [query.get("taxonomy")])]
-    with output.open(*inputs, series=window.step is not None) as writer:
+    with open_writer(output, *inputs, series=window.step is not None) as writer:
         if window.step:
             keywords = windows.keywords() | plugins.keywords() | query
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]

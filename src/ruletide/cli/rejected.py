@@ -20,7 +20,7 @@ from ruletide.model.errors import Reason
 from ruletide.service.options import DEFAULT_STATE
 
 if TYPE_CHECKING:
-    from ruletide.service.rejections import Rejection
+    from ruletide.service.state import Rejection
 
 _MAX_ROWS = 50
 _PREVIEW_BYTES = 80
@@ -38,7 +38,7 @@ def rejected(
 ) -> None:
     """List or export the messages that a run refused. It may still be running."""
     from ruletide.cluster.streaming.layout import shard_folders
-    from ruletide.service.rejections import read_rejections
+    from ruletide.service.state import read_rejections
     from ruletide.state.database import StateDatabase
 
     latest: deque[tuple[int, Rejection]] = deque(maxlen=_MAX_ROWS)

@@ -37,12 +37,13 @@ def snapshot(
 
     Query flags override the process's own options.
     """
+    from ruletide.cli.writers import open_writer
     from ruletide.service.http.client import fetch_snapshots
 
     is_url = "://" in source
     if is_url and (plugins.plugin or plugins.setting):
         raise OptionError("a running process has its own plugins; these are for a state folder")
-    with output.open() as writer:
+    with open_writer(output) as writer:
         if is_url:
             snapshots = fetch_snapshots(source, query, token)
         else:
@@ -52,7 +53,7 @@ def snapshot(
 
 
 def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.BaseMiner:
-    """Return a miner of the baskets in a state folder, be it one process's or a cluster's."""
+    """Return a miner of the baskets in a state folder, whether one process's or a cluster's."""
     from ruletide.cluster.streaming.layout import shard_folders
 
     if shards := shard_folders(state):
@@ -75,11 +76,12 @@ def diff(
     group: GroupFlag = None,
 ) -> None:
     """Show how the rules changed between two saved snapshots."""
+    from ruletide.cli.writers import open_writer
     from ruletide.results.diff import check_fdr
 
     check_fdr(fdr)
     option_flags["rules"] = "--rules"  # an error may name the flag that a snapshot was made with
-    with output.open(older, newer) as writer:
+    with open_writer(output, older, newer) as writer:
         before, after = _load_snapshot(older, group), _load_snapshot(newer, group)
         changes = after.diff(before, None if everything else fdr)
         notify(f"From {before.summary}\n  to {after.summary}", "dim")
@@ -136,9 +138,8 @@ def _load_snapshot(name: str, group: str | None) -> ruletide.Snapshot:
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if len(documents) > 1:
-        notify(
-            f"{name} holds several snapshots; taking the last, number {snapshot.sequence}.", "dim"
-        )
+        note = f"{name} holds several snapshots; taking the last, number {snapshot.sequence}."
+        notify(note, "dim")
     return snapshot
 
 

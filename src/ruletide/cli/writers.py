@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import shutil
@@ -12,11 +11,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
+from io import TextIOWrapper
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
+from ruletide.cli.groups import OutputOptions
 from ruletide.cli.terminal import notify, show, with_flags
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
@@ -39,9 +40,9 @@ _CHANGE_COLUMNS = [
 class Writer(ABC):
     """Writes one snapshot, a `series` of them, or the changes between two."""
 
-    _shows_raised = False
+    _shows_raised = False  # whether `Snapshot.raised` is in the output, or must go to stderr
 
-    def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
+    def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
         self.out, self.series, self.rows = out, series, rows
         self._unmapped: set[Item] = set()
 
@@ -148,7 +149,7 @@ class CsvWriter(Writer):
 class ParquetWriter(Writer):
     """Writes one Parquet file, once it has every snapshot."""
 
-    def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
+    def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
         if out.isatty():
             raise OptionError("Parquet is not for a terminal; name a file with --output")
         super().__init__(out, series, rows)
@@ -174,7 +175,7 @@ class ParquetWriter(Writer):
 class HtmlWriter(Writer):
     """Writes the dashboard as one file, once it has every snapshot."""
 
-    def __init__(self, out: io.TextIOWrapper, series: bool, rows: int | None) -> None:
+    def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
         if out.isatty():
             raise OptionError("--format html makes a page; name its file with --output")
         super().__init__(out, series, rows)
@@ -206,28 +207,25 @@ _EXTENSION_FORMATS = {"": "table", "txt": "table", "jsonl": "json", "ndjson": "j
 
 
 @contextmanager
-def open_writer(
-    format: str | None,
-    path: Path | None,
-    inputs: Sequence[str | Path],
-    series: bool,
-    rows: int | None,
-) -> Iterator[Writer]:
-    """Yield a writer to `path`, or to stdout. With no `format`, the path's extension gives it."""
+def open_writer(output: OutputOptions, *inputs: str, series: bool = False) -> Iterator[Writer]:
+    """Yield a writer as the flags ask. Call it before the work, to refuse a bad path early.
+
+    With no format, the path's extension gives it. `inputs` are files that must not be overwritten.
+    `series` says that a snapshot will be written for each boundary.
+    """
+    path = output.path
     extension = path.suffix[1:].lower() if path else ""
-    writer = _WRITERS.get(format or _EXTENSION_FORMATS.get(extension, extension))
+    writer = _WRITERS.get(output.format or _EXTENSION_FORMATS.get(extension, extension))
     if writer is None:
         raise OptionError(f"the name {str(path)!r} doesn't say which --format to write")
-    with _open_stream(path, inputs) as out, closing(writer(out, series, rows)) as opened:
+    with _open_stream(path, inputs) as out, closing(writer(out, series, output.rows)) as opened:
         yield opened
 
 
-def _open_stream(
-    path: Path | None, inputs: Sequence[str | Path]
-) -> AbstractContextManager[io.TextIOWrapper]:
+def _open_stream(path: Path | None, inputs: Sequence[str]) -> AbstractContextManager[TextIOWrapper]:
     """Open stdout, a special file as it is, or a temporary file that will replace `path`."""
     if path is None:
-        return nullcontext(cast(io.TextIOWrapper, sys.stdout))
+        return nullcontext(cast(TextIOWrapper, sys.stdout))
     if path.exists() and not path.is_file():  # such as a named pipe, which can't be replaced
         return _create(path, path)
     if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
@@ -236,7 +234,7 @@ def _open_stream(
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[io.TextIOWrapper]:
+def _replacing(path: Path) -> Iterator[TextIOWrapper]:
     """Yield a temporary file beside `path`, which replaces it if the block succeeds."""
     target = path.resolve()
     temporary = target.with_name(f".ruletide-{os.urandom(6).hex()}.tmp")
@@ -251,7 +249,7 @@ def _replacing(path: Path) -> Iterator[io.TextIOWrapper]:
             temporary.unlink()
 
 
-def _create(path: Path, shown_as: Path) -> io.TextIOWrapper:
+def _create(path: Path, shown_as: Path) -> TextIOWrapper:
     """Open a file for writing. An error names `shown_as`, the path that the user typed."""
     try:
         return path.open("w", encoding="utf-8")

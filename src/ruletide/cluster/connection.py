@@ -33,13 +33,13 @@ _POLL_INTERVAL_S = 0.5
 #: How long to wait for a lost worker to be replaced, before another takes on its actors.
 _RESTART_TIMEOUT_S = 8
 #: Runs in each local worker. The coordinator handles Ctrl-C, and removes a killed worker's files.
-#: Python's own exit aborts if a reader is inside DuckDB, so it ends after the shards' finalizers.
+#: A normal exit aborts if a reader is inside DuckDB, so `os._exit` follows the shards' finalizers.
 WORKER_PRELOAD = """import os, signal, tempfile, weakref
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 tempfile.tempdir = {folder!r}
 weakref.finalize(os, os._exit, 0)
 """
-#: By default, a worker that is down 15 seconds after it died stays down, even if it ran between.
+#: By default, Dask gives up on a worker that is down 15 s after it died, even if it ran between.
 _KEEP_RESTARTING = {"distributed.deploy.lost-worker-timeout": "3650 days"}
 
 
@@ -125,6 +125,7 @@ class DaskActorPool(ActorPool):
 
     Actor `i` is `factory(*arguments(i))`, created on its worker. After `WorkerLost`, `respawn`
     creates the lost ones in the same way. A worker runs one call at a time, for all its actors.
+    `placement(pool, i, workers)` returns those of the live workers that may hold actor `i`.
     """
 
     def __init__(
@@ -133,8 +134,10 @@ class DaskActorPool(ActorPool):
         factory: Callable[..., object],
         arguments: Callable[[int], Arguments],
         size: int | None = None,
+        placement: Callable[[DaskActorPool, int, list[str]], list[str]] | None = None,
     ) -> None:
         self._client, self._factory, self._arguments = client, factory, arguments
+        self._placement = placement
         self._actors: dict[int, _RemoteActor] = {}
         #: When each worker's latest heartbeat was first seen here, by worker and heartbeat.
         self._first_seen: dict[tuple[str, float], float] = {}
@@ -152,7 +155,8 @@ class DaskActorPool(ActorPool):
         if missing:
             self._check_versions(workers)
         for number in missing:
-            worker = min(self._eligible_workers(number, workers), key=load.__getitem__)
+            eligible = self._placement(self, number, workers) if self._placement else workers
+            worker = min(eligible, key=load.__getitem__)
             self._actors[number] = _RemoteActor(self._client, worker)
             load[worker] += 1
         self._make(self._factory, {number: self._arguments(number) for number in missing})
@@ -169,10 +173,6 @@ class DaskActorPool(ActorPool):
         futures = [self._actors.pop(number).future for number in numbers]
         with suppress(Exception):  # the scheduler may have gone
             self._client.cancel(futures, force=True)
-
-    def _eligible_workers(self, number: int, workers: list[str]) -> list[str]:
-        """Return the workers on which an actor may be created."""
-        return workers
 
     def _send(self, requests: Mapping[int, bytes]) -> dict[int, bytes]:
         calls, replies, lost = {}, {}, list[str]()
@@ -232,7 +232,7 @@ class DaskActorPool(ActorPool):
                 raise ClusterError(f"the cluster has had no worker for {_TIMEOUT_S} seconds")
             sleep(_POLL_INTERVAL_S / 10)
 
-    def _run_on_workers(self, workers: Sequence[str], *call: Any) -> dict[str, Any]:
+    def run_on_workers(self, workers: Sequence[str], *call: Any) -> dict[str, Any]:
         """Run a function on some workers, and return what it returned or raised on each."""
         try:
             results: dict[str, Any] = self._client.run(
@@ -247,7 +247,7 @@ class DaskActorPool(ActorPool):
 
     def _check_versions(self, workers: Sequence[str]) -> None:
         needed = version("ruletide")
-        for worker, found in self._run_on_workers(workers, version, "ruletide").items():
+        for worker, found in self.run_on_workers(workers, version, "ruletide").items():
             if found != needed:
                 has = f"ruletide {found}" if isinstance(found, str) else "no ruletide"
                 raise ClusterError(f"the worker at {worker} has {has}; it needs ruletide {needed}")
@@ -258,9 +258,8 @@ class _RemoteActor:
 
     def __init__(self, client: Client, worker: str) -> None:
         self.worker, self.is_created, self.has_failed = worker, False, False
-        self.future = client.submit(
-            ActorProxy, actor=True, workers=[worker], key=f"ruletide-{uuid4()}"
-        )
+        key = f"ruletide-{uuid4()}"
+        self.future = client.submit(ActorProxy, actor=True, workers=[worker], key=key)
         self._handle: Any = None
 
     @property

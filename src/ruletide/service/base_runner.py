@@ -1,4 +1,7 @@
-"""What `Runner` and `ClusterRunner` share: state, sinks, reloads, status and stopping."""
+"""What `Runner` and `ClusterRunner` share: state, sinks, reloads, status and stopping.
+
+The thread that calls `run` is "the feeding thread" throughout the service. Only it adds sales.
+"""
 
 from __future__ import annotations
 
@@ -24,22 +27,17 @@ from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.boundary_log import failure_of, log_boundary
 from ruletide.service.connectors import make_sinks, make_source
-from ruletide.service.options import RunOptions
+from ruletide.service.options import ArgumentLoader, ReloadQueue, RunOptions
 from ruletide.service.outbox import Outbox
-from ruletide.service.rejections import Rejection
-from ruletide.service.reload import ArgumentLoader, ReloadQueue
 from ruletide.service.retry import POLL_INTERVAL_S, RateLimitedLogger, ReconnectingClient, log
 from ruletide.service.sink_workers import SinkWorkers
-from ruletide.service.state import ServiceState, StoredProgress, default_folder
+from ruletide.service.state import Rejection, ServiceState, StoredProgress, default_folder
 from ruletide.service.status import Boundary, RecentMessages, Status
 from ruletide.windows.times import Span, instant_of, now, span_of
 
 StateFolder = str | os.PathLike[str] | Literal[False] | None
 #: A sink's address or a `Sink`, or several of them.
 Sinks = str | os.PathLike[str] | Sink | Iterable[str | os.PathLike[str] | Sink]
-
-#: How long a read waits for messages.
-READ_TIMEOUT_S = 0.2
 
 
 class RunnerKeywords(MinerKeywords, RunKeywords, total=False):
@@ -53,7 +51,7 @@ class ReloadKeywords(MinerKeywords, total=False):
 
 
 class BaseRunner(ABC):
-    """The base of runners. A subclass makes a miner from `_miner_keywords`, then `_restore`s."""
+    """The base of runners. A subclass makes a miner from `_miner_keywords` for `_restore`."""
 
     _source_client: ReconnectingClient
     _status: Status  # made on the feeding thread, so that `status` never waits for a lock
@@ -118,9 +116,9 @@ class BaseRunner(ABC):
     def reload(self, **arguments: Unpack[ReloadKeywords]) -> Future[None]:
         """Ask `run` to change query options, `sinks`, `plugins`, `settings`, `changes` or `fdr`.
 
-        Any that is not changed stays, and None restores a query option's default. Any thread or
-        signal handler may call it. The change is made between two batches, and the future is done
-        once it is saved; if it is refused, nothing changes and the future has the error.
+        An option that is left out keeps its value, and None restores a query option's default. Any
+        thread or signal handler may call it. The change is made between two batches, and the future
+        is done once it is saved; if it is refused, nothing changes and the future has the error.
         """
         return self.reload_from(lambda: arguments)
 
@@ -133,7 +131,7 @@ class BaseRunner(ABC):
         self._is_closed = True
         self._reload_queue.close()
         self._source_client.close()
-        self._sink_workers.stop(READ_TIMEOUT_S)
+        self._sink_workers.stop()
         if self._state:
             self._state.close()
 
@@ -145,13 +143,9 @@ class BaseRunner(ABC):
 
     def status(self) -> Status:
         """Return the stream's health. Any thread may call it, and it never waits for mining."""
-        status, sink_problems = self._status, self._sink_workers.problems
-        problems = [
-            self._source_client.problem,
-            *sink_problems,
-            self._recent_messages.problem,
-            self._progress.failure,
-        ]
+        status = self._status
+        connections = [self._source_client.problem, *self._sink_workers.problems]
+        problems = [*connections, self._recent_messages.problem, self._progress.failure]
         return replace(
             status,
             problems=(*status.problems, *filter(None, problems)),
@@ -163,16 +157,12 @@ class BaseRunner(ABC):
 
     def history(self) -> list[Boundary]:
         """Return a summary of each snapshot in the bounded history, oldest first."""
-        return self._outbox.boundaries()
+        return [entry.boundary for entry in self._outbox.history() if entry.whole]
 
     def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         """Return a boundary's snapshot in its stored form, or None if it has left the history."""
-        return self._outbox.stored_snapshot(sequence, group)
-
-    def stored(self, sequence: int, group: str | None = None) -> bytes | None:
-        """Return a boundary's snapshot as JSON, or None if it has left the history."""
-        kept = self.stored_snapshot(sequence, group)
-        return None if kept is None else b"".join(kept.pieces())
+        entries = (entry for entry in self._outbox.history() if entry.sequence == sequence)
+        return next((entry.whole for entry in entries if entry.boundary.group == group), None)
 
     @abstractmethod
     def _consume(self) -> RuletideError | None:
@@ -193,11 +183,8 @@ class BaseRunner(ABC):
         self._progress.source = self._source.label
         self._recent_messages = RecentMessages(self._progress.totals)
         self._sink_workers = SinkWorkers(self._sinks, self._outbox)
-        self._saved_at, self._last_message_at, self._saved_sent = (
-            monotonic(),
-            now(),
-            dict(self._outbox.sent),
-        )
+        self._saved_at, self._saved_sent = monotonic(), dict(self._outbox.sent)
+        self._last_message_at = now()
         self._note_progress()
         try:
             self._check_start()
@@ -272,16 +259,13 @@ class BaseRunner(ABC):
 
         Event time keeps its lag behind the wall clock, so a pause in a replay makes nothing late.
         """
-        delay = self._progress.delay
-        if (
-            self._idle_micros is None
-            or delay is None
-            or until - self._last_message_at < self._idle_micros
-        ):
+        delay, silence = self._progress.delay, until - self._last_message_at
+        if self._idle_micros is None or delay is None or silence < self._idle_micros:
             return None
         return until - delay
 
     def _note_progress(self, share: float = 0) -> None:
+        """Record that the loop is alive. It takes `share` so that it can be a progress callback."""
         self._last_progress = monotonic()
 
     def _on_mined(self, snapshots: list[Snapshot], seconds: float) -> None:
@@ -296,10 +280,8 @@ class BaseRunner(ABC):
 
     @property
     def _is_checkpoint_due(self) -> bool:
-        return (
-            bool(self._outbox.waiting)
-            or monotonic() > self._saved_at + tuning.checkpoint_interval_s
-        )
+        is_overdue = monotonic() > self._saved_at + tuning.checkpoint_interval_s
+        return is_overdue or bool(self._outbox.waiting)
 
     def _checkpoint(self) -> None:
         """Take a checkpoint between two batches."""
@@ -325,7 +307,7 @@ class BaseRunner(ABC):
                 self._reload_queue.apply(self._reload, self._save)
             self._note_progress()
             sleep(POLL_INTERVAL_S)
-        self._sink_workers.stop(READ_TIMEOUT_S)
+        self._sink_workers.stop()
         self._save()
         if not (n_unsent := self._outbox.n_unsent):
             return None

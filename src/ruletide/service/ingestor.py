@@ -17,11 +17,11 @@ from ruletide.model.arrays import Longs
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import Event
 from ruletide.model.option_text import OptionText
-from ruletide.service.rejections import Rejection, raw_bytes
 from ruletide.service.retry import RateLimitedLogger
+from ruletide.service.state import Rejection, raw_bytes
 from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import EDIT, READING, StreamClock
-from ruletide.windows.processor import EventProcessor, Outcome
+from ruletide.windows.processor import EventProcessor
 from ruletide.windows.times import NEVER, now
 
 #: If this many messages open a stream and all are malformed, the mapping is taken to be wrong.
@@ -51,7 +51,7 @@ class Ingestor:
         self.rejected: list[Rejection] = []  #: since the last checkpoint
         self.on_unknown_id: Callable[[Event], None] = lambda event: None
         self._fields, self.check_mapping = fields, check_mapping
-        # A stray's message was consumed long ago, so the event is kept in its place.
+        # A basket that is later found to be misdated has no message now, so its event is kept.
         miner.report_strays_to(lambda error: self._keep(error, error.event, now()))
 
     @property
@@ -76,7 +76,8 @@ class Ingestor:
                     self._keep(outcome, batch.messages[at], times.item(at))
                     if outcome.reason == "unknown_id":
                         self.on_unknown_id(cast(Event, outcome.event))
-                is_checking = is_checking and _is_malformed(outcome)
+                is_malformed = isinstance(outcome, Rejected) and outcome.reason == "malformed"
+                is_checking = is_checking and is_malformed
                 if is_checking and n_before + at + 1 == _MAPPING_CHECK_MESSAGES:
                     raise _mapping_error(self.rejected[-1])
         return times.item(-1)
@@ -135,10 +136,6 @@ def gc_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _is_malformed(outcome: Outcome) -> bool:
-    return isinstance(outcome, Rejected) and outcome.reason == "malformed"
 
 
 def _mapping_error(last: Rejection) -> InputError:

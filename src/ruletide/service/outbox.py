@@ -14,7 +14,7 @@ from ruletide.hooks.sink import Sink
 from ruletide.model.errors import OptionError
 from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
-from ruletide.results.packed import PackedSnapshot, StoredSnapshot, pack_snapshot
+from ruletide.results.packed import PackedSnapshot, pack_snapshot
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.outbox_entry import OutboxEntry, SpillFile, delete_entries, get_entries
 from ruletide.service.retry import log
@@ -31,9 +31,9 @@ class Outbox:
     """The snapshots that a sink has yet to be sent, and a bounded history of recent ones.
 
     The feeding thread calls `add` at a boundary, `write` in the next checkpoint, and then
-    `publish`. Only released entries are visible to the sinks' workers and in the history, so
-    nothing is sent before it is saved. `history` is a number of boundaries, and `max_unsent` a
-    number of entries.
+    `publish`, which releases the entries. Only released entries are visible to the sinks' workers
+    and in the history, so nothing is sent before it is saved. `history` is a number of boundaries,
+    and `max_unsent` a number of entries.
     """
 
     def __init__(self, sinks: Sequence[Sink], history: int, max_unsent: int) -> None:
@@ -79,7 +79,7 @@ class Outbox:
             self._records[entry.number] = entry.store(database)
 
     def publish(self) -> None:
-        """Make the waiting entries visible, and wake the sinks' workers."""
+        """Release the waiting entries, and wake the sinks' workers."""
         with self._changed:
             self._entries.update((entry.number, entry) for entry in self.waiting)
             self.n_released += len(self.waiting)
@@ -191,15 +191,6 @@ class Outbox:
                 newest_first.append(entry)
                 size += entry.size
         return newest_first[::-1]
-
-    def boundaries(self) -> list[Boundary]:
-        """Return the summaries of the history's entries that have their rules, the oldest first."""
-        return [entry.boundary for entry in self.history() if entry.whole]
-
-    def stored_snapshot(self, sequence: int, group: str | None) -> StoredSnapshot | None:
-        """Return a boundary's snapshot, or None if it is not in the history."""
-        entries = (entry for entry in self.history() if entry.sequence == sequence)
-        return next((entry.whole for entry in entries if entry.boundary.group == group), None)
 
     @property
     def n_unsent(self) -> int:

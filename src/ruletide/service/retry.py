@@ -98,9 +98,8 @@ class ReconnectingClient:
                     f"{label} has a fault in its code, which no retry can cure: {cause} "
                     f"({frame.filename}, line {frame.lineno})"
                 ) from None
-            self._backoff_s = wait = min(
-                2 * self._backoff_s or _FIRST_WAIT_S, tuning.max_retry_wait_s
-            )
+            doubled = 2 * self._backoff_s or _FIRST_WAIT_S
+            self._backoff_s = wait = min(doubled, tuning.max_retry_wait_s)
             if isinstance(error, RetryAfter):
                 wait = max(wait, min(error.seconds, _MAX_RETRY_AFTER_S))
             self._next_attempt = monotonic() + wait

@@ -12,18 +12,15 @@ from ruletide.hooks.source import Batch, Source
 from ruletide.ingest.messages import Fields
 from ruletide.miner import Miner
 from ruletide.model.errors import RuletideError
-from ruletide.service.base_runner import (
-    READ_TIMEOUT_S,
-    BaseRunner,
-    RunnerKeywords,
-    Sinks,
-    StateFolder,
-)
+from ruletide.service.base_runner import BaseRunner, RunnerKeywords, Sinks, StateFolder
 from ruletide.service.consumer import SourceConsumer
 from ruletide.service.ingestor import MAPPING_UNVERIFIED, Ingestor
 from ruletide.service.retry import log
 from ruletide.windows.times import moment_of, now
 from ruletide.windows.window import Window
+
+#: How long a read waits for messages.
+_READ_TIMEOUT_S = 0.2
 
 
 class Runner(BaseRunner):
@@ -75,7 +72,7 @@ class Runner(BaseRunner):
         while self._should_continue():
             read_at = now()
             try:
-                batch = self._consumer.read(READ_TIMEOUT_S)
+                batch = self._consumer.read(_READ_TIMEOUT_S)
             except RuletideError as error:
                 failure = error
                 break

@@ -14,6 +14,7 @@ from ruletide.service.outbox_entry import OutboxEntry
 from ruletide.service.retry import RateLimitedLogger, ReconnectingClient, log
 
 _WAKE_INTERVAL_S = 0.05
+_STOP_TIMEOUT_S = 0.2
 #: The wait before an unverified sink is tried again, after an error that would stop the run.
 _UNVERIFIED_RETRY_S = 30.0
 #: Keeps a refusal's notice short.
@@ -34,7 +35,7 @@ class SinkWorker(Thread):
         self.failure: RuletideError | None = None
         self.sink, self._outbox, self._warn = sink, outbox, RateLimitedLogger(log)
         self._is_unverified = is_unverified
-        self._is_successor = sink.label in outbox.sink_locks
+        self._is_successor = sink.label in outbox.sink_locks  # a reload replaced its worker
         self._lock = outbox.sink_locks[sink.label]
         self._last_attempted = outbox.n_released  # the sink may already hold entries up to this
         self._refusals: dict[str | None, tuple[int, str]] = {}  # by group: a sequence and a text
@@ -177,13 +178,13 @@ class SinkWorkers:
         self._workers = [kept.get(sink.label) or self._start_unverified(sink) for sink in sinks]
         return sinks
 
-    def stop(self, timeout: float) -> None:
-        """Stop the workers, waiting up to `timeout` seconds for each send in progress."""
+    def stop(self) -> None:
+        """Stop the workers, waiting briefly for each send in progress."""
         running = [worker for worker in self._workers if not worker.stopped.is_set()]
         for worker in running:
             worker.stopped.set()
         for worker in filter(SinkWorker.is_alive, running):
-            worker.join(timeout)
+            worker.join(_STOP_TIMEOUT_S)
 
     def _start_unverified(self, sink: Sink) -> SinkWorker:
         worker = SinkWorker(sink, self._outbox, is_unverified=True)

@@ -1,22 +1,25 @@
-"""A service's state folder: which one it uses, and the one transaction that saves everything."""
+"""A service's state folder: which one it uses, what it holds, and the transaction that saves it.
+
+Beside the window and the outbox, it holds the progress and a capped table of rejected messages.
+"""
 
 from __future__ import annotations
 
 import os
 import re
+import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from zlib import crc32
 
 import msgspec
 
-from ruletide.hooks.source import Source
+from ruletide.hooks.source import MAX_MESSAGE_BYTES, Source
 from ruletide.model.errors import StateError
 from ruletide.model.option_text import OptionText
-from ruletide.service import rejections
 from ruletide.service.options import DEFAULT_STATE
 from ruletide.service.retry import log
 from ruletide.state.database import FILE, StateDatabase
@@ -30,6 +33,12 @@ _MAX_SOURCES = 100
 _DEFAULT_FOLDER = Path(DEFAULT_STATE)
 _OTHER_FOLDERS_GLOB = f"{DEFAULT_STATE}-*-{'[0-9a-f]' * 8}"
 _MAX_NAME_CHARS = 40
+_REJECTIONS_SCHEMA = """CREATE TABLE IF NOT EXISTS rejections (
+    number INTEGER PRIMARY KEY, received INTEGER NOT NULL, reason TEXT NOT NULL,
+    detail TEXT NOT NULL, raw BLOB NOT NULL
+)"""
+#: A row's size, including about what SQLite adds.
+_ROW_BYTES_SQL = "length(raw) + length(detail) + 32"
 
 
 class StoredProgress(msgspec.Struct):
@@ -61,13 +70,63 @@ class StoredProgress(msgspec.Struct):
 
 
 def read_progress(database: StateDatabase) -> StoredProgress:
-    return next(
-        (progress for _, progress in database.get("service", StoredProgress)), StoredProgress()
+    """Return the progress that a state holds, or a blank one if it has none."""
+    saved = (progress for _, progress in database.get("service", StoredProgress))
+    return next(saved, StoredProgress())
+
+
+class Rejection(NamedTuple):
+    """One rejected message, as it is stored."""
+
+    received: int  #: microseconds since 1970
+    reason: str
+    detail: str
+    raw: bytes
+
+
+def raw_bytes(message: Any) -> bytes:
+    """Return a message as it came, or as JSON if it was a Python object. A huge one is cut."""
+    if isinstance(message, str):
+        message = message.encode(errors="backslashreplace")
+    elif not isinstance(message, bytes):
+        try:
+            message = msgspec.json.encode(message, enc_hook=repr)
+        except (TypeError, ValueError, RecursionError):
+            message = ascii(type(message)).encode()
+    return bytes(message[: 2 * MAX_MESSAGE_BYTES])
+
+
+def _store_rejections(
+    connection: sqlite3.Connection, new: list[Rejection], n_bytes: int, max_bytes: int
+) -> int:
+    """Add rows to a table of `n_bytes`, evict the oldest past `max_bytes`, and return its size."""
+    execute = connection.execute
+    execute(_REJECTIONS_SCHEMA)
+    [(last,)] = execute("SELECT coalesce(max(number), 0) FROM rejections")
+    connection.executemany("INSERT INTO rejections VALUES (NULL, ?, ?, ?, ?)", new)
+    [(added,)] = execute(f"SELECT total({_ROW_BYTES_SQL}) FROM rejections WHERE number > ?", [last])
+    n_bytes += int(added)
+    # The newest row always stays, so numbering continues and shows how many were evicted.
+    oldest = execute(
+        f"SELECT number, {_ROW_BYTES_SQL} FROM rejections WHERE number < ?", [last + len(new)]
     )
+    evicted = 0
+    while n_bytes > max_bytes and (row := oldest.fetchone()):
+        evicted, n_bytes = row[0], n_bytes - row[1]
+    oldest.close()
+    execute("DELETE FROM rejections WHERE number <= ?", [evicted])
+    return n_bytes
+
+
+def read_rejections(connection: sqlite3.Connection) -> Iterator[tuple[int, Rejection]]:
+    """Yield each kept rejection with its number, oldest first. Numbers start at 1."""
+    if connection.execute("SELECT 1 FROM sqlite_schema WHERE name = 'rejections'").fetchall():
+        for number, *row in connection.execute("SELECT * FROM rejections ORDER BY number"):
+            yield number, Rejection(*row)
 
 
 class Checkpointable(Protocol):
-    """A miner, or a cluster's shard."""
+    """What holds a window that can be saved: a miner, or a cluster's shard."""
 
     def checkpointer(self, database: StateDatabase) -> Checkpointer: ...
 
@@ -96,7 +155,7 @@ class ServiceState:
             database.close()
             raise
 
-    def checkpoint(self, rejected: list[rejections.Rejection]) -> None:
+    def checkpoint(self, rejected: list[Rejection]) -> None:
         """Save the baskets, the position, the snapshots and the new rejections, atomically."""
         progress, outbox = self.progress, self._outbox
         with self._checkpointer.checkpoint() as connection:
@@ -104,7 +163,7 @@ class ServiceState:
             progress.sent = dict(outbox.sent)
             progress.n_entries = outbox.n_released + len(outbox.waiting)
             if rejected:
-                progress.rejected_bytes = rejections.store_rejections(
+                progress.rejected_bytes = _store_rejections(
                     connection, rejected, progress.rejected_bytes, self._max_rejected_bytes
                 )
             self._database.delete("service")
@@ -123,9 +182,8 @@ def default_folder(source: Source) -> Path:
     owners = {each: owner for each, progress in saved.items() if (owner := _owner(progress))}
     same = [each for each, owner in owners.items() if owner == source.label]
     same += [each for each in owners if _shares_a_stream(saved[each], source)]
-    folder = (
-        same[0] if same else next(each for each in _candidate_folders(source) if each not in owners)
-    )
+    unused = (each for each in _candidate_folders(source) if each not in owners)
+    folder = same[0] if same else next(unused)
     if folder != _DEFAULT_FOLDER and _DEFAULT_FOLDER in owners:
         message = "%s is the state of %s, so %s uses %s"
         log.warning(message, _DEFAULT_FOLDER, owners[_DEFAULT_FOLDER], source.label, folder)

@@ -15,7 +15,7 @@ from ruletide.results.snapshot import Snapshot
 from ruletide.windows.processor import Stats, WindowStatus
 from ruletide.windows.window import Window
 
-#: How many of the latest messages are judged.
+#: How many of the latest messages `RecentMessages` looks at.
 _RECENT_MESSAGES = 100
 #: Fewer bad messages than this are never a problem.
 _MIN_BAD_MESSAGES = 10
@@ -140,8 +140,6 @@ class RecentMessages:
         if recent.total() < _MIN_BAD_MESSAGES or 2 * recent.total() <= n_recent:
             return None
         untimed = "have no time, though earlier sales had one"
-        causes = [
-            untimed if key == _UNTIMED else f"are rejected as {key}"
-            for key, _ in (+recent).most_common()
-        ]
+        keys = [key for key, _ in (+recent).most_common()]
+        causes = [untimed if key == _UNTIMED else f"are rejected as {key}" for key in keys]
         return f"most recent messages {' or '.join(causes)}"

@@ -1,6 +1,6 @@
 """`ClusterTable`, and the shards that hold its baskets.
 
-Every worker reads all the files, and keeps only the baskets that fall to it.
+Every worker reads all the files, and keeps only the baskets that hash to its shard.
 """
 
 from __future__ import annotations
@@ -10,12 +10,12 @@ import os
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from importlib.metadata import version
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Lock, Thread
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack
 
 from ruletide.cluster.actors import (
     ClusterError,
@@ -54,7 +54,7 @@ _MAX_ATTEMPTS = 3
 _CANCELLED = object()
 
 
-class ClusterTable:
+class ClusterTable(AbstractContextManager["ClusterTable"]):
     r"""The baskets of some files, read and held by a Dask cluster until the table is closed.
 
     `cluster` is a scheduler's address, a Dask client, or a number of processes to start here.
@@ -91,9 +91,7 @@ class ClusterTable:
         read_options, plugins = ReadOptions.parse(options), as_plugin_list(plugins)
         self._plan = QueryPlan.of(Registry(plugins), settings, {})
         needed = {each.plugin for each in self._plan.algorithms.values()}  # Metrics run here.
-        serialized = serialize_plugins(
-            plugin for plugin in plugins if plugin_display_name(plugin) in needed
-        )
+        serialized = serialize_plugins(p for p in plugins if plugin_display_name(p) in needed)
         self._reduced: list[Any] = []
         self._fingerprints: dict[str, object] = {}
         self._lock, self._is_loaded = Lock(), False
@@ -107,9 +105,6 @@ class ClusterTable:
             labels = self._with_view(lambda view: view.labels(view.header().items))
             self.labels = sorted(labels, key=item_order)
             self._resources: ExitStack | None = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -6,10 +6,10 @@ import weakref
 from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -27,11 +27,11 @@ from ruletide.model.itemsets import Itemsets, Task
 _MAX_BASKETS = 2**31 - 1
 
 
-class ShardSession:
+class ShardSession(AbstractContextManager["ShardSession"]):
     """A context manager for one query's calls to a pool of `Shard`s, which frees their views.
 
-    A query takes a failure inside a metric for the plugin's fault, and may go on. So if a worker
-    was lost, that error is raised again on exit, and no snapshot may be used before then.
+    If a worker is lost while a metric is counting, the query blames the metric's plugin and may go
+    on. So the loss is raised again on exit, and no snapshot may be used before then.
     """
 
     def __init__(self, pool: ActorPool) -> None:
@@ -39,9 +39,6 @@ class ShardSession:
         self._failure: ClusterError | None = None
         self._finalizers: list[weakref.finalize[Any, Any]] = []
         self._unused: deque[tuple[int, int]] = deque()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None or issubclass(kind, Exception):
@@ -197,6 +194,5 @@ class ShardedView(BaseView):
     def _subview(self, summaries: Mapping[RemoteView, ViewSummary]) -> ShardedView:
         """Return the union of views that the shards made from this one, with the same ids."""
         summarized = [(replace(p, handle=s.handle, n=s.n), s) for p, s in summaries.items()]
-        return ShardedView(self._session, self.dictionary, summarized).without(
-            self.item_counts == 0
-        )
+        union = ShardedView(self._session, self.dictionary, summarized)
+        return union.without(self.item_counts == 0)

@@ -1,4 +1,4 @@
-"""The coordinator's miner, which answers queries from the shards' baskets, live or saved."""
+"""How the coordinator calls its shards, and mines their baskets, whether live or saved."""
 
 from __future__ import annotations
 
@@ -10,27 +10,93 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from ruletide.cluster.actors import ActorPool, ActorProxy, ClusterError
+from ruletide.cluster.actors import ActorPool, ActorProxy, Arguments, ClusterError
 from ruletide.cluster.mining.view import ShardSession
-from ruletide.cluster.streaming.operators import (
+from ruletide.cluster.streaming.window import (
     CoordinatorOperator,
     CoordinatorPosition,
+    WindowShard,
     WindowSummary,
 )
-from ruletide.cluster.streaming.supervisor import ShardSupervisor
-from ruletide.cluster.streaming.window import WindowShard
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.miner import BaseMiner, MinerKeywords, checked_window
 from ruletide.model.bounds import WindowBounds
-from ruletide.model.errors import OptionError, StateError
+from ruletide.model.errors import OptionError, RuletideError, StateError
 from ruletide.query.execute import execute_at_boundary, scoped_view
 from ruletide.results.snapshot import Snapshot
+from ruletide.service.status import Unavailable
 from ruletide.state.checkpointer import read_header
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import Stats
 from ruletide.windows.time_operators import Frontier
 from ruletide.windows.window import Window, window_of
+
+
+class ShardFailed(ClusterError):
+    """A shard's source or state has a fault, which respawning it would not cure."""
+
+    def __init__(self, error: RuletideError) -> None:
+        super().__init__(error.message)
+        self.error = error
+
+
+class ShardSupervisor:
+    """Owns the pool of shards. The runner's thread drives it, and any thread may query."""
+
+    pool: ActorPool
+
+    def __init__(self) -> None:
+        #: Why some shards can't be called; None if all can.
+        self.problem: str | None = "the shards have not started"
+        self._queries: set[object] = set()
+        self._is_outdated = False
+
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        with _as_shard_failure():
+            return self.pool.call(method, *arguments)
+
+    def call_each(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        with _as_shard_failure():
+            return self.pool.call_each(method, arguments)
+
+    def invalidate(self) -> None:
+        """Make the next `respawn` rebuild every shard from its state, with new arguments."""
+        self.problem, self._is_outdated = "the shards are being made again", True
+
+    def respawn(self) -> list[int] | None:
+        """Rebuild the missing shards and return their numbers, or None while a query runs."""
+        if self._queries:
+            return None
+        if self._is_outdated:
+            self.pool.close()
+            self._is_outdated = False
+        with _as_shard_failure():
+            return self.pool.respawn()
+
+    @contextmanager
+    def querying(self) -> Iterator[ActorPool]:
+        """Yield the pool, with no shard replaced meanwhile. Raises `Unavailable` if one is lost."""
+        self._queries.add(query := object())
+        try:
+            if self.problem:
+                raise ClusterError(self.problem)
+            yield self.pool
+        except ClusterError as error:
+            raise Unavailable(f"a snapshot needs every shard, and {error}") from None
+        finally:
+            self._queries.remove(query)
+
+
+@contextmanager
+def _as_shard_failure() -> Iterator[None]:
+    """Wrap a shard's own error in `ShardFailed`, to tell it from one of the coordinator's."""
+    try:
+        yield
+    except ClusterError:
+        raise
+    except RuletideError as error:
+        raise ShardFailed(error) from None
 
 
 class CoordinatorMiner(BaseMiner):
@@ -50,7 +116,7 @@ class CoordinatorMiner(BaseMiner):
             )
         super().__init__(CoordinatorOperator(window), keywords)
         self._supervisor = supervisor
-        self.shard_stats = super().stats  #: the sum of the shards' latest
+        self.shard_stats = super().stats  #: the sum of the shards' latest counts
 
     @property
     def stats(self) -> Stats:
@@ -116,8 +182,8 @@ class _InProcessPool(ActorPool):
         for proxy, shard in zip(self._proxies, shards, strict=True):
             proxy.make(lambda made: made, shard)
 
-    def _send(self, questions: Mapping[int, bytes]) -> dict[int, bytes]:
-        return {at: self._proxies[at].answer(question) for at, question in questions.items()}
+    def _send(self, requests: Mapping[int, bytes]) -> dict[int, bytes]:
+        return {at: self._proxies[at].answer(request) for at, request in requests.items()}
 
 
 def load_saved_cluster(
@@ -126,7 +192,7 @@ def load_saved_cluster(
     """Return a miner over the saved shards, at the latest stream time that any has reached."""
     supervisor = ShardSupervisor()
     with ExitStack() as stack:
-        own, *others = [stack.enter_context(_open_now(each)) for each in (Path(state), *shards)]
+        own, *others = [stack.enter_context(_open_pinned(each)) for each in (Path(state), *shards)]
         miner = CoordinatorMiner.from_database(
             own, supervisor=supervisor, plugins=plugins, **arguments
         )
@@ -146,7 +212,7 @@ def _load_shard(database: StateDatabase, registry: Registry) -> WindowShard:
 
 
 @contextmanager
-def _open_now(folder: Path) -> Iterator[StateDatabase]:
+def _open_pinned(folder: Path) -> Iterator[StateDatabase]:
     """Open a state and pin what it holds now, since a running cluster may soon move on."""
     with StateDatabase(folder, write=False) as database, database.transaction():
         read_header(database)  # a transaction sees the state as of its first read

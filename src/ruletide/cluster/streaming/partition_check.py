@@ -7,8 +7,8 @@ from collections import defaultdict
 from itertools import combinations
 from typing import NamedTuple
 
+from ruletide.cluster.streaming.coordinator import ShardFailed, ShardSupervisor
 from ruletide.cluster.streaming.layout import ShardLayout
-from ruletide.cluster.streaming.supervisor import ShardFailed, ShardSupervisor
 from ruletide.model.errors import InputError
 from ruletide.model.event import BasketId
 from ruletide.model.option_text import OptionText

@@ -1,14 +1,14 @@
-"""A cluster's coordinator: it has stream time, the snapshots and the sinks, and sees no event."""
+"""A cluster's coordinator, which keeps stream time and sends the snapshots, but sees no event."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import sleep
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -20,16 +20,16 @@ from ruletide.cluster.actors import (
     WorkerLost,
     serialize_plugins,
 )
-from ruletide.cluster.streaming.coordinator import CoordinatorMiner
+from ruletide.cluster.streaming.coordinator import CoordinatorMiner, ShardFailed, ShardSupervisor
 from ruletide.cluster.streaming.layout import (
     ShardLayout,
     ShardStateMissing,
+    has_state,
     layout_of,
     shard_folder,
 )
 from ruletide.cluster.streaming.partition_check import check_partitioned_by_id
-from ruletide.cluster.streaming.shard import BarrierAck, ShardConfig, ShardReport
-from ruletide.cluster.streaming.supervisor import ShardFailed, ShardSupervisor
+from ruletide.cluster.streaming.shard import BarrierAck, ShardConfig, ShardReport, StreamShard
 from ruletide.hooks.parts import PartedSource, PartName
 from ruletide.ingest.messages import Fields
 from ruletide.miner import MinerKeywords
@@ -44,6 +44,9 @@ from ruletide.service.status import Status
 from ruletide.windows.processor import Stats
 from ruletide.windows.times import NEVER, now
 from ruletide.windows.window import Window
+
+if TYPE_CHECKING:
+    from ruletide.cluster.connection import DaskActorPool
 
 
 class ClusterRunner(BaseRunner):
@@ -103,7 +106,7 @@ class ClusterRunner(BaseRunner):
         self._has_started = self._mapping_unverified = False
         self._folder = Path(state or default_folder(self._source))
         self._restore(miner, self._folder)
-        self._saved_position = miner.position  # shards are never told of one that is not saved
+        self._saved_position = miner.position  # shards are told only of a saved position
         try:
             if layout := self._settled_layout():
                 layout.check(self._source.label, miner.window.spec, shards)
@@ -114,6 +117,19 @@ class ClusterRunner(BaseRunner):
     def status(self) -> Status:
         status, problem = super().status(), self._supervisor.problem
         return replace(status, problems=(problem, *status.problems)) if problem else status
+
+    @contextmanager
+    def open_pool(
+        self, arguments: Callable[[int], Arguments], size: int | None
+    ) -> Iterator[ActorPool]:
+        """Internal: yield a pool whose shard `i` is `StreamShard(*arguments(i))`, on the cluster.
+
+        A subclass may run the shards elsewhere. With no `size`, there is one for each worker.
+        """
+        from ruletide.cluster.connection import DaskActorPool, connect
+
+        with connect(self._cluster) as client:
+            yield DaskActorPool(client, StreamShard, arguments, size, self._workers_for)
 
     def _shard_config(self, keywords: MinerKeywords) -> ShardConfig:
         return self._new_config(serialize_plugins(keywords["plugins"]), keywords["changes"])
@@ -131,13 +147,6 @@ class ClusterRunner(BaseRunner):
         """Return the saved layout, unless some shard has yet to make its state."""
         layout = layout_of(self._progress.layout)
         return layout if layout and layout.min_checkpoints else None
-
-    def _make_pool(self, stack: ExitStack, size: int | None) -> ActorPool:
-        from ruletide.cluster.connection import connect
-        from ruletide.cluster.streaming.placement import PlacedActorPool
-
-        client = stack.enter_context(connect(self._cluster))
-        return PlacedActorPool(client, self._shard_arguments, self._needed_folder, size)
 
     def _consume(self) -> RuletideError | None:
         failures: list[ClusterError] = []
@@ -176,7 +185,7 @@ class ClusterRunner(BaseRunner):
         elif size and size > len(parts):
             text = "{shards} can't be {}, as each needs a part of the source, and {} has {}"
             raise OptionError(OptionText(text, size, self._source.label, len(parts)))
-        self._supervisor.pool = pool = self._make_pool(stack, size)
+        self._supervisor.pool = pool = stack.enter_context(self.open_pool(self._arguments_of, size))
         stack.callback(pool.close)
         stack.callback(setattr, self._supervisor, "problem", "the shards have stopped")
         if not layout:
@@ -210,6 +219,7 @@ class ClusterRunner(BaseRunner):
         return is_drained and self._options.until_idle
 
     def _respawn_shards(self) -> None:
+        """Start the shards that are missing, unless a query on demand is still using the pool."""
         if (respawned := self._supervisor.respawn()) is None:
             sleep(tuning.cluster_idle_wait_s)
             return
@@ -277,11 +287,13 @@ class ClusterRunner(BaseRunner):
         return self._supervisor.call(method)
 
     def _commit(self) -> None:
+        """Checkpoint the coordinator, after which the shards may be told of its position."""
         self._is_dirty = True
         self._save()
         self._saved_position = self._miner.position
 
     def _sum_statuses(self, shards: Sequence[Status]) -> None:
+        """Combine the shards' statuses into the runner's status and the miner's counts."""
         events = [shard.events for shard in shards]
         reasons = sum((Counter(each.rejected_by_reason) for each in events), Counter())
         applied, duplicates = sum(e.applied for e in events), sum(e.duplicates for e in events)
@@ -300,12 +312,19 @@ class ClusterRunner(BaseRunner):
             lag_seconds=max(lags, default=None),
         )
 
-    def _shard_arguments(self, number: int) -> Arguments:
+    def _arguments_of(self, number: int) -> Arguments:
         folder = shard_folder(self._folder, number)
         return self._config, self._layout, number, folder, self._saved_position
 
-    def _needed_folder(self, number: int) -> Path | None:
-        return shard_folder(self._folder, number) if self._layout.min_checkpoints else None
+    def _workers_for(self, pool: DaskActorPool, number: int, workers: list[str]) -> list[str]:
+        """Return the workers that have a shard's state, since workers may share no disk."""
+        if not self._layout.min_checkpoints:  # the shard has no state yet
+            return workers
+        folder = shard_folder(self._folder, number)
+        found = pool.run_on_workers(workers, has_state, folder)
+        if with_state := [worker for worker in workers if found[worker] is True]:
+            return with_state
+        raise ShardStateMissing(folder)
 
 
 @contextmanager

@@ -22,9 +22,13 @@ from ruletide.cluster.streaming.layout import (
     ShardStateMissing,
     has_state,
 )
-from ruletide.cluster.streaming.operators import BoundaryReached, CoordinatorPosition, WindowSummary
 from ruletide.cluster.streaming.partition_check import IdStatus
-from ruletide.cluster.streaming.window import WindowShard
+from ruletide.cluster.streaming.window import (
+    BoundaryReached,
+    CoordinatorPosition,
+    WindowShard,
+    WindowSummary,
+)
 from ruletide.hooks.parts import PartedSource
 from ruletide.hooks.registry import Registry
 from ruletide.hooks.source import Batch
@@ -110,7 +114,7 @@ class StreamShard(WindowShard):
         self._is_inconsistent = False
 
         with ExitStack() as opened:
-            self._state = self._open(folder, layout, options.max_rejected_bytes)
+            self._state = self._open_state(folder, layout, options.max_rejected_bytes)
             opened.callback(self._state.close)
             progress = self._state.progress
             # These two lists are saved in the state, so that no restart forgets them.
@@ -121,7 +125,7 @@ class StreamShard(WindowShard):
             self._n_voids_seen = self._operator.tombstones.n_added
             self._consumer = SourceConsumer(self._source, ingestor, progress, options.skip_gaps)
             opened.callback(self._consumer.client.close)
-            self._check(layout, number, position)
+            self._check_state(layout, number, position)
             if progress.shard is None:
                 progress.shard = layout.id, number
                 self._state.checkpoint([])
@@ -174,11 +178,9 @@ class StreamShard(WindowShard):
     def known_ids(self, packed_ids: Sequence[bytes]) -> list[BasketId]:
         """Return those of other shards' `new_ids` that have a basket or a tombstone here."""
         operator, ids = self._operator, [id for each in packed_ids for id in unpack(each)]
-        return (
-            []
-            if operator.are_unknown(ids)
-            else [id for id in ids if not operator.are_unknown([id])]
-        )
+        if operator.are_unknown(ids):
+            return []
+        return [id for id in ids if not operator.are_unknown([id])]
 
     def id_statuses(self, ids: Sequence[BasketId]) -> list[IdStatus]:
         """Return what this shard knows of each id, leaving out those that it has never seen."""
@@ -209,12 +211,16 @@ class StreamShard(WindowShard):
     def min_checkpoint(self) -> MinCheckpoint:
         return MinCheckpoint(self._operator.position.last_boundary, self._processor.stats.handled)
 
+    @property
+    def needs_checkpoint(self) -> bool:
+        """Whether the shard has read something that is not saved yet, and can be."""
+        is_unsafe = self._is_inconsistent or self._ingestor.mapping_unverified
+        return self._consumer.is_dirty and not is_unsafe
+
     def checkpoint(self) -> None:
         """Save and acknowledge. First, `new_ids` must have been looked for in the other shards."""
         self._unchecked.clear()
-        if self._consumer.is_dirty and not (
-            self._is_inconsistent or self._ingestor.mapping_unverified
-        ):
+        if self.needs_checkpoint:
             self._is_inconsistent = True
             self._state.checkpoint(self._ingestor.rejected)
             self._ingestor.rejected.clear()
@@ -222,7 +228,10 @@ class StreamShard(WindowShard):
             if self._consumer.acknowledge():
                 self._state.checkpoint([])
 
-    def _open(self, folder: Path, layout: ShardLayout, max_rejected_bytes: int) -> ServiceState:
+    def _open_state(
+        self, folder: Path, layout: ShardLayout, max_rejected_bytes: int
+    ) -> ServiceState:
+        """Lock and restore the shard's state, waiting for the shard that it replaces to let go."""
         if layout.min_checkpoints and not has_state(folder):
             raise ShardStateMissing(folder)
         deadline = monotonic() + _UNLOCK_TIMEOUT_S
@@ -235,7 +244,7 @@ class StreamShard(WindowShard):
                     raise
                 sleep(0.1)
 
-    def _check(self, layout: ShardLayout, number: int, position: CoordinatorPosition) -> None:
+    def _check_state(self, layout: ShardLayout, number: int, position: CoordinatorPosition) -> None:
         """Raise `StateError` unless the shard's state belongs with the coordinator's."""
         owner, (last_boundary, n_handled) = self._state.progress.shard, self.min_checkpoint()
         min_checkpoint = layout.min_checkpoints[number] if layout.min_checkpoints else None
@@ -260,15 +269,12 @@ class StreamShard(WindowShard):
         self._is_inconsistent = False
 
     def _report(self, is_drained: bool, next_time: int | None) -> ShardReport:
-        consumer, logged = (
-            self._consumer,
-            [(r.levelno, r.getMessage()) for r in self._logged.buffer],
-        )
+        logged = [(record.levelno, record.getMessage()) for record in self._logged.buffer]
         self._logged.flush()
         return ShardReport(
             is_settled=is_drained or next_time is not None,
             next_time=next_time,
-            ingestion_time=consumer.ingestion_time,
+            ingestion_time=self._consumer.ingestion_time,
             stream_time=self._operator.position.stream_time,
             frontier=self._operator.frontier(),
             mapping_unverified=self._ingestor.mapping_unverified,

@@ -28,6 +28,7 @@ from ruletide.service.status import Unavailable
 
 Connection = ASGIConnection[Any, Any, Any, Any]
 _STATUSES = {OptionError: 400, TooManyPatterns: 422, Unavailable: 503, RuletideError: 500}
+_BEARER_SCHEME = SecurityScheme("http", scheme="bearer")
 _log = logging.getLogger(__name__)
 
 
@@ -48,9 +49,7 @@ def create_app(cache: SnapshotCache, token: str | None) -> Litestar:
             version=version("ruletide"),
             use_handler_docstrings=True,
             render_plugins=[JsonRenderPlugin()],  # the viewers all load scripts from a CDN
-            components=Components(
-                security_schemes={"token": SecurityScheme("http", scheme="bearer")}
-            ),
+            components=Components(security_schemes={"token": _BEARER_SCHEME}),
             security=[{"token": []}] if token else None,
         ),
         logging_config=None,
@@ -77,7 +76,7 @@ def _error_response(request: AnyRequest, error: Exception) -> Response[bytes]:
 
 
 def _access_guard(token: str | None) -> Guard:
-    """Return the guard of every route, but for those marked `holds_no_data`."""
+    """Return the guard of every route, except those marked `holds_no_data`."""
 
     async def guard(connection: Connection, handler: BaseRouteHandler) -> None:
         if handler.opt.get("holds_no_data"):

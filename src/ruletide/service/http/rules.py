@@ -35,7 +35,6 @@ GroupParameter = Annotated[
     str | None, QueryParameter(description="Which group, if the process has `by`.")
 ]
 
-
 #: The taxonomy names a file, which a URL must never make the server read.
 _STARTUP_ONLY = {"taxonomy"}
 _FIELDS = {f.name: f for f in msgspec.structs.fields(Query) if f.name not in _STARTUP_ONLY}
