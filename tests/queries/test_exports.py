@@ -101,3 +101,11 @@ def test_it_shows_as_a_table_and_names_stay_text():
     assert shown.get().split() == str(snapshot).split()
     assert "&lt;script&gt; → [red]$x$</td>" in snapshot._repr_html_()
     assert "<script>" not in snapshot._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["missing/rules.parquet", "folder"])
+def test_a_parquet_file_that_cannot_be_written_raises_an_os_error(tmp_path, name):
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(OSError, match=f"can't write .*{name}: ") as caught:
+        ruletide.mine([["tea", "jam"]], min_count=1).to_parquet(tmp_path / name)
+    assert str(caught.value).endswith(str(caught.value.__cause__))

@@ -61,7 +61,8 @@ def write_parquet(
 ) -> None:
     """Write tables that have the same columns to one Parquet file, one after another.
 
-    Each part is a table and the constant columns that go before its own.
+    Each part is a table and the constant columns that go before its own. Raises `OSError` if the
+    file can't be written.
     """
     import duckdb
 
@@ -77,10 +78,12 @@ def write_parquet(
             leading = "".join(f'? AS "{name}", ' for name in constants)
             lists = ", ".join(f"{name}::VARCHAR::JSON::{item_type}[] AS {name}" for name in sides)
             verb = "INSERT INTO result" if at else "CREATE TABLE result AS"
-            db.execute(
-                f"{verb} SELECT {leading} * REPLACE ({lists}) FROM part", [*constants.values()]
-            )
-        db.table("result").write_parquet(os.path.abspath(path))  # noqa: PTH100
+            statement = f"{verb} SELECT {leading} * REPLACE ({lists}) FROM part"
+            db.execute(statement, [*constants.values()])
+        try:
+            db.table("result").write_parquet(os.path.abspath(path))  # noqa: PTH100
+        except duckdb.IOException as error:
+            raise OSError(f"can't write {os.fspath(path)}: {error}") from error
 
 
 def _columns_and_sides(table: ColumnarList[Any]) -> tuple[dict[str, Any], dict[str, ItemsetColumn]]:
@@ -102,9 +105,7 @@ def _of_one_type(labels: Sequence[Item]) -> tuple[Sequence[Item], bool]:
         return labels, True
     texts = list(map(str, labels))
     if len(set(texts)) < len(texts):
-        ambiguous = next(
-            label for label in labels if not isinstance(label, str) and str(label) in labels
-        )
+        ambiguous = next(n for n in labels if not isinstance(n, str) and str(n) in labels)
         raise InputError(
             f"the items {ambiguous} and '{ambiguous}' would be the same in a typed column; "
             "JSON, CSV and pandas keep them apart"

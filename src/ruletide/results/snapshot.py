@@ -158,7 +158,7 @@ class Snapshot(SnapshotData):
 
         A side is a list of ints if all items are ints, and otherwise of strings. Raises
         `InputError` if two items, such as `1` and `"1"`, would become the same string. Raises
-        `duckdb.IOException` if the file can't be written.
+        `OSError` if the file can't be written.
 
         >>> import ruletide
         >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
