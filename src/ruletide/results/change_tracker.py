@@ -43,10 +43,8 @@ class ChangeTracker:
             added, removed = map(scope, net_change())
         for at, newer in enumerate(snapshots):
             if newer.group in baseline and not newer.error:
-                views = added(newer.group), removed(newer.group)
-                changes = changes_between(
-                    baseline[newer.group], newer, *views, self._only_grows, self.fdr
-                )
+                older, views = baseline[newer.group], (added(newer.group), removed(newer.group))
+                changes = changes_between(older, newer, *views, self._only_grows, self.fdr)
                 compared[at] = replace(newer, changes=changes)
         return compared
 

@@ -223,6 +223,5 @@ def _stats_columns(counts: _Counts, when: str) -> dict[str, Any]:
     whole, antecedent = (np.where(c < 0, np.nan, c) for c in (counts.whole, counts.antecedent))
     with np.errstate(all="ignore"):
         values = counts.whole, counts.antecedent, whole / counts.n, whole / antecedent
-    return {
-        f"{name}_{when}": v for name, v in zip(RuleStats.__struct_fields__, values, strict=True)
-    }
+    names = [f"{name}_{when}" for name in RuleStats.__struct_fields__]
+    return dict(zip(names, values, strict=True))

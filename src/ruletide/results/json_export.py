@@ -207,9 +207,8 @@ def _build_tables(
     """
     left, right, counts = (metrics.pop(name) for name in (*SIDES, "count"))
     order, labels = dictionary.in_label_order(np.arange(len(dictionary), dtype=np.int32))
-    rows = Rows.concatenate([left, right, itemsets["items"]]).renumber(
-        positions_of(order, len(order))
-    )
+    sorted_ids = positions_of(order, len(order))
+    rows = Rows.concatenate([left, right, itemsets["items"]]).renumber(sorted_ids)
     trie = ItemsetTrie(len(labels), len(itemsets["count"]))
     n_rules = len(counts)
 

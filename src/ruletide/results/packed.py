@@ -52,10 +52,8 @@ class PackedSnapshot(NamedTuple):
     @staticmethod
     def of(description: bytes, arrays: Arrays) -> PackedSnapshot:
         """Return a packed snapshot of these parts, with its size worked out."""
-        size = len(description) + sum(
-            array.nbytes + _ARRAY_OVERHEAD_BYTES for array in arrays.values()
-        )
-        return PackedSnapshot(description, arrays, size)
+        array_bytes = sum(array.nbytes + _ARRAY_OVERHEAD_BYTES for array in arrays.values())
+        return PackedSnapshot(description, arrays, len(description) + array_bytes)
 
     def pieces(self) -> Iterator[bytes]:
         """Yield the snapshot's JSON in pieces."""
@@ -75,7 +73,7 @@ class PackedSnapshot(NamedTuple):
 
 
 class JsonText(NamedTuple):
-    """A snapshot as JSON, as state format 1 stored it. It is read as a `PackedSnapshot` is."""
+    """A snapshot as JSON, as state format 1 stored it. It has the methods of `PackedSnapshot`."""
 
     text: bytes
 

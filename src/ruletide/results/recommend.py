@@ -41,9 +41,8 @@ class Recommender:
             cart_labels = unpack(pack(cart))
         except Rejected as error:
             raise InputError(f"the cart can't be read: {error.detail}") from None
-        cart_labels += (
-            [label for item in cart_labels for label in counts_as(item)] if counts_as else []
-        )
+        if counts_as:
+            cart_labels += [label for item in cart_labels for label in counts_as(item)]
         cart_ids = {self._label_ids[item] for item in cart_labels if item in self._label_ids}
         labels, trie = self._rules.sets
         items, subsets = np.array(sorted(cart_ids), np.int32), np.empty(256, np.int32)

@@ -19,17 +19,8 @@ from ruletide.model.event import Item
 from ruletide.model.rule import CORE_METRICS
 from ruletide.results.snapshot_data import SnapshotData
 
-_SHARED_SCRIPTS = (
-    "text",
-    "rules",
-    "thresholds",
-    "table",
-    "charts",
-    "graph",
-    "changes",
-    "cart",
-    "board",
-)
+#: The scripts of both the live page and the saved one, in the order that they run.
+_SCRIPTS = "text", "rules", "thresholds", "table", "charts", "graph", "changes", "cart", "board"
 _MAX_CHANGES = 200
 _SNAPSHOT_KEYS = ("sequence", "group", "start", "end", "partial", "error", "hint", "raised")
 
@@ -37,15 +28,15 @@ _SNAPSHOT_KEYS = ("sequence", "group", "start", "end", "partial", "error", "hint
 @cache
 def live_page() -> str:
     """Return the page that holds no data, and asks the server that it came from."""
-    return _build_page((*_SHARED_SCRIPTS, "health", "live"), connect="'self'", data="")
+    return _build_page((*_SCRIPTS, "health", "live"), connect="'self'", data="")
 
 
 def saved_page(payloads: Iterable[bytes]) -> str:
     """Return the page that holds these payloads, and may make no request."""
-    # With no `<` in it, no item's name can end its element.
+    # Escaping every `<` keeps an item's name from closing the script element.
     escaped = (payload.decode().replace("<", "\\u003c") for payload in payloads)
     data = "\n".join(f'<script type="application/json">{text}</script>' for text in escaped)
-    return _build_page((*_SHARED_SCRIPTS, "saved"), connect="'none'", data=data)
+    return _build_page((*_SCRIPTS, "saved"), connect="'none'", data=data)
 
 
 def payload(snapshot: SnapshotData) -> bytes:
