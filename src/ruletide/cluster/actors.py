@@ -105,7 +105,7 @@ class WorkerLost(ClusterError):
 
 
 class SerializedPlugin(NamedTuple):
-    """A plugin on its way to a worker: the `source` of a file or a top-level module, or else a pickle.
+    """A plugin on its way to a worker: the `source` of a file or top-level module, or a pickle.
 
     A module in a package is pickled by name, so the worker imports it for itself.
     """
