@@ -57,9 +57,8 @@ class RawTable:
 
     def column(self, name: str) -> RawColumn:
         """Return the column of that name, in another case or spacing if need be."""
-        found = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if fold(column.name) == fold(name)
-        ]
+        exact = [column for column in self.columns if column.name == name]
+        found = exact or [column for column in self.columns if fold(column.name) == fold(name)]
         if len(found) == 1:
             return found[0]
         if found:

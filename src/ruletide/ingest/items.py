@@ -61,11 +61,9 @@ def one_hot_items(cells: EncodedColumn, lines: LineItems) -> EncodedColumn:
         elif re.fullmatch(r"-?\d*[.,]?\d+", folded):
             items.append(name if float(folded.replace(",", ".")) > 0 else "")
         else:
-            lines.raise_at_first(
-                cells.codes == code,
-                f"{cell!r} in column {name!r} is neither yes nor no. If that column is not an "
-                + OptionText("item, give it a role, as in {tag}.", tag=name),
-            )
+            problem = f"{cell!r} in column {name!r} is neither yes nor no. "
+            advice = "If that column is not an item, give it a role, as in {tag}."
+            lines.raise_at_first(cells.codes == code, problem + OptionText(advice, tag=name))
     return EncodedColumn(items, cells.codes)
 
 
@@ -105,10 +103,9 @@ def note_negative_columns(lines: LineItems) -> None:
     """Note each unused column that may hold returns. It is no error: they may be discounts."""
     own = lines.db.run("SELECT DISTINCT negative FROM lines WHERE negative <> ''")
     for (name,) in sorted(set().union(*lines.readers.all_reduce(list, own))):
-        lines.report.notes.append(
-            f"{name!r} has negative numbers, and their rows count as sales. "
-            + OptionText("If they are returns, use {quantity}.", quantity=name)
-        )
+        note = f"{name!r} has negative numbers, and their rows count as sales. "
+        advice = OptionText("If they are returns, use {quantity}.", quantity=name)
+        lines.report.notes.append(note + advice)
 
 
 def _sums_to_nothing(keys: Longs, quantities: Floats, is_kept: Bools) -> Bools:

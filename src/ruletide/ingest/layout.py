@@ -104,9 +104,8 @@ class RoleGuesser:
         self._unassigned_names = [column.name for column in self._unassigned]
         # In the textbook table of an id and an item, numbers can only be items.
         is_textbook = len(raw.columns) == 2 and {"item", "product"} & {*map(fold, raw.column_names)}
-        self._count_names = [
-            column.name for column in self._unassigned if not is_textbook and _is_count(column)
-        ]
+        count_columns = [] if is_textbook else filter(_is_count, self._unassigned)
+        self._count_names = [column.name for column in count_columns]
 
     def guess_roles(self) -> ColumnRoles:
         """Return the columns' roles. Raises `InputError` if the table has several readings."""
@@ -125,13 +124,8 @@ class RoleGuesser:
             return ColumnRoles("baskets", raw.columns, item_separator=separator)
         # A one-hot table may have an id, a date, and the nameless index that pandas saves.
         key_names = names_for_role("basket", names) + names_for_role("time", names)
-        items = [
-            column
-            for column in self._unassigned
-            if column.name
-            and not column.is_list
-            and (column.name not in key_names or all(map(is_boolean, column.sample)))
-        ]
+        plain = [each for each in self._unassigned if each.name and not each.is_list]
+        items = [c for c in plain if c.name not in key_names or all(map(is_boolean, c.sample))]
         has_item = bool(names_for_role("item", names))
         if items and (layout == "onehot" or (not layout and not has_item and _is_one_hot(items))):
             self._check_none_is_an_id(items)
@@ -174,12 +168,11 @@ class RoleGuesser:
         separator = self._options.item_separator
         if not separator:
             if len(separators) > 1:
-                raise InputError(
-                    f"{self._raw.name}: the items in {item.name!r} could be separated by "
-                    f"{' or '.join(map(repr, separators))}. Say which, as in "
-                    + option_list(item_separator=separators[0])
-                    + OptionText(", or for one item a row, {layout}.", layout="long")
-                )
+                choices = " or ".join(map(repr, separators))
+                problem = f"the items in {item.name!r} could be separated by {choices}. "
+                template = "Say which, as in {item_separator}, or for one item a row, {layout}."
+                advice = OptionText(template, item_separator=separators[0], layout="long")
+                raise InputError(f"{self._raw.name}: {problem}" + advice)
             separator = separators[0] if separators else ","
             self._report.guessed["item_separator"] = repr(separator)
         return ColumnRoles("baskets", [item], basket, item_separator=separator)
@@ -187,20 +180,18 @@ class RoleGuesser:
     def _id_scopes(self) -> list[RawColumn]:
         """Return the shops and days within which a guessed id may start again."""
         columns = [] if self._basket else [each for each in self._raw.columns if not each.is_list]
-        return [each for each in columns if _name_matches(each.name, _SHOP)] + [
-            replace(each, sql=f"regexp_extract({each.sql}, '{_DATE_PREFIX}')")
-            for each in columns
-            if each.name in names_for_role("time", self._raw.column_names)
-        ]
+        time_names = names_for_role("time", self._raw.column_names)
+        times = [each for each in columns if each.name in time_names]
+        days = [replace(c, sql=f"regexp_extract({c.sql}, '{_DATE_PREFIX}')") for c in times]
+        return [each for each in columns if _name_matches(each.name, _SHOP)] + days
 
     def _check_none_is_an_id(self, one_hot_columns: list[RawColumn]) -> None:
         """Refuse a column of ids, which as positive numbers would be an item in every basket."""
         for column in one_hot_columns:
             if len(set(column.sample)) == len(column.sample) > 5:
-                raise InputError(
-                    f"{self._raw.name}: {column.name!r} differs in every row, unlike an item's "
-                    + OptionText("column. If it is an id, use {basket}.", basket=column.name)
-                )
+                problem = f"{column.name!r} differs in every row, unlike an item's column. "
+                advice = OptionText("If it is an id, use {basket}.", basket=column.name)
+                raise InputError(f"{self._raw.name}: {problem}" + advice)
 
     def _quantity_column(self, is_list: bool) -> RawColumn | None:
         if (name := self._options.quantity) is not None:

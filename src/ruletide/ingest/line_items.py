@@ -120,9 +120,8 @@ class LineItems:
         own = self.db.fetch_arrays(f"FROM {table}")[0].tolist()
         if self.readers.size == 1:
             return EncodedColumn(own, codes)
-        [first_positions] = self.db.fetch_arrays(
-            f"SELECT min(position) FROM lines GROUP BY {name} ORDER BY min(rowid)"
-        )
+        sql = f"SELECT min(position) FROM lines GROUP BY {name} ORDER BY min(rowid)"
+        [first_positions] = self.db.fetch_arrays(sql)
         values = self.readers.all_reduce(_merge_by_position, (first_positions.tolist(), own))
         code_of = {value: code for code, value in enumerate(values)}
         return EncodedColumn(values, np.array([code_of[value] for value in own], np.int32)[codes])

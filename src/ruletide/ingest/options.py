@@ -16,6 +16,12 @@ from ruletide.model.option_text import Option, OptionText
 Layout: TypeAlias = Literal["long", "baskets", "onehot"]
 FileType: TypeAlias = Literal["csv", "dat", "jsonl", "parquet", "xlsx"]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+_Names: TypeAlias = tuple[str, ...]
+
+
+def _help(description: str) -> Meta:
+    """Return the annotation that gives an option its help text."""
+    return Meta(description=description)
 
 
 class SkipRule(NamedTuple):
@@ -29,62 +35,48 @@ class SkipRule(NamedTuple):
     def parse(cls, rule: str) -> SkipRule:
         match = re.fullmatch(r"([^~]+)(~)(.+)", rule) or re.fullmatch(r"([^=~]+)(=)(.*)", rule)
         if not match:
-            raise OptionError(
-                OptionText("{skip} takes COL~text (contains) or COL=text (is), not {!r}", rule)
-            )
+            problem = "{skip} takes COL~text (contains) or COL=text (is), not {!r}"
+            raise OptionError(OptionText(problem, rule))
         return cls(*match.groups())
 
 
 class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How to read a table as baskets."""
 
-    basket: Annotated[
-        tuple[str, ...], Meta(description="The column, or columns, that identify a basket.")
-    ] = ()
-    item: Annotated[str | None, Meta(description="The column that names the item.")] = None
-    tag: Annotated[
-        tuple[str, ...], Meta(description="A column whose value joins the basket as COL=value.")
-    ] = ()
+    basket: Annotated[_Names, _help("The column, or columns, that identify a basket.")] = ()
+    item: Annotated[str | None, _help("The column that names the item.")] = None
+    tag: Annotated[_Names, _help("A column whose value joins the basket as COL=value.")] = ()
     time: Annotated[
-        tuple[str, ...],
+        _Names,
         Meta(max_length=2, description="The column of times, or a date column and a time column."),
     ] = ()
     quantity: Annotated[
-        str | None,
-        Meta(description="The column of quantities, netted so a return is no sale; '' for none."),
+        str | None, _help("The column of quantities, netted so a return is no sale; '' for none.")
     ] = None
     layout: Annotated[
         Layout | None,
-        Meta(description="A row per item (long), a row per basket, or a column per item (onehot)."),
+        _help("A row per item (long), a row per basket, or a column per item (onehot)."),
     ] = None
     skip: Annotated[
-        tuple[str, ...],
-        Meta(description="Leave out rows that match COL~text (contains) or COL=text (is)."),
+        _Names, _help("Leave out rows that match COL~text (contains) or COL=text (is).")
     ] = ()
     exact_labels: Annotated[
-        bool, Meta(description="Keep apart items that differ in case, spacing or Unicode form.")
+        bool, _help("Keep apart items that differ in case, spacing or Unicode form.")
     ] = False
     file_type: Annotated[
-        FileType | None, Meta(description="The type of file, where its name doesn't tell.")
+        FileType | None, _help("The type of file, where its name doesn't tell.")
     ] = None
-    encoding: Annotated[str, Meta(description="The encoding of a text file.")] = "utf-8"
-    separator: Annotated[
-        str | None, Meta(description="The character between fields, or 'tab'.")
-    ] = None
-    item_separator: Annotated[
-        str | None, Meta(description="The text between items that share a cell.")
-    ] = None
+    encoding: Annotated[str, _help("The encoding of a text file.")] = "utf-8"
+    separator: Annotated[str | None, _help("The character between fields, or 'tab'.")] = None
+    item_separator: Annotated[str | None, _help("The text between items that share a cell.")] = None
     header: Annotated[
-        int | None,
-        Meta(description="The line of the column names; 0 for none, which names them 1, 2, ..."),
+        int | None, _help("The line of the column names; 0 for none, which names them 1, 2, ...")
     ] = None
-    sheet: Annotated[str | None, Meta(description="The sheet of a workbook to read.")] = None
+    sheet: Annotated[str | None, _help("The sheet of a workbook to read.")] = None
     date_order: Annotated[
-        DateOrder | None, Meta(description="The order of day, month and year in 03/04/2026.")
+        DateOrder | None, _help("The order of day, month and year in 03/04/2026.")
     ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Meta(description="The decimal mark in quantities.")
-    ] = None
+    decimal: Annotated[Literal[".", ","] | None, _help("The decimal mark in quantities.")] = None
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> ReadOptions:

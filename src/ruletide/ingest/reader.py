@@ -110,10 +110,8 @@ def read_taxonomy(source: TableSource) -> Taxonomy:
     names = {product: name for product, name in pairs if name}
     n_products = len(set(products))
     if len(rows) > 2 * n_products and any(len(set(c)) > n_products for c in columns.values()):
-        raise InputError(
-            f"{raw.name} starts with {key!r}, which has few values. "
-            "Put the products first, then ever wider groups."
-        )
+        advice = "Put the products first, then ever wider groups."
+        raise InputError(f"{raw.name} starts with {key!r}, which has few values. {advice}")
     groups = map(_unify_cells, columns.values())
     return Taxonomy([key, *columns], list(zip(products, *groups, strict=True)), names)
 

@@ -44,9 +44,8 @@ def list_sources(source: TableSource | Sequence[TableSource]) -> list[Any]:
         raise InputError("there is no file to read")
     for each in sources:
         if not (_is_path(each) or hasattr(each, "columns")):
-            raise InputError(
-                f"read takes paths and pandas, Polars or Arrow frames, not {type(each).__name__}"
-            )
+            kind = type(each).__name__
+            raise InputError(f"read takes paths and pandas, Polars or Arrow frames, not {kind}")
     return sources
 
 

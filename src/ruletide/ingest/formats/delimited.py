@@ -52,10 +52,9 @@ def open_delimited(
         names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
         return _open_rectangular(db, text, separator, skip, _sampled_columns(names, body))
     if options.header is None and len(body) > 1 and not (header or sniff.first_row_recurs(rows)):
-        report.notes.append(
-            f"Took line {rows[0].line} of {text.name} for a basket. If it is a title or a "
-            + OptionText("header, use {}.", option_list(layout="baskets", header=rows[0].line))
-        )
+        note = "Took line {} of {} for a basket. If it is a title or a header, use {}."
+        advised = option_list(layout="baskets", header=rows[0].line)
+        report.notes.append(OptionText(note, rows[0].line, text.name, advised))
     return _open_ragged(db, text, separator, skip)
 
 

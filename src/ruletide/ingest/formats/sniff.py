@@ -21,6 +21,7 @@ from ruletide.model.spelling import fold
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 30
+_HEADING = re.compile("(item|product|basket|transaction)s?")
 
 
 class CsvRow(NamedTuple):
@@ -70,33 +71,32 @@ def find_separator(name: str, head: str, options: ReadOptions) -> str:
     for found in (named, even, ragged):
         if len(found) == 1:
             return found[0]
-    raise InputError(
-        f"{name}: the fields could be separated by {' or '.join(map(repr, present))}. "
-        + OptionText("Say which, as in {separator}.", separator=present[0].replace("\t", "tab"))
-    )
+    problem = f"{name}: the fields could be separated by {' or '.join(map(repr, present))}. "
+    advice = OptionText("Say which, as in {separator}.", separator=present[0].replace("\t", "tab"))
+    raise InputError(problem + advice)
 
 
 def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[CsvRow | None, bool]:
     """Return the header, if there is one, and whether the other rows are ragged lists of items."""
     may_be_ragged = options.layout in (None, "baskets") and not options.columns
-    said_ragged = may_be_ragged and bool(options.layout or options.item_separator)
+    declared_ragged = may_be_ragged and bool(options.layout or options.item_separator)
     if options.header == 0:
-        return None, said_ragged or (may_be_ragged and looks_ragged(rows))
+        return None, declared_ragged or (may_be_ragged and looks_ragged(rows))
     if options.header:
         header = next((row for row in rows if row.line == options.header), None)
         if header is None:
             raise InputError(f"{name} has no header on line {options.header}.")
-        return header, said_ragged and not named_header([header], options)
+        return header, declared_ragged and not named_header([header], options)
     if header := named_header(rows, options):
         return header, False
-    if may_be_ragged and _is_heading(rows[0]) and (said_ragged or looks_ragged(rows)):
+    if may_be_ragged and _is_heading(rows[0]) and (declared_ragged or looks_ragged(rows)):
         return rows[0], True
     # The names tell nothing, so the header is the first full row. Titles are narrower.
     usual_width = mode(row.width for row in reversed(rows))
     header = next(row for row in rows if row.width >= usual_width)
     cells = {cell for row in rows[rows.index(header) + 1 :] for cell in row.cells[1:]}
     is_one_hot = any(cells) and all(map(is_boolean, cells))
-    if said_ragged or (may_be_ragged and not is_one_hot and looks_ragged(rows)):
+    if declared_ragged or (may_be_ragged and not is_one_hot and looks_ragged(rows)):
         return None, True
     return header, False
 
@@ -116,9 +116,7 @@ def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
 
 def _is_heading(row: CsvRow) -> bool:
     """Return whether a row only says what follows, as `Items` does above baskets."""
-    return row.width == 1 and bool(
-        re.fullmatch("(item|product|basket|transaction)s?", fold(row.cells[0]))
-    )
+    return row.width == 1 and bool(_HEADING.fullmatch(fold(row.cells[0])))
 
 
 def first_row_recurs(rows: list[CsvRow]) -> bool:

@@ -121,10 +121,9 @@ def sheet_as_csv(
             report.guessed["sheet"] = repr(sheets[0].name)
     if len(sheets) != 1:
         problem = "several sheets" if wanted else f"no sheet {options.sheet!r}"
-        raise InputError(
-            f"{name} has {problem}. Choose among {', '.join(map(repr, names))}, "
-            + OptionText("as in {sheet}.", sheet=names[0])
-        )
+        choices = ", ".join(map(repr, names))
+        advice = OptionText("Choose among {}, as in {sheet}.", choices, sheet=names[0])
+        raise InputError(f"{name} has {problem}. " + advice)
     target.write_bytes(_as_csv(sheets[0]).encode())
     return TextFile(name, target, separator=",")
 

@@ -69,10 +69,9 @@ def open_jsonl(db: ScratchDatabase, text: TextFile, options: ReadOptions) -> Raw
     if isinstance(shape, list) and isinstance(shape[0], dict):
         raise InputError(f"{text.name} holds a list of records. Put each on a line of its own.")
     if "op" in shape and "items" in shape:
-        refuse(
-            "(line ->> 'op') IN ('append', 'replace', 'void')",
-            "this event changes an earlier sale. Feed such events to a Miner, which applies them.",
-        )
+        changes_a_sale = "(line ->> 'op') IN ('append', 'replace', 'void')"
+        advice = "Feed such events to a Miner, which applies them."
+        refuse(changes_a_sale, f"this event changes an earlier sale. {advice}")
 
     # DuckDB's own choice of types would turn some ids into dates and numbers.
     parsed = f"json_transform(line, {db.bind(json.dumps(shape))})"
@@ -84,11 +83,8 @@ def open_jsonl(db: ScratchDatabase, text: TextFile, options: ReadOptions) -> Raw
         for column in (each for each in raw.columns if fold(each.name) in used):
             cells = column.sql if column.is_list else f"[{column.sql}]"
             nested = "lambda cell: cell[1] IN ('[', '{') AND json_valid(cell)"
-            refuse(
-                f"len(list_filter({cells}, {nested})) > 0",
-                f"{column.name!r} has a list or a record here, and plain values elsewhere.",
-                raw.relation,
-            )
+            problem = f"{column.name!r} has a list or a record here, and plain values elsewhere."
+            refuse(f"len(list_filter({cells}, {nested})) > 0", problem, raw.relation)
     return replace(raw, describe_row=lambda row: f"line {row + 1}")
 
 
@@ -106,11 +102,8 @@ def open_relation(
     described = db.connection.sql(f"FROM {relation}")
     aliases = [f"c{i}" for i in range(len(described.columns))]
     relation = f"{relation} AS source({', '.join(aliases)})"
-    leaves = [
-        leaf
-        for column in zip(names or described.columns, aliases, described.types, strict=True)
-        for leaf in _leaf_columns(*column)
-    ]
+    columns = zip(names or described.columns, aliases, described.types, strict=True)
+    leaves = [leaf for column in columns for leaf in _leaf_columns(*column)]
     cells = ", ".join(f"coalesce(({leaf.sql})::VARCHAR, '')" for leaf in leaves)
     rows = db.run(f"SELECT {cells} FROM {relation} LIMIT {SAMPLE_ROWS}")
     sampled = [replace(leaf, sample=[row[i] for row in rows]) for i, leaf in enumerate(leaves)]
@@ -121,9 +114,8 @@ def _leaf_columns(name: str, sql: str, type_: Any) -> Iterator[RawColumn]:
     """Yield a column of text, or of lists of text, for each plain field within a column."""
     if type_.id == "struct":
         for position, (key, child) in enumerate(type_.children, 1):
-            yield from _leaf_columns(
-                f"{name}.{key}", f"struct_extract_at({sql}, {position})", child
-            )
+            child_sql = f"struct_extract_at({sql}, {position})"
+            yield from _leaf_columns(f"{name}.{key}", child_sql, child)
     elif type_.id in ("list", "array"):
         for leaf in _leaf_columns(name, "each", type_.children[0][1]):
             mapped = f"list_transform({sql}, lambda each: {leaf.sql})"
