@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ssl import SSLCertVerificationError
@@ -30,9 +31,13 @@ _PERMANENT_KAFKA_ERRORS = (
     *("TOPIC_EXCEPTION", "UNSUPPORTED_COMPRESSION_TYPE"),
 )
 #: A Kafka client passes these to `error_cb`. They explain why a call then times out.
-CONNECTION_ERRORS = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")
+KAFKA_CONNECTION_ERRORS = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")
 #: A connection that breaks during the login has the code of a refused login, and one of these.
 _BROKEN_KAFKA_LOGIN = ("Local: Broker transport failure", "Local: Timed out")
+#: Matches RabbitMQ's own words, since pika also blames the login when a connection just breaks.
+_AMQP_REFUSAL = re.compile(
+    r"(?:ACCESS_REFUSED|NOT_ALLOWED) - (?:Login|access|\w+ access|vhost)[^\"]*"
+)
 
 
 def library(extra: str) -> Any:
@@ -75,7 +80,7 @@ def redis_client(address: Address, timeout: float | None = None) -> Any:
         return client
 
 
-def is_permanent_redis_error(error: BaseException) -> bool:
+def _is_permanent_redis_error(error: BaseException) -> bool:
     """Return whether a call would fail again until someone changes a setting or a key."""
     errors = library("redis").exceptions
     if isinstance(error, errors.AuthenticationError | errors.InvalidResponse | errors.MovedError):
@@ -95,7 +100,7 @@ def stopping_on_permanent_redis_errors(label: str, address: Address) -> Iterator
     try:
         yield
     except Exception as error:
-        if not is_permanent_redis_error(error):
+        if not _is_permanent_redis_error(error):
             raise
         errors, cause = library("redis").exceptions, f"{type(error).__name__}: {error}"
         if isinstance(error, errors.ClusterCrossSlotError):
@@ -135,6 +140,22 @@ def with_detail(error: Any, connection_error: str | None) -> str:
     return f"{error.str()} ({connection_error})" if connection_error else str(error.str())
 
 
+@contextmanager
+def stopping_on_permanent_amqp_errors(label: str, address: Address) -> Iterator[None]:
+    """Turn a refused login or certificate into an `OptionError`, which stops the run."""
+    try:
+        yield
+    except SSLCertVerificationError as error:
+        raise OptionError(f"{label} can't be read: {error}. Check ssl_options.") from None
+    except library("amqp").exceptions.AMQPError as error:
+        refusal = _AMQP_REFUSAL.search(str(error))
+        if not refusal or "limit" in refusal[0] or "is down" in refusal[0]:
+            raise
+        cause = address.scrub(refusal[0].partition("' (host=")[0].rstrip("\\."))
+        checks = "the address's user, password and vhost, and that the user may read the queue"
+        raise OptionError(f"{label} can't be read: {cause}. Check {checks}.") from None
+
+
 def delivery_headers(delivery: Delivery) -> dict[str, bytes]:
     """Return the Kafka headers or Redis fields that identify a delivery."""
     group = {} if delivery.group is None else {"group": delivery.group.encode()}
@@ -151,6 +172,6 @@ def share_a_server(one: Address, other: Address, port: int) -> bool:
     return not servers(one).isdisjoint(servers(other))
 
 
-def producers_stamp(microseconds: int) -> int:
+def capped_at_now(microseconds: int) -> int:
     """Return a producer's timestamp, capped at now, since its clock may be fast."""
     return max(0, min(microseconds, time_ns() // 1000))

@@ -55,10 +55,8 @@ class Address:
         self.path = unquote(url["path"] or "")
         self._query_pairs = parse_qsl(url["query"] or "")
         self.options = dict(self._query_pairs)
-        self.secrets |= {
-            value for name, value in self.options.items() if _SECRET_OPTION.search(name)
-        }
-        self.secrets |= {self.password, self.text}
+        secret_options = filter(_SECRET_OPTION.search, self.options)
+        self.secrets |= {self.password, self.text, *(self.options[name] for name in secret_options)}
 
     def __repr__(self) -> str:
         return f"{self.scheme}://{self.host}" if self.scheme else self.path
@@ -89,9 +87,8 @@ class Address:
     def scrub(self, message: str) -> str:
         """Return `message` with each secret, plain or escaped, replaced by `***`."""
         spellings = {secret.replace("/", "\\/") for secret in self.secrets} | self.secrets
-        spellings |= {
-            encode(each, safe="") for each in self.secrets for encode in (quote, quote_plus)
-        }
+        for encode in quote, quote_plus:
+            spellings |= {encode(secret, safe="") for secret in self.secrets}
         for secret in sorted(filter(None, spellings), key=len, reverse=True):
             message = re.sub(_secret_pattern(secret), "***", message)
         return message

@@ -158,9 +158,7 @@ class PartedSource(Source):
         messages, stamps, clocks = self._merge(limit)
         backlog = sum(part.n_held + part.n_unfetched for part in parts)
         position = self.position if self.position != before else None
-        return Batch(
-            messages, position, stamps, backlog=backlog, drained=not backlog, clocks=clocks
-        )
+        return Batch(messages, position, stamps, backlog, drained=not backlog, clocks=clocks)
 
     @property
     def position(self) -> dict[PartName, Any]:
@@ -201,22 +199,19 @@ class PartedSource(Source):
         if self.read_clock is None:
             return np.asarray(self.times_of(batch), np.int64)
         buffered = part.clocks[part.first :] if part.clocks is not None and part.n_held else None
-        added = self.read_clock(
-            self._name_of(part), None if buffered is None else buffered[-1], batch
-        )
+        clock = None if buffered is None else buffered[-1]
+        added = self.read_clock(self._name_of(part), clock, batch)
         part.clocks = added if buffered is None else np.concatenate((buffered, added))
         return added[:, 0]
 
-    def _clocks_of(
-        self, parts: list[Part], spans: list[slice], merged_order: Indices
-    ) -> Clocks | None:
-        """Return the clocks of a span of each part's messages, arranged in `merged_order`."""
+    def _clocks_of(self, parts: list[Part], spans: list[slice], order: Indices) -> Clocks | None:
+        """Return the clocks of a span of each part's messages, joined and then put in `order`."""
         pairs = zip(parts, spans, strict=True)
         rows = {self._name_of(p): p.clocks[span] for p, span in pairs if p.clocks is not None}
         if not rows:
             return None
         last = {name: each[-1] for name, each in rows.items() if len(each)}
-        return Clocks(np.concatenate([*rows.values()])[merged_order], last)
+        return Clocks(np.concatenate([*rows.values()])[order], last)
 
     def _mergeable_parts(self) -> list[Part]:
         """Return the parts that hold messages, or none while any part is awaited.

@@ -96,7 +96,7 @@ class KafkaSink(Sink):
             producer.poll(0.1)
             reports += filter(brokers.is_permanent_kafka_error, self._errors)
             for error in self._errors:
-                if error.name() in brokers.CONNECTION_ERRORS:
+                if error.name() in brokers.KAFKA_CONNECTION_ERRORS:
                     self._connection_error = error.str()
             self._errors.clear()
             if progress and progress.has_stalled:

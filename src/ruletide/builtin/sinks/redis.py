@@ -43,13 +43,10 @@ class RedisSink(Sink):
 
     def last_sequence(self) -> int | None:
         client = brokers.redis_client(self.address, _LAST_SEQUENCE_TIMEOUT_S)
-        try:
+        with client, suppress(self._redis.RedisError, KeyError, ValueError):
             [(_, fields)] = client.xrevrange(self._stream, count=1)
             return int(fields[b"sequence"])
-        except (self._redis.RedisError, KeyError, ValueError):
-            return None
-        finally:
-            client.connection_pool.disconnect()
+        return None
 
     def send(self, delivery: Delivery) -> None:
         with brokers.stopping_on_permanent_redis_errors(self.label, self.address):

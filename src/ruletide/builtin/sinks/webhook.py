@@ -28,6 +28,8 @@ _TRANSIENT_STATUSES = (408, 425, 429)  # and every 5xx
 
 _URL_SEGMENT = re.compile(r"[^/&=]+")
 _SHORT_WORD = re.compile(r"[a-z]{1,7}|.{1,3}")
+#: In a redirect's URL, these parts may hold secrets that we don't know.
+_LOGIN_OR_QUERY = re.compile(r"(?<=//)[^/]*@|[?#].*")
 
 
 class WebhookSink(Sink):
@@ -96,10 +98,8 @@ class WebhookSink(Sink):
         raise ConnectionError(reason)
 
     def _unusable_error(self, reason: str) -> OptionError:
-        return OptionError(
-            f"{self.label} can't be used: {reason}. Mend its address or credentials, and start "
-            "again."
-        )
+        advice = "Mend its address or credentials, and start again."
+        return OptionError(f"{self.label} can't be used: {reason}. {advice}")
 
     def _describe(self, response: PostResponse) -> str:
         """Return a response's status, location and first words, with secrets hidden."""
@@ -109,10 +109,8 @@ class WebhookSink(Sink):
             return " ".join(words)[:_MAX_QUOTED_CHARS]
 
         reason = f"it answered with status {response.status}"
-        if response.location:  # its login and its query may hold secrets that we don't know
-            reason += (
-                f" and Location {excerpt(re.sub(r'(?<=//)[^/]*@|[?#].*', '', response.location))}"
-            )
+        if response.location:
+            reason += f" and Location {excerpt(_LOGIN_OR_QUERY.sub('', response.location))}"
         return f"{reason}: {start}" if (start := excerpt(response.body_start)) else reason
 
 

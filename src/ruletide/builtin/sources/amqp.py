@@ -11,11 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ruletide.builtin import brokers
-from ruletide.builtin.sources.amqp_subscription import (
-    AmqpMessage,
-    Subscription,
-    stopping_on_permanent_errors,
-)
+from ruletide.builtin.sources.amqp_subscription import AmqpMessage, Subscription
 from ruletide.hooks.address import Address
 from ruletide.hooks.source import Batch, Gap, Source
 from ruletide.model.tuning import tuning
@@ -54,16 +50,15 @@ class AmqpSource(Source):
 
     def open(self, position: Any) -> None:
         recent = position.get("recent", ()) if isinstance(position, dict) else ()
-        with stopping_on_permanent_errors(self.label, self.address):
+        with brokers.stopping_on_permanent_amqp_errors(self.label, self.address):
             subscription = Subscription(self._parameters, self._queue, self.label)
             self._subscription = subscription
             # The broker would silently move an offset that has expired.
             start = max(recent[0][0], subscription.first_offset() or 0) if recent else "first"
             if subscription.consume(start):
                 if position is not None and not recent:
-                    raise Gap(
-                        f"{self.label} is a stream, and the state doesn't say how far it was read"
-                    )
+                    cause = "is a stream, and the state doesn't say how far it was read"
+                    raise Gap(f"{self.label} {cause}")
                 self._reader = _StreamReader(subscription, recent)
             elif recent:
                 raise Gap(f"{self.label} was made again, and is no longer a stream")
@@ -74,11 +69,8 @@ class AmqpSource(Source):
     def read(self, limit: int, timeout: float) -> Batch:
         batch = self._reader.read(limit, timeout)
         self.problem = self._reader.problem
-        return replace(
-            batch,
-            messages=[each.body for each in batch.messages],
-            stamps=[self._stamp(each.properties) for each in batch.messages],
-        )
+        stamps = [self._stamp(each.properties) for each in batch.messages]
+        return replace(batch, messages=[each.body for each in batch.messages], stamps=stamps)
 
     def acknowledge(self) -> Any:
         return self._reader.acknowledge()
@@ -104,7 +96,7 @@ class AmqpSource(Source):
         if not isinstance(milliseconds, int):
             milliseconds = (properties.timestamp or 0) * 1000
             self.has_producer_stamps |= milliseconds > 0
-        return brokers.producers_stamp(milliseconds * 1000)
+        return brokers.capped_at_now(milliseconds * 1000)
 
 
 class _QueueReader:
@@ -218,10 +210,8 @@ class _QueueReader:
 
     @property
     def _overflow_problem(self) -> str:
-        return (
-            f"{self._label} is full at its x-max-length of {self._max_length:,}, so it has "
-            "probably dropped messages unread"
-        )
+        cause = f"{self._label} is full at its x-max-length of {self._max_length:,}"
+        return f"{cause}, so it has probably dropped messages unread"
 
     def _poll_queue(self) -> int:
         """Update the backlog and `problem` from the broker, and return the number of consumers."""
@@ -254,7 +244,8 @@ class _QueueReader:
         is_ordered = not any(each.properties.priority for each in self._pending)
         may_be_unacknowledged = digests[: len(applied)] == applied
         may_be_acknowledged = digests[: len(following)] == following
-        if is_ordered and following and may_be_acknowledged and not may_be_unacknowledged:
+        was_acknowledged = is_ordered and may_be_acknowledged and not may_be_unacknowledged
+        if was_acknowledged and following:
             return 0
 
         remaining, suspects = Counter(applied), []
@@ -263,18 +254,16 @@ class _QueueReader:
                 remaining[each.digest] -= 1
                 suspects.append(each)
         ids = self._source.ids_of(Batch([each.body for each in suspects]))
-        have_ids = [
-            id is not None or bool(each.properties.message_id)
+        identified = {
+            each.method.delivery_tag
             for id, each in zip(ids, suspects, strict=True)
-        ]
-        if is_ordered and may_be_unacknowledged and (any(have_ids) or not may_be_acknowledged):
+            if id is not None or each.properties.message_id
+        }
+        if is_ordered and may_be_unacknowledged and (identified or not may_be_acknowledged):
             self._repeat_tags = {each.method.delivery_tag for each in suspects}
             return 0
-        pairs = zip(suspects, have_ids, strict=True)
-        self._repeat_tags = {each.method.delivery_tag for each, has_id in pairs if has_id}
-        if is_ordered and may_be_acknowledged and not may_be_unacknowledged:
-            return 0
-        return len(suspects) - len(self._repeat_tags)
+        self._repeat_tags = identified
+        return 0 if was_acknowledged else len(suspects) - len(identified)
 
 
 class _StreamReader:

@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from hashlib import blake2b
 from queue import Empty, SimpleQueue
-from ssl import SSLCertVerificationError
 from typing import Any, NamedTuple
 
 from ruletide.builtin import brokers
-from ruletide.hooks.address import Address
-from ruletide.model.errors import OptionError
 from ruletide.model.tuning import tuning
 
-#: Matches the broker's own words, since pika also blames the login when a connection just breaks.
-_ACCESS_REFUSED = re.compile(
-    r"(?:ACCESS_REFUSED|NOT_ALLOWED) - (?:Login|access|\w+ access|vhost)[^\"]*"
-)
 _INEQUIVALENT_ARGUMENT = re.compile(
     r"inequivalent arg '([\w-]+)'.* current is (?:the value )?'(.*?)'(?: of type '(\w+)')?$"
 )
@@ -43,7 +35,7 @@ class Subscription:
 
     def __init__(self, parameters: Any, queue: str, label: str) -> None:
         self._parameters, self._queue, self.label = parameters, queue, label
-        self._pika = brokers.library("amqp")
+        self._pika, self._timeout = brokers.library("amqp"), tuning.broker_timeout_s
         self._arrivals: SimpleQueue[Any] = SimpleQueue()
         # pika's thread answers heartbeats during long mining. The prefetch bounds its queue.
         self._connection = self._pika.Connection(parameters, work_queue_maxsize=0)
@@ -66,14 +58,11 @@ class Subscription:
         enqueue, channel = self._arrivals.put, self._open_channel()
         channel.basic_qos(prefetch_count=tuning.amqp_prefetch)
         channel.add_on_cancel_callback(lambda _: enqueue(None))
-        arguments = None if offset is None else {"x-stream-offset": offset}
+        options: dict[str, Any] = {"exclusive": exclusive}
+        if offset is not None:
+            options["arguments"] = {"x-stream-offset": offset}
         try:
-            channel.basic_consume(
-                self._queue,
-                lambda _, *each: enqueue(each),
-                exclusive=exclusive,
-                arguments=arguments,
-            )
+            channel.basic_consume(self._queue, lambda _, *each: enqueue(each), **options)
         except self._pika.exceptions.ChannelClosedByBroker as error:
             self._channel = None
             if "x-stream-offset" in error.reply_text or "exclusive use" in error.reply_text:
@@ -89,10 +78,7 @@ class Subscription:
                 messages.append(self._arrivals.get(not messages, timeout))
         if None in messages:
             raise ConnectionError("the broker cancelled our subscription; was the queue deleted?")
-        return [
-            AmqpMessage(method, properties, body, _digest(properties, body))
-            for method, properties, body in messages
-        ]
+        return [_with_digest(*delivery) for delivery in messages]
 
     def acknowledge(self, last: AmqpMessage) -> None:
         """Acknowledge every message up to and including `last`."""
@@ -103,9 +89,7 @@ class Subscription:
 
         This is a round trip, so it fails on a dead connection.
         """
-        reply = self._open_channel().queue_declare(
-            self._queue, passive=True, timeout=tuning.broker_timeout_s
-        )
+        reply = self._open_channel().queue_declare(self._queue, passive=True, timeout=self._timeout)
         return reply.method.message_count, reply.method.consumer_count
 
     def arguments(self) -> dict[str, Any]:
@@ -120,7 +104,7 @@ class Subscription:
             self.count()  # so that the declaration doesn't make a queue that is missing
             try:
                 self._channel.queue_declare(
-                    self._queue, arguments=arguments, timeout=tuning.broker_timeout_s, **flags
+                    self._queue, arguments=arguments, timeout=self._timeout, **flags
                 )
                 return arguments
             except self._pika.exceptions.ChannelClosedByBroker as error:
@@ -138,34 +122,17 @@ class Subscription:
     def first_offset(self) -> int | None:
         """Return the offset of the oldest message, or None if the queue is empty or no stream."""
         with closing(Subscription(self._parameters, self._queue, self.label)) as probe:
-            messages = probe.take(1, tuning.broker_timeout_s) if probe.consume("first") else []
+            messages = probe.take(1, self._timeout) if probe.consume("first") else []
             return messages[0].offset if messages else None
 
     def close(self) -> None:
-        self._connection.abort(tuning.broker_timeout_s)
+        self._connection.abort(self._timeout)
 
     def _open_channel(self) -> Any:
-        self._channel = self._channel or self._connection.channel(tuning.broker_timeout_s)
+        self._channel = self._channel or self._connection.channel(self._timeout)
         return self._channel
 
 
-@contextmanager
-def stopping_on_permanent_errors(label: str, address: Address) -> Iterator[None]:
-    """Turn a refused login or certificate into an `OptionError`, which stops the run."""
-    try:
-        yield
-    except SSLCertVerificationError as error:
-        raise OptionError(f"{label} can't be read: {error}. Check ssl_options.") from None
-    except brokers.library("amqp").exceptions.AMQPError as error:
-        refusal = _ACCESS_REFUSED.search(str(error))
-        if not refusal or "limit" in refusal[0] or "is down" in refusal[0]:
-            raise
-        cause = refusal[0].partition("' (host=")[0].rstrip("\\.")
-        raise OptionError(
-            f"{label} can't be read: {address.scrub(cause)}. Check the address's user, password "
-            "and vhost, and that the user may read the queue."
-        ) from None
-
-
-def _digest(properties: Any, body: bytes) -> bytes:
-    return blake2b(f"{properties.message_id} ".encode() + body, digest_size=12).digest()
+def _with_digest(method: Any, properties: Any, body: bytes) -> AmqpMessage:
+    digest = blake2b(f"{properties.message_id} ".encode() + body, digest_size=12).digest()
+    return AmqpMessage(method, properties, body, digest)

@@ -7,19 +7,12 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ruletide.builtin.sources.log_file import (
-    TYPICAL_LINE_BYTES,
-    FilePosition,
-    LogFile,
-    RotatedFile,
-    Unreadable,
-    missing_number,
-    rotated_files,
-)
+from ruletide.builtin.sources import log_file
+from ruletide.builtin.sources.log_file import FilePosition, LogFile, RotatedFile, Unreadable
 from ruletide.hooks.address import Address
 from ruletide.hooks.source import Batch, Gap, Source
 from ruletide.model.errors import InputError
@@ -69,7 +62,7 @@ class FileSource(Source):
             try:
                 return self._read(limit, timeout)
             except Unreadable as error:
-                files = rotated_files(self._path)
+                files = log_file.rotated_files(self._path)
                 if (index := self._index_in(files)) is None:
                     raise
                 raise Gap(str(error), _start_after(files, index)) from None
@@ -89,14 +82,14 @@ class FileSource(Source):
         # Until a line is read, only a new rotated file shows that the file was copied and emptied.
         if not self._file.position.offset and self._is_live_file() and self._has_new_rotation():
             self._resume(self._file.position)
-        if (lines := self._file.read(limit * TYPICAL_LINE_BYTES)) is not None:
+        if (lines := self._file.read(limit)) is not None:
             return self._batch(lines)
         if not self._file.is_intact():
             return self._after_truncation()
         if (batch := self._after_rotation(limit)) is not None:
             return batch
-        is_last_chance = self.finite and not self.has_state
-        if is_last_chance or self._file.lines.ends_in_json:
+        is_final_run = self.finite and not self.has_state  # no later run can finish a partial line
+        if is_final_run or self._file.lines.ends_in_json:
             return self._batch(self._file.finish(), ended=self.finite)
         self._has_partial_line = bool(self._file.lines.unfinished.strip())
         if self.finite:
@@ -113,7 +106,7 @@ class FileSource(Source):
         """
         if not self._previous or not self._file.position.offset:
             return None
-        lines = self._previous.read(limit * TYPICAL_LINE_BYTES) if self._previous.has_more else None
+        lines = self._previous.read(limit) if self._previous.has_more else None
         if lines is None and not self._previous.stat.st_nlink:
             self._previous.close()
             self._previous = None
@@ -132,10 +125,11 @@ class FileSource(Source):
         self.close()
         self._file, self._open_files = file, [file]
         if file.path == self._path and not file.position.offset:  # every rotated file is older
-            file.mtime = max([file.mtime, *(old.mtime + 1 for old in rotated_files(self._path))])
+            rotated = log_file.rotated_files(self._path)
+            file.mtime = max([file.mtime, *(old.mtime + 1 for old in rotated)])
 
     def _has_new_rotation(self) -> bool:
-        return any(file.mtime >= self._file.mtime for file in rotated_files(self._path))
+        return any(file.mtime >= self._file.mtime for file in log_file.rotated_files(self._path))
 
     def _is_live_file(self) -> bool:
         """Return whether the open file is still the one at the log's path."""
@@ -151,7 +145,7 @@ class FileSource(Source):
 
     def _open_at(self, position: FilePosition) -> LogFile | None:
         """Return the file that holds a position, opened there, or None if there is none."""
-        files, since = rotated_files(self._path), position.mtime
+        files, since = log_file.rotated_files(self._path), position.mtime
         if not position.offset:
             later = [file for file in files if file.mtime >= (since or 0)]
             later.sort(key=lambda file: (file.mtime, file.stat.st_ino != position.inode))
@@ -166,8 +160,7 @@ class FileSource(Source):
         paths = filter(Path.is_file, (self._path, *(file.path for file in files)))
         for path in sorted(paths, key=distance):
             with ExitStack() as opened, suppress(Unreadable):
-                file = LogFile(path)
-                opened.callback(file.close)
+                file = opened.enter_context(closing(LogFile(path)))
                 if file.resume(position):
                     opened.pop_all()
                     return file
@@ -191,7 +184,7 @@ class FileSource(Source):
         """Take one step towards the next file. Return None if the writer has not moved on."""
         if self._is_live_file():
             return None
-        stat, files = self._file.stat, rotated_files(self._path)
+        stat, files = self._file.stat, log_file.rotated_files(self._path)
         index = self._index_in(files)
         newer = [file for file in files if file.mtime > stat.st_mtime_ns]
         later = newer if index is None else files[index + 1 :]
@@ -208,14 +201,14 @@ class FileSource(Source):
             return self._batch(self._file.finish())
         if index is None:
             self._check_none_between(later, stat)
-        elif number := missing_number(files, index):
+        elif number := log_file.missing_number(files, index):
             cause = f"{self._path}.{number} is gone, with any lines that were rotated into it"
             raise Gap(cause, _start_after(files, index))
         following = LogFile(later[0].path if later else self._path)
         previous = self._open_files.pop(0)  # so that the switch leaves it open
         self._switch_to(following)
         self._previous, self._open_files = previous, [following, previous]
-        return self._batch(following.read(limit * TYPICAL_LINE_BYTES) or [])
+        return self._batch(following.read(limit) or [])
 
     def _check_none_between(self, later: list[RotatedFile], stat: os.stat_result) -> None:
         """Raise `Gap` if later files may have vanished, as the open file has."""

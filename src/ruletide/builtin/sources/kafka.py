@@ -165,7 +165,7 @@ class KafkaSource(PartedSource):
         if kind == self._kafka.TIMESTAMP_LOG_APPEND_TIME:
             return milliseconds * 1000
         self.has_producer_stamps |= milliseconds > 0
-        return brokers.producers_stamp(milliseconds * 1000)
+        return brokers.capped_at_now(milliseconds * 1000)
 
     def _throttle(self) -> None:
         """Pause each partition whose buffer is full, and resume it once that is half empty."""
@@ -258,7 +258,7 @@ class KafkaSource(PartedSource):
         """Return a `Gap` that resumes one partition at `offset`, and the others where they are."""
         position = self.position
         marks = position["partitions"]
-        # Records that were fetched and not yet given are read again.
+        # Records that were fetched and not yet returned are read again.
         is_ahead = self.parts[number].n_held and marks[number][0] < offset
         marks[number] = marks[number] if is_ahead else (offset, None, None)
         return Gap(f"partition {number} of {self.label} {cause}", position)

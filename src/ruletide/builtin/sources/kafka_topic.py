@@ -202,7 +202,7 @@ class TopicClient:
     def _on_error(self, error: Any) -> None:
         if brokers.is_permanent_kafka_error(error):
             self._permanent_errors.append(error)
-        elif error.name() in brokers.CONNECTION_ERRORS:
+        elif error.name() in brokers.KAFKA_CONNECTION_ERRORS:
             self._connection_error = error.str()
 
 

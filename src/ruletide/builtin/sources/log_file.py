@@ -122,9 +122,10 @@ class LogFile:
         spans = (0, self._head), (self._n_read - len(self._last_read), self._last_read)
         return all(self._read_at(start, len(known)) == known for start, known in spans)
 
-    def read(self, n_bytes: int) -> list[bytes] | None:
-        """Return the next whole lines, or None at the end or if the file is no longer intact."""
-        piece, mtime = self._read_at(self._n_read, n_bytes), self.stat.st_mtime_ns
+    def read(self, limit: int) -> list[bytes] | None:
+        """Return about `limit` whole lines, or None at the end or if the file is not intact."""
+        piece = self._read_at(self._n_read, limit * TYPICAL_LINE_BYTES)
+        mtime = self.stat.st_mtime_ns
         if not piece or not self.is_intact():
             return None
         self._n_read += len(piece)
@@ -178,17 +179,13 @@ def rotated_files(log: Path) -> list[RotatedFile]:
         if (name := pattern.fullmatch(path.name)) and path.is_file():
             stat, number = path.stat(), int(name["number"]) if name["number"] else None
             found.setdefault(name["plain"], RotatedFile(path, stat, number, stat.st_mtime_ns))
-    files = list(found.values())
     first = found.get(f"{log.name}.1")
     if first and first.path.suffix == ".1":
         # With delayed compression, compressing may have given older files a later time.
-        files = [
-            file._replace(mtime=min(file.mtime, first.mtime))
-            if file.number and file.path.suffix in COMPRESSIONS
-            else file
-            for file in files
-        ]
-    return sorted(files, key=lambda file: (file.mtime, -(file.number or 0)))
+        for key, file in found.items():
+            if file.number and file.path.suffix in COMPRESSIONS:
+                found[key] = file._replace(mtime=min(file.mtime, first.mtime))
+    return sorted(found.values(), key=lambda file: (file.mtime, -(file.number or 0)))
 
 
 def missing_number(files: list[RotatedFile], index: int) -> int | None:

@@ -229,7 +229,7 @@ class RedisSource(PartedSource):
         )
 
     def dump_position(self, position: Any) -> Mapping[str, Any]:
-        """Key each stream's mark apart, so that it survives a change in the other streams."""
+        """Save each stream's mark under its own key, so it survives a change of the others."""
         return {_label(name): mark for name, mark in position.items()}
 
     def load_position(self, positions: Mapping[str, Any]) -> Any:
@@ -316,10 +316,9 @@ class RedisSource(PartedSource):
         if n_left is None and info.starts_after(mark.id):
             n_left = info.n_added - info.n_removed
         n_passed = info.n_removed if n_left is None else info.n_added - n_left
+        recounted = mark._replace(n_passed=n_passed, is_exact=n_left is not None)
         if mark.n_passed is None:
-            return mark._replace(
-                n_passed=n_passed, is_exact=n_left is not None, last_deleted=info.last_deleted
-            )
+            return recounted._replace(last_deleted=info.last_deleted)
         n_lost = 0 if n_left is None else n_passed - mark.n_passed
         n_entries = f"{'' if mark.is_exact else 'up to '}{n_lost:,} " * (n_lost > 0) + "entries"
         if mark.has_deletions_ahead(info):
@@ -329,7 +328,7 @@ class RedisSource(PartedSource):
         elif n_lost > 0 and mark.is_exact:
             lost_to = "XDEL or trimming"
         else:
-            return mark if n_left is None else mark._replace(n_passed=n_passed, is_exact=True)
+            return mark if n_left is None else recounted
         cause = f"lost {n_entries} to {lost_to} before they were read"
         raise self._gap(name, cause, StreamMark(mark.id, samples=mark.samples))  # with no count
 
