@@ -9,24 +9,14 @@ from math import inf
 
 import numpy as np
 
-from ruletide import (
-    Bools,
-    Floats,
-    Indices,
-    Longs,
-    Metric,
-    RuleCounts,
-    RuleTables,
-    hookimpl,
-    metric,
-    upper_tail,
-)
+import ruletide
+from ruletide import Bools, Floats, Indices, Longs, RuleCounts, RuleTables, metric, upper_tail
 
 
-@hookimpl
-def ruletide_metrics() -> list[Metric]:
+@ruletide.hookimpl
+def ruletide_metrics() -> list[ruletide.Metric]:
     """Return every metric of this module, in the order of definition."""
-    return [value for value in globals().values() if isinstance(value, Metric)]
+    return [value for value in globals().values() if isinstance(value, ruletide.Metric)]
 
 
 # --- Frequency: how many baskets a rule touches.

@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, Protocol, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
@@ -134,6 +135,7 @@ class Metric:
 class MetricKeywords(TypedDict, total=False):
     """The keywords that `metric` passes on to `Metric`."""
 
+    name: str | None
     better: Better
     per_rule: bool
     range: tuple[float, float]
@@ -141,20 +143,10 @@ class MetricKeywords(TypedDict, total=False):
 
 
 @overload
-def metric(
-    formula: Formula, /, *, name: str | None = ..., **keywords: Unpack[MetricKeywords]
-) -> Metric: ...
+def metric(formula: Formula, /, **keywords: Unpack[MetricKeywords]) -> Metric: ...
 @overload
-def metric(
-    *, name: str | None = ..., **keywords: Unpack[MetricKeywords]
-) -> Callable[[Formula], Metric]: ...
-def metric(
-    formula: Formula | None = None,
-    /,
-    *,
-    name: str | None = None,
-    **keywords: Unpack[MetricKeywords],
-) -> Metric | Callable[[Formula], Metric]:
+def metric(**keywords: Unpack[MetricKeywords]) -> Callable[[Formula], Metric]: ...
+def metric(formula: Formula | None = None, /, *, name: str | None = None, **keywords: Any) -> Any:
     """Turn a function of `RuleCounts` into a `Metric` with the function's name and docstring.
 
     `better` is "higher" or "lower", `range` holds the least and greatest values, and `source` cites
@@ -169,16 +161,10 @@ def metric(
     >>> snapshot.rules.column("miss_rate").tolist()
     [0.0, 0.5]
     """
-
-    def decorate(formula: Formula) -> Metric:
-        return Metric(
-            name or getattr(formula, "__name__", ""),
-            formula,
-            docstring_summary(formula),
-            **keywords,
-        )
-
-    return decorate if formula is None else decorate(formula)
+    if formula is None:
+        return partial(metric, name=name, **keywords)
+    name = name or getattr(formula, "__name__", "")
+    return Metric(name, formula, docstring_summary(formula), **keywords)
 
 
 def as_metric(given: Any) -> Metric:

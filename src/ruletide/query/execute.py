@@ -29,10 +29,7 @@ def execute_on_demand(
 
 
 def execute_at_boundary(
-    plan: QueryPlan,
-    view: BaseView,
-    bounds: WindowBounds,
-    progress: ProgressCallback = lambda share: None,
+    plan: QueryPlan, view: BaseView, bounds: WindowBounds, progress: ProgressCallback | None = None
 ) -> list[Snapshot]:
     """Return a snapshot for each group. A failure goes in its `error`, so the stream goes on."""
     ungrouped = Scope.of(plan.query, view)
@@ -42,7 +39,8 @@ def execute_at_boundary(
         return [failed_snapshot(plan, ungrouped, bounds, error)]
     runner, snapshots = _GroupRunner(plan, bounds, progress), []
     for scope in scopes:
-        progress(0)
+        if progress:
+            progress(0)
         try:
             with _release_memory_if_refused():
                 snapshots.append(runner.run(scope))

@@ -231,10 +231,8 @@ def _describe_longest_itemset(plan: QueryPlan, scope: Scope, task: Task) -> str 
     longest = nodes[trie.length[nodes] == trie.length[nodes].max()]
     first = longest[[trie.ranks()[longest].argmin()]]
     (items,) = trie.rows(first).decode(lattice.labels)
-    return (
-        f"{trie.count[first[0]]:,} baskets share the same {len(items):,} items "
-        f"({', '.join(map(repr, items[:3]))} and others)"
-    )
+    count, shown = trie.count[first[0]], ", ".join(map(repr, items[:3]))
+    return f"{count:,} baskets share the same {len(items):,} items ({shown} and others)"
 
 
 def _snapshot(

@@ -78,7 +78,7 @@ class Scope:
         return replace(self, view=view, group=group)
 
     def not_live(self) -> Scope:
-        """Return this scope without `view.live`, so that extra runs spare an algorithm's state."""
+        """Return this scope without `view.live`, so extra runs can't alter an algorithm's state."""
         return replace(self, view=self.view.without(np.empty(0, np.int32), follow=False))
 
     def ids(self, items: Sequence[Item]) -> Ints:

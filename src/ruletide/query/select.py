@@ -42,7 +42,7 @@ def select_rules(
     sides = [None if side is None else side[lattice.ids] for side in scope.side_masks]
     # `alpha` adjusts for every rule tested: adjusting for only the confident lets noise through.
     tested = query if query.alpha is None else query.override({"min_confidence": 0})
-    nodes = generate_rules(lattice, itemsets, tested, budget, *sides)
+    nodes = generate_rules(lattice, itemsets, tested, budget, sides)
     if query.alpha is not None:
         both, left, right = map(trie.count.take, nodes)
         p_values = ADJUSTMENTS[query.adjust](upper_tail(both, left, right, lattice.view.n))

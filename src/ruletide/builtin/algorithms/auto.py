@@ -11,7 +11,7 @@ from ruletide.builtin.algorithms.incremental import Backoff, Incremental
 
 # These two estimates only keep hopeless trials of the incremental algorithm from starting.
 _UPDATE_PER_BASKET_S = 5e-7  # the least that an update takes for each basket that changed
-_START_PER_COUNT_S = 1e-12  # a tenth of the first counting of one itemset in one basket
+_START_PER_COUNT_S = 1e-12  # a tenth of what a start takes, for each itemset and basket
 #: Time FP-growth again when updates have taken this many times as long as it last did.
 _RETIME_FACTOR = 100
 #: An update earns a credit if it beats FP-growth, and else loses one. At 0, updating stops.

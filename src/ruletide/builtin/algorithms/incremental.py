@@ -189,7 +189,7 @@ class Border:
         return candidates.ExpandedSets(self._is_expanded, pairs, self._bloom_filter)
 
     def _reserve(self, max_sets: int) -> int:
-        """Make capacity for a batch of candidates, and return its size."""
+        """Reserve space for a batch of candidates, and return its size."""
         if len(self._trie) > min(max_sets, _MAX_CARRIED_SETS):
             raise StateTooLarge
         n_spare = tuning.candidate_batch + len(self._index.ids)

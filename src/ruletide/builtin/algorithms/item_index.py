@@ -105,7 +105,7 @@ class ItemIndex:
         return np.flatnonzero(flags).astype(np.int32)
 
     def reserve(self, n_more_rows: int, n_slots: int) -> None:
-        """Make capacity for `n_more_rows` more items, and for the slots below `n_slots`."""
+        """Reserve space for `n_more_rows` more items, and for the slots below `n_slots`."""
         arrays, n_rows = self.arrays, int(np.count_nonzero(self.ids >= 0)) + n_more_rows
         old_rows, old_words = arrays.bitmaps.shape
         if n_rows <= old_rows and n_slots <= 64 * old_words:

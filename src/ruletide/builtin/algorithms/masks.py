@@ -198,6 +198,6 @@ def grow(stack: MaskStack, n_paths: int, found: Itemsets, size: int, goal: Goal)
             frame[_TO_COPY] &= frame[_TO_COPY] - 1
         else:
             if size == frame[_ENTRY] + 1 and not found.count[size - 1]:
-                size = frame[_FIRST]  # a prefix of nothing
+                size = frame[_FIRST]  # drop a prefix that no itemset came to use
             depth -= 1
     return size

@@ -1,7 +1,7 @@
 """Generates rules from itemsets, after Agrawal and Srikant.
 
 Moving an item from a rule's left to its right can only lower its confidence. So the rules with
-longer consequents are grown from the confident ones with shorter.
+longer consequents are grown from the confident rules with shorter ones.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.query import Query
 from ruletide.model.tuning import tuning
 
-#: However small the budget, this many rules may still have a forbidden item on their left.
+#: Rules with a forbidden item still on their left may number this many, even with a small budget.
 _MAX_UNFINISHED_RULES = 1_000_000
 
 
@@ -54,18 +54,16 @@ class _Constraints(NamedTuple):
 
 
 def generate_rules(
-    lattice: Lattice,
-    itemsets: Ints,
-    query: Query,
-    budget: int,
-    left: Bools | None = None,
-    right: Bools | None = None,
+    lattice: Lattice, itemsets: Ints, query: Query, budget: int, sides: list[Bools | None]
 ) -> RuleNodes:
-    """Return the confident rules of some itemsets. `left` and `right` mask each side's items.
+    """Return the confident rules of some itemsets.
+
+    `sides` has the masks of the items allowed on the left and on the right. None allows all.
 
     Rules with the same antecedent and one item on the right come in the order of that item.
     Raises `TooManyPatterns` if there are more than `budget`.
     """
+    left, right = sides
     constraints = _Constraints(
         _threshold(query.min_confidence, lattice.view.n),
         np.zeros(0, np.bool_) if left is None else left,

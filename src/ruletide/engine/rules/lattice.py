@@ -76,9 +76,8 @@ class Lattice:
         while True:
             start, items, subsets, size = self.links
             start, needed = with_capacity(start, len(trie.nodes.parent)), size.item() + n_spare
-            self.links = Links(
-                start, with_capacity(items, needed), with_capacity(subsets, needed), size
-            )
+            items, subsets = with_capacity(items, needed), with_capacity(subsets, needed)
+            self.links = Links(start, items, subsets, size)
             done = _link(trie.nodes, done, self.links, nodes, np.zeros(len(start), np.int32))
             added = trie.length[self._n_found :]
             if len(added) and added.sum() > self._max_added_items:

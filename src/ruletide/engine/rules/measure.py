@@ -182,10 +182,8 @@ def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> F
     else:
         values = np.asarray(metric(cast(RuleCounts, rules)))
     if values.dtype.kind not in "fiub" or values.shape not in ((), (len(rules),)):
-        raise TypeError(
-            f"it must give a number for each of {len(rules)} rules, "
-            f"not {values.dtype} values in the shape {values.shape}"
-        )
+        given = f"{values.dtype} values in the shape {values.shape}"
+        raise TypeError(f"it must give a number for each of {len(rules)} rules, not {given}")
     return np.asarray(values if values.ndim else np.full(len(rules), values), np.float64)
 
 

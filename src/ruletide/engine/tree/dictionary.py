@@ -121,7 +121,7 @@ class Dictionary:
             order = label_order(unsorted := self.labels(new))
             sorted_ids, labels = array("i", new[order].tobytes()), [unsorted[at] for at in order]
         elif len(new):
-            if not isinstance(labels, SortedKeyList):  # made only now, to spare one-shot runs
+            if not isinstance(labels, SortedKeyList):  # made late, as one-shot runs never insert
                 labels = SortedKeyList(labels, key=item_order)
             for item, label in zip(new.tolist(), self.labels(new), strict=True):
                 sorted_ids.insert(labels.bisect_left(label), item)

@@ -24,7 +24,7 @@ HEAD, N_NODES = range(2)
 FIRST_UNUSED, FIRST_FREE, NODES_IN_USE, EDGES_IN_USE = range(4)
 _PREFETCH_DISTANCE = 4
 _ABSENT = -1  # the end node of a slot that holds no basket
-#: Re-sort once the average item sits this many doublings further down the order than it need.
+#: Re-sort once the mean log2 of the items' ranks is this much higher than a fresh sort would give.
 _MAX_DRIFT = 0.25
 
 

@@ -67,7 +67,7 @@ class ItemsetTrie:
         return self.nodes.count[: len(self)]
 
     def reserve(self, n_more: int) -> None:
-        """Make capacity for `n_more` nodes. This may replace `nodes`."""
+        """Reserve space for `n_more` more nodes. This may replace `nodes`."""
         nodes, capacity = self.nodes, len(self) + n_more
         if capacity > len(nodes.parent):
             columns = [with_capacity(column, capacity) for column in nodes[:4]]
@@ -186,7 +186,7 @@ def decode_itemset(trie: Nodes, node: int, out: Ints, start: int) -> int:
 
 @inline_kernel
 def intern_with(trie: Nodes, node: int, item: int) -> int:
-    """Intern a node's itemset plus an item of any size, with its prefixes. Return its node."""
+    """Intern a node's itemset plus any other item, with its prefixes. Return its node."""
     return _intern_with_stack(trie, node, _push_item(trie, 0, item))
 
 

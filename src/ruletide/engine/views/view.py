@@ -9,14 +9,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from ruletide.engine.kernels.rows import (
-    add_counts,
-    as_masks,
-    from_masks,
-    renumber,
-    sorted_rows,
-    transpose,
-)
+from ruletide.engine.kernels import rows as row_kernels
 from ruletide.engine.kernels.threads import map_on_cores, n_cores
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree
@@ -125,10 +118,10 @@ class BaseView(ABC):
 
     def pattern_bases(self, min_count: int = 1) -> Iterator[tuple[int, int, TableView]]:
         (items, counts), rows, weights = self.paths(min_count)
-        tidlists = transpose(rows, len(items))
+        tidlists = row_kernels.transpose(rows, len(items))
         for at, (item, count) in enumerate(zip(items.tolist(), counts.tolist(), strict=True)):
             tids, earlier = tidlists.row(at), np.where(np.arange(len(items)) < at, items, -1)
-            base = renumber(rows.take(tids), earlier)
+            base = row_kernels.renumber(rows.take(tids), earlier)
             yield item, count, TableView(base, self.dictionary, weights[tids])
 
     def labels(self, ids: Ints) -> list[Item]:
@@ -156,7 +149,8 @@ class BaseView(ABC):
         trie.count[requested], trie.count[EMPTY] = 0, self.n
         bases, last_items = trie.parent[requested], trie.item[requested]
         rows, weights = self.project(items)
-        for bitmaps in bitmaps_of(renumber(rows, numbers[items]), weights, len(items) + 1):
+        baskets = row_kernels.renumber(rows, numbers[items])
+        for bitmaps in bitmaps_of(baskets, weights, len(items) + 1):
             trie.count[requested] += count_extensions(trie, bases, last_items, bitmaps)
         return trie.count[nodes]
 
@@ -189,7 +183,7 @@ class TableView(BaseView):
             counts = np.zeros(self._n_ids, np.int64)
             for at in job:
                 weights = self._weights[self._starts[at] : self._starts[at + 1]]
-                add_counts(self._blocks[at], weights, counts)
+                row_kernels.add_counts(self._blocks[at], weights, counts)
             return counts
 
         n_jobs = min(n_cores(), len(self._blocks))
@@ -204,7 +198,7 @@ class TableView(BaseView):
         others[[item for item in items if item >= 0]] = -1
         tidlists = map(self._rows_containing, items)
         rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
-        part = renumber(baskets.take(rows), others)
+        part = row_kernels.renumber(baskets.take(rows), others)
         return TableView(part, self.dictionary, self._weights[rows], self._n_ids)
 
     def _rows_containing(self, item: int) -> Indices:
@@ -221,7 +215,7 @@ class TableView(BaseView):
     @cached_property
     def _tidlists(self) -> Rows:
         """For each item, the rows that hold it."""
-        return transpose(self._baskets, self._n_ids)
+        return row_kernels.transpose(self._baskets, self._n_ids)
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         if len(items) > tuning.max_mask_items:
@@ -231,17 +225,17 @@ class TableView(BaseView):
             return Rows.concatenate(parts), self._weights
         bits = np.zeros(self._n_ids, np.int64)
         bits[items] = 1 << np.arange(len(items))
-        by_block = map_on_cores(partial(as_masks, bits=bits), self._blocks, self._n_cells // 16)
-        masks = np.concatenate(by_block)
+        as_masks = partial(row_kernels.as_masks, bits=bits)
+        masks = np.concatenate(map_on_cores(as_masks, self._blocks, self._n_cells // 16))
         if self.n == len(masks):
             distinct, weights = np.unique(masks, return_counts=True)
         else:
             distinct, inverse = np.unique(masks, return_inverse=True)
             weights = np.bincount(inverse, self._weights).astype(np.int64)
-        return from_masks(distinct), weights
+        return row_kernels.from_masks(distinct), weights
 
     def _project_block(self, block: Rows, positions: Ints, n_items: int) -> Rows:
-        return sorted_rows(block, positions, n_items)
+        return row_kernels.sorted_rows(block, positions, n_items)
 
 
 class _FilteredView(BaseView):
@@ -313,4 +307,4 @@ class _TreeTableView(TableView):
         return self._tree.in_order(wanted)
 
     def _project_block(self, block: Rows, positions: Ints, n_items: int) -> Rows:
-        return renumber(block, positions)
+        return row_kernels.renumber(block, positions)
