@@ -90,3 +90,9 @@ def test_diff_does_not_test_windows_that_overlap(window):
     assert {change.p_value for change in snapshots[-1].diff(snapshots[-2])} == {None}
     assert any(change.p_value for change in snapshots[-1].diff(snapshots[-3], fdr=None))
     assert snapshots[-1].end is None or snapshots[-1].end - snapshots[-1].start == timedelta(2)
+
+
+def test_a_hint_is_plain_text_whose_options_can_be_had_as_data():
+    snapshot = ruletide.mine([["a", "b"], ["b", "a"], ["c"]])
+    assert type(snapshot.hint) is str
+    assert "<min_count>" in snapshot.marked(snapshot.hint).render(lambda option: f"<{option.name}>")

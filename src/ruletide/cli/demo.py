@@ -87,7 +87,7 @@ def _daily_snapshots(cafe: Cafe, miner: ruletide.Miner, days: int) -> Iterator[r
         miner.add_many(cafe.days(1, day))
         snapshot = closed.pop()
         if snapshot.error:
-            raise RuletideError(f"day {day} failed: " + snapshot.error)
+            raise RuletideError(f"day {day} failed: " + snapshot.marked(snapshot.error))
         yield snapshot
 
 

@@ -144,7 +144,8 @@ def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) ->
             writer.snapshot(snapshot)
             if snapshot.error:
                 failed.add(snapshot.sequence)
-                notify(f"Snapshot {snapshot.sequence} failed: " + snapshot.error, "red")
+                cause = snapshot.marked(snapshot.error)
+                notify(f"Snapshot {snapshot.sequence} failed: " + cause, "red")
             if on_progress:
                 on_progress(miner.stats.applied / len(baskets))
 

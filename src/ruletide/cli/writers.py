@@ -52,9 +52,9 @@ class Writer(ABC):
         if snapshot.raised and not self._shows_raised:
             prefix = f"Snapshot {snapshot.sequence}: " * self.series
             prefix += f"In the group {snapshot.group}: " * bool(snapshot.group)
-            notify(prefix + snapshot.raised, "yellow")
+            notify(prefix + snapshot.marked(snapshot.raised), "yellow")
         if snapshot.hint:
-            notify(snapshot.hint, "yellow")
+            notify(snapshot.marked(snapshot.hint), "yellow")
         if new := [item for item in snapshot.unmapped if item not in self._unmapped]:
             self._unmapped.update(new)
             shown, hidden = new[:_MAX_UNMAPPED_SHOWN], new[_MAX_UNMAPPED_SHOWN:]
@@ -84,7 +84,7 @@ class TableWriter(Writer):
 
     def _write_snapshot(self, snapshot: Snapshot) -> None:
         # The hint, and the reason for a failure, go to stderr.
-        raised = snapshot.raised and with_flags(snapshot.raised)
+        raised = snapshot.raised and with_flags(snapshot.marked(snapshot.raised))
         snapshot = replace(snapshot, hint=None, error=snapshot.error and "failed", raised=raised)
         prefix = f"Snapshot {snapshot.sequence}: " * self.series
         show(display.snapshot_table(snapshot, self._limit, prefix), self.out)

@@ -33,7 +33,7 @@ from ruletide.results.snapshot_data import SnapshotData
 
 S = TypeVar("S", bound=SnapshotData)
 
-_encode = msgspec.json.Encoder(enc_hook=str).encode  # the hook is for `OptionText`
+_encode = msgspec.json.Encoder(enc_hook=str).encode  # the hook is for the values in `option_texts`
 _decode_dict = msgspec.json.Decoder(dict[str, Any]).decode
 _PLACEHOLDER = msgspec.Raw(b"\0")  # a byte that no JSON holds
 _Decode = Callable[[msgspec.Raw], object]

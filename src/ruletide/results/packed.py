@@ -94,7 +94,7 @@ StoredSnapshot: TypeAlias = PackedSnapshot | JsonText
 
 def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnapshot:
     """Pack a snapshot. With `changes_only`, its rules and itemsets are left out."""
-    description = _Description(msgspec.Raw(msgspec.json.encode(header_of(snapshot), enc_hook=str)))
+    description = _Description(msgspec.Raw(msgspec.json.encode(header_of(snapshot))))
     rules, itemsets, changes = snapshot.rules, snapshot.itemsets.nodes, snapshot.changes
     if changes_only:
         rules, itemsets = rules.take(slice(0)), itemsets[:0]

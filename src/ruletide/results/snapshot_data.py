@@ -8,6 +8,7 @@ from datetime import datetime
 
 from ruletide.model.bounds import WindowBounds
 from ruletide.model.event import Item
+from ruletide.model.option_text import OptionText
 from ruletide.model.rule import Change
 from ruletide.results.columns import ItemsetList, RuleList
 
@@ -26,11 +27,21 @@ class SnapshotData:
     unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
     #: Under a taxonomy, the labels that a product in a cart counts as. It is not kept in JSON.
     counts_as: Callable[[Item], list[Item]] | None = None
-    # These three are `OptionText`s when they mention options, but plain once saved and loaded.
     hint: str | None = None  #: on demand, why nothing was found and what would find something
     raised: str | None = None  #: why `min_count` is above what the default thresholds come to
     error: str | None = None  #: why a boundary's snapshot has no rules
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
+    option_texts: tuple[OptionText, ...] = ()  #: for `marked`; it is not saved
+
+    def __post_init__(self) -> None:
+        for name in "hint", "raised", "error":  # some serializers refuse a subclass of str
+            if isinstance(text := getattr(self, name), OptionText):
+                object.__setattr__(self, name, str(text))
+                object.__setattr__(self, "option_texts", (*self.option_texts, text))
+
+    def marked(self, text: str) -> str:
+        """Return `hint`, `raised` or `error` as an `OptionText`, if it mentions any option."""
+        return next((each for each in self.option_texts if each == text), text)
 
     @property
     def sequence(self) -> int:

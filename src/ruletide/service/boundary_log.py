@@ -36,7 +36,7 @@ def _first(snapshots: Sequence[Snapshot], field: str) -> str | None:
         return None
     others = f" and {len(found) - 1:,} more" * (len(found) > 1)
     where = f" (in the group {found[0].group!r}{others})" * bool(found[0].group)
-    return OptionText.of([getattr(found[0], field), where])
+    return OptionText.of([found[0].marked(getattr(found[0], field)), where])
 
 
 def _log_summary(snapshots: Sequence[Snapshot], seconds: float) -> None:

@@ -87,7 +87,6 @@ class Boundary(msgspec.Struct, frozen=True, kw_only=True):
     def of(snapshot: Snapshot) -> Boundary:
         """Return the summary of a snapshot."""
         shared = {name: getattr(snapshot, name) for name in Boundary.__struct_fields__[:-1]}
-        shared["error"] = snapshot.error and str(snapshot.error)  # msgspec encodes no `OptionText`
         return Boundary(**shared, n_rules=len(snapshot.rules))
 
 

@@ -63,7 +63,7 @@ def payload(snapshot: SnapshotData) -> bytes:
         "metrics": {name: _json_numbers(rules.metrics[name]) for name in extra_metrics},
         "changes": _changes(snapshot),
     }
-    return msgspec.json.encode(fields, enc_hook=str)  # the hook is for `OptionText`
+    return msgspec.json.encode(fields)
 
 
 def _item_literals(items: Iterable[Item]) -> list[str]:

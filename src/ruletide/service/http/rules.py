@@ -183,7 +183,8 @@ def _snapshots_pieces(
     yield b"[" * as_array
     for at, each in enumerate(snapshots):
         yield b"," * bool(at)
-        texts = option_texts(request, hint=each.hint, raised=each.raised, error=each.error)
+        marked = {name: each.marked(getattr(each, name)) for name in ("hint", "raised", "error")}
+        texts = option_texts(request, **marked)
         yield from json_pieces(each, **texts)
     yield b"]" * as_array
 
