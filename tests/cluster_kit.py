@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from ruletide import ClusterTable, InputError, read
-from ruletide.cluster.actors import ActorPool, ActorProxy, WorkerLost
+from ruletide.cluster.actors import ActorHost, ActorPool, WorkerLost
 from ruletide.cluster.mining.shard import Shard
 from ruletide.hooks.registry import Registry
 from ruletide.query.batch import batch_view
@@ -19,30 +19,32 @@ class LocalActorPool(ActorPool):
 
     def __init__(self, factory, arguments, size):
         super().__init__(size)
-        self._factory, self._arguments, self.proxies = factory, arguments, {}
+        self._factory, self._arguments, self.hosts = factory, arguments, {}
         self.before_call = lambda: None
 
     def respawn(self):
-        missing = [number for number in range(self.size) if number not in self.proxies]
-        self.proxies |= {number: ActorProxy() for number in missing}
+        missing = [number for number in range(self.size) if number not in self.hosts]
+        self.hosts |= {number: ActorHost() for number in missing}
         self._make(self._factory, {number: self._arguments(number) for number in missing})
         return missing
 
     def actor(self, number):
         """The actor with this number, or None if it is lost or not yet made."""
-        proxy = self.proxies.get(number)
-        return None if proxy is None or proxy.actor is proxy else proxy.actor
+        host = self.hosts.get(number)
+        return None if host is None or host.actor is host else host.actor
 
     def kill(self, number):
-        del self.proxies[number]
+        del self.hosts[number]
 
     def close(self):
-        self.proxies = {}
+        self.hosts = {}
 
     def _send(self, requests):
         if requests:
             self.before_call()
-        replies = {n: self.proxies[n].answer(q) for n, q in requests.items() if n in self.proxies}
+        replies = {
+            n: self.hosts[n].handle_request(q) for n, q in requests.items() if n in self.hosts
+        }
         if len(replies) < len(requests):
             raise WorkerLost("lost a worker")
         return replies

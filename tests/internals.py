@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from ruletide.engine.kernels.edges import CHILD
+from ruletide.engine.kernels.edge_table import CHILD
 from ruletide.engine.tree import fptree as layout
 from ruletide.model.tuning import tuning
 

@@ -17,8 +17,8 @@ from .hooks.metric import MetricKeywords as MetricKeywords
 from .hooks.metric import RuleCounts as RuleCounts
 from .hooks.metric import RuleTables as RuleTables
 from .hooks.metric import metric as metric
-from .hooks.parts import Part as Part
-from .hooks.parts import PartedSource as PartedSource
+from .hooks.parted_source import Part as Part
+from .hooks.parted_source import PartedSource as PartedSource
 from .hooks.registry import hookimpl as hookimpl
 from .hooks.sink import Delivery as Delivery
 from .hooks.sink import Refused as Refused
@@ -42,7 +42,6 @@ from .model.arrays import Indices as Indices
 from .model.arrays import Longs as Longs
 from .model.arrays import Rows as Rows
 from .model.baskets import Baskets as Baskets
-from .model.bounds import WindowBounds as WindowBounds
 from .model.errors import InputError as InputError
 from .model.errors import OptionError as OptionError
 from .model.errors import PluginError as PluginError
@@ -68,6 +67,7 @@ from .model.rule import Recommendation as Recommendation
 from .model.rule import Rule as Rule
 from .model.rule import RuleStats as RuleStats
 from .model.taxonomy import Taxonomy as Taxonomy
+from .model.window_bounds import WindowBounds as WindowBounds
 from .results.columns import ChangeList as ChangeList
 from .results.columns import ItemsetList as ItemsetList
 from .results.columns import RuleList as RuleList

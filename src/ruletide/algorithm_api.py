@@ -22,10 +22,10 @@ from ruletide.engine.kernels.bits import popcount as popcount
 from ruletide.engine.kernels.bits import prefetch as prefetch
 from ruletide.engine.kernels.jit import inline_kernel as inline_kernel
 from ruletide.engine.kernels.jit import kernel as kernel
-from ruletide.engine.kernels.rows import add_counts as add_counts
-from ruletide.engine.kernels.rows import renumber as renumber
-from ruletide.engine.kernels.rows import sorted_rows as sorted_rows
-from ruletide.engine.kernels.rows import transpose as transpose
+from ruletide.engine.kernels.ragged_rows import add_counts as add_counts
+from ruletide.engine.kernels.ragged_rows import renumber as renumber
+from ruletide.engine.kernels.ragged_rows import sorted_rows as sorted_rows
+from ruletide.engine.kernels.ragged_rows import transpose as transpose
 from ruletide.engine.kernels.threads import MIN_PARALLEL_CELLS as MIN_PARALLEL_CELLS
 from ruletide.engine.kernels.threads import map_on_cores as map_on_cores
 from ruletide.engine.kernels.threads import n_cores as n_cores

@@ -16,16 +16,16 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, PluginError, Rejected, StateError
 from ruletide.model.event import BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
+from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.query.execute import execute_at_boundary, execute_on_demand, scoped_view
 from ruletide.query.plan import QueryPlan, Settings
-from ruletide.query.run import ProgressCallback
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.results.diff import check_fdr
 from ruletide.results.snapshot import Snapshot

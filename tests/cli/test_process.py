@@ -12,6 +12,8 @@ import ruletide
 from ruletide.ingest.database import connect
 from ruletide.simulate import Cafe
 
+pytestmark = pytest.mark.slow
+
 pty = pytest.importorskip("pty")
 # A metric that says when the mining has reached it, and takes its time.
 SLOW = """

@@ -14,12 +14,12 @@ from oracle import assert_exact
 import ruletide
 from ruletide.cluster.mining.search import PartitionSearch, shard_thresholds
 from ruletide.cluster.mining.shard import Shard
-from ruletide.cluster.mining.view import ShardSession
+from ruletide.cluster.mining.sharded_view import ShardSession
 from ruletide.engine.views.view import TableView
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.tuning import tuning
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
 from ruletide.query.execute import execute_at_boundary, execute_on_demand
 from ruletide.query.plan import QueryPlan
@@ -103,7 +103,7 @@ def test_the_most_baskets_are_counted_exactly_and_one_more_is_refused():
     pool = LocalActorPool(Copies, lambda _: (Registry().algorithms,), 2)
     pool.respawn()
     with ShardSession(pool) as session:
-        view = session.view([*pool.call_each("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
+        view = session.view([*pool.call_selected("open", {0: (2**30,), 1: (2**30 - 1,)}).values()])
         plan = QueryPlan.of(Registry(), None, {"algorithm": "fpgrowth", "min_confidence": 1})
         (snapshot,) = execute_on_demand(plan, view, WindowBounds(), None)
         assert [(rule.count, rule.lift) for rule in snapshot.rules] == [(2**31 - 1, 1)] * 2

@@ -22,6 +22,8 @@ from ruletide.cluster import connection
 from ruletide.model.tuning import tuning
 from ruletide.simulate import Cafe
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import os, ruletide
 from ruletide.builtin.algorithms.fpgrowth import FPGrowth

@@ -7,7 +7,7 @@ from types import ModuleType
 import pytest
 
 from ruletide.builtin import algorithms
-from ruletide.cluster.actors import deserialize_plugins, serialize_plugins
+from ruletide.cluster.plugin_transfer import deserialize_plugins, serialize_plugins
 from ruletide.hooks.registry import Registry, plugin_display_name
 
 TEXT = """

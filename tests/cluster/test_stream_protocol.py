@@ -25,9 +25,9 @@ import ruletide
 from ruletide import Landmark, Miner, OptionError, Runner, Sliding, Snapshot, StateError, Tumbling
 from ruletide.builtin.algorithms.incremental import Incremental
 from ruletide.cli.app import app
-from ruletide.cluster.streaming.layout import shard_folders
+from ruletide.cluster.streaming.layout import local_shard_folders
 from ruletide.model.tuning import tuning
-from ruletide.service.state import read_progress
+from ruletide.service.state_folder import read_progress
 from ruletide.service.status import Unavailable
 from ruletide.state.checkpointer import Checkpointer
 from ruletide.state.database import StateDatabase
@@ -66,7 +66,7 @@ def shared(faults=(), state="state", **options):
         victim = faults.get(next(steps), "nobody")
         if victim is None:
             raise Crash
-        if pool and victim in pool.proxies:
+        if pool and victim in pool.hosts:
             pool.kill(victim)
 
     while True:
@@ -132,6 +132,7 @@ quorums = st.sampled_from([1, 2, 3, 4])
 some = settings(max_examples=settings().max_examples * 3 // 10)
 
 
+@pytest.mark.slow
 @some
 @given(topics(is_tidy=False), windows(), queries, faults, st.sampled_from([0, 1e9]), quorums)
 def test_it_equals_one_process(topic, window, query, faults, between_checkpoints, quorum):
@@ -182,6 +183,7 @@ def test_it_equals_brute_force(topic, window, faults, quorum):
         assert_exact(snapshot, expected.baskets, min_count=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", [0, None], ids=["shard", "coordinator"])
 def test_a_loss_at_any_step_changes_nothing(victim):
     TOPICS["sales"] = [[at(0, 1), at(70, 3, "ac"), at(75, 1, "c", op="append")], [at(5, 2, "bc")]]
@@ -218,7 +220,7 @@ def test_what_reached_a_drained_shard_before_the_trigger_is_not_late():
 
     def arrive(pool):
         shard = pool.actor(0)
-        if shard and shard.min_checkpoint().n_handled and not TOPICS["sales"][1]:
+        if shard and shard.progress_so_far().n_handled and not TOPICS["sales"][1]:
             TOPICS["sales"][1].append(at(59, 3))
 
     runner = LocalRunner(SOURCE, until_idle=True, hook=arrive, window=Tumbling("1h", grace=0))
@@ -274,7 +276,7 @@ def test_snapshots_on_demand_need_every_shard():
     one, kills = alone(**options).miner, []
 
     def kill_if_asked(pool):
-        if kills and 1 in pool.proxies:
+        if kills and 1 in pool.hosts:
             pool.kill(1)
 
     runner = LocalRunner(SOURCE, hook=kill_if_asked, **options)
@@ -384,7 +386,7 @@ def test_a_shard_that_is_made_again_remembers_a_stray_void():
 
     def kill_once_saved(pool):
         shard = pool.actor(1)
-        has_read = shard and shard.min_checkpoint().n_handled
+        has_read = shard and shard.progress_so_far().n_handled
         if has_read and not shard.needs_checkpoint and not losses:
             losses.append(pool.kill(1))
 
@@ -456,7 +458,7 @@ def test_a_state_that_cannot_serve_is_refused_and_left_whole():
     Path("state/shard-1").rename("aside")
     refused("no worker has the shard's state in .*shard-1")
     with pytest.raises(StateError, match="not on this machine"):
-        shard_folders("state")
+        local_shard_folders("state")
     for impostor, message in ("backup", "older than the"), ("other", "another run's"):
         shutil.copytree(f"{impostor}/shard-1", "state/shard-1")
         refused(message)

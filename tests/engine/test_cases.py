@@ -149,6 +149,7 @@ def test_the_budget_is_inclusive(mine):
         mine("abcd", max_patterns=49)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux gives it")
 def test_a_refusal_is_cheap_and_leaves_the_miner_whole():
     script = f"""
@@ -177,6 +178,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     assert peak_kb < 2_000_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [40, 3000])
 def test_long_patterns_are_found_directly(mine, size):
     baskets, long = [["a", "b"]] * 98 + [list(range(size))] * 2, tuple(range(size))
@@ -198,6 +200,7 @@ def test_rules_from_maximal_sets(mine):
     assert {name: rule.confidence for name, rule in rules.items()} == {"a>b": 2 / 3, "b>a": 1}
 
 
+@pytest.mark.slow
 def test_maximal_under_a_length_limit(mine):
     assert sets(mine("abc abc", itemsets="maximal", max_length=2)).keys() == {"ab", "ac", "bc"}
     found = mine([range(40)], itemsets="maximal", max_length=40, rules=False).itemsets

@@ -71,6 +71,7 @@ def digits():
 """
 
 
+@pytest.mark.slow
 def test_a_plugins_kernel_is_cached_until_a_file_that_it_imports_changes(tmp_path):
     def write(path, name, value, header=""):
         inline = "from ruletide.algorithm_api import inline_kernel\n@inline_kernel"

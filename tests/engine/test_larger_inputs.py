@@ -15,6 +15,8 @@ from ruletide.builtin.algorithms.item_index import ItemIndex
 from ruletide.model.tuning import tuning
 from ruletide.simulate import DENSE, SPARSE
 
+pytestmark = pytest.mark.slow
+
 
 def by_intersection(baskets, min_count, max_length=None):
     tidlists = {}

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruletide.engine.kernels.rows import sorted_rows
+from ruletide.engine.kernels.ragged_rows import sorted_rows
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.model.arrays import Rows
 

@@ -11,13 +11,13 @@ from oracle import ALGORITHMS, assert_exact, least_fitting_count
 
 import ruletide
 from ruletide.builtin.algorithms import incremental
-from ruletide.cluster.mining.view import ShardSession
+from ruletide.cluster.mining.sharded_view import ShardSession
 from ruletide.hooks.registry import Registry
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.tuning import tuning
+from ruletide.model.window_bounds import WindowBounds
+from ruletide.query.build_snapshot import least_that_fits
 from ruletide.query.execute import execute_on_demand
 from ruletide.query.plan import QueryPlan
-from ruletide.query.run import least_that_fits
 
 # At most 20 baskets, so that every count above the default of 5 is among those tried in turn.
 repeated = st.lists(st.tuples(strategies.baskets, st.integers(1, 7)), min_size=3, max_size=7).map(

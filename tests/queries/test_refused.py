@@ -45,6 +45,7 @@ def growth_after_the_first(refuse):
     return 1024 * (max(sizes) - sizes[0])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the memory in use as Linux gives it")
 @pytest.mark.usefixtures("_no_collector")
 class TestTwentyRefusals:
@@ -101,6 +102,7 @@ def no_hierarchy(n_products, n_makers, n_brands):
     return ruletide.Taxonomy(["product", "maker", "brand", "size", "department"], rows)
 
 
+@pytest.mark.slow
 def test_a_taxonomy_that_is_no_hierarchy_is_answered_or_refused_in_little_memory():
     rng, taxonomy = random.Random(0), no_hierarchy(68_000, 900, 4000)
     baskets = [
@@ -119,6 +121,7 @@ def test_a_taxonomy_that_is_no_hierarchy_is_answered_or_refused_in_little_memory
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_taxonomy_that_is_no_hierarchy_is_exact():
     rng, taxonomy = random.Random(0), no_hierarchy(30, 5, 9)
     baskets = [rng.sample(range(30), 2) for _ in range(60)]

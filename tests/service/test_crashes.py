@@ -13,7 +13,7 @@ import pytest
 from service_kit import Kafka, Rabbit, Redis, lines_of, new_name, untidy_day, wait_for
 
 from ruletide import Miner
-from ruletide.service.state import read_rejections
+from ruletide.service.state_folder import read_rejections
 from ruletide.state.database import StateDatabase
 
 N_KILLS = 20

@@ -20,7 +20,7 @@ from ruletide.model.tuning import tuning
 from ruletide.results.json_export import json_pieces
 from ruletide.service.http import serve
 from ruletide.service.outbox import Outbox
-from ruletide.service.state import ServiceState
+from ruletide.service.state_folder import ServiceState
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -13,7 +13,7 @@ from ruletide.hooks.registry import Registry
 from ruletide.hooks.sink import parse_sequence
 from ruletide.service.connectors import make_sinks
 from ruletide.service.outbox import Outbox
-from ruletide.service.state import ServiceState
+from ruletide.service.state_folder import ServiceState
 
 pytestmark = pytest.mark.usefixtures("here")
 

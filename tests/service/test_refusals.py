@@ -151,6 +151,7 @@ def slow_address(kind, request, name, **proxy):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["redis", "webhook"])
 def test_a_timeout_measures_progress(kind, request, name, monkeypatch):
     monkeypatch.setattr(tuning, "webhook_timeout_s", 1)

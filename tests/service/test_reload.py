@@ -196,6 +196,7 @@ def test_a_reload_that_comes_too_late_fails():
             future.result(0)
 
 
+@pytest.mark.slow
 def test_sighup_reloads_the_config_under_the_typed_flags():
     def hang_up(text, expected, times=1):
         Path("c.toml").write_text(text)

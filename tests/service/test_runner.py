@@ -17,7 +17,7 @@ import ruletide
 from ruletide import Batch, Event, Fields, Miner, Runner, Sink, Sliding, Source, Tumbling
 from ruletide.hooks.address import Address
 from ruletide.model.tuning import tuning
-from ruletide.service.state import read_rejections
+from ruletide.service.state_folder import read_rejections
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")

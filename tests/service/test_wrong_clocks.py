@@ -13,7 +13,7 @@ from stream_kit import TOPICS, LocalRunner, Plugin
 from wrong_clocks import DAY, HOUR, MARCH, OFFSETS, YEAR, assert_in_own_windows, month
 
 from ruletide import Runner, Sliding, Snapshot, Tumbling
-from ruletide.service.state import read_rejections
+from ruletide.service.state_folder import read_rejections
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -95,6 +95,7 @@ def test_live_redis_with_tills_ten_minutes_behind(redis, name, place, has_time):
     assert (stats.applied, stats.untimed, stats.boundaries >= 6) == (400, not has_time, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offset", OFFSETS)
 @pytest.mark.parametrize("n_parts", [4, 10], ids=["tills share parts", "a part for each till"])
 def test_one_till_in_ten_on_a_cluster_and_in_one_process(offset, n_parts):

@@ -320,6 +320,7 @@ def test_other_threads_see_whole_events(window):
         assert_exact(snapshot, stream[:n][-150 if window.size else 0 :], min_count=1, max_length=2)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 @pytest.mark.parametrize("feed", [list, iter])
 @pytest.mark.parametrize(

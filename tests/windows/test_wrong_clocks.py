@@ -122,6 +122,7 @@ TestWrongClocks.settings = settings(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", WINDOWS[:3], ids=repr)
 @pytest.mark.parametrize("offset", OFFSETS)
 @pytest.mark.parametrize("wrong", [{0}, {250}, "one till in ten"], ids=str)

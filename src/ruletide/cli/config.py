@@ -12,10 +12,11 @@ from typing import Annotated, Any, get_args
 import typer
 from msgspec.structs import asdict
 
-from ruletide.cli.groups import PluginFlags, PluginOptions, QueryFlags, WindowFlags, WindowOptions
+from ruletide.cli import flag_groups as groups
+from ruletide.cli.flag_groups import PluginOptions, WindowOptions
 from ruletide.model.errors import OptionError
+from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.query import Query
-from ruletide.model.spelling import unknown_name_message
 from ruletide.service.options import RunOptions, refuse_fixed
 
 _PATH_KEY = "ruletide.config"
@@ -110,7 +111,8 @@ def reloaded_arguments(context: typer.Context) -> dict[str, Any]:
         if _or_default(old, name) != _or_default(new, name)
     )
     query, windows, plugins = (
-        get_args(flags)[-1].take(new) for flags in (QueryFlags, WindowFlags, PluginFlags)
+        get_args(flags)[-1].take(new)
+        for flags in (groups.QueryFlags, groups.WindowFlags, groups.PluginFlags)
     )
     windows.build()  # which checks that there are boundaries for `changes` to compare
     return {

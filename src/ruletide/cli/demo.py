@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ruletide
-from ruletide.cli.groups import PluginFlags, QueryFlags
+from ruletide.cli.flag_groups import PluginFlags, QueryFlags
 from ruletide.cli.terminal import console_on, is_live, notify, show
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.query import Query

@@ -12,18 +12,18 @@ import typer
 from msgspec.structs import replace
 
 import ruletide
-from ruletide.cli import groups
+from ruletide.cli import flag_groups as groups
 from ruletide.cli.terminal import notify, progress
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.event import Item
+from ruletide.model.name_matching import fold, unknown_name_message
 from ruletide.model.query import Query
-from ruletide.model.spelling import fold, unknown_name_message
+from ruletide.model.window_bounds import WindowBounds
 
 if TYPE_CHECKING:
     from ruletide.cli.writers import Writer
+    from ruletide.query.build_snapshot import ProgressCallback
     from ruletide.query.plan import QueryPlan
-    from ruletide.query.run import ProgressCallback
 
 _MAX_REJECTIONS_SHOWN = 3
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-from ruletide.cli.groups import PluginFlags
+from ruletide.cli.flag_groups import PluginFlags
 from ruletide.cli.terminal import show
 
 if TYPE_CHECKING:
+    from ruletide.hooks.dispatch import Registration
     from ruletide.hooks.metric import Metric
-    from ruletide.hooks.registry import Registration
 
 
 def plugins(given: PluginFlags) -> None:

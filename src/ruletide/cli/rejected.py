@@ -20,7 +20,7 @@ from ruletide.model.errors import Reason
 from ruletide.service.options import DEFAULT_STATE
 
 if TYPE_CHECKING:
-    from ruletide.service.state import Rejection
+    from ruletide.service.state_folder import Rejection
 
 _MAX_ROWS = 50
 _PREVIEW_BYTES = 80
@@ -37,15 +37,15 @@ def rejected(
     ] = "table",
 ) -> None:
     """List or export the messages that a run refused. It may still be running."""
-    from ruletide.cluster.streaming.layout import shard_folders
-    from ruletide.service.state import read_rejections
+    from ruletide.cluster.streaming.layout import local_shard_folders
+    from ruletide.service.state_folder import read_rejections
     from ruletide.state.database import StateDatabase
 
     latest: deque[tuple[int, Rejection]] = deque(maxlen=_MAX_ROWS)
     n_found = n_evicted = 0
     with ExitStack() as stack:
         tables = []
-        for folder in shard_folders(state) or [Path(state)]:
+        for folder in local_shard_folders(state) or [Path(state)]:
             database = stack.enter_context(StateDatabase(folder, write=False))
             table = read_rejections(stack.enter_context(database.transaction()))
             for number, oldest in islice(table, 1):

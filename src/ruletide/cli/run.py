@@ -15,8 +15,8 @@ from typer.core import TyperCommand
 
 import ruletide
 from ruletide.cli.config import ConfigFlag, reloaded_arguments, sinks_of_flags
+from ruletide.cli.flag_groups import ClusterFlags, PluginFlags, QueryFlags, WindowFlags
 from ruletide.cli.flags import FlagGroup
-from ruletide.cli.groups import ClusterFlags, PluginFlags, QueryFlags, WindowFlags
 from ruletide.cli.terminal import LogFormat, notify, service_log
 from ruletide.ingest.messages import Fields
 from ruletide.model.errors import OptionError, RuletideError

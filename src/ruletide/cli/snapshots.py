@@ -11,10 +11,10 @@ import msgspec
 import typer
 
 import ruletide
-from ruletide.cli.groups import OutputFlags, PluginFlags, QueryFlags
+from ruletide.cli.flag_groups import OutputFlags, PluginFlags, QueryFlags
 from ruletide.cli.terminal import notify, option_flags, show
 from ruletide.model.errors import InputError, OptionError
-from ruletide.model.spelling import did_you_mean, unknown_name_message
+from ruletide.model.name_matching import did_you_mean, unknown_name_message
 
 GroupFlag = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Which group, of a file saved with --by.")
@@ -54,9 +54,9 @@ def snapshot(
 
 def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.BaseMiner:
     """Return a miner of the baskets in a state folder, whether one process's or a cluster's."""
-    from ruletide.cluster.streaming.layout import shard_folders
+    from ruletide.cluster.streaming.layout import local_shard_folders
 
-    if shards := shard_folders(state):
+    if shards := local_shard_folders(state):
         from ruletide.cluster.streaming.coordinator import load_saved_cluster
 
         return load_saved_cluster(state, shards, **arguments)

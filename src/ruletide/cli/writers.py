@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
-from ruletide.cli.groups import OutputOptions
+from ruletide.cli.flag_groups import OutputOptions
 from ruletide.cli.terminal import notify, show, with_flags
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item

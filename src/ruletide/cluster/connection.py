@@ -15,10 +15,10 @@ from time import monotonic, sleep
 from typing import Any
 from uuid import uuid4
 
-from ruletide.cluster.actors import ActorPool, ActorProxy, Arguments, ClusterError, WorkerLost
+from ruletide.cluster.actors import ActorHost, ActorPool, Arguments, ClusterError, WorkerLost
 from ruletide.model.errors import OptionError
 from ruletide.model.tuning import tuning
-from ruletide.windows.interrupts import InterruptGuard
+from ruletide.windows.interrupt_guard import InterruptGuard
 
 try:
     import dask
@@ -179,7 +179,7 @@ class DaskActorPool(ActorPool):
         for number, request in requests.items():
             actor = self._actors[number]
             with self._record_loss(actor, lost):
-                calls[number] = self._wait(actor, actor.handle).answer(request)
+                calls[number] = self._wait(actor, actor.handle).handle_request(request)
         for number, call in calls.items():
             with self._record_loss(self._actors[number], lost):
                 replies[number] = self._wait(self._actors[number], call.result)
@@ -254,12 +254,12 @@ class DaskActorPool(ActorPool):
 
 
 class _RemoteActor:
-    """The coordinator's handle on one `ActorProxy`, which Dask creates in the background."""
+    """The coordinator's handle on one `ActorHost`, which Dask creates in the background."""
 
     def __init__(self, client: Client, worker: str) -> None:
         self.worker, self.is_created, self.has_failed = worker, False, False
         key = f"ruletide-{uuid4()}"
-        self.future = client.submit(ActorProxy, actor=True, workers=[worker], key=key)
+        self.future = client.submit(ActorHost, actor=True, workers=[worker], key=key)
         self._handle: Any = None
 
     @property
@@ -271,9 +271,9 @@ class _RemoteActor:
         return self.is_created and self.worker in live_workers and not self.is_lost
 
     def handle(self, timeout: float) -> Any:
-        """Return Dask's handle for calls. Raises `TimeoutError` if the proxy is not ready yet."""
+        """Return Dask's handle for calls. Raises `TimeoutError` if the host is not ready yet."""
         if self._handle is None:
             with self.future.client.as_current():  # Dask would use its default client.
                 distributed.wait(self.future, timeout)
-                self._handle = distributed.Actor(ActorProxy, self.worker, self.future.key)
+                self._handle = distributed.Actor(ActorHost, self.worker, self.future.key)
         return self._handle

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from ruletide.ingest import items
-from ruletide.ingest.layout import ITEM_SEPARATORS
+from ruletide.ingest.column_roles import ITEM_SEPARATORS
 from ruletide.ingest.line_items import UNIT_SEPARATOR, EncodedColumn, LineItems, skip_column
 from ruletide.ingest.options import SkipRule, option_list
 from ruletide.ingest.table import Table, plural
@@ -20,8 +20,8 @@ from ruletide.ingest.times import basket_times
 from ruletide.model.arrays import Bools, Ints, Longs, offsets_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
+from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-from ruletide.model.spelling import fold
 
 _SCIENTIFIC_NOTATION = r"\d[.,]\d+[eE]\+\d\d"
 _LOST_DIGITS = (

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.model.errors import InputError
-from ruletide.model.spelling import did_you_mean, fold
+from ruletide.model.name_matching import did_you_mean, fold
 
 if TYPE_CHECKING:  # DuckDB is slow to import, so that waits until something is read.
     import duckdb

@@ -7,14 +7,14 @@ import unicodedata
 
 import numpy as np
 
-from ruletide.ingest.layout import FALSE_CELLS, TRUE_CELLS
+from ruletide.ingest.column_roles import FALSE_CELLS, TRUE_CELLS
 from ruletide.ingest.line_items import UNIT_SEPARATOR, EncodedColumn, LineItems
 from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.ingest.table import Report, plural
 from ruletide.model.arrays import Bools, Floats, Longs
 from ruletide.model.event import Item
+from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-from ruletide.model.spelling import fold
 
 # `2 x Latte` or `Latte x2`, but not the size in `2 x 4 timber`.
 _COUNT = re.compile(r"^\s*[1-9]\d*\s*[x×]\s+(?=[^\d\s])|(?<=[^\d\s])\s+[x×]\s*[1-9]\d*\s*$")

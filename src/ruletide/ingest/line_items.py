@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ruletide.ingest.column_roles import ColumnRoles, RoleGuesser
 from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
-from ruletide.ingest.layout import ColumnRoles, RoleGuesser
 from ruletide.ingest.options import ReadOptions, SkipRule
 from ruletide.ingest.table import Report
 from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import InputError
+from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-from ruletide.model.spelling import fold
 
 # Joins the parts of a basket's id, and a one-hot column's name to its cell.
 UNIT_SEPARATOR = "\x1f"

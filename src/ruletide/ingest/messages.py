@@ -14,7 +14,7 @@ from msgspec.structs import force_setattr
 from ruletide.hooks.source import MAX_MESSAGE_BYTES
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Event, Item
-from ruletide.model.option_text import OptionText
+from ruletide.model.option_text import OptionText, about
 
 MAX_ITEMS = 10_000
 _MIN_QUANTITY = 5e-10  # any less is a rounding error, as in 0.1 + 0.2 - 0.3
@@ -56,28 +56,27 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     basket: Annotated[
-        tuple[str, ...], Meta(description="The field, or fields, of a basket's id. Default: id.")
+        tuple[str, ...], about("The field, or fields, of a basket's id. Default: id.")
     ] = ()
-    item: Annotated[
-        str | None, Meta(description="The field of items, such as lines.sku. Default: items.")
-    ] = None
+    item: Annotated[str | None, about("The field of items, such as lines.sku. Default: items.")] = (
+        None
+    )
     time: Annotated[
         tuple[str, ...],
-        Meta(description="The field of the time, or of a date and then a time. Default: time."),
+        about("The field of the time, or of a date and then a time. Default: time."),
     ] = ()
     tag: Annotated[
-        tuple[str, ...], Meta(description="A field whose value joins the basket as PATH=value.")
+        tuple[str, ...], about("A field whose value joins the basket as PATH=value.")
     ] = ()
-    quantity: Annotated[
-        str | None, Meta(description="The field of quantities, netted within a message.")
-    ] = None
+    quantity: Annotated[str | None, about("The field of quantities, netted within a message.")] = (
+        None
+    )
     op: Annotated[
-        str | None,
-        Meta(description="The field that says sale, append, replace or void. Default: op."),
+        str | None, about("The field that says sale, append, replace or void. Default: op.")
     ] = None
-    item_separator: Annotated[
-        str | None, Meta(description="The text between items that share a field.")
-    ] = None
+    item_separator: Annotated[str | None, about("The text between items that share a field.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         for name in "basket", "time", "tag":

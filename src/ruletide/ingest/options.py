@@ -8,20 +8,14 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
-from msgspec import Meta
 
 from ruletide.model.errors import OptionError
-from ruletide.model.option_text import Option, OptionText
+from ruletide.model.option_text import Option, OptionText, about
 
 Layout: TypeAlias = Literal["long", "baskets", "onehot"]
 FileType: TypeAlias = Literal["csv", "dat", "jsonl", "parquet", "xlsx"]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 _Names: TypeAlias = tuple[str, ...]
-
-
-def _help(description: str) -> Meta:
-    """Return the annotation that gives an option its help text."""
-    return Meta(description=description)
 
 
 class SkipRule(NamedTuple):
@@ -43,40 +37,39 @@ class SkipRule(NamedTuple):
 class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How to read a table as baskets."""
 
-    basket: Annotated[_Names, _help("The column, or columns, that identify a basket.")] = ()
-    item: Annotated[str | None, _help("The column that names the item.")] = None
-    tag: Annotated[_Names, _help("A column whose value joins the basket as COL=value.")] = ()
+    basket: Annotated[_Names, about("The column, or columns, that identify a basket.")] = ()
+    item: Annotated[str | None, about("The column that names the item.")] = None
+    tag: Annotated[_Names, about("A column whose value joins the basket as COL=value.")] = ()
     time: Annotated[
-        _Names,
-        Meta(max_length=2, description="The column of times, or a date column and a time column."),
+        _Names, about("The column of times, or a date column and a time column.", max_length=2)
     ] = ()
     quantity: Annotated[
-        str | None, _help("The column of quantities, netted so a return is no sale; '' for none.")
+        str | None, about("The column of quantities, netted so a return is no sale; '' for none.")
     ] = None
     layout: Annotated[
         Layout | None,
-        _help("A row per item (long), a row per basket, or a column per item (onehot)."),
+        about("A row per item (long), a row per basket, or a column per item (onehot)."),
     ] = None
     skip: Annotated[
-        _Names, _help("Leave out rows that match COL~text (contains) or COL=text (is).")
+        _Names, about("Leave out rows that match COL~text (contains) or COL=text (is).")
     ] = ()
     exact_labels: Annotated[
-        bool, _help("Keep apart items that differ in case, spacing or Unicode form.")
+        bool, about("Keep apart items that differ in case, spacing or Unicode form.")
     ] = False
     file_type: Annotated[
-        FileType | None, _help("The type of file, where its name doesn't tell.")
+        FileType | None, about("The type of file, where its name doesn't tell.")
     ] = None
-    encoding: Annotated[str, _help("The encoding of a text file.")] = "utf-8"
-    separator: Annotated[str | None, _help("The character between fields, or 'tab'.")] = None
-    item_separator: Annotated[str | None, _help("The text between items that share a cell.")] = None
+    encoding: Annotated[str, about("The encoding of a text file.")] = "utf-8"
+    separator: Annotated[str | None, about("The character between fields, or 'tab'.")] = None
+    item_separator: Annotated[str | None, about("The text between items that share a cell.")] = None
     header: Annotated[
-        int | None, _help("The line of the column names; 0 for none, which names them 1, 2, ...")
+        int | None, about("The line of the column names; 0 for none, which names them 1, 2, ...")
     ] = None
-    sheet: Annotated[str | None, _help("The sheet of a workbook to read.")] = None
+    sheet: Annotated[str | None, about("The sheet of a workbook to read.")] = None
     date_order: Annotated[
-        DateOrder | None, _help("The order of day, month and year in 03/04/2026.")
+        DateOrder | None, about("The order of day, month and year in 03/04/2026.")
     ] = None
-    decimal: Annotated[Literal[".", ","] | None, _help("The decimal mark in quantities.")] = None
+    decimal: Annotated[Literal[".", ","] | None, about("The decimal mark in quantities.")] = None
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> ReadOptions:

@@ -22,7 +22,7 @@ from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.ingest.table import Report, Table
 from ruletide.model.errors import InputError
 from ruletide.model.keywords import ReadKeywords
-from ruletide.model.spelling import fold
+from ruletide.model.name_matching import fold
 from ruletide.model.taxonomy import Taxonomy
 
 #: Loading the sources is about this fraction of the work. Assembling baskets is the rest.

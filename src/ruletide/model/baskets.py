@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ruletide.model.arrays import Indices, Ints, Longs, Rows
+from ruletide.model.basket_packing import pack
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import Item
-from ruletide.model.packing import pack
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,4 +1,4 @@
-"""Messages that mention options, which each interface spells in its own way."""
+"""The texts about options: their help, and messages that each interface spells in its own way."""
 
 from __future__ import annotations
 
@@ -6,6 +6,13 @@ from collections.abc import Callable, Iterable
 from itertools import count
 from string import Formatter
 from typing import Any, NamedTuple
+
+from msgspec import Meta
+
+
+def about(description: str, **constraints: Any) -> Meta:
+    """Return the annotation that gives an option its help text, and any of msgspec's limits."""
+    return Meta(description=description, **constraints)
 
 
 class Option(NamedTuple):

@@ -3,38 +3,71 @@
 from __future__ import annotations
 
 import math
+import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
-from ruletide.model.condition import Condition, parse_conditions
+from ruletide.model.arrays import Bools, Floats
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import Item
 from ruletide.model.itemsets import Kind
-from ruletide.model.option_text import Option, OptionText
-from ruletide.model.packing import pack, unpack
+from ruletide.model.name_matching import unknown_name_message
+from ruletide.model.option_text import Option, OptionText, about
 from ruletide.model.rule import CORE_METRICS
-from ruletide.model.spelling import unknown_name_message
 
 DEFAULT_SUPPORT = Fraction(1, 100)
 DEFAULT_COUNT = 5
 DEFAULT_MAX_PATTERNS = 10_000_000
 _ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
 _MAX_INT32 = 2**31 - 1
+_OPERATORS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    "=": operator.eq,
+}
+_NUMBER = r"[-+]?(?:inf|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)"
+_CONDITION = re.compile(rf"(\w+)\s*({'|'.join(_OPERATORS)})\s*({_NUMBER})")
 
 Positive = Annotated[int, Meta(ge=1)]
 #: A caller may give the metric itself, which `QueryPlan` replaces with its name.
 MetricName = Annotated[str, Meta(extra={"accepts": "str | Callable[..., Any]"})]
 
 
-def _about(description: str) -> Meta:
-    return Meta(description=description)
+class Condition(NamedTuple):
+    """A comparison of a metric with a number, such as `lift >= 1.2`."""
+
+    metric: str
+    comparison: str
+    value: float
+
+    def holds(self, values: Floats) -> Bools:
+        """Return which values pass. NaN fails every comparison, even `!=`."""
+        return _OPERATORS[self.comparison](values, self.value) & (values == values)  # type: ignore[no-any-return]
+
+
+def parse_conditions(text: str) -> list[Condition]:
+    """Parse comparisons joined by `and` or commas. Raises `OptionError` if one is malformed."""
+    conditions = []
+    for part in re.split(r",|\band\b", text):
+        if not (match := _CONDITION.fullmatch(part.strip())):
+            template = "{where}: can't read {!r}; write a metric, one of {}, and a number, such as "
+            message = OptionText(template, part.strip(), " ".join(_OPERATORS))
+            raise OptionError(message + "'lift >= 1.2'")
+        conditions.append(Condition(match[1], match[2], float(match[3])))
+    return conditions
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
@@ -50,50 +83,48 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     min_support: Annotated[
         Fraction | None,
-        _about(
+        about(
             "The least share of baskets. With no min_count either, 0.01 and 5 both hold, "
             "and are raised if they would give over 100,000 rules or itemsets."
         ),
     ] = None
-    min_count: Annotated[Positive | None, _about("The least number of baskets.")] = None
-    min_confidence: Annotated[Fraction, _about("The least confidence of a rule.")] = Fraction(1, 2)
-    min_length: Annotated[Positive | None, _about("The fewest items in a rule or itemset.")] = None
-    max_length: Annotated[Positive | None, _about("The most items in a rule or itemset.")] = None
-    max_consequent: Annotated[Positive | None, _about("The most items on the right.")] = None
-    algorithm: Annotated[str, _about("How to mine. All give the same result.")] = "auto"
+    min_count: Annotated[Positive | None, about("The least number of baskets.")] = None
+    min_confidence: Annotated[Fraction, about("The least confidence of a rule.")] = Fraction(1, 2)
+    min_length: Annotated[Positive | None, about("The fewest items in a rule or itemset.")] = None
+    max_length: Annotated[Positive | None, about("The most items in a rule or itemset.")] = None
+    max_consequent: Annotated[Positive | None, about("The most items on the right.")] = None
+    algorithm: Annotated[str, about("How to mine. All give the same result.")] = "auto"
     metrics: Annotated[
-        tuple[MetricName, ...], _about("A column beyond support, confidence and lift.")
+        tuple[MetricName, ...], about("A column beyond support, confidence and lift.")
     ] = ()
-    where: Annotated[tuple[str, ...], _about("A comparison such as 'lift >= 1.2'.")] = ()
-    sort_by: Annotated[MetricName, _about("The metric that orders the rules, best first.")] = (
+    where: Annotated[tuple[str, ...], about("A comparison such as 'lift >= 1.2'.")] = ()
+    sort_by: Annotated[MetricName, about("The metric that orders the rules, best first.")] = (
         "confidence"
     )
-    limit: Annotated[Annotated[int, Meta(ge=0)] | None, _about("Keep only the best few.")] = None
-    antecedent: Annotated[tuple[Item, ...], _about("An item that is allowed on the left.")] = ()
-    consequent: Annotated[tuple[Item, ...], _about("An item that is allowed on the right.")] = ()
-    exclude: Annotated[tuple[Item, ...], _about("An item to ignore.")] = ()
-    given: Annotated[tuple[Item, ...], _about("Mine only the baskets that hold this item.")] = ()
-    loose_items: Annotated[bool, _about("Let the text 39 in these options name the int 39.")] = (
-        False
-    )
-    by: Annotated[str | None, _about("A tag: a snapshot for each of its values.")] = None
-    taxonomy: Annotated[Any, _about("A table of products, then ever wider groups.")] = None
-    level: Annotated[tuple[str, ...], _about("A level of the taxonomy to mine; else all.")] = ()
-    itemsets: Annotated[Kind, _about("The itemsets that rules come from.")] = "all"
-    top_k: Annotated[Positive | None, _about("Only the rules of highest count.")] = None
+    limit: Annotated[Annotated[int, Meta(ge=0)] | None, about("Keep only the best few.")] = None
+    antecedent: Annotated[tuple[Item, ...], about("An item that is allowed on the left.")] = ()
+    consequent: Annotated[tuple[Item, ...], about("An item that is allowed on the right.")] = ()
+    exclude: Annotated[tuple[Item, ...], about("An item to ignore.")] = ()
+    given: Annotated[tuple[Item, ...], about("Mine only the baskets that hold this item.")] = ()
+    loose_items: Annotated[bool, about("Let the text 39 in these options name the int 39.")] = False
+    by: Annotated[str | None, about("A tag: a snapshot for each of its values.")] = None
+    taxonomy: Annotated[Any, about("A table of products, then ever wider groups.")] = None
+    level: Annotated[tuple[str, ...], about("A level of the taxonomy to mine; else all.")] = ()
+    itemsets: Annotated[Kind, about("The itemsets that rules come from.")] = "all"
+    top_k: Annotated[Positive | None, about("Only the rules of highest count.")] = None
     prune: Annotated[
-        Literal["redundant"] | None, _about("Drop a rule if a shorter one is as confident.")
+        Literal["redundant"] | None, about("Drop a rule if a shorter one is as confident.")
     ] = None
     alpha: Annotated[
-        Annotated[float, Meta(gt=0, le=1)] | None, _about("Keep rules significant at this level.")
+        Annotated[float, Meta(gt=0, le=1)] | None, about("Keep rules significant at this level.")
     ] = None
     adjust: Annotated[
-        Literal["holm", "bonferroni", "bh", "none"], _about("How alpha allows for many tests.")
+        Literal["holm", "bonferroni", "bh", "none"], about("How alpha allows for many tests.")
     ] = "holm"
-    rules: Annotated[bool, _about("Make rules, and not only itemsets.")] = True
+    rules: Annotated[bool, about("Make rules, and not only itemsets.")] = True
     max_patterns: Annotated[
         Annotated[int, Meta(ge=1, le=_MAX_INT32)],
-        _about("Refuse an answer with more itemsets or rules."),
+        about("Refuse an answer with more itemsets or rules."),
     ] = DEFAULT_MAX_PATTERNS
 
     def __post_init__(self) -> None:
@@ -177,9 +208,8 @@ def _convert(name: str, value: Any) -> Any:
     """Return a caller's value for an option as the type that `Query` holds."""
     field = _FIELDS[name]
     if isinstance(field.default, tuple):
-        value = (
-            list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-        )
+        is_several = isinstance(value, Iterable) and not isinstance(value, str)
+        value = list(value) if is_several else [value]
         if name in ("antecedent", "consequent") and not value:
             text = "{} names no item; to allow any, leave it out or pass None"
             raise OptionError(OptionText(text, Option(name)))

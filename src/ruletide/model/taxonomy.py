@@ -10,7 +10,7 @@ import msgspec
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
-from ruletide.model.spelling import fold
+from ruletide.model.name_matching import fold
 
 
 class Taxonomy(msgspec.Struct, frozen=True, dict=True):

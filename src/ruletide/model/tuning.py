@@ -11,24 +11,19 @@ class Tuning:
     """The values that ruletide runs with. A name that ends in `_s` is in seconds."""
 
     # The engine
-    #: Labels that a new dictionary has room for.
-    initial_labels: int = 4096
+    initial_labels: int = 4096  #: Labels that a new dictionary has room for.
     #: Baskets inserted into the FP-tree at once. Room is made as if they shared no node.
     tree_insert_batch: int = 1 << 14
-    #: Labels are sorted afresh if more than one in this many is new.
-    labels_per_insert: int = 32
-    #: Baskets in each block that a view reads on a thread.
-    view_block: int = 8192
+    labels_per_insert: int = 32  #: Labels are sorted afresh if more than one in this many is new.
+    view_block: int = 8192  #: Baskets in each block that a view reads on a thread.
     #: Paths over at most this many items are bit masks, where equal ones are quick to merge.
     max_mask_items: int = 63
     #: Scans of a view for one item's baskets, after which an index of all items is cheaper.
     scans_before_index: int = 16
-    #: Words of bitmap that are made for one block of baskets.
-    bitmap_block_words: int = 1 << 22
+    bitmap_block_words: int = 1 << 22  #: Words of bitmap that are made for one block of baskets.
     #: Itemsets split into rules at once, so that too many rules are noticed early.
     rule_batch: int = 1 << 16
-    #: Bits in a digit of the radix sort that ranks rules.
-    radix_bits: int = 17
+    radix_bits: int = 17  #: Bits in a digit of the radix sort that ranks rules.
     #: Bits of the hash that finds a metric's value among those seen recently.
     recent_value_bits: int = 15
 
@@ -37,22 +32,16 @@ class Tuning:
     min_update_s: float = 0.0004
     #: New candidates that the incremental algorithm makes room for at once.
     candidate_batch: int = 1 << 14
-    #: Carried itemsets that a thread recounts at once.
-    recount_batch: int = 1 << 15
-    #: Updates after which the carried itemsets are compacted.
-    updates_per_compaction: int = 200
-    #: Words for the bitmap rows that infrequent items share.
-    shared_bitmap_words: int = 1 << 19
+    recount_batch: int = 1 << 15  #: Carried itemsets that a thread recounts at once.
+    updates_per_compaction: int = 200  #: Updates after which the carried itemsets are compacted.
+    shared_bitmap_words: int = 1 << 19  #: Words for the bitmap rows that infrequent items share.
 
     # Windows and queries
-    #: Sales that must agree before the event clock jumps ahead.
-    clock_quorum: int = 16
+    clock_quorum: int = 16  #: Sales that must agree before the event clock jumps ahead.
     #: Events staged before they are stored, since a kernel call costs as much as dozens of them.
     max_staged_events: int = 4096
-    #: Baskets that the fast path of feeding applies at once.
-    feed_batch: int = 8192
-    #: Fewer baskets than this are fed one by one.
-    min_feed_batch: int = 64
+    feed_batch: int = 8192  #: Baskets that the fast path of feeding applies at once.
+    min_feed_batch: int = 64  #: Fewer baskets than this are fed one by one.
     #: Unused labels are not removed from the dictionary until this many could go.
     min_label_sweep: int = 1024
     #: Boundaries in a row with no change, after which a gap in time is skipped.
@@ -71,22 +60,16 @@ class Tuning:
     search_slack: int = 1_000_000
 
     # Results and state
-    #: Rows of a snapshot converted at once.
-    export_chunk_rows: int = 1 << 14
-    #: Rows of a JSON snapshot decoded at once.
-    json_load_chunk_rows: int = 2048
-    #: Unused trie nodes that a packed snapshot may keep.
-    max_spare_trie_nodes: int = 1024
-    #: Baskets in one stored segment.
-    segment_baskets: int = 1 << 16
+    export_chunk_rows: int = 1 << 14  #: Rows of a snapshot converted at once.
+    json_load_chunk_rows: int = 2048  #: Rows of a JSON snapshot decoded at once.
+    max_spare_trie_nodes: int = 1024  #: Unused trie nodes that a packed snapshot may keep.
+    segment_baskets: int = 1 << 16  #: Baskets in one stored segment.
     #: Bytes in one stored chunk of a snapshot. This is part of the state's format.
     stored_chunk_bytes: int = 1 << 20
 
     # The service
-    #: The time between checkpoints.
-    checkpoint_interval_s: float = 1.0
-    #: How long a stop waits for the sinks.
-    shutdown_timeout_s: float = 5.0
+    checkpoint_interval_s: float = 1.0  #: The time between checkpoints.
+    shutdown_timeout_s: float = 5.0  #: How long a stop waits for the sinks.
     #: How long the source stays open while intake waits for a sink.
     paused_source_timeout_s: float = 60.0
     #: A service that has made no progress for this long fails its liveness check.
@@ -99,34 +82,26 @@ class Tuning:
     recommend_max_age_s: float = 5.0
     #: An HTTP answer no larger than this is sent whole, with its length.
     max_unstreamed_bytes: int = 8 << 20
-    #: How long a client may read nothing of a streamed answer.
-    download_timeout_s: float = 30.0
+    download_timeout_s: float = 30.0  #: How long a client may read nothing of a streamed answer.
 
     # Sources and sinks
-    #: A broker that has not answered for this long counts as down.
-    broker_timeout_s: int = 5
-    #: Unacknowledged RabbitMQ messages. A quorum queue allows no more.
-    amqp_prefetch: int = 2000
+    broker_timeout_s: int = 5  #: A broker that has not answered for this long counts as down.
+    amqp_prefetch: int = 2000  #: Unacknowledged RabbitMQ messages. A quorum queue allows no more.
     #: A Kafka partition is paused while this many of its records wait for the others.
     kafka_max_buffered: int = 50_000
     #: A file that is emptied or deleted this soon after its end was read has lost nothing.
     truncation_grace_s: float = 2.0
-    #: Events read from a Python iterable ahead of the service.
-    iterable_read_ahead: int = 10_000
-    #: How long a stop waits for the rest of a line.
-    stdin_last_line_timeout_s: float = 0.5
-    #: How long a webhook's receiver may make no progress.
-    webhook_timeout_s: float = 30.0
+    iterable_read_ahead: int = 10_000  #: Events read from a Python iterable ahead of the service.
+    stdin_last_line_timeout_s: float = 0.5  #: How long a stop waits for the rest of a line.
+    webhook_timeout_s: float = 30.0  #: How long a webhook's receiver may make no progress.
 
     # Clusters
-    #: How long to wait for a Dask scheduler.
-    cluster_connect_timeout_s: float = 10.0
+    cluster_connect_timeout_s: float = 10.0  #: How long to wait for a Dask scheduler.
     #: Items in all the candidates of one round of counting.
     cluster_candidate_items: int = 2_000_000
     #: The wait between rounds, when the shards have nothing to read or can't be reached.
     cluster_idle_wait_s: float = 0.1
-    #: How long a shard reads in one round.
-    cluster_round_s: float = 0.25
+    cluster_round_s: float = 0.25  #: How long a shard reads in one round.
 
 
 tuning = Tuning()

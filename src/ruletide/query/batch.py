@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ruletide.engine.kernels.rows import take
+from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.kernels.threads import map_on_cores, n_cores
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.view import TableView

@@ -8,13 +8,13 @@ from traceback import clear_frames
 
 from ruletide.engine.kernels.memory import release_freed_memory
 from ruletide.engine.views.view import BaseView
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
 from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
-from ruletide.query.hints import with_hint
+from ruletide.model.window_bounds import WindowBounds
+from ruletide.query.build_snapshot import ProgressCallback, failed_snapshot, run_query
+from ruletide.query.empty_result_hints import with_hint
 from ruletide.query.plan import QueryPlan
-from ruletide.query.run import ProgressCallback, failed_snapshot, run_query
 from ruletide.query.scope import Scope
 from ruletide.results.snapshot import Snapshot
 

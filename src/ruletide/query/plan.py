@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 
 from ruletide.hooks.algorithm import Algorithm
+from ruletide.hooks.dispatch import Registration, add_registration
 from ruletide.hooks.metric import Metric, as_metric
-from ruletide.hooks.registry import Registration, Registry, add_registration, find_registration
+from ruletide.hooks.registry import Registry, find_registration
 from ruletide.model.errors import OptionError
 from ruletide.model.itemsets import Kind
+from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
-from ruletide.model.spelling import unknown_name_message
 from ruletide.model.taxonomy import Taxonomy
 
 Settings = Mapping[str, Mapping[str, Any]]

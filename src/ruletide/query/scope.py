@@ -13,9 +13,9 @@ from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item, item_order
+from ruletide.model.name_matching import did_you_mean, unknown_name_message
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import Query
-from ruletide.model.spelling import did_you_mean, unknown_name_message
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 #: Looking for a near spelling among a whole catalogue is slow.

@@ -22,8 +22,8 @@ from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.model.arrays import Floats, Indices, Ints, Longs, Rows, read_only
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
+from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.rule import CORE_METRICS, Change, Itemset, Rule, RuleStats
-from ruletide.model.spelling import unknown_name_message
 from ruletide.model.tuning import tuning
 
 T = TypeVar("T")

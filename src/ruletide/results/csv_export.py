@@ -14,8 +14,8 @@ import msgspec
 import numpy as np
 
 from ruletide.model.event import Item
-from ruletide.results.cells import Cells, item_cells, join_rows, json_array
 from ruletide.results.columns import ColumnarList, ItemsetColumn
+from ruletide.results.text_columns import Cells, item_cells, join_rows, json_array
 
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 

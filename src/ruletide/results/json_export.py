@@ -15,12 +15,11 @@ from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.model.arrays import Rows, positions_of
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item
 from ruletide.model.rule import CORE_METRICS, Change, RuleStats
 from ruletide.model.tuning import tuning
-from ruletide.results.cells import Cells, item_cells, join_rows, json_array
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.results.columns import (
     SIDES,
     ColumnarList,
@@ -30,6 +29,7 @@ from ruletide.results.columns import (
     RuleList,
 )
 from ruletide.results.snapshot_data import SnapshotData
+from ruletide.results.text_columns import Cells, item_cells, join_rows, json_array
 
 S = TypeVar("S", bound=SnapshotData)
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ruletide.engine.kernels.jit import kernel
-from ruletide.engine.kernels.rows import transpose
+from ruletide.engine.kernels.ragged_rows import transpose
 from ruletide.engine.views.trie import EMPTY, Nodes, child
 from ruletide.model.arrays import Ints, Rows
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import InputError, OptionError, Rejected
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
-from ruletide.model.packing import pack, unpack
 from ruletide.model.rule import Recommendation
 from ruletide.results.columns import RuleList
 

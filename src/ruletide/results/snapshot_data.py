@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
 from ruletide.model.rule import Change
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.results.columns import ItemsetList, RuleList
 
 

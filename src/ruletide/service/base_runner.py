@@ -16,7 +16,8 @@ from typing import Any, Literal, Self, Unpack, cast
 
 from msgspec.structs import replace
 
-from ruletide.hooks.registry import Registry, as_plugin_list, wrap_errors
+from ruletide.hooks.dispatch import wrap_errors
+from ruletide.hooks.registry import Registry, as_plugin_list
 from ruletide.hooks.sink import Sink
 from ruletide.miner import BaseMiner, MinerKeywords
 from ruletide.model.errors import OptionError, RuletideError
@@ -31,7 +32,7 @@ from ruletide.service.options import ArgumentLoader, ReloadQueue, RunOptions
 from ruletide.service.outbox import Outbox
 from ruletide.service.retry import POLL_INTERVAL_S, RateLimitedLogger, ReconnectingClient, log
 from ruletide.service.sink_workers import SinkWorkers
-from ruletide.service.state import Rejection, ServiceState, StoredProgress, default_folder
+from ruletide.service.state_folder import Rejection, ServiceState, StoredProgress, default_folder
 from ruletide.service.status import Boundary, RecentMessages, Status
 from ruletide.windows.times import Span, instant_of, now, span_of
 

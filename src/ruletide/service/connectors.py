@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ruletide.hooks.address import Address
-from ruletide.hooks.registry import Registration, Registry, find_registration
+from ruletide.hooks.dispatch import Registration
+from ruletide.hooks.registry import Registry, find_registration
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.model.errors import OptionError, RuletideError

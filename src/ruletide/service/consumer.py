@@ -6,12 +6,12 @@ from contextlib import nullcontext
 from time import monotonic, sleep
 from typing import Any
 
-from ruletide.hooks.parts import PartedSource
+from ruletide.hooks.parted_source import PartedSource
 from ruletide.hooks.source import Batch, Gap, Source
 from ruletide.model.option_text import OptionText
 from ruletide.service.ingestor import Ingestor, gc_paused
 from ruletide.service.retry import POLL_INTERVAL_S, ReconnectingClient
-from ruletide.service.state import StoredProgress
+from ruletide.service.state_folder import StoredProgress
 from ruletide.service.status import Status
 from ruletide.windows.times import NEVER, SECOND, now
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ruletide.hooks.parts import PartName
+from ruletide.hooks.parted_source import PartName
 from ruletide.hooks.source import Batch
 from ruletide.ingest.messages import Fields
 from ruletide.miner import Miner
@@ -18,7 +18,7 @@ from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import Event
 from ruletide.model.option_text import OptionText
 from ruletide.service.retry import RateLimitedLogger
-from ruletide.service.state import Rejection, raw_bytes
+from ruletide.service.state_folder import Rejection, raw_bytes
 from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import EDIT, READING, StreamClock
 from ruletide.windows.processor import EventProcessor

@@ -12,12 +12,11 @@ from queue import Empty, SimpleQueue
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta
 
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.model.option_text import Option, OptionText
+from ruletide.model.name_matching import unknown_name_message
+from ruletide.model.option_text import Option, OptionText, about
 from ruletide.model.query import Query
-from ruletide.model.spelling import unknown_name_message
 from ruletide.service.retry import log
 
 DEFAULT_STATE = "ruletide-state"
@@ -26,33 +25,30 @@ DEFAULT_STATE = "ruletide-state"
 class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     """The options of a runner that are not its miner's."""
 
-    follow: Annotated[bool, Meta(description="Go on reading a file as it grows or rotates.")] = (
-        False
-    )
-    until_idle: Annotated[bool, Meta(description="Stop once the source is drained.")] = False
+    follow: Annotated[bool, about("Go on reading a file as it grows or rotates.")] = False
+    until_idle: Annotated[bool, about("Stop once the source is drained.")] = False
     idle: Annotated[
-        str | None,
-        Meta(description="After a silence this long, let time pass so that windows close."),
+        str | None, about("After a silence this long, let time pass so that windows close.")
     ] = None
-    history: Annotated[int, Meta(ge=0, description="Boundaries to keep for the HTTP API.")] = 100
+    history: Annotated[int, about("Boundaries to keep for the HTTP API.", ge=0)] = 100
     max_unsent: Annotated[
-        int, Meta(ge=1, description="Snapshots that may wait for a sink before intake pauses.")
+        int, about("Snapshots that may wait for a sink before intake pauses.", ge=1)
     ] = 1000
     max_rejected_bytes: Annotated[
-        int, Meta(ge=0, description="Room in the state for rejected messages; the oldest go first.")
+        int, about("Room in the state for rejected messages; the oldest go first.", ge=0)
     ] = 64_000_000
     skip_gaps: Annotated[
-        bool, Meta(description="Go on, with a warning, if messages went before they were read.")
+        bool, about("Go on, with a warning, if messages went before they were read.")
     ] = False
     drop_baskets: Annotated[
-        bool, Meta(description="Start even if the window is too short for the saved baskets.")
+        bool, about("Start even if the window is too short for the saved baskets.")
     ] = False
     renumber: Annotated[
-        bool, Meta(description="Start from sequence 1 even if a sink holds an earlier run's.")
+        bool, about("Start from sequence 1 even if a sink holds an earlier run's.")
     ] = False
-    check_mapping: Annotated[
-        bool, Meta(description="Stop if the first 100 messages are all malformed.")
-    ] = True
+    check_mapping: Annotated[bool, about("Stop if the first 100 messages are all malformed.")] = (
+        True
+    )
 
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> RunOptions:

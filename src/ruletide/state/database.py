@@ -30,7 +30,7 @@ COMMIT;
 PRAGMA journal_mode = WAL;
 """
 #: The database's name in a state folder.
-FILE = "state.sqlite"
+DATABASE_FILENAME = "state.sqlite"
 LAST_RECORD = 2**63 - 1
 
 
@@ -46,7 +46,7 @@ class StateDatabase:
 
     def __init__(self, folder: str | os.PathLike[str], *, write: bool) -> None:
         self.folder = Path(folder)
-        file = self.folder / FILE
+        file = self.folder / DATABASE_FILENAME
         with self._as_state_errors(), ExitStack() as opened:
             if write:
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -58,13 +58,12 @@ class StateDatabase:
             elif not file.is_file():
                 raise StateError(f"there is no saved state in {self.folder}")
             if not file.stat().st_size:  # SQLite would take it for a new one, and delete its log
-                raise self.damaged(f"{FILE} is empty")
+                raise self.damaged(f"{DATABASE_FILENAME} is empty")
             if not (write or os.access(self.folder, os.W_OK) or _sibling(file, "shm").exists()):
                 # Even to read, SQLite must make files beside it, unless a writer has made them.
                 file = _copy(file, Path(opened.enter_context(TemporaryDirectory())))
-            self._connection = opened.enter_context(
-                closing(_connect(file, "rw" if write else "ro"))
-            )
+            mode = "rw" if write else "ro"
+            self._connection = opened.enter_context(closing(_connect(file, mode)))
             self._check_format()
             self._opened = opened.pop_all()
 
@@ -108,9 +107,8 @@ class StateDatabase:
 
     def delete(self, kind: str, up_to: int = LAST_RECORD) -> None:
         """Delete the records of a kind whose numbers are at most `up_to`."""
-        self._connection.execute(
-            "DELETE FROM records WHERE kind = ? AND number <= ?", (kind, up_to)
-        )
+        query = "DELETE FROM records WHERE kind = ? AND number <= ?"
+        self._connection.execute(query, (kind, up_to))
 
     def damaged(self, cause: object) -> StateError:
         """Return the error to raise when the state is found to be damaged."""

@@ -30,15 +30,13 @@ def put_snapshot(
     database: StateDatabase, kind: str, packed: PackedSnapshot, note: bytes = b""
 ) -> int:
     """Store a snapshot and the caller's note, within a transaction, and return its number."""
-    record = _SnapshotRecord(note, packed.description, [])
+    record, chunk_bytes = _SnapshotRecord(note, packed.description, []), tuning.stored_chunk_bytes
     for name, array in packed.arrays.items():
         data = array.view(np.uint8).data
-        is_small = len(data) <= tuning.stored_chunk_bytes
-        record.arrays.append(
-            _StoredArray(name, array.dtype.str, len(array), data if is_small else None)
-        )
-        for start in range(0, 0 if is_small else len(data), tuning.stored_chunk_bytes):
-            database.put(f"{kind} chunk", data[start : start + tuning.stored_chunk_bytes])
+        inline = data if len(data) <= chunk_bytes else None
+        record.arrays.append(_StoredArray(name, array.dtype.str, len(array), inline))
+        for start in range(0, len(data) if inline is None else 0, chunk_bytes):
+            database.put(f"{kind} chunk", data[start : start + chunk_bytes])
     return database.put(kind, record)
 
 

@@ -18,7 +18,14 @@ from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Event
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.results.snapshot import Snapshot
-from ruletide.testing.common import Basket, checking, random_baskets, require, samples, subsets
+from ruletide.testing.fixtures import (
+    Basket,
+    failure_context,
+    random_baskets,
+    require,
+    sample_datasets,
+    subsets,
+)
 from ruletide.windows.window import Sliding
 
 _WINDOW_SIZE = 120
@@ -49,10 +56,10 @@ def check_algorithm(algorithm: Algorithm | Callable[[], Algorithm]) -> None:
     make = algorithm if callable(algorithm) else partial(deepcopy, algorithm)
     algorithm = make()
     for kind in getattr(algorithm, "kinds", ("all",)):
-        with checking(f"the algorithm {algorithm.name!r}, finding {kind} itemsets"):
+        with failure_context(f"the algorithm {algorithm.name!r}, finding {kind} itemsets"):
             _check_batches(make, kind)
             _check_moving_window(make, kind)
-    with checking(f"the algorithm {algorithm.name!r}"):
+    with failure_context(f"the algorithm {algorithm.name!r}"):
         _check_budget(make)
 
 
@@ -82,9 +89,11 @@ class _TrialPlugin:
 def _check_batches(make: Callable[[], Algorithm], kind: str) -> None:
     """Check one-shot mining of the samples, and of baskets with many different items."""
     wide = random_baskets(200, range(150)) + [[n, n + 1] for n in range(150)] * 2
-    for baskets, min_count, max_length in product([*samples(), wide], (1, 2, 5), (None, 1, 2)):
+    for baskets, min_count, max_length in product(
+        [*sample_datasets(), wide], (1, 2, 5), (None, 1, 2)
+    ):
         query: dict[str, Any] = {"min_count": min_count, "max_length": max_length}
-        with checking(f"on the baskets {reprlib.repr(baskets)} with {query}"):
+        with failure_context(f"on the baskets {reprlib.repr(baskets)} with {query}"):
             snapshot = mine(baskets, **_TrialPlugin(make()).options(kind), **query)
             _compare(snapshot, baskets, kind, **query)
 
@@ -106,7 +115,7 @@ def _check_moving_window(make: Callable[[], Algorithm], kind: str) -> None:
             miner.remove(voided := rng.choice(list(window)))
             del window[voided]
         query = {"min_count": 3, **_OPTIONS_AT_STEP.get(step, {})}
-        with checking(f"at snapshot {step + 1} of a sliding window with {query}"):
+        with failure_context(f"at snapshot {step + 1} of a sliding window with {query}"):
             _compare(miner.snapshot(**query), window.values(), kind, **query)
 
 

@@ -14,7 +14,7 @@ from ruletide.hooks.source import Batch, Source
 from ruletide.ingest.messages import Fields
 from ruletide.miner import mine
 from ruletide.results.snapshot import Snapshot
-from ruletide.testing.common import checking, require
+from ruletide.testing.fixtures import failure_context, require
 from ruletide.windows.times import DAY, now
 
 _N_MESSAGES = 300
@@ -44,7 +44,7 @@ def check_source(make: Callable[[], Source], publish: Callable[[list[bytes]], ob
     """
     publish([b'{"id":%d,"items":["caf\xc3\xa9"]}' % n for n in range(_N_MESSAGES)])
     reader = _CheckedReader(make)
-    with checking(f"the source {reader.source.label!r}"):
+    with failure_context(f"the source {reader.source.label!r}"):
         for acknowledges in False, True, False:
             with reader.opened():
                 reader.read_some()
@@ -74,7 +74,7 @@ def check_sink(make: Callable[[], Sink], received: Callable[[], Iterable[bytes]]
     """
     sent: list[bytes] = []
     first, second = make(), make()
-    with checking(f"the sink {first.label!r}"):
+    with failure_context(f"the sink {first.label!r}"):
         require(second.label == first.label, "its label changes from one run to the next")
         for sink, n_deliveries in (first, 2), (second, 1), (second, 1):
             with closing(sink):

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from ruletide.hooks.dispatch import wrap_errors
 from ruletide.hooks.metric import Metric, PerItem, as_metric
-from ruletide.hooks.registry import wrap_errors
 from ruletide.miner import mine
 from ruletide.model.arrays import Floats, read_only
 from ruletide.model.event import Item
 from ruletide.model.rule import Rule
-from ruletide.testing.common import Basket, checking, require, samples, subsets
+from ruletide.testing.fixtures import Basket, failure_context, require, sample_datasets, subsets
 
 _TOLERANCE = 1e-9
 
@@ -43,14 +43,14 @@ def check_metric(
     """
     metric, settings, has_value = as_metric(metric), settings or {}, False
     name = metric.name
-    for sample in samples() if baskets is None else [list(baskets)]:
-        with checking(f"the metric {name!r}, on the baskets {reprlib.repr(sample)}"):
+    for sample in sample_datasets() if baskets is None else [list(baskets)]:
+        with failure_context(f"the metric {name!r}, on the baskets {reprlib.repr(sample)}"):
             rules = mine(
                 sample, min_count=1, min_confidence=0, metrics=[metric], settings={name: settings}
             ).rules
             sets = list(map(frozenset, sample))
             for rule, value in zip(rules, rules.column(name).tolist(), strict=True):
-                with checking(f"{rule.antecedent} → {rule.consequent}"):
+                with failure_context(f"{rule.antecedent} → {rule.consequent}"):
                     counts = partial(_BruteForceCounts, rule, sets, settings)
                     _check_value(metric, value, counts(metric.per_rule))
                     if expected:

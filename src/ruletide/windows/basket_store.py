@@ -6,7 +6,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from ruletide.engine.kernels.rows import take
+from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree

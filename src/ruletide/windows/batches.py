@@ -13,10 +13,10 @@ import numpy as np
 
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.model.arrays import Indices, Longs, Rows
+from ruletide.model.basket_packing import pack, pack_unchecked, unpack
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event, Op
-from ruletide.model.packing import pack, pack_unchecked, unpack
 from ruletide.windows.clock import KINDS, MALFORMED, READING, SALE, Votes, tag_of
 from ruletide.windows.times import (
     EARLIEST,
@@ -60,9 +60,8 @@ class EventBatch(NamedTuple):
 
     def take(self, run: slice) -> EventBatch:
         """Internal: return a run of the events, with their ingestion times and readings."""
-        times, readings = (
-            a if a is None else a[run] for a in (self.ingestion_times, self.readings)
-        )
+        times = None if self.ingestion_times is None else self.ingestion_times[run]
+        readings = None if self.readings is None else self.readings[run]
         return EventBatch(self.events[run], times, self.is_trusted, readings=readings)
 
     def rows(self) -> Iterator[tuple[Any, int, Any]]:

@@ -26,7 +26,7 @@ from ruletide.windows.times import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 from ruletide.windows.window import Window
 
 #: How many pending votes an earlier vote lowers to its own time.
-_VOTES_LOWERED = 3
+_MAX_LOWERED = 3
 #: A few times that are further than this from all the others come from a wrong clock.
 STRAY_GAP = 180 * DAY
 _YEAR = 366 * DAY
@@ -95,11 +95,9 @@ class StreamClock:
         is_lone_jump = runner_up != NEVER and likely > runner_up + min(self._span, HOUR)
         return Present(state[_INGESTION_TIME], likely, runner_up if is_lone_jump else likely)
 
-    def read(self, time: int, ingestion_time: int, arrival: int, tag: int, kind: int) -> Reading:
+    def read(self, time: int, ingested: int, arrival: int, tag: int, kind: int) -> Reading:
         """Take one event's vote, and return the clock's reading."""
-        return _read(
-            self.state, time, ingestion_time, arrival, tag, kind, self._tolerance, self._span
-        )
+        return _read(self.state, time, ingested, arrival, tag, kind, self._tolerance, self._span)
 
     def read_many(self, votes: Votes, width: int, low: int = NEVER, due: int = FOREVER) -> Longs:
         """Take votes in order, and return the first `width` fields of the state after each.
@@ -142,14 +140,8 @@ def _read_many(
     clock: Longs, votes: Votes, tolerance: int, span: int, low: int, due: int, rows: Longs
 ) -> int:
     for at in range(len(rows)):
-        time, ingestion_time, arrival = (
-            votes.times[at],
-            votes.ingestion_times[at],
-            votes.arrivals[at],
-        )
-        _read(
-            clock, time, ingestion_time, arrival, votes.tags[at], votes.kinds[at], tolerance, span
-        )
+        time, ingested, arrival = votes.times[at], votes.ingestion_times[at], votes.arrivals[at]
+        _read(clock, time, ingested, arrival, votes.tags[at], votes.kinds[at], tolerance, span)
         for field in range(rows.shape[1]):
             rows[at, field] = clock[field]
         if clock[KEY] < low or clock[AGREED] >= due:
@@ -161,7 +153,7 @@ def _read_many(
 def _read(
     clock: Longs,
     time: int,
-    ingestion_time: int,
+    ingested: int,
     arrival: int,
     tag: int,
     kind: int,
@@ -169,14 +161,14 @@ def _read(
     span: int,
 ) -> Reading:
     """Take one event's vote into the state `clock`, and return the reading."""
-    has_started, received = clock[AGREED] != NEVER, min(ingestion_time, arrival)
+    has_started, received = clock[AGREED] != NEVER, min(ingested, arrival)
     # A receipt's lines, or a sale that is sent again, are one vote within an hour.
     tag = tag and tag + ((received if time == NEVER else time) // HOUR << 32)
     is_vote, is_untimed = not _has_voted(clock, tag, kind), False
     if kind == MALFORMED or (time == NEVER and kind == EDIT):
         time, is_vote = NEVER, False
     elif time != NEVER:
-        if time > _horizon(clock, ingestion_time, arrival):
+        if time > _horizon(clock, ingested, arrival):
             time, is_vote = FOREVER, False
         elif is_vote:
             _count_timed(clock)
@@ -191,7 +183,7 @@ def _read(
 
     clock[KEY] = time
     if is_vote:
-        vote, near = min(time, ingestion_time), max(tolerance, SECOND)
+        vote, near = min(time, ingested), max(tolerance, SECOND)
         _note_voter(clock, tag, kind)
         clock[_INGESTION_TIME] = received
         _guess_present(clock, vote, min(span, HOUR))
@@ -227,10 +219,10 @@ def _note_voter(clock: Longs, tag: int, kind: int) -> None:
 
 
 @inline_kernel
-def _horizon(clock: Longs, ingestion_time: int, arrival: int) -> int:
+def _horizon(clock: Longs, ingested: int, arrival: int) -> int:
     """Return the latest acceptable time. With no ingestion time, allow for a simulation."""
-    if ingestion_time != FOREVER:
-        return int(ingestion_time + DAY)
+    if ingested != FOREVER:
+        return int(ingested + DAY)
     return FOREVER if clock[AGREED] == NEVER else int(max(arrival, clock[AGREED]) + _YEAR)
 
 
@@ -273,9 +265,7 @@ def _vote(clock: Longs, vote: int, tolerance: int) -> None:
     if vote < clock[AGREED] - DAY:  # or a few tills that are far behind would stop the clock
         return
     pending, n_lowered = clock[_PENDING:], 0
-    while (
-        n_lowered < _VOTES_LOWERED and clock[_N_PENDING] and pending[clock[_N_PENDING] - 1] > vote
-    ):
+    while n_lowered < _MAX_LOWERED and clock[_N_PENDING] and pending[clock[_N_PENDING] - 1] > vote:
         clock[_N_PENDING] -= 1
         n_lowered += 1
     for _ in range(n_lowered + 1):

@@ -14,12 +14,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 import msgspec
 
 from ruletide.model.arrays import Indices, Longs, Rows
+from ruletide.model.basket_packing import pack
 from ruletide.model.baskets import Baskets
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import PluginError, Reason, Rejected, RuletideError
 from ruletide.model.event import BasketId, Event, Op
-from ruletide.model.packing import pack
 from ruletide.model.tuning import tuning
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.batches import EventBatch, SalesBatch, check_many, checked_id
 from ruletide.windows.clock import KINDS, Reading, StreamClock, tag_of
 from ruletide.windows.operator import WindowOperator

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from ruletide.model.arrays import Ints, Rows, with_capacity
+from ruletide.model.basket_packing import unpack
 from ruletide.model.event import BasketId, Item, Op
-from ruletide.model.packing import unpack
 from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.times import NEVER
 
@@ -110,9 +110,7 @@ class Staging:
         items = new[_ITEMS::_N_FIELDS]
         ids, keys, times = (new[field::_N_FIELDS] for field in (_ID, _KEY, _TIME))
         if not all(items):
-            items, ids, keys, times = (
-                [*compress(each, items)] for each in (items, ids, keys, times)
-            )
+            items, ids, keys, times = ([*compress(c, items)] for c in (items, ids, keys, times))
         if items:
             keys_and_times = (np.fromiter(each, np.int64, len(items)) for each in (keys, times))
             slots = self._store.add(self._encode(items), *keys_and_times)

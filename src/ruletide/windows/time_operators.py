@@ -20,11 +20,11 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ruletide.model.arrays import Bools, Ints, Longs
-from ruletide.model.bounds import WindowBounds
+from ruletide.model.basket_packing import pack
 from ruletide.model.errors import Reason, Rejected
 from ruletide.model.event import BasketId, Event, Op
-from ruletide.model.packing import pack
 from ruletide.model.tuning import tuning
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.clock import (
     AGREED,
     KEY,
@@ -263,9 +263,8 @@ class HoppingTimeOperator(_TimeOperator):
             self.commit()
             slots = self.store.waiting_slots()
             keys = self.store.keys[slots]
-            _, last = cluster_around(
-                np.sort(np.append(keys, self._stream_time)), 0, self._stray_gap
-            )
+            times = np.sort(np.append(keys, self._stream_time))
+            _, last = cluster_around(times, 0, self._stray_gap)
             self._drop_strays(slots[keys > last], "future")
             if self._latest > last + self._stray_gap:
                 self._latest = last
@@ -274,9 +273,7 @@ class HoppingTimeOperator(_TimeOperator):
 
     def fast_path_length(self, readings: Longs) -> int:
         clocks, keys = readings[:, AGREED], readings[:, KEY]
-        return _length_before_first(
-            (clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER)
-        )
+        return _length_until((clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER))
 
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
         index = self._calendar.first_after(time)
@@ -319,15 +316,11 @@ class HoppingTimeOperator(_TimeOperator):
         self.commit()
         n_baskets = self._n_counted
         self._n_unchanged = self._n_unchanged + 1 if n_baskets == self._n_before else 0
-        was_received = self._earliest < self._high and self._emit(
-            self._bounds(self._low, self._high)
-        )
+        was_sent = self._earliest < self._high and self._emit(self._bounds(self._low, self._high))
         index = self._calendar.first_after(self._high)
         is_long_gap = min(limit, self._next_key) - self._high > self._stray_gap
-        may_skip = (
-            not was_received or is_long_gap or self._n_unchanged >= tuning.max_repeated_boundaries
-        )
-        if not n_baskets or (not self._size and may_skip):
+        is_repetitive = self._n_unchanged >= tuning.max_repeated_boundaries
+        if not n_baskets or (not self._size and (is_long_gap or is_repetitive or not was_sent)):
             # Until the next basket's time, windows stay empty, or stay the same.
             first_key = self._earliest if self._earliest >= self._high else FOREVER
             n_skipped = self._calendar.first_after(min(limit, first_key, self._next_key)) - index
@@ -370,7 +363,7 @@ class SlidingTimeOperator(_TimeOperator):
             return 0
         # Only a basket that is behind the clock can be late.
         may_be_late = keys < self._window_start(int(clocks.max()))
-        return _length_before_first(may_be_late & (keys < clocks) | (keys == FOREVER))
+        return _length_until(may_be_late & (keys < clocks) | (keys == FOREVER))
 
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
         low = self._window_start(time)
@@ -393,7 +386,7 @@ class SlidingTimeOperator(_TimeOperator):
         pass
 
 
-def _length_before_first(stops: Bools) -> int:
+def _length_until(stops: Bools) -> int:
     return int(stops.argmax()) if stops.any() else len(stops)
 
 

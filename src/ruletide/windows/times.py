@@ -28,9 +28,8 @@ NEVER, FOREVER = -(1 << 62), 1 << 62
 
 _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-EARLIEST, LATEST = (
-    (datetime(year, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND for year in (1000, 9000)
-)
+EARLIEST = (datetime(1000, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
+LATEST = (datetime(9000, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 #: An epoch time this large is in milliseconds: as seconds it would be after the year 5000. From the
 #: second on it is refused, as it is more likely in a finer unit, or a date written without dashes.
 _MILLISECONDS_FROM, _MILLISECONDS_UNTIL = 10**11, 10**13

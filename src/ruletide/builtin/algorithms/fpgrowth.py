@@ -12,8 +12,8 @@ import numpy as np
 from ruletide import Itemsets, Rows, Task, View
 from ruletide import algorithm_api as api
 from ruletide.algorithm_api import Header, Ints, Longs, Paths, inline_kernel, kernel
-from ruletide.builtin.algorithms import masks
-from ruletide.builtin.algorithms.masks import ALL, CLOSED, GENERATORS, MAX_ITEMS, MAXIMAL, MaskStack
+from ruletide.builtin.algorithms import bitmask_growth as masks
+from ruletide.builtin.algorithms.bitmask_growth import ALL, CLOSED, GENERATORS, MAXIMAL
 
 _KINDS = {"all": ALL, "generators": GENERATORS, "closed": CLOSED, "maximal": MAXIMAL}
 _TOO_WIDE = -3
@@ -90,13 +90,13 @@ class _Search:
     def _mine_items(self, items: Ints) -> list[Itemsets]:
         """Find the itemsets that end in these items, enlarging the kernel's arrays as they fill."""
         counter, stack = empty_counter(self._problem.tidlists.n), masks.empty_stack(1 << 14)
-        max_entries = (self._task.budget + 1) * self._entries_per_set + MAX_ITEMS
+        max_entries = (self._task.budget + 1) * self._entries_per_set + masks.MAX_ITEMS
         found, parts, wide = Itemsets.empty(1 << 14), [], []
         while len(items):
             done, size, status = _mine(self._problem, items, counter, stack, found)
             items = items[done:]
             if status == masks.FOUND_FULL:
-                n_entries = self._budget.n_found + found.size - MAX_ITEMS
+                n_entries = self._budget.n_found + found.size - masks.MAX_ITEMS
                 self._task.check(n_entries // self._entries_per_set)
             if size:
                 parts.append(found.head(size))
@@ -140,7 +140,7 @@ class _Search:
 
 @kernel
 def _mine(
-    problem: _Problem, items: Ints, counter: ItemCounter, stack: MaskStack, found: Itemsets
+    problem: _Problem, items: Ints, counter: ItemCounter, stack: masks.MaskStack, found: Itemsets
 ) -> tuple[int, int, int]:
     """Find the itemsets that end in each of `items`.
 
@@ -167,7 +167,7 @@ def _mine(
                     pair, other = size + 1 + at, counter.items[at]
                     found.parent[pair], found.item[pair] = size, other
                     found.count[pair] = counter.counts[other]
-            elif n_frequent > MAX_ITEMS:
+            elif n_frequent > masks.MAX_ITEMS:
                 stop = _TOO_WIDE
             elif tidlists.offsets[item + 1] - tidlists.offsets[item] > len(stack.bits):
                 stop = masks.STACK_FULL
@@ -239,7 +239,7 @@ def _implies_later_item(problem: _Problem, item: int) -> bool:
 
 @inline_kernel
 def _push_base(
-    problem: _Problem, item: int, n_frequent: int, counter: ItemCounter, stack: MaskStack
+    problem: _Problem, item: int, n_frequent: int, counter: ItemCounter, stack: masks.MaskStack
 ) -> int:
     """Put a counted pattern base on the stack as bit masks. Return its number of paths."""
     # The more frequent an item is here, the lower its bit.

@@ -10,7 +10,7 @@ from typing import Any
 from ruletide.builtin import brokers
 from ruletide.hooks.address import Address
 from ruletide.hooks.sink import Delivery, Refused, Sink, split_into_pieces
-from ruletide.model.sockets import drain_seconds
+from ruletide.write_timeouts import drain_timeout_s
 
 #: How long a silent Redis may hold up the start.
 _LAST_SEQUENCE_TIMEOUT_S = 1
@@ -77,7 +77,7 @@ class RedisSink(Sink):
         # A reply before the end is a refusal, which a write to the closed socket would hide.
         pieces = split_into_pieces(self._xadd_command(delivery))
         connection.send_packed_command(takewhile(lambda _: not connection.can_read(), pieces))
-        connection.can_read(timeout=drain_seconds(delivery.size))
+        connection.can_read(timeout=drain_timeout_s(delivery.size))
         try:
             connection.read_response()
         except self._redis.ResponseError as error:

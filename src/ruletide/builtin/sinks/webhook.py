@@ -15,7 +15,7 @@ from ruletide.model.errors import OptionError
 from ruletide.model.tuning import tuning
 
 if TYPE_CHECKING:
-    from ruletide.builtin.sinks.http_post import PostResponse
+    from ruletide.builtin.sinks.http_client import PostResponse
 
 #: How long a status such as 404 is retried, in case the receiver is being redeployed.
 _MAX_REDEPLOY_S = 15 * 60
@@ -73,7 +73,7 @@ class WebhookSink(Sink):
         self._raise_for(response, since or monotonic())
 
     def _post(self, url: str, delivery: Delivery) -> PostResponse:
-        from ruletide.builtin.sinks.http_post import post  # urllib is slow to import
+        from ruletide.builtin.sinks.http_client import post  # urllib is slow to import
 
         headers = self._headers | {"Ruletide-Sequence": str(delivery.sequence)}
         headers["Content-Length"] = str(delivery.size)  # many receivers can't read a chunked body

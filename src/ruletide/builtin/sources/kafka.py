@@ -16,7 +16,7 @@ from zlib import crc32
 from ruletide.builtin import brokers
 from ruletide.builtin.sources.kafka_topic import TopicClient, offset_from
 from ruletide.hooks.address import Address
-from ruletide.hooks.parts import Part, PartedSource, PartName
+from ruletide.hooks.parted_source import Part, PartedSource, PartName
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Gap
 from ruletide.model.tuning import tuning

@@ -21,7 +21,7 @@ import msgspec
 
 from ruletide.builtin import brokers
 from ruletide.hooks.address import Address
-from ruletide.hooks.parts import Part, PartedSource, PartName
+from ruletide.hooks.parted_source import Part, PartedSource, PartName
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Gap
 from ruletide.model.errors import OptionError

@@ -13,12 +13,13 @@ from ruletide.cluster.mining.levels import extensions
 from ruletide.engine.kernels.memory import keep_freed_memory
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm
-from ruletide.hooks.registry import Registration, find_registration
+from ruletide.hooks.dispatch import Registration
+from ruletide.hooks.registry import find_registration
 from ruletide.model.arrays import Bools, Ints, Longs, Rows
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Item
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.query.search import run_algorithm
+from ruletide.query.find_itemsets import run_algorithm
 
 
 class ViewSummary(NamedTuple):

@@ -17,15 +17,14 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack
 
-from ruletide.cluster.actors import (
-    ClusterError,
+from ruletide.cluster.actors import ClusterError, WorkerLost
+from ruletide.cluster.mining.shard import Shard, ViewSummary
+from ruletide.cluster.mining.sharded_view import ShardSession
+from ruletide.cluster.plugin_transfer import (
     SerializedPlugin,
-    WorkerLost,
     deserialize_plugins,
     serialize_plugins,
 )
-from ruletide.cluster.mining.shard import Shard, ViewSummary
-from ruletide.cluster.mining.view import ShardSession
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry, as_plugin_list, plugin_display_name
 from ruletide.ingest.formats import list_sources
@@ -33,15 +32,15 @@ from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.reader import read_shard
 from ruletide.ingest.reader_group import ReaderGroup, Reducer
 from ruletide.ingest.table import Report
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import InputError, OptionError
 from ruletide.model.event import Item, item_order
 from ruletide.model.keywords import QueryKeywords, ReadKeywords
 from ruletide.model.option_text import OptionText
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
+from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.query.execute import execute_on_demand
 from ruletide.query.plan import QueryPlan, Settings
-from ruletide.query.run import ProgressCallback
 from ruletide.results.snapshot import Snapshot
 
 if TYPE_CHECKING:

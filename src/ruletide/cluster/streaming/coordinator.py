@@ -10,8 +10,8 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from ruletide.cluster.actors import ActorPool, ActorProxy, Arguments, ClusterError
-from ruletide.cluster.mining.view import ShardSession
+from ruletide.cluster.actors import ActorHost, ActorPool, Arguments, ClusterError
+from ruletide.cluster.mining.sharded_view import ShardSession
 from ruletide.cluster.streaming.window import (
     CoordinatorOperator,
     CoordinatorPosition,
@@ -21,8 +21,8 @@ from ruletide.cluster.streaming.window import (
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.miner import BaseMiner, MinerKeywords, checked_window
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import OptionError, RuletideError, StateError
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.execute import execute_at_boundary, scoped_view
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.status import Unavailable
@@ -56,9 +56,9 @@ class ShardSupervisor:
         with _as_shard_failure():
             return self.pool.call(method, *arguments)
 
-    def call_each(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+    def call_selected(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
         with _as_shard_failure():
-            return self.pool.call_each(method, arguments)
+            return self.pool.call_selected(method, arguments)
 
     def invalidate(self) -> None:
         """Make the next `respawn` rebuild every shard from its state, with new arguments."""
@@ -178,12 +178,12 @@ class _InProcessPool(ActorPool):
 
     def __init__(self, shards: Sequence[WindowShard]) -> None:
         super().__init__(len(shards))
-        self._proxies = [ActorProxy() for _ in shards]
-        for proxy, shard in zip(self._proxies, shards, strict=True):
-            proxy.make(lambda made: made, shard)
+        self._hosts = [ActorHost() for _ in shards]
+        for host, shard in zip(self._hosts, shards, strict=True):
+            host.actor = shard
 
     def _send(self, requests: Mapping[int, bytes]) -> dict[int, bytes]:
-        return {at: self._proxies[at].answer(request) for at, request in requests.items()}
+        return {at: self._hosts[at].handle_request(request) for at, request in requests.items()}
 
 
 def load_saved_cluster(

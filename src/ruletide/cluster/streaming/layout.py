@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ruletide.cluster.actors import ClusterError
-from ruletide.hooks.parts import PartName
+from ruletide.hooks.parted_source import PartName
 from ruletide.model.errors import OptionError, StateError
-from ruletide.service.state import read_progress
-from ruletide.state.database import FILE, StateDatabase
+from ruletide.service.state_folder import read_progress
+from ruletide.state.database import DATABASE_FILENAME, StateDatabase
 from ruletide.windows.window import window_of
 
 
@@ -29,7 +29,7 @@ class ShardStateMissing(ClusterError):
         )
 
 
-class MinCheckpoint(NamedTuple):
+class RequiredProgress(NamedTuple):
     """How far one shard had got at the latest window boundary. Its state must not be older."""
 
     last_boundary: int  # when the latest window ended
@@ -45,14 +45,14 @@ class ShardLayout(msgspec.Struct):
     window: dict[str, Any]
     n_shards: int
     #: Empty until every shard has made its state. Format 1 stored it under the other name.
-    min_checkpoints: list[MinCheckpoint] = msgspec.field(default_factory=list, name="floors")
+    required_progress: list[RequiredProgress] = msgspec.field(default_factory=list, name="floors")
 
     def parts_of(self, number: int) -> list[PartName]:
         """Return a shard's parts. They are contiguous, so equal times sort as in one process."""
         n_parts, n_shards = len(self.parts), self.n_shards
         return self.parts[number * n_parts // n_shards : (number + 1) * n_parts // n_shards]
 
-    def check(self, source: str, window: dict[str, Any], n_shards: int | None) -> None:
+    def require_unchanged(self, source: str, window: dict[str, Any], n_shards: int | None) -> None:
         """Raise `OptionError` if the source, the window or the number of shards has changed."""
         for what, was, now in (
             ("source", self.source, source),
@@ -66,7 +66,7 @@ class ShardLayout(msgspec.Struct):
                 )
 
 
-def layout_of(stored: Any) -> ShardLayout | None:
+def decode_layout(stored: Any) -> ShardLayout | None:
     """Decode the layout in a `StoredProgress`, or return None if it has none."""
     return msgspec.convert(stored, ShardLayout | None)
 
@@ -76,19 +76,18 @@ def shard_folder(state: Path, number: int) -> Path:
 
 
 def has_state(folder: Path) -> bool:
-    return os.path.isfile(folder / FILE)  # noqa: PTH113 (Path.is_file raises if access is denied)
+    return os.path.isfile(folder / DATABASE_FILENAME)  # noqa: PTH113 (Path.is_file raises if access is denied)
 
 
-def shard_folders(state: str | Path) -> list[Path]:
+def local_shard_folders(state: str | Path) -> list[Path]:
     """Return the shards' folders of a cluster's state, or an empty list for any other state.
 
     Raises `StateError` if one of them is not on this machine.
     """
     with StateDatabase(state, write=False) as database, database.transaction():
-        layout = layout_of(read_progress(database).layout)
-    folders = [
-        shard_folder(Path(state), n) for n in range(len(layout.min_checkpoints) if layout else 0)
-    ]
+        layout = decode_layout(read_progress(database).layout)
+    n_shards = len(layout.required_progress) if layout else 0  # 0 until all have made their state
+    folders = [shard_folder(Path(state), number) for number in range(n_shards)]
     for folder in folders:
         if not has_state(folder):
             raise StateError(

@@ -35,7 +35,9 @@ def check_partitioned_by_id(supervisor: ShardSupervisor, layout: ShardLayout) ->
         return False
     packed = supervisor.call("new_ids")
     others = {shard: (packed[:shard] + packed[shard + 1 :],) for shard in range(len(packed))}
-    shared = {id: None for ids in supervisor.call_each("known_ids", others).values() for id in ids}
+    shared = {
+        id: None for ids in supervisor.call_selected("known_ids", others).values() for id in ids
+    }
     if not shared:
         return False
     by_id: dict[BasketId, dict[int, IdStatus]] = defaultdict(dict)
@@ -50,7 +52,7 @@ def check_partitioned_by_id(supervisor: ShardSupervisor, layout: ShardLayout) ->
         else:
             for shard in _shards_with_repeats(statuses, layout):
                 drops[shard][0].append(id)
-    supervisor.call_each("drop", drops)
+    supervisor.call_selected("drop", drops)
     return bool(drops)
 
 

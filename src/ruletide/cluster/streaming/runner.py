@@ -13,24 +13,19 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from ruletide.cluster.actors import (
-    ActorPool,
-    Arguments,
-    ClusterError,
-    WorkerLost,
-    serialize_plugins,
-)
+from ruletide.cluster.actors import ActorPool, Arguments, ClusterError, WorkerLost
+from ruletide.cluster.plugin_transfer import serialize_plugins
 from ruletide.cluster.streaming.coordinator import CoordinatorMiner, ShardFailed, ShardSupervisor
 from ruletide.cluster.streaming.layout import (
     ShardLayout,
     ShardStateMissing,
+    decode_layout,
     has_state,
-    layout_of,
     shard_folder,
 )
 from ruletide.cluster.streaming.partition_check import check_partitioned_by_id
 from ruletide.cluster.streaming.shard import BarrierAck, ShardConfig, ShardReport, StreamShard
-from ruletide.hooks.parts import PartedSource, PartName
+from ruletide.hooks.parted_source import PartedSource, PartName
 from ruletide.ingest.messages import Fields
 from ruletide.miner import MinerKeywords
 from ruletide.model.errors import OptionError, RuletideError
@@ -39,7 +34,7 @@ from ruletide.model.tuning import tuning
 from ruletide.service.base_runner import BaseRunner, RunnerKeywords, Sinks, StateFolder
 from ruletide.service.ingestor import MAPPING_UNVERIFIED
 from ruletide.service.retry import ReconnectingClient, log
-from ruletide.service.state import default_folder
+from ruletide.service.state_folder import default_folder
 from ruletide.service.status import Status
 from ruletide.windows.processor import Stats
 from ruletide.windows.times import NEVER, now
@@ -109,7 +104,7 @@ class ClusterRunner(BaseRunner):
         self._saved_position = miner.position  # shards are told only of a saved position
         try:
             if layout := self._settled_layout():
-                layout.check(self._source.label, miner.window.spec, shards)
+                layout.require_unchanged(self._source.label, miner.window.spec, shards)
         except OptionError:
             self.close()
             raise
@@ -145,8 +140,8 @@ class ClusterRunner(BaseRunner):
 
     def _settled_layout(self) -> ShardLayout | None:
         """Return the saved layout, unless some shard has yet to make its state."""
-        layout = layout_of(self._progress.layout)
-        return layout if layout and layout.min_checkpoints else None
+        layout = decode_layout(self._progress.layout)
+        return layout if layout and layout.required_progress else None
 
     def _consume(self) -> RuletideError | None:
         failures: list[ClusterError] = []
@@ -189,7 +184,7 @@ class ClusterRunner(BaseRunner):
         stack.callback(pool.close)
         stack.callback(setattr, self._supervisor, "problem", "the shards have stopped")
         if not layout:
-            unfinished = layout_of(self._progress.layout)  # some shards may have state with its id
+            unfinished = decode_layout(self._progress.layout)  # shards may already have its id
             pool.size, id = min(pool.size, len(parts)), unfinished.id if unfinished else uuid4().hex
             layout = ShardLayout(id, self._source.label, parts, self.miner.window.spec, pool.size)
         self._layout = self._progress.layout = layout
@@ -224,8 +219,8 @@ class ClusterRunner(BaseRunner):
             sleep(tuning.cluster_idle_wait_s)
             return
         self._supervisor.call("forget_all")  # drop the views of a search that the loss cut short
-        if not self._layout.min_checkpoints:
-            self._layout.min_checkpoints = self._supervisor.call("min_checkpoint")
+        if not self._layout.required_progress:
+            self._layout.required_progress = self._supervisor.call("progress_so_far")
             self._commit()
         self._read()
         if self._has_started:
@@ -246,7 +241,7 @@ class ClusterRunner(BaseRunner):
             self._earliest_head = min(heads)
             return False
         else:
-            [time] = self._supervisor.call_each("try_next", {min(heads)[1]: ()}).values()
+            [time] = self._supervisor.call_selected("try_next", {min(heads)[1]: ()}).values()
         if time is not None and self._miner.is_due(time):
             self._fire(time)
             return False
@@ -274,7 +269,7 @@ class ClusterRunner(BaseRunner):
     def _fire(self, time: int) -> None:
         """Checkpoint the shards, mine one boundary over them, and checkpoint the coordinator."""
         acks: list[BarrierAck] = self._checkpoint_shards("close_window")
-        self._layout.min_checkpoints = [ack.min_checkpoint for ack in acks]
+        self._layout.required_progress = [ack.progress_so_far for ack in acks]
         with self._warn.suppress_plugin_errors():
             self._miner.advance_stream_time(time, [ack.summary for ack in acks])
         self._commit()
@@ -318,7 +313,7 @@ class ClusterRunner(BaseRunner):
 
     def _workers_for(self, pool: DaskActorPool, number: int, workers: list[str]) -> list[str]:
         """Return the workers that have a shard's state, since workers may share no disk."""
-        if not self._layout.min_checkpoints:  # the shard has no state yet
+        if not self._layout.required_progress:  # the shard has no state yet
             return workers
         folder = shard_folder(self._folder, number)
         found = pool.run_on_workers(workers, has_state, folder)

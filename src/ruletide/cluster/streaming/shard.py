@@ -15,9 +15,9 @@ from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
-from ruletide.cluster.actors import SerializedPlugin, deserialize_plugins
+from ruletide.cluster.plugin_transfer import SerializedPlugin, deserialize_plugins
 from ruletide.cluster.streaming.layout import (
-    MinCheckpoint,
+    RequiredProgress,
     ShardLayout,
     ShardStateMissing,
     has_state,
@@ -29,13 +29,13 @@ from ruletide.cluster.streaming.window import (
     WindowShard,
     WindowSummary,
 )
-from ruletide.hooks.parts import PartedSource
+from ruletide.hooks.parted_source import PartedSource
 from ruletide.hooks.registry import Registry
 from ruletide.hooks.source import Batch
 from ruletide.ingest.messages import Fields
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, StateError
 from ruletide.model.event import BasketId, Event
-from ruletide.model.packing import pack, unpack
 from ruletide.model.tuning import tuning
 from ruletide.service.connectors import make_source
 from ruletide.service.consumer import SourceConsumer
@@ -43,7 +43,7 @@ from ruletide.service.ingestor import Ingestor
 from ruletide.service.options import RunOptions
 from ruletide.service.outbox import Outbox
 from ruletide.service.retry import RateLimitedLogger
-from ruletide.service.state import ServiceState
+from ruletide.service.state_folder import ServiceState
 from ruletide.service.status import Status
 from ruletide.state.database import InUse
 from ruletide.windows.time_operators import Frontier
@@ -86,7 +86,7 @@ class BarrierAck(NamedTuple):
     """A shard's confirmation that it has saved its part of the window that is closing."""
 
     summary: WindowSummary
-    min_checkpoint: MinCheckpoint
+    progress_so_far: RequiredProgress
 
 
 class StreamShard(WindowShard):
@@ -164,7 +164,7 @@ class StreamShard(WindowShard):
         """Take a checkpoint, so that after a loss the shard has just this boundary's baskets."""
         self._ingestor.check_mapping = False
         self.checkpoint()
-        return BarrierAck(self._operator.summary(), self.min_checkpoint())
+        return BarrierAck(self._operator.summary(), self.progress_so_far())
 
     def new_ids(self) -> bytes:
         """Return, packed, the ids that were added, changed or voided since the last checkpoint."""
@@ -208,8 +208,10 @@ class StreamShard(WindowShard):
         status, problem = self._consumer.status(), self._consumer.client.problem
         return replace(status, problems=(*status.problems, problem)) if problem else status
 
-    def min_checkpoint(self) -> MinCheckpoint:
-        return MinCheckpoint(self._operator.position.last_boundary, self._processor.stats.handled)
+    def progress_so_far(self) -> RequiredProgress:
+        return RequiredProgress(
+            self._operator.position.last_boundary, self._processor.stats.handled
+        )
 
     @property
     def needs_checkpoint(self) -> bool:
@@ -232,7 +234,7 @@ class StreamShard(WindowShard):
         self, folder: Path, layout: ShardLayout, max_rejected_bytes: int
     ) -> ServiceState:
         """Lock and restore the shard's state, waiting for the shard that it replaces to let go."""
-        if layout.min_checkpoints and not has_state(folder):
+        if layout.required_progress and not has_state(folder):
             raise ShardStateMissing(folder)
         deadline = monotonic() + _UNLOCK_TIMEOUT_S
         while True:
@@ -246,12 +248,12 @@ class StreamShard(WindowShard):
 
     def _check_state(self, layout: ShardLayout, number: int, position: CoordinatorPosition) -> None:
         """Raise `StateError` unless the shard's state belongs with the coordinator's."""
-        owner, (last_boundary, n_handled) = self._state.progress.shard, self.min_checkpoint()
-        min_checkpoint = layout.min_checkpoints[number] if layout.min_checkpoints else None
-        if owner != (layout.id, number) and (owner or min_checkpoint):
+        owner, (last_boundary, n_handled) = self._state.progress.shard, self.progress_so_far()
+        progress_so_far = layout.required_progress[number] if layout.required_progress else None
+        if owner != (layout.id, number) and (owner or progress_so_far):
             fault = "is another shard's, or another run's"
-        elif min_checkpoint and (
-            last_boundary < min_checkpoint.last_boundary or n_handled < min_checkpoint.n_handled
+        elif progress_so_far and (
+            last_boundary < progress_so_far.last_boundary or n_handled < progress_so_far.n_handled
         ):
             fault = "is older than the coordinator's"
         elif last_boundary > position.last_boundary:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruletide.engine.kernels.edges import CHILD, edge_table, find_edge, put_edge
+from ruletide.engine.kernels.edge_table import CHILD, edge_table, find_edge, put_edge
 from ruletide.engine.kernels.jit import kernel
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.bitmaps import without_superset

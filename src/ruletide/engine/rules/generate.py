@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.engine.kernels.jit import kernel
-from ruletide.engine.kernels.rows import take
+from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.engine.rules.lattice import Lattice, Links
 from ruletide.engine.views.trie import EMPTY, Nodes, has_capacity, intern

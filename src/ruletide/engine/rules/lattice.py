@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.engine.kernels.jit import kernel
-from ruletide.engine.kernels.rows import sum_at, take
+from ruletide.engine.kernels.ragged_rows import sum_at, take
 from ruletide.engine.rules.rank import lexical_order
 from ruletide.engine.views.trie import EMPTY, UNCOUNTED, ItemsetTrie, Nodes, has_capacity, intern
 from ruletide.engine.views.view import BaseView

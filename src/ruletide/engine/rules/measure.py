@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from ruletide.engine.kernels.jit import kernel
-from ruletide.engine.kernels.rows import take
+from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.trie import Nodes
@@ -20,9 +20,9 @@ from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import View
 from ruletide.hooks.metric import Metric, PerItem, RuleCounts
 from ruletide.model.arrays import Floats, Ints, Longs, Rows, offsets_of, read_only
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import SearchTooLarge
 from ruletide.model.event import Item
-from ruletide.model.packing import pack, unpack
 
 _MAX_SUBRULES = 40_000_000
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ruletide.engine.kernels.bits import hash_combine, highest_bit
 from ruletide.engine.kernels.jit import kernel
-from ruletide.engine.kernels.rows import take
+from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.hooks.metric import Better
 from ruletide.model.arrays import Floats, Indices, Ints, Longs

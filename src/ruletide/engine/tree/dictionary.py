@@ -16,11 +16,11 @@ from sortedcontainers import SortedKeyList
 
 from ruletide.engine.kernels.bits import hash_word, read_word
 from ruletide.engine.kernels.jit import inline_kernel, kernel
-from ruletide.engine.kernels.rows import take
+from ruletide.engine.kernels.ragged_rows import take
 from ruletide.model.arrays import Bools, Bytes, Ints, Longs, Rows, with_capacity
+from ruletide.model.basket_packing import pack, pack_unchecked, unpack
 from ruletide.model.baskets import Baskets
 from ruletide.model.event import Item, item_order, label_order
-from ruletide.model.packing import pack, pack_unchecked, unpack
 from ruletide.model.tuning import tuning
 
 UNKNOWN = -1

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.engine.kernels.bits import prefetch
-from ruletide.engine.kernels.edges import CHILD, drop_edge, edge_table, find_edge, put_edge
+from ruletide.engine.kernels.edge_table import CHILD, drop_edge, edge_table, find_edge, put_edge
 from ruletide.engine.kernels.jit import inline_kernel, kernel
-from ruletide.engine.kernels.rows import sorted_rows, sum_at, take
+from ruletide.engine.kernels.ragged_rows import sorted_rows, sum_at, take
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, positions_of, with_capacity
 from ruletide.model.tuning import tuning
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ruletide.engine.kernels.bits import popcount
 from ruletide.engine.kernels.jit import inline_kernel, kernel
-from ruletide.engine.kernels.rows import take, transpose
+from ruletide.engine.kernels.ragged_rows import take, transpose
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie, Nodes
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, offsets_of, positions_of
 from ruletide.model.tuning import tuning

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruletide.engine.kernels.edges import CHILD, edge_table, find_edge, put_edge
+from ruletide.engine.kernels.edge_table import CHILD, edge_table, find_edge, put_edge
 from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, with_capacity
 from ruletide.model.itemsets import Itemsets

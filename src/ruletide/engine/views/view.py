@@ -9,7 +9,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from ruletide.engine.kernels import rows as row_kernels
+from ruletide.engine.kernels import ragged_rows as row_kernels
 from ruletide.engine.kernels.threads import map_on_cores, n_cores
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree

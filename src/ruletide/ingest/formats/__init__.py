@@ -10,8 +10,8 @@ from typing import Any, Protocol, TypeAlias
 
 from ruletide.ingest.database import RawTable, ScratchDatabase
 from ruletide.ingest.formats.delimited import open_dat, open_delimited
+from ruletide.ingest.formats.parquet_and_frames import open_frame, open_jsonl, open_relation
 from ruletide.ingest.formats.text import TextFile, copy_as_utf8, sheet_as_csv
-from ruletide.ingest.formats.typed import open_frame, open_jsonl, open_relation
 from ruletide.ingest.options import FileType, ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError

@@ -8,10 +8,10 @@ from __future__ import annotations
 from itertools import islice
 from statistics import mode
 
+from ruletide.ingest.column_roles import numbered_item_names
 from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
 from ruletide.ingest.formats import sniff
 from ruletide.ingest.formats.text import TextFile
-from ruletide.ingest.layout import numbered_item_names
 from ruletide.ingest.options import ReadOptions, option_list
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError

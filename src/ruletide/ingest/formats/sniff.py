@@ -12,12 +12,12 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TextIO
 
+from ruletide.ingest.column_roles import count_suggested_roles, is_boolean, numbered_item_names
 from ruletide.ingest.database import SAMPLE_ROWS
-from ruletide.ingest.layout import count_suggested_roles, is_boolean, numbered_item_names
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import InputError
+from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-from ruletide.model.spelling import fold
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 30

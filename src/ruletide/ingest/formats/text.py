@@ -22,8 +22,8 @@ from ruletide.ingest.formats import sniff
 from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
+from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-from ruletide.model.spelling import fold
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet

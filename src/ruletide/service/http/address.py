@@ -7,7 +7,7 @@ import re
 import socket
 
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.model.sockets import limit_unsent
+from ruletide.write_timeouts import limit_unsent_bytes
 
 LOOPBACK = "127.0.0.1"
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>\d{1,5})")
@@ -62,7 +62,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise CannotListen(f"can't serve HTTP on {host}, port {port}: {error}") from None
     # Connections inherit this. Without it each answer on a kept connection waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    limit_unsent(listener)
+    limit_unsent_bytes(listener)
     return listener
 
 

@@ -20,10 +20,10 @@ from litestar.params import FromPath, QueryParameter
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
+from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import Query
 from ruletide.model.rule import Itemset
-from ruletide.model.spelling import unknown_name_message
 from ruletide.results.json_export import json_pieces
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.http.client import OPTION_TEXTS_HEADER

@@ -16,10 +16,10 @@ from litestar.exceptions import NotFoundException, ServiceUnavailableException
 
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.event import Item
+from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.query import Query
-from ruletide.model.spelling import unknown_name_message
 from ruletide.model.tuning import tuning
-from ruletide.query.run import ProgressCallback
+from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.results.json_export import rules_pieces
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot

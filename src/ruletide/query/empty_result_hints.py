@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import PluginError, TooManyPatterns
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.rule import Rule
+from ruletide.model.window_bounds import WindowBounds
+from ruletide.query.build_snapshot import run_query
 from ruletide.query.plan import QueryPlan
-from ruletide.query.run import run_query
 from ruletide.query.scope import Scope
 from ruletide.results.snapshot import Snapshot
 

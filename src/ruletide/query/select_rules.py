@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruletide.engine.kernels.rows import take
+from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.rules.generate import RuleNodes, generate_rules, is_confident
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.rules.measure import RuleArrays, best_subrule_confidence, measure

@@ -55,13 +55,13 @@ class ShardSession(AbstractContextManager["ShardSession"]):
             raise InputError(f"a cluster can mine {_MAX_BASKETS:,} baskets at once, not {n:,}")
         return ShardedView.from_summaries(self, dict(enumerate(summaries)))
 
-    def call_each(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
-        """Call some shards, as `ActorPool.call_each` does. After one failure, all calls fail."""
+    def call_selected(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        """Call some shards through the pool. After one failure, every later call fails too."""
         if self._failure:
             raise self._failure
         try:
             self._forget_unused()
-            return self._pool.call_each(method, arguments)
+            return self._pool.call_selected(method, arguments)
         except ClusterError as failure:
             self._failure = failure
             raise
@@ -76,7 +76,7 @@ class ShardSession(AbstractContextManager["ShardSession"]):
         while self._unused:
             shard, handle = self._unused.popleft()
             handles[shard].append(handle)
-        self._pool.call_each("forget", {shard: (own,) for shard, own in handles.items()})
+        self._pool.call_selected("forget", {shard: (own,) for shard, own in handles.items()})
 
 
 class ShardedView(BaseView):
@@ -170,7 +170,7 @@ class ShardedView(BaseView):
         """Call a method of `Shard` for some parts, by default all, and return each one's result."""
         parts = self.parts if parts is None else parts
         requests = {part.shard: (part.handle, *arguments(part)) for part in parts}
-        results = self._session.call_each(method, requests)
+        results = self._session.call_selected(method, requests)
         return {part: results[part.shard] for part in parts}
 
     def _count_extensions(self, sets: Rows, tails: Rows) -> Longs:

@@ -22,7 +22,7 @@ from ruletide.model.errors import StateError
 from ruletide.model.option_text import OptionText
 from ruletide.service.options import DEFAULT_STATE
 from ruletide.service.retry import log
-from ruletide.state.database import FILE, StateDatabase
+from ruletide.state.database import DATABASE_FILENAME, StateDatabase
 
 if TYPE_CHECKING:  # `ruletide rejected` reads a state without loading the engine
     from ruletide.service.outbox import Outbox
@@ -194,7 +194,7 @@ def default_folder(source: Source) -> Path:
 
 
 def _progress_in(folder: Path) -> StoredProgress:
-    if not (folder / FILE).exists():
+    if not (folder / DATABASE_FILENAME).exists():
         return StoredProgress()
     with StateDatabase(folder, write=False) as database, database.transaction():
         return read_progress(database)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta
 
 from ruletide.cli.flags import FlagGroup
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import OptionError
+from ruletide.model.option_text import about
 from ruletide.model.query import Query
 
 if TYPE_CHECKING:
@@ -21,26 +21,21 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
     """Which baskets count, and whether each window is compared with the one before."""
 
     window: Annotated[
-        str | None,
-        Meta(description="The window: a number of baskets, a span such as 7d or 15m, or 'all'."),
+        str | None, about("The window: a number of baskets, a span such as 7d or 15m, or 'all'.")
     ] = None
     every: Annotated[
-        str | None,
-        Meta(description="The step between snapshots. Without it, windows don't overlap."),
+        str | None, about("The step between snapshots. Without it, windows don't overlap.")
     ] = None
-    grace: Annotated[str | None, Meta(description="How long a boundary waits for stragglers.")] = (
-        None
-    )
+    grace: Annotated[str | None, about("How long a boundary waits for stragglers.")] = None
     timezone: Annotated[
-        str | None,
-        Meta(description="Where days begin, and how a time with no zone is read. Default: UTC."),
+        str | None, about("Where days begin, and how a time with no zone is read. Default: UTC.")
     ] = None
     origin: Annotated[
-        str | None, Meta(description="A time at which a window ends. Default: a Monday, 00:00.")
+        str | None, about("A time at which a window ends. Default: a Monday, 00:00.")
     ] = None
-    changes: Annotated[bool, Meta(description="Say what changed since the window before.")] = False
+    changes: Annotated[bool, about("Say what changed since the window before.")] = False
     fdr: Annotated[
-        float, Meta(description="The false discovery rate of changes; 1 shows every difference.")
+        float, about("The false discovery rate of changes; 1 shows every difference.")
     ] = 0.05
 
     def build(self) -> Window:
@@ -71,10 +66,10 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
 class PluginOptions(msgspec.Struct, frozen=True, kw_only=True):
     """Plugins beyond the installed ones, and their settings."""
 
-    plugin: Annotated[tuple[str, ...], Meta(description="A Python file to load as a plugin.")] = ()
+    plugin: Annotated[tuple[str, ...], about("A Python file to load as a plugin.")] = ()
     setting: Annotated[
         tuple[str, ...],
-        Meta(description="A plugin's setting, as metric.key=value. The value is JSON, or text."),
+        about("A plugin's setting, as metric.key=value. The value is JSON, or text."),
     ] = ()
 
     def settings(self) -> dict[str, dict[str, Any]]:
@@ -97,10 +92,10 @@ class ClusterOptions(msgspec.Struct, frozen=True, kw_only=True):
     """The Dask cluster whose workers share the baskets, if there is one."""
 
     cluster: Annotated[
-        str | None, Meta(description="The address of a Dask scheduler, such as tcp://HOST:8786.")
+        str | None, about("The address of a Dask scheduler, such as tcp://HOST:8786.")
     ] = None
     workers: Annotated[
-        int | None, Meta(description="Start a cluster of this many processes on this machine.")
+        int | None, about("Start a cluster of this many processes on this machine.")
     ] = None
 
 
@@ -109,13 +104,13 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     format: Annotated[
         Literal["table", "json", "csv", "parquet", "html"] | None,
-        Meta(description="A table, unless the name of the output says otherwise."),
+        about("A table, unless the name of the output says otherwise."),
     ] = None
     output: Annotated[
-        str | None, Meta(description="The file to write. It is replaced only if all goes well.")
+        str | None, about("The file to write. It is replaced only if all goes well.")
     ] = None
     rows: Annotated[
-        int | None, Meta(description="The most rows that a table shows; 0 for all. Default: 50.")
+        int | None, about("The most rows that a table shows; 0 for all. Default: 50.")
     ] = None
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from ruletide.engine.rules.filters import of_kind, without_ancestor_pairs
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm
-from ruletide.hooks.registry import Registration
+from ruletide.hooks.dispatch import Registration
 from ruletide.model.arrays import Bools, Ints, Longs
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task

@@ -16,7 +16,7 @@ from urllib.error import URLError
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from ruletide.model.errors import OptionError
-from ruletide.model.sockets import drain_seconds, limit_unsent
+from ruletide.write_timeouts import drain_timeout_s, limit_unsent_bytes
 
 _MAX_RESPONSE_BYTES = 1 << 14
 #: How long to wait for a response after the receiver has stopped reading the request.
@@ -73,7 +73,7 @@ class _Connection(HTTPConnection):
 
     def request(self, method: str, url: str, body: Any, headers: Any, **keywords: Any) -> None:  # type: ignore[override]
         self.connect()
-        limit_unsent(self.sock)
+        limit_unsent_bytes(self.sock)
         try:
             super().request(method, url, body, headers, **keywords)
         except OSError:
@@ -82,7 +82,7 @@ class _Connection(HTTPConnection):
         else:
             size = int(headers["Content-Length"])
             assert self.timeout
-            self.sock.settimeout(self.timeout + drain_seconds(size))
+            self.sock.settimeout(self.timeout + drain_timeout_s(size))
 
 
 class _SecureConnection(_Connection, HTTPSConnection):

@@ -11,8 +11,8 @@ from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.options import Layout, ReadOptions, option_list
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
+from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-from ruletide.model.spelling import fold
 
 ITEM_SEPARATORS = ",;|\n"
 # How a one-hot cell says yes or no. Any other number is a quantity.

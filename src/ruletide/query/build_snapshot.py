@@ -17,16 +17,16 @@ import numpy as np
 from ruletide.engine.kernels.memory import keep_freed_memory
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.model.arrays import Ints
-from ruletide.model.bounds import WindowBounds
 from ruletide.model.errors import RuletideError, SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.model.tuning import tuning
+from ruletide.model.window_bounds import WindowBounds
+from ruletide.query.find_itemsets import find_itemsets
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
-from ruletide.query.search import find_itemsets
-from ruletide.query.select import MeasuredRules, rank_rules, select_rules, with_all_metrics
+from ruletide.query.select_rules import MeasuredRules, rank_rules, select_rules, with_all_metrics
 from ruletide.results import columns
 from ruletide.results.snapshot import Snapshot
 

@@ -11,12 +11,12 @@ from collections.abc import Iterator, Set
 from dataclasses import replace
 from typing import Any
 
+from ruletide.ingest.column_roles import names_for_role
 from ruletide.ingest.database import SAMPLE_ROWS, RawColumn, RawTable, ScratchDatabase
 from ruletide.ingest.formats.text import TextFile
-from ruletide.ingest.layout import names_for_role
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import InputError
-from ruletide.model.spelling import fold
+from ruletide.model.name_matching import fold
 
 
 def open_frame(db: ScratchDatabase, frame: Any, name: str) -> RawTable:

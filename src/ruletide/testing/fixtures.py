@@ -20,7 +20,7 @@ def random_baskets(n: int, items: Sequence[Item] = ITEMS, seed: int = 0) -> list
     return [rng.choices(items, weights, k=rng.randrange(7)) for _ in range(n)]
 
 
-def samples() -> list[list[Basket]]:
+def sample_datasets() -> list[list[Basket]]:
     """Return small data sets that cover every way for a rule's 2×2 table to have a zero."""
     a, b, c, d, *_ = ITEMS
     return [
@@ -42,7 +42,7 @@ def subsets(items: Basket, max_length: int | None = None) -> Iterator[frozenset[
 
 
 @contextmanager
-def checking(what: str) -> Iterator[None]:
+def failure_context(what: str) -> Iterator[None]:
     """Turn a failure in the block into an `AssertionError` that says what was being checked."""
     try:
         yield
