@@ -142,9 +142,8 @@ def test_a_refusal_marks_its_options_on_demand_and_at_a_boundary():
     miner.subscribe(failed.append)
     miner.add(range(8))
     advised = "min_support min_count max_length itemsets='closed' rules=False max_patterns"
-    assert (
-        marked_options(caught.value.message) == marked_options(failed[0].error) == advised.split()
-    )
+    error = failed[0].marked(failed[0].error)
+    assert marked_options(caught.value.message) == marked_options(error) == advised.split()
 
 
 @pytest.mark.parametrize(
@@ -161,9 +160,10 @@ def test_a_refusal_marks_its_options_on_demand_and_at_a_boundary():
     ],
 )
 def test_a_hint_marks_its_options(options, marked):
-    hint = ruletide.mine([["tea", "jam"], ["tea", "jam"], ["tea"]], **options).hint
-    assert marked_options(hint) == marked.split()
+    snapshot = ruletide.mine([["tea", "jam"], ["tea", "jam"], ["tea"]], **options)
+    assert marked_options(snapshot.marked(snapshot.hint)) == marked.split()
 
 
 def test_the_note_on_a_raised_count_marks_its_option():
-    assert marked_options(ruletide.mine([list(range(20))] * 5).raised) == ["max_length=2"]
+    snapshot = ruletide.mine([list(range(20))] * 5)
+    assert marked_options(snapshot.marked(snapshot.raised)) == ["max_length=2"]

@@ -15,7 +15,7 @@ from service_kit import (
 
 from ruletide import Fields, Gap, OptionError, Runner
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 
 
 def test_messages_are_read_as_they_come(broker, name):

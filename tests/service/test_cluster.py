@@ -27,7 +27,7 @@ from ruletide import Runner, Sliding
 from ruletide.service.http import serve
 from ruletide.state.database import InUse, StateDatabase
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 DAY = untidy_day(3000)
 OPTIONS = {"window": Sliding("10m", "200s"), "min_count": 3, "changes": True, "fdr": 1}
 OPTIONS["loose_items"] = True  # as with flags: after a change of options there are no changes

@@ -15,7 +15,7 @@ from service_kit import lines_of, sale, sales, wait_for
 
 from ruletide import Miner, Runner
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 RULETIDE = Path(sys.executable).with_name("ruletide")
 
 

@@ -23,7 +23,7 @@ from ruletide.builtin.sources.kafka import KafkaSource
 from ruletide.hooks.address import Address
 from ruletide.model.tuning import tuning
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 
 TOPIC_DENIED, GROUP_DENIED = 29, 30
 

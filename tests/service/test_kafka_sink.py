@@ -9,6 +9,8 @@ from sink_kit import SlowProxy, opened
 
 from ruletide import Delivery, OptionError, Refused
 
+pytestmark = pytest.mark.slow
+
 PRODUCE = 0  # the protocol's request key
 
 

@@ -29,7 +29,7 @@ from ruletide.builtin.sources.amqp_subscription import Subscription
 from ruletide.hooks.address import Address
 from ruletide.model.tuning import tuning
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 
 
 @pytest.mark.parametrize("kind", ["classic", "quorum"])

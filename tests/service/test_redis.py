@@ -31,7 +31,7 @@ from ruletide import Gap, OptionError, Runner, Tumbling
 from ruletide.builtin.sources.redis import RedisSource
 from ruletide.hooks.address import Address
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 
 
 def test_redis_streams_are_merged_by_event_time(redis, name):

@@ -14,7 +14,7 @@ from service_kit import MARCH, Redis, need, sale, wait_for
 
 from ruletide import Miner
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 MANUAL = (Path(__file__).parents[2] / "docs/service.md").read_text("utf-8")
 UNIT, CONFIG = re.search(r"(?s)```ini\n(.*?)```.*?```toml\n(.*?)```", MANUAL).groups()
 
