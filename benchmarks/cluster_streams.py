@@ -10,8 +10,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -36,6 +36,15 @@ class Figures(NamedTuple):
     n_bytes: float
 
 
+class MeteredRunner(ruletide.ClusterRunner):
+    """Keeps its pool of shards, which counts the bytes that are exchanged."""
+
+    @contextmanager
+    def open_pool(self, *arguments: Any) -> Iterator[Any]:
+        with super().open_pool(*arguments) as self.pool:
+            yield self.pool
+
+
 def deal(server: Redis, name: str, events: Iterable[ruletide.Event]) -> tuple[str, int]:
     events = list(events)
     for part in range(STREAMS):
@@ -44,12 +53,12 @@ def deal(server: Redis, name: str, events: Iterable[ruletide.Event]) -> tuple[st
 
 
 def measure(runner: Any, n_events: int, memory: Callable[[], list[float]]) -> Figures:
-    crew, mining, traffic = getattr(runner.miner, "crew", None), [], []
+    mining, traffic = [], []
 
     def note(snapshot: ruletide.Snapshot) -> None:
         if not snapshot.partial:
             mining.append(runner.miner.mining_seconds)
-            traffic.append(crew.team.n_bytes if crew else 0)
+            traffic.append(runner.pool.n_bytes if isinstance(runner, MeteredRunner) else 0)
 
     runner.subscribe(note)
     time.sleep(0.5)  # for the workers to let go of the last run's shards
@@ -72,7 +81,7 @@ def main(n_baskets: int, folder: str, server: Redis, cluster: Any) -> None:
         one = ruletide.Runner(source, state=tempfile.mkdtemp(dir=folder), **options)
         alone = measure(one, n_events, lambda: [megabytes()])
         state = tempfile.mkdtemp(dir=folder)
-        many = ruletide.ClusterRunner(source, cluster=cluster, state=state, **options)
+        many = MeteredRunner(source, cluster=cluster, state=state, **options)
         return alone, measure(many, n_events, lambda: list(cluster.run(megabytes).values()))
 
     def cafe(n: int) -> Iterable[ruletide.Event]:

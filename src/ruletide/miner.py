@@ -37,7 +37,7 @@ from ruletide.windows.clock import StreamClock
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
 from ruletide.windows.time_operators import operator_for
-from ruletide.windows.times import NEVER, instant_of, moment_of
+from ruletide.windows.times import NEVER, datetime_of, instant_of
 from ruletide.windows.window import Landmark, Window, window_of
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
@@ -122,7 +122,7 @@ class BaseMiner(ABC):
     def present(self) -> datetime | None:
         """The stream's present in event time, or None for a count window or too few sales."""
         present = self._operator.present
-        return None if present == NEVER else moment_of(present, self.window.zone)
+        return None if present == NEVER else datetime_of(present, self.window.zone)
 
     def subscribe(self, subscriber: Subscriber) -> Subscriber:
         """Call `subscriber` with each boundary's snapshot, on the feeding thread, and return it.

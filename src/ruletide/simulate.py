@@ -112,7 +112,8 @@ class Cafe:
         if n == 0:
             return self.baskets(0)
         width = len(MENU) + self.extra_items
-        # Counting generations from the first one on sale keeps late days as cheap as early ones.
+        # A slot is a place in the catalogue, and its generation counts its product's replacements.
+        # Counting generations from the oldest one on sale keeps late days as cheap as early ones.
         oldest = int(start_day * self.turnover)
         lengths, products, times = [], [], []
         for day in range(start_day, start_day + n):
@@ -172,7 +173,7 @@ class Cafe:
         return np.asarray(FIRST_DAY + (seconds + day * 24 * _HOUR_S).astype("timedelta64[s]"))
 
     def _menu_sales(self, rng: np.random.Generator, day: int) -> Longs:
-        """Return a day's menu sales as two rows: the basket, and the item's catalogue slot."""
+        """Return a day's menu sales as a (2, n) array: basket numbers, then catalogue slots."""
         n = self.baskets_per_day
         rows = np.repeat(np.arange(n), 1 + rng.poisson(self.menu_picks - 1, n))
         bought = np.zeros((len(MENU), n), dtype=bool)

@@ -74,7 +74,7 @@ def test_waiting_queries_are_dropped_and_running_ones_keep_their_threads(serving
     clients = [ask("algorithm=slow&min_count=1") for _ in range(2)]
     wait_for(lambda: len(slow.started) == 2)
     clients += [ask("algorithm=slow&min_count=2") for _ in range(9)]
-    wait_for(lambda: not all(map(is_waiting, clients[::-1])))  # one is refused: the lane is full
+    wait_for(lambda: not all(map(is_waiting, clients[::-1])))  # one is refused: the queue is full
     for client in clients:
         client.close()
 

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import Mock
 
 import pytest
 from internals import quorum_of
@@ -216,8 +217,8 @@ def test_a_file_that_was_cut_short_is_damage(tmp_path, size, write):
 
 def test_a_crash_in_the_first_start_is_no_damage(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("ruletide.state.database._SCHEMA", "not SQL")
-        with pytest.raises(StateError, match="syntax error"):
+        patch.setattr(Path, "replace", Mock(side_effect=OSError("power cut")))
+        with pytest.raises(StateError, match="power cut"):
             Miner().save(tmp_path)
     fed(Landmark())[0].save(tmp_path)
     assert Miner.load(tmp_path).count([]) == 20

@@ -350,7 +350,7 @@ def test_ctrl_c_at_any_moment_leaves_the_window_whole(feed, window):
 def test_a_miner_that_failed_in_the_middle_of_a_change_refuses_to_go_on(monkeypatch):
     miner = Miner()
     miner.add(["a"])
-    monkeypatch.setattr("ruletide.engine.tree.fptree._insert_paths", Mock(side_effect=MemoryError))
+    monkeypatch.setattr("ruletide.engine.tree.fptree.FPTree.insert", Mock(side_effect=MemoryError))
     with pytest.raises(MemoryError):
         miner.snapshot()
     with pytest.raises(ruletide.RuletideError, match="stopped by MemoryError"):

@@ -12,10 +12,10 @@ from ruletide.model.option_text import OptionText
 class Report:
     r"""What `read` found, left out and guessed. Print it for a summary.
 
-    `rows` were read into `baskets`. `left_out` counts by reason, in `unit`s: rows, or items where
-    a row holds a whole basket. `emptied` is the number of baskets that lost all their items that
-    way, and were dropped. `guessed` has the value chosen for each option that was left open, and
-    `notes` has any other remarks.
+    `rows` and `baskets` are the numbers read and made. `left_out` counts by reason, in `unit`s:
+    rows, or items where a row holds a whole basket. `emptied` is the number of baskets that lost
+    all their items that way, and were dropped. `guessed` has the value chosen for each option that
+    was left open, and `notes` has any other remarks.
 
     >>> import ruletide
     >>> from pathlib import Path
@@ -37,7 +37,7 @@ class Report:
 
     @property
     def message(self) -> OptionText:
-        """The summary, with the options that its notes advise marked as such."""
+        """The report as text, in which the names of options are kept as data."""
         lines = [f"Read {plural(self.rows, 'row')} into {plural(self.baskets, 'basket')}."]
         if self.guessed:
             guesses = (f"{name.replace('_', ' ')} {value}" for name, value in self.guessed.items())

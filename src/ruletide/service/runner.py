@@ -16,7 +16,7 @@ from ruletide.service.base_runner import BaseRunner, RunnerKeywords, Sinks, Stat
 from ruletide.service.consumer import SourceConsumer
 from ruletide.service.ingestor import MAPPING_UNVERIFIED, Ingestor
 from ruletide.service.retry import log
-from ruletide.windows.times import moment_of, now
+from ruletide.windows.times import datetime_of, now
 from ruletide.windows.window import Window
 
 #: How long a read waits for messages.
@@ -105,7 +105,7 @@ class Runner(BaseRunner):
             if batch.messages:
                 self._note_messages(self._consumer.ingestion_time)
             elif batch.drained and (time := self._idle_stream_time(read_at)) is not None:
-                self.miner.advance(moment_of(time, UTC))
+                self.miner.advance(datetime_of(time, UTC))
         if batch.messages or batch.drained or batch.ended or self._source.problem:
             self._status = self._consumer.status()
 

@@ -23,10 +23,10 @@ from ruletide.windows.times import (
     FOREVER,
     LATEST,
     NEVER,
+    datetime_of,
     instant_of,
-    instants_at,
     instants_of,
-    moment_of,
+    instants_of_walls,
     now,
 )
 
@@ -126,7 +126,7 @@ class SalesBatch(NamedTuple):
             times = table.times.astype("datetime64[us]").view(np.int64)
             if len(times) and not EARLIEST <= times.min() <= times.max() < LATEST:
                 raise InputError("each basket's time must be between the years 1000 and 9000")
-            times = times if table.zoned else instants_at(times, zone)
+            times = times if table.zoned else instants_of_walls(times, zone)
             if (times[1:] < times[:-1]).any():
                 order = np.argsort(times, kind="stable")
                 table, times = table.take(order), times[order]
@@ -137,7 +137,7 @@ class SalesBatch(NamedTuple):
 
         def event(at: int, time: int) -> Event:
             items = [table.labels[code] for code in rows.row(at).tolist()]
-            return Event(items, time=None if time == NEVER else moment_of(time, UTC))
+            return Event(items, time=None if time == NEVER else datetime_of(time, UTC))
 
         def events(run: slice) -> EventBatch:
             return EventBatch([event(*each) for each in enumerate(times[run].tolist(), run.start)])

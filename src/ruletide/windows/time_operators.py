@@ -38,7 +38,15 @@ from ruletide.windows.clock import (
     cluster_around,
 )
 from ruletide.windows.operator import CountOperator, WindowOperator
-from ruletide.windows.times import DAY, FOREVER, NEVER, Calendar, Span, moment_of, subtract_span
+from ruletide.windows.times import (
+    DAY,
+    FOREVER,
+    NEVER,
+    BoundarySchedule,
+    Span,
+    datetime_of,
+    subtract_span,
+)
 from ruletide.windows.window import Window
 
 _log = logging.getLogger("ruletide")
@@ -233,7 +241,7 @@ class _TimeOperator(WindowOperator):
         _log.warning(message, self._datetime(key))
 
     def _datetime(self, instant: int) -> datetime | None:
-        return None if instant == NEVER else moment_of(instant, self.window.zone)
+        return None if instant == NEVER else datetime_of(instant, self.window.zone)
 
     def _bounds(self, start: int, end: int, is_open: bool = False) -> WindowBounds:
         is_partial = self._size is not None and (is_open or start < self._earliest)
@@ -246,14 +254,16 @@ class HoppingTimeOperator(_TimeOperator):
 
     def __init__(self, window: Window) -> None:
         super().__init__(window)
-        self._calendar = Calendar(self._size, cast(Span, window.step), window.origin, window.zone)
+        self._schedule = BoundarySchedule(
+            self._size, cast(Span, window.step), window.origin, window.zone
+        )
         # Within one gap in time: the previous window's size, and how often it has repeated.
         self._n_before, self._n_unchanged = -1, 0
 
     def low_at(self, key: int) -> int:
         if key < self._due:
             return self._low
-        return self._calendar.start(self._calendar.first_after(key - self.window.grace))
+        return self._schedule.start(self._schedule.first_after(key - self.window.grace))
 
     def flush(self) -> None:
         """Move stream time to the latest basket that is not a stray, and then flush."""
@@ -276,12 +286,12 @@ class HoppingTimeOperator(_TimeOperator):
         return _length_until((clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER))
 
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
-        index = self._calendar.first_after(time)
-        start, end = self._calendar.start(index), self._calendar.end(index)
+        index = self._schedule.first_after(time)
+        start, end = self._schedule.start(index), self._schedule.end(index)
         return self._bounds(start, end, is_open=True), start, end
 
     def _start_stream_time(self, time: int, grace: int) -> None:
-        self._open_window(self._calendar.first_after(max(time - grace, self._last_boundary)))
+        self._open_window(self._schedule.first_after(max(time - grace, self._last_boundary)))
         self._stream_time = time
 
     def _advance_stream_time(self, time: int) -> None:
@@ -317,13 +327,13 @@ class HoppingTimeOperator(_TimeOperator):
         n_baskets = self._n_counted
         self._n_unchanged = self._n_unchanged + 1 if n_baskets == self._n_before else 0
         was_sent = self._earliest < self._high and self._emit(self._bounds(self._low, self._high))
-        index = self._calendar.first_after(self._high)
+        index = self._schedule.first_after(self._high)
         is_long_gap = min(limit, self._next_key) - self._high > self._stray_gap
         is_repetitive = self._n_unchanged >= tuning.max_repeated_boundaries
         if not n_baskets or (not self._size and (is_long_gap or is_repetitive or not was_sent)):
             # Until the next basket's time, windows stay empty, or stay the same.
             first_key = self._earliest if self._earliest >= self._high else FOREVER
-            n_skipped = self._calendar.first_after(min(limit, first_key, self._next_key)) - index
+            n_skipped = self._schedule.first_after(min(limit, first_key, self._next_key)) - index
             index += n_skipped
             self.n_emitted += n_skipped if n_baskets else 0
         self._open_window(index)
@@ -337,9 +347,9 @@ class HoppingTimeOperator(_TimeOperator):
 
     def _open_window(self, index: int) -> None:
         """Make the window that ends at boundary `index` the next to fire."""
-        self._low, self._high = self._calendar.start(index), self._calendar.end(index)
+        self._low, self._high = self._schedule.start(index), self._schedule.end(index)
         self._last_boundary, self._due = (
-            self._calendar.end(index - 1),
+            self._schedule.end(index - 1),
             self._high + self.window.grace,
         )
         # Where the step is longer than the size, a basket between two windows has missed nothing.

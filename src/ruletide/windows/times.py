@@ -30,8 +30,8 @@ _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST = (datetime(1000, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 LATEST = (datetime(9000, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
-#: An epoch time this large is in milliseconds: as seconds it would be after the year 5000. From the
-#: second on it is refused, as it is more likely in a finer unit, or a date written without dashes.
+#: An epoch time from 10**11 on is in milliseconds: as seconds it would be after the year 5000. From
+#: 10**13 on it is refused, as it is more likely in a finer unit, or a date written without dashes.
 _MILLISECONDS_FROM, _MILLISECONDS_UNTIL = 10**11, 10**13
 _MAX_SPAN = 100 * 366 * DAY
 _UNITS = {
@@ -113,7 +113,7 @@ def instant_of(time: object, zone: tzinfo) -> int:
 
 
 def instants_of(times: list[Any], zone: tzinfo) -> Longs:
-    """Parse many times as `instant_of` does, with `NEVER` for None. One form alone is quickest."""
+    """Parse many times as `instant_of` does, with `NEVER` for None. One type is the quickest."""
     kinds = set(map(type, times))
     with suppress(ValueError, OverflowError, TypeError):
         if kinds == {str} and {time[4:5] for time in times} == {"-"}:
@@ -123,7 +123,7 @@ def instants_of(times: list[Any], zone: tzinfo) -> Longs:
             epoch = _EPOCH if times[0].tzinfo else _EPOCH.replace(tzinfo=None)
             instants = np.array([(time - epoch) // _MICROSECOND for time in times], np.int64)
             if instants.min() >= EARLIEST + DAY and instants.max() < LATEST - DAY:
-                return instants if epoch.tzinfo else instants_at(instants, zone)
+                return instants if epoch.tzinfo else instants_of_walls(instants, zone)
         elif kinds <= {int, float}:
             numbers = np.array(times, np.float64)
             if np.abs(numbers).max() < _MILLISECONDS_UNTIL:
@@ -141,31 +141,31 @@ def now() -> int:
     return time_ns() // 1000
 
 
-def moment_of(instant: int, zone: tzinfo) -> datetime:
+def datetime_of(instant: int, zone: tzinfo) -> datetime:
     """Return an instant as a datetime in `zone`."""
     return (_EPOCH + instant * _MICROSECOND).astimezone(zone)
 
 
 def wall_of(instant: int, zone: tzinfo) -> int:
     """Return the wall time in `zone` at an instant."""
-    return (moment_of(instant, zone).replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+    return (datetime_of(instant, zone).replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 
 
-def instant_at(wall: int, zone: tzinfo, fold: int = 0) -> int:
+def instant_of_wall(wall: int, zone: tzinfo, fold: int = 0) -> int:
     """Return the instant of a wall time. If the clocks show it twice, `fold` says which."""
     return ((_EPOCH + wall * _MICROSECOND).replace(tzinfo=zone, fold=fold) - _EPOCH) // _MICROSECOND
 
 
-def instants_at(walls: Longs, zone: tzinfo) -> Longs:
+def instants_of_walls(walls: Longs, zone: tzinfo) -> Longs:
     """Return the instants of many wall times, converting each distinct minute once."""
     if zone is UTC:
         return walls
     minutes, minute_of = np.unique(walls // MINUTE * MINUTE, return_inverse=True)
-    shifts = np.array([instant_at(wall, zone) - wall for wall in minutes.tolist()], np.int64)
+    shifts = np.array([instant_of_wall(wall, zone) - wall for wall in minutes.tolist()], np.int64)
     return walls + shifts[minute_of]
 
 
-class Calendar:
+class BoundarySchedule:
     """Maps a boundary's index to the start and end of its window. Boundary 0 is at the origin."""
 
     def __init__(self, size: Span | None, step: Span, origin: int, zone: tzinfo) -> None:
@@ -198,7 +198,7 @@ def subtract_span(instant: int, span: Span | None, zone: tzinfo) -> int:
     if not span.calendar:
         return instant - span.micros
     wall = wall_of(instant, zone)
-    first = instant_at(wall, zone)
+    first = instant_of_wall(wall, zone)
     if first < instant:  # the clocks were put back, so stand still until they catch up
         wall += _offset_transition(first, instant, zone) - first
     return first_instant_at(wall - span.micros, zone)
@@ -206,7 +206,7 @@ def subtract_span(instant: int, span: Span | None, zone: tzinfo) -> int:
 
 def first_instant_at(wall: int, zone: tzinfo) -> int:
     """Return the instant when the zone's clocks first show `wall`, or jump past it."""
-    instant, other = instant_at(wall, zone), instant_at(wall, zone, fold=1)
+    instant, other = instant_of_wall(wall, zone), instant_of_wall(wall, zone, fold=1)
     return instant if instant <= other else _offset_transition(other, instant, zone)
 
 

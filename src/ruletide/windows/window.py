@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.option_text import Option, OptionText
-from ruletide.windows.times import MINUTE, Span, instant_of, moment_of, span_of
+from ruletide.windows.times import MINUTE, Span, datetime_of, instant_of, span_of
 
 Size: TypeAlias = int | str | timedelta
 
@@ -91,7 +91,7 @@ class Window:
         spec["timezone"] = str(self.zone)
         if isinstance(self.step, Span):
             spec["grace"] = str(Span(self.grace, calendar=False))
-            origin = moment_of(self.origin, self.zone)
+            origin = datetime_of(self.origin, self.zone)
             spec["origin"] = (origin if origin.fold else origin.replace(tzinfo=None)).isoformat()
         return spec
 

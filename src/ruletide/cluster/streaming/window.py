@@ -79,7 +79,7 @@ class ShardOperator(_SplitOperator):
             self._remove_early_strays(position.stream_start)
         self._stream_time = max(self._stream_time, position.stream_time)
         self.n_emitted = position.n_emitted
-        self._open_window(self._calendar.first_after(position.last_boundary))
+        self._open_window(self._schedule.first_after(position.last_boundary))
 
     def _reach_due_time(self, time: int) -> None:
         raise BoundaryReached(time)

@@ -13,7 +13,7 @@ from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, with_c
 from ruletide.model.itemsets import Itemsets
 
 EMPTY = 0  # the node of the empty set; as the result of a search, "not there"
-UNCOUNTED = -1
+UNCOUNTED = -1  # the count of an itemset that has a node, but has not been counted
 
 
 class Nodes(NamedTuple):
@@ -75,7 +75,10 @@ class ItemsetTrie:
             self.nodes = Nodes._make([*columns, edges, nodes.size, nodes.stack])
 
     def run(self, grow: Callable[..., int], n_steps: int, *arguments: Any) -> None:
-        """Call `grow(nodes, done, *arguments)` with more capacity until it returns `n_steps`."""
+        """Call the kernel `grow(nodes, done, *arguments)` until it has done all `n_steps`.
+
+        It returns the steps done so far. If it stops short, the trie grows and it is called again.
+        """
         done = 0
         while (done := grow(self.nodes, done, *arguments)) < n_steps:
             self.reserve(2 * len(self.nodes.parent) - len(self))
@@ -83,7 +86,8 @@ class ItemsetTrie:
     def add(self, itemsets: Itemsets) -> Ints:
         """Add itemsets, whose items may be in any order, and return the node of each entry.
 
-        An entry with a count of 0 is only a prefix, and gets no node. A count may be `UNCOUNTED`.
+        An entry of `itemsets` with a count of 0 is only a prefix. It gets no node, and its cell in
+        the result is undefined. A count may be `UNCOUNTED`.
         """
         nodes = np.empty(itemsets.size, np.int32)
         self.run(_add, itemsets.size, itemsets, nodes)

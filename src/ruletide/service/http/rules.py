@@ -32,7 +32,7 @@ from ruletide.service.http.snapshot_cache import Cache
 from ruletide.service.status import Boundary
 
 GroupParameter = Annotated[
-    str | None, QueryParameter(description="Which group, if the process has `by`.")
+    str | None, QueryParameter(description="Which group, if the server groups baskets with `by`.")
 ]
 
 #: The taxonomy names a file, which a URL must never make the server read.
@@ -57,7 +57,7 @@ def query_options(parameters: Mapping[str, list[str]], base: Query) -> dict[str,
             raise OptionError(unknown_name_message("parameter", name, _FIELDS))
         options[name] = values if len(values) > 1 else values[0] or None
     if options.keys() & _ITEM_OPTIONS:
-        options.setdefault("loose_items", True)  # a URL has only text
+        options.setdefault("loose_items", True)  # so "39" also names the int
     if base.override(options).max_patterns > base.max_patterns:
         template = "{max_patterns} can't be above this process's own, {:,}"
         raise OptionError(OptionText(template, base.max_patterns))
@@ -172,7 +172,10 @@ async def recommend(
 
 
 def option_texts(request: AnyRequest, **texts: str | None) -> dict[str, object]:
-    """Return the key `option_texts` for an answer with these texts, if the client asked for it."""
+    """Return `{"option_texts": ...}` with the parts of each `OptionText` among `texts`.
+
+    Return `{}` if there is none, or the request lacks `OPTION_TEXTS_HEADER`.
+    """
     parts = {key: text.parts for key, text in texts.items() if isinstance(text, OptionText)}
     return {"option_texts": parts} if parts and OPTION_TEXTS_HEADER in request.headers else {}
 
