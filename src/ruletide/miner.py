@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
-from ruletide.model.errors import OptionError, PluginError, Rejected, StateError
+from ruletide.model.errors import OptionError, PluginError, Rejected
 from ruletide.model.event import BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
@@ -29,7 +29,7 @@ from ruletide.query.plan import QueryPlan, Settings
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.results.diff import check_fdr
 from ruletide.results.snapshot import Snapshot
-from ruletide.state.checkpointer import Checkpointer, read_header
+from ruletide.state.checkpointer import Checkpointer, require_header
 from ruletide.state.database import StateDatabase
 from ruletide.state.records import Role
 from ruletide.windows.batches import EventBatch
@@ -169,9 +169,7 @@ class BaseMiner(ABC):
     @classmethod
     def from_database(cls, database: StateDatabase, /, **arguments: Any) -> Self:
         """Internal: return the miner that is saved in `database`, within a transaction."""
-        header = read_header(database)
-        if header is None:
-            raise StateError(f"there is no saved state in {database.folder}")
+        header = require_header(database)
         saved: dict[str, Any] = {"window": window_of(header.window), "changes": header.changes}
         saved |= {"fdr": header.fdr} if header.changes else {}
         miner = cls(**saved | header.options | arguments)

@@ -54,14 +54,12 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     def take(cls, keywords: dict[str, Any]) -> RunOptions:
         """Remove these options from a caller's keywords, and return them. Raises `OptionError`."""
         given = {name: keywords.pop(name) for name in cls.__struct_fields__ if name in keywords}
-        for name, value in given.items():
-            try:
-                msgspec.convert({name: value}, cls)
-            except msgspec.ValidationError as error:
-                cause = str(error).partition(" - at ")[0]
-                text = "bad option for running: {} - at `{}`"
-                raise OptionError(OptionText(text, cause, Option(name))) from None
-        return cls(**given)
+        try:
+            return msgspec.convert(given, cls)
+        except msgspec.ValidationError as error:
+            cause, _, name = str(error).partition(" - at `$.")
+            text = "bad option for running: {} - at `{}`"
+            raise OptionError(OptionText(text, cause, Option(name.rstrip("`")))) from None
 
 
 ArgumentLoader = Callable[[], Mapping[str, Any]]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.model.arrays import Ints, Longs
-from ruletide.model.errors import OptionError
+from ruletide.model.errors import OptionError, StateError
 from ruletide.model.query import Query
 from ruletide.model.tuning import tuning
 from ruletide.results.change_tracker import ChangeTracker
@@ -50,6 +50,13 @@ class _StoredSegment(NamedTuple):
 def read_header(database: StateDatabase) -> StateHeader | None:
     """Return the header of a state, or None if no miner has been saved in it."""
     return next((header for _, header in database.get("miner", StateHeader)), None)
+
+
+def require_header(database: StateDatabase) -> StateHeader:
+    """Return the header of a state. Raises `StateError` if no miner has been saved in it."""
+    if (header := read_header(database)) is None:
+        raise StateError(f"there is no saved state in {database.folder}")
+    return header
 
 
 class Checkpointer:

@@ -106,7 +106,7 @@ class SalesBatch(NamedTuple):
             try:
                 if set(map(type, events)) != {Event}:
                     return None
-                if not {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES:
+                if not _are_plain_sales(events):
                     return None
                 times = instants_of([event.time for event in events], zone)
             except (Rejected, TypeError):
@@ -148,8 +148,8 @@ class SalesBatch(NamedTuple):
         """Return a run of sales whose ids all differ, as a stream clock reads them."""
         times = self.times[run]
         tags = np.zeros_like(times)
-        if self.ids:  # only the ends can repeat an id of the events around the run
-            tags[[0, -1]] = tag_of(self.ids[run.start]), tag_of(self.ids[run.start + len(tags) - 1])
+        if self.ids:  # only the first can repeat the id of an earlier event
+            tags[0] = tag_of(self.ids[run.start])
         return _votes(self.source.take(run), times, tags, np.full(len(times), SALE))
 
 
@@ -191,10 +191,15 @@ def _votes(batch: EventBatch, times: Longs, tags: Longs, kinds: Longs) -> Votes:
     return Votes(times, ingestion_times, arrivals, tags, kinds)
 
 
+def _are_plain_sales(events: Sequence[Event]) -> bool:
+    """Return whether all are sales whose id is text, an int or None. May raise `TypeError`."""
+    return {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES
+
+
 def _kinds(events: Sequence[Event]) -> Longs:
     """Return each event's kind. It is `MALFORMED` wherever feeding would refuse its items or id."""
     with suppress(Rejected, TypeError):  # usually one check of the whole batch is enough
-        if {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES:
+        if _are_plain_sales(events):
             baskets = [event.items for event in events]
             if set(map(type, baskets)) == {list}:
                 pack([*chain.from_iterable(baskets)])  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.batches import EventBatch, SalesBatch, check_many, checked_id
-from ruletide.windows.clock import KINDS, Reading, StreamClock, tag_of
+from ruletide.windows.clock import KINDS, Reading, StreamClock, Votes, tag_of
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.times import FOREVER, NEVER, instant_of, now
 
@@ -235,8 +235,10 @@ class EventProcessor:
             if isinstance(events, Baskets):
                 sales, order = SalesBatch.from_table(events, self._zone)
                 self._add_sales(sales)
+            elif isinstance(events, EventBatch):
+                self._add_events(events)
             elif isinstance(events, list | tuple):
-                self._add_events(events if isinstance(events, EventBatch) else EventBatch(events))
+                self._add_events(EventBatch(events))
             else:  # reading ahead would stall a live feed, or lose some of it
                 self._add_one_by_one(EventBatch(events))
         except BaseException as error:
@@ -351,7 +353,8 @@ class EventProcessor:
         if rows is None:
             return length, False
         if votes:
-            operator.read_clock(operator.clock(), sales.votes(run))
+            votes.tags[length - 1] = tag_of(ids[-1]) if ids else 0  # the next event may repeat it
+            operator.read_clock(operator.clock(), Votes(*(column[:length] for column in votes)))
         apply = partial(self._apply_rows, rows, ids, sales.times[run], readings[:length])
         try:
             self._run_guarded(apply)

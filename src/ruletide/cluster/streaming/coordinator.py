@@ -21,12 +21,12 @@ from ruletide.cluster.streaming.window import (
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.miner import BaseMiner, MinerKeywords, checked_window
-from ruletide.model.errors import OptionError, RuletideError, StateError
+from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.execute import execute_at_boundary, scoped_view
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.status import Unavailable
-from ruletide.state.checkpointer import read_header
+from ruletide.state.checkpointer import read_header, require_header
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import Stats
 from ruletide.windows.time_operators import Frontier
@@ -204,8 +204,7 @@ def load_saved_cluster(
 
 
 def _load_shard(database: StateDatabase, registry: Registry) -> WindowShard:
-    if (header := read_header(database)) is None:
-        raise StateError(f"there is no saved state in {database.folder}")
+    header = require_header(database)
     shard = WindowShard(window_of(header.window), header.changes, registry)
     shard.checkpointer(database).restore()
     return shard
