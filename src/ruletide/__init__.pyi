@@ -27,7 +27,7 @@ from .hooks.sink import Sink as Sink
 from .hooks.source import Batch as Batch
 from .hooks.source import Gap as Gap
 from .hooks.source import Source as Source
-from .ingest.messages import Fields as Fields
+from .ingest.mapping import Fields as Fields
 from .ingest.reader import read as read
 from .ingest.table import Report as Report
 from .ingest.table import Table as Table
@@ -49,6 +49,7 @@ from .model.errors import Rejected as Rejected
 from .model.errors import RuletideError as RuletideError
 from .model.errors import StateError as StateError
 from .model.errors import TooManyPatterns as TooManyPatterns
+from .model.event import Amount as Amount
 from .model.event import BasketId as BasketId
 from .model.event import Event as Event
 from .model.event import Item as Item

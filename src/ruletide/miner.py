@@ -15,12 +15,14 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
 
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
+from ruletide.ingest.times import instant_of
 from ruletide.model.arrays import Rows
 from ruletide.model.errors import OptionError, PluginError, Rejected
 from ruletide.model.event import BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
+from ruletide.model.times import NEVER, datetime_of
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
 from ruletide.query.build_snapshot import ProgressCallback
@@ -37,7 +39,6 @@ from ruletide.windows.clock import StreamClock
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
 from ruletide.windows.time_operators import operator_for
-from ruletide.windows.times import NEVER, datetime_of, instant_of
 from ruletide.windows.window import Landmark, Window, window_of
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import ruletide
-from ruletide.ingest.reader import read_taxonomy
+from ruletide.ingest.taxonomy_reader import read_taxonomy
 
 
 def sold(table):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ruletide.ingest.reader import read_taxonomy
+from ruletide.ingest.taxonomy_reader import read_taxonomy
 from ruletide.model.errors import InputError
 
 

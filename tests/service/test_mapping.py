@@ -4,6 +4,7 @@ import pytest
 
 from ruletide import Event, Fields, OptionError
 from ruletide.hooks.address import Address
+from ruletide.ingest.messages import MessageReader
 
 RECEIPT = {
     "store": {"code": "s1"},
@@ -16,7 +17,7 @@ RECEIPT = {
 
 def decode(message, **fields):
     raw = message if isinstance(message, bytes) else json.dumps(message).encode()
-    [event], faults = Fields(**fields).decode([raw])
+    [event], faults = MessageReader(Fields(**fields)).decode([raw])
     return faults.get(0, event)
 
 

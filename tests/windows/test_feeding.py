@@ -18,7 +18,8 @@ from oracle import assert_exact
 
 import ruletide
 from ruletide import Event, Landmark, Miner, Rejected, Sliding, Tumbling
-from ruletide.windows.times import HOUR, instant_of
+from ruletide.ingest.times import instant_of
+from ruletide.model.times import HOUR
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 

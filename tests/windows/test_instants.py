@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from ruletide.windows.times import instant_of, instants_of
+from ruletide.ingest.times import instant_of, instants_of
 
 CLOCK_CHANGES = 1_774_746_000, 1_792_890_000
 SECONDS = [change + step * 301.7 for change in CLOCK_CHANGES for step in range(-80, 80)]

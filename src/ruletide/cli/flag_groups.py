@@ -166,7 +166,10 @@ ReadFlags = Annotated[
         ReadOptions,
         "Input",
         _read_keywords,
-        metavars=dict.fromkeys(("basket", "item", "tag", "time", "quantity"), "COL"),
+        metavars=dict.fromkeys(("basket", "item", "tag", "time", "quantity"), "COL")
+        | dict.fromkeys(("amount", "price", "customer", "op"), "COL")
+        | {"basket_span": "SPAN"},
+        omit=("timezone",),
     ),
 ]
 WindowFlags = Annotated[

@@ -40,16 +40,21 @@ class FlagGroup:
     #: The flags of the fields whose flag is not simply their own name.
     flag_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     metavars: Mapping[str, str] = field(default_factory=dict)
+    #: The fields that get no flag here, since another group has it.
+    omit: tuple[str, ...] = ()
 
     def parameters(self) -> list[inspect.Parameter]:
         """Return a Typer parameter for each flag. One that is not typed is None."""
         described = types.type_info(self.options)
         assert isinstance(described, types.StructType)
-        return [self._parameter(option) for option in described.fields]
+        return [
+            self._parameter(option) for option in described.fields if option.name not in self.omit
+        ]
 
     def take(self, values: dict[str, Any]) -> object:
         """Remove this group's flags from all the parsed `values`, and return the group's value."""
-        parsed = {name: values.pop(name) for name in self.options.__struct_fields__}
+        names = [name for name in self.options.__struct_fields__ if name not in self.omit]
+        parsed = {name: values.pop(name) for name in names}
         given = {name: value for name, value in parsed.items() if value is not None}
         return self.build(given) if self.build else self.options(**given)
 

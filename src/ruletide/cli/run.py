@@ -18,7 +18,7 @@ from ruletide.cli.config import ConfigFlag, reloaded_arguments, sinks_of_flags
 from ruletide.cli.flag_groups import ClusterFlags, PluginFlags, QueryFlags, WindowFlags
 from ruletide.cli.flags import FlagGroup
 from ruletide.cli.terminal import LogFormat, notify, service_log
-from ruletide.ingest.messages import Fields
+from ruletide.ingest.mapping import Fields
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.service.options import DEFAULT_STATE, RunOptions
 from ruletide.service.retry import log

@@ -12,11 +12,13 @@ from itertools import pairwise
 import numpy as np
 
 from ruletide.ingest import items
+from ruletide.ingest.basket_times import basket_times
 from ruletide.ingest.column_roles import ITEM_SEPARATORS
 from ruletide.ingest.line_items import UNIT_SEPARATOR, EncodedColumn, LineItems, skip_column
-from ruletide.ingest.options import SkipRule, option_list
+from ruletide.ingest.mapping import SkipRule
+from ruletide.ingest.negative_columns import note_negative_columns
+from ruletide.ingest.options import option_list
 from ruletide.ingest.table import Table, plural
-from ruletide.ingest.times import basket_times
 from ruletide.model.arrays import Bools, Ints, Longs, offsets_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
@@ -148,7 +150,7 @@ class BasketAssembler:
             unsold = items.cancelled_lines(lines, keys, self.is_kept)
             self._leave_out(unsold, "returned, or a quantity of zero or less")
         elif self.roles.unused_numeric:
-            items.note_negative_columns(lines)
+            note_negative_columns(lines)
 
         kept_baskets = self._baskets_with(self.is_kept) | empty
         all_baskets = self._baskets_with(is_written & ~self.no_id & ~self.is_header)

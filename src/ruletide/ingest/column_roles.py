@@ -8,6 +8,13 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from ruletide.ingest.database import RawColumn, RawTable
+from ruletide.ingest.field_names import (
+    PRODUCT_CODE,
+    SHOP,
+    name_matches,
+    names_for_role,
+    numbered_item_names,
+)
 from ruletide.ingest.options import Layout, ReadOptions, option_list
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
@@ -22,49 +29,6 @@ FALSE_CELLS = frozenset({"0", "0.0", "false", "f", "no", "n", "?", ""})
 _DATE_PREFIX = r"^\d+[-/.]\w+[-/.]\d+"
 _NUMBER = r"[-−(]?[\d.,]+[-)]?"
 _SMALL_INTEGER = r"-?(0|[1-9]\d{0,2})([.,]0+)?"
-
-_ID = "(id|no|nr|num|number|ref|reference|code)"
-_PRODUCT_CODE = f"(item|product|article|stock){_ID}|sku|barcode|upc|ean|plu"
-# Each shop or till may number its own receipts.
-_SHOP = f"(shop|store|branch|outlet|location|till|register|terminal)(name|{_ID})?"
-# For each role, the usual names, and then the names that count only if no usual one is there.
-_NAMES_BY_ROLE = {
-    "basket": (
-        f"(transaction|trans|txn|order|invoice|receipt|basket|ticket|bill|cart|sale|check){_ID}?|tid",
-        "id",
-    ),
-    "item": ("(line)?(item|product|article)s?(name|title|description)?|description", _PRODUCT_CODE),
-    "quantity": (
-        "(lineitem|item|product|order|net)?(quantity|qty)(sold|ordered|purchased)?|units(sold)?",
-        "quantityrefund",  # WooCommerce's "Quantity (- Refund)"
-    ),
-    "time": ("(transaction|order|invoice|sale)?(date|time|datetime|timestamp)|createdat",),
-}
-
-
-def names_for_role(role: str, names: list[str]) -> list[str]:
-    """Return the column names that suggest `role`: basket, item, quantity or time."""
-    if role == "basket" and {"name", "lineitem name"} <= set(map(fold, names)):
-        # Shopify calls its order number "Name".
-        return [name for name in names if fold(name) == "name"]
-    for pattern in _NAMES_BY_ROLE[role]:
-        if found := [name for name in names if _name_matches(name, pattern)]:
-            return found
-    return []
-
-
-def count_suggested_roles(names: list[str]) -> int:
-    """Return how many roles some of these column names suggest."""
-    return sum(bool(names_for_role(role, names)) for role in _NAMES_BY_ROLE)
-
-
-def numbered_item_names(names: list[str]) -> list[str]:
-    """Return the names of a run of item columns: `Item 1, Item 2, ...`, or pandas' `0, 1, ...`."""
-    found = [name for name in names if _name_matches(name, r"(item|product)\d+")]
-    named = list(filter(None, names))
-    if named == [str(i) for i in range(len(named))]:
-        found = named
-    return found if len(found) > 1 else []
 
 
 def is_boolean(cell: str) -> bool:
@@ -183,7 +147,7 @@ class RoleGuesser:
         time_names = names_for_role("time", self._raw.column_names)
         times = [each for each in columns if each.name in time_names]
         days = [replace(c, sql=f"regexp_extract({c.sql}, '{_DATE_PREFIX}')") for c in times]
-        return [each for each in columns if _name_matches(each.name, _SHOP)] + days
+        return [each for each in columns if name_matches(each.name, SHOP)] + days
 
     def _check_none_is_an_id(self, one_hot_columns: list[RawColumn]) -> None:
         """Refuse a column of ids, which as positive numbers would be an item in every basket."""
@@ -237,12 +201,6 @@ class RoleGuesser:
         )
 
 
-def _name_matches(name: str, pattern: str) -> bool:
-    """Match a name by its letters: `Order #` as `orderno`, and the path `lines.sku` as `sku`."""
-    letters = re.sub(r"^(\w+\.)+(?=\w)|[\W_]", "", re.sub("#$", "no", fold(name)))
-    return bool(re.fullmatch(pattern, letters))
-
-
 def _all_match(column: RawColumn, pattern: str) -> bool:
     """Return whether a column of single values has filled cells in its sample, and all match."""
     cells = set(filter(None, map(str.strip, column.sample)))
@@ -251,7 +209,7 @@ def _all_match(column: RawColumn, pattern: str) -> bool:
 
 def _is_count(column: RawColumn) -> bool:
     """Return whether a column may number or count an order's lines, as `Line Item` often does."""
-    return not _name_matches(column.name, _PRODUCT_CODE) and _all_match(column, _SMALL_INTEGER)
+    return not name_matches(column.name, PRODUCT_CODE) and _all_match(column, _SMALL_INTEGER)
 
 
 def _are_bracketed_lists(cells: list[str]) -> bool:

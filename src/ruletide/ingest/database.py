@@ -33,6 +33,7 @@ class RawColumn:
     sample: list[str] = field(default_factory=list)
     is_list: bool = False
     is_integer: bool = False
+    is_number: bool = False  # the source types it so, and its decimal mark is a point
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class RawTable:
 
     `describe_row` names a row for messages, given its index. `check_scan` raises `InputError` if
     the last scan passed over a broken row. If it `is_verbatim`, its items are tokens, whose
-    spelling is left alone.
+    spelling is left alone. If it `is_json`, its rows are records such as a stream's messages.
+    `amounts` names the column of money, in a format that has one.
     """
 
     name: str
@@ -50,6 +52,8 @@ class RawTable:
     describe_row: Callable[[int], str] = lambda row: f"row {row + 1}"
     check_scan: Callable[[], None] = lambda: None
     is_verbatim: bool = False
+    is_json: bool = False
+    amounts: str | None = None
 
     @property
     def column_names(self) -> list[str]:

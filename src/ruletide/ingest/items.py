@@ -99,15 +99,6 @@ def cancelled_lines(lines: LineItems, keys: Longs, is_kept: Bools) -> Bools:
     return outcomes[0]
 
 
-def note_negative_columns(lines: LineItems) -> None:
-    """Note each unused column that may hold returns. It is no error: they may be discounts."""
-    own = lines.db.run("SELECT DISTINCT negative FROM lines WHERE negative <> ''")
-    for (name,) in sorted(set().union(*lines.readers.all_reduce(list, own))):
-        note = f"{name!r} has negative numbers, and their rows count as sales. "
-        advice = OptionText("If they are returns, use {quantity}.", quantity=name)
-        lines.report.notes.append(note + advice)
-
-
 def _sums_to_nothing(keys: Longs, quantities: Floats, is_kept: Bools) -> Bools:
     is_cancelled = np.zeros(len(keys), np.bool_)
     # Returns are rare, so only the lines that share a key with one are summed.

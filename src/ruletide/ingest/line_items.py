@@ -12,7 +12,8 @@ import numpy as np
 
 from ruletide.ingest.column_roles import ColumnRoles, RoleGuesser
 from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
-from ruletide.ingest.options import ReadOptions, SkipRule
+from ruletide.ingest.mapping import SkipRule
+from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.arrays import Bools, Ints
 from ruletide.model.errors import InputError

@@ -9,12 +9,10 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
-from msgspec.structs import force_setattr
 
 from ruletide.hooks.source import MAX_MESSAGE_BYTES
-from ruletide.model.errors import OptionError
+from ruletide.ingest.mapping import Fields
 from ruletide.model.event import Event, Item
-from ruletide.model.option_text import OptionText, about
 
 MAX_ITEMS = 10_000
 _MIN_QUANTITY = 5e-10  # any less is a rounding error, as in 0.1 + 0.2 - 0.3
@@ -39,59 +37,18 @@ _decode_any = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-class Fields(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a source's messages keep each part of an event, for a `Runner`.
+class MessageReader:
+    """Reads messages as events."""
 
-    Each field is a dotted path, and a path such as `lines.sku` goes through lists. One path may
-    stand for a tuple, and an empty one turns its default off. A message whose `item` is a single
-    value is one scanned line, and is appended to its basket.
-
-    Raises `OptionError` if both `quantity` and `item_separator` are given.
-
-    >>> import ruletide
-    >>> fields = ruletide.Fields(basket="receipt", item="lines.sku")
-    >>> [event], errors = fields.decode([b'{"receipt": 7, "lines": [{"sku": "tea"}]}'])
-    >>> event.id, event.items
-    (7, ['tea'])
-    """
-
-    basket: Annotated[
-        tuple[str, ...], about("The field, or fields, of a basket's id. Default: id.")
-    ] = ()
-    item: Annotated[str | None, about("The field of items, such as lines.sku. Default: items.")] = (
-        None
-    )
-    time: Annotated[
-        tuple[str, ...],
-        about("The field of the time, or of a date and then a time. Default: time."),
-    ] = ()
-    tag: Annotated[
-        tuple[str, ...], about("A field whose value joins the basket as PATH=value.")
-    ] = ()
-    quantity: Annotated[str | None, about("The field of quantities, netted within a message.")] = (
-        None
-    )
-    op: Annotated[
-        str | None, about("The field that says sale, append, replace or void. Default: op.")
-    ] = None
-    item_separator: Annotated[str | None, about("The text between items that share a field.")] = (
-        None
-    )
-
-    def __post_init__(self) -> None:
-        for name in "basket", "time", "tag":
-            paths = getattr(self, name)
-            force_setattr(self, name, (paths,) if isinstance(paths, str) else tuple(paths))
-        if self.quantity and self.item_separator:
-            problem = "items that share a text, as with {item_separator}, can't have a {quantity}"
-            raise OptionError(OptionText(problem))
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
 
     def decode(self, messages: Sequence[Any]) -> tuple[list[Event], dict[int, str]]:
         """Return an event for each message, and what is wrong with each unreadable one, by index.
 
         An unreadable message raises nothing. It gets an empty `Event`, which a miner rejects.
         """
-        events, errors, is_plain = [], {}, self == _DEFAULT_FIELDS
+        events, errors, is_plain = [], {}, self.fields == _DEFAULT_FIELDS
         for message in messages:
             if is_plain and type(message) is bytes and len(message) <= MAX_MESSAGE_BYTES:
                 try:
@@ -112,8 +69,8 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
         record = _parse_json(message)
         if isinstance(record, dict):
             event = self._record_to_event(record)
-        elif self.item and isinstance(record, list):
-            raise ValueError(f"it is a list, so has no field {self.item!r}")
+        elif self.fields.item and isinstance(record, list):
+            raise ValueError(f"it is a list, so has no field {self.fields.item!r}")
         else:
             event = record if isinstance(record, Event) else Event(record)
         if isinstance(event.items, _COLLECTIONS) and len(event.items) > MAX_ITEMS:
@@ -122,29 +79,29 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
 
     def _record_to_event(self, record: Record) -> Event:
         id, time, op = record.get("id"), record.get("time"), record.get("op")
-        if self.basket:
-            id = _basket_id(record, self.basket)
-        if self.op is not None:
-            op = _find_optional(record, self.op) if self.op else None
-        if self.time:  # a later operation on a basket needs no time of its own
-            time = _event_time(record, self.time, op is None or op == "sale")
+        if self.fields.basket:
+            id = _basket_id(record, self.fields.basket)
+        if self.fields.op is not None:
+            op = _find_optional(record, self.fields.op) if self.fields.op else None
+        if self.fields.time:  # a later operation on a basket needs no time of its own
+            time = _event_time(record, self.fields.time, op is None or op == "sale")
         if op == "void":
             return Event(None, id, time, op)
 
-        items = _find_required(record, self.item or "items")
-        if isinstance(items, str) and self.item_separator:
-            items = list(filter(None, map(str.strip, items.split(self.item_separator))))
-        elif self.item and not isinstance(items, list):
+        items = _find_required(record, self.fields.item or "items")
+        if isinstance(items, str) and self.fields.item_separator:
+            items = list(filter(None, map(str.strip, items.split(self.fields.item_separator))))
+        elif self.fields.item and not isinstance(items, list):
             items, op = [items], op or (None if id is None else "append")
-        if isinstance(items, list) and (self.quantity or self.tag):
+        if isinstance(items, list) and (self.fields.quantity or self.fields.tag):
             items = self._sold_items(record, items) + self._tags(record)
         return Event(items, id, time, "sale" if op is None else op)
 
     def _sold_items(self, record: Record, items: list[Any]) -> list[Any]:
         """Return the items whose quantities in the record sum to more than zero."""
-        if not self.quantity:
+        if not self.fields.quantity:
             return items
-        found = _find_required(record, self.quantity)
+        found = _find_required(record, self.fields.quantity)
         quantities = found if isinstance(found, list) else [found] * len(items)
         if len(quantities) != len(items):
             raise ValueError(f"it has {len(items)} items but {len(quantities)} quantities")
@@ -161,7 +118,7 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
     def _tags(self, record: Record) -> list[str]:
         """Return an item `path=value` for each value of each tag."""
         tags = []
-        for path in self.tag:
+        for path in self.fields.tag:
             found = _find_optional(record, path)
             for value in found if isinstance(found, list) else [found]:
                 if value is not None and value != "":

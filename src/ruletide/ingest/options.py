@@ -5,74 +5,41 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 
+from ruletide.ingest.mapping import Fields
 from ruletide.model.errors import OptionError
 from ruletide.model.option_text import Option, OptionText, about
+from ruletide.model.times import zone_of
 
 Layout: TypeAlias = Literal["long", "baskets", "onehot"]
 FileType: TypeAlias = Literal["csv", "dat", "jsonl", "parquet", "xlsx"]
-DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
-_Names: TypeAlias = tuple[str, ...]
 
 
-class SkipRule(NamedTuple):
-    """One `skip` rule: `column~text` (contains) or `column=text` (is)."""
+class ReadOptions(Fields, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How to read a table as baskets: the mapping, and what only a file needs."""
 
-    column: str
-    operator: str
-    text: str
-
-    @classmethod
-    def parse(cls, rule: str) -> SkipRule:
-        match = re.fullmatch(r"([^~]+)(~)(.+)", rule) or re.fullmatch(r"([^=~]+)(=)(.*)", rule)
-        if not match:
-            problem = "{skip} takes COL~text (contains) or COL=text (is), not {!r}"
-            raise OptionError(OptionText(problem, rule))
-        return cls(*match.groups())
-
-
-class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """How to read a table as baskets."""
-
-    basket: Annotated[_Names, about("The column, or columns, that identify a basket.")] = ()
-    item: Annotated[str | None, about("The column that names the item.")] = None
-    tag: Annotated[_Names, about("A column whose value joins the basket as COL=value.")] = ()
-    time: Annotated[
-        _Names, about("The column of times, or a date column and a time column.", max_length=2)
-    ] = ()
-    quantity: Annotated[
-        str | None, about("The column of quantities, netted so a return is no sale; '' for none.")
-    ] = None
     layout: Annotated[
         Layout | None,
         about("A row per item (long), a row per basket, or a column per item (onehot)."),
     ] = None
-    skip: Annotated[
-        _Names, about("Leave out rows that match COL~text (contains) or COL=text (is).")
-    ] = ()
-    exact_labels: Annotated[
-        bool, about("Keep apart items that differ in case, spacing or Unicode form.")
-    ] = False
     file_type: Annotated[
         FileType | None, about("The type of file, where its name doesn't tell.")
     ] = None
     encoding: Annotated[str, about("The encoding of a text file.")] = "utf-8"
     separator: Annotated[str | None, about("The character between fields, or 'tab'.")] = None
-    item_separator: Annotated[str | None, about("The text between items that share a cell.")] = None
     header: Annotated[
         int | None, about("The line of the column names; 0 for none, which names them 1, 2, ...")
     ] = None
     sheet: Annotated[str | None, about("The sheet of a workbook to read.")] = None
-    date_order: Annotated[
-        DateOrder | None, about("The order of day, month and year in 03/04/2026.")
+    timezone: Annotated[
+        str | None, about("The clock by which times with a zone give tags. Default: UTC.")
     ] = None
-    decimal: Annotated[Literal[".", ","] | None, about("The decimal mark in quantities.")] = None
 
     @classmethod
-    def parse(cls, keywords: Mapping[str, Any]) -> ReadOptions:
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
         """Return a caller's keywords as options. Raises `OptionError` if one is unknown or bad.
 
         None means the default, and one name stands for a tuple of one.
@@ -93,6 +60,8 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             raise OptionError(OptionText("bad {}: {}", subject, problem)) from None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        zone_of(self.timezone)
         if self.separator is not None and not re.fullmatch(r'[^"\r\n]', self.separator):
             problem = "{separator} takes one character or 'tab', not {!r}"
             raise OptionError(OptionText(problem, self.separator))
@@ -108,14 +77,15 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise OptionError(f"there is no text encoding called {self.encoding!r}") from None
-        for rule in self.skip:
-            SkipRule.parse(rule)
 
-    @property
-    def columns(self) -> list[str]:
-        """The names of the columns that the user gave a role."""
-        names = (*self.basket, self.item, *self.tag, *self.time, self.quantity)
-        return [name for name in names if name]
+
+class WindowReadOptions(ReadOptions, frozen=True, kw_only=True):
+    """How to read a table that is to fill a window."""
+
+    #: The window goes by time, so an evident column of times is used though none was named.
+    is_timed: bool = False
+    #: The table is to have its baskets' ids, as a stream of the same sales would.
+    keeps_ids: bool = False
 
 
 class _OptionBeforeAnother(Option):

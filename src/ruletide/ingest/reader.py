@@ -1,29 +1,24 @@
-"""`read` and `read_taxonomy`, which read files and data frames as baskets or as a taxonomy.
+"""`read`, which reads files and data frames as baskets.
 
-`formats` opens each source as a `RawTable`, `layout` works out what its columns mean, `line_items`
-loads it as one line for each item sold, and `assemble` cleans those lines into baskets.
+`formats` opens each source as a `RawTable`, `column_roles` works out what its columns mean,
+`line_items` loads it as a line for each item, and `assemble` cleans those lines into baskets.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Unpack
-
-import numpy as np
+import os
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
+from typing import Any, Unpack
 
 from ruletide.ingest.assemble import BasketAssembler
 from ruletide.ingest.database import connect, wrap_read_errors
 from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
-from ruletide.ingest.formats.text import EncodingError
-from ruletide.ingest.items import unify_spellings
-from ruletide.ingest.line_items import EncodedColumn, LineItems
+from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.ingest.table import Report, Table
-from ruletide.model.errors import InputError
 from ruletide.model.keywords import ReadKeywords
-from ruletide.model.name_matching import fold
-from ruletide.model.taxonomy import Taxonomy
 
 #: Loading the sources is about this fraction of the work. Assembling baskets is the rest.
 _LOADING_FRACTION = 0.6
@@ -33,13 +28,14 @@ def read(
     source: TableSource | Sequence[TableSource],
     *,
     progress: Callable[[float], None] | None = None,
+    plugins: Iterable[object] | ModuleType | os.PathLike[str] = (),
     **options: Unpack[ReadKeywords],
 ) -> Table:
     r"""Read baskets from a path, a list of paths, "-" (stdin), or a pandas, Polars or Arrow frame.
 
     `options` say how, as in `basket="Order", item="Item"`. What they leave open is guessed where
     the data has only one reading, and the table's `report` lists the guesses. `progress` is called
-    now and then with the fraction done.
+    now and then with the fraction done. `plugins` may add readers to those that are installed.
 
     Raises `InputError` if the data can't be read, or has several readings; the message then names
     the option that settles it. Raises `OptionError` if an option is unknown or has a bad value.
@@ -50,7 +46,7 @@ def read(
     >>> list(ruletide.read("sales.csv", basket="Order", item="Item"))
     [['bun', 'tea'], ['tea']]
     """
-    return read_shard(source, ReadOptions.parse(options), SINGLE_READER, progress)
+    return read_shard(source, ReadOptions.parse(options), SINGLE_READER, progress, plugins)
 
 
 def read_shard(
@@ -58,6 +54,7 @@ def read_shard(
     options: ReadOptions,
     readers: ReaderGroup,
     progress: Callable[[float], None] | None = None,
+    plugins: Any = (),
 ) -> Table:
     """Return the baskets that fall to this one of the `readers`, with the report on all baskets."""
     sources, report = list_sources(source), Report()
@@ -66,58 +63,10 @@ def read_shard(
         lines = LineItems(db, options, report)
         for n_done, each in enumerate(sources):
             with wrap_read_errors(source_name(each)):
-                raw = open_source(db, each, options, report)
+                raw = open_source(db, each, options, report, plugins)
                 progress(_LOADING_FRACTION * (n_done + 0.4) / len(sources))
                 lines.load(raw)
             progress(_LOADING_FRACTION * (n_done + 1) / len(sources))
         table = BasketAssembler(lines).assemble()
     progress(1.0)
     return table
-
-
-def read_taxonomy(source: TableSource) -> Taxonomy:
-    """Read a table whose first column is the product, and each later one a wider group.
-
-    A column with a name such as `Name` or `Description` holds the product's display name instead.
-    Raises `InputError` if the table can't be read, or is not laid out so.
-    """
-    [source], options = list_sources([source]), ReadOptions(layout="long")
-    with connect() as db, wrap_read_errors(source_name(source)):
-        try:
-            raw = open_source(db, source, options, Report())
-        except EncodingError:  # Its advice is an option that applies only to the sales.
-            raise InputError(
-                f"{source_name(source)} is not {options.encoding}, as a taxonomy must be, "
-                "whatever the encoding of the sales. Save it as CSV UTF-8, or as a workbook."
-            ) from None
-        # A column with no name is a saved index, or comes of a separator at the end of each line.
-        named = [raw.column(name) for name in raw.column_names if name] or raw.columns
-        cells = db.run(f"SELECT {', '.join(each.sql for each in named)} FROM {raw.relation}")
-        raw.check_scan()
-    rows = [[" ".join(str(cell or "").split()) for cell in row] for row in cells]
-    rows, listing = [row for row in rows if row[0]], raw.describe_columns()
-    if not rows:
-        raise InputError(f"{raw.name} lists no product in its first column. {listing}")
-
-    key, *others = (column.name for column in named)
-    products, *rest = zip(*rows, strict=True)
-    columns = dict(zip(others, rest, strict=True))
-    if any(name in column for name, column in columns.items()) and key not in products:
-        raise InputError(f"{raw.name} needs a header that names its levels. {listing}")
-    display_headers = {"name", "display name", "product name", "description"}
-    display = next((name for name in others if fold(name) in display_headers), None)
-    pairs = zip(products, columns.pop(display), strict=True) if display else ()
-    names = {product: name for product, name in pairs if name}
-    n_products = len(set(products))
-    if len(rows) > 2 * n_products and any(len(set(c)) > n_products for c in columns.values()):
-        advice = "Put the products first, then ever wider groups."
-        raise InputError(f"{raw.name} starts with {key!r}, which has few values. {advice}")
-    groups = map(_unify_cells, columns.values())
-    return Taxonomy([key, *columns], list(zip(products, *groups, strict=True)), names)
-
-
-def _unify_cells(cells: Sequence[str]) -> list[str]:
-    """Return the cells, with the variants of each group's name in its commonest spelling."""
-    values, codes = np.unique(np.array(cells, object), return_inverse=True)
-    spellings = unify_spellings(EncodedColumn(values.tolist(), codes.astype(np.int32))).values
-    return [spellings[code] for code in codes]

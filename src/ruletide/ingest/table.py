@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ruletide.model.baskets import Baskets
+from ruletide.model.event_table import EventTable
 from ruletide.model.option_text import OptionText
 
 
@@ -52,7 +53,7 @@ class Report:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table(Baskets):
+class Table(EventTable):
     r"""The baskets that `read` made, with their `report`.
 
     Baskets are in order of first appearance, and each holds an item once.
@@ -66,6 +67,9 @@ class Table(Baskets):
     """
 
     report: Report = field(default_factory=Report)
+
+    def __post_init__(self) -> None:
+        Baskets.__post_init__(self)
 
 
 def plural(n: int, noun: str) -> str:

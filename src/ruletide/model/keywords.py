@@ -48,17 +48,24 @@ class ReadKeywords(TypedDict, total=False):
     tag: str | Iterable[str] | None
     time: str | Iterable[str] | None
     quantity: str | None
-    layout: Literal["baskets", "long", "onehot"] | None
+    amount: str | None
+    price: str | None
+    customer: str | None
+    op: str | None
     skip: str | Iterable[str] | None
+    keep_voided: bool | None
+    basket_span: str | None
     exact_labels: bool | None
+    item_separator: str | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
+    decimal: Literal[",", "."] | None
+    layout: Literal["baskets", "long", "onehot"] | None
     file_type: Literal["csv", "dat", "jsonl", "parquet", "xlsx"] | None
     encoding: str | None
     separator: str | None
-    item_separator: str | None
     header: int | None
     sheet: str | None
-    date_order: Literal["dmy", "mdy", "ymd"] | None
-    decimal: Literal[",", "."] | None
+    timezone: str | None
 
 
 class RunKeywords(TypedDict, total=False):

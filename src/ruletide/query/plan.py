@@ -92,6 +92,6 @@ def _as_taxonomy(given: Any) -> Taxonomy:
         except msgspec.ValidationError as error:
             template = "{taxonomy} is a file, a data frame or a Taxonomy: {}"
             raise OptionError(OptionText(template, error)) from None
-    from ruletide.ingest.reader import read_taxonomy
+    from ruletide.ingest.taxonomy_reader import read_taxonomy
 
     return read_taxonomy(given)

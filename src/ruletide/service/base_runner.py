@@ -19,10 +19,12 @@ from msgspec.structs import replace
 from ruletide.hooks.dispatch import wrap_errors
 from ruletide.hooks.registry import Registry, as_plugin_list
 from ruletide.hooks.sink import Sink
+from ruletide.ingest.times import instant_of
 from ruletide.miner import BaseMiner, MinerKeywords
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.keywords import RunKeywords
 from ruletide.model.option_text import Option, OptionText
+from ruletide.model.times import Span, now, span_of
 from ruletide.model.tuning import tuning
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
@@ -34,7 +36,6 @@ from ruletide.service.retry import POLL_INTERVAL_S, RateLimitedLogger, Reconnect
 from ruletide.service.sink_workers import SinkWorkers
 from ruletide.service.state_folder import Rejection, ServiceState, StoredProgress, default_folder
 from ruletide.service.status import Boundary, RecentMessages, Status
-from ruletide.windows.times import Span, instant_of, now, span_of
 
 StateFolder = str | os.PathLike[str] | Literal[False] | None
 #: A sink's address or a `Sink`, or several of them.

@@ -9,11 +9,11 @@ from typing import Any
 from ruletide.hooks.parted_source import PartedSource
 from ruletide.hooks.source import Batch, Gap, Source
 from ruletide.model.option_text import OptionText
+from ruletide.model.times import NEVER, SECOND, now
 from ruletide.service.ingestor import Ingestor, gc_paused
 from ruletide.service.retry import POLL_INTERVAL_S, ReconnectingClient
 from ruletide.service.state_folder import StoredProgress
 from ruletide.service.status import Status
-from ruletide.windows.times import NEVER, SECOND, now
 
 #: How long applying one batch should take.
 _TARGET_BATCH_S = 0.5

@@ -11,18 +11,19 @@ import numpy as np
 
 from ruletide.hooks.parted_source import PartName
 from ruletide.hooks.source import Batch
-from ruletide.ingest.messages import Fields
+from ruletide.ingest.mapping import Fields
+from ruletide.ingest.messages import MessageReader
 from ruletide.miner import Miner
 from ruletide.model.arrays import Longs
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import Event
 from ruletide.model.option_text import OptionText
+from ruletide.model.times import NEVER, now
 from ruletide.service.retry import RateLimitedLogger
 from ruletide.service.state_folder import Rejection, raw_bytes
 from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import EDIT, READING, StreamClock
 from ruletide.windows.processor import EventProcessor
-from ruletide.windows.times import NEVER, now
 
 #: If this many messages open a stream and all are malformed, the mapping is taken to be wrong.
 _MAPPING_CHECK_MESSAGES = 100
@@ -50,7 +51,7 @@ class Ingestor:
         self.miner, self.warn = miner, warn
         self.rejected: list[Rejection] = []  #: since the last checkpoint
         self.on_unknown_id: Callable[[Event], None] = lambda event: None
-        self._fields, self.check_mapping = fields, check_mapping
+        self._fields, self.check_mapping = MessageReader(fields), check_mapping
         # A basket that is later found to be misdated has no message now, so its event is kept.
         miner.report_strays_to(lambda error: self._keep(error, error.event, now()))
 

@@ -9,14 +9,14 @@ from queue import Queue
 from typing import Any, Unpack, cast
 
 from ruletide.hooks.source import Batch, Source
-from ruletide.ingest.messages import Fields
+from ruletide.ingest.mapping import Fields
 from ruletide.miner import Miner
 from ruletide.model.errors import RuletideError
+from ruletide.model.times import datetime_of, now
 from ruletide.service.base_runner import BaseRunner, RunnerKeywords, Sinks, StateFolder
 from ruletide.service.consumer import SourceConsumer
 from ruletide.service.ingestor import MAPPING_UNVERIFIED, Ingestor
 from ruletide.service.retry import log
-from ruletide.windows.times import datetime_of, now
 from ruletide.windows.window import Window
 
 #: How long a read waits for messages.

@@ -13,6 +13,7 @@ import numpy as np
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.errors import OptionError, StateError
 from ruletide.model.query import Query
+from ruletide.model.times import NEVER
 from ruletide.model.tuning import tuning
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.database import StateDatabase
@@ -30,7 +31,6 @@ from ruletide.state.snapshots import read_baseline, write_baseline
 from ruletide.windows.clock import StreamClock
 from ruletide.windows.processor import EventProcessor
 from ruletide.windows.staging import BasketRecord
-from ruletide.windows.times import NEVER
 
 #: What a segment costs beyond its baskets, counted in baskets.
 _SEGMENT_OVERHEAD_BASKETS = 8

@@ -11,11 +11,12 @@ import msgspec
 
 from ruletide.hooks.sink import Delivery, Sink, last_body_pieces
 from ruletide.hooks.source import Batch, Source
-from ruletide.ingest.messages import Fields
+from ruletide.ingest.mapping import Fields
+from ruletide.ingest.messages import MessageReader
 from ruletide.miner import mine
+from ruletide.model.times import DAY, now
 from ruletide.results.snapshot import Snapshot
 from ruletide.testing.fixtures import failure_context, require
-from ruletide.windows.times import DAY, now
 
 _N_MESSAGES = 300
 _READ_LIMIT = 20
@@ -168,6 +169,6 @@ class _CheckedReader:
 
 
 def _ids_of(batch: Batch) -> list[Any]:
-    events, faults = Fields().decode(batch.messages)
+    events, faults = MessageReader(Fields()).decode(batch.messages)
     require(not faults and all(event.items == ["café"] for event in events), "it altered a message")
     return [event.id for event in events]

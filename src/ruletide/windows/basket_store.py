@@ -13,9 +13,9 @@ from ruletide.engine.tree.fptree import FPTree
 from ruletide.engine.views.view import TableView, TreeView, blocks_of
 from ruletide.hooks.algorithm import Delta
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_capacity
+from ruletide.model.times import FOREVER, NEVER
 from ruletide.model.tuning import tuning
 from ruletide.windows.changelog import DirtySlots, LogCursor, NetChange
-from ruletide.windows.times import FOREVER, NEVER
 
 
 class BasketStore:

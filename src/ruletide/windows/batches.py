@@ -12,23 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ruletide.engine.tree.dictionary import Dictionary
+from ruletide.ingest.times import instant_of, instants_of
 from ruletide.model.arrays import Indices, Longs, Rows
 from ruletide.model.basket_packing import pack, pack_unchecked, unpack
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event, Op
-from ruletide.windows.clock import KINDS, MALFORMED, READING, SALE, Votes, tag_of
-from ruletide.windows.times import (
+from ruletide.model.times import (
     EARLIEST,
     FOREVER,
     LATEST,
     NEVER,
     datetime_of,
-    instant_of,
-    instants_of,
     instants_of_walls,
     now,
 )
+from ruletide.windows.clock import KINDS, MALFORMED, READING, SALE, Votes, tag_of
 
 _PLAIN_SALES = {("sale", str), ("sale", int), ("sale", type(None))}
 

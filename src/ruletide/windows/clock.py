@@ -21,8 +21,8 @@ import numpy as np
 from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId
+from ruletide.model.times import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 from ruletide.model.tuning import tuning
-from ruletide.windows.times import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 from ruletide.windows.window import Window
 
 #: How many pending votes an earlier vote lowers to its own time.
@@ -50,7 +50,8 @@ _PENDING = _TAGS + 5  # from here on: the votes that are ahead of the clock, asc
 READING = TIMED + 1
 #: What an event does: it may start a basket, or it only changes one, or it is malformed.
 SALE, APPEND, EDIT, MALFORMED = range(4)
-KINDS = {"sale": SALE, "append": APPEND, "replace": EDIT, "void": EDIT}
+KINDS = {"sale": SALE, "line": APPEND, "append": APPEND}
+KINDS |= dict.fromkeys(("replace", "void", "cancel"), EDIT)
 
 Reading = tuple[int, int, int]
 

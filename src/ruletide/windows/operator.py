@@ -13,13 +13,13 @@ from ruletide.model.arrays import Longs, Rows
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import BasketId, Op
+from ruletide.model.times import FOREVER, NEVER
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
 from ruletide.windows.interrupt_guard import InterruptGuard
 from ruletide.windows.staging import Staging, Tombstones
-from ruletide.windows.times import FOREVER, NEVER
 from ruletide.windows.window import Tumbling, Window, window_of
 
 

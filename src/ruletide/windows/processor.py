@@ -13,17 +13,18 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import msgspec
 
+from ruletide.ingest.times import instant_of
 from ruletide.model.arrays import Indices, Longs, Rows
 from ruletide.model.basket_packing import pack
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import PluginError, Reason, Rejected, RuletideError
 from ruletide.model.event import BasketId, Event, Op
+from ruletide.model.times import FOREVER, NEVER, now
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.batches import EventBatch, SalesBatch, check_many, checked_id
 from ruletide.windows.clock import KINDS, Reading, StreamClock, Votes, tag_of
 from ruletide.windows.operator import WindowOperator
-from ruletide.windows.times import FOREVER, NEVER, instant_of, now
 
 T = TypeVar("T")
 #: What became of one event.

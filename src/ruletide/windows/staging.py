@@ -13,8 +13,8 @@ import numpy as np
 from ruletide.model.arrays import Ints, Rows, with_capacity
 from ruletide.model.basket_packing import unpack
 from ruletide.model.event import BasketId, Item, Op
+from ruletide.model.times import NEVER
 from ruletide.windows.basket_store import BasketStore
-from ruletide.windows.times import NEVER
 
 #: New baskets' fields are appended to one flat list, which is much quicker than an object for each.
 _ITEMS, _ID, _KEY, _TIME, _N_FIELDS = range(5)

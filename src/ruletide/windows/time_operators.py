@@ -23,6 +23,7 @@ from ruletide.model.arrays import Bools, Ints, Longs
 from ruletide.model.basket_packing import pack
 from ruletide.model.errors import Reason, Rejected
 from ruletide.model.event import BasketId, Event, Op
+from ruletide.model.times import DAY, FOREVER, NEVER, Span, datetime_of
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.clock import (
@@ -38,15 +39,7 @@ from ruletide.windows.clock import (
     cluster_around,
 )
 from ruletide.windows.operator import CountOperator, WindowOperator
-from ruletide.windows.times import (
-    DAY,
-    FOREVER,
-    NEVER,
-    BoundarySchedule,
-    Span,
-    datetime_of,
-    subtract_span,
-)
+from ruletide.windows.schedule import BoundarySchedule, subtract_span
 from ruletide.windows.window import Window
 
 _log = logging.getLogger("ruletide")

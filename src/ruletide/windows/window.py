@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from numbers import Integral
 from typing import Any, TypeAlias, TypedDict, Unpack
-from zoneinfo import ZoneInfo
 
+from ruletide.ingest.times import instant_of
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.option_text import Option, OptionText
-from ruletide.windows.times import MINUTE, Span, datetime_of, instant_of, span_of
+from ruletide.model.times import MINUTE, Span, datetime_of, span_of, zone_of
 
 Size: TypeAlias = int | str | timedelta
 
@@ -51,7 +51,7 @@ class Window:
                 "baskets, or both be spans of time"
             )
         self.timed = isinstance(self.size or self.step, Span)
-        self.zone = _zone(timing.get("timezone"))
+        self.zone = zone_of(timing.get("timezone"))
 
         grace, origin = timing.get("grace"), timing.get("origin")
         if (grace or origin) and not isinstance(self.step, Span):
@@ -151,16 +151,3 @@ def _size(value: Size, name: str | Option) -> int | Span:
     if (size.micros if isinstance(size, Span) else size) <= 0:
         raise OptionError(OptionText("{} must be above zero, not {!r}", name, value))
     return size
-
-
-def _zone(given: str | tzinfo | None) -> tzinfo:
-    """Return a timezone, rebuilt from its name so that it can be saved by name."""
-    name = "UTC" if given is None else str(given)
-    try:
-        if name.startswith(("UTC+", "UTC-")):
-            return timezone(datetime.strptime(name, "UTC%z").utcoffset() or timedelta())
-        return UTC if name == "UTC" else ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise OptionError(
-            f"there is no timezone {name!r}; use a name such as 'Europe/London' or 'UTC+05:30'"
-        ) from None

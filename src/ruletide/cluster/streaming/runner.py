@@ -26,10 +26,11 @@ from ruletide.cluster.streaming.layout import (
 from ruletide.cluster.streaming.partition_check import check_partitioned_by_id
 from ruletide.cluster.streaming.shard import BarrierAck, ShardConfig, ShardReport, StreamShard
 from ruletide.hooks.parted_source import PartedSource, PartName
-from ruletide.ingest.messages import Fields
+from ruletide.ingest.mapping import Fields
 from ruletide.miner import MinerKeywords
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.option_text import OptionText
+from ruletide.model.times import NEVER, now
 from ruletide.model.tuning import tuning
 from ruletide.service.base_runner import BaseRunner, RunnerKeywords, Sinks, StateFolder
 from ruletide.service.ingestor import MAPPING_UNVERIFIED
@@ -37,7 +38,6 @@ from ruletide.service.retry import ReconnectingClient, log
 from ruletide.service.state_folder import default_folder
 from ruletide.service.status import Status
 from ruletide.windows.processor import Stats
-from ruletide.windows.times import NEVER, now
 from ruletide.windows.window import Window
 
 if TYPE_CHECKING:

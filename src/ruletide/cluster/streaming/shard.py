@@ -32,10 +32,11 @@ from ruletide.cluster.streaming.window import (
 from ruletide.hooks.parted_source import PartedSource
 from ruletide.hooks.registry import Registry
 from ruletide.hooks.source import Batch
-from ruletide.ingest.messages import Fields
+from ruletide.ingest.mapping import Fields
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, StateError
 from ruletide.model.event import BasketId, Event
+from ruletide.model.times import NEVER
 from ruletide.model.tuning import tuning
 from ruletide.service.connectors import make_source
 from ruletide.service.consumer import SourceConsumer
@@ -47,7 +48,6 @@ from ruletide.service.state_folder import ServiceState
 from ruletide.service.status import Status
 from ruletide.state.database import InUse
 from ruletide.windows.time_operators import Frontier
-from ruletide.windows.times import NEVER
 from ruletide.windows.window import window_of
 
 #: How long to wait for a shard that was released to unlock its state.

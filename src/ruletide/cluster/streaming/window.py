@@ -14,12 +14,12 @@ from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.itemsets import Itemsets
 from ruletide.model.query import Query
+from ruletide.model.times import FOREVER, NEVER
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.checkpointer import Checkpointer
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import EventProcessor
 from ruletide.windows.time_operators import Frontier, HoppingTimeOperator, StreamStart
-from ruletide.windows.times import FOREVER, NEVER
 from ruletide.windows.window import Window
 
 

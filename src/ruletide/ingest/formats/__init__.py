@@ -56,7 +56,9 @@ def source_name(source: Any) -> str:
     return "standard input" if source == "-" else str(Path(source))
 
 
-def open_source(db: ScratchDatabase, source: Any, options: ReadOptions, report: Report) -> RawTable:
+def open_source(
+    db: ScratchDatabase, source: Any, options: ReadOptions, report: Report, plugins: Any = ()
+) -> RawTable:
     """Open a source as the type that the options, its suffix or else its first lines give."""
     name = source_name(source)
     if not _is_path(source):

@@ -8,8 +8,8 @@ from __future__ import annotations
 from itertools import islice
 from statistics import mode
 
-from ruletide.ingest.column_roles import numbered_item_names
 from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
+from ruletide.ingest.field_names import numbered_item_names
 from ruletide.ingest.formats import sniff
 from ruletide.ingest.formats.text import TextFile
 from ruletide.ingest.options import ReadOptions, option_list

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Set
 from dataclasses import replace
 from typing import Any
 
-from ruletide.ingest.column_roles import names_for_role
 from ruletide.ingest.database import SAMPLE_ROWS, RawColumn, RawTable, ScratchDatabase
+from ruletide.ingest.field_names import names_for_role
 from ruletide.ingest.formats.text import TextFile
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import InputError

@@ -12,8 +12,9 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TextIO
 
-from ruletide.ingest.column_roles import count_suggested_roles, is_boolean, numbered_item_names
+from ruletide.ingest.column_roles import is_boolean
 from ruletide.ingest.database import SAMPLE_ROWS
+from ruletide.ingest.field_names import count_suggested_roles, numbered_item_names
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold

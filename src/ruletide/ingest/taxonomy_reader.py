@@ -1,0 +1,66 @@
+"""Reading a table of products and their groups as a `Taxonomy`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ruletide.ingest.database import connect, wrap_read_errors
+from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
+from ruletide.ingest.formats.text import EncodingError
+from ruletide.ingest.items import unify_spellings
+from ruletide.ingest.line_items import EncodedColumn
+from ruletide.ingest.options import ReadOptions
+from ruletide.ingest.table import Report
+from ruletide.model.errors import InputError
+from ruletide.model.name_matching import fold
+from ruletide.model.taxonomy import Taxonomy
+
+
+def read_taxonomy(source: TableSource) -> Taxonomy:
+    """Read a table whose first column is the product, and each later one a wider group.
+
+    A column with a name such as `Name` or `Description` holds the product's display name instead.
+    Raises `InputError` if the table can't be read, or is not laid out so.
+    """
+    [source], options = list_sources([source]), ReadOptions(layout="long")
+    with connect() as db, wrap_read_errors(source_name(source)):
+        try:
+            raw = open_source(db, source, options, Report())
+        except EncodingError:  # Its advice is an option that applies only to the sales.
+            raise InputError(
+                f"{source_name(source)} is not {options.encoding}, as a taxonomy must be, "
+                "whatever the encoding of the sales. Save it as CSV UTF-8, or as a workbook."
+            ) from None
+        # A column with no name is a saved index, or comes of a separator at the end of each line.
+        named = [raw.column(name) for name in raw.column_names if name] or raw.columns
+        cells = db.run(f"SELECT {', '.join(each.sql for each in named)} FROM {raw.relation}")
+        raw.check_scan()
+    rows = [[" ".join(str(cell or "").split()) for cell in row] for row in cells]
+    rows, listing = [row for row in rows if row[0]], raw.describe_columns()
+    if not rows:
+        raise InputError(f"{raw.name} lists no product in its first column. {listing}")
+
+    key, *others = (column.name for column in named)
+    products, *rest = zip(*rows, strict=True)
+    columns = dict(zip(others, rest, strict=True))
+    if any(name in column for name, column in columns.items()) and key not in products:
+        raise InputError(f"{raw.name} needs a header that names its levels. {listing}")
+    display_headers = {"name", "display name", "product name", "description"}
+    display = next((name for name in others if fold(name) in display_headers), None)
+    pairs = zip(products, columns.pop(display), strict=True) if display else ()
+    names = {product: name for product, name in pairs if name}
+    n_products = len(set(products))
+    if len(rows) > 2 * n_products and any(len(set(c)) > n_products for c in columns.values()):
+        advice = "Put the products first, then ever wider groups."
+        raise InputError(f"{raw.name} starts with {key!r}, which has few values. {advice}")
+    groups = map(_unify_cells, columns.values())
+    return Taxonomy([key, *columns], list(zip(products, *groups, strict=True)), names)
+
+
+def _unify_cells(cells: Sequence[str]) -> list[str]:
+    """Return the cells, with the variants of each group's name in its commonest spelling."""
+    values, codes = np.unique(np.array(cells, object), return_inverse=True)
+    spellings = unify_spellings(EncodedColumn(values.tolist(), codes.astype(np.int32))).values
+    return [spellings[code] for code in codes]

@@ -1,0 +1,57 @@
+"""`EventTable`, the columnar batch that files and messages are both read into."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, get_args
+
+from numpy.typing import NDArray
+
+from ruletide.model.arrays import Bytes, Floats
+from ruletide.model.baskets import Baskets
+from ruletide.model.event import BasketId, Op
+from ruletide.model.times import HOUR
+
+#: An `EventTable` holds each op as its index here.
+OPS: tuple[Op, ...] = get_args(Op)
+#: An id that comes again this long after its basket began is another basket's.
+DEFAULT_BASKET_SPAN = 6 * HOUR
+
+
+class BasketRules(NamedTuple):
+    """Internal: how the events that share an id make up baskets. The defaults are `Miner.add`'s."""
+
+    #: A sale, or a line if `splits_lines`, dated this far from its id's basket starts another.
+    span: int = DEFAULT_BASKET_SPAN
+    splits_lines: bool = True
+    #: Items that start with one of these are tags. A basket that sold only tags sold nothing.
+    tags: tuple[str, ...] = ()
+    #: Those of `tags` that come from the time. A basket keeps the ones of its first event.
+    time_tags: tuple[str, ...] = ()
+    #: Returns the ids that an event may mean if its own is not held, as when it names no shop.
+    other_ids: Callable[[BasketId, Op], Sequence[BasketId]] | None = None
+
+
+DEFAULT_RULES = BasketRules()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EventTable(Baskets):
+    """Internal: events as columns, already checked. Row `i` is an event, and its codes are lines.
+
+    A time of NaT is no time. With no `ops` all are sales, and with no `quantities` each is 1. Where
+    there are `quantities` or `amounts`, a row has an item once, with its net values. A line whose
+    quantity is below `MIN_QUANTITY` is a return, or at 0 a line that was left out.
+    """
+
+    ids: NDArray[Any] | None = None  # objects: text, ints and None
+    ops: Bytes | None = None
+    quantities: Floats | None = None
+    rules: BasketRules = DEFAULT_RULES
+
+    _PER_BASKET: ClassVar[tuple[str, ...]] = *Baskets._PER_BASKET, "ids", "ops"
+    _PER_LINE: ClassVar[tuple[str, ...]] = *Baskets._PER_LINE, "quantities"
+
+    def __post_init__(self) -> None:
+        """Skip the checks, which would cost as much as the catalogue for each small batch."""
