@@ -98,7 +98,6 @@ def test_json_field_paths(read_text):
     ("second", "message"),
     [
         ('{"items": ["a"', "line 3: this is not JSON"),
-        ('{"id": 1, "op": "void"}', "line 3: this event changes an earlier sale"),
         ('["a"]', "all records, or all lists"),
         ('{"items": "a"}', "line 1: 'items' has a list or a record"),
         ('{"items": [{"sku": "a"}]}', "line 3: 'items' has a list or a record"),

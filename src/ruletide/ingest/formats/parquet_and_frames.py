@@ -68,10 +68,6 @@ def open_jsonl(db: ScratchDatabase, text: TextFile, options: ReadOptions) -> Raw
         raise InputError(f"{text.name}: its lines must be all records, or all lists of items.")
     if isinstance(shape, list) and isinstance(shape[0], dict):
         raise InputError(f"{text.name} holds a list of records. Put each on a line of its own.")
-    if "op" in shape and "items" in shape:
-        changes_a_sale = "(line ->> 'op') IN ('append', 'replace', 'void')"
-        advice = "Feed such events to a Miner, which applies them."
-        refuse(changes_a_sale, f"this event changes an earlier sale. {advice}")
 
     # DuckDB's own choice of types would turn some ids into dates and numbers.
     parsed = f"json_transform(line, {db.bind(json.dumps(shape))})"
@@ -85,7 +81,20 @@ def open_jsonl(db: ScratchDatabase, text: TextFile, options: ReadOptions) -> Raw
             nested = "lambda cell: cell[1] IN ('[', '{') AND json_valid(cell)"
             problem = f"{column.name!r} has a list or a record here, and plain values elsewhere."
             refuse(f"len(list_filter({cells}, {nested})) > 0", problem, raw.relation)
-    return replace(raw, describe_row=lambda row: f"line {row + 1}")
+    numbers = set(_number_fields(json.loads(structure if type(shape) is dict else "{}")))
+    typed = [replace(each, is_number=each.name in numbers) for each in raw.columns]
+    return replace(raw, columns=typed, describe_row=lambda row: f"line {row + 1}", is_json=True)
+
+
+def _number_fields(shape: Any, *path: str) -> Iterator[str]:
+    """Yield the dotted name of each field of a JSON structure that holds only numbers."""
+    if isinstance(shape, dict):
+        for key, child in shape.items():
+            yield from _number_fields(child, *path, key)
+    elif isinstance(shape, list):
+        yield from _number_fields(shape[0], *path)
+    elif shape == "DOUBLE" or shape.endswith("INT"):
+        yield ".".join(path)
 
 
 def _with_text_types(shape: Any) -> Any:
@@ -123,6 +132,8 @@ def _leaf_columns(name: str, sql: str, type_: Any) -> Iterator[RawColumn]:
     elif type_.id in ("float", "double"):
         # One missing value turns a pandas column of ids into floats.
         whole = f"regexp_replace({sql}::VARCHAR, '[.]0$', '')"
-        yield RawColumn(name, f"CASE WHEN NOT isnan({sql}) THEN {whole} END")
+        yield RawColumn(name, f"CASE WHEN NOT isnan({sql}) THEN {whole} END", is_number=True)
     else:
-        yield RawColumn(name, f"{sql}::VARCHAR", is_integer=type_.id.endswith(("int", "integer")))
+        is_integer = type_.id.endswith(("int", "integer"))
+        is_number = is_integer or type_.id == "decimal"
+        yield RawColumn(name, f"{sql}::VARCHAR", is_integer=is_integer, is_number=is_number)
