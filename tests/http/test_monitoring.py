@@ -88,8 +88,10 @@ def test_doubtful_untimed_and_waiting_sales_are_in_the_metrics(start, monkeypatc
     status = replace(
         status, in_doubt=3, waiting_baskets=4, events=replace(status.events, untimed=5)
     )
+    status = replace(status, left_out={"no item": 6})
     monkeypatch.setattr(client.runner, "status", lambda: status)
     assert set(client.get("/metrics").text.splitlines()) >= {
+        'ruletide_lines_left_out_total{reason="no item"} 6.0',
         "ruletide_events_in_doubt_total 3.0",
         "ruletide_waiting_baskets 4.0",
         "ruletide_events_untimed_total 5.0",

@@ -93,12 +93,14 @@ def test_as_json_the_last_error_is_an_object_too(flags, code, message):
 def test_the_summary_has_the_rarer_counts_only_when_there_are_some(capsys):
     plain = Status(events=Stats(9, 0, 0, 0, {}, 1), window="", window_baskets=9)
     full = replace(plain, events=replace(plain.events, untimed=2), in_doubt=3, waiting_baskets=4)
+    full = replace(full, left_out={"voided or cancelled": 12})
     for status in plain, full:
         with logging_to_stderr(), service_log("text"):
             log_summary(status)
     assert [line.partition("rejected")[2] for line in capsys.readouterr().err.splitlines()] == [
         ". Boundaries: 1.",
-        ", 2 with no time, 3 in doubt. Boundaries: 1. Baskets waiting for a later window: 4.",
+        ", 2 with no time, 3 in doubt. Boundaries: 1. Baskets waiting for a later window: 4. "
+        "Left out 12 lines: voided or cancelled.",
     ]
 
 

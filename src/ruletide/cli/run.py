@@ -188,6 +188,8 @@ def log_summary(status: Status) -> None:
     ]
     text = f"Events: {', '.join(counts)}. Boundaries: {events.boundaries:,}."
     text += f" Baskets waiting for a later window: {waiting:,}." * bool(waiting)
+    for reason, n_lines in status.left_out.items():
+        text += f" Left out {n_lines:,} line{'s' * (n_lines != 1)}: {reason}."
     fields = {"event": "summary", **asdict(events)}
-    fields |= {"in_doubt": status.in_doubt, "waiting_baskets": waiting}
+    fields |= {"in_doubt": status.in_doubt, "waiting_baskets": waiting, "left_out": status.left_out}
     log.info("%s", text, extra={"fields": fields})

@@ -114,6 +114,7 @@ class SourceConsumer:
             miner.window_status(),
             problems=tuple(filter(None, [self._source.problem])),
             in_doubt=self._progress.n_in_doubt,
+            left_out=dict(self._progress.left_out),
             lag_messages=self._backlog,
             lag_seconds=self._lag,
         )

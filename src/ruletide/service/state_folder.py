@@ -54,6 +54,8 @@ class StoredProgress(msgspec.Struct):
     n_in_doubt: int = 0  # messages that were applied, and may have been applied before
     failure: str | None = None  # why the latest boundary has no rules
     totals: dict[str, int] = {}  # the counts of events that `RecentMessages` last saw
+    settled: dict[str, Any] = {}  # what the reader of messages has guessed, as plain values
+    left_out: dict[str, int] = {}  # the lines that the reader left out, by reason
     layout: Any = None  # a coordinator's: how the source is shared among the shards
     shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
     repeat_ids: list[int | str] = []  # a shard's: the latest baskets that it dropped as repeats

@@ -53,6 +53,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     mining_seconds: float | None = None  #: of the latest boundary
     waiting_baskets: int = 0  #: of the window's baskets, those dated after its next boundary
     in_doubt: int = 0  #: redelivered messages that were counted, and may be repeats
+    left_out: dict[str, int] = {}  #: lines that are not sales, such as voided ones, by reason
     unsent_snapshots: int = 0
     paused: bool = False  #: intake is waiting for a sink
     alive: bool = True  #: the loop that reads and mines is making progress

@@ -302,6 +302,7 @@ class ClusterRunner(BaseRunner):
             window_baskets=sum(shard.window_baskets for shard in shards),
             waiting_baskets=sum(shard.waiting_baskets for shard in shards),
             in_doubt=sum(shard.in_doubt for shard in shards),
+            left_out=dict(sum((Counter(shard.left_out) for shard in shards), Counter())),
             problems=tuple(dict.fromkeys(each for shard in shards for each in shard.problems)),
             lag_messages=sum(backlogs) if backlogs else None,
             lag_seconds=max(lags, default=None),

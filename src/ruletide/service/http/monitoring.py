@@ -80,6 +80,12 @@ class _StatusCollector(Collector):
         for reason in dict.fromkeys([*get_args(Reason), *events.rejected_by_reason]):
             rejected.add_metric([reason], events.rejected_by_reason.get(reason, 0))
         yield rejected
+        left_out = CounterMetricFamily(
+            "ruletide_lines_left_out", "Lines that are not sales.", labels=["reason"]
+        )
+        for reason, n_lines in status.left_out.items():
+            left_out.add_metric([reason], n_lines)
+        yield left_out
         for name, help_text, total in (
             ("events_applied", "Events that took effect.", events.applied),
             ("events_duplicate", "Sales that came again, and counted once.", events.duplicates),
