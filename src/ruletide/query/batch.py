@@ -8,6 +8,7 @@ from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.kernels.threads import map_on_cores, n_cores
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.view import TableView
+from ruletide.model.amounts import BasketValues
 from ruletide.model.arrays import Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.tuning import tuning
@@ -17,7 +18,10 @@ def batch_view(baskets: object) -> TableView | None:
     """Return a view of a `Baskets` or a list of well-formed lists of items, and otherwise None."""
     if isinstance(baskets, Baskets):
         dictionary = Dictionary()
-        return TableView(dictionary.encode_table(baskets, baskets.rows), dictionary)
+        rows = dictionary.encode_table(baskets, baskets.rows)
+        values = BasketValues(rows, baskets.amounts, baskets.customers)
+        is_plain = values.amounts is None and values.customers is None
+        return TableView(rows, dictionary, values=None if is_plain else lambda: values)
     if not isinstance(baskets, list | tuple):
         return None
 

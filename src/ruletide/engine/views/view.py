@@ -15,6 +15,7 @@ from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree
 from ruletide.engine.views.bitmaps import bitmaps_of, count_extensions
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
+from ruletide.engine.views.value_table import ValuesProvider, ValueTable
 from ruletide.hooks.algorithm import Header, Live, Paths
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, positions_of
 from ruletide.model.event import Item
@@ -33,6 +34,8 @@ class BaseView(ABC):
     item_counts: Longs
     dictionary: Dictionary
     live: Live | None = None
+    #: Set if the baskets have amounts or customers. It may hold items that the view hides.
+    values: ValueTable | None = None
     #: Set if the baskets are in other processes. It runs the named algorithm there.
     search: Callable[[str, Task], Itemsets] | None = None
     _header: tuple[int, Header] | None = None  # cached, since one query asks several times
@@ -71,7 +74,9 @@ class BaseView(ABC):
         replacements = Rows(offsets_of(np.fromiter(map(len, labels), np.int64)), ids)
         rows, weights = self.project(items)
         new = replacements.take(rows.values)
-        return TableView(Rows(new.offsets[rows.offsets], new.values), dictionary, weights)
+        baskets = Rows(new.offsets[rows.offsets], new.values)
+        values = partial(self.values.relabelled, items, replacements) if self.values else None
+        return TableView(baskets, dictionary, weights, values=values)
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
         """Split the baskets into bands by size, and yield each band's range of sizes and view.
@@ -85,7 +90,9 @@ class BaseView(ABC):
             in_band = np.flatnonzero(bands == band)
             baskets = rows.take(in_band).renumber(header.items)
             span = range(sizes[in_band].min(), sizes[in_band].max() + 1)
-            yield span, TableView(baskets, self.dictionary, weights[in_band], self.n_ids)
+            values = partial(self.values.of_sizes, header.items, span) if self.values else None
+            view = TableView(baskets, self.dictionary, weights[in_band], self.n_ids, values=values)
+            yield span, view
 
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
         """Return the size of the longest basket, and its first `n_shown` labels in sorted order.
@@ -167,11 +174,14 @@ class TableView(BaseView):
         dictionary: Dictionary,
         weights: Longs | None = None,
         n_ids: int | None = None,
+        *,
+        values: ValuesProvider | None = None,
     ) -> None:
         if isinstance(baskets, Rows):
             baskets = [baskets.between(block.start, block.stop) for block in blocks_of(baskets.n)]
         self.dictionary, self._blocks = dictionary, baskets
         self._n_ids = dictionary.capacity if n_ids is None else n_ids
+        self.values = ValueTable(values, self._n_ids) if values else None
         self._n_cells = sum(len(block.values) for block in baskets)
         self._starts = [0, *accumulate(block.n for block in baskets)]
         self._weights = np.ones(self._starts[-1], np.int64) if weights is None else weights
@@ -199,7 +209,8 @@ class TableView(BaseView):
         tidlists = map(self._rows_containing, items)
         rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
         part = row_kernels.renumber(baskets.take(rows), others)
-        return TableView(part, self.dictionary, self._weights[rows], self._n_ids)
+        values = partial(self.values.containing, items) if self.values else None
+        return TableView(part, self.dictionary, self._weights[rows], self._n_ids, values=values)
 
     def _rows_containing(self, item: int) -> Indices:
         """Return the rows that hold an item: by a scan, until an index would be cheaper."""
@@ -243,7 +254,7 @@ class _FilteredView(BaseView):
 
     def __init__(self, view: BaseView, hidden: Indices | Bools, follow: bool) -> None:
         self._view, self.n, self.dictionary = view, view.n, view.dictionary
-        self.live = view.live if follow else None
+        self.live, self.values = view.live if follow else None, view.values
         self.item_counts = view.item_counts.copy()
         self.item_counts[hidden] = 0
 
@@ -270,10 +281,18 @@ def blocks_of(n_baskets: int) -> list[slice]:
 class TreeView(BaseView):
     """A view of an FP-tree. It is valid until the tree next changes."""
 
-    def __init__(self, tree: FPTree, dictionary: Dictionary, live: Live | None = None) -> None:
+    def __init__(
+        self,
+        tree: FPTree,
+        dictionary: Dictionary,
+        live: Live | None = None,
+        *,
+        values: ValuesProvider | None = None,
+    ) -> None:
         self._tree = tree
         self.n, self.item_counts = tree.n_baskets, tree.item_counts
         self.dictionary, self.live = dictionary, live
+        self.values = ValueTable(values, self.n_ids) if values else None
 
     def in_order(self, wanted: Bools) -> Ints:
         return self._tree.in_order(wanted)
@@ -301,7 +320,7 @@ class _TreeTableView(TableView):
 
     def __init__(self, blocks: list[Rows], view: TreeView) -> None:
         super().__init__(blocks, view.dictionary, n_ids=view.n_ids)
-        self.item_counts, self._tree = view.item_counts, view._tree
+        self.item_counts, self.values, self._tree = view.item_counts, view.values, view._tree
 
     def in_order(self, wanted: Bools) -> Ints:
         return self._tree.in_order(wanted)
