@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from time import time_ns
 from typing import Any
 
@@ -133,7 +133,9 @@ class PartedSource(Source):
         `read`.
         """
 
-    def hold(self, part: Part, messages: list[Any], stamps: list[int], marks: list[Any]) -> None:
+    def hold(
+        self, part: Part, messages: list[Any], stamps: Sequence[int] | Longs, marks: Iterable[Any]
+    ) -> None:
         """Add fetched messages to a part's buffer. `fetch` calls this.
 
         `stamps` are as in a `Batch`, and `marks` has the mark from which each message would be read
@@ -144,7 +146,7 @@ class PartedSource(Source):
         if len(self.parts) > 1 or self.until is not None:
             times = self._event_times(part, Batch(messages, stamps=filled_stamps.tolist()))
         first, part.first = part.first, 0
-        part.messages, part.marks = part.messages[first:] + messages, part.marks[first:] + marks
+        part.messages, part.marks = part.messages[first:] + messages, [*part.marks[first:], *marks]
         part.stamps = np.concatenate((part.stamps[first:], filled_stamps))
         part.times = np.concatenate((part.times[first:], times))
 
@@ -204,7 +206,9 @@ class PartedSource(Source):
         part.clocks = added if buffered is None else np.concatenate((buffered, added))
         return added[:, 0]
 
-    def _clocks_of(self, parts: list[Part], spans: list[slice], order: Indices) -> Clocks | None:
+    def _clocks_of(
+        self, parts: list[Part], spans: list[slice], order: Indices | slice
+    ) -> Clocks | None:
         """Return the clocks of a span of each part's messages, joined and then put in `order`."""
         pairs = zip(parts, spans, strict=True)
         rows = {self._name_of(p): p.clocks[span] for p, span in pairs if p.clocks is not None}
@@ -233,6 +237,10 @@ class PartedSource(Source):
         if not (parts := self._mergeable_parts()):
             return [], [], None
         spans = [slice(part.first, part.first + limit) for part in parts]
+        if len(parts) == 1 and self.until is None:  # there is nothing to sort or to stop at
+            [part], [span] = parts, spans
+            part.first += len(taken := part.messages[span])
+            return taken, part.stamps[span].tolist(), self._clocks_of(parts, spans, slice(None))
         keys = [np.maximum.accumulate(p.times[span]) for p, span in zip(parts, spans, strict=True)]
         lengths, merged = list(map(len, keys)), np.concatenate(keys)
         order = np.argsort(merged, kind="stable")[:limit]
