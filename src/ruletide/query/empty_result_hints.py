@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,35 @@ def with_hint(plan: QueryPlan, scope: Scope, snapshot: Snapshot) -> Snapshot:
     except (TooManyPatterns, PluginError):
         return snapshot
     return replace(snapshot, hint=hint)
+
+
+class BoundaryHints:
+    """Internal: finds hints for the empty snapshots of boundaries, to show to people.
+
+    They are kept apart from the snapshots, so what is stored and sent is the same without them. A
+    hint takes several searches. So unless `for_each`, only the first of a run of boundaries that
+    found nothing at all gets one.
+    """
+
+    def __init__(self, for_each: bool = False) -> None:
+        self._for_each, self._was_empty = for_each, False
+        #: The latest boundary's hints, by group.
+        self.latest: dict[str | None, str] = {}
+
+    def update(
+        self, plan: QueryPlan, scopes: Sequence[Scope], snapshots: Sequence[Snapshot]
+    ) -> None:
+        """Set `latest` from a boundary's snapshots, and the scopes that they were mined from."""
+        self.latest, pairs = {}, list(zip(scopes, snapshots, strict=True))
+        if not scopes[0].unfiltered_view.n:  # no option would help
+            return
+        if not self._for_each:
+            was_empty, self._was_empty = self._was_empty, not any(s.table for s in snapshots)
+            is_first = self._was_empty and not was_empty
+            pairs = [max(pairs, key=lambda pair: pair[1].n_baskets)] * is_first
+        for scope, snapshot in pairs:
+            if not snapshot.error and (hinted := with_hint(plan, scope, snapshot)).hint:
+                self.latest[snapshot.group] = hinted.marked(hinted.hint)
 
 
 def _no_baskets_hint(scope: Scope) -> str | None:

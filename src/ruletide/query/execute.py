@@ -13,7 +13,7 @@ from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import ProgressCallback, failed_snapshot, run_query
-from ruletide.query.empty_result_hints import with_hint
+from ruletide.query.empty_result_hints import BoundaryHints, with_hint
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
 from ruletide.results.snapshot import Snapshot
@@ -29,23 +29,22 @@ def execute_on_demand(
 
 
 def execute_at_boundary(
-    plan: QueryPlan, view: BaseView, bounds: WindowBounds, progress: ProgressCallback | None = None
+    plan: QueryPlan,
+    view: BaseView,
+    bounds: WindowBounds,
+    progress: ProgressCallback | None = None,
+    hints: BoundaryHints | None = None,
 ) -> list[Snapshot]:
     """Return a snapshot for each group. A failure goes in its `error`, so the stream goes on."""
     ungrouped = Scope.of(plan.query, view)
     try:
         scopes = ungrouped.groups()
     except OptionError as error:
-        return [failed_snapshot(plan, ungrouped, bounds, error)]
-    runner, snapshots = _GroupRunner(plan, bounds, progress), []
-    for scope in scopes:
-        if progress:
-            progress(0)
-        try:
-            with _release_memory_if_refused():
-                snapshots.append(runner.run(scope))
-        except (TooManyPatterns, PluginError) as error:
-            snapshots.append(failed_snapshot(plan, scope, bounds, error))
+        scopes, snapshots = [ungrouped], [failed_snapshot(plan, ungrouped, bounds, error)]
+    else:
+        snapshots = list(map(_GroupRunner(plan, bounds, progress).run_or_fail, scopes))
+    if hints:
+        hints.update(plan, scopes, snapshots)
     return snapshots
 
 
@@ -75,6 +74,16 @@ class _GroupRunner:
         snapshot = run_query(self._plan, scope, self._bounds, self._progress)
         self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
         return snapshot
+
+    def run_or_fail(self, scope: Scope) -> Snapshot:
+        """Return one group's snapshot, or one that has only an `error`."""
+        if self._progress:
+            self._progress(0)
+        try:
+            with _release_memory_if_refused():
+                return self.run(scope)
+        except (TooManyPatterns, PluginError) as error:
+            return failed_snapshot(self._plan, scope, self._bounds, error)
 
 
 @contextmanager

@@ -43,7 +43,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
 #: Keys that are written only when they have a value.
-_OPTIONAL_KEYS = ("group", "hint", "raised", "unmapped")
+_OPTIONAL_KEYS = ("total", "group", "hint", "raised", "unmapped")
 _SNAPSHOT_FIELDS = ("n_baskets", "min_count", "min_confidence", "error", *_OPTIONAL_KEYS)
 
 
@@ -57,6 +57,7 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
     end: datetime | None = None
     partial: bool = False
     error: str | None = None
+    total: _Count | None = None
     group: str | None = None
     hint: str | None = None
     raised: str | None = None

@@ -35,7 +35,8 @@ class Snapshot(SnapshotData):
     size of the window, and `min_count` the support threshold as a number of baskets. `hint` says
     why a query found nothing, `raised` why `min_count` is above the default, and `error` why a
     boundary has no rules; each is otherwise None. `group`, `unmapped` and `changes` are set by the
-    options `by`, `taxonomy` and `changes`.
+    options `by`, `taxonomy` and `changes`. If `limit` left some rules out, `total` is how many
+    there are in all.
 
     >>> import ruletide
     >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)

@@ -23,6 +23,7 @@ class SnapshotData:
     min_count: int  #: the support threshold, as a number of baskets
     min_confidence: float | None  #: None if rules were not asked for
     bounds: WindowBounds
+    total: int | None = None  #: if `limit` cut `table` short, how many rows it had before
     group: str | None = None  #: with `by`, the tag's value; blank if the window has none
     unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
     #: Under a taxonomy, the labels that a product in a cart counts as. It is not kept in JSON.
@@ -71,9 +72,11 @@ class SnapshotData:
     @property
     def summary(self) -> str:
         """One line that says what was found, in how many baskets, and over what time."""
-        found = [_format_count(len(self.rules), "rule")] * (self.min_confidence is not None)
-        found.append(_format_count(len(self.itemsets), "itemset"))
-        text = f"{' and '.join(found)} from {_format_count(self.n_baskets, 'basket')}"
+        has_rules = self.min_confidence is not None
+        text = f"{len(self.table):,} of " * bool(self.total)
+        text += _format_count(self.total or len(self.table), "rule" if has_rules else "itemset")
+        text += f" and {_format_count(len(self.itemsets), 'itemset')}" * has_rules
+        text += f" from {_format_count(self.n_baskets, 'basket')}"
         if self.group:
             text += f" in the group {self.group}"
         if self.end:

@@ -49,6 +49,7 @@ def payload(snapshot: SnapshotData) -> bytes:
     extra_metrics = [name for name in rules.metrics if name not in CORE_METRICS]
     fields = {key: getattr(snapshot, key) for key in _SNAPSHOT_KEYS} | {
         "n_baskets": snapshot.n_baskets,
+        "total": snapshot.total,
         "min_count": snapshot.min_count,
         "min_confidence": snapshot.min_confidence,
         "items": _item_literals(labels[at] for at in used.tolist()),

@@ -39,7 +39,7 @@ class Board {
       start && end ? `${moment(start)} to ${moment(end)}` : end ? windowName(rules) : rules.title;
     $("period").textContent = [group, period, partial && "partial"].filter(Boolean).join(" · ");
     $("n-baskets").textContent = whole(rules.n_baskets);
-    $("n-rules").textContent = whole(rules.all.length);
+    $("n-rules").textContent = [rules.all.length, rules.total ?? []].flat().map(whole).join(" of ");
     $("n-items").textContent = whole(rules.items.length);
     const mined = `${many(rules.min_count, "basket")} and a confidence of ${percent(rules.min_confidence)}`;
     const floor = `This snapshot holds only rules with at least ${mined}, so lower thresholds add none.`;
