@@ -81,6 +81,17 @@ def with_taxonomy(baskets, taxonomy, level):
     return [[x for item in b for x in counts_as.get(item) or [item]] for b in baskets], related
 
 
+def narrowed(baskets, taxonomy, level, given, exclude):
+    """The baskets that `given` and `exclude` leave, at those levels, and the related pairs."""
+
+    def is_member(item, name):
+        return item == name or (taxonomy and name in with_taxonomy([[item]], taxonomy, ())[0][0])
+
+    kept = [b for b in baskets if all(any(is_member(x, name) for x in b) for name in given)]
+    kept = [[x for x in b if not any(is_member(x, n) for n in (*given, *exclude))] for b in kept]
+    return with_taxonomy(kept, taxonomy, level) if taxonomy else (kept, set())
+
+
 def brute_force(
     baskets,
     *,
@@ -108,8 +119,11 @@ def brute_force(
     rules=True,
 ):
     """n, the count needed, itemsets as (items, count), and rules as (left, right, measures)."""
-    baskets, related = with_taxonomy(baskets, taxonomy, level) if taxonomy else (baskets, set())
-    baskets = [set(b) - {*given, *exclude} for b in baskets if set(given) <= set(b)]
+    baskets, related = narrowed(baskets, taxonomy, level, given, exclude)
+    antecedent, consequent = (
+        [*side, *(below for below, above in related if above in side)]
+        for side in (antecedent, consequent)
+    )
     n = len(baskets)
     counts = Counter(subset for basket in baskets for subset in subsets(basket, max_length))
     least = threshold(n, min_support, min_count or (top_k and not min_support and 1) or None)

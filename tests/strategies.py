@@ -39,7 +39,8 @@ TAXONOMY = Taxonomy(
     ["product", "category", "department"],
     [["a", "tea", "tea"], ["b", "tea", "food"], ["b", "bun", "food"], [-7, None, "food"]],
 )
-_named = st.lists(st.sampled_from([*ITEMS[:6], "category=tea", "unsold"]), min_size=1, max_size=3)
+_NAMES = [*ITEMS[:6], "category=tea", "department=food", "unsold"]
+_named = st.lists(st.sampled_from(_NAMES), min_size=1, max_size=3)
 _narrowing = {
     "antecedent": _named,
     "consequent": _named,

@@ -167,8 +167,8 @@ def test_an_empty_result_names_a_value_that_works(options, cause):
         ({"where": "lift > 9"}, "Among the 2 before it, lift runs from 1.5 to 1.5."),
         ({"alpha": 0.01}, "None of the 2 confident rules is significant"),
         (
-            {"consequent": "TEA"},
-            "No basket holds 'TEA', which consequent names. Did you mean 'tea'?",
+            {"consequent": "teas"},
+            "No basket holds 'teas', which consequent names. Did you mean 'tea'?",
         ),
         ({"given": ["tea", "jam"]}, "No basket holds all of the given items."),
         ({"min_length": 3}, "No threshold would give any"),

@@ -16,8 +16,7 @@ from ruletide.cli import flag_groups as groups
 from ruletide.cli.terminal import notify, progress
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.event import Item
-from ruletide.model.name_matching import fold, unknown_name_message
-from ruletide.model.query import Query
+from ruletide.model.query import ITEM_OPTIONS, Query
 from ruletide.model.window_bounds import WindowBounds
 
 if TYPE_CHECKING:
@@ -59,17 +58,15 @@ def mine(
     if output.rows is None and query.get("limit", 0) > 0:
         output = replace(output, rows=query["limit"])
 
+    reading = reading | {"timezone": windows.timezone}
     inputs = [*files, *filter(None, [query.get("taxonomy")])]
     with open_writer(output, *inputs, series=window.step is not None) as writer:
         if window.step:
             keywords = windows.keywords() | plugins.keywords() | query
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
             miner = ruletide.Miner(**keywords)
-            baskets = _read(files, reading)
-            if (by := _resolve_tag(miner.query, baskets.labels)) != miner.query.by:
-                keywords["by"] = by
-                miner = ruletide.Miner(**keywords)
-            for note in _missing_item_notes(miner.query, baskets.labels):
+            baskets = _read(files, reading | {"is_timed": window.timed}, plugins.plugin)
+            for note in _check_names(miner.query, baskets.labels):
                 notify(note, "yellow")
             if failed := _replay(miner, baskets, writer):
                 unwritten = f", so {output.path} was not written" if output.path else ""
@@ -81,15 +78,14 @@ def mine(
         with ExitStack() as stack:
             table: ruletide.Baskets | ruletide.ClusterTable
             if cluster is None:
-                table = _read(files, reading)
+                table = _read(files, reading, plugins.plugin)
             else:
                 with progress("Reading"):
                     table = ruletide.ClusterTable(files, cluster, **plugins.keywords(), **reading)
                 notify(stack.enter_context(table).report.message, "dim")
-            plan = plan.override({"by": _resolve_tag(plan.query, table.labels)})
             with progress("Mining") as on_progress:
                 snapshots = _mine_once(plan, table, on_progress)
-        for note in _missing_item_notes(plan.query, table.labels):
+        for note in _check_names(plan.query, table.labels):
             if note != snapshots[0].hint:  # the writer shows the hint
                 notify(note, "yellow")
         for snapshot in snapshots:
@@ -108,10 +104,15 @@ def _rejection_reporter() -> object:
     return SimpleNamespace(ruletide_rejected=ruletide_rejected)
 
 
-def _read(files: list[str], reading: dict[str, Any]) -> ruletide.Baskets:
+def _read(files: list[str], reading: dict[str, Any], plugins: Sequence[str]) -> ruletide.Baskets:
     """Read the files with a progress bar, and report how they were read."""
+    from ruletide.ingest.options import WindowReadOptions
+    from ruletide.ingest.reader import read_shard
+    from ruletide.ingest.reader_group import SINGLE_READER
+
+    options = WindowReadOptions.parse(reading)
     with progress("Reading") as on_progress:
-        table = ruletide.read(files, progress=on_progress, **reading)
+        table = read_shard(files, options, SINGLE_READER, on_progress, plugins)
     notify(table.report.message, "dim")
     return table
 
@@ -156,28 +157,20 @@ def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) ->
     return failed
 
 
-def _missing_item_notes(query: Query, labels: Sequence[Item]) -> list[str]:
-    """Return a note for each item that the query names and no basket holds."""
+def _check_names(query: Query, labels: Sequence[Item]) -> list[str]:
+    """Return a note for each name in the query that stands for none of the sales' labels.
+
+    Raises `OptionError` if none of them is the tag `by`.
+    """
     from ruletide.query.batch import batch_view
+    from ruletide.query.name_notes import name_notes
     from ruletide.query.scope import Scope
 
-    options = "given", "exclude", "antecedent", "consequent"
+    names_any = query.by is not None or any(getattr(query, option) for option in ITEM_OPTIONS)
     # One basket of all the labels holds the same items as the real baskets do.
-    view = batch_view([labels]) if any(getattr(query, option) for option in options) else None
+    view = batch_view([labels]) if labels and names_any else None
     if view is None:
         return []
     scope = Scope.of(query, view)
-    return [note for option in options for note in scope.missing_item_notes(option)]
-
-
-def _resolve_tag(query: Query, labels: Sequence[Item]) -> str | None:
-    """Return the tag that `by` names, in the case and spacing that the data has."""
-    if query.by is None or any(str(label).startswith(f"{query.by}=") for label in labels):
-        return query.by
-    tags = {str(label).partition("=")[0] for label in labels if "=" in str(label)}
-    tags.update(query.levels[1:] if query.taxonomy and not query.level else query.level)
-    for tag in sorted(tags):
-        if fold(tag) == fold(query.by):
-            return tag
-    problem = unknown_name_message("tag", query.by, tags) if tags else "no basket has a tag"
-    raise OptionError(f"--by: {problem} (--tag {query.by!r} makes a tag of that column)")
+    scope.check_tag()
+    return [note for option in ITEM_OPTIONS for note in name_notes(query, scope.names, option)]

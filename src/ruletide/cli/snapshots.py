@@ -14,7 +14,7 @@ import ruletide
 from ruletide.cli.flag_groups import OutputFlags, PluginFlags, QueryFlags
 from ruletide.cli.terminal import notify, option_flags, show
 from ruletide.model.errors import InputError, OptionError
-from ruletide.model.name_matching import did_you_mean, unknown_name_message
+from ruletide.model.name_matching import by_folded_text, did_you_mean, fold, unknown_name_message
 
 GroupFlag = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Which group, of a file saved with --by.")
@@ -106,10 +106,12 @@ def recommend(
 
     saved = _load_snapshot(snapshot, group)
     labels = {str(label): label for label in saved.rules.sets.labels}  # text wins over an int
-    for unknown in (item for item in items if item not in labels):
-        advice = did_you_mean(unknown, labels)
-        notify(f"Not in this snapshot: {display.format_items([unknown])}.{advice}", "yellow")
-    recommendations = saved.recommend([labels[item] for item in items if item in labels], k)
+    by_folded = by_folded_text(labels, items)
+    for item in items:
+        if item not in labels and len(by_folded.get(fold(item), ())) != 1:
+            advice = did_you_mean(item, labels)
+            notify(f"Not in this snapshot: {display.format_items([item])}.{advice}", "yellow")
+    recommendations = saved.recommend([labels.get(item, item) for item in items], k)
     if format == "json":
         typer.echo(msgspec.json.encode({"recommendations": recommendations}))
     elif recommendations:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ruletide.ingest.database import connect, wrap_read_errors
+from ruletide.ingest.field_names import name_matches
 from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
 from ruletide.ingest.formats.text import EncodingError
 from ruletide.ingest.items import unify_spellings
@@ -14,14 +15,20 @@ from ruletide.ingest.line_items import EncodedColumn
 from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
-from ruletide.model.name_matching import fold
 from ruletide.model.taxonomy import Taxonomy
+
+_PRODUCT = "((menu|line|stock)?(item|product|article)|sku|stock|plu)"
+#: The headers of columns that name a product, the best first.
+_DISPLAY_HEADERS = (
+    f"{_PRODUCT}?(display|short|long|full)?(name|title)|{_PRODUCT}label",
+    f"{_PRODUCT}?(short|long|full)?desc(r|ription)?",
+)
 
 
 def read_taxonomy(source: TableSource) -> Taxonomy:
     """Read a table whose first column is the product, and each later one a wider group.
 
-    A column with a name such as `Name` or `Description` holds the product's display name instead.
+    A column with a name such as `product_name` or `Description` has display names instead.
     Raises `InputError` if the table can't be read, or is not laid out so.
     """
     [source], options = list_sources([source]), ReadOptions(layout="long")
@@ -47,9 +54,8 @@ def read_taxonomy(source: TableSource) -> Taxonomy:
     columns = dict(zip(others, rest, strict=True))
     if any(name in column for name, column in columns.items()) and key not in products:
         raise InputError(f"{raw.name} needs a header that names its levels. {listing}")
-    display_headers = {"name", "display name", "product name", "description"}
-    display = next((name for name in others if fold(name) in display_headers), None)
-    pairs = zip(products, columns.pop(display), strict=True) if display else ()
+    describing = [columns.pop(header) for header in _display_headers(others)]
+    pairs = zip(products, describing[0], strict=True) if describing else ()
     names = {product: name for product, name in pairs if name}
     n_products = len(set(products))
     if len(rows) > 2 * n_products and any(len(set(c)) > n_products for c in columns.values()):
@@ -57,6 +63,16 @@ def read_taxonomy(source: TableSource) -> Taxonomy:
         raise InputError(f"{raw.name} starts with {key!r}, which has few values. {advice}")
     groups = map(_unify_cells, columns.values())
     return Taxonomy([key, *columns], list(zip(products, *groups, strict=True)), names)
+
+
+def _display_headers(headers: Sequence[str]) -> list[str]:
+    """Return the headers of the columns that describe one product, and so are not levels."""
+    return [
+        header
+        for pattern in _DISPLAY_HEADERS
+        for header in headers
+        if name_matches(header.replace(".", " "), pattern)  # `category.name` is not `name`
+    ]
 
 
 def _unify_cells(cells: Sequence[str]) -> list[str]:

@@ -27,7 +27,7 @@ from ruletide.model.rule import CORE_METRICS
 DEFAULT_SUPPORT = Fraction(1, 100)
 DEFAULT_COUNT = 5
 DEFAULT_MAX_PATTERNS = 10_000_000
-_ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
+ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
 _MAX_INT32 = 2**31 - 1
 _OPERATORS = {
     ">=": operator.ge,
@@ -102,10 +102,10 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         "confidence"
     )
     limit: Annotated[Annotated[int, Meta(ge=0)] | None, about("Keep only the best few.")] = None
-    antecedent: Annotated[tuple[Item, ...], about("An item that is allowed on the left.")] = ()
-    consequent: Annotated[tuple[Item, ...], about("An item that is allowed on the right.")] = ()
-    exclude: Annotated[tuple[Item, ...], about("An item to ignore.")] = ()
-    given: Annotated[tuple[Item, ...], about("Mine only the baskets that hold this item.")] = ()
+    antecedent: Annotated[tuple[Item, ...], about("An item or group allowed on the left.")] = ()
+    consequent: Annotated[tuple[Item, ...], about("An item or group allowed on the right.")] = ()
+    exclude: Annotated[tuple[Item, ...], about("An item or group to ignore.")] = ()
+    given: Annotated[tuple[Item, ...], about("Mine only baskets with this item or group.")] = ()
     loose_items: Annotated[bool, about("Let the text 39 in these options name the int 39.")] = False
     by: Annotated[str | None, about("A tag: a snapshot for each of its values.")] = None
     taxonomy: Annotated[Any, about("A table of products, then ever wider groups.")] = None
@@ -213,7 +213,7 @@ def _convert(name: str, value: Any) -> Any:
         if name in ("antecedent", "consequent") and not value:
             text = "{} names no item; to allow any, leave it out or pass None"
             raise OptionError(OptionText(text, Option(name)))
-        if name in _ITEM_OPTIONS:
+        if name in ITEM_OPTIONS:
             try:
                 return tuple(unpack(pack(value)))
             except Rejected as error:

@@ -38,7 +38,7 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
                 raise OptionError(f"a taxonomy's row {row!r} must be a product and its ancestors")
 
     def __contains__(self, product: Item) -> bool:
-        """Return whether the table lists a product, in any case or spacing."""
+        """Return whether the table lists a product or its display name, in any case or spacing."""
         return self._listed(product) in self._groups
 
     def label(self, product: Item) -> Item:
@@ -65,6 +65,16 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         """Return the labels of the groups above a product or a group."""
         return self._ancestors.get(str(label)) or self._ancestors.get(self._listed(label), set())
 
+    def is_group(self, label: Item) -> bool:
+        """Internal: return whether a label is exactly a group's."""
+        return label in self._group_labels
+
+    def groups_named(self, name: Item) -> list[str]:
+        """Internal: return the groups called `level=name` or `name`, in any case or spacing."""
+        level, _, value = str(name).partition("=")
+        by_label = self._groups_by_name.get((fold(level), fold(value)))
+        return by_label or self._groups_by_name.get((None, fold(str(name))), [])
+
     def _listed(self, product: Item) -> str:
         """Return a product as the table spells it, which may differ from the till's spelling."""
         text = str(product)
@@ -72,7 +82,24 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {fold(product): product for product in self._groups}
+        """Each product, by its folded code, and by its folded display name if no other has it."""
+        named = {p: fold(str(self.label(p))) for p in self._groups if p in self.names}
+        counts = Counter(named.values())
+        by_name = {name: product for product, name in named.items() if counts[name] == 1}
+        return by_name | {fold(product): product for product in self._groups}
+
+    @cached_property
+    def _group_labels(self) -> dict[str, str]:
+        """The level of each group, by its label."""
+        return {label: level for groups in self._groups.values() for level, label in groups}
+
+    @cached_property
+    def _groups_by_name(self) -> dict[tuple[str | None, str], list[str]]:
+        groups = defaultdict(list)
+        for label, level in self._group_labels.items():
+            for folded_level in fold(level), None:
+                groups[folded_level, fold(label.removeprefix(f"{level}="))].append(label)
+        return dict(groups)
 
     @cached_property
     def _name_counts(self) -> Counter[str]:

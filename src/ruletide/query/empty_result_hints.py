@@ -14,6 +14,7 @@ from ruletide.model.option_text import Option, OptionText
 from ruletide.model.rule import Rule
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import run_query
+from ruletide.query.name_notes import name_notes
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
 from ruletide.results.snapshot import Snapshot
@@ -51,7 +52,7 @@ class BoundaryHints:
     ) -> None:
         """Set `latest` from a boundary's snapshots, and the scopes that they were mined from."""
         self.latest, pairs = {}, list(zip(scopes, snapshots, strict=True))
-        if not scopes[0].unfiltered_view.n:  # no option would help
+        if not scopes[0].whole_view.n:  # no option would help
             return
         if not self._for_each:
             was_empty, self._was_empty = self._was_empty, not any(s.table for s in snapshots)
@@ -64,10 +65,10 @@ class BoundaryHints:
 
 def _no_baskets_hint(scope: Scope) -> str | None:
     """Return a hint if there are no baskets, or none with the items that the query requires."""
-    if not scope.unfiltered_view.n:
+    if not scope.whole_view.n:
         return "There are no baskets."
     for option in "given", "antecedent", "consequent":
-        notes = scope.missing_item_notes(option)
+        notes = name_notes(scope.query, scope.names, option)
         if notes and (option == "given" or len(notes) == len(getattr(scope.query, option))):
             return notes[0]
     return None if scope.view.n else "No basket holds all of the given items."

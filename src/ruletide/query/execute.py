@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from traceback import clear_frames
 
 from ruletide.engine.kernels.memory import release_freed_memory
 from ruletide.engine.views.view import BaseView
 from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
+from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
@@ -48,9 +50,14 @@ def execute_at_boundary(
     return snapshots
 
 
-def scoped_view(plan: QueryPlan, view: BaseView) -> Callable[[str | None], BaseView]:
-    """Return a function from a group to the baskets of `view` as that group's query sees them."""
-    scope = Scope.of(plan.query, view)
+def scoped_view(
+    plan: QueryPlan, view: BaseView, spellings: Mapping[Item, Item]
+) -> Callable[[str | None], BaseView]:
+    """Return a function from a group to the baskets of `view` as that group's query sees them.
+
+    `view` is a part of a window, and `spellings` has the labels that names stand for in the whole.
+    """
+    scope = Scope.of(plan.query.override({"antecedent": None, "consequent": None}), view, spellings)
     return lambda group: scope.in_group(group).view
 
 
@@ -73,7 +80,9 @@ class _GroupRunner:
             raise TooManyPatterns(OptionText(template, scope.group, self._limit))
         snapshot = run_query(self._plan, scope, self._bounds, self._progress)
         self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
-        return snapshot
+        return (
+            replace(snapshot, spellings=spellings) if (spellings := scope.spellings) else snapshot
+        )
 
     def run_or_fail(self, scope: Scope) -> Snapshot:
         """Return one group's snapshot, or one that has only an `error`."""

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Bools, Ints
+from ruletide.model.arrays import Bools
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item, item_order
-from ruletide.model.name_matching import did_you_mean, unknown_name_message
-from ruletide.model.option_text import Option, OptionText
+from ruletide.model.name_matching import fold, unknown_name_message
+from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
-
-_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
-#: Looking for a near spelling among a whole catalogue is slow.
-_MAX_SUGGESTIONS = 5
+from ruletide.query.names import Names, tag_name, tags_by_value
 
 
 @dataclass(frozen=True)
@@ -28,84 +23,68 @@ class Scope:
 
     query: Query
     view: BaseView
-    unfiltered_view: BaseView  #: before `given` and `exclude`
-    unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy does not list
+    whole_view: BaseView  #: before the query narrowed it
+    names: Names
+    unmapped: tuple[Item, ...] = ()  #: the products that the taxonomy does not list
     group: str | None = None  #: the value of the tag `by`
+    tags: Mapping[str, Item] = field(default_factory=dict)  #: the label of each value of `by`
+    #: Masks of the ids allowed in the antecedent and in the consequent. None allows all.
+    side_masks: tuple[Bools | None, Bools | None] = None, None
 
     @staticmethod
-    def of(query: Query, view: BaseView) -> Scope:
-        """Apply a query's `taxonomy`, `given` and `exclude` to a view."""
-        unmapped: list[Item] = []
+    def of(query: Query, whole: BaseView, settled: Mapping[Item, Item] | None = None) -> Scope:
+        """Apply a query's `taxonomy`, `given` and `exclude` to a view. See `Names` on `settled`."""
+        names, view, unmapped = Names(query, whole, settled or {}), whole, []
+        given, excluded = names.labels(query.given), names.labels(query.exclude)
         if taxonomy := query.taxonomy:
-            ids, tag_prefix = view.header().items, f"{query.by}=" if query.by else ()
-            items = view.labels(ids)
-            unlisted = (item for item in items if item not in taxonomy)
-            unmapped = [item for item in unlisted if not str(item).startswith(tag_prefix)]
-            view = view.relabelled(ids, [taxonomy.labels_at(item, query.levels) for item in items])
-        group = None if query.by is None else ""
-        scope = Scope(query, view, view, tuple(sorted(unmapped, key=item_order)), group)
-        if query.given:
-            view = view.containing(scope.ids(query.given).tolist())
-        if query.exclude:
-            ids = scope.ids(query.exclude)
+            view = _rolled_up(query, view, names.items, {*given}, {*excluded})
+            unlisted = (item for item in names.items if item not in taxonomy)
+            unmapped = [item for item in unlisted if not tag_name(item) and item not in excluded]
+        if given:
+            view = view.containing(view.ids(given).tolist())
+        if excluded:
+            ids = view.ids(excluded)
             view = view.without(ids[ids >= 0])
-        return replace(scope, view=view)
+        scope = Scope(query, view, whole, names, tuple(sorted(unmapped, key=item_order)))
+        if query.by is not None:
+            scope = scope._with_tags(query.by)
+        masks = scope._mask(query.antecedent), scope._mask(query.consequent)
+        return replace(scope, side_masks=masks)
+
+    @property
+    def spellings(self) -> tuple[tuple[Item, Item], ...]:
+        """Each name in `given` and `exclude` that has a match, and the label that it stands for."""
+        named = filter(self.names.matches, (*self.query.given, *self.query.exclude))
+        return tuple((name, self.names.label(name)) for name in named)
+
+    def check_tag(self) -> None:
+        """Raise `OptionError` if there are baskets, and none has the tag `by`."""
+        if self.query.by is not None and self.view.n and not self.tags:
+            raise OptionError(OptionText("{by}: {}", self._why_no_tag(self.query.by)))
 
     def groups(self) -> list[Scope]:
         """Return a scope for each value of the tag `by`, in the order of the values.
 
-        With no `by` or no baskets, return only this scope. Raises `OptionError` if no basket has
-        the tag.
+        With no `by` or no baskets, return only this scope. Raises what `check_tag` does.
         """
+        self.check_tag()
         if self.query.by is None or not self.view.n:
             return [self]
-        labels = self.view.labels(self.view.header().items)
-        prefix, texts = f"{self.query.by}=", [label for label in labels if isinstance(label, str)]
-        values = sorted(text.removeprefix(prefix) for text in texts if text.startswith(prefix))
-        if not values:
-            problem = f"no basket has a tag, which is an item such as '{prefix}value'"
-            if tags := {text.partition("=")[0] for text in texts if "=" in text}:
-                problem = unknown_name_message("tag", self.query.by, tags)
-            raise OptionError(OptionText("{by}: {}", problem))
         table = replace(self, view=self.view.as_table())
-        return [table.in_group(value) for value in values]
+        return [table.in_group(value) for value in self.tags]
 
     def in_group(self, group: str | None) -> Scope:
         """Return this scope narrowed to the baskets whose tag `by` has that value, if any."""
         if group is None:
             return self
-        view = self.view.containing(self.view.ids([f"{self.query.by}={group}"]).tolist())
+        view, tag = self.view, self.tags.get(group)
+        if tag not in self.names.labels(self.query.given):  # or else every basket has it
+            view = view.containing([-1] if tag is None else view.ids([tag]).tolist())
         return replace(self, view=view, group=group)
 
     def not_live(self) -> Scope:
         """Return this scope without `view.live`, so extra runs can't alter an algorithm's state."""
         return replace(self, view=self.view.without(np.empty(0, np.int32), follow=False))
-
-    def ids(self, items: Sequence[Item]) -> Ints:
-        """Return the ids of items as a query names them, with -1 for any that no basket holds."""
-        query, ids = self.query, self._exact_ids(items)
-        if query.loose_items:
-            numbers = [int(item) if _INTEGER.fullmatch(str(item)) else item for item in items]
-            ids = np.where(ids < 0, self._exact_ids(numbers), ids)
-        if query.taxonomy:
-            ids = np.where(ids < 0, self._exact_ids(list(map(query.taxonomy.label, items))), ids)
-        return ids
-
-    def missing_item_notes(self, option: str) -> list[str]:
-        """Return a note for each item that an option names and no basket holds."""
-        items, view = getattr(self.query, option), self.unfiltered_view
-        missing = [item for item, id in zip(items, self.ids(items), strict=True) if id < 0]
-        labels = view.labels(view.header().items) if missing else []
-        return [
-            OptionText("No basket holds {!r}, which {} names.", item, Option(option))
-            + did_you_mean(item, labels if index < _MAX_SUGGESTIONS else ())
-            for index, item in enumerate(missing)
-        ]
-
-    @cached_property
-    def side_masks(self) -> tuple[Bools | None, Bools | None]:
-        """Masks of the ids allowed in the antecedent and in the consequent. None allows all."""
-        return self._mask(self.query.antecedent), self._mask(self.query.consequent)
 
     def ancestor_pairs(self, min_count: int) -> list[tuple[int, int]]:
         """Return the pairs of frequent ids in which the second is a group above the first."""
@@ -118,13 +97,54 @@ class Scope:
             if ancestor in ids
         ]
 
-    def _exact_ids(self, items: Sequence[Item]) -> Ints:
-        ids = self.unfiltered_view.ids(items)
-        return np.where(self.unfiltered_view.item_counts[ids] > 0, ids, np.int32(-1))
+    def _with_tags(self, by: str) -> Scope:
+        """Return this scope with `tags`, and with one label for each of them in its view."""
+        view, ids = self.view, self.view.header().items
+        labels, given = view.labels(ids), self.names.labels(self.query.given)
+        tags = dict(sorted((tags_by_value(by, labels) | tags_by_value(by, given)).items()))
+        merged = {other: first for first, *others in tags.values() for other in others}
+        if merged:
+            view = view.relabelled(ids, [[merged.get(label, label)] for label in labels])
+        return replace(self, view=view, group="", tags={v: each[0] for v, each in tags.items()})
 
-    def _mask(self, items: Sequence[Item]) -> Bools | None:
-        if not items:
+    def _why_no_tag(self, by: str) -> str:
+        """Return the reason why none of the narrowed baskets has the tag `by`."""
+        if tags_by_value(by, self.names.items):
+            return OptionText("{given} and {exclude} leave no basket with the tag {!r}", by)
+        for level in self.query.taxonomy.levels[1:] if self.query.taxonomy else ():
+            if fold(level) == fold(by) and level not in self.query.levels:
+                return OptionText("that level is not mined; add {level}", level=level)
+        problem = f"no basket has a tag, which is an item such as '{by}=value'"
+        if names := set(filter(None, map(tag_name, self.view.labels(self.view.header().items)))):
+            problem = unknown_name_message("tag", by, names)
+        return problem + OptionText(" ({tag} makes a tag of that column)", tag=by)
+
+    def _mask(self, names: Sequence[Item]) -> Bools | None:
+        """Return a mask of the items that are named, or are below a group that is."""
+        if not names:
             return None
-        allowed = np.zeros(self.view.n_ids + 1, np.bool_)  # the extra cell takes the id -1
-        allowed[self.ids(items)] = True
+        view, taxonomy, labels = self.view, self.query.taxonomy, self.names.labels(names)
+        if taxonomy and (groups := set(filter(taxonomy.is_group, labels))):
+            mined = view.labels(view.header().items)
+            labels += [label for label in mined if groups & taxonomy.ancestors(label)]
+        allowed = np.zeros(view.n_ids + 1, np.bool_)  # the extra cell takes the id -1
+        allowed[view.ids(labels)] = True
         return allowed[:-1]
+
+
+def _rolled_up(
+    query: Query, view: BaseView, items: Sequence[Item], given: set[Item], excluded: set[Item]
+) -> BaseView:
+    """Return the view at the query's levels. `items` are its labels, in its header's order.
+
+    A product that is `given` or `excluded`, itself or through a group, counts at no level. It
+    becomes only the `given` labels that it meets, by which `containing` then finds its baskets.
+    """
+    taxonomy, levels, named = query.taxonomy, query.levels, given | excluded
+
+    def counts_as(item: Item) -> list[Item]:
+        if named and (met := named.intersection(taxonomy.labels_at(item, taxonomy.levels))):
+            return sorted(met & given, key=item_order)
+        return taxonomy.labels_at(item, levels)  # type: ignore[no-any-return]
+
+    return view.relabelled(view.header().items, list(map(counts_as, items)))

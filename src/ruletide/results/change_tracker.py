@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ruletide.engine.views.view import BaseView, TableView
+from ruletide.model.event import Item
 from ruletide.results.diff import changes_between
 from ruletide.results.snapshot import Snapshot
 from ruletide.windows.operator import WindowOperator
 
-#: Takes some baskets, and returns a function that restricts them as a group's query does.
-Scoper = Callable[[BaseView], Callable[[str | None], BaseView]]
+#: Takes some baskets and `Snapshot.spellings`, and returns a function that restricts those baskets
+#: as a group's query does.
+Scoper = Callable[[BaseView, Mapping[Item, Item]], Callable[[str | None], BaseView]]
 
 
 class ChangeTracker:
@@ -39,8 +41,11 @@ class ChangeTracker:
         """
         baseline = {s.group: s for s in self.baseline if not s.error}
         compared = [replace(s, changes=()) for s in snapshots]
-        if baseline:
-            added, removed = map(scope, net_change())
+        pairs = {pair for each in (*self.baseline, *snapshots) for pair in each.spellings}
+        # If a name now stands for another label, the two boundaries answer different queries.
+        if not baseline or len(spellings := dict(pairs)) < len(pairs):
+            return compared
+        added, removed = (scope(view, spellings) for view in net_change())
         for at, newer in enumerate(snapshots):
             if newer.group in baseline and not newer.error:
                 older, views = baseline[newer.group], (added(newer.group), removed(newer.group))

@@ -66,11 +66,11 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
 
-    def snapshot(self, cls: type[S], **tables: Any) -> S:
-        """Return a `cls` with this header, and the given `rules`, `itemsets` and `changes`."""
+    def snapshot(self, cls: type[S], **others: Any) -> S:
+        """Return a `cls` with this header, and its other fields, such as `rules`."""
         fields = {name: getattr(self, name) for name in _SNAPSHOT_FIELDS}
         bounds = WindowBounds(self.sequence, self.partial, self.start, self.end, self.places)
-        return cls(**fields, **tables, bounds=bounds)
+        return cls(**fields, **others, bounds=bounds)
 
 
 class _Document(SnapshotHeader, kw_only=True):

@@ -34,6 +34,7 @@ class _Description(msgspec.Struct, omit_defaults=True):
 
     head: msgspec.Raw
     labels: dict[str, tuple[Item, ...]] = {}  # by trie
+    spellings: tuple[tuple[Item, Item], ...] = ()
     listed_changes: tuple[Change, ...] | None = None
     #: For each column of the changes, in order: the values that it has codes for, if it is text.
     change_columns: dict[str, list[str | None] | None] | None = None
@@ -69,7 +70,8 @@ class PackedSnapshot(NamedTuple):
         itemsets = ItemsetList(sets, arrays["rules.itemsets"], header.n_baskets)
         itemsets.nodes = read_only(arrays["rules.itemsets"])  # they were packed in order
         changes = _unpack_changes(description, arrays)
-        return header.snapshot(Snapshot, rules=rules, itemsets=itemsets, changes=changes)
+        tables = {"rules": rules, "itemsets": itemsets, "changes": changes}
+        return header.snapshot(Snapshot, **tables, spellings=description.spellings)
 
 
 class JsonText(NamedTuple):
@@ -95,6 +97,7 @@ StoredSnapshot: TypeAlias = PackedSnapshot | JsonText
 def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnapshot:
     """Pack a snapshot. With `changes_only`, its rules and itemsets are left out."""
     description = _Description(msgspec.Raw(msgspec.json.encode(header_of(snapshot))))
+    description.spellings = snapshot.spellings
     rules, itemsets, changes = snapshot.rules, snapshot.itemsets.nodes, snapshot.changes
     if changes_only:
         rules, itemsets = rules.take(slice(0)), itemsets[:0]

@@ -13,6 +13,7 @@ from ruletide.model.arrays import Ints, Rows
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import InputError, OptionError, Rejected
 from ruletide.model.event import Item
+from ruletide.model.name_matching import by_folded_text, fold
 from ruletide.model.option_text import OptionText
 from ruletide.model.rule import Recommendation
 from ruletide.results.columns import RuleList
@@ -28,8 +29,16 @@ class Recommender:
         self._rules = rules
         labels, trie = rules.sets
         self._label_ids = {label: label_id for label_id, label in enumerate(labels)}
+        self._by_folded = by_folded_text(labels)
         antecedents = Rows(np.arange(len(rules) + 1), rules.nodes.antecedent.copy())
         self._rules_by_antecedent = transpose(antecedents, len(trie))
+
+    def _label(self, item: Item) -> Item | None:
+        """Return the item if the snapshot has it, or else its one other spelling there, if any."""
+        if item in self._label_ids:
+            return item
+        alike = self._by_folded.get(fold(item), []) if isinstance(item, str) else []
+        return alike[0] if len(alike) == 1 else None
 
     def recommend(
         self, cart: Iterable[Item], k: int | None, counts_as: Callable[[Item], list[Item]] | None
@@ -43,7 +52,7 @@ class Recommender:
             raise InputError(f"the cart can't be read: {error.detail}") from None
         if counts_as:
             cart_labels += [label for item in cart_labels for label in counts_as(item)]
-        cart_ids = {self._label_ids[item] for item in cart_labels if item in self._label_ids}
+        cart_ids = {self._label_ids[x] for x in map(self._label, cart_labels) if x is not None}
         labels, trie = self._rules.sets
         items, subsets = np.array(sorted(cart_ids), np.int32), np.empty(256, np.int32)
         while (n_subsets := _find_subsets(trie.nodes, items, subsets)) < 0:

@@ -28,6 +28,8 @@ class SnapshotData:
     unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
     #: Under a taxonomy, the labels that a product in a cart counts as. It is not kept in JSON.
     counts_as: Callable[[Item], list[Item]] | None = None
+    #: Each name in `given` and `exclude`, with the label that it stood for. It is not kept in JSON.
+    spellings: tuple[tuple[Item, Item], ...] = ()
     hint: str | None = None  #: on demand, why nothing was found and what would find something
     raised: str | None = None  #: why `min_count` is above what the default thresholds come to
     error: str | None = None  #: why a boundary's snapshot has no rules
