@@ -108,8 +108,19 @@ def test_a_group_while_mining_products(beef):
 def test_a_product_or_a_narrower_group_while_mining_a_wider_level():
     assert counts("category", given="steak") == (2, {"category=Wine": 1, "category=Beef": 1})
     assert counts("department", exclude=["steak", "Pork"])[1]["department=Meat"] == 2
-    hint = ruletide.mine(SALES, taxonomy=SHOP, level="category", antecedent="steak").hint
-    assert hint.endswith("below the levels that are mined. To mine its baskets, use given='steak'.")
+
+
+@pytest.mark.parametrize(
+    ("options", "ending"),
+    [
+        ({"level": "category", "antecedent": "steak"}, "To mine its baskets, use given='steak'."),
+        ({"antecedent": "Beef", "exclude": "Meat"}, "left out of the rules by given or exclude."),
+        ({"given": "Bef"}, "Did you mean 'Beef'?"),
+        ({"given": "steak,ham,cola"}, "one by one, not in one text."),
+    ],
+)
+def test_a_name_that_gives_nothing_is_explained(options, ending):
+    assert ruletide.mine(SALES, taxonomy=SHOP, **options).hint.endswith(ending)
 
 
 def test_a_plain_name_is_a_group_only_if_nothing_else_has_it():

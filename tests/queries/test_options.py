@@ -72,8 +72,9 @@ def test_a_taxonomy_from_a_table(tmp_path, form):
     assert items(level="Category") == {"Category=Drinks": 2, "Category=Bakery": 2} | others
     assert items(level="SKU", given="9") == {"Latte": 1} | others
     assert miner.snapshot().unmapped == ("mystery",)
+    assert items(level="category") == items(level="Category")
     with pytest.raises(ruletide.OptionError, match="did you mean 'Category'"):
-        miner.snapshot(level="category")
+        miner.snapshot(level="Categories")
     miner.save(tmp_path / "state")
     assert ruletide.Miner.load(tmp_path / "state").snapshot() == miner.snapshot()
 

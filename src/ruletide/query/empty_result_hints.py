@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ruletide.model.errors import PluginError, TooManyPatterns
+from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.rule import Rule
 from ruletide.model.window_bounds import WindowBounds
@@ -29,7 +29,7 @@ def with_hint(plan: QueryPlan, scope: Scope, snapshot: Snapshot) -> Snapshot:
         return snapshot
     try:
         hint = _no_baskets_hint(scope) or EmptyResultAdvisor(plan, scope, snapshot).hint()
-    except (TooManyPatterns, PluginError):
+    except (TooManyPatterns, PluginError, OptionError):
         return snapshot
     return replace(snapshot, hint=hint)
 

@@ -91,7 +91,7 @@ class _GroupRunner:
         try:
             with _release_memory_if_refused():
                 return self.run(scope)
-        except (TooManyPatterns, PluginError) as error:
+        except (TooManyPatterns, PluginError, OptionError) as error:
             return failed_snapshot(self._plan, scope, self._bounds, error)
 
 

@@ -46,6 +46,19 @@ class Names:
         """The view's labels, in the order of its header table."""
         return self._view.labels(self._view.header().items)
 
+    def all_labels(self, item: Item) -> list[Item]:
+        """Return an item's own label, and those of all the groups that it is in."""
+        taxonomy = self._taxonomy
+        return taxonomy.labels_at(item, taxonomy.levels) if taxonomy else [item]
+
+    def dropped_by(self, item: Item) -> set[Item]:
+        """Return the labels in `given` and `exclude` that stand for an item."""
+        return self._dropping.intersection(self.all_labels(item) if self._dropping else ())
+
+    @cached_property
+    def _dropping(self) -> set[Item]:
+        return set(self.labels((*self._query.given, *self._query.exclude)))
+
     def _find(self, name: Item) -> list[Item]:
         taxonomy = self._taxonomy
         if taxonomy is None:

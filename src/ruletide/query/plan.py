@@ -14,7 +14,7 @@ from ruletide.hooks.metric import Metric, as_metric
 from ruletide.hooks.registry import Registry, find_registration
 from ruletide.model.errors import OptionError
 from ruletide.model.itemsets import Kind
-from ruletide.model.name_matching import unknown_name_message
+from ruletide.model.name_matching import by_folded_text, fold, unknown_name_message
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.model.taxonomy import Taxonomy
@@ -73,13 +73,21 @@ class QueryPlan:
         if options.get("taxonomy") is not None:
             options["taxonomy"] = _as_taxonomy(options["taxonomy"])
         query = self.query.override(options)
-        for level in query.level:
-            if level not in query.taxonomy.levels:
-                raise OptionError(unknown_name_message("level", level, query.taxonomy.levels))
+        if query.level:
+            levels = [_find_level(name, query.taxonomy) for name in query.level]
+            query = query.override({"level": levels})
         find_registration(self.algorithms, "algorithm", query.algorithm)
         for name in query.columns:
             find_registration(metrics, "metric", name)
         return replace(self, metrics=metrics, query=query)
+
+
+def _find_level(name: str, taxonomy: Taxonomy) -> str:
+    """Return a level as the taxonomy spells it. Raises `OptionError` if it has no such level."""
+    found = [name] if name in taxonomy.levels else by_folded_text(taxonomy.levels).get(fold(name))
+    if not found or len(found) > 1:
+        raise OptionError(unknown_name_message("level", name, taxonomy.levels))
+    return str(found[0])
 
 
 def _as_taxonomy(given: Any) -> Taxonomy:

@@ -37,9 +37,9 @@ class Scope:
         names, view, unmapped = Names(query, whole, settled or {}), whole, []
         given, excluded = names.labels(query.given), names.labels(query.exclude)
         if taxonomy := query.taxonomy:
-            view = _rolled_up(query, view, names.items, {*given}, {*excluded})
+            view = _rolled_up(query, view, names)
             unlisted = (item for item in names.items if item not in taxonomy)
-            unmapped = [item for item in unlisted if not tag_name(item) and item not in excluded]
+            unmapped = list({item for item in unlisted if not tag_name(item)} - {*excluded})
         if given:
             view = view.containing(view.ids(given).tolist())
         if excluded:
@@ -132,19 +132,17 @@ class Scope:
         return allowed[:-1]
 
 
-def _rolled_up(
-    query: Query, view: BaseView, items: Sequence[Item], given: set[Item], excluded: set[Item]
-) -> BaseView:
-    """Return the view at the query's levels. `items` are its labels, in its header's order.
+def _rolled_up(query: Query, view: BaseView, names: Names) -> BaseView:
+    """Return the view with its products as what they count as at the query's levels.
 
-    A product that is `given` or `excluded`, itself or through a group, counts at no level. It
-    becomes only the `given` labels that it meets, by which `containing` then finds its baskets.
+    A product that `given` or `exclude` stands for counts at no level. It becomes only the labels
+    in `given` that stand for it, by which `containing` then finds its baskets.
     """
-    taxonomy, levels, named = query.taxonomy, query.levels, given | excluded
-
-    def counts_as(item: Item) -> list[Item]:
-        if named and (met := named.intersection(taxonomy.labels_at(item, taxonomy.levels))):
-            return sorted(met & given, key=item_order)
-        return taxonomy.labels_at(item, levels)  # type: ignore[no-any-return]
-
-    return view.relabelled(view.header().items, list(map(counts_as, items)))
+    given, levels = names.labels(query.given), query.levels
+    labels = [
+        [label for label in given if label in dropping]
+        if (dropping := names.dropped_by(item))
+        else query.taxonomy.labels_at(item, levels)
+        for item in names.items
+    ]
+    return view.relabelled(view.header().items, labels)

@@ -173,7 +173,7 @@ def rules_table(rules: RuleList, limit: RowLimit) -> Group:
         TextColumn("#", _format_counts((rows + 1).tolist())),
         wrapping_column("rule", map(format_rule, antecedents, consequents)),
         TextColumn("count", _format_counts(counts)),
-        *map(TextColumn, rules.metrics, map(_format_numbers, metrics)),
+        *map(TextColumn, rules.metrics, map(_format_metric, rules.metrics, metrics)),
     )
     nodes = rules.nodes.consequent
     shown, total = (np.count_nonzero(np.bincount(each)) for each in (nodes[rows], nodes))
@@ -261,6 +261,15 @@ def _with_hidden_note(table: TextTable, hidden: int, shown: str, limit: RowLimit
 
 def _format_counts(counts: Iterable[int | None]) -> list[str]:
     return ["unknown" if count is None else f"{count:,}" for count in counts]
+
+
+def _format_metric(name: str, values: Sequence[float]) -> list[str]:
+    """Format a metric's values: as money if its name ends in `amount`, and customers as counts."""
+    if name == "customers" and all(value % 1 == 0 for value in values):
+        return _format_counts(map(int, values))
+    if name.rpartition("_")[2] == "amount":
+        return [f"{value:z,.2f}" for value in values]
+    return _format_numbers(values)
 
 
 def _format_numbers(values: Sequence[float | None], decimals: int = 3) -> list[str]:
