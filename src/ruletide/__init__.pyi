@@ -12,6 +12,7 @@ from .hooks.algorithm import Header as Header
 from .hooks.algorithm import Live as Live
 from .hooks.algorithm import Paths as Paths
 from .hooks.algorithm import View as View
+from .hooks.decoder import Decoder as Decoder
 from .hooks.metric import Metric as Metric
 from .hooks.metric import MetricKeywords as MetricKeywords
 from .hooks.metric import RuleCounts as RuleCounts
@@ -19,6 +20,8 @@ from .hooks.metric import RuleTables as RuleTables
 from .hooks.metric import metric as metric
 from .hooks.parted_source import Part as Part
 from .hooks.parted_source import PartedSource as PartedSource
+from .hooks.reader import InputFile as InputFile
+from .hooks.reader import Reader as Reader
 from .hooks.registry import hookimpl as hookimpl
 from .hooks.sink import Delivery as Delivery
 from .hooks.sink import Refused as Refused

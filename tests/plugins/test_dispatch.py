@@ -15,6 +15,8 @@ MAKERS = {
     "ruletide_metrics": lambda name: ruletide.metric(lambda r: 1, name=name),
     "ruletide_sources": lambda name: type(name, (ruletide.Source,), {"name": name}),
     "ruletide_sinks": lambda name: type(name, (ruletide.Sink,), {"name": name}),
+    "ruletide_readers": lambda name: type(name, (ruletide.Reader,), {"name": name}),
+    "ruletide_decoders": lambda name: type(name, (ruletide.Decoder,), {"name": name}),
 }
 HOOKS = [*MAKERS, "ruletide_snapshot", "ruletide_rejected"]
 every_hook = pytest.mark.parametrize("hook", HOOKS)
@@ -83,8 +85,10 @@ def test_a_wrapper_filters_and_adds_and_each_object_keeps_its_plugin(hook, style
         yield from map(make, ["kept", "dropped", "replaced"])
 
     def edited(results):
-        assert [obj.name for obj in results[-1]] == ["kept", "dropped", "replaced"]
-        return [*results[:-1], results[-1][:1], map(make, ["added", "replaced"])]
+        [offered] = [objects for objects in results if objects[0].name == "kept"]
+        assert [obj.name for obj in offered] == ["kept", "dropped", "replaced"]
+        others = [objects for objects in results if objects is not offered]
+        return [*others, offered[:1], map(make, ["added", "replaced"])]
 
     def wrapper():
         return edited((yield))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def plugins(given: PluginFlags) -> None:
-    """List the algorithms, metrics, sources and sinks, and the plugin that gives each."""
+    """List the algorithms, metrics, sources, sinks, readers and decoders, each with its plugin."""
     from ruletide.hooks.registry import Registry
 
     registry = Registry(given.plugin)
@@ -30,10 +30,9 @@ def plugins(given: PluginFlags) -> None:
         range=[format_range(metric) for metric in metrics],
         help=[f"{m.help} ({m.source})" if m.source else m.help for m in metrics],
     )
-    print()
-    _show_listing("source", registry.sources)
-    print()
-    _show_listing("sink", registry.sinks)
+    for kind in "source", "sink", "reader", "decoder":
+        print()
+        _show_listing(kind, getattr(registry, f"{kind}s"))
 
 
 def format_range(metric: Metric) -> str:

@@ -19,13 +19,15 @@ import msgspec
 import pluggy
 
 from ruletide.hooks.algorithm import Algorithm
+from ruletide.hooks.decoder import Decoder
 from ruletide.hooks.metric import Metric, as_metric
+from ruletide.hooks.reader import Reader
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.hooks.specs import Hooks
-from ruletide.model.errors import PluginError, TooManyPatterns
+from ruletide.model.errors import PluginError, RuletideError, TooManyPatterns
 
-T = TypeVar("T", Algorithm, Metric, type[Source], type[Sink])
+T = TypeVar("T", Algorithm, Metric, type[Source], type[Sink], type[Reader], type[Decoder])
 
 
 class HookError(PluginError):
@@ -33,7 +35,7 @@ class HookError(PluginError):
 
 
 class Registration(msgspec.Struct, Generic[T], frozen=True):
-    """An algorithm, metric, source class or sink class, and the name of the plugin it came from."""
+    """An object or class that a hook returned, and the name of the plugin that it came from."""
 
     obj: T
     plugin: str
@@ -41,6 +43,17 @@ class Registration(msgspec.Struct, Generic[T], frozen=True):
     def wrap_errors(self, kind: str) -> AbstractContextManager[None]:
         """Return a context in which an error becomes a `PluginError` that names this object."""
         return wrap_errors(f"the {kind} {self.obj.name!r} of the plugin {self.plugin!r}")
+
+    @contextmanager
+    def wrap_unexpected_errors(self, kind: str) -> Iterator[None]:
+        """As `wrap_errors`, but pass on a `RuletideError`, which the object raised on purpose."""
+        try:
+            yield
+        except RuletideError:
+            raise
+        except Exception:
+            with self.wrap_errors(kind):
+                raise
 
 
 #: During `HookManager.collect`: by `id`, the registration of each object that a hook has returned.
@@ -237,4 +250,6 @@ _VALIDATORS: dict[str, Callable[[Any], Any]] = {
     "ruletide_metrics": as_metric,
     "ruletide_sources": partial(_as_subclass, Source),
     "ruletide_sinks": partial(_as_subclass, Sink),
+    "ruletide_readers": partial(_as_subclass, Reader),
+    "ruletide_decoders": partial(_as_subclass, Decoder),
 }

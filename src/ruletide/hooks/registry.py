@@ -1,4 +1,4 @@
-"""Finds and loads plugins, and looks up the algorithms, metrics, sources and sinks they offer."""
+"""Finds and loads plugins, and looks up what they offer."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from ruletide.hooks.decoder import Decoder
 from ruletide.hooks.dispatch import HookManager, Registration, T, hook_functions, wrap_errors
+from ruletide.hooks.reader import Reader
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.model.errors import OptionError, Rejected
@@ -30,19 +32,12 @@ hookimpl = pluggy.HookimplMarker("ruletide")
 class Registry:
     """The plugins of one `Miner`: those installed, then any modules, objects or files given.
 
-    `algorithms`, `metrics`, `sources` and `sinks` map names to registrations, in call order.
+    `algorithms`, `metrics`, `sources` and so on map names to registrations, in call order.
     Raises `PluginError` if a plugin fails or two offer the same name.
     """
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
-        self._manager = _installed_manager(tuple(sys.path))
-        functions = list(self._manager.functions)
-        for given in as_plugin_list(plugins):
-            plugin = _load_file(Path(given)) if isinstance(given, str | os.PathLike) else given
-            if all(plugin is not function.plugin for function in functions):
-                functions += hook_functions(plugin, plugin_display_name(given))
-        if len(functions) > len(self._manager.functions):
-            self._manager = HookManager(functions)
+        self._manager = _manager_of(plugins)
         self.algorithms = self._manager.collect("ruletide_algorithms")
         self.metrics = self._manager.metrics
         #: Whether any plugin implements or wraps `ruletide_snapshot`.
@@ -56,6 +51,14 @@ class Registry:
     def sinks(self) -> dict[str, Registration[type[Sink]]]:
         return self._manager.collect("ruletide_sinks")
 
+    @cached_property
+    def readers(self) -> dict[str, Registration[type[Reader]]]:
+        return self._manager.collect("ruletide_readers")
+
+    @cached_property
+    def decoders(self) -> dict[str, Registration[type[Decoder]]]:
+        return self._manager.collect("ruletide_decoders")
+
     def notify_snapshot(self, snapshot: Snapshot) -> None:
         """Call `ruletide_snapshot`. Every listener is called, even if another raises."""
         self._manager.call("ruletide_snapshot", snapshot=snapshot)
@@ -66,6 +69,13 @@ class Registry:
         if "ruletide_rejected" in manager.used_hooks:
             manager.call("ruletide_rejected", event=error.event, reason=error.reason, error=error)
         return manager.handles_rejections
+
+
+def find_readers(plugins: Iterable[object] | Registry) -> dict[str, Registration[type[Reader]]]:
+    """Return the readers alone. A new `Registry` would load the algorithms, and so numba."""
+    if isinstance(plugins, Registry):
+        return plugins.readers
+    return _manager_of(plugins).collect("ruletide_readers")
 
 
 def as_plugin_list(given: Any) -> list[object]:
@@ -83,10 +93,23 @@ def plugin_display_name(plugin: object) -> str:
 def find_registration(
     by_name: Mapping[str, Registration[T]], kind: str, name: str
 ) -> Registration[T]:
-    """Return the registration of that name. Raises `OptionError` if there is none."""
+    """Return the registration of that name or alias. Raises `OptionError` if there is none."""
+    aliases = {a: each for each in by_name.values() for a in getattr(each.obj, "aliases", ())}
+    by_name = {**aliases, **by_name}
     if name not in by_name:
         raise OptionError(unknown_name_message(kind, name, by_name))
     return by_name[name]
+
+
+def _manager_of(plugins: Iterable[object]) -> HookManager:
+    """Return a manager of the installed plugins, and then of those given."""
+    installed = _installed_manager(tuple(sys.path))
+    functions = list(installed.functions)
+    for given in as_plugin_list(plugins):
+        plugin = _load_file(Path(given)) if isinstance(given, str | os.PathLike) else given
+        if all(plugin is not function.plugin for function in functions):
+            functions += hook_functions(plugin, plugin_display_name(given))
+    return HookManager(functions) if len(functions) > len(installed.functions) else installed
 
 
 @cache

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 import pluggy
 
 from ruletide.hooks.algorithm import Algorithm
+from ruletide.hooks.decoder import Decoder
 from ruletide.hooks.metric import Metric
+from ruletide.hooks.reader import Reader
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.model.errors import Rejected
@@ -46,6 +48,14 @@ class Hooks(Protocol):
     @hookspec
     def ruletide_sinks(self) -> Iterable[type[Sink]]:
         """Return sink classes. Each is made from an address whose scheme is its `name`."""
+
+    @hookspec
+    def ruletide_readers(self) -> Iterable[type[Reader]]:
+        """Return reader classes. Each opens the files of one format."""
+
+    @hookspec
+    def ruletide_decoders(self) -> Iterable[type[Decoder]]:
+        """Return decoder classes. Each is made from an address whose scheme is its `name`."""
 
     @hookspec
     def ruletide_snapshot(self, snapshot: Snapshot) -> None:

@@ -34,6 +34,7 @@ class RawColumn:
     is_list: bool = False
     is_integer: bool = False
     is_number: bool = False  # the source types it so, and its decimal mark is a point
+    time_problem: str | None = None  # why its cells can't be trusted as times
 
 
 @dataclass(frozen=True)
@@ -125,12 +126,18 @@ def connect(readers: ReaderGroup = SINGLE_READER) -> Iterator[ScratchDatabase]:
         with duckdb.connect(config=config) as connection:
             # DuckDB's progress bar would print among the results.
             connection.execute("SET enable_progress_bar = false")
-            try:
+            with _as_keyboard_interrupt():
                 yield ScratchDatabase(connection, Path(folder), readers)
-            except RuntimeError as error:
-                if error.args == ("Query interrupted",):  # how DuckDB reports Ctrl-C
-                    raise KeyboardInterrupt from None
-                raise
+
+
+@contextmanager
+def _as_keyboard_interrupt() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if error.args == ("Query interrupted",):  # how DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
 
 
 @contextmanager
@@ -139,7 +146,8 @@ def wrap_read_errors(name: str) -> Iterator[None]:
     import duckdb
 
     try:
-        yield
+        with _as_keyboard_interrupt():
+            yield
     except OSError as error:
         raise InputError(f"can't read {name}: {error.strerror or error}") from error
     except duckdb.Error as error:

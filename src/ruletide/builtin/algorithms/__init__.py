@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from ruletide import Algorithm, hookimpl
-from ruletide.builtin.algorithms.apriori import Apriori
-from ruletide.builtin.algorithms.auto import Auto
-from ruletide.builtin.algorithms.fpgrowth import FPGrowth
-from ruletide.builtin.algorithms.incremental import Incremental
 
 
 @hookimpl
 def ruletide_algorithms() -> list[Algorithm]:
+    # They import numba, which a program that only reads files does not need.
+    from ruletide.builtin.algorithms.apriori import Apriori
+    from ruletide.builtin.algorithms.auto import Auto
+    from ruletide.builtin.algorithms.fpgrowth import FPGrowth
+    from ruletide.builtin.algorithms.incremental import Incremental
+
     return [Auto(), FPGrowth(), Apriori(), Incremental()]

@@ -1,22 +1,18 @@
-"""Opening sources whose values have types: Parquet, data frames and JSON Lines.
+"""Opening sources whose values have types: Parquet and data frames.
 
 Every value is read as text, and a nested field becomes a column with a dotted name.
 """
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Iterator, Set
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ruletide.ingest.database import SAMPLE_ROWS, RawColumn, RawTable, ScratchDatabase
-from ruletide.ingest.field_names import names_for_role
-from ruletide.ingest.formats.text import TextFile
-from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import InputError
-from ruletide.model.name_matching import fold
 
 
 def open_frame(db: ScratchDatabase, frame: Any, name: str) -> RawTable:
@@ -45,63 +41,9 @@ def _simplify_pandas(frame: Any) -> Any:
     return frame
 
 
-def open_jsonl(db: ScratchDatabase, text: TextFile, options: ReadOptions) -> RawTable:
-    """Open JSON Lines: a record for each sale or each line of one, or a bare list of items."""
-    table = db.unique_name()
-    # A view is slower, but it does not hold the other readers' lines in memory.
-    kind, lines = "TABLE" if db.readers.size == 1 else "VIEW", text.lines_sql(db)
-    db.run(f"CREATE {kind} {table} AS SELECT nullif(trim(line), '') AS line FROM {lines}")
-
-    def refuse(condition: str, problem: str, relation: str = table) -> None:
-        tested = f"SELECT {condition} AS bad, row_number() OVER () - 1 AS row FROM {relation}"
-        for (row,) in db.run(f"SELECT row FROM ({tested}) WHERE bad LIMIT 1"):
-            raise InputError(f"{text.name}, line {row + 1}: {problem}")
-
-    refuse("NOT json_valid(line)", "this is not JSON. Each line must be one whole record.")
-    # This aggregate keeps all that it is given, so it gets one line of each structure.
-    [(structure,)] = db.run(f"""SELECT json_group_structure(line::JSON) FROM (
-        SELECT any_value(line) AS line
-        FROM (SELECT line, row_number() OVER () AS row FROM {table})
-        GROUP BY json_structure(line) ORDER BY min(row))""")
-    shape = _with_text_types(json.loads(structure))
-    if not isinstance(shape, dict | list):
-        raise InputError(f"{text.name}: its lines must be all records, or all lists of items.")
-    if isinstance(shape, list) and isinstance(shape[0], dict):
-        raise InputError(f"{text.name} holds a list of records. Put each on a line of its own.")
-
-    # DuckDB's own choice of types would turn some ids into dates and numbers.
-    parsed = f"json_transform(line, {db.bind(json.dumps(shape))})"
-    columns = f"unnest({parsed})" if isinstance(shape, dict) else f"{parsed} AS items"
-    raw = open_relation(db, f"(SELECT {columns} FROM {table})", text.name)
-    # A field whose type varies is read as text, which is right for 7 and "7" but not for a list.
-    if '"JSON"' in structure:
-        used = set(map(fold, options.columns + names_for_role("item", raw.column_names)))
-        for column in (each for each in raw.columns if fold(each.name) in used):
-            cells = column.sql if column.is_list else f"[{column.sql}]"
-            nested = "lambda cell: cell[1] IN ('[', '{') AND json_valid(cell)"
-            problem = f"{column.name!r} has a list or a record here, and plain values elsewhere."
-            refuse(f"len(list_filter({cells}, {nested})) > 0", problem, raw.relation)
-    numbers = set(_number_fields(json.loads(structure if type(shape) is dict else "{}")))
-    typed = [replace(each, is_number=each.name in numbers) for each in raw.columns]
-    return replace(raw, columns=typed, describe_row=lambda row: f"line {row + 1}", is_json=True)
-
-
-def _number_fields(shape: Any, *path: str) -> Iterator[str]:
-    """Yield the dotted name of each field of a JSON structure that holds only numbers."""
-    if isinstance(shape, dict):
-        for key, child in shape.items():
-            yield from _number_fields(child, *path, key)
-    elif isinstance(shape, list):
-        yield from _number_fields(shape[0], *path)
-    elif shape == "DOUBLE" or shape.endswith("INT"):
-        yield ".".join(path)
-
-
-def _with_text_types(shape: Any) -> Any:
-    """Return a JSON structure, as DuckDB describes one, with the type of each value as text."""
-    if isinstance(shape, dict):
-        return {key: _with_text_types(child) for key, child in shape.items() if key} or "VARCHAR"
-    return [_with_text_types(shape[0])] if isinstance(shape, list) else "VARCHAR"
+def open_parquet(db: ScratchDatabase, path: Path, name: str) -> RawTable:
+    """Open a Parquet file."""
+    return open_relation(db, f"read_parquet({db.bind_path(path)}, hive_partitioning = false)", name)
 
 
 def open_relation(

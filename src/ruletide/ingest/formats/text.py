@@ -1,34 +1,23 @@
-"""Copying a text file, a pipe or a workbook's sheet to a scratch file that DuckDB parses fast.
-
-A sheet becomes CSV, so that its title and header are found just as a CSV file's are.
-"""
+"""Copying a text file or a pipe to a scratch file that DuckDB parses fast."""
 
 from __future__ import annotations
 
 import codecs
-import csv
-import gzip
 import io
 import re
-import sys
-import zlib
-from contextlib import ExitStack
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from ruletide.ingest.database import SAMPLE_ROWS, ScratchDatabase
-from ruletide.ingest.formats import sniff
-from ruletide.ingest.options import ReadOptions
-from ruletide.ingest.table import Report
+from ruletide.ingest.database import ScratchDatabase
 from ruletide.model.errors import InputError
-from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
-
-_CHUNK_BYTES = 1 << 18
+#: A file's format, and its dialect, are guessed from about this much of it.
+HEAD_BYTES = 1 << 16
+#: DuckDB holds several of the longest line that it is told to expect.
+MAX_LINE_BYTES = 2_000_000
 
 
 class EncodingError(InputError):
@@ -49,88 +38,90 @@ class TextFile:
     def head(self) -> str:
         """Return the first 64 kB or so, up to the end of a line."""
         with self.path.open(encoding="utf-8") as file:
-            return file.read(1 << 16) + file.readline()
+            return file.read(HEAD_BYTES) + file.readline()
 
     def lines_sql(self, db: ScratchDatabase, skip: int = 0) -> str:
         """Return an SQL relation with a row for each line. Its `line` is NULL if that is empty."""
         return f"""read_csv({db.bind_path(self.path)}, columns = {{line: 'VARCHAR'}}, skip = {skip},
-            auto_detect = false, header = false, delim = '\x1f\x1e', quote = '', escape = '')"""
+            auto_detect = false, header = false, delim = '\x1f\x1e', quote = '', escape = '',
+            max_line_size = {MAX_LINE_BYTES + 2})"""
+
+    def check_line_lengths(self, unit: str = "line") -> None:
+        """Raise `InputError` if a line is too long. `unit` is what the message calls a line."""
+        lengths = _LineLengths()
+        with self.path.open("rb") as file:
+            while chunk := file.read(MAX_LINE_BYTES // 8):
+                if lengths.is_exceeded_by(chunk):
+                    raise _long_line_error(self, file.tell() - len(chunk), unit)
+
+    def line_at(self, offset: int) -> int:
+        """Return the number of the line that holds the byte at `offset`."""
+        with self.path.open("rb") as file:
+            sizes = (min(HEAD_BYTES, offset - start) for start in range(0, offset, HEAD_BYTES))
+            return 1 + sum(file.read(size).count(b"\n") for size in sizes)
 
 
-def copy_as_utf8(source: Path | None, name: str, encoding: str, target: Path) -> TextFile:
-    """Decode a file, or standard input if it is None, into `target`. It may be gzipped."""
+class _LineLengths:
+    """Measures lines across chunks that are each shorter than the limit."""
+
+    def __init__(self) -> None:
+        self._n_unfinished = 0
+
+    def is_exceeded_by(self, chunk: bytes) -> bool:
+        first = chunk.find(b"\n")
+        length = self._n_unfinished + (len(chunk) if first < 0 else first)
+        self._n_unfinished = length if first < 0 else len(chunk) - chunk.rfind(b"\n") - 1
+        return length > MAX_LINE_BYTES
+
+
+def _long_line_error(text: TextFile, offset: int, unit: str = "line") -> InputError:
+    problem = f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes for a {unit}."
+    return InputError(f"{text.name}, {unit} {text.line_at(offset)}: {problem}")
+
+
+def copy_as_utf8(
+    chunks: Iterator[bytes], name: str, encoding: str, target: Path, limits_lines: bool
+) -> TextFile:
+    """Decode a file into `target`. Raises `InputError` if it is blank, or is not such text."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
-    is_blank = True
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(source.open("rb")) if source else sys.stdin.buffer
-        if not hasattr(stream, "peek"):
-            stream = io.BufferedReader(stream)
-        if stream.peek(2).startswith(b"\x1f\x8b"):
-            stream = stack.enter_context(gzip.open(stream))
-        copy = stack.enter_context(target.open("wb"))
-        try:
-            while chunk := stream.read(_CHUNK_BYTES):
-                text = decoder.decode(chunk, final=not stream.peek(1))
+    copy, lengths, head, is_blank = TextFile(name, target), _LineLengths(), next(chunks, b""), True
+    with target.open("wb", buffering=0) as file:
+        for chunk in chain([head], chunks, [b""]):
+            try:
                 # Files joined with `cat` have a byte-order mark at each seam.
-                text = text.replace("\ufeff", "")
-                if is_blank and "\0" in text[:100]:  # UTF-16 with no such mark passes for UTF-8
-                    raise UnicodeError
-                is_blank = is_blank and not text.strip()
-                copy.write(text.encode())
-        except UnicodeError as error:
-            copy.close()
-            raise _encoding_error(error, name, encoding, target) from None
-        except (EOFError, zlib.error) as error:
-            raise InputError(f"{name} is a damaged gzip file: {error}") from None
+                data = decoder.decode(chunk, final=not chunk).replace("\ufeff", "").encode()
+            except UnicodeError as error:
+                before = (
+                    error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+                )
+                line = copy.line_at(file.tell()) + before.count(b"\n")
+                raise _not_text_error(name, line, encoding, head, has_nul=False) from None
+            if (nul := data.find(b"\0")) >= 0:
+                line = copy.line_at(file.tell()) + data.count(b"\n", 0, nul)
+                raise _not_text_error(name, line, encoding, head, has_nul=True)
+            if limits_lines and lengths.is_exceeded_by(data):
+                raise _long_line_error(copy, file.tell())
+            is_blank = is_blank and not data.strip()
+            file.write(data)
     if is_blank:
         raise InputError(f"{name} is empty.")
-    return TextFile(name, target)
+    return copy
 
 
-def _encoding_error(error: UnicodeError, name: str, encoding: str, decoded: Path) -> InputError:
-    """Return an error that names the line, given the text that was `decoded` before the fault."""
-    before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-    line = decoded.read_bytes().count(b"\n") + before.count(b"\n") + 1
+def _not_text_error(name: str, line: int, encoding: str, head: bytes, has_nul: bool) -> InputError:
+    """Return the error for a line with a NUL or an undecodable byte, given the file's `head`."""
+    # UTF-16 and UTF-32 have a byte-order mark, or NULs between their first characters.
+    is_wide = re.match(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|\0{0,3}([\t-~]\0{1,3}){3}", head)
+    if not is_wide and len(set(re.findall(rb"[\0-\x08\x0e-\x19]", head))) > 2:
+        return InputError(
+            f"{name} is a binary file, in no format that can be read. Export it as CSV, or "
+            "install a plugin that reads it."
+        )
+    if has_nul and not is_wide:
+        problem = "it has a NUL character, as a padded or damaged file may. Remove the NULs."
+        return InputError(f"{name}, line {line}: {problem}")
     return EncodingError(
         f"{name}, line {line}: the text is not {encoding}. Name its encoding, such as "
         + OptionText("{encoding} for Excel's CSV, or utf-16 for its ", encoding="cp1252")
         + "Unicode text. UTF-16 with no byte-order mark is utf-16-le or utf-16-be."
     )
-
-
-def sheet_as_csv(
-    path: Path, name: str, target: Path, options: ReadOptions, report: Report
-) -> TextFile:
-    """Write a sheet to `target`: the one named, or the only one with data or a header of sales."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            names = book.sheet_names
-            wanted = [each for each in names if fold(each) == fold(options.sheet or each)]
-            sheets = [book.get_sheet_by_name(each, load_merged_cells=False) for each in wanted]
-    except CalamineError as error:
-        raise InputError(f"can't read {name} as a workbook: {error}") from None
-    sheets = [sheet for sheet in sheets if sheet.height]
-    if wanted and not sheets:
-        raise InputError(f"{name} is empty{f' in sheet {wanted[0]!r}' if options.sheet else ''}.")
-    if len(sheets) > 1:
-        samples = [(each, sniff.sample_rows(_as_csv(each, SAMPLE_ROWS), ",")) for each in sheets]
-        sheets = [sheet for sheet, rows in samples if sniff.named_header(rows, options)]
-        if len(sheets) == 1:
-            report.guessed["sheet"] = repr(sheets[0].name)
-    if len(sheets) != 1:
-        problem = "several sheets" if wanted else f"no sheet {options.sheet!r}"
-        choices = ", ".join(map(repr, names))
-        advice = OptionText("Choose among {}, as in {sheet}.", choices, sheet=names[0])
-        raise InputError(f"{name} has {problem}. " + advice)
-    target.write_bytes(_as_csv(sheets[0]).encode())
-    return TextFile(name, target, separator=",")
-
-
-def _as_csv(sheet: CalamineSheet, n_rows: int | None = None) -> str:
-    buffer = io.StringIO(newline=None)
-    rows = sheet.to_python(skip_empty_area=False, nrows=n_rows)
-    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
-    # A workbook's numbers are all floats, but the SKU 22423 is not "22423.0". Text is in quotes.
-    return re.sub(r'("[^"]*")|\.0\b', r"\1", buffer.getvalue())
