@@ -61,7 +61,10 @@ def check_store(miner):
     check_tree(store._waiting)
     assert sorted([*store.timeline.slots, *store._free]) == list(range(store._n_slots))
     held = {*store.counted.slots().tolist(), *store._waiting.slots().tolist()}
-    assert set(miner._operator.staging._handles.values()) <= held
+    index = miner._operator.staging.index
+    assert set(index.handles.values()) <= held | store.details.keys() <= {*store.timeline.slots}
+    former = [(id, time) for id, times in index.former_times.items() for time in times]
+    assert Counter(former) == Counter(name for name in index.handles if isinstance(name, tuple))
 
 
 def check_tree(tree):

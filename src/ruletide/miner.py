@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
 from functools import partial
@@ -13,12 +13,14 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
 
+from msgspec.structs import astuple
+
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.ingest.times import instant_of
 from ruletide.model.arrays import Rows
 from ruletide.model.errors import OptionError, PluginError, Rejected
-from ruletide.model.event import BasketId, Event, Item, Op, Time
+from ruletide.model.event import Amount, BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
@@ -255,16 +257,21 @@ class Miner(BaseMiner):
         id: BasketId | None = None,
         time: Time | None = None,
         op: Op = "sale",
+        amounts: Sequence[Amount] | None = None,
+        customer: str | int | None = None,
+        quantities: Sequence[float] | None = None,
     ) -> None:
-        """Feed one basket or `Event`. In a time window, one with no time takes the present.
+        """Feed an `Event`, or its fields. In a time window, one with no time takes the present.
 
         Raises `Rejected` if it is refused, unless a plugin implements `ruletide_rejected`. If a
         subscriber raises at a boundary, the event is still applied, and then that error is raised.
         """
         if type(items) is not list and isinstance(items, Event):  # the first test is quicker
-            self._processor.add(items.items, items.id, items.time, items.op)
-        else:
+            items, id, time, op, amounts, customer, quantities = astuple(items)
+        if amounts is None and customer is None and quantities is None:
             self._processor.add(items, id, time, op)
+        else:
+            self._processor.add(items, id, time, op, (amounts, customer, quantities))
 
     def add_many(self, baskets: Iterable[Iterable[Item] | Event]) -> None:
         """Feed baskets in order. A list of lists, or what `read` returns, is the quickest.
@@ -325,6 +332,14 @@ class Miner(BaseMiner):
     def part_clock(self, part: int | str) -> StreamClock:
         """Internal: return a copy of the clock of one part of a runner's source."""
         return self._processor.part_clock(part)
+
+    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+        """Internal: replace each id that the window knows with what `new_id` returns for it."""
+        self._processor.change_ids(new_id)
+
+    def label_counts(self) -> dict[Item, int]:
+        """Internal: return how many of the held baskets, waiting ones included, have each label."""
+        return self._processor.label_counts()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the window, its baskets and the query options to a state folder, atomically.

@@ -76,9 +76,15 @@ class Rejected(InputError):
         self.in_batch = self.is_stray = False
 
     def __str__(self) -> str:
+        return str(self.message)
+
+    @property
+    def message(self) -> OptionText:
+        """The text of the error, with the options that `detail` mentions marked as such."""
         if not self.in_batch:
-            return f"the basket was refused: {self.detail}"
-        return f"basket {self.index} was refused ({self.applied} before it applied): {self.detail}"
+            return OptionText("the basket was refused: {}", self.detail)
+        text = "basket {} was refused ({} before it applied): {}"
+        return OptionText(text, self.index, self.applied, self.detail)
 
 
 class TooManyPatterns(RuletideError):

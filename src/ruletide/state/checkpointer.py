@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruletide.model.amounts import NO_CUSTOMER
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.errors import OptionError, StateError
 from ruletide.model.query import Query
@@ -19,6 +20,7 @@ from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.database import StateDatabase
 from ruletide.state.records import (
     ADDED,
+    DETAILED,
     HELD,
     UNEMITTED,
     WAITING,
@@ -26,6 +28,7 @@ from ruletide.state.records import (
     Segment,
     StateHeader,
     StoredItems,
+    StoredNumbers,
 )
 from ruletide.state.snapshots import read_baseline, write_baseline
 from ruletide.windows.clock import StreamClock
@@ -148,16 +151,17 @@ class Checkpointer:
         latest = np.zeros(max((int(each.max()) + 1 for each in all_slots), default=0), np.int32)
         for at, each in enumerate(all_slots):
             latest[each] = at
+        low = header.operator["low"] - header.operator.get("n_set_aside", 0)
         for at, (number, segment) in enumerate(segments):
             flags, keys = np.frombuffer(segment.flags, np.uint8), np.frombuffer(segment.keys, "<i8")
             self._track_segment(number, keys)
-            rows = np.flatnonzero((latest[all_slots[at]] == at) & (flags & HELD > 0))
-            rows = rows[keys[rows] >= header.operator["low"]]
-            self.n_dropped += int(np.count_nonzero(keys[rows] < store.low))
+            rows = np.flatnonzero((latest[all_slots[at]] == at) & (flags & (HELD | DETAILED) > 0))
+            rows = rows[keys[rows] >= low]
+            self.n_dropped += int(np.count_nonzero((keys[rows] < store.low) & flags[rows] & HELD))
             rows = rows[keys[rows] >= store.low]
             slots, flags = all_slots[at][rows].astype(np.int32), flags[rows]
-            operator.staging.register_ids(slots, [segment.ids[row] for row in rows.tolist()])
-            baskets = segment.items.rows(store.dictionary).take(rows)
+            operator.staging.index.restore(slots, [segment.ids[row] for row in rows.tolist()])
+            baskets = segment.baskets(store.dictionary).take(rows)
             times = np.frombuffer(segment.times, "<i8")[rows]
             unemitted = WAITING | UNEMITTED * (segment.n_emitted == operator.n_emitted)
             store.restore(slots, baskets, keys[rows], times, flags & unemitted > 0)
@@ -201,21 +205,27 @@ class Checkpointer:
 
     def _write_segment(self, slots: Ints) -> None:
         operator, store = self._operator, self._operator.store
-        slots, baskets, n_held = store.read_any(slots)
-        flags = HELD * (np.arange(len(slots)) < n_held) | UNEMITTED * store.unemitted[slots]
-        flags |= WAITING * (store.keys[slots] >= store.high)
+        slots, baskets, n_held = store.read_columns(slots)
+        is_held = np.arange(len(slots)) < n_held
+        flags = HELD * is_held | UNEMITTED * store.unemitted[slots]
+        flags |= WAITING * (is_held & (store.keys[slots] >= store.high))
+        flags[[*baskets.details]] |= DETAILED
         if self._tracker:
             flags |= ADDED * self._tracker.net.was_added(slots)
-        keys = np.where(flags & HELD, store.keys[slots], NEVER)
+        keys = np.where(flags & (HELD | DETAILED), store.keys[slots], NEVER)
         segment = Segment(
             slots=slots.astype("<i4").tobytes(),
             flags=flags.astype(np.uint8).tobytes(),
             keys=keys.astype("<i8").tobytes(),
             times=store.times[slots].astype("<i8").tobytes(),
-            ids=operator.staging.ids_in(slots),
-            items=StoredItems.of(baskets, store.dictionary),
+            ids=operator.staging.index.names_in(slots),
+            items=StoredItems.of(baskets.rows, store.dictionary),
             n_emitted=operator.n_emitted,
             compared_with=self._compared_with,
+            amounts=StoredNumbers.of(baskets.amounts, 0),
+            quantities=StoredNumbers.of(baskets.quantities, 1),
+            customers=StoredNumbers.of(baskets.customers, NO_CUSTOMER),
+            details=dict(baskets.details),
         )
         self._track_segment(self.database.put("baskets", segment), keys)
 

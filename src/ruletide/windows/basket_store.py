@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from weakref import WeakSet
 
 import numpy as np
@@ -12,23 +13,32 @@ from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree
 from ruletide.engine.views.view import TableView, TreeView, blocks_of
 from ruletide.hooks.algorithm import Delta
+from ruletide.model.amounts import BasketValues
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, with_capacity
+from ruletide.model.event import Item
 from ruletide.model.times import FOREVER, NEVER
 from ruletide.model.tuning import tuning
+from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.changelog import DirtySlots, LogCursor, NetChange
+from ruletide.windows.timeline import Timeline
+from ruletide.windows.value_store import ValueStore
 
 
 class BasketStore:
     """Holds a window's baskets in two FP-trees. Each basket has a slot, a small int that is reused.
 
     Baskets with a key in `[low, high)` are in the tree `counted`. Those with a later key wait in a
-    second tree. It implements `Live`, which stateful algorithms use to follow changes.
+    second tree. A basket that is not counted, as it sold nothing, has only a slot and `details`.
+    The store implements `Live`, which stateful algorithms use to follow changes.
     """
 
     def __init__(self) -> None:
         self.dictionary = Dictionary()
         self.counted, self._waiting = FPTree(), FPTree()
         self.timeline = Timeline()
+        self.values = ValueStore(partial(_lengths_in, (self.counted, self._waiting)))
+        #: By slot, the packed `BasketLines` of each basket that has an id and is not regular.
+        self.details: dict[int, bytes] = {}
         self.low = self.high = NEVER
         self.turnover = 0
         self.keys = np.empty(0, np.int64)  # for each slot
@@ -57,7 +67,8 @@ class BasketStore:
         self.low, self.high = low, high
 
         # A voided basket stays in the timeline until it expires, which under a landmark is never.
-        if len(self.timeline) > 2 * (self.counted.n_baskets + self._waiting.n_baskets):
+        n_kept = self.counted.n_baskets + self._waiting.n_baskets + len(self.details)
+        if len(self.timeline) > 2 * n_kept:
             held = self._holds(self.timeline.slots)
             freed = np.concatenate((freed, self.timeline.slots[~held]))
             self.timeline.keep(held)
@@ -65,7 +76,7 @@ class BasketStore:
             self._free = np.concatenate((self._free, freed))
         return freed
 
-    def add(self, baskets: Rows, keys: Longs, times: Longs) -> Ints:
+    def add(self, baskets: BasketColumns, keys: Longs, times: Longs) -> Ints:
         """Insert new baskets, and return their slots: -1 for any with a key below `low`."""
         kept = (keys >= self.low).nonzero()[0]
         if len(kept) < len(keys):
@@ -73,13 +84,19 @@ class BasketStore:
             slots[kept] = self.add(baskets.take(kept), keys[kept], times[kept])
             return slots
         slots = self._new_slots(len(keys))
-        self.restore(slots, baskets, keys, times, unemitted=True)
+        unemitted = True if baskets.is_counted is None else baskets.is_counted
+        self.restore(slots, baskets, keys, times, unemitted)
         self.mark_dirty(slots)
         self._sweep_labels()
         return slots
 
     def restore(
-        self, slots: Ints, baskets: Rows, keys: Longs, times: Longs, unemitted: Bools | bool
+        self,
+        slots: Ints,
+        baskets: BasketColumns,
+        keys: Longs,
+        times: Longs,
+        unemitted: Bools | bool,
     ) -> None:
         """Insert baskets at the given slots. After the last call, call `finish_restore`."""
         if len(slots):
@@ -90,23 +107,31 @@ class BasketStore:
             self.keys[slots], self.times[slots] = keys, times
             self.unemitted[slots] = (keys < self.high) & unemitted
             self.timeline.add(keys, slots)
-            self._insert_by_key(slots, baskets)
+            self._put(slots, baskets)
 
     def finish_restore(self) -> None:
         """Work out the free slots, once all the saved baskets are restored."""
         every_slot = np.arange(self._n_slots, dtype=np.int32)
         self._free = every_slot[~self._holds(every_slot)]
 
-    def edit(self, voided: Ints, changed: Ints, baskets: Rows) -> None:
+    def edit(self, voided: Ints, changed: Ints, baskets: BasketColumns) -> None:
         """Remove the baskets in `voided`, and replace those in `changed` with `baskets`."""
         slots = np.concatenate((voided, changed))
-        unemitted = self.unemitted[changed]
+        unemitted = self.unemitted[changed] | ~self.counted.holds(changed)
         self.emitted_was_edited |= bool((self.counted.holds(slots) & ~self.unemitted[slots]).any())
         self._remove(slots)
-        self._insert_by_key(changed, baskets)
-        self.unemitted[changed] = unemitted
+        self._put(changed, baskets)
+        self.unemitted[changed] = unemitted & self.counted.holds(changed)
         self.mark_dirty(slots)
         self._sweep_labels()
+
+    def swap(self, slots: Ints, baskets: BasketColumns) -> None:
+        """Replace baskets for a reason other than an event, so that no snapshot is owed for it."""
+        unemitted = self.unemitted[slots]
+        self._remove(slots)
+        self._put(slots, baskets)
+        self.unemitted[slots] = unemitted
+        self.mark_dirty(slots)
 
     @property
     def has_unemitted_changes(self) -> bool:
@@ -122,28 +147,40 @@ class BasketStore:
         slots = self.timeline.between(self.high, FOREVER)
         return slots[self._waiting.holds(slots)]
 
+    def label_counts(self) -> dict[Item, int]:
+        """Return how many baskets, counted or waiting, have each label."""
+        counts = self._item_counts()
+        ids = np.flatnonzero(counts).astype(np.int32)
+        return dict(zip(self.dictionary.labels(ids), counts[ids].tolist(), strict=True))
+
     def mark_emitted(self) -> None:
         self.unemitted[:], self.emitted_was_edited = False, False
 
     def live_view(self) -> TreeView:
         """Return a view that mines the counted tree in place, valid until the next change."""
         self.counted.reserve_items(self.dictionary.capacity)
-        return TreeView(self.counted, self.dictionary, self)
+        values = self._counted_values if self._has_values else None
+        return TreeView(self.counted, self.dictionary, self, values=values)
 
     def table_view(self, low: int, high: int, detached: bool) -> TableView:
         """Return a view of the keys `[low, high)`. If `detached`, it shares no state."""
-
-        def read(slots: Ints) -> Rows:
-            _, baskets, n_held = self.read_any(slots)
-            return baskets.between(0, n_held)
-
-        slots = self.timeline.between(low, high)
-        blocks = [slots[block] for block in blocks_of(len(slots))]
+        slots, blocks = self._read_blocks(self.timeline.between(low, high))
+        values = None
+        if self._has_values:
+            copy = partial(self.values.copy, slots, blocks)
+            values = copy() if detached else lambda: copy()()
         dictionary = self.dictionary.copy() if detached else self.dictionary
-        return TableView(map_on_cores(read, blocks, self.counted.n_cells), dictionary)
+        return TableView(blocks, dictionary, values=values)
+
+    def read_columns(self, slots: Ints) -> tuple[Ints, BasketColumns, int]:
+        """Return what `read_any` does, with all else that is kept of the baskets."""
+        slots, rows, n_held = self.read_any(slots)
+        in_order = enumerate(slots.tolist() if self.details else ())
+        details = {row: self.details[slot] for row, slot in in_order if slot in self.details}
+        return slots, self.values.columns(slots, rows)._replace(details=details), n_held
 
     def read_any(self, slots: Ints) -> tuple[Ints, Rows, int]:
-        """Return the slots reordered with the held ones first, their baskets, and how many."""
+        """Return the slots reordered with those in a tree first, their baskets, and how many."""
         counted, waiting = self.counted.holds(slots), self._waiting.holds(slots)
         groups = slots[counted], slots[waiting], slots[~(counted | waiting)]
         empty = Rows(np.zeros(len(groups[2]) + 1, np.int64), np.empty(0, np.int32))
@@ -159,9 +196,11 @@ class BasketStore:
             raise KeyError("the window has no basket in one of those slots")
         return self.counted.read(slots)
 
-    def items_in(self, slot: int) -> Ints:
+    def basket_in(self, slot: int) -> BasketColumns:
+        """Return the basket in a slot, which must be in a tree."""
         tree = self.counted if self.keys[slot] < self.high else self._waiting
-        return tree.read(np.array([slot], np.int32)).values
+        slots = np.array([slot], np.int32)
+        return self.values.columns(slots, tree.read(slots))
 
     def cursor(self) -> LogCursor:
         cursor = LogCursor()
@@ -191,7 +230,38 @@ class BasketStore:
         return np.concatenate((reused, self._n_slots + np.arange(n - n_reused, dtype=np.int32)))
 
     def _holds(self, slots: Ints) -> Bools:
-        return self.counted.holds(slots) | self._waiting.holds(slots)
+        held = self.counted.holds(slots) | self._waiting.holds(slots)
+        return held | np.isin(slots, [*self.details]) if self.details else held
+
+    @property
+    def _has_values(self) -> bool:
+        return self.values.has_amounts or self.values.has_customers
+
+    def _counted_values(self) -> BasketValues:
+        return self.values.copy(*self._read_blocks(self.counted.slots()))()
+
+    def _read_blocks(self, slots: Ints) -> tuple[Ints, list[Rows]]:
+        """Return those of the slots that are in a tree, reordered, and their baskets in blocks."""
+
+        def read(slots: Ints) -> tuple[Ints, Rows]:
+            slots, baskets, n_held = self.read_any(slots)
+            return slots[:n_held], baskets.between(0, n_held)
+
+        blocks = [slots[block] for block in blocks_of(len(slots))]
+        held, baskets = zip(*map_on_cores(read, blocks, self.counted.n_cells), strict=True)
+        return np.concatenate(held), [*baskets]
+
+    def _put(self, slots: Ints, baskets: BasketColumns) -> None:
+        for row, details in baskets.details.items():
+            self.details[slots.item(row)] = details
+        if baskets.is_counted is not None:
+            rows = np.flatnonzero(baskets.is_counted)
+            slots, baskets = slots[rows], baskets._replace(details={}).take(rows)
+        if len(slots):
+            n_cells = self.counted.n_cells + self._waiting.n_cells + len(baskets.rows.values)
+            self._insert_by_key(slots, baskets.rows)
+            has_repeats = self.counted.n_cells + self._waiting.n_cells < n_cells
+            self.values.put(slots, baskets, has_repeats)
 
     def _insert_by_key(self, slots: Ints, baskets: Rows) -> None:
         is_waiting = take(self.keys, slots) >= self.high
@@ -214,6 +284,9 @@ class BasketStore:
                     self._log(-1, held)
                 tree.remove(held)
         self.unemitted[slots] = False
+        self.values.forget(slots)
+        for slot in self.details.keys() & slots.tolist() if self.details else ():
+            del self.details[slot]
 
     def _log(self, sign: int, slots: Ints, baskets: Rows | None = None) -> None:
         """Report baskets that entered (1) or left (-1) the counted tree to those who follow it."""
@@ -225,12 +298,16 @@ class BasketStore:
             if self._net_change:
                 self._net_change.note(delta)
 
+    def _item_counts(self) -> Longs:
+        counts = np.zeros(self.dictionary.capacity, np.int64)
+        for tree in self.counted, self._waiting:
+            counts[: len(tree.item_counts)] += tree.item_counts
+        return counts
+
     def _sweep_labels(self) -> None:
         """Drop the labels that no basket holds, so that a changing catalogue leaks no memory."""
         if len(self.dictionary) >= self._next_sweep_size:
-            in_use = np.zeros(self.dictionary.capacity, np.bool_)
-            for tree in self.counted, self._waiting:
-                in_use[np.flatnonzero(tree.item_counts)] = True
+            in_use = self._item_counts() > 0
             if self._net_change:
                 in_use[self._net_change.removed.values] = True
             if np.count_nonzero(in_use) < len(self.dictionary) * 7 // 8:
@@ -238,52 +315,10 @@ class BasketStore:
             self._next_sweep_size = len(self.dictionary) * 3 // 2 + tuning.min_label_sweep
 
 
-class Timeline:
-    """A queue of slots in the order of their keys.
-
-    Adding and taking cost only the slots concerned, so long as keys come roughly in order.
-    """
-
-    def __init__(self) -> None:
-        self._keys, self._slots = np.empty(0, np.int64), np.empty(0, np.int32)
-        self._head = self._tail = 0
-
-    def __len__(self) -> int:
-        return self._tail - self._head
-
-    @property
-    def slots(self) -> Ints:
-        return self._slots[self._head : self._tail]
-
-    def between(self, low: int, high: int) -> Ints:
-        return self._slots[self._find(low) : self._find(high)].copy()
-
-    def first_from(self, low: int) -> int | None:
-        at = self._find(low)
-        return int(self._keys[at]) if at < self._tail else None
-
-    def add(self, keys: Longs, slots: Ints) -> None:
-        if self._tail + len(keys) > len(self._keys):
-            self._move(slice(None), len(keys))
-        start, stop = self._find(int(keys.min()) + 1), self._tail + len(keys)
-        self._keys[self._tail : stop], self._slots[self._tail : stop] = keys, slots
-        self._tail = stop
-        order = start + np.argsort(self._keys[start:stop], kind="stable")
-        self._keys[start:stop], self._slots[start:stop] = self._keys[order], self._slots[order]
-
-    def take_before(self, low: int) -> Ints:
-        start, self._head = self._head, self._find(low)
-        return self._slots[start : self._head].copy()
-
-    def keep(self, wanted: Bools) -> None:
-        self._move(wanted, 0)
-
-    def _find(self, key: int) -> int:
-        return self._head + int(self._keys[self._head : self._tail].searchsorted(key))
-
-    def _move(self, kept_rows: Bools | slice, n_more: int) -> None:
-        """Copy some rows to new arrays, with space for `n_more` and a quarter to spare."""
-        keys, slots = self._keys[self._head : self._tail][kept_rows], self.slots[kept_rows]
-        spare = len(keys) // 4 + n_more
-        self._keys, self._slots = np.pad(keys, (0, spare)), np.pad(slots, (0, spare))
-        self._head, self._tail = 0, len(keys)
+def _lengths_in(trees: tuple[FPTree, ...], slots: Ints) -> Longs:
+    """Return the number of items in each slot, whichever tree holds it."""
+    lengths = np.zeros(len(slots), np.int64)
+    for tree in trees:
+        held = tree.holds(slots)
+        lengths[held] = tree.lengths[slots[held]]
+    return lengths

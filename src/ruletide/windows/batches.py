@@ -5,30 +5,30 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, tzinfo
-from itertools import chain, repeat
+from datetime import tzinfo
+from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.ingest.times import instant_of, instants_of
-from ruletide.model.arrays import Indices, Longs, Rows
+from ruletide.model.arrays import Longs
 from ruletide.model.basket_packing import pack, pack_unchecked, unpack
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event, Op
-from ruletide.model.times import (
-    EARLIEST,
-    FOREVER,
-    LATEST,
-    NEVER,
-    datetime_of,
-    instants_of_walls,
-    now,
-)
+from ruletide.model.event_table import OPS, EventTable
+from ruletide.model.times import FOREVER, NEVER, now
+from ruletide.model.tuning import tuning
+from ruletide.windows.basket_columns import BasketColumns
+from ruletide.windows.basket_lines import checked_lines
 from ruletide.windows.clock import KINDS, MALFORMED, READING, SALE, Votes, tag_of
+from ruletide.windows.table_batches import event_table, instants_in, rows_between, sales_columns
 
+_KIND_OF_OP = np.array([KINDS[op] for op in OPS])
+#: The ops whose items are not read.
+REMOVALS = frozenset(("void", "cancel"))
 _PLAIN_SALES = {("sale", str), ("sale", int), ("sale", type(None))}
 
 
@@ -44,8 +44,8 @@ class EventBatch(NamedTuple):
     'future'
     """
 
-    #: Each is an `Event` or a list of items.
-    events: Sequence[Any]
+    #: Each is an `Event` or a list of items. The rows of a table are fed in the order given.
+    events: Any
     #: When each reached the broker, as int64 microseconds since 1970. Stream time never passes it.
     ingestion_times: Longs | None = None
     #: False if `ingestion_times` come from the producers' clocks, which may be wrong.
@@ -61,16 +61,20 @@ class EventBatch(NamedTuple):
         """Internal: return a run of the events, with their ingestion times and readings."""
         times = None if self.ingestion_times is None else self.ingestion_times[run]
         readings = None if self.readings is None else self.readings[run]
-        return EventBatch(self.events[run], times, self.is_trusted, readings=readings)
+        events: Any = self.events
+        events = rows_between(events, run) if isinstance(events, EventTable) else events[run]
+        return EventBatch(events, times, self.is_trusted, readings=readings)
 
-    def rows(self) -> Iterator[tuple[Any, int, Any]]:
-        """Internal: yield each event, its ingestion time or `FOREVER`, and its reading or None."""
+    def arrivals(self) -> Iterator[tuple[int, Any]]:
+        """Internal: yield each event's ingestion time or `FOREVER`, and its reading or None."""
         times = repeat(FOREVER) if self.ingestion_times is None else self.ingestion_times.tolist()
         readings = repeat(None) if self.readings is None else self.readings.tolist()
-        return zip(self.events, times, readings, strict=False)
+        return zip(times, readings, strict=False)
 
     def votes(self, zone: tzinfo) -> Votes:
-        """Internal: return the events, which must all be `Event`s, as a clock reads them."""
+        """Internal: return the events, a table or else all `Event`s, as a clock reads them."""
+        if isinstance(self.events, Baskets):
+            return self._table_votes(event_table(self.events, zone))
         given = [event.time for event in self.events]
         kinds = _kinds(self.events)
         try:
@@ -84,23 +88,38 @@ class EventBatch(NamedTuple):
         tags = np.array([tag_of(event.id) for event in self.events], np.int64)
         return _votes(self, times, tags, kinds)
 
+    def _table_votes(self, table: EventTable) -> Votes:
+        kinds = np.full(len(table), SALE) if table.ops is None else _KIND_OF_OP[table.ops]
+        kinds[[*self.unreadable]] = MALFORMED
+        ids = repeat(None) if table.ids is None else table.ids.tolist()
+        tags = np.fromiter(map(tag_of, ids), np.int64, len(table))
+        return _votes(self, instants_in(table), tags, kinds)
+
 
 class SalesBatch(NamedTuple):
     """A batch of nothing but sales, any run of which can be encoded as arrays."""
 
     times: Longs
-    #: Returns a run's baskets as item ids, or None if one of them is malformed.
-    encode: Callable[[Dictionary, slice], Rows | None]
-    #: Returns a run as events, for the slow path.
-    events: Callable[[slice], EventBatch]
-    ids: Sequence[BasketId | None] = ()
-    source: EventBatch = EventBatch(())
+    #: Returns a run's baskets, or None if one of them is malformed.
+    encode: Callable[[Dictionary, slice], BasketColumns | None]
+    ids: Sequence[BasketId | None]  # empty if none has one
+    source: EventBatch
 
     @staticmethod
-    def from_events(batch: EventBatch, zone: tzinfo) -> SalesBatch | None:
-        """Convert lists of items, or events. Return None unless all are well-formed sales."""
-        events = lists = batch.events
-        times, ids = np.full(len(events), NEVER), []
+    def of(batch: EventBatch, zone: tzinfo) -> SalesBatch | None:
+        """Convert a table of sales, lists of items, or events.
+
+        Return None for events that are not all well-formed sales with nothing but items.
+        """
+        events: Any = batch.events
+        if isinstance(events, EventTable):
+            return SalesBatch(
+                instants_in(events),
+                lambda dictionary, run: sales_columns(rows_between(events, run), dictionary),
+                () if events.ids is None else events.ids.tolist(),
+                batch,
+            )
+        lists, times, ids = events, np.full(len(events), NEVER), []
         if isinstance(events[0], Event):
             try:
                 if set(map(type, events)) != {Event}:
@@ -113,35 +132,13 @@ class SalesBatch(NamedTuple):
             ids, lists = [event.id for event in events], [event.items for event in events]
             if pack_unchecked(ids) is None:  # they could not be saved
                 return None
-        return SalesBatch(
-            times, lambda labels, run: labels.encode_lists(lists[run]), batch.take, ids, batch
-        )
+        has_ids = any(id is not None for id in ids)
 
-    @staticmethod
-    def from_table(table: Baskets, zone: tzinfo) -> tuple[SalesBatch, Indices | None]:
-        """Convert a table, sorting it by time if need be. Return it with that order, or None."""
-        times, order = np.full(len(table), NEVER), None
-        if table.times is not None:
-            times = table.times.astype("datetime64[us]").view(np.int64)
-            if len(times) and not EARLIEST <= times.min() <= times.max() < LATEST:
-                raise InputError("each basket's time must be between the years 1000 and 9000")
-            times = times if table.zoned else instants_of_walls(times, zone)
-            if (times[1:] < times[:-1]).any():
-                order = np.argsort(times, kind="stable")
-                table, times = table.take(order), times[order]
-        rows = table.rows
+        def encode(dictionary: Dictionary, run: slice) -> BasketColumns | None:
+            rows = dictionary.encode_lists(lists[run])
+            return None if rows is None else BasketColumns(rows, has_ids=has_ids)
 
-        def encode(dictionary: Dictionary, run: slice) -> Rows:
-            return dictionary.encode_table(table, rows.between(run.start, run.stop))
-
-        def event(at: int, time: int) -> Event:
-            items = [table.labels[code] for code in rows.row(at).tolist()]
-            return Event(items, time=None if time == NEVER else datetime_of(time, UTC))
-
-        def events(run: slice) -> EventBatch:
-            return EventBatch([event(*each) for each in enumerate(times[run].tolist(), run.start)])
-
-        return SalesBatch(times, encode, events), order
+        return SalesBatch(times, encode, ids if has_ids else (), batch)
 
     def votes(self, run: slice) -> Votes:
         """Return a run of sales whose ids all differ, as a stream clock reads them."""
@@ -149,7 +146,9 @@ class SalesBatch(NamedTuple):
         tags = np.zeros_like(times)
         if self.ids:  # only the first can repeat the id of an earlier event
             tags[0] = tag_of(self.ids[run.start])
-        return _votes(self.source.take(run), times, tags, np.full(len(times), SALE))
+        return _votes(
+            self.source._replace(events=()).take(run), times, tags, np.full(len(times), SALE)
+        )
 
 
 def check_many(baskets: object) -> None:
@@ -191,8 +190,14 @@ def _votes(batch: EventBatch, times: Longs, tags: Longs, kinds: Longs) -> Votes:
 
 
 def _are_plain_sales(events: Sequence[Event]) -> bool:
-    """Return whether all are sales whose id is text, an int or None. May raise `TypeError`."""
-    return {(event.op, type(event.id)) for event in events} <= _PLAIN_SALES
+    """Return whether all are sales of bare items, each id text, an int or None.
+
+    It may raise `TypeError`.
+    """
+    return {
+        (e.amounts is None and e.customer is None and e.quantities is None and e.op, type(e.id))
+        for e in events
+    } <= _PLAIN_SALES
 
 
 def _kinds(events: Sequence[Event]) -> Longs:
@@ -209,7 +214,25 @@ def _kinds(events: Sequence[Event]) -> Longs:
         with suppress(Rejected, TypeError, KeyError):
             if event.id is not None or event.op != "sale":
                 checked_id(event.id, event.op)
-            if event.op != "void" and not isinstance(event.items, Iterator):
-                pack(event.items)
+            if event.op not in REMOVALS and not isinstance(event.items, Iterator):
+                checked_lines(event.items, event.amounts, event.customer, event.quantities)
             kinds[at] = KINDS[event.op]
     return kinds
+
+
+def runs_of(batch: EventBatch) -> Iterator[tuple[slice, bool]]:
+    """Split a batch into runs, and say of each whether it may be all sales, and long enough.
+
+    A message that could not be decoded is a run of its own, so that the rest keep the fast path.
+    """
+    events, n_events = batch.events, len(batch.events)
+    cuts = {*range(0, n_events, tuning.feed_batch), n_events}
+    cuts.update(at + side for at in batch.unreadable for side in (0, 1))
+    ops = events.ops if isinstance(events, EventTable) else None
+    if ops is not None:
+        others = np.concatenate(([-1], np.flatnonzero(ops != OPS.index("sale")), [n_events]))
+        gaps = np.flatnonzero(np.diff(others) > tuning.min_feed_batch)
+        cuts.update((others[gaps] + 1).tolist(), others[gaps + 1].tolist())
+    for start, stop in pairwise(sorted(cuts)):
+        is_long = stop - start >= tuning.min_feed_batch and start not in batch.unreadable
+        yield slice(start, stop), is_long and (ops is None or not ops[start:stop].any())

@@ -1,26 +1,30 @@
-"""Window operators: what an event does to any window, and the operator for count windows."""
+"""The base of the window operators: what an event does to any window."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Longs, Rows
-from ruletide.model.basket_packing import pack, unpack
+from ruletide.model.arrays import Bools, Longs
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import BasketId, Op
-from ruletide.model.times import FOREVER, NEVER
+from ruletide.model.event_table import BasketRules
+from ruletide.model.times import FOREVER, HOUR, NEVER
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
+from ruletide.windows.basket_columns import BasketColumns
+from ruletide.windows.basket_lines import BasketLines, Content, lines_of, sold_in
 from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
+from ruletide.windows.id_index import Name
+from ruletide.windows.id_matching import EDITS, IdMatcher, are_apart, conflict
 from ruletide.windows.interrupt_guard import InterruptGuard
 from ruletide.windows.staging import Staging, Tombstones
-from ruletide.windows.window import Tumbling, Window, window_of
+from ruletide.windows.window import Window, window_of
 
 
 class WindowOperator(ABC):
@@ -40,64 +44,77 @@ class WindowOperator(ABC):
         self.window = window
         self.store = BasketStore()
         self.guard = InterruptGuard()
-        self.n_emitted = self.n_untimed = 0
+        self.n_emitted = self.n_untimed = self.n_distant_lines = 0
         self.staging = Staging(self.store)
+        self.matcher = IdMatcher(self.staging, self.is_out_of_reach)
         self.tombstones = Tombstones()
         #: A clock for each part of a source, by name. Other events use the one named "".
         self.clocks: dict[str, StreamClock] = {}
         self._low, self._high = NEVER, FOREVER  # the keys of the next window to fire
+        self._late_before = NEVER  # a new basket with a lesser key is late
         self._last_was_empty = False
         self._n_staged = 0
+        #: 1 while the store keeps the basket before `_low`, which the window may yet take back.
+        self._n_set_aside = 0
 
     def apply(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, reading: Reading | None
+        self,
+        content: Content,
+        id: BasketId | None,
+        time: int,
+        op: Op,
+        reading: Reading | None,
+        rules: BasketRules,
     ) -> bool:
         """Apply one event, and return False if it is a duplicate. Raises `Rejected`."""
-        staging, key = self.staging, NEVER
         self._n_staged += 1
         if self._n_staged > tuning.max_staged_events:
             self.commit()
-        if reading:
-            key = self._observe(time, reading)
-        handle = None if id is None else staging.find(id, self._low)
-        is_edit = op == "void" or op == "replace"
-        if handle is not None and not is_edit and self.is_id_reused(staging.key_at(handle), key):
-            handle = None
-        if handle is None:
-            if is_edit:
-                raise Rejected("unknown_id", f"the window has no basket {id!r} to {op}")
-            if id in self.tombstones.by_id and self._was_voided(items, id, time, op, key):
-                return False
-            self._open_basket(items, id, time, op, key)
+        key = self._observe(time, reading) if reading else NEVER
+        is_taken = False
+        if id is not None:
+            index = self.staging.index
+            is_taken = id in index.handles
+            if is_taken or index.former_times or rules.other_ids:
+                name = self.matcher.find(content, id, time, op, key, self._low, rules)
+                if name is not None:
+                    return self._change_basket(name, content, time, op, rules)
+        if op in EDITS:
+            if op == "cancel":
+                return True
+            raise Rejected("unknown_id", f"the window has no basket {id!r} to {op}")
+        if id in self.tombstones.by_id and self._was_voided(content, id, time, op, key, rules):
+            return False
+        is_counted = type(content) is bytes or content.is_counted  # type: ignore[union-attr]
+        if key < self._late_before:
+            if is_counted:
+                raise self._late(key)
+            return True
+        if is_taken and id is not None:
+            self.matcher.pass_on(id, time, key, self._low, rules.span)
+        if is_counted:
+            self._open_basket(content, id, time, op, key)
             if time == NEVER and reading and reading[TIMED] > 0:
                 self.n_untimed += 1
-        elif op == "sale":
-            held, sold = staging.record(id, handle), unpack(items or b"")
-            if held.has_event(sold, time):
-                return False
-            difference = "another time" if held.has_event(sold, NEVER) else "other items"
-            raise Rejected("conflict", f"the window has a basket {id!r} already, with {difference}")
-        elif op == "append":
-            merged = staging.items_at(handle) + unpack(items or b"")
-            staging.edit(id, pack(list(dict.fromkeys(merged))))
-        else:
-            if op == "void":
-                self.tombstones.add(staging.record(id, handle))
-            staging.edit(id, items)
+        elif id is not None:
+            self.staging.add(content, id, self._key_of_unsold(key), time)
         return True
 
     def apply_batch(
-        self, baskets: Rows, ids: Sequence[BasketId | None], times: Longs, readings: Longs
+        self, baskets: BasketColumns, ids: Sequence[BasketId | None], times: Longs, readings: Longs
     ) -> None:
         """Apply sales as arrays, with the same result as `apply` on each.
 
         They must be within `fast_path_length`, and have been encoded since the last `commit`.
         """
-        keys = self._assign_keys(times, readings)
+        is_counted = (
+            np.ones(len(times), np.bool_) if baskets.is_counted is None else baskets.is_counted
+        )
+        keys = self._assign_keys(times, readings, is_counted)
         self.commit()
         slots = self.store.add(baskets, keys, times)
         if ids:
-            self.staging.register_ids(slots, ids)
+            self.staging.index.register(slots, ids)
         if not self.window.timed:
             self._fire_pending()
 
@@ -111,14 +128,21 @@ class WindowOperator(ABC):
     def are_unknown(self, ids: Collection[BasketId | None]) -> bool:
         """Return whether no id has a basket or a tombstone, even one that has just expired."""
         voided = self.tombstones.by_id.keys()
-        return self.staging.ids.isdisjoint(ids) and (not voided or voided.isdisjoint(ids))
+        return self.staging.index.are_unknown(ids) and (not voided or voided.isdisjoint(ids))
 
-    def retract(self, id: BasketId) -> None:
+    def retract(self, name: Name) -> None:
         """Remove a basket as if it had never been applied, leaving no tombstone."""
-        handle = self.staging.find(id, NEVER)
-        assert handle is not None
+        handle = self.staging.index.handles[name]
         self.n_untimed -= self.n_untimed > 0 and self.staging.time_at(handle) == NEVER
-        self.staging.edit(id, None)
+        self.staging.edit(name, None)
+
+    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+        """Replace the id of each basket and tombstone. Of two with one new id, the newer has it."""
+        self.commit()
+        slots = self.store.timeline.slots.copy()
+        self.staging.index.change_ids(slots, new_id)
+        self.store.mark_dirty(slots)
+        self.tombstones.change_ids(new_id)
 
     def count_baskets(self) -> tuple[int, int]:
         """Return the number of baskets held, and how many of them wait for a later window."""
@@ -135,7 +159,7 @@ class WindowOperator(ABC):
         """Give votes to a clock, up to the first that is not routine. Return its readings."""
         raise NotImplementedError
 
-    def is_id_reused(self, held: int, key: int) -> bool:
+    def is_out_of_reach(self, held: int, key: int) -> bool:
         """Return whether an event at `key` is too far from the basket at `held` to be its own."""
         return False
 
@@ -150,12 +174,20 @@ class WindowOperator(ABC):
 
     def dump(self) -> dict[str, int]:
         """Return the operator's position and counts, for a checkpoint."""
+        values = self.store.values
+        unless_zero = {
+            "n_reused_ids": self.matcher.n_reused_ids,
+            "n_distant_lines": self.n_distant_lines,
+            "has_amounts": int(values.has_amounts),
+            "has_customers": int(values.has_customers),
+        }
         return self._dump_position() | {
             "low": self._low,
             "n_emitted": self.n_emitted,
             "n_untimed": self.n_untimed,
             "last_was_empty": int(self._last_was_empty),
             "shown_was_edited": int(self.store.emitted_was_edited),
+            **{name: number for name, number in unless_zero.items() if number},
         }
 
     def restore(self, state: Mapping[str, int], spec: Mapping[str, Any]) -> None:
@@ -174,6 +206,10 @@ class WindowOperator(ABC):
             )
         self.n_emitted, self._last_was_empty = state["n_emitted"], bool(state["last_was_empty"])
         self.n_untimed = state.get("n_untimed", 0)
+        self.matcher.n_reused_ids = state.get("n_reused_ids", 0)
+        self.n_distant_lines = state.get("n_distant_lines", 0)
+        self.store.values.has_amounts = "has_amounts" in state
+        self.store.values.has_customers = "has_customers" in state
         self.store.emitted_was_edited = bool(state["shown_was_edited"])
         self.commit()
 
@@ -181,9 +217,8 @@ class WindowOperator(ABC):
         """Write the staged events to the store, and expire the baskets that have left."""
         self._n_staged = 0
         self.guard.check()
-        if not self.staging.is_committed(self._low, self._high):
-            self.guard.run(lambda: self.staging.commit(self._low, self._high))
-            self.tombstones.expire(self._low)
+        if not self.staging.is_committed(self._low - self._n_set_aside, self._high):
+            self.guard.run(self._write_staged)
 
     def flush(self) -> None:
         """Fire the pending boundaries, and then the open window if it has changed."""
@@ -209,7 +244,7 @@ class WindowOperator(ABC):
         """Return how many leading sales are routine: none is late or fires a boundary early."""
 
     @abstractmethod
-    def _assign_keys(self, times: Longs, readings: Longs) -> Longs:
+    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools) -> Longs:
         """Move the stream on past a batch of routine sales, and return their keys."""
 
     @abstractmethod
@@ -227,16 +262,66 @@ class WindowOperator(ABC):
         """Move stream time to an event's reading, and return the event's key."""
         return NEVER
 
-    def _was_voided(self, items: bytes | None, id: Any, time: int, op: Op, key: int) -> bool:
+    def _late(self, key: int) -> Rejected:
+        raise NotImplementedError
+
+    def _key_of_unsold(self, key: int) -> int:
+        """Return the key for a new basket that sold nothing."""
+        return key
+
+    def _write_staged(self) -> None:
+        low = self._low - self._n_set_aside
+        self.staging.commit(low, self._high)
+        self.tombstones.expire(low)
+
+    def _change_basket(
+        self, name: Name, content: Content, time: int, op: Op, rules: BasketRules
+    ) -> bool:
+        """Apply an event to the basket that it names. Return False if it is a duplicate."""
+        staging = self.staging
+        handle = staging.index.handles[name]
+        if op == "sale":
+            basket, sold = staging.record(name, handle), sold_in(content)
+            if basket.has_event(sold, time, op, rules.time_tags):
+                return False
+            is_alike = basket.has_event(sold, NEVER, op, rules.time_tags)
+            raise conflict(basket.id, "another time" if is_alike else "other items")
+        if op == "void" or op == "cancel":
+            self.tombstones.add(staging.record(name, handle))
+            staging.edit(name, None)
+            return True
+        held, given = staging.lines_at(handle, rules), lines_of(content)
+        lines = held.replaced_by(given) if op == "replace" else held.plus(given)
+        self.n_distant_lines += op == "line" and are_apart(staging.time_at(handle), time, HOUR)
+        if lines.is_counted == held.is_counted:
+            staging.edit(name, lines)
+        elif lines.is_counted:
+            self._start_counting(name, handle, lines, op)
+        else:
+            self._stop_counting(name, handle, lines)
+        return True
+
+    def _was_voided(
+        self, content: Content, id: Any, time: int, op: Op, key: int, rules: BasketRules
+    ) -> bool:
         """Return whether an event is a retry of one that made a basket since voided."""
         voided = self.tombstones.by_id[id]
-        return voided.key >= self.low_at(key) and voided.has_event(unpack(items or b""), time, op)
+        is_kept = voided.key >= self.low_at(key)
+        return is_kept and voided.has_event(sold_in(content), time, op, rules.time_tags)
 
     @abstractmethod
     def _open_basket(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int
+        self, content: Content, name: Name | None, time: int, op: Op, key: int
     ) -> None:
-        """Start a new basket, or raise `Rejected` if it is late."""
+        """Start a new basket that is counted."""
+
+    @abstractmethod
+    def _start_counting(self, name: Name, handle: int, lines: BasketLines, op: Op) -> None:
+        """Give `lines`, which are counted, to a basket that had sold nothing."""
+
+    @abstractmethod
+    def _stop_counting(self, name: Name, handle: int, lines: BasketLines) -> None:
+        """Give `lines`, which sold nothing, to a basket that was counted."""
 
     @abstractmethod
     def _fire_pending(self) -> None:
@@ -255,64 +340,3 @@ class WindowOperator(ABC):
         self._last_was_empty = is_empty
         self.store.mark_emitted()
         return self.on_boundary(bounds)
-
-
-class CountOperator(WindowOperator):
-    """Keeps a count window. A basket's key is its position in the stream, from 0."""
-
-    def __init__(self, window: Window) -> None:
-        super().__init__(window)
-        self._size, self._step = cast(int | None, window.size), cast(int | None, window.step)
-        self._position = self._low = 0
-        self._capacity = self._size or FOREVER
-        self._due = (self._size or self._step) if self._step else FOREVER
-
-    def current_window(self) -> tuple[WindowBounds, int, int]:
-        partial = self._position - self._low < (self._size or 0)
-        bounds = WindowBounds(self.n_emitted + 1, partial, places=(self._low, self._position))
-        return bounds, self._low, self._high
-
-    def fast_path_length(self, readings: Longs) -> int:
-        return min(len(readings), self._due - self._position)
-
-    def _assign_keys(self, times: Longs, readings: Longs) -> Longs:
-        self._advance(len(times))
-        return np.arange(self._position - len(times), self._position)
-
-    def _dump_position(self) -> dict[str, int]:
-        return {"n_places": self._position, "waiting": int(self._position == self._due)}
-
-    def _restore_position(self, position: Mapping[str, int], old: Window) -> bool:
-        self._advance(position["n_places"])
-        if self._step:
-            n_fired = max(0, (self._position - position["waiting"] - self._due) // self._step + 1)
-            self._due += n_fired * self._step
-            if isinstance(self.window, Tumbling):
-                self._low = n_fired * self._step
-        return self._low >= position["low"]
-
-    def _open_basket(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int
-    ) -> None:
-        if self._position == self._due:
-            self.guard.run(self._fire_pending)
-        # No call comes between staging the basket and counting it, so Ctrl-C can't either.
-        self.staging.add(items, id, self._position, time)
-        self._position += 1
-        if self._position - self._low > self._capacity:
-            self._low += 1
-        # After an append, more of its lines may follow: the boundary waits for the next basket.
-        if self._position == self._due and op == "sale":
-            self.guard.run(self._fire_pending)
-
-    def _advance(self, n_baskets: int) -> None:
-        self._position += n_baskets
-        self._low = max(self._low, self._position - self._capacity)
-
-    def _fire_pending(self) -> None:
-        if self._step and self._position == self._due:
-            self.commit()
-            self._emit(self.current_window()[0])
-            self._due += self._step
-            if isinstance(self.window, Tumbling):
-                self._low = self._position

@@ -7,31 +7,42 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from threading import RLock, get_ident
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import msgspec
+from msgspec.structs import astuple
 
 from ruletide.ingest.times import instant_of
-from ruletide.model.arrays import Indices, Longs, Rows
+from ruletide.model.arrays import Indices, Longs
 from ruletide.model.basket_packing import pack
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import PluginError, Reason, Rejected, RuletideError
-from ruletide.model.event import BasketId, Event, Op
+from ruletide.model.event import BasketId, Event, Item
+from ruletide.model.event_table import DEFAULT_RULES, OPS, BasketRules, EventTable
 from ruletide.model.times import FOREVER, NEVER, now
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
-from ruletide.windows.batches import EventBatch, SalesBatch, check_many, checked_id
+from ruletide.windows.basket_columns import BasketColumns
+from ruletide.windows.basket_lines import checked_lines
+from ruletide.windows.batches import (
+    REMOVALS,
+    EventBatch,
+    SalesBatch,
+    check_many,
+    checked_id,
+    runs_of,
+)
 from ruletide.windows.clock import KINDS, Reading, StreamClock, Votes, tag_of
+from ruletide.windows.id_index import Name
 from ruletide.windows.operator import WindowOperator
+from ruletide.windows.table_batches import event_of, event_table, events_in, in_time_order
 
 T = TypeVar("T")
 #: What became of one event.
 Outcome: TypeAlias = Literal["applied", "duplicate"] | Rejected
 
 _log = logging.getLogger("ruletide")
-_OPS = get_args(Op)
 
 
 class Stats(msgspec.Struct, frozen=True):
@@ -52,6 +63,8 @@ class Stats(msgspec.Struct, frozen=True):
     rejected_by_reason: Mapping[Reason, int]
     boundaries: int
     untimed: int = 0  #: sales with no time, in a stream whose events have times
+    reused_ids: int = 0  #: baskets that took the id of one that was dated far from them
+    distant_lines: int = 0  #: lines that joined a basket dated an hour or more from them
 
     @property
     def handled(self) -> int:
@@ -117,7 +130,8 @@ class EventProcessor:
         with self.lock:
             by_reason, operator = self._n_rejected, self.operator
             counts = self._n_applied, self._n_duplicates, by_reason.total(), by_reason["late"]
-            return Stats(*counts, dict(by_reason), operator.n_emitted, operator.n_untimed)
+            ids = operator.matcher.n_reused_ids, operator.n_distant_lines
+            return Stats(*counts, dict(by_reason), operator.n_emitted, operator.n_untimed, *ids)
 
     def window_status(self, timeout: float = -1) -> WindowStatus:
         """Return the current counts, or raise `TimeoutError` if the lock is held for too long."""
@@ -150,33 +164,46 @@ class EventProcessor:
         id: Any,
         time: Any,
         op: Any,
+        values: tuple[Any, Any, Any] | None = None,
         ingestion_time: int = FOREVER,
         is_trusted: bool = False,
         reading: Reading | None = None,
+        rules: BasketRules | None = None,
     ) -> None:
-        """Check and apply one event. The last three arguments are as in `EventBatch`."""
+        """Check and apply one event. `values` are an `Event`'s amounts, customer and quantities.
+
+        The next three are as in `EventBatch`. With `rules`, the first four are from `events_in` a
+        table, and need no check.
+        """
         with self.lock:
             if self._in_callback:
                 self.check_between_events()
             self.feeding_thread = get_ident()
             try:
-                if op not in _OPS:
-                    raise Rejected("malformed", f"op is one of {', '.join(_OPS)}, not {op!r}")
-                if not (type(id) is str and id.isascii()) and (id is not None or op != "sale"):
-                    id = checked_id(id, op)
-                instant = NEVER if time is None else instant_of(time, self._zone)
-                packed = None if op == "void" else pack(items)
+                if rules:
+                    content, instant = items, time
+                else:
+                    if op not in OPS:
+                        raise Rejected("malformed", f"op is one of {', '.join(OPS)}, not {op!r}")
+                    if not (type(id) is str and id.isascii()) and (id is not None or op != "sale"):
+                        id = checked_id(id, op)
+                    instant = NEVER if time is None else instant_of(time, self._zone)
+                    if op in REMOVALS:
+                        content = b""
+                    else:
+                        content = checked_lines(items, *values) if values else pack(items)
                 if self._is_timed and not reading:
                     arrival = ingestion_time if is_trusted else now()
                     clock = self.operator.clock()
                     reading = clock.read(instant, ingestion_time, arrival, tag_of(id), KINDS[op])
-                if self.operator.apply(packed, id, instant, op, reading):
+                if self.operator.apply(content, id, instant, op, reading, rules or DEFAULT_RULES):
                     self._n_applied += 1
                 else:
                     self._record("duplicate")
                     self._n_duplicates += 1
             except Rejected as error:
-                error.event = Event(items, id, time, op)
+                fields = items, id, time, op
+                error.event = event_of(*fields) if rules else Event(*fields, *values or ())
                 self._reject(error)
             finally:
                 if self._deferred_error:
@@ -210,13 +237,25 @@ class EventProcessor:
             self._begin_change()
             self._run_guarded(self.operator.flush)
 
-    def remove_as_duplicates(self, ids: Sequence[BasketId]) -> None:
+    def remove_as_duplicates(self, names: Sequence[Name]) -> None:
         """Remove baskets that were applied here, and turn out to be counted in another shard."""
         with self.lock:
-            for id in ids:
-                self.operator.retract(id)
-            self._n_applied -= len(ids)
-            self._n_duplicates += len(ids)
+            for name in names:
+                self.operator.retract(name)
+            self._n_applied -= len(names)
+            self._n_duplicates += len(names)
+
+    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+        """Replace each id that the window knows with what `new_id` returns for it."""
+        with self.lock:
+            self._begin_change()
+            self._run_guarded(partial(self.operator.change_ids, new_id))
+
+    def label_counts(self) -> dict[Item, int]:
+        """Return how many of the held baskets, waiting ones included, have each label."""
+        with self.lock:
+            self.operator.commit()
+            return self.operator.store.label_counts()
 
     def check_between_events(self) -> None:
         """Raise if called from a subscriber or a hook, while an event is half applied."""
@@ -234,9 +273,11 @@ class EventProcessor:
         try:
             self._batch = batch
             if isinstance(events, Baskets):
-                sales, order = SalesBatch.from_table(events, self._zone)
-                self._add_sales(sales)
+                table, order = in_time_order(event_table(events, self._zone, may_lack_times=False))
+                self._add_events(EventBatch(table))
             elif isinstance(events, EventBatch):
+                if isinstance(events.events, Baskets):
+                    events = events._replace(events=event_table(events.events, self._zone))
                 self._add_events(events)
             elif isinstance(events, list | tuple):
                 self._add_events(EventBatch(events))
@@ -292,31 +333,36 @@ class EventProcessor:
             _log.warning("a basket was left out as %s: %s", error.reason, error.detail)
 
     def _add_events(self, batch: EventBatch) -> None:
-        # A message that could not be decoded is a run of its own, so the rest keep the fast path.
-        cuts = {*range(0, len(batch.events), tuning.feed_batch), len(batch.events)}
-        cuts.update(at + side for at in batch.unreadable for side in (0, 1))
-        for start, stop in pairwise(sorted(cuts)):
-            run = batch.take(slice(start, stop))
-            is_long = stop - start >= tuning.min_feed_batch
-            if sales := is_long and SalesBatch.from_events(run, self._zone):
+        for run, may_be_sales in runs_of(batch):
+            events = batch.take(run)
+            if sales := may_be_sales and SalesBatch.of(events, self._zone):
                 self._add_sales(sales)
             else:
-                self._add_one_by_one(run, batch.unreadable.get(start))
+                self._add_one_by_one(events, batch.unreadable.get(run.start))
         with self.lock:
             for part, state in batch.part_clocks.items():
                 self.operator.clocks[repr(part)] = StreamClock(self.window, state)
 
     def _add_one_by_one(self, batch: EventBatch, unreadable: Rejected | None = None) -> None:
-        for event, ingestion_time, reading in batch.rows():
+        events: Any = batch.events
+        rules, is_trusted = None, batch.is_trusted
+        if isinstance(events, EventTable):
+            events, rules = events_in(events), events.rules
+        for event, (ingested, reading) in zip(events, batch.arrivals(), strict=False):
             try:
                 if unreadable:
                     with self.lock:
                         self._reject(unreadable)
+                elif rules:
+                    content, id, time, op = event
+                    self.add(content, id, time, op, None, ingested, is_trusted, reading, rules)
                 elif isinstance(event, Event):
-                    fields = event.items, event.id, event.time, event.op
-                    self.add(*fields, ingestion_time, batch.is_trusted, reading)
+                    items, id, time, op, amounts, customer, quantities = astuple(event)
+                    is_bare = amounts is customer is quantities is None
+                    values = None if is_bare else (amounts, customer, quantities)
+                    self.add(items, id, time, op, values, ingested, is_trusted, reading)
                 else:
-                    self.add(event, None, None, "sale", ingestion_time, batch.is_trusted, reading)
+                    self.add(event, None, None, "sale", None, ingested, is_trusted, reading)
             except PluginError as error:
                 self._report_or_raise(error)
 
@@ -332,7 +378,7 @@ class EventProcessor:
                 # Going on to the next few costs less than looking ahead again for each.
                 length = max(length, tuning.min_feed_batch // 4 + 1)
                 run = slice(start, min(start + length, n_sales))
-                self._add_one_by_one(sales.events(run))
+                self._add_one_by_one(sales.source.take(run))
             start = run.stop
 
     def _try_fast_path(self, sales: SalesBatch, start: int) -> tuple[int, bool]:
@@ -350,24 +396,24 @@ class EventProcessor:
         run = slice(start, start + length)
         ids = sales.ids[run]
         operator.commit()
-        rows = sales.encode(operator.store.dictionary, run) if operator.are_new(ids) else None
-        if rows is None:
+        baskets = sales.encode(operator.store.dictionary, run) if operator.are_new(ids) else None
+        if baskets is None:
             return length, False
         if votes:
             votes.tags[length - 1] = tag_of(ids[-1]) if ids else 0  # the next event may repeat it
             operator.read_clock(operator.clock(), Votes(*(column[:length] for column in votes)))
-        apply = partial(self._apply_rows, rows, ids, sales.times[run], readings[:length])
+        apply = partial(self._apply_sales, baskets, ids, sales.times[run], readings[:length])
         try:
             self._run_guarded(apply)
         except PluginError as error:
             self._report_or_raise(error)
         return length, True
 
-    def _apply_rows(
-        self, rows: Rows, ids: Sequence[BasketId | None], times: Longs, readings: Longs
+    def _apply_sales(
+        self, baskets: BasketColumns, ids: Sequence[BasketId | None], times: Longs, readings: Longs
     ) -> None:
-        self._n_applied += rows.n
-        self.operator.apply_batch(rows, ids, times, readings)
+        self._n_applied += len(times)
+        self.operator.apply_batch(baskets, ids, times, readings)
 
     def _begin_change(self) -> None:
         self.check_between_events()

@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, KeysView, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, islice
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from ruletide.model.arrays import Ints, Rows, with_capacity
-from ruletide.model.basket_packing import unpack
+from ruletide.model.arrays import Ints
 from ruletide.model.event import BasketId, Item, Op
+from ruletide.model.event_table import DEFAULT_RULES, BasketRules
 from ruletide.model.times import NEVER
+from ruletide.windows.basket_columns import BasketColumns, columns_of
+from ruletide.windows.basket_lines import (
+    BasketLines,
+    Content,
+    lines_of,
+    pack_lines,
+    unpack_lines,
+)
 from ruletide.windows.basket_store import BasketStore
+from ruletide.windows.id_index import IdIndex, Name, id_of
 
 #: New baskets' fields are appended to one flat list, which is much quicker than an object for each.
-_ITEMS, _ID, _KEY, _TIME, _N_FIELDS = range(5)
+_CONTENT, _NAME, _KEY, _TIME, _N_FIELDS = range(5)
 #: A landmark window never expires a tombstone, so only this many of the latest are kept.
 _MAX_TOMBSTONES = 10_000
 
@@ -28,71 +37,125 @@ class BasketRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     id: BasketId | None
     key: int
     time: int
-    items: list[Item]
+    items: list[Item] | None  # None if it sold nothing
 
-    def has_event(self, items: Iterable[Item], time: int, op: Op = "sale") -> bool:
-        """Return whether a sale or an append with this basket's id was already applied to it."""
+    def has_event(
+        self,
+        items: Iterable[Item] | None,
+        time: int,
+        op: Op = "sale",
+        ignored: tuple[str, ...] = (),
+    ) -> bool:
+        """Return whether a sale or an append with this basket's id was already applied to it.
+
+        Items that start with one of `ignored` are not compared.
+        """
+        given, held = (
+            {item for item in each or () if not (type(item) is str and item.startswith(ignored))}
+            for each in (items, self.items)
+        )
         if op == "sale":
-            return time in (self.time, NEVER) and set(items) == set(self.items)
-        return time == self.time != NEVER and set(items) <= set(self.items)
+            is_alike = given == held and (items is None) == (self.items is None)
+            return is_alike and time in (self.time, NEVER)
+        return time == self.time != NEVER and given <= held
 
 
 class Staging:
-    """Finds baskets by id, and buffers new and edited baskets until `commit`.
+    """Finds baskets by name, and buffers new and edited baskets until `commit`.
 
     A basket's *handle* is its slot in the store, or for a new basket `~index` of its first field in
-    `_new`. Items are held as MessagePack, and None marks a voided basket.
+    `_new`. A content of None marks a voided basket.
     """
 
     def __init__(self, store: BasketStore) -> None:
         self._store = store
         self._new: list[Any] = []
-        self._edited: dict[int, bytes | None] = {}  # by slot
-        self._handles: dict[BasketId | None, int] = {}
-        self._id_by_slot = np.empty(0, object)  # for each slot
+        self._edited: dict[int, Content | None] = {}  # by slot
+        self.index = IdIndex()
 
-    def find(self, id: BasketId, low: int) -> int | None:
+    def find(self, name: Name, low: int) -> int | None:
         """Return a basket's handle, or None if there is none or its key is below `low`."""
-        handle = self._handles.get(id)
+        handle = self.index.handles.get(name)
         return None if handle is None or self.key_at(handle) < low else handle
 
     def key_at(self, handle: int) -> int:
         return self._new[~handle + _KEY] if handle < 0 else self._store.keys.item(handle)
 
     def time_at(self, handle: int) -> int:
-        return int(self._new[~handle + _TIME] if handle < 0 else self._store.times[handle])
+        return self._new[~handle + _TIME] if handle < 0 else self._store.times.item(handle)
 
-    def items_at(self, handle: int) -> list[Item]:
-        if packed := self._new[~handle + _ITEMS] if handle < 0 else self._edited.get(handle):
-            return unpack(packed)
-        return self._store.dictionary.labels(self._store.items_in(handle))
+    def lines_at(self, handle: int, rules: BasketRules = DEFAULT_RULES) -> BasketLines:
+        if content := self._new[~handle + _CONTENT] if handle < 0 else self._edited.get(handle):
+            return lines_of(content, rules)
+        if details := self._store.details.get(handle):
+            return unpack_lines(details)
+        rows, amounts, quantities, customers, *_ = self._store.basket_in(handle)
+        lines = BasketLines.of(
+            self._store.dictionary.labels(rows.values),
+            None if amounts is None else amounts.tolist(),
+            None if customers is None else customers.item(),
+            None if quantities is None else quantities.tolist(),
+            rules,
+        )
+        lines.is_counted = True  # even if it was replaced by nothing, and has only its time's tags
+        return lines
 
-    def record(self, id: BasketId | None, handle: int) -> BasketRecord:
-        return BasketRecord(id, self.key_at(handle), self.time_at(handle), self.items_at(handle))
+    def record(self, name: Name | None, handle: int) -> BasketRecord:
+        sold = self.lines_at(handle).sold
+        return BasketRecord(id_of(name), self.key_at(handle), self.time_at(handle), sold)
 
-    def add(self, items: bytes | None, id: BasketId | None, key: int, time: int) -> None:
-        if id is not None:
-            if id in self._handles:
-                self._release_id(self._handles[id])
-            self._handles[id] = ~len(self._new)
-        self._new += items, id, key, time  # with no call, so Ctrl-C can't come in between
+    def add(self, content: Content, name: Name | None, key: int, time: int) -> None:
+        if name is not None:
+            handles = self.index.handles
+            if name in handles:  # a newer basket is reusing it
+                self.rename(name, None)
+            if isinstance(name, tuple):
+                self.index.note_former(name)
+            handles[name] = ~len(self._new)
+        self._new += content, name, key, time  # with no call, so Ctrl-C can't come in between
 
-    def edit(self, id: BasketId | None, items: bytes | None) -> None:
-        """Replace a basket's items. None voids the basket, and frees its id."""
-        handle = self._handles[id]
+    def edit(self, name: Name, content: Content | None) -> None:
+        """Replace what a basket holds. None voids the basket, and frees its name."""
+        handle = self.index.handles[name]
         if handle < 0:
-            self._new[~handle + _ITEMS] = items
+            self._new[~handle + _CONTENT] = content
         else:
-            self._edited[handle] = items
-        if items is None:
-            del self._handles[id]
+            self._edited[handle] = content
+        if content is None:
+            self.index.drop(name)
 
-    def take_out(self, slots: Ints) -> list[BasketRecord]:
-        """Remove baskets that are in the store, and return them. Nothing may be staged."""
-        records = list(map(self.record, self.ids_in(slots), slots.tolist()))
+    def rename(self, name: Name, new: Name | None) -> None:
+        """Give a basket another name, or none. Any other basket with that name loses it."""
+        if new is not None and new in self.index.handles:
+            self.rename(new, None)
+        handle = self.index.rename(name, new)
+        if handle < 0:
+            self._new[~handle + _NAME] = new
+        else:
+            self._store.mark_dirty(np.array([handle], np.int32))
+
+    def take_out(self, slots: Ints) -> list[tuple[BasketLines, Name | None, int]]:
+        """Remove stored baskets, and return their lines, names and keys. Nothing may be staged."""
+        lines, keys = map(self.lines_at, slots.tolist()), self._store.keys[slots].tolist()
+        taken = list(zip(lines, self.index.names_in(slots), keys, strict=True))
         self._edited = dict.fromkeys(slots.tolist())
-        self._forget_ids(slots)
-        return records
+        self.index.forget(slots)
+        return taken
+
+    def set_aside(self, slots: Ints) -> None:
+        """Stop counting baskets in the store, but keep all of them until `bring_back`."""
+        lines = [*map(self.lines_at, slots.tolist())]
+        baskets = self._encode(lines, [True] * len(lines))._replace(
+            is_counted=np.zeros(len(lines), np.bool_),
+            details=dict(enumerate(map(pack_lines, lines))),
+        )
+        self._store.swap(slots, baskets)
+
+    def bring_back(self, slots: Ints) -> None:
+        """Count again those of the slots that were set aside. Nothing may be staged."""
+        slots = slots[[slot in self._store.details for slot in slots.tolist()]]
+        lines = [*map(self.lines_at, slots.tolist())]
+        self._store.swap(slots, self._encode(lines, [True] * len(lines)))
 
     def is_committed(self, low: int, high: int) -> bool:
         store = self._store
@@ -102,66 +165,28 @@ class Staging:
         """Write the staged changes to the store, and move its bounds to `[low, high)`."""
         edited, new, self._edited, self._new = self._edited, self._new, {}, []
         if edited:
-            slots, items = np.fromiter(edited, np.int32), list(edited.values())
-            is_held = np.fromiter(map(bool, items), np.bool_)
-            self._store.edit(slots[~is_held], slots[is_held], self._encode([*filter(None, items)]))
-        self._forget_ids(self._store.move(low, high))
+            slots, contents = np.fromiter(edited, np.int32), [*filter(None, edited.values())]
+            is_held = np.fromiter(map(bool, edited.values()), np.bool_)
+            baskets = self._encode(contents, [True] * len(contents))
+            self._store.edit(slots[~is_held], slots[is_held], baskets)
+        self.index.forget(self._store.move(low, high))
 
-        items = new[_ITEMS::_N_FIELDS]
-        ids, keys, times = (new[field::_N_FIELDS] for field in (_ID, _KEY, _TIME))
-        if not all(items):
-            items, ids, keys, times = ([*compress(c, items)] for c in (items, ids, keys, times))
-        if items:
-            keys_and_times = (np.fromiter(each, np.int64, len(items)) for each in (keys, times))
-            slots = self._store.add(self._encode(items), *keys_and_times)
-            if self._handles:
-                self.register_ids(slots, ids)
-
-    @property
-    def ids(self) -> KeysView[BasketId | None]:
-        return self._handles.keys()
-
-    def register_ids(self, slots: Ints, ids: Sequence[BasketId | None]) -> None:
-        """Index the ids of baskets that have just reached the store. Nothing may be staged.
-
-        A slot of -1 means that the basket has already expired.
-        """
-        handles, is_held = self._handles, slots >= 0
-        handles.update(zip(ids, slots.tolist(), strict=True))
-        handles.pop(None, None)
-        for at in np.flatnonzero(~is_held).tolist():
-            if handles.get(ids[at]) == -1:  # otherwise a newer basket has the id
-                del handles[ids[at]]
-        if handles:
-            self._id_by_slot = with_capacity(self._id_by_slot, int(slots.max(initial=-1)) + 1, None)
-            self._id_by_slot[slots[is_held]] = np.array(ids, object)[is_held]
+        fields = [new[field::_N_FIELDS] for field in range(_N_FIELDS)]
+        if not all(fields[_CONTENT]):
+            fields = [[*compress(each, fields[_CONTENT])] for each in fields]
+        contents, names, keys, times = fields
+        if contents:
+            has_ids = [name is not None for name in names] if self.index.handles else ()
+            keys_and_times = (np.fromiter(each, np.int64, len(contents)) for each in (keys, times))
+            slots = self._store.add(self._encode(contents, has_ids), *keys_and_times)
+            if self.index.handles:
+                self.index.register(slots, names)
 
     def ids_in(self, slots: Ints) -> list[BasketId | None]:
-        if not self._handles:
-            return [None] * len(slots)
-        self._id_by_slot = with_capacity(self._id_by_slot, len(self._store.keys), None)
-        return self._id_by_slot[slots].tolist()  # type: ignore[no-any-return]
+        return [*map(id_of, self.index.names_in(slots))]
 
-    def _release_id(self, handle: int) -> None:
-        """Take the id from a basket, because a newer basket is reusing it."""
-        if handle < 0:
-            self._new[~handle + _ID] = None
-        else:
-            self._id_by_slot[handle] = None
-            self._store.mark_dirty(np.array([handle], np.int32))
-
-    def _forget_ids(self, slots: Ints) -> None:
-        if len(self._id_by_slot):
-            handles, slots = self._handles, slots[slots < len(self._id_by_slot)]
-            for id, slot in zip(self._id_by_slot[slots].tolist(), slots.tolist(), strict=True):
-                if handles.get(id) == slot:
-                    del handles[id]
-            self._id_by_slot[slots] = None
-
-    def _encode(self, baskets: Sequence[Any]) -> Rows:
-        rows = self._store.dictionary.encode(b"".join(baskets), len(baskets))
-        assert rows is not None, "each was checked when it was packed"
-        return rows
+    def _encode(self, contents: Sequence[Content], has_ids: Sequence[bool]) -> BasketColumns:
+        return columns_of(contents, self._store.dictionary, has_ids)
 
 
 class Tombstones:
@@ -188,6 +213,13 @@ class Tombstones:
     def since(self, n_added: int) -> list[BasketRecord]:
         """Return the tombstones that were added after the first `n_added`, and are still kept."""
         return [*islice(reversed(self._queue), self.n_added - n_added)][::-1]
+
+    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+        """Replace each tombstone's id. They then count as newly added, and so are saved again."""
+        voided, self._queue, self.by_id = self._queue, deque(), {}
+        for basket in voided:
+            assert basket.id is not None
+            self.add(msgspec.structs.replace(basket, id=new_id(basket.id)))
 
     def expire(self, low: int) -> None:
         while self._queue and self._queue[0].key < low:

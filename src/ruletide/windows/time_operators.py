@@ -20,12 +20,12 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ruletide.model.arrays import Bools, Ints, Longs
-from ruletide.model.basket_packing import pack
 from ruletide.model.errors import Reason, Rejected
-from ruletide.model.event import BasketId, Event, Op
+from ruletide.model.event import Event, Op
 from ruletide.model.times import DAY, FOREVER, NEVER, Span, datetime_of
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
+from ruletide.windows.basket_lines import BasketLines, Content
 from ruletide.windows.clock import (
     AGREED,
     KEY,
@@ -38,11 +38,14 @@ from ruletide.windows.clock import (
     Votes,
     cluster_around,
 )
-from ruletide.windows.operator import CountOperator, WindowOperator
+from ruletide.windows.count_operator import CountOperator
+from ruletide.windows.id_index import Name, id_of
+from ruletide.windows.operator import WindowOperator
 from ruletide.windows.schedule import BoundarySchedule, subtract_span
 from ruletide.windows.window import Window
 
 _log = logging.getLogger("ruletide")
+_BEFORE_NEWEST = "newest", "earliest_before", "latest_before"
 
 
 class Frontier(NamedTuple):
@@ -84,7 +87,9 @@ class _TimeOperator(WindowOperator):
         self._stray_gap = max(STRAY_GAP, self._size.micros if self._size else 0)
         self._stream_time = self._high = NEVER
         self._earliest, self._latest = FOREVER, NEVER  # of any basket so far
-        self._last_boundary = self._late_before = NEVER  # keys before the second are late
+        #: If a line started the newest basket: its key, and the two above as they were before it.
+        self._before_newest: tuple[int, ...] | None = None
+        self._last_boundary = NEVER
         self._due = NEVER + 1  # reaching it starts the clock, or fires a boundary
 
     @property
@@ -92,7 +97,7 @@ class _TimeOperator(WindowOperator):
         present, _, latest = self.frontier()
         return max(self._stream_time, min(present.confirmed, latest))
 
-    def is_id_reused(self, held: int, key: int) -> bool:
+    def is_out_of_reach(self, held: int, key: int) -> bool:
         # A basket that is far ahead must not keep its id from the sales in between.
         return held < self.low_at(key) or (held >= self._high and key < self.low_at(held - DAY))
 
@@ -145,41 +150,59 @@ class _TimeOperator(WindowOperator):
             self._advance_stream_time(agreed)
         return max(key, self._stream_time) if time == NEVER else key
 
-    def _assign_keys(self, times: Longs, readings: Longs) -> Longs:
+    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools) -> Longs:
         clocks = np.maximum(readings[:, AGREED], self._stream_time)
         keys = np.where(times == NEVER, np.maximum(readings[:, KEY], clocks), times)
-        self.n_untimed += int(np.count_nonzero((times == NEVER) & (readings[:, TIMED] > 0)))
+        is_untimed = (times == NEVER) & (readings[:, TIMED] > 0)
+        self.n_untimed += int(np.count_nonzero(is_untimed & is_counted))
         if (agreed := int(clocks.max())) > self._stream_time:
             self._advance_stream_time(agreed)
-        self._extend_key_range(int(keys.min()), int(keys.max()))
+        if len(counted := keys[is_counted]):
+            self._before_newest = None
+            self._extend_key_range(int(counted.min()), int(counted.max()))
         return keys
 
     def _dump_position(self) -> dict[str, int]:
         position = {"clock": self._stream_time, "passed": self._last_boundary}
+        position |= zip(_BEFORE_NEWEST, self._before_newest or (), strict=False)
         return position | {"earliest": self._earliest, "latest": self._latest}
 
     def _restore_position(self, position: Mapping[str, int], old: Window) -> bool:
         self._earliest, self._last_boundary = position["earliest"], position["passed"]
         self._latest = position.get("latest", position["clock"])
+        self._before_newest = tuple(position[n] for n in _BEFORE_NEWEST if n in position) or None
         if position["clock"] != NEVER:
             # A boundary that was still waiting must yet fire, even if the grace is now shorter.
             self._start_stream_time(position["clock"], max(old.grace, self.window.grace))
         return max(self._low, self._earliest) >= position["low"]
 
+    def _late(self, key: int) -> Rejected:
+        return Rejected(
+            "late",
+            f"it is late: its time is {self._datetime(key)}, and the stream has reached "
+            f"{self._datetime(self._stream_time)}, so no window that is left would hold it",
+        )
+
     def _open_basket(
-        self, items: bytes | None, id: BasketId | None, time: int, op: Op, key: int
+        self, content: Content, name: Name | None, time: int, op: Op, key: int
     ) -> None:
-        if key < self._late_before:
-            raise Rejected(
-                "late",
-                f"it is late: its time is {self._datetime(key)}, and the stream has reached "
-                f"{self._datetime(self._stream_time)}, so no window that is left would hold it",
-            )
+        self._before_newest = None if op == "sale" else (key, self._earliest, self._latest)
         if key > self._latest:
             self._latest = key
         if key < self._earliest:
             self._extend_key_range(key, key)
-        self.staging.add(items, id, key, time)
+        self.staging.add(content, name, key, time)
+
+    def _start_counting(self, name: Name, handle: int, lines: BasketLines, op: Op) -> None:
+        key = self.staging.key_at(handle)
+        self._before_newest = key, self._earliest, self._latest
+        self._extend_key_range(key, key)
+        self.staging.edit(name, lines)
+
+    def _stop_counting(self, name: Name, handle: int, lines: BasketLines) -> None:
+        if self._before_newest and self._before_newest[0] == self.staging.key_at(handle):
+            (_, self._earliest, self._latest), self._before_newest = self._before_newest, None
+        self.staging.edit(name, lines)
 
     def _extend_key_range(self, lowest: int, highest: int) -> None:
         if lowest + self._stray_gap < self._earliest <= self._stream_time:
@@ -208,25 +231,27 @@ class _TimeOperator(WindowOperator):
         is_outside = is_before | (keys > stream_start.last)
         is_untimed = (times == NEVER) & is_outside & stream_start.has_times
         is_stray = is_before & ~is_untimed
-        for basket in self.staging.take_out(slots[is_untimed]):
-            self.staging.add(pack(basket.items), basket.id, stream_start.start, NEVER)
+        for lines, name, _ in self.staging.take_out(slots[is_untimed]):
+            self.staging.add(lines, name, stream_start.start, NEVER)
             self.n_untimed += 1
         if self._size:
             self._drop_strays(slots[is_stray], "late")
         elif is_stray.any():  # a landmark holds everything
             self._warn_of_stray(keys[is_stray].item(0))
         keys, _ = self.first_baskets()
+        if is_stray.any() or is_untimed.any():
+            self._before_newest = None
         self._earliest, self._latest = int(keys.min(initial=FOREVER)), int(keys.max(initial=NEVER))
 
     def _drop_strays(self, slots: Ints, reason: Reason) -> None:
         self.commit()
         strays = self.staging.take_out(slots)
         self.commit()
-        for basket in strays:
-            moment, side = self._datetime(basket.key), "before" if reason == "late" else "after"
+        for lines, name, key in strays:
+            moment, side = self._datetime(key), "before" if reason == "late" else "after"
             detail = f"its time, {moment}, is months or years {side} the other sales"
             error = Rejected(reason, detail)
-            error.event = Event(basket.items, basket.id, moment)
+            error.event = Event(lines.sold, id_of(name), moment)
             self.on_stray(error)
 
     def _warn_of_stray(self, key: int) -> None:
@@ -270,7 +295,7 @@ class HoppingTimeOperator(_TimeOperator):
             _, last = cluster_around(times, 0, self._stray_gap)
             self._drop_strays(slots[keys > last], "future")
             if self._latest > last + self._stray_gap:
-                self._latest = last
+                self._latest, self._before_newest = last, None
             self.advance(max(last, self._latest))
         super().flush()
 

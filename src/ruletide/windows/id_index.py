@@ -1,0 +1,124 @@
+"""The index from baskets' ids to their handles."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ruletide.model.arrays import Ints, with_capacity
+from ruletide.model.event import BasketId
+
+
+class FormerId(NamedTuple):
+    """The name of a basket whose id has passed to another. Events still find it by their time."""
+
+    id: BasketId
+    time: int
+
+
+#: What a basket is found by.
+Name: TypeAlias = BasketId | FormerId
+
+
+def id_of(name: Name | None) -> BasketId | None:
+    return name.id if isinstance(name, FormerId) else name
+
+
+class IdIndex:
+    """Maps names to `Staging`'s handles, and slots back to names."""
+
+    def __init__(self) -> None:
+        self.handles: dict[Name | None, int] = {}
+        #: For each id that has been reused, the times of its `FormerId`s, ascending.
+        self.former_times: dict[BasketId | None, list[int]] = {}
+        self._name_by_slot = np.empty(0, object)
+
+    def are_unknown(self, ids: Collection[BasketId | None]) -> bool:
+        former = self.former_times.keys()
+        return self.handles.keys().isdisjoint(ids) and (not former or former.isdisjoint(ids))
+
+    def nearest_former(self, id: BasketId, time: int) -> FormerId | None:
+        times = self.former_times.get(id)
+        if not times:
+            return None
+        at = bisect_left(times, time)
+        return FormerId(id, min(times[max(at - 1, 0) : at + 1], key=lambda each: abs(each - time)))
+
+    def note_former(self, name: FormerId) -> None:
+        """Let a name that is being put in `handles` be found by `nearest_former`."""
+        insort(self.former_times.setdefault(name.id, []), name.time)
+
+    def drop(self, name: Name | None) -> int:
+        """Remove a name, and return its handle."""
+        if isinstance(name, FormerId):
+            times = self.former_times[name.id]
+            del times[bisect_left(times, name.time)]
+            if not times:
+                del self.former_times[name.id]
+        return self.handles.pop(name)
+
+    def rename(self, name: Name, new: Name | None) -> int:
+        """Replace a name with one that is unused, or with none. Return its handle."""
+        handle = self.drop(name)
+        if new is not None:
+            self.handles[new] = handle
+        if isinstance(new, FormerId):
+            self.note_former(new)
+        if handle >= 0:
+            self._name_by_slot[handle] = new
+        return handle
+
+    def register(self, slots: Ints, names: Sequence[Name | None]) -> None:
+        """Index the baskets that have just reached the store. Nothing may be staged.
+
+        A slot of -1 means that the basket has already expired.
+        """
+        handles, is_held = self.handles, slots >= 0
+        handles.update(zip(names, slots.tolist(), strict=True))
+        handles.pop(None, None)
+        for at in np.flatnonzero(~is_held).tolist():
+            if handles.get(names[at]) == -1:  # otherwise a newer basket has the name
+                self.drop(names[at])
+        if handles:
+            self._reserve(slots)
+            self._name_by_slot[slots[is_held]] = np.fromiter(names, object, len(names))[is_held]
+
+    def restore(self, slots: Ints, names: Sequence[Name | None]) -> None:
+        """Index saved baskets."""
+        self.register(slots, names)
+        for name in names:
+            if isinstance(name, FormerId):
+                self.note_former(name)
+
+    def change_ids(self, slots: Ints, new_id: Callable[[BasketId], BasketId]) -> None:
+        """Replace the ids in some slots. Of those that get the same name, the last keeps it."""
+
+        def renamed(name: Name) -> Name:
+            return name._replace(id=new_id(name.id)) if isinstance(name, FormerId) else new_id(name)
+
+        named = zip(self.names_in(slots), slots.tolist(), strict=True)
+        kept = {renamed(n): at for n, at in named if n is not None and self.handles.get(n) == at}
+        self.forget(slots)
+        self.restore(np.fromiter(kept.values(), np.int32), [*kept])
+
+    def names_in(self, slots: Ints) -> list[Name | None]:
+        if not self.handles:
+            return [None] * len(slots)
+        self._reserve(slots)
+        return self._name_by_slot[slots].tolist()  # type: ignore[no-any-return]
+
+    def forget(self, slots: Ints) -> None:
+        """Remove the names of baskets that have left the store."""
+        if len(self._name_by_slot):
+            handles, slots = self.handles, slots[slots < len(self._name_by_slot)]
+            drop = self.drop if self.former_times else handles.pop
+            for name, slot in zip(self._name_by_slot[slots].tolist(), slots.tolist(), strict=True):
+                if handles.get(name) == slot:
+                    drop(name)
+            self._name_by_slot[slots] = None
+
+    def _reserve(self, slots: Ints) -> None:
+        self._name_by_slot = with_capacity(self._name_by_slot, int(slots.max(initial=-1)) + 1, None)
