@@ -28,6 +28,7 @@ from ruletide.model.times import NEVER, datetime_of
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
 from ruletide.query.build_snapshot import ProgressCallback
+from ruletide.query.empty_result_hints import BoundaryHints
 from ruletide.query.execute import execute_at_boundary, execute_on_demand, scoped_view
 from ruletide.query.plan import QueryPlan, Settings
 from ruletide.results.change_tracker import ChangeTracker
@@ -38,6 +39,8 @@ from ruletide.state.database import StateDatabase
 from ruletide.state.records import Role
 from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import StreamClock
+from ruletide.windows.history import History
+from ruletide.windows.id_index import NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
 from ruletide.windows.time_operators import operator_for
@@ -110,6 +113,8 @@ class BaseMiner(ABC):
         self.on_progress: ProgressCallback = lambda share: None
         #: Called with all of a boundary's snapshots and `mining_seconds`, before the subscribers.
         self.on_mined: Callable[[list[Snapshot], float], None] = lambda snapshots, seconds: None
+        #: Internal: if set, it gets the hints for each boundary's empty snapshots.
+        self.hints: BoundaryHints | None = None
 
     @property
     def query(self) -> Query:
@@ -333,9 +338,17 @@ class Miner(BaseMiner):
         """Internal: return a copy of the clock of one part of a runner's source."""
         return self._processor.part_clock(part)
 
-    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+    def backfill(self, history: History) -> None:
+        """Internal: fill a fresh window. Of the past boundaries, only `changes` keep a trace."""
+        history.feed_to(self._processor, self._mine_boundary if self._tracker else None)
+
+    def count_duplicates(self, n_events: int) -> None:
+        """Internal: count events that were not fed, since the window has them already."""
+        self._processor.count_duplicates(n_events)
+
+    def rekey(self, new_id: NewId) -> None:
         """Internal: replace each id that the window knows with what `new_id` returns for it."""
-        self._processor.change_ids(new_id)
+        self._processor.rekey(new_id)
 
     def label_counts(self) -> dict[Item, int]:
         """Internal: return how many of the held baskets, waiting ones included, have each label."""
@@ -378,7 +391,7 @@ class Miner(BaseMiner):
 
     def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
         plan, tracker, view = self._config.plan, self._tracker, self._operator.store.live_view()
-        snapshots = execute_at_boundary(plan, view, bounds, self.on_progress)
+        snapshots = execute_at_boundary(plan, view, bounds, self.on_progress, self.hints)
         if not tracker:
             return snapshots
         try:

@@ -24,7 +24,8 @@ from ruletide.model.event import Item
 from ruletide.model.event_table import DEFAULT_RULES, BasketRules
 
 N = TypeVar("N", int, float)
-#: For each tag, the products that it came with. None is for a time's, which stays whatever is sold.
+#: For each tag, the products that it came with, and the tag itself if it came with no line at all.
+#: A tag from the time has None.
 _Tags: TypeAlias = dict[Item, set[Item] | None]
 
 #: A quantity must be less than this, so that whole ones sum exactly.
@@ -41,7 +42,7 @@ class BasketLines(msgspec.Struct, array_like=True, gc=False):
     amounts: dict[Item, int] | None
     customer: int | None  # a `customer_key`
     tags: _Tags
-    #: Whether it sold something, or else has no lines at all.
+    #: Whether it sold something, or else has no line but tags.
     is_counted: bool
     #: Whether it has a place in a count window although it is not counted.
     keeps_place: bool = False
@@ -66,11 +67,16 @@ class BasketLines(msgspec.Struct, array_like=True, gc=False):
                 net[item] = net.get(item, 0) + quantity
                 if is_priced:
                     money[item] = money.get(item, 0) + amount
+        is_blank = len(tags) == len(items)
         carried: _Tags = {}
         if tags:
             products = {item for item, quantity in net.items() if quantity}
-            carried = {tag: None if tag.startswith(rules.time_tags) else products for tag in tags}
-        is_counted = max(net.values()) >= MIN_QUANTITY if net else not items
+            for tag in tags:
+                if tag.startswith(rules.time_tags):
+                    carried[tag] = None
+                elif products or is_blank:
+                    carried[tag] = products or {tag}
+        is_counted = max(net.values()) >= MIN_QUANTITY if net else is_blank
         return BasketLines(net, money if is_priced else None, customer, carried, is_counted)
 
     def plus(self, later: BasketLines) -> BasketLines:
@@ -112,7 +118,7 @@ class BasketLines(msgspec.Struct, array_like=True, gc=False):
             return None
         sold = [item for item, quantity in self.quantities.items() if quantity >= MIN_QUANTITY]
         if self.tags:
-            are_unsold = set(sold).isdisjoint
+            are_unsold = {*sold, *self.tags}.isdisjoint
             sold += [tag for tag, its in self.tags.items() if its is None or not are_unsold(its)]
         return sold
 
@@ -122,7 +128,7 @@ class BasketLines(msgspec.Struct, array_like=True, gc=False):
         net = self.quantities
         if not self.is_counted or (net and min(net.values()) < MIN_QUANTITY):
             return False
-        return all(its is None or len(its) == len(net) > 0 for its in self.tags.values())
+        return all(its is None or its == (net.keys() or {tag}) for tag, its in self.tags.items())
 
 
 #: What an event or a basket holds. Bytes are packed items, each bought once, with no tags.

@@ -19,6 +19,7 @@ from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.event_table import OPS, EventTable
+from ruletide.model.matrices import refuse_one_hot
 from ruletide.model.times import FOREVER, NEVER, now
 from ruletide.model.tuning import tuning
 from ruletide.windows.basket_columns import BasketColumns
@@ -153,6 +154,7 @@ class SalesBatch(NamedTuple):
 
 def check_many(baskets: object) -> None:
     """Raise `InputError` if `baskets` is not an iterable of baskets, or a sound `EventBatch`."""
+    refuse_one_hot(baskets)
     if isinstance(baskets, str | bytes | Mapping) or hasattr(baskets, "columns"):
         hint = "; ruletide.read makes baskets of a file or a data frame"
         raise InputError(f"expected a list of baskets, not a {type(baskets).__name__}{hint}")

@@ -21,6 +21,8 @@ class FormerId(NamedTuple):
 
 #: What a basket is found by.
 Name: TypeAlias = BasketId | FormerId
+#: Returns what an id is to be replaced by, or None for no id.
+NewId: TypeAlias = Callable[[BasketId], BasketId | None]
 
 
 def id_of(name: Name | None) -> BasketId | None:
@@ -93,14 +95,13 @@ class IdIndex:
             if isinstance(name, FormerId):
                 self.note_former(name)
 
-    def change_ids(self, slots: Ints, new_id: Callable[[BasketId], BasketId]) -> None:
+    def rekey(self, slots: Ints, new_id: NewId) -> None:
         """Replace the ids in some slots. Of those that get the same name, the last keeps it."""
-
-        def renamed(name: Name) -> Name:
-            return name._replace(id=new_id(name.id)) if isinstance(name, FormerId) else new_id(name)
-
-        named = zip(self.names_in(slots), slots.tolist(), strict=True)
-        kept = {renamed(n): at for n, at in named if n is not None and self.handles.get(n) == at}
+        kept: dict[Name, int] = {}
+        for name, slot in zip(self.names_in(slots), slots.tolist(), strict=True):
+            old = id_of(name) if self.handles.get(name) == slot else None
+            if old is not None and (id := new_id(old)) is not None:
+                kept[FormerId(id, name.time) if isinstance(name, FormerId) else id] = slot
         self.forget(slots)
         self.restore(np.fromiter(kept.values(), np.int32), [*kept])
 

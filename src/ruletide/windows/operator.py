@@ -20,7 +20,7 @@ from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.basket_lines import BasketLines, Content, lines_of, sold_in
 from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
-from ruletide.windows.id_index import Name
+from ruletide.windows.id_index import Name, NewId
 from ruletide.windows.id_matching import EDITS, IdMatcher, are_apart, conflict
 from ruletide.windows.interrupt_guard import InterruptGuard
 from ruletide.windows.staging import Staging, Tombstones
@@ -136,13 +136,13 @@ class WindowOperator(ABC):
         self.n_untimed -= self.n_untimed > 0 and self.staging.time_at(handle) == NEVER
         self.staging.edit(name, None)
 
-    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+    def rekey(self, new_id: NewId) -> None:
         """Replace the id of each basket and tombstone. Of two with one new id, the newer has it."""
         self.commit()
         slots = self.store.timeline.slots.copy()
-        self.staging.index.change_ids(slots, new_id)
+        self.staging.index.rekey(slots, new_id)
         self.store.mark_dirty(slots)
-        self.tombstones.change_ids(new_id)
+        self.tombstones.rekey(new_id)
 
     def count_baskets(self) -> tuple[int, int]:
         """Return the number of baskets held, and how many of them wait for a later window."""

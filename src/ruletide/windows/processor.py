@@ -34,7 +34,7 @@ from ruletide.windows.batches import (
     runs_of,
 )
 from ruletide.windows.clock import KINDS, Reading, StreamClock, Votes, tag_of
-from ruletide.windows.id_index import Name
+from ruletide.windows.id_index import Name, NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.table_batches import event_of, event_table, events_in, in_time_order
 
@@ -245,11 +245,16 @@ class EventProcessor:
             self._n_applied -= len(names)
             self._n_duplicates += len(names)
 
-    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+    def count_duplicates(self, n_events: int) -> None:
+        """Count events that were not fed, since the window has them already."""
+        with self.lock:
+            self._n_duplicates += n_events
+
+    def rekey(self, new_id: NewId) -> None:
         """Replace each id that the window knows with what `new_id` returns for it."""
         with self.lock:
             self._begin_change()
-            self._run_guarded(partial(self.operator.change_ids, new_id))
+            self._run_guarded(partial(self.operator.rekey, new_id))
 
     def label_counts(self) -> dict[Item, int]:
         """Return how many of the held baskets, waiting ones included, have each label."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, islice
 from typing import Any
 
@@ -23,7 +23,7 @@ from ruletide.windows.basket_lines import (
     unpack_lines,
 )
 from ruletide.windows.basket_store import BasketStore
-from ruletide.windows.id_index import IdIndex, Name, id_of
+from ruletide.windows.id_index import IdIndex, Name, NewId, id_of
 
 #: New baskets' fields are appended to one flat list, which is much quicker than an object for each.
 _CONTENT, _NAME, _KEY, _TIME, _N_FIELDS = range(5)
@@ -90,15 +90,13 @@ class Staging:
         if details := self._store.details.get(handle):
             return unpack_lines(details)
         rows, amounts, quantities, customers, *_ = self._store.basket_in(handle)
-        lines = BasketLines.of(
+        return BasketLines.of(
             self._store.dictionary.labels(rows.values),
             None if amounts is None else amounts.tolist(),
             None if customers is None else customers.item(),
             None if quantities is None else quantities.tolist(),
             rules,
         )
-        lines.is_counted = True  # even if it was replaced by nothing, and has only its time's tags
-        return lines
 
     def record(self, name: Name | None, handle: int) -> BasketRecord:
         sold = self.lines_at(handle).sold
@@ -214,12 +212,12 @@ class Tombstones:
         """Return the tombstones that were added after the first `n_added`, and are still kept."""
         return [*islice(reversed(self._queue), self.n_added - n_added)][::-1]
 
-    def change_ids(self, new_id: Callable[[BasketId], BasketId]) -> None:
+    def rekey(self, new_id: NewId) -> None:
         """Replace each tombstone's id. They then count as newly added, and so are saved again."""
         voided, self._queue, self.by_id = self._queue, deque(), {}
         for basket in voided:
-            assert basket.id is not None
-            self.add(msgspec.structs.replace(basket, id=new_id(basket.id)))
+            if basket.id is not None and (id := new_id(basket.id)) is not None:
+                self.add(msgspec.structs.replace(basket, id=id))
 
     def expire(self, low: int) -> None:
         while self._queue and self._queue[0].key < low:

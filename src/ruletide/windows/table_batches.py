@@ -86,7 +86,7 @@ def sales_columns(table: EventTable, dictionary: Dictionary) -> BasketColumns:
 
     is_tag = _are_tags(rows, dictionary, table.rules.tags)
     is_sold = ~is_tag if quantities is None else ~is_tag & (quantities >= MIN_QUANTITY)
-    is_counted = in_rows(is_sold) | (rows.lengths == 0)
+    is_counted = in_rows(is_sold) | ~in_rows(~is_tag)
     is_kept = is_sold | is_tag
     details = {}
     if table.ids is not None:
