@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 import ruletide
 from ruletide.simulate import DENSE, SPARSE, Cafe
 
@@ -41,6 +43,13 @@ class Case:
         return _load(self.source, (n or self.size) if self.source in CAFES else None)[
             : n or self.size
         ]
+
+
+def with_values(baskets: ruletide.Baskets, seed: int = 0) -> ruletide.Baskets:
+    """Give each line an amount of up to 100, and each basket one of 50,000 customers."""
+    rng = np.random.default_rng(seed)
+    amounts = 100 * rng.integers(1, 10_001, len(baskets.codes))
+    return replace(baskets, amounts=amounts, customers=rng.integers(1, 50_001, len(baskets)))
 
 
 def available(cases: list[Case]) -> Iterator[Case]:

@@ -8,10 +8,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
 import ruletide
+from benchmarks.inputs import with_values
 from benchmarks.timing import ms, row, table, timed
 from ruletide.simulate import SPARSE
 
@@ -31,18 +33,19 @@ def sliding(size: int, step: int, algorithm: str = "auto") -> ruletide.Miner:
 
 
 def held() -> None:
-    table(
-        "A sliding window of a million baskets", ["algorithm", "MB", "bytes per item in a basket"]
-    )
+    columns = ["algorithm", "amounts and customers", "MB", "bytes per item in a basket"]
+    table("A sliding window of a million baskets", columns)
     sliding(20_000, 1000, "incremental").add_many(SPARSE.days(3))  # loads the kernels
-    for algorithm in "fpgrowth", "auto":
+    sliding(20_000, 1000).add_many(with_values(SPARSE.days(3)))
+    for algorithm, has_values in product(["fpgrowth", "auto"], [False, True]):
         before, miner, cells = megabytes(), sliding(1_000_000, 10_000, algorithm), []
         for day in range(120):
             baskets = SPARSE.days(1, day)
             cells.append(len(baskets.codes))
-            miner.add_many(baskets)
+            miner.add_many(with_values(baskets, day) if has_values else baskets)
         used = megabytes() - before
-        row(algorithm, round(used), f"{used * 2**20 / sum(cells[-100:]):.1f}")
+        per_item = f"{used * 2**20 / sum(cells[-100:]):.1f}"
+        row(algorithm, "both" if has_values else "neither", round(used), per_item)
         del miner
 
 

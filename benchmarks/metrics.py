@@ -13,10 +13,12 @@ from time import perf_counter
 from numpy.typing import ArrayLike
 
 import ruletide
+from benchmarks.inputs import with_values
 from ruletide.builtin.metrics import ruletide_metrics
 from ruletide.simulate import Cafe
 
 PAIRS = 7
+OF_MONEY = ["amount", "antecedent_amount", "consequent_amount", "extra_amount", "customers"]
 
 
 @ruletide.metric
@@ -54,10 +56,12 @@ def from_within(miner: ruletide.Miner, metric: ruletide.Metric) -> float:
 
 def main(names: list[str]) -> None:
     miner = ruletide.Miner(min_count=7, algorithm="fpgrowth")
-    miner.add_many(Cafe(extra_items=2000).baskets(40_000))
+    miner.add_many(with_values(Cafe(extra_items=2000).baskets(40_000)))
     miner.snapshot(min_count=50, metrics=ruletide_metrics())  # compiles
     print(f"{len(miner.snapshot().rules):,} rules in {seconds(miner.snapshot):.2f} s")
-    print(f"a custom metric adds {end_to_end(miner, surprise):.1%} in all; the target is 10%\n")
+    print(f"a custom metric adds {end_to_end(miner, surprise):.1%} in all; the target is 10%")
+    together = seconds(miner.snapshot, metrics=OF_MONEY) / seconds(miner.snapshot) - 1
+    print(f"the five metrics of money and customers add {together:.0%} together\n")
     for metric in [surprise, *ruletide_metrics()]:
         if metric.name in names or not (names or metric.alias_of):
             print(f"{metric.name:24}{from_within(miner, metric):+8.1%}", flush=True)

@@ -17,7 +17,8 @@ from ruletide.builtin.metrics import ruletide_metrics
 from ruletide.engine.rules.significance import upper_tail
 from ruletide.testing import check_metric
 
-METRICS = {metric.name: metric for metric in ruletide_metrics()}
+#: Those of money are in test_amounts.py.
+METRICS = {metric.name: metric for metric in ruletide_metrics() if "amount" not in metric.name}
 inf, nan = math.inf, math.nan
 
 # Where arules departs from its own catalogue, in the shares of the four cells.
@@ -106,6 +107,7 @@ def test_edges(cells, expected):
 def test_equal_ratios_are_equal_floats(cells, times):
     by_count = {"laplace", "importance", "standardised_lift", "std_lift", "chi_squared", "lerman"}
     by_count |= {"implication_index", "fishers_exact_test", "hyper_confidence", "hyper_lift"}
+    by_count |= {"customers"}
     inexact = {"j_measure", "mutual_information", "adjusted_lift"}
     names = [n for n in METRICS if n not in by_count | inexact and not n.startswith("table_")]
     np.testing.assert_equal(a_to_b(*cells, *names), a_to_b(*(times * n for n in cells), *names))

@@ -7,6 +7,8 @@ import ruletide
 from ruletide.testing import check_metric
 
 BASKETS = [["coffee", "cake"]] * 3 + [["coffee", 7], ["cake"]] + [["tea"]] * 5
+PAID = {"coffee": 6, "cake": 3, "tea": 2, 7: 1}  # two coffees, and cake on offer
+SALES = [ruletide.Event(items, amounts=[PAID[item] for item in items]) for items in BASKETS]
 HEADER = "item,price,cost\n"
 
 
@@ -17,15 +19,17 @@ def prices(tmp_path):
     return path
 
 
-def margins(**settings):
+def margins(baskets=BASKETS, **settings):
     """By its name alone, so through its entry point."""
     options = {"min_count": 1, "min_confidence": 0, "sort_by": "margin"}
-    rules = ruletide.mine(BASKETS, settings={"margin": settings}, **options).rules
+    rules = ruletide.mine(baskets, settings={"margin": settings}, **options).rules
     return {(*rule.antecedent, *rule.consequent): rule.metrics["margin"] for rule in rules}
 
 
 def test_it_keeps_the_contract(prices):
     check_metric(margin, baskets=BASKETS, settings={"prices": prices})
+    check_metric(margin, baskets=SALES, settings={"prices": prices})
+    check_metric(margin)
 
 
 def test_rules_are_ranked_by_money(prices):
@@ -33,6 +37,15 @@ def test_rules_are_ranked_by_money(prices):
     assert list(found) == [("cake", "coffee"), ("coffee", "cake"), (7, "coffee"), ("coffee", 7)]
     expected = [1.4 * 2.5, 1.4 * 1.5, 0.6 * 2.5, math.nan]
     assert list(found.values()) == pytest.approx(expected, nan_ok=True)
+
+
+def test_it_takes_the_listed_share_of_what_was_paid(prices):
+    expected = [1.4 * 6 * 2.5 / 3, 0.6 * 6 * 2.5 / 3, 1.4 * 3 * 1.5 / 4, math.nan]
+    assert list(margins(SALES, prices=prices).values()) == pytest.approx(expected, nan_ok=True)
+
+
+def test_amounts_need_no_price_list():
+    assert list(margins(SALES).values()) == pytest.approx([1.4 * 6, 1.4 * 3, 0.6 * 6, 0.6])
 
 
 def test_an_item_may_be_a_number(prices):

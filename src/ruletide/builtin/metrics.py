@@ -10,7 +10,9 @@ from math import inf
 import numpy as np
 
 import ruletide
-from ruletide import Bools, Floats, Indices, Longs, RuleCounts, RuleTables, metric, upper_tail
+from ruletide import Bools, Floats, Indices, RuleCounts, metric
+
+# `ruletide.upper_tail` is looked up when it is used: it loads numba, which `read` must not.
 
 
 @ruletide.hookimpl
@@ -210,47 +212,44 @@ std_lift = standardised_lift.alias("std_lift")
 
 # --- Against basket size: big baskets hold everything together, which plain lift takes for a link.
 
-#: Each size up to 8 has a band to itself. From there on, each band starts about 15% higher.
-_SIZE_BAND_STARTS = sorted({round(1.15**step) for step in range(120)})
-
 
 @metric(range=(0, inf))
 def adjusted_lift(r: RuleCounts) -> Floats:
     """How many times as often the sides meet as they would from basket sizes alone."""
-    n_left, n_right = r.antecedent_sum({}, 1).astype(int), r.consequent_sum({}, 1).astype(int)
-    expected, lengths = np.zeros_like(r.count), n_left + n_right
-    for sizes, band in r.by_size(_SIZE_BAND_STARTS):
-        fits = lengths <= sizes[-1]
-        if fits.any():
-            independent = band.antecedent_count * band.consequent_count / band.n
-            expected += np.where(fits, independent * _chance_lift(band, n_left, n_right), 0)
-    return r.count / expected
+    return r.count / r.expected_count
 
 
-def _chance_lift(band: RuleTables, n_left: Longs, n_right: Longs) -> Floats:
-    """Return the lift that chance gives among baskets of one size.
+# --- Money and customers: what a rule's baskets took, and from how many people.
 
-    The lift is below 1, as each side takes places in a basket that the other can't have. For rare
-    items it is the share of the ways to place one side that leave the other's places free. Items
-    that many baskets hold anyway matter less. To first order that gives Hájek's approximation for
-    samples of a fixed size, 1 - (1 - p)(1 - q) / Σ p(1 - p), and to second order what equally
-    common items give.
-    """
-    n, counts = int(band.n.max()), band.item_counts
-    # In whole numbers, so that the order of the items can't change the last digit.
-    total, squares = int(sum(counts.values())), sum(int(count) ** 2 for count in counts.values())
-    if squares == total * n:  # the baskets are all alike
-        return np.ones_like(band.n)
-    size, mean_share = total / n, squares / (total * n)
-    left, right = np.ogrid[: n_left.max() + 1, : n_right.max() + 1]  # all lengths of the sides
-    places = np.maximum(size - np.arange((left + right).max()), 1)
-    log_ways = np.append(0, np.log(places).cumsum())
-    if_rare = log_ways[left + right] - (log_ways[left] + log_ways[right])
-    beyond_first_order = if_rare + left * right / size
-    log_lift: Floats = (if_rare + mean_share * beyond_first_order) / (1 - mean_share)
-    left_absent = 1 - band.antecedent_sum(counts, 0) / (n * n_left)
-    right_absent = 1 - band.consequent_sum(counts, 0) / (n * n_right)
-    return np.exp(log_lift[n_left, n_right] * (left_absent * right_absent))
+
+@metric
+def amount(r: RuleCounts) -> Floats:
+    """The money on both sides' lines, in the baskets that hold both."""
+    return r.amount
+
+
+@metric
+def antecedent_amount(r: RuleCounts) -> Floats:
+    """The part of `amount` that is on the antecedent's lines."""
+    return r.antecedent_amount
+
+
+@metric
+def consequent_amount(r: RuleCounts) -> Floats:
+    """The part of `amount` that is on the consequent's lines."""
+    return r.consequent_amount
+
+
+@metric
+def extra_amount(r: RuleCounts) -> Floats:
+    """The consequent's money beyond what basket sizes alone would give. Negative below chance."""
+    return r.consequent_amount * (r.count - r.expected_count) / r.count
+
+
+@metric(range=(1, inf))
+def customers(r: RuleCounts) -> Floats:
+    """The distinct customers behind the count. A basket with no customer counts as one."""
+    return r.customers
 
 
 # --- Against sub-rules: what the whole antecedent adds to its best part.
@@ -443,13 +442,13 @@ def implication_index(r: RuleCounts) -> Floats:
 @metric(range=(0, 1), better="lower", source="Hahsler and Hornik 2007")
 def fishers_exact_test(r: RuleCounts) -> Floats:
     """The one-sided p-value: the chance of a count this high, from independent sides."""
-    return upper_tail(r.count, r.antecedent_count, r.consequent_count, r.n)
+    return ruletide.upper_tail(r.count, r.antecedent_count, r.consequent_count, r.n)
 
 
 @metric(range=(0, 1), source="Hahsler and Hornik 2007")
 def hyper_confidence(r: RuleCounts) -> Floats:
     """The chance of a lower count, from independent sides."""
-    return upper_tail(r.n10 + 1, r.antecedent_count, r.n - r.consequent_count, r.n)
+    return ruletide.upper_tail(r.n10 + 1, r.antecedent_count, r.n - r.consequent_count, r.n)
 
 
 @metric(range=(0, inf), source="Hahsler and Hornik 2007")
@@ -471,8 +470,9 @@ def _top_percentile(left: Floats, right: Floats, n: Floats) -> Floats:
     left, right, total = pairs.real, pairs.imag, n.max()
 
     def is_rare(counts: Floats, rows: Indices) -> Bools:
+        chances = ruletide.upper_tail(counts[rows], left[rows], right[rows], total)
         # Rounded, so that a chance of exactly 1 in 100 is not lost to the last digits.
-        return upper_tail(counts[rows], left[rows], right[rows], total).round(11) <= 0.01
+        return chances.round(11) <= 0.01
 
     mean = left * right / total
     deviation = np.sqrt(mean * (1 - left / total) * (1 - right / total))

@@ -44,6 +44,16 @@ class RuleTables(Protocol):
     consequent: Sequence[tuple[Item, ...]]
     item_counts: PerItem  #: of every item in these baskets, whether or not it is in a rule
 
+    #: Whether the data has money. If not, asking for an amount ends the query with advice.
+    has_amounts: bool
+    amount: Floats  #: the money on both sides' lines, in the baskets that hold both
+    antecedent_amount: Floats
+    consequent_amount: Floats
+    item_amounts: PerItem  #: the money on each item's lines, in all these baskets
+    has_customers: bool
+    #: The distinct customers of the baskets with both sides. One with no customer counts as one.
+    customers: Floats
+
     def antecedent_sum(self, values: PerItem, missing: float = ...) -> Floats:
         """Sum a value, such as a price, over the items of each rule's antecedent.
 
@@ -54,6 +64,18 @@ class RuleTables(Protocol):
         """Sum a value, such as a price, over the items of each rule's consequent.
 
         An item that `values` lacks counts as `missing`, which is NaN by default.
+        """
+
+    def weighted_antecedent_amount(self, weights: PerItem, missing: float = ...) -> Floats:
+        """Return `antecedent_amount` with each item's money times a weight, such as a tax rate.
+
+        An item that `weights` lacks has the weight `missing`, which is NaN by default.
+        """
+
+    def weighted_consequent_amount(self, weights: PerItem, missing: float = ...) -> Floats:
+        """Return `consequent_amount` with each item's money times a weight, such as a tax rate.
+
+        An item that `weights` lacks has the weight `missing`, which is NaN by default.
         """
 
     def count_many(self, itemsets: Iterable[Iterable[Item]]) -> Floats:
@@ -72,6 +94,7 @@ class RuleCounts(RuleTables, Protocol):
     {'revenue': 15.0}
     """
 
+    expected_count: Floats  #: what `count` would be by chance, in baskets of the same sizes
     rarest_item_count: Floats  #: among the items of both sides
     commonest_item_count: Floats
     #: The best confidence of the consequent from a non-empty proper subset of the antecedent, or

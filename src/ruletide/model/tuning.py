@@ -23,6 +23,7 @@ class Tuning:
     bitmap_block_words: int = 1 << 22  #: Words of bitmap that are made for one block of baskets.
     #: Itemsets split into rules at once, so that too many rules are noticed early.
     rule_batch: int = 1 << 16
+    amount_batch: int = 1 << 19  #: Rules whose amounts are summed at once.
     radix_bits: int = 17  #: Bits in a digit of the radix sort that ranks rules.
     #: Bits of the hash that finds a metric's value among those seen recently.
     recent_value_bits: int = 15
@@ -99,6 +100,8 @@ class Tuning:
     cluster_connect_timeout_s: float = 10.0  #: How long to wait for a Dask scheduler.
     #: Items in all the candidates of one round of counting.
     cluster_candidate_items: int = 2_000_000
+    #: Items in the baskets that a coordinator fetches at once, to count their customers.
+    cluster_customer_items: int = 4_000_000
     #: The wait between rounds, when the shards have nothing to read or can't be reached.
     cluster_idle_wait_s: float = 0.1
     cluster_round_s: float = 0.25  #: How long a shard reads in one round.

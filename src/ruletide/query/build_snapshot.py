@@ -56,7 +56,7 @@ class _Answer(NamedTuple):
 def run_query(
     plan: QueryPlan, scope: Scope, bounds: WindowBounds, progress: ProgressCallback | None = None
 ) -> Snapshot:
-    """Return the snapshot of a query. Raises `TooManyPatterns` or `PluginError` if it fails."""
+    """Return a query's snapshot. Raises `TooManyPatterns`, `PluginError` or `OptionError`."""
     keep_freed_memory()
     query, view = plan.query, scope.view
     max_length = min(query.max_length or view.n_ids, view.n_ids)
@@ -247,6 +247,7 @@ def _snapshot(
         itemsets = itemsets[counts[itemsets] >= min_count]
     limits = [n for n in (query.limit, query.top_k) if n is not None and not query.rules]
     sets = columns.LabelledTrie(lattice.labels, lattice.trie)
+    total = len(order) if query.rules else len(itemsets[: query.top_k])
     return Snapshot(
         rules=columns.RuleList(sets, *with_all_metrics(plan, lattice, rules, order[: query.limit])),
         itemsets=columns.ItemsetList(sets, itemsets, scope.view.n, min(limits, default=None)),
@@ -257,5 +258,6 @@ def _snapshot(
         group=scope.group,
         unmapped=scope.unmapped,
         raised=raised,
+        total=total if query.limit is not None and query.limit < total else None,
         counts_as=query.taxonomy and partial(query.taxonomy.labels_at, levels=query.levels),
     )

@@ -10,10 +10,14 @@ import numpy as np
 from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.rules.generate import RuleNodes, generate_rules, is_confident
 from ruletide.engine.rules.lattice import Lattice
-from ruletide.engine.rules.measure import RuleArrays, best_subrule_confidence, measure
+from ruletide.engine.rules.measure import RuleArrays, measure
 from ruletide.engine.rules.rank import best_first
+from ruletide.engine.rules.rule_amounts import NoAmounts
 from ruletide.engine.rules.significance import ADJUSTMENTS, upper_tail
+from ruletide.engine.rules.subrules import best_subrule_confidence
 from ruletide.model.arrays import Floats, Indices, Ints
+from ruletide.model.errors import OptionError, PluginError
+from ruletide.model.option_text import OptionText
 from ruletide.model.rule import CORE_METRICS
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
@@ -35,7 +39,8 @@ def select_rules(
 ) -> MeasuredRules:
     """Return the rules that pass the sides, `alpha`, confidence, `where` and `prune`.
 
-    Raises `TooManyPatterns` if there are more than `budget` rules to choose from.
+    Raises `TooManyPatterns` if there are more than `budget` rules to choose from, and `OptionError`
+    if a metric needs amounts that the baskets lack.
     """
     query, trie = scope.query, lattice.trie
     itemsets = itemsets if query.rules else itemsets[:0]
@@ -99,6 +104,13 @@ def _compute_metrics(
 ) -> dict[str, Floats]:
     counts, metrics = RuleArrays(lattice, nodes), {}
     for name in names:
-        with plan.metrics[name].wrap_errors("metric"):
-            metrics[name] = measure(plan.metrics[name].obj, counts, plan.settings.get(name, {}))
+        metric = plan.metrics[name]
+        try:
+            with metric.wrap_errors("metric"):
+                metrics[name] = measure(metric.obj, counts, plan.settings.get(name, {}))
+        except PluginError as error:
+            if not isinstance(cause := error.__cause__, NoAmounts):
+                raise
+            problem = OptionText("the metric {!r} needs money, and {}", name, cause.message)
+            raise OptionError(problem) from None
     return metrics

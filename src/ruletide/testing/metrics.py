@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
+import random
 import reprlib
-from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from types import MappingProxyType
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from ruletide.hooks.dispatch import wrap_errors
-from ruletide.hooks.metric import Metric, PerItem, as_metric
+from ruletide.hooks.metric import Metric, as_metric
 from ruletide.miner import mine
-from ruletide.model.arrays import Floats, read_only
-from ruletide.model.event import Item
-from ruletide.model.rule import Rule
-from ruletide.testing.fixtures import Basket, failure_context, require, sample_datasets, subsets
+from ruletide.model.event import Event
+from ruletide.testing.fixtures import Basket, failure_context, require, sample_datasets
+from ruletide.testing.rule_counts import BruteForceCounts, Sale
 
 _TOLERANCE = 1e-9
 
@@ -28,14 +26,15 @@ def check_metric(
     metric: Callable[[Any], Any],
     *,
     expected: Callable[[Any], float] | None = None,
-    baskets: Iterable[Basket] | None = None,
+    baskets: Iterable[Basket | Event] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> None:
     """Raise `AssertionError` unless a metric keeps its contract on every rule of some baskets.
 
     It must give each rule a number within its range, and the same number as when it is shown that
     rule alone, counted by brute force. `expected` gives the right value for one rule's counts.
-    A few short `baskets` may take the place of the usual ones; `settings` are the metric's own.
+    The usual baskets have amounts and customers. A few short `baskets` may take their place, as
+    lists of items or as `Event`s of sales. `settings` are the metric's own.
 
     >>> import ruletide.testing
     >>> failures = ruletide.metric(lambda r: r.antecedent_count - r.count, name="failures")
@@ -43,15 +42,15 @@ def check_metric(
     """
     metric, settings, has_value = as_metric(metric), settings or {}, False
     name = metric.name
-    for sample in sample_datasets() if baskets is None else [list(baskets)]:
+    for sample in map(_with_values, sample_datasets()) if baskets is None else [list(baskets)]:
         with failure_context(f"the metric {name!r}, on the baskets {reprlib.repr(sample)}"):
             rules = mine(
                 sample, min_count=1, min_confidence=0, metrics=[metric], settings={name: settings}
             ).rules
-            sets = list(map(frozenset, sample))
+            sales = list(map(Sale.of, sample))
             for rule, value in zip(rules, rules.column(name).tolist(), strict=True):
                 with failure_context(f"{rule.antecedent} → {rule.consequent}"):
-                    counts = partial(_BruteForceCounts, rule, sets, settings)
+                    counts = partial(BruteForceCounts, rule, sales, settings)
                     _check_value(metric, value, counts(metric.per_rule))
                     if expected:
                         with np.errstate(all="ignore"):
@@ -60,6 +59,15 @@ def check_metric(
                 has_value |= not math.isnan(value)
     fault = f"the metric {name!r} gave no rule a value; pass baskets and settings that suit it"
     require(has_value, fault)
+
+
+def _with_values(baskets: Iterable[Basket]) -> list[Basket | Event]:
+    """Return the baskets as sales, of which some have no customer or a line that is a discount."""
+    rng, amounts = random.Random(0), (2.5, 0.1, 19.99, 7, 0.0125, 0, -1.2)
+    return [
+        Event(basket, amounts=rng.choices(amounts, k=len(basket)), customer=customer)
+        for basket, customer in zip(baskets, cycle(["ann", "ann", None, "bo", None]))
+    ]
 
 
 def _check_value(metric: Metric, value: float, counts: Any) -> None:
@@ -79,69 +87,3 @@ def _check_value(metric: Metric, value: float, counts: Any) -> None:
 def _same(a: float, b: float) -> bool:
     both_undefined = math.isnan(a) and math.isnan(b)
     return both_undefined or math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=1e-12)
-
-
-class _BruteForceCounts:
-    """Implements `RuleCounts` for one rule, by looking at every basket."""
-
-    def __init__(
-        self,
-        rule: Rule,
-        baskets: list[frozenset[Item]],
-        settings: Mapping[str, Any],
-        per_rule: bool,
-    ) -> None:
-        self._rule, self._baskets, self._per_rule = rule, baskets, per_rule
-        self._left, self._right = left, right = frozenset(rule.antecedent), set(rule.consequent)
-        self.antecedent = rule.antecedent if per_rule else (rule.antecedent,)
-        self.consequent = rule.consequent if per_rule else (rule.consequent,)
-        self.settings = MappingProxyType(settings)
-        cells = Counter((left <= basket, right <= basket) for basket in baskets)
-        self.count = self.n11 = self._number(cells[True, True])
-        self.n10, self.n01 = self._number(cells[True, False]), self._number(cells[False, True])
-        self.n00, self.n = self._number(cells[False, False]), self._number(len(baskets))
-        self.antecedent_count = self._number(self._count(left))
-        self.consequent_count = self._number(self._count(right))
-
-    @property
-    def item_counts(self) -> PerItem:
-        counts = Counter(item for basket in self._baskets for item in basket)
-        return MappingProxyType({item: float(count) for item, count in counts.items()})
-
-    @property
-    def rarest_item_count(self) -> Any:
-        return self._number(min(self._count({item}) for item in self._left | self._right))
-
-    @property
-    def commonest_item_count(self) -> Any:
-        return self._number(max(self._count({item}) for item in self._left | self._right))
-
-    @property
-    def subrule_confidence(self) -> Any:
-        parts = subsets(self._left, len(self._left) - 1)
-        confidences = [self._count(part | self._right) / self._count(part) for part in parts]
-        return self._number(max(confidences, default=-math.inf))
-
-    def antecedent_sum(self, values: PerItem, missing: float = math.nan) -> Any:
-        return self._number(sum(values.get(item, missing) for item in self._rule.antecedent))
-
-    def consequent_sum(self, values: PerItem, missing: float = math.nan) -> Any:
-        return self._number(sum(values.get(item, missing) for item in self._rule.consequent))
-
-    def count_many(self, itemsets: Iterable[Iterable[Item]]) -> Floats:
-        return np.array(list(map(self._count, itemsets)), float)
-
-    def by_size(self, cuts: Sequence[int]) -> Iterable[tuple[range, _BruteForceCounts]]:
-        bands, cuts = defaultdict(list), sorted(cuts)
-        for basket in sorted(self._baskets, key=len):
-            bands[bisect_right(cuts, len(basket))].append(basket)
-        for band in bands.values():
-            sizes = range(len(band[0]), len(band[-1]) + 1)
-            yield sizes, _BruteForceCounts(self._rule, band, self.settings, self._per_rule)
-
-    def _count(self, items: Iterable[Item]) -> int:
-        return sum(map(frozenset(items).issubset, self._baskets))
-
-    def _number(self, value: float) -> Any:
-        """Return a value as the metric expects it: a number, or an array of one."""
-        return np.float64(value) if self._per_rule else read_only(np.array([value], float))

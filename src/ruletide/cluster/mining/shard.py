@@ -95,6 +95,21 @@ class Shard:
     def count_many(self, handle: int, itemsets: Rows) -> Longs:
         return self.views[handle].count_many(itemsets)
 
+    def has_amounts(self, handle: int) -> bool:
+        return self.views[handle].has_amounts
+
+    def has_customers(self, handle: int) -> bool:
+        return self.views[handle].has_customers
+
+    def sum_amounts(self, handle: int, itemsets: Rows) -> Longs:
+        return self.views[handle].sum_amounts(itemsets)
+
+    def customer_baskets(
+        self, handle: int, items: Ints, min_size: int, part: int, n_parts: int
+    ) -> tuple[Rows, Longs] | None:
+        values = self.views[handle].values
+        return values.customer_baskets(items, min_size, part, n_parts) if values else None
+
     def count_extensions(self, handle: int, sets: Rows, tails: Rows) -> Longs:
         return self.count_many(handle, extensions(sets, tails))
 

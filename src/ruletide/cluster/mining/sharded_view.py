@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ import numpy as np
 from ruletide.cluster.actors import ActorPool, Arguments, ClusterError
 from ruletide.cluster.mining.search import PartitionSearch
 from ruletide.cluster.mining.shard import RemoteView, ViewSummary
+from ruletide.cluster.mining.spellings import Spellings
 from ruletide.engine.tree.dictionary import Dictionary
+from ruletide.engine.views.value_counts import check_total
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows
 from ruletide.model.errors import InputError, OptionError
 from ruletide.model.event import Item, item_order
 from ruletide.model.itemsets import Itemsets, Task
+from ruletide.model.tuning import tuning
 
 #: Rules are sorted by counts of 32 bits, and confidence multiplies two counts.
 _MAX_BASKETS = 2**31 - 1
@@ -49,10 +53,17 @@ class ShardSession(AbstractContextManager["ShardSession"]):
         if self._failure:
             raise self._failure from None
 
-    def view(self, summaries: Sequence[ViewSummary]) -> ShardedView:
-        """Return the union of the shards' views, given the result of `open_view` on each."""
+    def view(
+        self, summaries: Sequence[ViewSummary], spellings: Spellings | None = None
+    ) -> ShardedView:
+        """Return the union of the shards' views, given the result of `open_view` on each.
+
+        With `spellings`, the labels that are shown alike are one item.
+        """
         if (n := sum(summary.n for summary in summaries)) > _MAX_BASKETS:
             raise InputError(f"a cluster can mine {_MAX_BASKETS:,} baskets at once, not {n:,}")
+        if spellings:
+            summaries = [self._respelled(*each, spellings) for each in enumerate(summaries)]
         return ShardedView.from_summaries(self, dict(enumerate(summaries)))
 
     def call_selected(self, method: str, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
@@ -70,6 +81,18 @@ class ShardSession(AbstractContextManager["ShardSession"]):
         """Have a shard forget its view, once the coordinator no longer refers to it."""
         key = part.shard, part.handle
         self._finalizers.append(weakref.finalize(part, self._unused.append, key))
+
+    def _respelled(self, shard: int, summary: ViewSummary, spellings: Spellings) -> ViewSummary:
+        labels = list(map(spellings.shown, summary.labels or ()))
+        if len(set(labels)) == len(labels):
+            return summary._replace(labels=labels)
+        # One shard has two spellings, as after a run with `exact_labels`, and a basket may too.
+        new = {item: [label] for item, label in zip(summary.items.tolist(), labels, strict=True)}
+        merged: ViewSummary = self.call_selected("relabelled", {shard: (summary.handle, new)})[
+            shard
+        ]
+        self._unused.append((shard, summary.handle))
+        return merged
 
     def _forget_unused(self) -> None:
         handles = defaultdict(list)
@@ -119,6 +142,32 @@ class ShardedView(BaseView):
 
     def count_many(self, itemsets: Rows) -> Longs:
         return self._sum_counts("count_many", itemsets.n, itemsets)
+
+    @property
+    def has_amounts(self) -> bool:
+        return any(self._call("has_amounts").values())
+
+    @property
+    def has_customers(self) -> bool:
+        return any(self._call("has_customers").values())
+
+    def sum_amounts(self, itemsets: Rows) -> Longs:
+        parts = self._count_on_shards("sum_amounts", len(itemsets.values), itemsets)
+        longest = int(itemsets.lengths.max(initial=0))
+        check_total(longest * sum(int(np.abs(part).max()) for part in parts))
+        return sum(parts, np.zeros(len(itemsets.values), np.int64))
+
+    def _customer_baskets(self, items: Ints, min_size: int) -> Iterator[tuple[Rows, Longs]]:
+        """Fetch the baskets, since one customer's may be on several shards."""
+        n_batches = int(self.item_counts[items[1:]].sum()) // tuning.cluster_customer_items + 1
+
+        def arguments(batch: int, part: RemoteView) -> Arguments:
+            return part.to_local[items], min_size, batch, n_batches
+
+        for batch in range(n_batches):
+            replies = self._call("customer_baskets", partial(arguments, batch)).values()
+            baskets, customers = zip(*filter(None, replies), strict=True)
+            yield Rows.concatenate(baskets), np.concatenate(customers)
 
     def project(self, items: Ints) -> tuple[Rows, Longs]:
         raise OptionError("on a cluster the baskets stay with the workers, so there are no paths")
@@ -178,14 +227,18 @@ class ShardedView(BaseView):
         return self._sum_counts("count_extensions", len(tails.values), sets, tails)
 
     def _sum_counts(self, method: str, n_counts: int, *arguments: Rows) -> Longs:
-        """Call a counting method of every shard, with rows of global ids, and sum the results."""
+        counts = self._count_on_shards(method, n_counts, *arguments)
+        return sum(counts, np.zeros(n_counts, np.int64))
+
+    def _count_on_shards(self, method: str, n_counts: int, *arguments: Rows) -> list[Longs]:
+        """Call a counting method of every shard, with rows of global ids, and list the results."""
         visible = [Rows(rows.offsets, self._blank_hidden(rows.values)) for rows in arguments]
         counts = self._call(
             method,
             lambda part: tuple(rows.renumber(part.to_local) for rows in visible),
             self.parts if n_counts else [],
         )
-        return sum(counts.values(), np.zeros(n_counts, np.int64))
+        return list(counts.values())
 
     def _blank_hidden(self, ids: Ints) -> Ints:
         """Replace the ids that this view hides with -1, which no basket holds."""

@@ -88,8 +88,10 @@ class ClusterTable(AbstractContextManager["ClusterTable"]):
 
         paths = list(map(_shared_path, list_sources(files)))
         read_options, plugins = ReadOptions.parse(options), as_plugin_list(plugins)
-        self._plan = QueryPlan.of(Registry(plugins), settings, {})
-        needed = {each.plugin for each in self._plan.algorithms.values()}  # Metrics run here.
+        registry = Registry(plugins)
+        self._plan = QueryPlan.of(registry, settings, {})
+        on_workers = *registry.algorithms.values(), *registry.readers.values()  # Metrics run here.
+        needed = {each.plugin for each in on_workers}
         serialized = serialize_plugins(p for p in plugins if plugin_display_name(p) in needed)
         self._reduced: list[Any] = []
         self._fingerprints: dict[str, object] = {}
@@ -201,11 +203,12 @@ class FileShard(Shard):
     """
 
     def __init__(self, config: _ReadConfig, rank: int, reduced: Sequence[Any]) -> None:
-        super().__init__(Registry(deserialize_plugins(config.plugins)).algorithms)
+        registry = Registry(deserialize_plugins(config.plugins))
+        super().__init__(registry.algorithms)
         self._config, self._checksums = config, _checksums(config)
         self._to_reader, self._from_reader = queues = SimpleQueue[Any](), SimpleQueue[Any]()
         weakref.finalize(self, self._to_reader.put, _CANCELLED)
-        Thread(target=_run_reader, args=(config, rank, *queues), daemon=True).start()
+        Thread(target=_run_reader, args=(config, registry, rank, *queues), daemon=True).start()
         self._state = self._from_reader.get()
         for result in reduced:
             if isinstance(self._state, _ReduceRequest):
@@ -239,7 +242,11 @@ class FileShard(Shard):
 
 
 def _run_reader(
-    config: _ReadConfig, rank: int, inbox: SimpleQueue[Any], outbox: SimpleQueue[Any]
+    config: _ReadConfig,
+    registry: Registry,
+    rank: int,
+    inbox: SimpleQueue[Any],
+    outbox: SimpleQueue[Any],
 ) -> None:
     """Read a shard. `outbox` gets each request, and then the report and the view, or an error."""
 
@@ -251,7 +258,7 @@ def _run_reader(
 
     try:
         readers = ReaderGroup(rank, config.n_shards, all_reduce, config.folder)
-        table = read_shard(config.files, config.options, readers)
+        table = read_shard(config.files, config.options, readers, plugins=registry)
         view = batch_view(table)
         outbox.put(table.report)
         outbox.put(view)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,7 +12,9 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from ruletide.cluster.actors import ActorHost, ActorPool, Arguments, ClusterError
+from ruletide.cluster.mining.shard import ViewSummary
 from ruletide.cluster.mining.sharded_view import ShardSession
+from ruletide.cluster.mining.spellings import Spellings
 from ruletide.cluster.streaming.window import (
     CoordinatorOperator,
     CoordinatorPosition,
@@ -21,16 +24,21 @@ from ruletide.cluster.streaming.window import (
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.miner import BaseMiner, MinerKeywords, checked_window
+from ruletide.model.arrays import Rows
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.event import Item
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.execute import execute_at_boundary, scoped_view
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.status import Unavailable
-from ruletide.state.checkpointer import read_header, require_header
+from ruletide.state.checkpointer import Checkpointer, read_header, require_header
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import Stats
 from ruletide.windows.time_operators import Frontier
 from ruletide.windows.window import Window, window_of
+
+_SPELLINGS = "spellings"  # the kind of their record in the state
 
 
 class ShardFailed(ClusterError):
@@ -106,7 +114,11 @@ class CoordinatorMiner(BaseMiner):
     _operator: CoordinatorOperator
 
     def __init__(
-        self, supervisor: ShardSupervisor, window: Window | None, **keywords: Unpack[MinerKeywords]
+        self,
+        supervisor: ShardSupervisor,
+        window: Window | None,
+        exact_labels: bool = False,
+        **keywords: Unpack[MinerKeywords],
     ) -> None:
         window = checked_window(window)
         if not (window.timed and window.step):
@@ -116,6 +128,8 @@ class CoordinatorMiner(BaseMiner):
             )
         super().__init__(CoordinatorOperator(window), keywords)
         self._supervisor = supervisor
+        #: Those of the last boundary, or None if labels that are spelt differently are kept apart.
+        self.spellings = None if exact_labels else Spellings()
         self.shard_stats = super().stats  #: the sum of the shards' latest counts
 
     @property
@@ -125,6 +139,19 @@ class CoordinatorMiner(BaseMiner):
     @property
     def position(self) -> CoordinatorPosition:
         return self._operator.position
+
+    def count(self, items: Iterable[Item]) -> int:
+        """Count as a `Miner` does, but in any spelling, as the shards may each have their own."""
+        labels = unpack(pack(items))
+        with self._current_view(is_brief=True) as (_, view):
+            if self.spellings:
+                labels = list(map(Spellings(view.labels(view.header().items)).shown, labels))
+            return int(view.count_many(Rows.of([view.ids(labels).tolist()]))[0])
+
+    def checkpointer(self, database: StateDatabase) -> Checkpointer:
+        return _SpellingsCheckpointer(
+            self, database, self._processor, self._role, lambda: (self.query, self._tracker)
+        )
 
     def is_due(self, time: int) -> bool:
         """Return whether moving stream time to `time` would start it or fire a boundary."""
@@ -155,22 +182,61 @@ class CoordinatorMiner(BaseMiner):
             with self._processor.lock:  # so that no boundary passes before each shard has its copy
                 bounds, low, high = self._operator.current_window()
                 summaries = pool.call("open_copy", low, high)
-            yield bounds, session.view(summaries)
+            yield bounds, session.view(summaries, _carried(self.spellings, summaries))
 
     def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
         shards, tracker, plan = self._supervisor, self._tracker, self._config.plan
         with ShardSession(shards.pool) as session:
+            summaries = shards.call("open_window")
+            spellings = _carried(self.spellings, summaries)
 
             def net_change() -> list[BaseView]:
-                return list(map(session.view, zip(*shards.call("open_net_change"), strict=True)))
+                added, removed = zip(*shards.call("open_net_change"), strict=True)
+                earlier = _carried(self.spellings, removed)
+                return [session.view(added, spellings), session.view(removed, earlier)]
 
-            view = session.view(shards.call("open_window"))
-            snapshots = execute_at_boundary(plan, view, bounds, self.on_progress)
-            if not tracker:
-                return snapshots
-            compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
-        tracker.set_baseline(bounds.sequence, snapshots)
+            view = session.view(summaries, spellings)
+            compared = snapshots = execute_at_boundary(plan, view, bounds, self.on_progress)
+            if tracker:
+                compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
+        self.spellings = spellings
+        if tracker:
+            tracker.set_baseline(bounds.sequence, snapshots)
         return compared
+
+
+def _carried(spellings: Spellings | None, summaries: Sequence[ViewSummary]) -> Spellings | None:
+    return spellings and spellings.carried_to(summaries)
+
+
+class _SpellingsCheckpointer(Checkpointer):
+    """Also saves a coordinator's spellings, so that a restart renames no item."""
+
+    def __init__(self, miner: CoordinatorMiner, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._miner = miner
+        self._saved: object = object()
+
+    @contextmanager
+    def checkpoint(self) -> Iterator[sqlite3.Connection]:
+        spellings = self._miner.spellings
+        with super().checkpoint() as connection:
+            if spellings is not self._saved:
+                self.database.delete(_SPELLINGS)
+                if spellings:
+                    self.database.put(_SPELLINGS, spellings.labels)
+            yield connection
+        self._saved = spellings
+
+    def restore(self) -> bool:
+        if self._miner.spellings:
+            self._miner.spellings = Spellings(_read_spellings(self.database) or ())
+        return super().restore()
+
+
+def _read_spellings(database: StateDatabase) -> list[Item] | None:
+    """Return the saved spellings, or None if the labels were kept exact."""
+    return next((labels for _, labels in database.get(_SPELLINGS, list[Item])), None)
 
 
 class _InProcessPool(ActorPool):
@@ -193,9 +259,8 @@ def load_saved_cluster(
     supervisor = ShardSupervisor()
     with ExitStack() as stack:
         own, *others = [stack.enter_context(_open_pinned(each)) for each in (Path(state), *shards)]
-        miner = CoordinatorMiner.from_database(
-            own, supervisor=supervisor, plugins=plugins, **arguments
-        )
+        arguments |= {"supervisor": supervisor, "exact_labels": _read_spellings(own) is None}
+        miner = CoordinatorMiner.from_database(own, plugins=plugins, **arguments)
         loaded = [_load_shard(database, Registry(plugins)) for database in others]
     times, frontiers = zip(*(shard.progress() for shard in loaded), strict=True)
     miner.observe(frontiers, max(times))

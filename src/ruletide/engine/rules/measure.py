@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
 
-from ruletide.engine.kernels.jit import kernel
 from ruletide.engine.kernels.ragged_rows import take
+from ruletide.engine.rules.expected import expected_count
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.lattice import Lattice
-from ruletide.engine.views.trie import Nodes
+from ruletide.engine.rules.rule_amounts import (
+    ANTECEDENT,
+    CONSEQUENT,
+    RuleAmounts,
+    as_money,
+    require_amounts,
+)
+from ruletide.engine.rules.subrules import best_subrule_confidence
 from ruletide.engine.views.view import BaseView
-from ruletide.hooks.algorithm import View
 from ruletide.hooks.metric import Metric, PerItem, RuleCounts
 from ruletide.model.arrays import Floats, Ints, Longs, Rows, offsets_of, read_only
 from ruletide.model.basket_packing import pack, unpack
-from ruletide.model.errors import SearchTooLarge
 from ruletide.model.event import Item
-
-_MAX_SUBRULES = 40_000_000
 
 
 class _LazyTables:
@@ -33,7 +36,7 @@ class _LazyTables:
     `view` holds some or all of the lattice's baskets.
     """
 
-    def __init__(self, lattice: Lattice, rules: RuleNodes, view: View) -> None:
+    def __init__(self, lattice: Lattice, rules: RuleNodes, view: BaseView) -> None:
         self._lattice, self._rules, self._view = lattice, rules, view
 
     def __len__(self) -> int:
@@ -85,6 +88,47 @@ class _LazyTables:
         labels = self._lattice.view.labels(items)
         return MappingProxyType(dict(zip(labels, counts.astype(float).tolist(), strict=True)))
 
+    @cached_property
+    def has_amounts(self) -> bool:
+        return self._view.has_amounts
+
+    @cached_property
+    def amounts(self) -> RuleAmounts:
+        return RuleAmounts(self._lattice, self._rules, self._view)
+
+    @cached_property
+    def amount(self) -> Floats:
+        return read_only(as_money(self.amounts.totals().sum(axis=1)))
+
+    @cached_property
+    def antecedent_amount(self) -> Floats:
+        return read_only(as_money(self.amounts.totals()[:, ANTECEDENT]))
+
+    @cached_property
+    def consequent_amount(self) -> Floats:
+        return read_only(as_money(self.amounts.totals()[:, CONSEQUENT]))
+
+    @cached_property
+    def item_amounts(self) -> PerItem:
+        require_amounts(self._view)
+        items = self._view.header().items
+        money = as_money(self._view.sum_amounts(Rows(np.arange(len(items) + 1), items)))
+        return MappingProxyType(dict(zip(self.item_counts, money.tolist(), strict=True)))
+
+    @cached_property
+    def has_customers(self) -> bool:
+        return self._view.has_customers
+
+    @cached_property
+    def customers(self) -> Floats:
+        return read_only(self._per_itemset(self._view.count_customers, self._rules.whole))
+
+    def weighted_antecedent_amount(self, weights: PerItem, missing: float = math.nan) -> Floats:
+        return self.amounts.weighted(ANTECEDENT, self._by_item(weights, missing))
+
+    def weighted_consequent_amount(self, weights: PerItem, missing: float = math.nan) -> Floats:
+        return self.amounts.weighted(CONSEQUENT, self._by_item(weights, missing))
+
     def antecedent_sum(self, values: PerItem, missing: float = math.nan) -> Floats:
         return self._fold(np.add, 0, values, missing).take(self._rules.antecedent)
 
@@ -98,18 +142,23 @@ class _LazyTables:
         return self._view.count_many(Rows(offsets, ids)).astype(np.float64)
 
     def _counts(self, nodes: Ints) -> Floats:
-        """Return each node's count in the view. Each distinct itemset is counted once."""
+        return self._per_itemset(self._view.count_many, nodes)
+
+    def _per_itemset(self, count: Callable[[Rows], Longs], nodes: Ints) -> Floats:
+        """Return what `count` gives for each node. Each distinct itemset is counted once."""
         trie = self._lattice.trie
         counts = np.zeros(len(trie))
         counts[nodes] = 1
         distinct = np.flatnonzero(counts)
-        counts[distinct] = self._view.count_many(trie.rows(distinct).renumber(self._lattice.ids))
+        counts[distinct] = count(trie.rows(distinct).renumber(self._lattice.ids))
         return counts.take(nodes)
+
+    def _by_item(self, values: PerItem, missing: float) -> Floats:
+        return np.array([values.get(label, missing) for label in self._lattice.labels], float)
 
     def _fold(self, combine: np.ufunc, start: float, values: PerItem, missing: float) -> Floats:
         """Return, for every node of the lattice, the values of its items combined."""
-        trie = self._lattice.trie
-        of_item = np.array([values.get(label, missing) for label in self._lattice.labels], float)
+        trie, of_item = self._lattice.trie, self._by_item(values, missing)
         of_set = np.full(len(trie), start, float)
         for length in range(1, trie.length.max() + 1):
             level = np.flatnonzero(trie.length == length)
@@ -123,6 +172,10 @@ class RuleArrays(_LazyTables):
     def __init__(self, lattice: Lattice, rules: RuleNodes) -> None:
         super().__init__(lattice, rules, lattice.view)
         self.settings: Mapping[str, Any] = {}
+
+    @cached_property
+    def expected_count(self) -> Floats:
+        return read_only(expected_count(cast(RuleCounts, self)))
 
     @cached_property
     def rarest_item_count(self) -> Floats:
@@ -139,7 +192,7 @@ class RuleArrays(_LazyTables):
         return read_only(best_subrule_confidence(self._lattice, self._rules))
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, _LazyTables]]:
-        for sizes, band in cast(BaseView, self._view).by_size(cuts):
+        for sizes, band in self._view.by_size(cuts):
             yield sizes, _LazyTables(self._lattice, self._rules, band)
 
     def _counts(self, nodes: Ints) -> Floats:
@@ -163,6 +216,15 @@ class _OneRule:
     def consequent_sum(self, values: PerItem, missing: float = math.nan) -> np.float64:
         return np.float64(sum(values.get(item, missing) for item in self.consequent))
 
+    def weighted_antecedent_amount(self, weights: PerItem, missing: float = math.nan) -> np.float64:
+        return self._weighted(ANTECEDENT, [weights.get(item, missing) for item in self.antecedent])
+
+    def weighted_consequent_amount(self, weights: PerItem, missing: float = math.nan) -> np.float64:
+        return self._weighted(CONSEQUENT, [weights.get(item, missing) for item in self.consequent])
+
+    def _weighted(self, side: int, weights: list[float]) -> np.float64:
+        return np.float64(self._rules.amounts.of_side(self._index, side) @ weights)
+
     def by_size(self, cuts: Sequence[int]) -> list[tuple[range, _OneRule]]:
         if (cuts := tuple(cuts)) not in self._bands:
             self._bands[cuts] = list(self._rules.by_size(cuts))
@@ -185,66 +247,3 @@ def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> F
         given = f"{values.dtype} values in the shape {values.shape}"
         raise TypeError(f"it must give a number for each of {len(rules)} rules, not {given}")
     return np.asarray(values if values.ndim else np.full(len(rules), values), np.float64)
-
-
-def best_subrule_confidence(lattice: Lattice, rules: RuleNodes) -> Floats:
-    """Return, for each X → Y, the best confidence of Y from a non-empty proper subset of X.
-
-    That is -inf if X is one item. Sub-rules are listed from the longest down, each only once, and
-    their best confidences are then passed back up. Raises `SearchTooLarge` if there are too many.
-    """
-    trie = lattice.trie
-    keys, lengths = _pair(rules.antecedent, rules.consequent), trie.length.take(rules.antecedent)
-    levels, keys_below, wholes_below, n_listed = [], keys[:0], rules.whole[:0], 0
-    for length in range(int(lengths.max(initial=0)), 1, -1):
-        rows = np.flatnonzero(lengths == length)
-        level, places = np.unique(np.concatenate((keys[rows], keys_below)), return_inverse=True)
-        n_listed += len(level) * length
-        if n_listed > _MAX_SUBRULES:
-            raise SearchTooLarge
-        whole, right = np.empty(len(level), np.int32), level.astype(np.int32)
-        whole[places] = np.concatenate((rules.whole[rows], wholes_below))
-
-        lefts = lattice.subsets((level >> 32).astype(np.int32)).values
-        wholes, subsets = np.empty_like(lefts), lattice.subsets(whole)
-        _keep_supersets(trie.nodes, whole, right, subsets, wholes)
-        best = _max_of_runs(trie.count.take(wholes) / trie.count.take(lefts), length)
-        unsettled = (best < 1) & (length > 2)  # nothing further down can do better than 1
-        descend = np.repeat(unsettled, length)
-        keys_below = _pair(lefts[descend], np.repeat(right[unsettled], length))
-        wholes_below = wholes[descend]
-        levels.append((length, rows, places, best, unsettled))
-
-    answers, from_below = np.full(len(keys), -np.inf), np.empty(0)
-    for length, rows, places, best, unsettled in reversed(levels):
-        best[unsettled] = np.maximum(best[unsettled], _max_of_runs(from_below, length))
-        answers[rows], from_below = best[places[: len(rows)]], best[places[len(rows) :]]
-    return answers
-
-
-def _pair(left: Ints, right: Ints) -> Longs:
-    """Pack the nodes of each rule's two sides into one sortable key."""
-    return left.astype(np.int64) << 32 | right
-
-
-def _max_of_runs(values: Floats, length: int) -> Floats:
-    """Return the maximum of each run of `length` values. NumPy's is slow along a short axis."""
-    return reduce(np.maximum, values.reshape(-1, length).T)
-
-
-@kernel
-def _keep_supersets(trie: Nodes, whole: Ints, right: Ints, subsets: Rows, kept: Ints) -> None:
-    """Fill `kept` with those `subsets` of each rule's itemset that still hold its consequent.
-
-    It works backwards, because a trie gives the items of a set from the last to the first.
-    """
-    size = len(kept)
-    for rule in range(len(whole) - 1, -1, -1):
-        node, rest = whole[rule], right[rule]
-        for at in range(subsets.offsets[rule + 1] - 1, subsets.offsets[rule] - 1, -1):
-            if trie.item[node] == trie.item[rest]:
-                rest = trie.parent[rest]
-            else:
-                size -= 1
-                kept[size] = subsets.values[at]
-            node = trie.parent[node]

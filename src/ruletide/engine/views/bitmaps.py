@@ -15,7 +15,7 @@ from ruletide.model.arrays import Bools, Ints, Longs, Rows, offsets_of, position
 from ruletide.model.tuning import tuning
 
 
-class _PrefixBitmaps(NamedTuple):
+class PrefixBitmaps(NamedTuple):
     """The bitmap of each prefix of the itemset that was counted last, by length.
 
     Only the words that are not zero are stored.
@@ -25,6 +25,17 @@ class _PrefixBitmaps(NamedTuple):
     n_words: Ints
     positions: Ints  # the position of each word in a whole bitmap
     words: Longs
+
+
+def prefix_bitmaps(longest: int, n_baskets: int) -> PrefixBitmaps:
+    """Make room for prefixes of up to `longest` items. The empty one is in all the baskets."""
+    shape = longest + 1, (n_baskets + 63) // 64
+    node, n_words = np.zeros((2, shape[0]), np.int32)
+    positions, words = np.empty(shape, np.int32), np.empty(shape, np.int64)
+    n_words[0], positions[0], words[0] = shape[1], np.arange(shape[1]), -1
+    if n_baskets % 64:
+        words[0, -1] = (1 << n_baskets % 64) - 1
+    return PrefixBitmaps(node, n_words, positions, words)
 
 
 def bitmaps_of(rows: Rows, weights: Longs, n_items: int) -> Iterator[Longs]:
@@ -49,9 +60,7 @@ def count_extensions(trie: ItemsetTrie, bases: Ints, items: Ints, bitmaps: Longs
     It is quickest when neighbours share their base, or a prefix of it, and itemsets start with
     their rarest item.
     """
-    shape = take(trie.length, bases).max(initial=0) + 1, bitmaps.shape[1]
-    node, n_words = np.zeros((2, shape[0]), np.int32)
-    prefixes = _PrefixBitmaps(node, n_words, np.empty(shape, np.int32), np.empty(shape, np.int64))
+    prefixes = prefix_bitmaps(take(trie.length, bases).max(initial=0), 64 * bitmaps.shape[1])
     counts = np.empty(len(bases), np.int64)
     _count_extensions(trie.nodes, bases, items, bitmaps, prefixes, counts)
     return counts
@@ -104,23 +113,28 @@ def _switch_prefixes(trie: Nodes, node: int, prefixes: Ints) -> int:
     return int(length)
 
 
+@inline_kernel
+def intersect(trie: Nodes, node: int, bitmaps: Longs, prefixes: PrefixBitmaps) -> int:
+    """Make `prefixes` hold the bitmaps of a node's itemset and its prefixes. Return its length."""
+    nodes, n_words, positions, words = prefixes
+    length = trie.length[node]
+    for depth in range(_switch_prefixes(trie, node, nodes), length):
+        item, size = trie.item[nodes[depth + 1]], 0
+        for at in range(n_words[depth]):
+            word = words[depth, at] & bitmaps[item, positions[depth, at]]
+            positions[depth + 1, size], words[depth + 1, size] = positions[depth, at], word
+            size += word != 0
+        n_words[depth + 1] = size
+    return int(length)
+
+
 @kernel
 def _count_extensions(
-    trie: Nodes, bases: Ints, items: Ints, bitmaps: Longs, prefixes: _PrefixBitmaps, counts: Longs
+    trie: Nodes, bases: Ints, items: Ints, bitmaps: Longs, prefixes: PrefixBitmaps, counts: Longs
 ) -> None:
-    nodes, n_words, positions, words = prefixes
-    n_words[0] = bitmaps.shape[1]
-    for at in range(n_words[0]):
-        positions[0, at], words[0, at] = at, -1
+    _, n_words, positions, words = prefixes
     for entry in range(len(bases)):
-        length = trie.length[bases[entry]]
-        for depth in range(_switch_prefixes(trie, bases[entry], nodes), length):
-            item, size = trie.item[nodes[depth + 1]], 0
-            for at in range(n_words[depth]):
-                word = words[depth, at] & bitmaps[item, positions[depth, at]]
-                positions[depth + 1, size], words[depth + 1, size] = positions[depth, at], word
-                size += word != 0
-            n_words[depth + 1] = size
+        length = intersect(trie, bases[entry], bitmaps, prefixes)
         item, count = items[entry], 0
         for at in range(n_words[length]):
             count += popcount(words[length, at] & bitmaps[item, positions[length, at]])

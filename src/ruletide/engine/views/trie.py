@@ -117,6 +117,11 @@ class ItemsetTrie:
         _export(self.nodes, nodes, np.empty(len(self), np.int32), itemsets)
         return itemsets
 
+    def distinct(self, nodes: Ints) -> Ints:
+        """Return the distinct nodes among `nodes`, with their itemsets sorted as tuples."""
+        distinct = np.flatnonzero(np.bincount(nodes)).astype(np.int32)
+        return distinct[np.argsort(self.ranks()[distinct])]
+
     def ranks(self) -> Ints:
         """Return each node's position when all the itemsets are sorted as tuples."""
         if len(self._ranks) != len(self):

@@ -4,70 +4,120 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from ruletide.engine.kernels.ragged_rows import sorted_rows, take, transpose
-from ruletide.model.amounts import BasketValues
-from ruletide.model.arrays import Indices, Ints, Rows, offsets_of, positions_of
+from ruletide.model.amounts import NO_CUSTOMER, BasketValues
+from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, positions_of
 
 #: Returns a view's baskets with their values. The rows may be in any order, and may repeat an id.
 ValuesProvider = Callable[[], BasketValues]
 
 
+class Sales(NamedTuple):
+    """Baskets with their customers, whose items each point to a line's amount.
+
+    A line that counts as several items, such as a product and its groups, is in adjacent cells.
+    """
+
+    rows: Rows
+    lines: Ints  # for each of `rows.values`, its place in `amounts`
+    amounts: Longs | None
+    customers: Longs | None  # for each row
+
+    def take(self, indices: Indices) -> Sales:
+        """Return the baskets at `indices`, in that order."""
+        lines = Rows(self.rows.offsets, self.lines).take(indices).values
+        customers = None if self.customers is None else self.customers[indices]
+        return Sales(self.rows.take(indices), lines, self.amounts, customers)
+
+    def renumber(self, numbers: Ints) -> Sales:
+        """Return the baskets with each id replaced by `numbers[id]`, or dropped if that is < 0."""
+        ids = take(numbers, self.rows.values)
+        kept = ids >= 0
+        rows = Rows(offsets_of(kept)[self.rows.offsets], ids[kept])
+        return self._replace(rows=rows, lines=self.lines[kept])
+
+
 class ValueTable:
-    """Calls a provider at most once, and selects from its baskets for derived views.
+    """Loads some `Sales` at most once, and makes the tables of derived views, which are as lazy.
 
     It has rows of its own, since a view merges equal baskets, whose values differ.
     """
 
-    def __init__(self, provider: ValuesProvider, n_ids: int) -> None:
-        self._provider, self._n_ids = provider, n_ids
+    def __init__(self, load: Callable[[], Sales], n_ids: int) -> None:
+        self._load, self._n_ids = load, n_ids
+
+    @staticmethod
+    def of(provider: ValuesProvider, n_ids: int) -> ValueTable:
+        def load() -> Sales:
+            rows, amounts, customers = provider()
+            return Sales(rows, np.arange(len(rows.values), dtype=np.int32), amounts, customers)
+
+        return ValueTable(load, n_ids)
 
     @cached_property
-    def baskets(self) -> BasketValues:
-        return self._provider()
+    def sales(self) -> Sales:
+        return self._load()
 
-    def containing(self, items: Sequence[int]) -> BasketValues:
-        """Return the baskets that hold all of `items`, without those items' lines."""
-        if min(items) < 0:
-            return take_baskets(self.baskets, np.empty(0, np.int64))
-        rows = reduce(partial(np.intersect1d, assume_unique=True), map(self._tidlists.row, items))
-        others = np.arange(self._n_ids, dtype=np.int32)
-        others[list(items)] = -1
-        return renumber_lines(take_baskets(self.baskets, rows), others)
+    def containing(self, items: Sequence[int]) -> ValueTable:
+        """Return the baskets that hold all of `items`, with those items removed."""
 
-    def relabelled(self, items: Ints, replacements: Rows) -> BasketValues:
-        """Return the baskets with a copy of each line of `items[i]` for each of row `i`'s ids."""
-        rows, amounts, customers = renumber_lines(self.baskets, positions_of(items, self._n_ids))
-        new = replacements.take(rows.values)
-        amounts = None if amounts is None else amounts.repeat(new.lengths)
-        return BasketValues(Rows(new.offsets[rows.offsets], new.values), amounts, customers)
+        def load() -> Sales:
+            tidlists = [self._tidlists.row(item if item >= 0 else self._n_ids) for item in items]
+            rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
+            others = np.arange(self._n_ids + 1, dtype=np.int32)
+            others[list(items)] = -1
+            return self.sales.take(rows).renumber(others)
 
-    def of_sizes(self, items: Ints, sizes: range) -> BasketValues:
+        return ValueTable(load, self._n_ids)
+
+    def relabelled(self, items: Ints, replacements: Rows, n_ids: int) -> ValueTable:
+        """Return the baskets with `items[i]` replaced by the ids in row `i`, and others dropped."""
+
+        def load() -> Sales:
+            old = self.sales.renumber(self._positions(items))
+            new = replacements.take(old.rows.values)
+            rows = Rows(new.offsets[old.rows.offsets], new.values)
+            return old._replace(rows=rows, lines=old.lines.repeat(new.lengths))
+
+        return ValueTable(load, n_ids)
+
+    def of_sizes(self, items: Ints, sizes: range) -> ValueTable:
         """Return the baskets in which the number of distinct `items` is in `sizes`."""
-        held = sorted_rows(self.baskets.rows, positions_of(items, self._n_ids), len(items)).lengths
-        in_band = np.flatnonzero((sizes.start <= held) & (held < sizes.stop))
-        return take_baskets(self.baskets, in_band)
+
+        def load() -> Sales:
+            held = sorted_rows(self.sales.rows, self._positions(items), len(items)).lengths
+            return self.sales.take(np.flatnonzero((sizes.start <= held) & (held < sizes.stop)))
+
+        return ValueTable(load, self._n_ids)
+
+    def project(self, items: Ints, min_size: int, sales: Sales | None = None) -> Sales:
+        """Return the baskets restricted to `items`, as positions in it, less those too short."""
+        kept = (sales or self.sales).renumber(self._positions(items))
+        return kept.take(np.flatnonzero(kept.rows.lengths >= min_size))
+
+    def customer_baskets(
+        self, items: Ints, min_size: int, part: int = 0, n_parts: int = 1
+    ) -> tuple[Rows, Longs]:
+        """Return, as `project` does, the baskets of one part of the customers, and whose they are.
+
+        A customer's part depends only on their key. Baskets without a customer are in none.
+        """
+        keys = self.sales.customers
+        if keys is None:
+            return Rows.of([]), np.empty(0, np.int64)
+        in_part = np.flatnonzero((keys != NO_CUSTOMER) & (keys % n_parts == part))
+        rows, _, _, customers = self.project(items, min_size, self.sales.take(in_part))
+        assert customers is not None
+        return rows, customers
+
+    def _positions(self, items: Ints) -> Ints:
+        return positions_of(items, self._n_ids + 1)  # the extra cell takes the id -1
 
     @cached_property
     def _tidlists(self) -> Rows:
-        return transpose(self.baskets.rows, self._n_ids)
-
-
-def take_baskets(baskets: BasketValues, indices: Indices) -> BasketValues:
-    """Return the baskets at `indices`, in that order."""
-    rows, amounts, customers = baskets
-    if amounts is not None:
-        amounts = Rows(rows.offsets, amounts).take(indices).values  # type: ignore[arg-type, assignment]
-    customers = None if customers is None else customers[indices]
-    return BasketValues(rows.take(indices), amounts, customers)
-
-
-def renumber_lines(baskets: BasketValues, numbers: Ints) -> BasketValues:
-    """Return the baskets with each id replaced by `numbers[id]`, or dropped if that is < 0."""
-    rows, amounts, customers = baskets
-    ids = take(numbers, rows.values)
-    kept = ids >= 0
-    amounts = None if amounts is None else amounts[kept]
-    return BasketValues(Rows(offsets_of(kept)[rows.offsets], ids[kept]), amounts, customers)
+        """For each item, the rows that hold it. An empty row follows the last."""
+        return transpose(self.sales.rows, self._n_ids + 1)

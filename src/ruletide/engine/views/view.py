@@ -15,6 +15,7 @@ from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree
 from ruletide.engine.views.bitmaps import bitmaps_of, count_extensions
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
+from ruletide.engine.views.value_counts import count_repeats, sum_amounts
 from ruletide.engine.views.value_table import ValuesProvider, ValueTable
 from ruletide.hooks.algorithm import Header, Live, Paths
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, positions_of
@@ -74,9 +75,9 @@ class BaseView(ABC):
         replacements = Rows(offsets_of(np.fromiter(map(len, labels), np.int64)), ids)
         rows, weights = self.project(items)
         new = replacements.take(rows.values)
-        baskets = Rows(new.offsets[rows.offsets], new.values)
-        values = partial(self.values.relabelled, items, replacements) if self.values else None
-        return TableView(baskets, dictionary, weights, values=values)
+        view = TableView(Rows(new.offsets[rows.offsets], new.values), dictionary, weights)
+        view.values = self.values and self.values.relabelled(items, replacements, view.n_ids)
+        return view
 
     def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, BaseView]]:
         """Split the baskets into bands by size, and yield each band's range of sizes and view.
@@ -90,8 +91,8 @@ class BaseView(ABC):
             in_band = np.flatnonzero(bands == band)
             baskets = rows.take(in_band).renumber(header.items)
             span = range(sizes[in_band].min(), sizes[in_band].max() + 1)
-            values = partial(self.values.of_sizes, header.items, span) if self.values else None
-            view = TableView(baskets, self.dictionary, weights[in_band], self.n_ids, values=values)
+            view = TableView(baskets, self.dictionary, weights[in_band], self.n_ids)
+            view.values = self.values and self.values.of_sizes(header.items, span)
             yield span, view
 
     def longest(self, n_shown: int) -> tuple[int, list[Item]]:
@@ -141,25 +142,66 @@ class BaseView(ABC):
         return self.dictionary.ids(labels)
 
     def count_many(self, itemsets: Rows) -> Longs:
-        # The id -1 is the last entry of these arrays: an item that no basket holds.
-        wanted = np.zeros(self.n_ids + 1, np.bool_)
-        wanted[itemsets.values] = True
-        items = self.in_order(wanted[:-1] & (self.item_counts > 0))
-        # Number the items from the rarest up, with 0 for those that no basket holds.
-        numbers = np.zeros(len(wanted), np.int32)
-        numbers[items] = np.arange(len(items), 0, -1)
-
-        trie = ItemsetTrie(len(items) + 1, itemsets.n)
-        nodes = trie.add_rows(itemsets.renumber(numbers))
-        requested = 1 + np.flatnonzero(np.bincount(nodes)[1:])
-        requested = requested[np.argsort(trie.ranks()[requested])]
+        rarest_first, itemsets = self._numbered(itemsets)
+        trie = ItemsetTrie(len(rarest_first), itemsets.n)
+        nodes = trie.add_rows(itemsets)
+        requested = trie.distinct(nodes[nodes != EMPTY])
         trie.count[requested], trie.count[EMPTY] = 0, self.n
         bases, last_items = trie.parent[requested], trie.item[requested]
-        rows, weights = self.project(items)
-        baskets = row_kernels.renumber(rows, numbers[items])
-        for bitmaps in bitmaps_of(baskets, weights, len(items) + 1):
+        rows, weights = self.project(rarest_first[:0:-1].copy())
+        baskets = row_kernels.renumber(
+            rows, np.arange(len(rarest_first) - 1, 0, -1, dtype=np.int32)
+        )
+        for bitmaps in bitmaps_of(baskets, weights, len(rarest_first)):
             trie.count[requested] += count_extensions(trie, bases, last_items, bitmaps)
         return trie.count[nodes]
+
+    @property
+    def has_amounts(self) -> bool:
+        return self.values is not None and self.values.sales.amounts is not None
+
+    @property
+    def has_customers(self) -> bool:
+        return self.values is not None and self.values.sales.customers is not None
+
+    def sum_amounts(self, itemsets: Rows) -> Longs:
+        """Return, for each of `itemsets.values`, the money on its lines in its set's baskets.
+
+        It is in ten-thousandths, and 0 where there are no amounts. A row may not repeat an item.
+        A line that counts as several of a row's items, which a taxonomy allows, goes to the first.
+        Raises `InputError` if the sums might not fit in an int64.
+        """
+        if not (self.values and self.has_amounts and itemsets.n):
+            return np.zeros(len(itemsets.values), np.int64)
+        items, itemsets = self._numbered(itemsets)
+        return sum_amounts(self.values.project(items, itemsets.lengths.min()), itemsets, len(items))
+
+    def count_customers(self, itemsets: Rows) -> Longs:
+        """Return the number of customers among each itemset's baskets.
+
+        A basket without a customer counts as one. A row may not repeat an item.
+        """
+        counts = self.count_many(itemsets)
+        if itemsets.n and self.has_customers:
+            items, itemsets = self._numbered(itemsets)
+            for baskets, customers in self._customer_baskets(items, int(itemsets.lengths.min())):
+                counts -= count_repeats(baskets, customers, itemsets, len(items))
+        return counts
+
+    def _customer_baskets(self, items: Ints, min_size: int) -> Iterator[tuple[Rows, Longs]]:
+        """Yield `ValueTable.customer_baskets` in batches. A customer is in only one batch."""
+        if self.values:
+            yield self.values.customer_baskets(items, min_size)
+
+    def _numbered(self, itemsets: Rows) -> tuple[Ints, Rows]:
+        """Return the itemsets' items from the rarest up, and the itemsets as positions in that.
+
+        The first item is -1, which stands for all those that no basket holds.
+        """
+        wanted = np.zeros(self.n_ids + 1, np.bool_)  # the extra cell takes the id -1
+        wanted[itemsets.values] = True
+        items = np.append(np.int32(-1), self.in_order(wanted[:-1] & (self.item_counts > 0))[::-1])
+        return items, itemsets.renumber(np.maximum(positions_of(items, len(wanted)), 0))
 
 
 class TableView(BaseView):
@@ -181,7 +223,7 @@ class TableView(BaseView):
             baskets = [baskets.between(block.start, block.stop) for block in blocks_of(baskets.n)]
         self.dictionary, self._blocks = dictionary, baskets
         self._n_ids = dictionary.capacity if n_ids is None else n_ids
-        self.values = ValueTable(values, self._n_ids) if values else None
+        self.values = ValueTable.of(values, self._n_ids) if values else None
         self._n_cells = sum(len(block.values) for block in baskets)
         self._starts = [0, *accumulate(block.n for block in baskets)]
         self._weights = np.ones(self._starts[-1], np.int64) if weights is None else weights
@@ -209,8 +251,9 @@ class TableView(BaseView):
         tidlists = map(self._rows_containing, items)
         rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
         part = row_kernels.renumber(baskets.take(rows), others)
-        values = partial(self.values.containing, items) if self.values else None
-        return TableView(part, self.dictionary, self._weights[rows], self._n_ids, values=values)
+        view = TableView(part, self.dictionary, self._weights[rows], self._n_ids)
+        view.values = self.values and self.values.containing(items)
+        return view
 
     def _rows_containing(self, item: int) -> Indices:
         """Return the rows that hold an item: by a scan, until an index would be cheaper."""
@@ -292,7 +335,7 @@ class TreeView(BaseView):
         self._tree = tree
         self.n, self.item_counts = tree.n_baskets, tree.item_counts
         self.dictionary, self.live = dictionary, live
-        self.values = ValueTable(values, self.n_ids) if values else None
+        self.values = ValueTable.of(values, self.n_ids) if values else None
 
     def in_order(self, wanted: Bools) -> Ints:
         return self._tree.in_order(wanted)
