@@ -179,3 +179,13 @@ def test_openapi_lists_the_routes_and_the_options(cafe):
     assert set(paths) == set(routes.split())
     described = {p["name"] for p in paths["/snapshot"]["get"]["parameters"] if p["description"]}
     assert described == set(Query.__struct_fields__) - {"taxonomy"}
+
+
+def test_a_url_names_groups_and_items_as_typed(start):
+    taxonomy = ruletide.Taxonomy(["sku", "aisle"], [[1, "Meat"], [2, "Meat"], [3, "Wine"]])
+    miner = Miner(min_count=1, taxonomy=taxonomy, level="sku")
+    client = start(miner, [[1, 3, "Bag "], [2, 3, "Bag "], [3, "Bag "]])
+    [rule] = rules_of(client.get("/snapshot?given=meat&antecedent=BAG&consequent=aisle%3DWine"))
+    assert (rule.antecedent, rule.consequent, rule.count) == (("Bag ",), (3,), 2)
+    offers = client.get("/recommend?item=bag").json["recommendations"]
+    assert [offer["item"] for offer in offers] == [3]

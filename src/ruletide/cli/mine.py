@@ -30,7 +30,9 @@ _MAX_REJECTIONS_SHOWN = 3
 def mine(
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet, JSON Lines or .dat; - is stdin."),
+        typer.Argument(
+            metavar="FILE", help="CSV, xlsx, Parquet, JSON, .dat, ARFF or a zip of one; - is stdin."
+        ),
     ],
     query: groups.QueryFlags,
     reading: groups.ReadFlags,

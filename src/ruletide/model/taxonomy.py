@@ -43,6 +43,8 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
 
     def label(self, product: Item) -> Item:
         """Return a product's display name, followed by its code if that name is ambiguous."""
+        if not self.names:
+            return product
         listed = self._listed(product)
         name = self.names.get(listed)
         if name is None:
@@ -55,11 +57,11 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
 
         A group is the item `level=name`. A product with no group at those levels counts as itself.
         """
-        if product not in self:
+        listed = self._groups.get(self._listed(product))
+        if listed is None:
             return [product]
-        groups = [label for level, label in self._groups[self._listed(product)] if level in levels]
-        keeps_product = self.levels[0] in levels or not groups
-        return [self.label(product), *groups] if keeps_product else [*groups]
+        groups: list[Item] = [label for level, label in listed if level in levels]
+        return [self.label(product), *groups] if self.levels[0] in levels or not groups else groups
 
     def ancestors(self, label: Item) -> set[str]:
         """Return the labels of the groups above a product or a group."""

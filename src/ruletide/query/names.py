@@ -53,7 +53,8 @@ class Names:
 
     def dropped_by(self, item: Item) -> set[Item]:
         """Return the labels in `given` and `exclude` that stand for an item."""
-        return self._dropping.intersection(self.all_labels(item) if self._dropping else ())
+        dropping = self._dropping
+        return dropping and dropping.intersection(self.all_labels(item))
 
     @cached_property
     def _dropping(self) -> set[Item]:
