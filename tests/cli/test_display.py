@@ -95,3 +95,9 @@ def test_a_small_support_does_not_show_as_zero():
 
 def test_an_empty_snapshot_shows_its_hint():
     assert render(snapshot_table(ruletide.mine([]))).endswith("\nThere are no baskets.\n")
+
+
+def test_money_has_two_decimals_and_customers_none():
+    miner = ruletide.Miner(min_count=1, metrics=["amount", "customers"])
+    miner.add(["tea", "jam"], amounts=[1234, 0.5], customer="c1")
+    assert str(miner.snapshot()).split()[-2:] == ["1,234.50", "1"]

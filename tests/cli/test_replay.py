@@ -159,7 +159,17 @@ def test_the_demo_finds_each_planted_change(cli):
 
 def test_the_demo_takes_a_seed_and_query_options(cli):
     first, second = (cli("demo", "--days", 2, "--seed", n, "--limit", 3).stdout for n in (1, 2))
-    assert "3 rules and" in first
+    assert re.search(r"\b3 of \d+ rules and", first)
     assert "from 2,000 baskets" in first
     assert first != second
     assert "--speed must be" in cli("demo", "--speed", 0, code=2).stderr
+
+
+def test_an_empty_window_has_a_hint_that_is_not_in_its_snapshot(cli, sales):
+    file = sales([["a", "b"], ["a"]] * 2 + [["a", "b"]] * 2 + [["a", "b"], ["a"]])
+    words = "mine", file, "--window", 2, "--min-count", 2
+    hint = r"Snapshot (\d): Nothing reaches a count of 2; --min-support 0.5 \(--min-count 1\) would"
+    assert re.findall(hint, cli(*words).stderr) == ["1", "2", "4"]
+    as_json = cli(*words, "--format", "json")
+    assert re.findall(hint, as_json.stderr) == ["1", "4"]
+    assert "hint" not in as_json.stdout

@@ -174,3 +174,8 @@ def test_a_raised_count_is_explained(page, show):
     snapshot = show([[f"part {n}" for n in range(14)]] * 5 + [["bread", "jam"]] * 9)
     assert snapshot.min_count == 6
     expect(page.locator("#notice")).to_have_text(snapshot.raised)
+
+
+def test_a_limit_shows_how_many_rules_there_are_in_all(page, tmp_path):
+    save(page, tmp_path, ruletide.mine([["a", "b", "c"]] * 5, limit=5))
+    expect(page.locator("#n-rules")).to_have_text("5 of 12")

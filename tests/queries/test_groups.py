@@ -157,3 +157,12 @@ def test_tags_are_not_products(tmp_path):
     miner.add_many([["steak", "store=1", "Day Part=am", "2 = 1 offer", "bag"]])
     miner.save(tmp_path)
     assert ruletide.Miner.load(tmp_path).snapshot().unmapped == ("2 = 1 offer",)
+
+
+def test_money_follows_the_lines_that_are_left():
+    query = {"taxonomy": SHOP, "level": "department", "min_count": 1, "metrics": ["amount"]}
+    miner = ruletide.Miner(**query)
+    miner.add(["steak", "mince", "ham", "merlot", "cola"], amounts=[1, 2, 4, 8, 16])
+    miner.add(["ham", "cola"], amounts=[32, 64])
+    for options, amount in ({"given": "Beef"}, 28), ({"exclude": ["steak", "Wine"]}, 118):
+        assert miner.snapshot(**options).rules.column("amount").tolist() == [amount] * 2

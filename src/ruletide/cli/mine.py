@@ -68,9 +68,9 @@ def mine(
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
             miner = ruletide.Miner(**keywords)
             baskets = _read(files, reading | {"is_timed": window.timed}, plugins.plugin)
-            for note in _check_names(miner.query, baskets.labels):
+            for note in (notes := _check_names(miner.query, baskets.labels)):
                 notify(note, "yellow")
-            if failed := _replay(miner, baskets, writer):
+            if failed := _replay(miner, baskets, writer, notes):
                 unwritten = f", so {output.path} was not written" if output.path else ""
                 total = miner.stats.boundaries
                 raise RuletideError(f"{len(failed):,} of {total:,} snapshots failed{unwritten}")
@@ -135,16 +135,25 @@ def _mine_once(
     return execute_on_demand(plan, view, WindowBounds(), on_progress)
 
 
-def _replay(miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer) -> set[int]:
-    """Write each boundary's snapshot, and return the numbers of those that failed."""
+def _replay(
+    miner: ruletide.Miner, baskets: ruletide.Baskets, writer: Writer, notes: Sequence[str]
+) -> set[int]:
+    """Write each boundary's snapshot, and return the numbers of those that failed.
+
+    `notes` have been shown, and are not repeated as hints.
+    """
+    from ruletide.query.empty_result_hints import BoundaryHints
+
     failed = set()
+    miner.hints = hints = BoundaryHints(for_each=writer.is_for_people)
     # Output that reaches the terminal, even through a pipe, would be mixed up with a progress bar.
     to_file = writer.out.seekable() and not writer.out.isatty()
     with progress("Replaying", to_file) as on_progress:
 
         @miner.subscribe
         def write(snapshot: ruletide.Snapshot) -> None:
-            writer.snapshot(snapshot)
+            hint = hints.latest.get(snapshot.group)
+            writer.snapshot(snapshot, None if hint in notes else hint)
             if snapshot.error:
                 failed.add(snapshot.sequence)
                 cause = snapshot.marked(snapshot.error)

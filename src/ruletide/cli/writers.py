@@ -40,21 +40,22 @@ _CHANGE_COLUMNS = [
 class Writer(ABC):
     """Writes one snapshot, a `series` of them, or the changes between two."""
 
-    _shows_raised = False  # whether `Snapshot.raised` is in the output, or must go to stderr
+    #: Whether people read the output itself, which then shows `Snapshot.raised`.
+    is_for_people = False
 
     def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
         self.out, self.series, self.rows = out, series, rows
         self._unmapped: set[Item] = set()
 
-    def snapshot(self, snapshot: Snapshot) -> None:
-        """Write a snapshot, and its hint and other notes to stderr."""
+    def snapshot(self, snapshot: Snapshot, hint: str | None = None) -> None:
+        """Write a snapshot, and its notes to stderr. A boundary's `hint` is not in its snapshot."""
         self._write_snapshot(snapshot)
-        if snapshot.raised and not self._shows_raised:
-            prefix = f"Snapshot {snapshot.sequence}: " * self.series
-            prefix += f"In the group {snapshot.group}: " * bool(snapshot.group)
+        prefix = f"Snapshot {snapshot.sequence}: " * self.series
+        prefix += f"In the group {snapshot.group}: " * bool(snapshot.group)
+        if snapshot.raised and not self.is_for_people:
             notify(prefix + snapshot.marked(snapshot.raised), "yellow")
-        if snapshot.hint:
-            notify(snapshot.marked(snapshot.hint), "yellow")
+        if hint := hint or snapshot.hint:
+            notify(prefix + snapshot.marked(hint), "yellow")
         if new := [item for item in snapshot.unmapped if item not in self._unmapped]:
             self._unmapped.update(new)
             shown, hidden = new[:_MAX_UNMAPPED_SHOWN], new[_MAX_UNMAPPED_SHOWN:]
@@ -80,7 +81,7 @@ class Writer(ABC):
 class TableWriter(Writer):
     """Writes tables for people, of at most `rows` rows each."""
 
-    _shows_raised = True
+    is_for_people = True
 
     def _write_snapshot(self, snapshot: Snapshot) -> None:
         # The hint, and the reason for a failure, go to stderr.
