@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import ExitStack
+from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
@@ -53,6 +54,18 @@ def quorum_of(n):
 def store_of(miner):
     miner._operator.commit()
     return miner._operator.store
+
+
+def values_in(miner, detached=False):
+    """Each basket of the window on demand, as its money by item and its customer's key."""
+    _, view = miner._operator.current_view(detached)
+    if view.values is None:
+        return None
+    rows, amounts, customers = view.values.baskets
+    amounts = np.zeros(len(rows.values), int) if amounts is None else amounts
+    lines = [*zip(view.dictionary.labels(rows.values), amounts.tolist(), strict=True)]
+    money = [dict(lines[start:stop]) for start, stop in pairwise(rows.offsets)]
+    return [*zip(money, [0] * rows.n if customers is None else customers.tolist(), strict=True)]
 
 
 def check_store(miner):

@@ -5,8 +5,9 @@ be whole minutes. Instants are kept in UTC, because Python compares and subtract
 zone by their wall time; wall times are naive.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from fractions import Fraction
 from functools import cache
 from zoneinfo import ZoneInfo
 
@@ -30,16 +31,87 @@ class Window:
     start: datetime | None = None
     end: datetime | None = None
     partial: bool = False
+    #: For each basket: its money by item, and its customer.
+    values: list[tuple[dict, object]] = field(default_factory=list, compare=False)
+
+
+@dataclass(frozen=True)
+class Rules:
+    span: timedelta = timedelta(hours=6)
+    splits_lines: bool = True
+    tags: tuple[str, ...] = ()
+    time_tags: tuple[str, ...] = ()
+    other_ids: object = None
+
+
+@dataclass
+class Message:
+    """What one event says was bought. Each line is an item, a quantity and an amount."""
+
+    lines: list[tuple[object, Fraction, Fraction]]
+    tags: frozenset
+    time_tags: frozenset
+    customer: object
+
+    @staticmethod
+    def of(items, amounts, customer, quantities, rules):
+        items = list(items or ())
+        numbers = quantities or [1] * len(items), amounts or [0] * len(items)
+        lines = zip(items, *([Fraction(str(n)) for n in each] for each in numbers), strict=True)
+        tags = frozenset(item for item in items if str(item).startswith(rules.tags))
+        timed = frozenset(tag for tag in tags if tag.startswith(rules.time_tags))
+        return Message(
+            [line for line in lines if line[0] not in tags], tags - timed, timed, customer
+        )
 
 
 @dataclass(eq=False)
 class Basket:
-    items: frozenset
+    messages: list[Message]
     id: object
     time: datetime | None
     given_time: datetime | None = None
+    time_tags: frozenset = frozenset()
+    customer: object = None
+    place: int = 0  # in a count window
     voided: bool = False
     ever_emitted: bool = False
+    is_former: bool = False  # a later basket has taken its id
+
+    @property
+    def lines(self):
+        return [line for message in self.messages for line in message.lines]
+
+    @property
+    def products(self):
+        names = {item for item, _, _ in self.lines}
+        return {name for name in names if sum(n for item, n, _ in self.lines if item == name) > 0}
+
+    @property
+    def is_counted(self):
+        return not self.voided and (bool(self.products) or not self.lines)
+
+    @property
+    def items(self):
+        items = sold = self.products
+        for message in self.messages:
+            if not message.lines or any(n and item in sold for item, n, _ in message.lines):
+                items = items | message.tags
+        return frozenset(items | self.time_tags)
+
+    @property
+    def compared(self):
+        """What a repeat of it must have."""
+        return self.items - self.time_tags if self.products or not self.lines else None
+
+    @property
+    def values(self):
+        money = {name: sum(n for item, _, n in self.lines if item == name) for name in self.items}
+        return money, self.customer
+
+
+def window_of(baskets, *bounds):
+    return Window([b.items for b in baskets], *bounds, values=[b.values for b in baskets])
 
 
 def wall_time(instant, zone):
@@ -141,7 +213,15 @@ class WindowOracle:
     """
 
     def __init__(
-        self, kind, size=None, every=None, origin=None, timezone="UTC", grace=None, quorum=1
+        self,
+        kind,
+        size=None,
+        every=None,
+        origin=None,
+        timezone="UTC",
+        grace=None,
+        quorum=1,
+        rules=None,
     ):
         assert kind in ("landmark", "tumbling", "sliding")
         self.kind = kind
@@ -157,6 +237,10 @@ class WindowOracle:
 
         self.emitted = []
         self.baskets = []  # A basket's index here is its place.
+        self.placeless = []  # Those that sold nothing, and have no place.
+        self.newest = None  # The last to be counted, while it may yet give its place back.
+        self.rules = rules or Rules()
+        self.n_reused_ids = self.n_distant_lines = 0
         self.last_emitted = []  # The baskets of `emitted[-1]`...
         self.edited = False  # ...and whether one of them has been touched since.
         self.fired_at = 0  # By count: how many places were taken when a boundary last fired.
@@ -174,9 +258,19 @@ class WindowOracle:
         tolerance = min(self.grace if self.step else span / 10, 5 * MINUTE)
         return ClockOracle(self.quorum, tolerance, margin=min(span, 60 * MINUTE))
 
-    def apply(self, items, id=None, time=None, op="sale", agreed="by its own clock"):
+    def apply(
+        self,
+        items,
+        id=None,
+        time=None,
+        op="sale",
+        amounts=None,
+        customer=None,
+        quantities=None,
+        agreed="by its own clock",
+    ):
         """Take one event, and say what became of it. `agreed` is for one of several partitions."""
-        items = frozenset(items or ())
+        message = Message.of(items, amounts, customer, quantities, self.rules)
         time = given = time and time.astimezone(UTC)
         if self.timed and agreed == "by its own clock":
             if time and self.own_clock.agreed and time > datetime.now(UTC) + YEAR:
@@ -186,42 +280,50 @@ class WindowOracle:
             agreed = self.own_clock.agreed
         if self.timed and agreed:
             self._advance_clock(agreed)
-        if self.timed and not time and op in ("sale", "append"):
+        if self.timed and not time and op in ("sale", "line", "append"):
             time = self.own_clock.present
+        new = Basket([message], id, time, given, message.time_tags, customer, len(self.baskets))
 
-        is_edit = op in ("replace", "void")
-        named = [basket for basket in self.baskets if id is not None and basket.id == id]
-        for basket in named:
-            if basket.voided or (self.timed and not is_edit and self._is_far_ahead(basket, time)):
-                continue
-            if self._is_held(basket, None if is_edit else time):
-                return self._revisit(basket, items, given, op)
-        if is_edit:
-            return "unknown_id"
+        found = [self._find(id, new, op)]
+        if not found[0] and id is not None and op != "sale" and self.rules.other_ids:
+            found = [self._find(other, new, op) for other in self.rules.other_ids(id, op)]
+        if found := [basket for basket in found if basket]:
+            if len(found) > 1 and op != "line":
+                return "conflict"
+            return self._revisit(
+                max(found, key=lambda b: b.time if self.timed else b.place), new, op
+            )
+        if op in ("replace", "void", "cancel"):
+            return "applied" if op == "cancel" else "unknown_id"
         if (voided := self.tombstones.get(id)) and self._is_held(voided, time):
-            if op == "sale" and items == voided.items and given in (None, voided.given_time):
+            if op == "sale" and self._repeats(new, voided):
                 return "duplicate"
-            if op == "append" and items <= voided.items and given and given == voided.given_time:
+            is_part = (new.compared or set()) <= (voided.compared or set())
+            if op != "sale" and is_part and given and given == voided.given_time:
                 return "duplicate"
 
         if self.timed and self._is_late(time):
-            return "late"
-        for basket in named:
-            basket.id = None
-        if self.timed:
-            self.n_untimed += not given
-            self.baskets.append(Basket(items, id, time, given))
+            return "late" if new.is_counted else "applied"
+        for basket in self._named(id):
+            if (
+                not basket.is_former
+                and self._is_held(basket, None)
+                and self._are_apart(basket, new)
+            ):
+                basket.is_former = True
+                self.n_reused_ids += self._is_in_reach(basket, time)
+            elif not basket.is_former:
+                basket.id = None
+        if new.is_counted:
+            self.n_untimed += self.timed and not given
+            self._place(new, op)
         else:
-            self._fire_by_count()  # A boundary may have been waiting for an append to end.
-            self.baskets.append(Basket(items, id, time, given))
-            if op == "sale":
-                self._fire_by_count()
+            self.placeless.append(new)
         return "applied"
 
     def now(self):
         """What a snapshot on demand holds."""
-        baskets, start, end = self._open_window()
-        return Window([basket.items for basket in baskets], start, end)
+        return window_of(*self._open_window())
 
     def advance(self, time):
         self.own_clock.advance(time)
@@ -250,23 +352,77 @@ class WindowOracle:
 
     # Every kind of window
 
-    def _revisit(self, basket, items, time, op):
+    def _named(self, id):
+        every = [*self.baskets, *self.placeless]
+        return [b for b in every if id is not None and b.id == id and not b.voided]
+
+    def _are_apart(self, one, other, span=None):
+        times = one.given_time, other.given_time
+        return all(times) and abs(times[0] - times[1]) >= (span or self.rules.span)
+
+    def _is_in_reach(self, basket, time):
+        return self._is_held(basket, time) and not (self.timed and self._is_far_ahead(basket, time))
+
+    def _find(self, id, new, op):
+        """The basket that an event with this id belongs to, or None."""
+        held = [basket for basket in self._named(id) if self._is_held(basket, None)]
+        holders = [basket for basket in held if not basket.is_former]
+        formers = [basket for basket in held if basket.is_former and new.given_time]
+        formers.sort(
+            key=lambda basket: (abs(basket.given_time - new.given_time), basket.given_time)
+        )
+        found = [basket for basket in holders + formers if not self._are_apart(basket, new)]
+        if op == "line" and self.rules.splits_lines:
+            lines = [(item, n) for item, n, amount in new.lines if n or amount]
+            for basket in holders if lines and not self.n_reused_ids else ():
+                found += [basket] * all(n < 0 and item in basket.products for item, n in lines)
+        elif op not in ("sale", "cancel"):
+            found += holders
+        if found and (op in ("replace", "void", "cancel") or self._is_in_reach(found[0], new.time)):
+            return found[0]
+        return None
+
+    def _repeats(self, new, basket):
+        return new.compared == basket.compared and new.given_time in (None, basket.given_time)
+
+    def _place(self, basket, op):
+        if not self.timed:
+            self._fire_by_count()  # A boundary may have been waiting for an append to end.
+        basket.place, self.newest = len(self.baskets), None if op == "sale" else basket
+        self.baskets.append(basket)
+        if op == "sale" and not self.timed:
+            self._fire_by_count()
+
+    def _revisit(self, basket, new, op):
         if op == "sale":
-            same = items == basket.items and time in (None, basket.given_time)
-            return "duplicate" if same else "conflict"
-        if op == "append":
-            basket.items |= items
-        elif op == "replace":
-            basket.items = items
-        else:
-            basket.voided, self.tombstones[basket.id] = True, basket
+            return "duplicate" if self._repeats(new, basket) else "conflict"
+        was_counted = basket.is_counted
         self.edited |= basket in self.last_emitted
+        if op in ("void", "cancel"):
+            basket.voided, self.tombstones[basket.id] = True, basket
+            return "applied"
+        if op == "replace":
+            basket.messages, basket.customer = new.messages, new.customer or basket.customer
+        else:
+            basket.messages = basket.messages + new.messages
+            basket.customer = basket.customer or new.customer
+        self.n_distant_lines += op == "line" and self._are_apart(basket, new, 60 * MINUTE)
+        if basket.is_counted and not was_counted:
+            basket.ever_emitted = False
+            if basket in self.placeless:
+                self.placeless.remove(basket)
+                self._place(basket, op)
+            elif self.timed:
+                self.newest = None
+        elif was_counted and not basket.is_counted and basket is self.newest:
+            self.placeless.append(self.baskets.pop())
+            self.newest = None
         return "applied"
 
     def _is_held(self, basket, time):
         """Whether the window still has a basket's place, and would if the clock stood at `time`."""
         if not self.timed:
-            return self.baskets.index(basket) >= self._first_place()
+            return basket.place >= self._first_place()
         if self.kind == "landmark" or not (self.clock or time):
             return True
         if not self.step:
@@ -281,7 +437,7 @@ class WindowOracle:
             self._end(self.next) if self.step else self.clock + MINUTE / 60
         ):
             return False
-        return not self._is_held(Basket(None, None, time), basket.time - DAY)
+        return not self._is_held(Basket([], None, time), basket.time - DAY)
 
     def _first_place(self):
         if self.kind == "sliding":
@@ -290,7 +446,7 @@ class WindowOracle:
 
     def _open_window(self):
         if not self.timed:
-            return [b for b in self.baskets[self._first_place() :] if not b.voided], None, None
+            return [b for b in self.baskets[self._first_place() :] if b.is_counted], None, None
         times = [basket.time for basket in self.baskets]
         known = [self.clock, times and min(self.own_clock.present, max(times))]
         if not (present := max(filter(None, known), default=None)):
@@ -312,7 +468,7 @@ class WindowOracle:
     def _emit(self, baskets, start, end, partial):
         if not baskets and self.emitted and not self.emitted[-1].baskets:
             return
-        self.emitted.append(Window([basket.items for basket in baskets], start, end, partial))
+        self.emitted.append(window_of(baskets, start, end, partial))
         self.last_emitted, self.edited = baskets, False
         for basket in baskets:
             basket.ever_emitted = True
@@ -325,7 +481,7 @@ class WindowOracle:
             first = self.size or self.step
             if places >= first and (places - first) % self.step == 0:
                 self._emit(*self._open_window(), partial=False)
-                self.fired_at = places
+                self.fired_at, self.newest = places, None
 
     # Time windows
 
@@ -333,7 +489,8 @@ class WindowOracle:
         if not self.clock:
             [start, *_] = self._first_times() or [time]
             self.clock = time if start - STRAY_GAP <= time < start else start
-            self.baskets = self._between(None, None)
+            self.placeless += [basket for basket in self.baskets if not basket.is_counted]
+            self.baskets, self.newest = self._between(None, None), None
             if self.kind != "landmark":
                 self._take_out(self._between(None, self.clock), "late")
             if self.step:
@@ -373,7 +530,7 @@ class WindowOracle:
         return [
             basket
             for basket in self.baskets
-            if not basket.voided
+            if basket.is_counted
             and (start is None or start <= basket.time)
             and (end is None or basket.time < end)
         ]

@@ -10,11 +10,13 @@ import strategies
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-from internals import check_store, quorum_of, store_of, tiny_batches
+from internals import check_store, quorum_of, store_of, tiny_batches, values_in
 from oracle import ALGORITHMS, assert_exact
-from window_oracle import MINUTE, Days, WindowOracle, nominal
+from table_kit import batch_of
+from window_oracle import MINUTE, Days, Rules, WindowOracle, nominal
 
 import ruletide
+from ruletide.model.amounts import MONEY_SCALE, customer_key
 from ruletide.state.database import StateDatabase
 
 # Each is shortly before a change of the clocks.
@@ -33,6 +35,31 @@ baskets = st.lists(st.sampled_from("abcde"), max_size=4)
 moves = st.sampled_from([0, 0, 0, 1, 1, 2, 3, 5, 10, -1, -1, -3, -12, 45])
 # In minutes: one event from a wrong clock, which the others don't follow.
 WRONG = [13 * 60, -13 * 60, 3 * 1440, -30 * 1440, 73 * 525_600, -56 * 525_600]
+
+TAGS = {"tags": ("s=", "h="), "time_tags": ("h=",)}
+# With any but the first, events come only as tables. Ids 0 and 1 stand for ids that name no shop.
+RULES = [
+    {},
+    TAGS,
+    TAGS | {"span": 30 * MINUTE},
+    {"span": 30 * MINUTE, "splits_lines": False},
+    {"span": 90 * MINUTE, "other_ids": lambda id, op: [2, 3] * (id in (0, 1))},
+]
+OPS = ["sale"] * 3 + ["line"] * 6 + ["append", "replace", "void", "cancel"]
+
+
+@st.composite
+def purchases(draw):
+    """An event's items, amounts, customer and quantities, and the tags that it may have."""
+    items = draw(st.lists(st.sampled_from("aabc"), max_size=2, unique=True))
+
+    def numbers(*choices):
+        return st.lists(st.sampled_from(choices), min_size=len(items), max_size=len(items))
+
+    amounts = draw(st.none() | numbers(0, 0.01, 2.1, -3, 250_000))
+    quantities = draw(numbers(1, -1, 1, -1, 2, 0, 0.1, 300) | st.none())
+    tags = draw(st.lists(st.sampled_from(["s=1", "s=2", "h=1", "h=2"]), max_size=2, unique=True))
+    return items, amounts, draw(st.sampled_from([None, None, "ann", "bo"])), quantities, tags
 
 
 def spelled(size):
@@ -70,12 +97,18 @@ class WindowMachine(RuleBasedStateMachine):
         scene=st.sampled_from(SCENES),
         query=strategies.thresholds,
         quorum=st.sampled_from([1, 2, 3, 3, 5, 16]),
+        rules=st.sampled_from(RULES),
     )
-    def start(self, window, scene, query, quorum):
+    def start(self, window, scene, query, quorum, rules):
         self.patches.enter_context(quorum_of(quorum))
         (kind, shape, timing), (zone, self.time), self.query = window, scene, query
         self.zone = ZoneInfo(zone)
-        self.model = WindowOracle(kind, **shape, **timing, timezone=zone, quorum=quorum)
+        self.model = WindowOracle(
+            kind, **shape, **timing, timezone=zone, quorum=quorum, rules=Rules(**rules)
+        )
+        self.rules = (
+            rules | {"span": rules["span"] // timedelta.resolution} if "span" in rules else rules
+        )
         step = self.model.step or self.model.size
         self.tick = nominal(step) / 10 if self.model.timed else MINUTE
         self.outcomes, self.refusals, self.n_checked = Counter(), [], 0
@@ -110,6 +143,39 @@ class WindowMachine(RuleBasedStateMachine):
             give(miner)
             assert self.refusals == [o for o in outcomes if o not in ("applied", "duplicate")]
 
+    def feed_events(self, given, as_table=False):
+        events = [ruletide.Event(*event) for event in given]
+        batch = batch_of(events, **self.rules) if as_table or self.rules else events
+        self.feed(given, lambda miner: miner.add_many(batch))
+
+    def with_values(self, purchase, id, time, op):
+        items, amounts, customer, quantities, tags = purchase
+        tags = tags if "tags" in self.rules else []
+        amounts, quantities = (
+            amounts and amounts + [0] * len(tags),
+            quantities and quantities + [1] * len(tags),
+        )
+        return items + tags, id, time, op, amounts or None, customer, quantities or None
+
+    @rule(
+        events=st.lists(
+            st.tuples(purchases(), st.none() | st.integers(0, 3), moves, st.sampled_from(OPS)),
+            max_size=8,
+        ),
+        as_table=st.booleans(),
+    )
+    def lines(self, events, as_table):
+        """With no id, an event takes that of the one before."""
+        given, last_id = [], 0
+        for purchase, id, move, op in events:
+            last_id = last_id if id is None else id
+            given.append(self.with_values(purchase, last_id, self.at(move), op))
+        self.feed_events(given, as_table)
+
+    @rule(sales=st.lists(st.tuples(purchases(), st.none() | st.integers(0, 12)), max_size=7))
+    def receipts(self, sales):
+        self.feed_events([self.with_values(*sale, self.at(0), "sale") for sale in sales], True)
+
     @rule(
         events=st.lists(
             st.tuples(
@@ -127,7 +193,7 @@ class WindowMachine(RuleBasedStateMachine):
         for items, id, move, op, twice in events:
             time = None if op in ("replace", "void") and move < 0 else self.at(move)
             given += [(items, id, time, op)] * (1 + twice)
-        self.feed(given, lambda miner: miner.add_many([ruletide.Event(*e) for e in given]))
+        self.feed_events(given)
 
     @rule(sales=st.lists(st.tuples(baskets, moves), min_size=1, max_size=8))
     def table(self, sales):
@@ -143,7 +209,7 @@ class WindowMachine(RuleBasedStateMachine):
         if self.model.quorum > 2:
             times = [self.time + wrong * MINUTE, *(self.at(0) for _ in sales[1:])]
             given = [(items, None, time, "sale") for items, time in zip(sales, times, strict=True)]
-            self.feed(given, lambda miner: miner.add_many([ruletide.Event(*e) for e in given]))
+            self.feed_events(given)
 
     @rule(move=moves)
     def advance(self, move):
@@ -168,12 +234,13 @@ class WindowMachine(RuleBasedStateMachine):
             assert_exact(snapshot, window.baskets, **query)
             assert in_utc(snapshot) == (window.start, window.end)
             assert miner.count(["a"]) == sum("a" in b for b in window.baskets)
+            assert_values(values_in(miner, detached=resort), window)
         check_store(self.miners[0])
 
     @rule(sales=st.lists(st.tuples(baskets, st.none() | st.integers(0, 30), moves), max_size=9))
     def sales(self, sales):
         given = [(items, id, self.at(move), "sale") for items, id, move in sales]
-        self.feed(given, lambda miner: miner.add_many([ruletide.Event(*e) for e in given]))
+        self.feed_events(given)
 
     @rule(restart=st.booleans())
     def checkpoint(self, restart):
@@ -186,6 +253,7 @@ class WindowMachine(RuleBasedStateMachine):
             with self.database.transaction():
                 assert self.checkpointer.restore()
             assert miner.stats == self.miners[0].stats
+            assert_values(values_in(miner), self.model.now())
             check_store(miner)
 
     @rule()
@@ -213,6 +281,22 @@ class WindowMachine(RuleBasedStateMachine):
         expected["applied"] -= len(self.model.strays)
         assert Counter(counted | stats.rejected_by_reason) == expected
         assert stats.untimed == self.model.n_untimed
+        assert stats.reused_ids == self.model.n_reused_ids
+        assert stats.distant_lines == self.model.n_distant_lines
+
+
+def assert_values(found, window):
+    """A window that has no values is like one whose baskets all lack them."""
+
+    def tally(baskets):
+        return Counter((frozenset(money.items()), customer) for money, customer in baskets)
+
+    expected = [
+        ({item: amount * MONEY_SCALE for item, amount in money.items()}, customer_key(customer))
+        for money, customer in window.values
+    ]
+    found = [(dict.fromkeys(items, 0), 0) for items in window.baskets] if found is None else found
+    assert tally(found) == tally(expected)
 
 
 def assert_changes(newer, older, window, older_window):

@@ -136,7 +136,8 @@ class BasketStore:
     @property
     def has_unemitted_changes(self) -> bool:
         """Whether events have changed the counted baskets since `mark_emitted`."""
-        return self.emitted_was_edited or bool(self.unemitted.any())
+        unemitted = np.flatnonzero(self.unemitted).astype(np.int32)  # some may be set aside
+        return self.emitted_was_edited or bool(self.counted.holds(unemitted).any())
 
     @property
     def n_waiting(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -42,15 +42,14 @@ class IdIndex:
         former = self.former_times.keys()
         return self.handles.keys().isdisjoint(ids) and (not former or former.isdisjoint(ids))
 
-    def nearest_former(self, id: BasketId, time: int) -> FormerId | None:
-        times = self.former_times.get(id)
-        if not times:
-            return None
-        at = bisect_left(times, time)
-        return FormerId(id, min(times[max(at - 1, 0) : at + 1], key=lambda each: abs(each - time)))
+    def formers_near(self, id: BasketId, time: int, span: int) -> list[FormerId]:
+        """Return an id's former baskets that are less than `span` from a time, nearest first."""
+        times = self.former_times.get(id, [])
+        near = times[bisect_right(times, time - span) : bisect_left(times, time + span)]
+        return [FormerId(id, each) for each in sorted(near, key=lambda each: abs(each - time))]
 
     def note_former(self, name: FormerId) -> None:
-        """Let a name that is being put in `handles` be found by `nearest_former`."""
+        """Let a name that is being put in `handles` be found by `formers_near`."""
         insort(self.former_times.setdefault(name.id, []), name.time)
 
     def drop(self, name: Name | None) -> int:

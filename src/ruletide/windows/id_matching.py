@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from ruletide.model.errors import Rejected
 from ruletide.model.event import BasketId, Op
@@ -15,49 +16,34 @@ from ruletide.windows.staging import Staging
 
 #: The ops that never start a basket.
 EDITS = frozenset(("replace", "void", "cancel"))
+#: An event's content, time, op and key, and the rules that it came with.
+_Event: TypeAlias = tuple[Content, int, Op, int, BasketRules]
 
 
 class IdMatcher:
     """Finds the basket of an event, and passes an id on when a new basket takes it.
 
     `is_out_of_reach` says whether a basket's key and an event's are too far apart for one window.
+    Baskets with a key below `low` have left the window.
     """
 
     def __init__(self, staging: Staging, is_out_of_reach: Callable[[int, int], bool]) -> None:
         self._staging, self._is_out_of_reach = staging, is_out_of_reach
         self.n_reused_ids = 0
 
-    def find(
-        self,
-        content: Content,
-        id: BasketId,
-        time: int,
-        op: Op,
-        key: int,
-        low: int,
-        rules: BasketRules,
-    ) -> Name | None:
-        """Return the name of an event's basket, among those with keys from `low` on, or None.
-
-        Raises `Rejected` if the event may mean several.
-        """
-        name = self._find(content, id, time, op, key, low, rules)
-        if name is not None or op == "sale" or not rules.other_ids:
-            return name
-        others = (
-            self._find(content, each, time, op, key, low, rules) for each in rules.other_ids(id, op)
-        )
-        found = [name for name in others if name is not None]
-        if len(found) > 1 and op != "line":
-            raise Rejected(
-                "conflict", f"several shops have a basket {id!r}: this {op} must name its shop"
-            )
-        staging = self._staging
-        return max(
-            reversed(found),
-            key=lambda name: staging.key_at(staging.index.handles[name]),
-            default=None,
-        )
+    def find(self, id: BasketId, event: _Event, low: int) -> tuple[Name, int] | None:
+        """Return the name and handle of an event's basket. Raises `Rejected` if several may be."""
+        found = self._find(id, event, low)
+        _, _, op, _, rules = event
+        if found or op == "sale" or not rules.other_ids:
+            return found
+        others = [
+            each for other in rules.other_ids(id, op) if (each := self._find(other, event, low))
+        ]
+        if len(others) > 1 and op != "line":
+            problem = f"several shops have a basket {id!r}, so this {op} must name its shop"
+            raise Rejected("conflict", problem)
+        return max(others, key=lambda each: self._staging.key_at(each[1]), default=None)
 
     def pass_on(self, id: BasketId, time: int, key: int, low: int, span: int) -> None:
         """Before a new basket takes an id, let the basket that holds it be found by its time."""
@@ -67,36 +53,30 @@ class IdMatcher:
             self.n_reused_ids += not self._is_out_of_reach(staging.key_at(handle), key)
             staging.rename(id, FormerId(id, held))
 
-    def _find(
-        self,
-        content: Content,
-        id: BasketId,
-        time: int,
-        op: Op,
-        key: int,
-        low: int,
-        rules: BasketRules,
-    ) -> Name | None:
+    def _find(self, id: BasketId, event: _Event, low: int) -> tuple[Name, int] | None:
+        content, time, op, key, rules = event
         staging = self._staging
         name: Name = id
         handle = staging.find(id, low)
         if handle is None or are_apart(staging.time_at(handle), time, rules.span):
-            former = None if time == NEVER else staging.index.nearest_former(id, time)
-            is_near = former and not are_apart(former.time, time, rules.span)
-            if former and is_near and (found := staging.find(former, low)) is not None:
-                name, handle = former, found
-            elif handle is None or not self._joins_from_afar(content, op, handle, rules):
-                return None
+            for former in () if time == NEVER else staging.index.formers_near(id, time, rules.span):
+                if (found := staging.find(former, low)) is not None:
+                    name, handle = former, found
+                    break
+            else:
+                if handle is None or not self._joins_from_afar(content, op, handle, rules):
+                    return None
         if op not in EDITS and self._is_out_of_reach(staging.key_at(handle), key):
             return None
-        return name
+        return name, handle
 
     def _joins_from_afar(self, content: Content, op: Op, handle: int, rules: BasketRules) -> bool:
         if op != "line" or not rules.splits_lines:
             return op not in ("sale", "cancel")
-        # Once ids are known to come again, it is more likely the first line of another receipt.
-        is_refund = not (self.n_reused_ids or lines_of(content).is_counted)
-        return is_refund and lines_of(content).only_returns(self._staging.lines_at(handle, rules))
+        # Once ids are known to come again, a return is more likely to start another receipt.
+        if self.n_reused_ids:
+            return False
+        return lines_of(content).only_returns(self._staging.lines_at(handle, rules))
 
 
 def are_apart(first: int, second: int, span: int) -> bool:

@@ -76,9 +76,9 @@ class WindowOperator(ABC):
             index = self.staging.index
             is_taken = id in index.handles
             if is_taken or index.former_times or rules.other_ids:
-                name = self.matcher.find(content, id, time, op, key, self._low, rules)
-                if name is not None:
-                    return self._change_basket(name, content, time, op, rules)
+                found = self.matcher.find(id, (content, time, op, key, rules), self._low)
+                if found:
+                    return self._change_basket(found[0], found[1], content, time, op, rules)
         if op in EDITS:
             if op == "cancel":
                 return True
@@ -275,11 +275,10 @@ class WindowOperator(ABC):
         self.tombstones.expire(low)
 
     def _change_basket(
-        self, name: Name, content: Content, time: int, op: Op, rules: BasketRules
+        self, name: Name, handle: int, content: Content, time: int, op: Op, rules: BasketRules
     ) -> bool:
         """Apply an event to the basket that it names. Return False if it is a duplicate."""
         staging = self.staging
-        handle = staging.index.handles[name]
         if op == "sale":
             basket, sold = staging.record(name, handle), sold_in(content)
             if basket.has_event(sold, time, op, rules.time_tags):

@@ -239,8 +239,7 @@ class _TimeOperator(WindowOperator):
         elif is_stray.any():  # a landmark holds everything
             self._warn_of_stray(keys[is_stray].item(0))
         keys, _ = self.first_baskets()
-        if is_stray.any() or is_untimed.any():
-            self._before_newest = None
+        self._before_newest = None
         self._earliest, self._latest = int(keys.min(initial=FOREVER)), int(keys.max(initial=NEVER))
 
     def _drop_strays(self, slots: Ints, reason: Reason) -> None:
