@@ -152,6 +152,16 @@ def test_a_column_of_display_names_is_no_level(tmp_path, header):
     assert counts(None, [[5001], [7]], table, given="bread") == (1, {})
 
 
+def test_sales_by_a_name_that_products_share():
+    rows = [[1, "Bakery"], [2, "Bakery"], [3, "Bakery"], [4, "Toys"]]
+    names = {"1": "Bun", "2": "Bun", "3": "Ring", "4": "Ring"}
+    taxonomy = ruletide.Taxonomy(["sku", "aisle"], rows, names)
+    snapshot = ruletide.mine([["BUN"], ["Ring"], [2]], taxonomy=taxonomy, min_count=1)
+    expected = {("aisle=Bakery",): 2, ("Bun",): 1, ("Bun (2)",): 1, ("Ring",): 1}
+    assert {each.items: each.count for each in snapshot.itemsets} == expected
+    assert snapshot.unmapped == ("Ring",)
+
+
 def test_tags_are_not_products(tmp_path):
     miner = ruletide.Miner(taxonomy=SHOP, exclude="bag")
     miner.add_many([["steak", "store=1", "Day Part=am", "2 = 1 offer", "bag"]])

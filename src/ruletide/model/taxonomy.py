@@ -50,7 +50,10 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         if name is None:
             return product
         clashes = self._name_counts[name] > 1 or (name != listed and name in self._groups)
-        return f"{name} ({listed})" if clashes else name
+        if not clashes:
+            return name
+        is_sold_by_name = fold(str(product)) == fold(name) != fold(listed)
+        return name if is_sold_by_name else f"{name} ({listed})"
 
     def labels_at(self, product: Item, levels: Sequence[str]) -> list[Item]:
         """Return the items that a product counts as at some levels.
@@ -65,7 +68,8 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
 
     def ancestors(self, label: Item) -> set[str]:
         """Return the labels of the groups above a product or a group."""
-        return self._ancestors.get(str(label)) or self._ancestors.get(self._listed(label), set())
+        found = self._ancestors.get(str(label))
+        return found or self._ancestors.get(str(self.label(self._listed(label))), set())
 
     def is_group(self, label: Item) -> bool:
         """Internal: return whether a label is exactly a group's."""
@@ -84,10 +88,16 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        """Each product, by its folded code, and by its folded display name if no other has it."""
-        named = {p: fold(str(self.label(p))) for p in self._groups if p in self.names}
-        counts = Counter(named.values())
-        by_name = {name: product for product, name in named.items() if counts[name] == 1}
+        """Each product by its folded code, and by its name unless one in other groups shares it."""
+        named = defaultdict(list)
+        for product in filter(self.names.__contains__, self._groups):
+            for name in {self.names[product], str(self.label(product))}:
+                named[fold(name)].append(product)
+        by_name = {
+            name: first
+            for name, (first, *others) in named.items()
+            if all(self._groups[other] == self._groups[first] for other in others)
+        }
         return by_name | {fold(product): product for product in self._groups}
 
     @cached_property
