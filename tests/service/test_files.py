@@ -383,13 +383,23 @@ def test_a_half_written_last_line_is_reported_and_read_once_whole(read, caplog):
     whole = b"\n".join(sales(4))
     LOG.write_bytes(whole[:-9])
     assert read() == 3
-    assert 'half-written line, which was not read: b\'{"id": 3' in caplog.text
+    assert "half-written line, which was not read: 26 bytes" in caplog.text
     caplog.clear()
     LOG.write_bytes(whole)
     assert read() == 4
     write([b"", sale(4)])
     assert read() == 5
     assert "half-written" not in caplog.text
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_huge_last_line_with_no_end_is_rejected_once(follow, caplog):
+    LOG.write_bytes(sale(1) + b'\n{"items": ["' + b"x" * 3_000_000)
+    for _ in range(2):
+        runner = Runner(LOG, state="state", follow=follow, until_idle=True)
+        runner.run()
+        assert (runner.miner.stats.applied, runner.miner.stats.rejected) == (1, 1)
+    assert "1,048,576 bytes" in caplog.text
 
 
 def test_a_half_written_line_that_is_rotated_away_is_rejected():

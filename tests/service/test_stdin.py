@@ -11,6 +11,7 @@ import pytest
 from service_kit import lines_of, running, sale, sales, wait_for
 
 from ruletide import InputError, Runner
+from ruletide.builtin.sources import stdin as stdin_source
 from ruletide.builtin.sources.stdin import StdinSource
 from ruletide.hooks.address import Address
 from ruletide.model.tuning import tuning
@@ -18,10 +19,12 @@ from ruletide.model.tuning import tuning
 pytestmark = pytest.mark.usefixtures("here")
 
 
-@pytest.fixture
-def pipe(monkeypatch):
-    """The end to write to. There is no `select`, as for a pipe on Windows."""
-    monkeypatch.delattr(select, "select")
+@pytest.fixture(params=["Unix", "Windows"])
+def pipe(monkeypatch, request):
+    """The end to write to. Windows has no `select` for a pipe."""
+    if request.param == "Windows":
+        monkeypatch.delattr(select, "select")
+        monkeypatch.setattr(stdin_source, "_CAN_WAIT_ON_PIPES", False)
     reading, writing = os.pipe()
     with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as end:
         monkeypatch.setattr(sys, "stdin", stdin)
@@ -88,13 +91,25 @@ def test_a_signal_stops_the_process_while_stdin_is_open_and_silent(stop):
         assert b"Error" not in process.stderr.read()
 
 
-def test_a_stop_applies_what_was_taken_from_the_pipe(pipe):
+def test_a_stop_loses_nothing_that_comes_just_before_it(pipe):
     source = StdinSource(Address("-"))
     source.open(None)
     assert source.read(10, 0.01).drained
     pipe.write(b"\n".join(sales(3)))
-    wait_for(source.has_unread_input)  # the read that was left waiting has taken them
+    pipe.close()
     runner = Runner(source)
     runner.stop()
     runner.run()
-    assert runner.miner.stats.applied == 3
+    assert runner.miner.stats.applied + len(sys.stdin.buffer.read().splitlines()) == 3
+
+
+def test_what_comes_after_a_stop_stays_in_the_pipe(monkeypatch):
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        source = StdinSource(Address("-"))
+        assert source.read(10, 0.01).drained
+        assert not source.read_remaining().messages
+        with os.fdopen(writing, "wb") as end:
+            end.write(sale(1))
+        assert stdin.buffer.read() == sale(1)

@@ -26,6 +26,7 @@ from ruletide.model.keywords import RunKeywords
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.times import Span, now, span_of
 from ruletide.model.tuning import tuning
+from ruletide.query.empty_result_hints import BoundaryHints
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.boundary_log import failure_of, log_boundary
@@ -67,7 +68,7 @@ class BaseRunner(ABC):
         self._sinks = self._checked_sinks(sinks, registry)
         self._arguments_given = given  # a reload starts from these
         self._miner_keywords = _with_changes_for(self._sinks, given)
-        self._reload_queue = ReloadQueue()
+        self._reload_queue = ReloadQueue(ReloadKeywords.__optional_keys__)
         idle = run_options.idle
         self._idle_micros = None if idle is None else span_of(idle, Option("idle")).micros
         self._outbox = Outbox(self._sinks, run_options.history, run_options.max_unsent)
@@ -176,6 +177,7 @@ class BaseRunner(ABC):
             raise OptionError(OptionText("{idle} needs a window with boundaries in time"))
         self._miner = miner
         miner.subscribe(self._on_boundary)
+        miner.hints = self._hints = BoundaryHints()
         miner.on_progress, miner.on_mined = self._note_progress, self._on_mined
         if state is None and (self._source.is_broker or self._options.follow):
             state = default_folder(self._source)
@@ -273,7 +275,7 @@ class BaseRunner(ABC):
     def _on_mined(self, snapshots: list[Snapshot], seconds: float) -> None:
         failure = failure_of(snapshots)
         self._progress.failure = failure and str(failure)
-        log_boundary(snapshots, seconds)
+        log_boundary(snapshots, seconds, self._hints.latest)
 
     def _on_boundary(self, snapshot: Snapshot) -> None:
         self._note_progress()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ruletide.model.option_text import OptionText
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.retry import log
 
 
-def log_boundary(snapshots: Sequence[Snapshot], seconds: float) -> None:
-    """Log one line for all of a boundary's groups, and one more if any was raised or failed."""
+def log_boundary(
+    snapshots: Sequence[Snapshot], seconds: float, hints: Mapping[str | None, str]
+) -> None:
+    """Log one line for all of a boundary's groups, and more if any was raised, failed or empty."""
     sequence = snapshots[0].sequence
     if log.isEnabledFor(logging.INFO):
         _log_summary(snapshots, seconds)
@@ -21,6 +23,10 @@ def log_boundary(snapshots: Sequence[Snapshot], seconds: float) -> None:
     if failure := failure_of(snapshots):
         fields = {"event": "failed", "sequence": sequence, "error": str(_first(snapshots, "error"))}
         log.error("%s", failure, extra={"fields": fields})
+    for group, hint in hints.items():
+        text = hint + f" (in the group {group!r})" * bool(group)
+        fields = {"event": "hint", "sequence": sequence, "hint": str(text)}
+        log.info("Boundary %d: %s", sequence, text, extra={"fields": fields})
 
 
 def failure_of(snapshots: Sequence[Snapshot]) -> str | None:

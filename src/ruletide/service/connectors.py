@@ -12,7 +12,7 @@ from ruletide.hooks.dispatch import Registration
 from ruletide.hooks.registry import Registry, find_registration
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
-from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.errors import OptionError
 
 _CHANGES_PREFIX = "changes:"
 
@@ -66,12 +66,6 @@ def _instantiate(
     registrations: Mapping[str, Registration[Any]], kind: str, name: str, address: Any
 ) -> Any:
     """Construct the class registered as `name`. An unexpected error is blamed on its plugin."""
-    aliases = {alias: each for each in registrations.values() for alias in each.obj.aliases}
-    registration = find_registration({**aliases, **registrations}, kind, name)
-    try:
+    registration = find_registration(registrations, kind, name)
+    with registration.wrap_unexpected_errors(kind):
         return registration.obj(address)
-    except RuletideError:
-        raise
-    except Exception:
-        with registration.wrap_errors(kind):
-            raise

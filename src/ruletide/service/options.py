@@ -5,7 +5,7 @@ Its keywords and the flags of `ruletide run` derive from `RunOptions`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -16,7 +16,6 @@ import msgspec
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.option_text import Option, OptionText, about
-from ruletide.model.query import Query
 from ruletide.service.retry import log
 
 DEFAULT_STATE = "ruletide-state"
@@ -64,15 +63,27 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
 
 ArgumentLoader = Callable[[], Mapping[str, Any]]
 
-_RELOADABLE = {*Query.__struct_fields__, "sinks", "plugins", "settings", "changes", "fdr"}
-_FIXED_ARGUMENTS = {"source", "state", "fields", "window", "cluster", "shards"}
+_FIXED_ARGUMENTS = {
+    "source",
+    "state",
+    "fields",
+    "window",
+    "cluster",
+    "shards",
+    "backfill",
+    "backfill_options",
+}
 _NEEDS_RESTART = {*_FIXED_ARGUMENTS, *RunOptions.__struct_fields__}
 
 
 class ReloadQueue:
-    """Queues reloads from any thread or signal handler, for the feeding thread to apply."""
+    """Queues reloads from any thread or signal handler, for the feeding thread to apply.
 
-    def __init__(self) -> None:
+    A reload may change only the arguments that are `reloadable`.
+    """
+
+    def __init__(self, reloadable: Collection[str]) -> None:
+        self._reloadable = reloadable
         self._requests: SimpleQueue[tuple[ArgumentLoader, Future[None]]] = SimpleQueue()
         self._is_closed = False
 
@@ -90,7 +101,7 @@ class ReloadQueue:
         while not self._requests.empty():
             load, future = self._requests.get()
             try:
-                change(_checked(load()))
+                change(_checked(load(), self._reloadable))
             except (Exception, SystemExit) as error:  # a plugin's file may do anything
                 fields = {"event": "reload_refused"}
                 log.error("Not reloaded, and nothing changed: %s", error, extra={"fields": fields})
@@ -119,9 +130,9 @@ def refuse_fixed(names: Iterable[str]) -> None:
         raise OptionError(f"a change of {', '.join(names)} needs a restart")
 
 
-def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _checked(arguments: Mapping[str, Any], reloadable: Collection[str]) -> dict[str, Any]:
     """Return a reload's arguments. Raises `OptionError` if one is unknown or needs a restart."""
     refuse_fixed(arguments.keys() & _NEEDS_RESTART)
-    for name in arguments.keys() - _RELOADABLE:
-        raise OptionError(unknown_name_message("option", name, _RELOADABLE))
+    for name in arguments.keys() - reloadable:
+        raise OptionError(unknown_name_message("option", name, reloadable))
     return dict(arguments)

@@ -14,7 +14,7 @@ from typing import Any
 from ruletide.builtin.sources import log_file
 from ruletide.builtin.sources.log_file import FilePosition, LogFile, RotatedFile, Unreadable
 from ruletide.hooks.address import Address
-from ruletide.hooks.source import Batch, Gap, Source
+from ruletide.hooks.source import MAX_MESSAGE_BYTES, Batch, Gap, Source
 from ruletide.model.errors import InputError
 from ruletide.model.tuning import tuning
 
@@ -69,8 +69,8 @@ class FileSource(Source):
 
     def close(self) -> None:
         if self._has_partial_line:
-            path, start = self._file.path, bytes(self._file.lines.unfinished[:200])
-            _log.warning("%s ends in a half-written line, which was not read: %r", path, start)
+            message = "%s ends in a half-written line, which was not read: %d bytes"
+            _log.warning(message, self._file.path, self._file.lines.n_unfinished)
         for file in self._open_files:
             file.close()
         self._open_files, self._previous, self._has_partial_line = [], None, False
@@ -89,7 +89,8 @@ class FileSource(Source):
         if (batch := self._after_rotation(limit)) is not None:
             return batch
         is_final_run = self.finite and not self.has_state  # no later run can finish a partial line
-        if is_final_run or self._file.lines.ends_in_json:
+        is_too_long = self._file.lines.n_unfinished > MAX_MESSAGE_BYTES  # whatever its end
+        if is_final_run or is_too_long or self._file.lines.ends_in_json:
             return self._batch(self._file.finish(), ended=self.finite)
         self._has_partial_line = bool(self._file.lines.unfinished.strip())
         if self.finite:

@@ -91,8 +91,11 @@ class ClusterRunner(BaseRunner):
                 "topic, or several Redis streams"
             )
         self._cluster, self._n_shards, self._supervisor = cluster, shards, ShardSupervisor()
-        miner = CoordinatorMiner(self._supervisor, window, **self._miner_keywords)
-        self._new_config = partial(ShardConfig, source, fields or Fields(), self._options)
+        fields = fields or Fields()
+        miner = CoordinatorMiner(
+            self._supervisor, window, fields.exact_labels, **self._miner_keywords
+        )
+        self._new_config = partial(ShardConfig, source, fields, self._options)
         self._config = self._shard_config(self._miner_keywords)
         self._source_client = ReconnectingClient(self._source, lambda: None)
         self._status = Status(events=miner.stats, window=repr(miner.window), window_baskets=0)
