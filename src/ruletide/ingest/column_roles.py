@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, pairwise
 
+from ruletide.ingest import cell_kinds
+from ruletide.ingest.advice import Changes, advise
+from ruletide.ingest.cell_kinds import FALSE_CELLS as FALSE_CELLS
+from ruletide.ingest.cell_kinds import ITEM_SEPARATORS as ITEM_SEPARATORS
+from ruletide.ingest.cell_kinds import TRUE_CELLS as TRUE_CELLS
+from ruletide.ingest.cell_kinds import is_boolean as is_boolean
+from ruletide.ingest.cell_kinds import list_separators, share_matching
+from ruletide.ingest.column_search import ColumnSearch, Key, groups_rows
 from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
-    PRODUCT_CODE,
+    CUSTOMER,
     SHOP,
+    TIME_TAGS,
     name_matches,
     names_for_role,
     numbered_item_names,
+    ranked_names,
 )
-from ruletide.ingest.options import Layout, ReadOptions, option_list
+from ruletide.ingest.options import Layout, ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
-from ruletide.model.option_text import OptionText
-
-ITEM_SEPARATORS = ",;|\n"
-# How a one-hot cell says yes or no. Any other number is a quantity.
-TRUE_CELLS = frozenset({"1", "1.0", "true", "t", "yes", "y", "x"})
-FALSE_CELLS = frozenset({"0", "0.0", "false", "f", "no", "n", "?", ""})
 
 _DATE_PREFIX = r"^\d+[-/.]\w+[-/.]\d+"
-_NUMBER = r"[-−(]?[\d.,]+[-)]?"
-_SMALL_INTEGER = r"-?(0|[1-9]\d{0,2})([.,]0+)?"
-
-
-def is_boolean(cell: str) -> bool:
-    """Return whether a cell says yes or no, as in a one-hot table."""
-    return cell.lower() in TRUE_CELLS or cell.lower() in FALSE_CELLS
+#: A column with more values than this is not offered as a tag.
+_MAX_TAG_VALUES = 30
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,6 @@ class ColumnRoles:
     """The columns that hold items, baskets' ids and quantities. With no id, a row is a basket.
 
     A cell of items is split at `item_separator`, or read as `['a', 'b']` if it `is_bracketed`.
-    A guessed id may be unique only within one of its `id_scopes`: a day, or a shop.
     If no `quantity` was found, one of the `unused_numeric` columns may be it.
     """
 
@@ -51,6 +48,7 @@ class ColumnRoles:
     quantity: RawColumn | None = None
     item_separator: str | None = None
     is_bracketed: bool = False
+    is_basket_guessed: bool = False
     id_scopes: list[RawColumn] = field(default_factory=list)
     unused_numeric: list[RawColumn] = field(default_factory=list)
 
@@ -59,176 +57,282 @@ class RoleGuesser:
     """Gives roles to the columns that the user gave none, and records its guesses in `report`."""
 
     def __init__(self, raw: RawTable, options: ReadOptions, report: Report) -> None:
-        self._raw = raw
-        self._options = options
-        self._report = report
-        self._basket = [raw.column(name) for name in options.basket]
-        assigned = [raw.column(name) for name in options.columns]
-        self._unassigned = [column for column in raw.columns if column not in assigned]
-        self._unassigned_names = [column.name for column in self._unassigned]
-        # In the textbook table of an id and an item, numbers can only be items.
-        is_textbook = len(raw.columns) == 2 and {"item", "product"} & {*map(fold, raw.column_names)}
-        count_columns = [] if is_textbook else filter(_is_count, self._unassigned)
-        self._count_names = [column.name for column in count_columns]
+        self._raw, self._options, self._report = raw, options, report
+        self._basket = tuple(raw.column(name) for name in options.basket if name)
+        present = set(map(fold, raw.column_names))
+        absent = [tag for tag in options.tag if fold(tag) in set(TIME_TAGS) - present]
+        names = [name for name in (*options.columns, raw.amounts) if name and name not in absent]
+        assigned = [raw.column(name) for name in names]
+        is_op = raw.is_json and options.op is None
+        self._free = [
+            c for c in raw.columns if c not in assigned and not (is_op and c.name == "op")
+        ]
+        self._search = ColumnSearch(raw.columns, self._free)
 
     def guess_roles(self) -> ColumnRoles:
         """Return the columns' roles. Raises `InputError` if the table has several readings."""
-        options = self._options
-        roles = self._roles_with_item_column() if options.item else self._roles_from_shape()
-        is_evident = self._raw.is_verbatim or (roles.layout == "long" and options.item)
-        if options.layout is None and not is_evident:
+        raw, options = self._raw, self._options
+        if options.item:
+            roles = self._roles_with_item(raw.column(options.item))
+        else:
+            roles = self._roles_from_shape()
+        if roles.basket and not self._basket:
+            self._report.guessed["basket"] = " and ".join(repr(c.name) for c in roles.basket)
+            roles = replace(roles, is_basket_guessed=True)
+        if roles.quantity and not options.quantity:
+            self._report.guessed["quantity"] = repr(roles.quantity.name)
+        if options.layout is None and not (
+            raw.is_verbatim or (roles.layout == "long" and options.item)
+        ):
             self._report.guessed["layout"] = roles.layout
         return roles
 
     def _roles_from_shape(self) -> ColumnRoles:
         """Return the roles where the user named no item column."""
-        raw, names = self._raw, self._unassigned_names
+        raw, free, basket = self._raw, self._free, list(self._basket)
         layout, separator = self._options.layout, self._options.item_separator
-        if layout != "onehot" and [column.is_list for column in raw.columns] == [True]:
-            return ColumnRoles("baskets", raw.columns, item_separator=separator)
-        # A one-hot table may have an id, a date, and the nameless index that pandas saves.
-        key_names = names_for_role("basket", names) + names_for_role("time", names)
-        plain = [each for each in self._unassigned if each.name and not each.is_list]
-        items = [c for c in plain if c.name not in key_names or all(map(is_boolean, c.sample))]
-        has_item = bool(names_for_role("item", names))
-        if items and (layout == "onehot" or (not layout and not has_item and _is_one_hot(items))):
-            self._check_none_is_an_id(items)
-            return ColumnRoles("onehot", items, self._basket)
-        if layout != "long" and (numbered := numbered_item_names(names)):
-            return ColumnRoles("baskets", [raw.column(name) for name in numbered], self._basket)
-        if items and layout == "baskets" and not has_item:
-            return ColumnRoles("baskets", items, self._basket, item_separator=separator)
-        return self._roles_with_item_column()
+        if layout != "onehot":
+            alone = [c for c in raw.columns if c.name != raw.amounts]
+            if len(alone) == 1 and alone[0].is_list:
+                return ColumnRoles("baskets", alone, item_separator=separator)
+            items = [column for column in free if raw.is_json and column.name == "items"]
+            if items and not self._search.is_count(items[0]):
+                return self._roles_with_item(items[0])
+        named = self._search.named_items()
+        has_item = any(c.is_list or not all(map(is_boolean, c.sample)) for c in named)
+        cells = self._columns_less_keys()
+        if cells and (layout == "onehot" or (not layout and not has_item and _is_one_hot(cells))):
+            return ColumnRoles("onehot", cells, basket)
+        if layout != "long" and (numbered := numbered_item_names([c.name for c in free])):
+            return ColumnRoles("baskets", [raw.column(name) for name in numbered], basket)
+        if not named:
+            if self._options.tag and not cells and not any(column.is_list for column in free):
+                return self._roles_with_tags_alone()
+            named = [c for c in free if c.is_list or list_separators(c.sample)]
+            if cells and layout == "baskets" and (len(cells) > 1 or not named):
+                return ColumnRoles("baskets", cells, basket, item_separator=separator)
+        found = named or list(dict.fromkeys(item for _, item in self._unnamed_readings()))
+        if len(found) != 1:
+            raise self._no_clear_item(found)
+        self._report.guessed["item"] = repr(found[0].name)
+        return self._roles_with_item(found[0])
 
-    def _roles_with_item_column(self) -> ColumnRoles:
+    def _columns_less_keys(self) -> list[RawColumn]:
+        """Return the free columns of a row for each basket, less those that say which basket."""
+        plain = [column for column in self._free if column.name and not column.is_list]
+        names = [column.name for column in plain]
+        keys = {*chain(*ranked_names("basket", names), *ranked_names("time", names))}
+        return [
+            column
+            for column in plain
+            if all(map(is_boolean, column.sample))
+            or not (
+                column.name in keys
+                or name_matches(column.name, f"{CUSTOMER}|{SHOP}")
+                or cell_kinds.are_times(column.sample)
+                or _is_index(column, self._raw.columns)
+            )
+        ]
+
+    def _roles_with_tags_alone(self) -> ColumnRoles:
+        """Return the roles where a row's tags are its basket. A blank row is none."""
+        tags = [c.sql for c in self._raw.columns if c not in self._free and not c.is_list]
+        sql = f"CASE WHEN concat({', '.join(tags) or 'NULL'}) <> '' THEN []::VARCHAR[] END"
+        return ColumnRoles("baskets", [RawColumn("item", sql, is_list=True)], list(self._basket))
+
+    def _roles_with_item(self, item: RawColumn) -> ColumnRoles:
         """Return the roles where the items are in one column, one to a cell or several."""
         options = self._options
-        item = self._raw.column(options.item) if options.item else self._require_column("item")
         cells = [cell for cell in item.sample if cell]
-        is_bracketed = not item.is_list and _are_bracketed_lists(cells)
+        is_bracketed = not item.is_list and cell_kinds.are_bracketed_lists(cells)
         if item.is_list or (is_bracketed and options.layout != "long"):
-            quantity = self._quantity_column(is_list=True)
-            return ColumnRoles("baskets", [item], self._basket, quantity, is_bracketed=is_bracketed)
-
-        separators = [each for each in ITEM_SEPARATORS if any(each in cell for cell in cells)]
+            quantity = self._quantity_column(item, is_list=True)
+            separator = options.item_separator if item.is_list else None
+            return ColumnRoles("baskets", [item], self._row_id(), quantity, separator, is_bracketed)
         if options.layout == "baskets" or options.item_separator:
-            return self._roles_with_separator(item, self._basket, separators)
-        basket = self._basket or [self._require_column("basket")]
-        quantity = self._quantity_column(is_list=False)
-        if options.layout is None and separators and not quantity:
-            ids = [key for key in zip(*(each.sample for each in basket), strict=True) if any(key)]
-            if len(set(ids)) == len(ids) >= len(cells):
-                return self._roles_with_separator(item, basket, separators)
-        roles = ColumnRoles("long", [item], basket, quantity, id_scopes=self._id_scopes())
+            return self._roles_with_separator(item, self._row_id())
+
+        are_lists = options.layout is None and not options.quantity and list_separators(cells)
+        keys = [self._basket] if options.basket else self._search.named_keys(item)
+        if are_lists and not any(groups_rows(key, item) for key in keys if key):
+            return self._roles_with_separator(item, list(keys[0]) if keys else [])
+        key = self._basket if options.basket else self._line_id(item, keys)
+        quantity = self._quantity_column(item, is_list=False)
+        is_row_a_basket = key and not groups_rows(key, item)
+        if options.layout is None and is_row_a_basket and not quantity and _separators_in(cells):
+            return self._roles_with_separator(item, list(key))
+        roles = ColumnRoles("long", [item], list(key), quantity, id_scopes=self._id_scopes(key))
         if quantity or options.quantity == "":
             return roles
-        unused = [each for each in self._unassigned if each not in (item, *basket)]
-        return replace(roles, unused_numeric=[each for each in unused if _all_match(each, _NUMBER)])
+        unused = [each for each in self._free if each not in (item, *key) and not each.is_list]
+        numeric = [each for each in unused if share_matching(each.sample, cell_kinds.NUMBER) == 1]
+        return replace(roles, unused_numeric=numeric)
 
-    def _roles_with_separator(
-        self, item: RawColumn, basket: list[RawColumn], separators: list[str]
-    ) -> ColumnRoles:
-        """Return the roles where a cell holds several items, and its sample has `separators`."""
+    def _roles_with_separator(self, item: RawColumn, basket: list[RawColumn]) -> ColumnRoles:
+        """Return the roles where a cell holds several items."""
         separator = self._options.item_separator
         if not separator:
+            separators = list_separators(item.sample) or _separators_in(item.sample) or [","]
             if len(separators) > 1:
                 choices = " or ".join(map(repr, separators))
-                problem = f"the items in {item.name!r} could be separated by {choices}. "
-                template = "Say which, as in {item_separator}, or for one item a row, {layout}."
-                advice = OptionText(template, item_separator=separators[0], layout="long")
+                problem = f"the items in {item.name!r} could be separated by {choices}."
+                candidates: list[Changes] = [{"item_separator": each} for each in separators]
+                advice = advise("Use {}.", *candidates, {"layout": "long"})
                 raise InputError(f"{self._raw.name}: {problem}" + advice)
-            separator = separators[0] if separators else ","
+            separator = separators[0]
             self._report.guessed["item_separator"] = repr(separator)
         return ColumnRoles("baskets", [item], basket, item_separator=separator)
 
-    def _id_scopes(self) -> list[RawColumn]:
+    def _row_id(self) -> list[RawColumn]:
+        """Return the id where a row is a basket. In JSON, `id` shows that a sale was resent."""
+        if self._options.basket or not self._raw.is_json:
+            return list(self._basket)
+        return [
+            column for column in self._raw.columns if column.name == "id" and not column.is_list
+        ]
+
+    def _line_id(self, item: RawColumn, named: list[Key]) -> Key:
+        """Return the id where a row holds one item, given the best of those that are `named` so."""
+        search = self._search
+        if named and groups_rows(named[0], item):
+            keys = named
+        elif self._raw.is_json:  # As in a stream, a record with no id is a sale of its own.
+            keys = named or ([()] if self._options.item else [])
+        else:
+            unnamed = [key for key in search.unnamed_keys() if item not in key]
+            visits = search.visit_keys()
+            if not named:
+                keys = unnamed or visits[:1]
+            else:
+                keys = self._ids_behind_line_numbers(item, named, unnamed, visits)
+        if len(keys) == 1:
+            return keys[0]
+        choices = " or ".join(repr(key[0].name) for key in keys)
+        problem = f"the basket could be {choices}" if keys else "no column is clearly the basket"
+        raise self._ambiguous(problem, [(key, item) for key in keys])
+
+    def _ids_behind_line_numbers(
+        self, item: RawColumn, named: list[Key], unnamed: list[Key], visits: list[Key]
+    ) -> list[Key]:
+        """Return the ids to use where those that are `named` differ on every row of the sample."""
+        name = named[0][0].name
+        others = [key for key in unnamed + visits if groups_rows(key, item)]
+        if name_matches(name, "id") and fold(name) == "id" and others:
+            return [key for key in others if key in unnamed] or others[:1]
+        if sure := [key for key in others if _is_moment_of_several_lines(key)]:
+            return sure[-1:]
+        if others:
+            note = f"{name!r} differs in each of the first rows, so their baskets have one item."
+            candidates = [{"basket": _names(key)} for key in others]
+            self._report.notes.append(note + advise("If it numbers lines, use {}.", *candidates))
+        return named[:1]
+
+    def _id_scopes(self, key: Key) -> list[RawColumn]:
         """Return the shops and days within which a guessed id may start again."""
-        columns = [] if self._basket else [each for each in self._raw.columns if not each.is_list]
+        columns = [] if self._basket or not key else [c for c in self._raw.columns if not c.is_list]
         time_names = names_for_role("time", self._raw.column_names)
         times = [each for each in columns if each.name in time_names]
         days = [replace(c, sql=f"regexp_extract({c.sql}, '{_DATE_PREFIX}')") for c in times]
         return [each for each in columns if name_matches(each.name, SHOP)] + days
 
-    def _check_none_is_an_id(self, one_hot_columns: list[RawColumn]) -> None:
-        """Refuse a column of ids, which as positive numbers would be an item in every basket."""
-        for column in one_hot_columns:
-            if len(set(column.sample)) == len(column.sample) > 5:
-                problem = f"{column.name!r} differs in every row, unlike an item's column. "
-                advice = OptionText("If it is an id, use {basket}.", basket=column.name)
-                raise InputError(f"{self._raw.name}: {problem}" + advice)
-
-    def _quantity_column(self, is_list: bool) -> RawColumn | None:
+    def _quantity_column(self, item: RawColumn, is_list: bool) -> RawColumn | None:
         if (name := self._options.quantity) is not None:
             return self._raw.column(name) if name else None
-        names = [column.name for column in self._unassigned if column.is_list == is_list]
-        return self._guess_column("quantity", names)
-
-    def _candidates(self, role: str, names: list[str]) -> list[str]:
-        excluded = self._count_names if role == "item" else []
-        return names_for_role(role, [name for name in names if name not in excluded])
-
-    def _guess_column(self, role: str, names: list[str]) -> RawColumn | None:
-        """Return the one column among `names` that suggests `role`, or None. Two are an error."""
-        found = self._candidates(role, names)
+        free = [column for column in self._free if column.is_list == is_list and column is not item]
+        names = names_for_role("quantity", [column.name for column in free])
+        found = [column for column in free if column.name in names]
         if len(found) > 1:
-            raise self._ambiguous(f"the {role} could be {' or '.join(map(repr, found))}", role)
-        if not found:
-            return None
-        self._report.guessed[role] = repr(found[0])
-        return self._raw.column(found[0])
+            found = [c for c in found if share_matching(c.sample, cell_kinds.NUMBER)] or found
+        if len(found) > 1:
+            problem = f"the quantity could be {' or '.join(repr(c.name) for c in found)}."
+            candidates = [{"quantity": name} for name in (*_names(tuple(found)), "")]
+            raise InputError(f"{self._raw.name}: {problem}" + advise("Use {}.", *candidates))
+        return found[0] if found else None
 
-    def _require_column(self, role: str) -> RawColumn:
-        names = self._raw.column_names if role == "basket" else self._unassigned_names
-        if found := self._guess_column(role, names):
-            return found
-        counts = names_for_role(role, self._count_names)
-        reason = f", as {counts[0]!r} may hold counts" if counts else ""
-        raise self._ambiguous(f"no column is clearly the {role}{reason}", role)
+    def _unnamed_readings(self) -> list[tuple[Key, RawColumn]]:
+        """Return the ids and items that the cells suggest, where no name says which is the item."""
+        search = self._search
+        keys = [self._basket] if self._basket else search.named_keys(None) + search.unnamed_keys()
+        for some in keys, search.visit_keys():
+            if readings := [(key, item) for key in some for item in search.unnamed_items(key)]:
+                return [each for each in readings if each[0] == readings[0][0]]
+        return []
 
-    def _ambiguous(self, problem: str, role: str) -> InputError:
-        """Return the error for a role with no one clear column, with advice for each layout."""
-        example = {}
-        for each in ("basket", "item", role):
-            candidates = self._candidates(each, self._raw.column_names)
-            example[each] = getattr(self._options, each) or next(iter(candidates), "COL")
-        return InputError(
-            f"{self._raw.name}: {problem}. {self._raw.describe_columns()}\n"
-            + OptionText("For a row per item, use {}.\n", option_list(**example))
-            + OptionText("For a row per basket, use {layout}; ", layout="baskets")
-            + OptionText("for a column per item, {layout}.\n", layout="onehot")
-            + "If those are not the column names, give their line, "
-            + OptionText("or for none, {header}.", header=0)
-        )
+    def _no_clear_item(self, found: list[RawColumn]) -> InputError:
+        if found:
+            choices = " or ".join(repr(column.name) for column in found)
+            return self._ambiguous(f"the item could be {choices}", [((), item) for item in found])
+        counts = [column for column in self._free if self._search.is_count(column)]
+        names = names_for_role("item", [column.name for column in counts])
+        reason = f", as {names[0]!r} may hold counts" if names else ""
+        readings = [
+            ((), column) for column in counts if column.name in names or len(self._free) < 3
+        ]
+        return self._ambiguous(f"no column is clearly the item{reason}", list(readings))
+
+    def _ambiguous(self, problem: str, readings: list[tuple[Key, RawColumn]]) -> InputError:
+        """Return the error for a table with no one reading. It advises these, or another layout."""
+        candidates: list[Changes] = [
+            ({"basket": _names(key)} if key else {})
+            | ({} if self._options.item else {"item": item.name})
+            for key, item in readings
+        ]
+        if not (candidates or self._options.item):
+            cells = self._columns_less_keys()
+            words = tuple(column for column in cells if not cell_kinds.are_marks(column.sample))
+            candidates = [{"layout": "baskets", "header": 0}, {"layout": "onehot"}, {"header": 0}]
+            if words and all(len(set(column.sample)) <= _MAX_TAG_VALUES for column in words):
+                is_one_hot = _is_one_hot([column for column in cells if column not in words])
+                candidates.append(
+                    {"tag": (*self._options.tag, *_names(words if is_one_hot else tuple(cells)))}
+                )
+        advice = advise("\nUse {}.", *candidates, otherwise=_WHAT_IS_READ)
+        return InputError(f"{self._raw.name}: {problem}. {self._raw.describe_columns()}" + advice)
 
 
-def _all_match(column: RawColumn, pattern: str) -> bool:
-    """Return whether a column of single values has filled cells in its sample, and all match."""
-    cells = set(filter(None, map(str.strip, column.sample)))
-    return not column.is_list and bool(cells) and all(re.fullmatch(pattern, c) for c in cells)
+_WHAT_IS_READ = (
+    "\nNo reading of them gives baskets. Sales need a row for each item, with its receipt's id; "
+    "or a row for each basket, with its items or with a yes or no for each item."
+)
 
 
-def _is_count(column: RawColumn) -> bool:
-    """Return whether a column may number or count an order's lines, as `Line Item` often does."""
-    return not name_matches(column.name, PRODUCT_CODE) and _all_match(column, _SMALL_INTEGER)
+def _names(columns: Key) -> tuple[str, ...]:
+    return tuple(column.name for column in columns)
 
 
-def _are_bracketed_lists(cells: list[str]) -> bool:
-    """Return whether cells are lists as Python or JSON prints them, unlike `[Promo] tea [L]`."""
-    all_bracketed = all(re.fullmatch(r"""\[(['"].*|[^][]*)\]""", cell) for cell in cells)
-    return all_bracketed and any(re.search("[,'\"]", cell) for cell in cells)
+def _separators_in(cells: list[str]) -> list[str]:
+    return [mark for mark in ITEM_SEPARATORS if any(mark in cell for cell in cells)]
+
+
+def _is_moment_of_several_lines(key: Key) -> bool:
+    """Return whether a key has times to the second that rows share too often for chance."""
+    rows = list(zip(*(column.sample for column in key), strict=True))
+    has_seconds = any(share_matching(c.sample, r".*\d:\d\d:(?!00)\d\d.*") > 0.5 for c in key)
+    return has_seconds and 10 * sum(a == b for a, b in pairwise(rows)) > len(rows)
+
+
+def _is_index(column: RawColumn, columns: list[RawColumn]) -> bool:
+    """Return whether a column numbers the rows. In a few rows, quantities may all differ too."""
+    cells = column.sample
+    if len(set(cells)) < len(cells) or share_matching(cells, r"[^,;|]*\d[^,;|]*") < 1:
+        return False
+    is_rising = all(map(str.isdigit, cells)) and cells == sorted(cells, key=int)
+    are_others_flags = all(
+        is_boolean(cell) for c in columns if c is not column for cell in c.sample
+    )
+    is_first = column is columns[0] and len(columns) > 1
+    return len(cells) > 5 or (is_first and (are_others_flags or (is_rising and len(cells) > 2)))
 
 
 def _is_one_hot(columns: list[RawColumn]) -> bool:
     """Return whether columns hold yes or no, under names that are not yes or no themselves.
 
-    A few other words are let through, so that the error can name their row. Other numbers are not,
-    since they would pass for a yes.
+    A few other words are let through, so that the error can name their row. Other numbers would
+    pass for a yes, so they must be among many a no.
     """
+    if len(columns) < 2 or all(is_boolean(column.name) for column in columns):
+        return False
+    doubtful = [column for column in columns if not cell_kinds.are_marks(column.sample)]
     cells = Counter(filter(None, chain.from_iterable(column.sample for column in columns)))
-    others = [cell for cell in cells if not is_boolean(cell)]
-    return (
-        len(columns) > 1
-        and not all(is_boolean(column.name) for column in columns)
-        and sum(cells[cell] for cell in others) < cells.total() / 5
-        and not any(fold(cell)[-1:].isdigit() for cell in others)
-    )
+    others = [cell for column in doubtful for cell in column.sample if not is_boolean(cell)]
+    return len(others) < cells.total() / 5 and not any(fold(c)[-1:].isdigit() for c in others)

@@ -2,6 +2,7 @@
 
 `formats` opens each source as a `RawTable`, `column_roles` works out what its columns mean,
 `line_items` loads it as a line for each item, and `assemble` cleans those lines into baskets.
+The advice in an error or a note is put to `trials` before it is given.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any, Unpack
 
+from ruletide.ingest.advice import has_advice, with_tried_advice
 from ruletide.ingest.assemble import BasketAssembler
 from ruletide.ingest.database import connect, wrap_read_errors
 from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
@@ -18,6 +20,8 @@ from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.ingest.table import Report, Table
+from ruletide.ingest.trials import Trials
+from ruletide.model.errors import InputError
 from ruletide.model.keywords import ReadKeywords
 
 #: Loading the sources is about this fraction of the work. Assembling baskets is the rest.
@@ -61,12 +65,20 @@ def read_shard(
     progress = progress or (lambda fraction: None)
     with connect(readers) as db:
         lines = LineItems(db, options, report)
-        for n_done, each in enumerate(sources):
-            with wrap_read_errors(source_name(each)):
-                raw = open_source(db, each, options, report, plugins)
-                progress(_LOADING_FRACTION * (n_done + 0.4) / len(sources))
-                lines.load(raw)
-            progress(_LOADING_FRACTION * (n_done + 1) / len(sources))
-        table = BasketAssembler(lines).assemble()
+        try:
+            for n_done, each in enumerate(sources):
+                trials = Trials(db, each, None, options, plugins)
+                with wrap_read_errors(source_name(each)):
+                    raw = trials.opened = open_source(db, each, options, report, plugins)
+                    progress(_LOADING_FRACTION * (n_done + 0.4) / len(sources))
+                    lines.load(raw)
+                progress(_LOADING_FRACTION * (n_done + 1) / len(sources))
+            table = BasketAssembler(lines).assemble()
+        except InputError as error:
+            if has_advice(error.message):
+                trials.opened = trials.opened or error
+                error.args = (with_tried_advice(error.message, trials),)
+            raise
+        report.notes[:] = [with_tried_advice(note, trials) for note in dict.fromkeys(report.notes)]
     progress(1.0)
     return table

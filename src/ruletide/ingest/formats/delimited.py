@@ -1,17 +1,19 @@
-"""Opening CSV, TSV and FIMI .dat files.
+"""Opening CSV and TSV files.
 
 DuckDB is always told the dialect, since its own guesses can drop rows silently.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import islice
 from statistics import mode
 
+from ruletide.ingest.advice import advise
 from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
 from ruletide.ingest.field_names import numbered_item_names
 from ruletide.ingest.formats import sniff
-from ruletide.ingest.formats.text import TextFile
+from ruletide.ingest.formats.text import MAX_LINE_BYTES, TextFile
 from ruletide.ingest.options import ReadOptions, option_list
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
@@ -21,12 +23,17 @@ _MAX_REJECTED_ROWS = 10_000
 _BROKEN_QUOTE = 'a quoted field does not end where it should. Write a quote inside one as "".'
 
 
-def open_dat(db: ScratchDatabase, text: TextFile) -> RawTable:
-    """Open a file in the FIMI format: a basket on each line, as tokens between spaces."""
-    tokens = "string_split(trim(replace(line, chr(9), ' ')), ' ')"
-    columns = [RawColumn("item", tokens, is_list=True, is_integer=True)]
-    lines = text.lines_sql(db)
-    return RawTable(text.name, lines, columns, lambda row: f"line {row + 1}", is_verbatim=True)
+@dataclass(frozen=True, kw_only=True)
+class DelimitedTable(RawTable):
+    """A table that other options may split differently, so it keeps its `text`."""
+
+    text: TextFile
+
+
+class SeparatorError(InputError):
+    """Several marks could separate the fields of some `text`."""
+
+    text: TextFile
 
 
 def open_delimited(
@@ -36,7 +43,7 @@ def open_delimited(
     head = text.head()
     separator = text.separator or options.separator
     if separator is None:
-        separator = sniff.find_separator(text.name, head, options)
+        separator = _find_separator(text, head, options)
         if separator != ",":
             report.guessed["separator"] = repr(separator)
     rows = sniff.sample_rows(head, separator)
@@ -56,6 +63,18 @@ def open_delimited(
         advised = option_list(layout="baskets", header=rows[0].line)
         report.notes.append(OptionText(note, rows[0].line, text.name, advised))
     return _open_ragged(db, text, separator, skip)
+
+
+def _find_separator(text: TextFile, head: str, options: ReadOptions) -> str:
+    marks = sniff.likely_separators(head, options)
+    if len(marks) == 1:
+        return marks[0]
+    problem = f"{text.name}: the fields could be separated by {' or '.join(map(repr, marks))}."
+    candidates = [{"separator": mark.replace("\t", "tab")} for mark in marks]
+    otherwise = "None of them gives baskets."
+    error = SeparatorError(problem + advise("Use {}.", *candidates, otherwise=otherwise))
+    error.text = text
+    raise error
 
 
 def _sampled_columns(names: list[str], body: list[sniff.CsvRow]) -> list[RawColumn]:
@@ -84,6 +103,7 @@ def _open_rectangular(
         skip = {skip}, delim = {db.bind(separator)}, quote = '"', escape = '"',
         columns = {{{", ".join(f"{column.sql}: 'VARCHAR'" for column in columns)}}},
         nullstr = {null}, null_padding = {is_padded}, parallel = {not is_padded},
+        max_line_size = {MAX_LINE_BYTES + 2},
         rejects_limit = {_MAX_REJECTED_ROWS}, rejects_table = '{rejects}',
         rejects_scan = '{rejects}_scan')"""
 
@@ -102,7 +122,7 @@ def _open_rectangular(
                 where, excerpt = f"{text.name}, line {line}: ", f"\n  {content.strip():.200}"
                 raise InputError(where + problem + excerpt)
 
-    return RawTable(text.name, relation, columns, describe_row, check_scan)
+    return DelimitedTable(text.name, relation, columns, describe_row, check_scan, text=text)
 
 
 def _explain_rejection(error_type: str, width: int) -> str:
@@ -111,8 +131,8 @@ def _explain_rejection(error_type: str, width: int) -> str:
         return _BROKEN_QUOTE
     return (
         f"the row has {comparison} fields than the header's {width}. Mend it, with quotes around "
-        "any field that holds the separator; or if each row is a basket, "
-        + OptionText("use {}.", option_list(layout="baskets", header=0))
+        "any field that holds the separator."
+        + advise("If each row is a basket, use {}.", {"layout": "baskets", "header": 0})
     )
 
 
@@ -143,4 +163,4 @@ def _open_ragged(db: ScratchDatabase, text: TextFile, separator: str, skip: int)
             raise InputError(f"{text.name}, {describe_row(row)}: {_BROKEN_QUOTE}")
 
     columns = [RawColumn("item", cells, is_list=True)]
-    return RawTable(text.name, lines, columns, describe_row, check_scan)
+    return DelimitedTable(text.name, lines, columns, describe_row, check_scan, text=text)

@@ -12,13 +12,12 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple, TextIO
 
-from ruletide.ingest.column_roles import is_boolean
+from ruletide.ingest.cell_kinds import is_boolean
 from ruletide.ingest.database import SAMPLE_ROWS
-from ruletide.ingest.field_names import count_suggested_roles, numbered_item_names
+from ruletide.ingest.field_names import TIME_TAGS, count_suggested_roles, numbered_item_names
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
-from ruletide.model.option_text import OptionText
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 30
@@ -54,14 +53,14 @@ def sample_rows(head: str, separator: str) -> list[CsvRow]:
     return [row for row in rows if row.width and not re.match("sep=.?$", row.cells[0])]
 
 
-def find_separator(name: str, head: str, options: ReadOptions) -> str:
-    """Return the separator of the fields. Raises `InputError` if several would do."""
+def likely_separators(head: str, options: ReadOptions) -> list[str]:
+    """Return the separator of the fields, or all that would do."""
     if declared := re.match(r'"?sep=(.)', head):
-        return declared[1]
+        return [declared[1]]
     lines = re.sub(r'"[^"]*"', "", head).split("\n")[:SAMPLE_ROWS]
     present = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
     if len(present) <= 1:
-        return present[0] if present else ","
+        return present or [","]
     # The others may be part of the items, or decimal commas. One split should make sense.
     samples = {mark: sample_rows(head, mark) for mark in present}
     headers = {mark: named_header(rows, options) for mark, rows in samples.items()}
@@ -69,12 +68,7 @@ def find_separator(name: str, head: str, options: ReadOptions) -> str:
     widths = {mark: {len(row.cells) for row in rows} for mark, rows in samples.items()}
     even = [mark for mark in present if len(widths[mark]) == 1 and widths[mark] != {1}]
     ragged = [mark for mark, rows in samples.items() if looks_ragged(rows)]
-    for found in (named, even, ragged):
-        if len(found) == 1:
-            return found[0]
-    problem = f"{name}: the fields could be separated by {' or '.join(map(repr, present))}. "
-    advice = OptionText("Say which, as in {separator}.", separator=present[0].replace("\t", "tab"))
-    raise InputError(problem + advice)
+    return next((found for found in (named, even, ragged) if len(found) == 1), present)
 
 
 def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[CsvRow | None, bool]:
@@ -104,7 +98,8 @@ def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[Cs
 
 def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
     """Return the row near the top that best matches the user's column names and the usual ones."""
-    wanted = set(map(fold, options.columns))
+    # A title may well say "Month", and such a tag needs no column.
+    wanted = set(map(fold, options.columns)) - set(map(fold, options.tag)).intersection(TIME_TAGS)
 
     def score(row: CsvRow) -> int:
         usual = count_suggested_roles(row.cells) + 2 * _is_numbered_header(row, rows)

@@ -1,0 +1,181 @@
+"""Finding the columns that could be the item and the basket's id, by their names and cells."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import TypeAlias
+
+from ruletide.ingest import cell_kinds
+from ruletide.ingest.cell_kinds import are_labels, are_times, share_matching
+from ruletide.ingest.database import RawColumn
+from ruletide.ingest.field_names import (
+    CUSTOMER,
+    MONEY,
+    PRODUCT_CODE,
+    SHOP,
+    name_matches,
+    names_for_role,
+    ranked_names,
+)
+from ruletide.model.name_matching import fold
+
+#: The columns that together are a basket's id.
+Key: TypeAlias = tuple[RawColumn, ...]
+
+# A product's name in some exports, and a customer's in others.
+_PLAIN_NAME = "name|title|nombre|nome|nom|naam"
+#: Rows in larger groups than this, on average, are a shop's or a day's.
+_MAX_MEAN_BASKET = 60
+
+
+class ColumnSearch:
+    """Searches a table's `free` columns, which have no role yet. An id may use any of `columns`."""
+
+    def __init__(self, columns: list[RawColumn], free: list[RawColumn]) -> None:
+        self._plain = [column for column in columns if not column.is_list]
+        self._free = free
+        # In the textbook table of an id and an item, numbers can only be items.
+        names = {fold(column.name) for column in columns}
+        self._is_textbook = len(columns) == 2 and bool({"item", "product"} & names)
+
+    def is_count(self, column: RawColumn) -> bool:
+        """Return whether a column may number or count an order's lines, as `Line Item` can."""
+        is_code = self._is_textbook or column.is_list or name_matches(column.name, PRODUCT_CODE)
+        return not is_code and share_matching(column.sample, cell_kinds.SMALL_INTEGER) == 1
+
+    def named_items(self) -> list[RawColumn]:
+        """Return the columns whose names best suggest the item, and whose cells allow it."""
+        ranks = _ranked("item", self._free)
+        ranks = [kept for rank in ranks if (kept := [c for c in rank if not self.is_count(c)])]
+        filled = [kept for rank in ranks if (kept := [c for c in rank if are_labels(c.sample)])]
+        if not filled or name_matches(filled[0][0].name, PRODUCT_CODE):
+            names = [c for c in self._free if name_matches(c.name, _PLAIN_NAME) and not c.is_list]
+            ids = [(column,) for rank in self._named_ids for column in rank]
+            if names := [c for c in names if any(varies_within(key, c) for key in ids)]:
+                return names
+        best = (filled or ranks or [[]])[0]
+        # A sale's list of lines outranks a field beside it, such as a count of them.
+        return [column for column in best if column.is_list] or best
+
+    def unnamed_items(self, key: Key) -> list[RawColumn]:
+        """Return the columns whose cells could be the items of these baskets, likeliest first.
+
+        A product's code and its groups are left out where the product is there.
+        """
+        found = [
+            column
+            for column in self._unexplained
+            if column not in key and not self.is_count(column) and varies_within(key, column)
+            if len(set(column.sample)) < len(column.sample) or len(column.sample) < 20
+        ]
+        found.sort(key=lambda c: (share_matching(c.sample, r".*\d.*") > 0.9, -len(set(c.sample))))
+        return found[:1] + [each for each in found[1:] if varies_within((found[0],), each)]
+
+    def named_keys(self, item: RawColumn | None) -> list[Key]:
+        """Return the best of the columns that are named as ids, one for each way to group the rows.
+
+        With an `item` for each row, those that put several rows in a basket come first.
+        """
+        ranks = [[column for column in rank if column is not item] for rank in self._named_ids]
+        columns = [column for rank in ranks for column in rank]
+        columns = [c for c in columns if are_labels(c.sample)] or columns
+        columns = [c for c in columns if len(set(c.sample)) > 1] or columns
+        if item:
+            columns = [c for c in columns if groups_rows((c,), item)] or columns
+        # A payment's id is blank where the sale was for cash.
+        fullest = max(map(_count_filled, columns), default=0)
+        columns = [c for c in columns if _count_filled(c) >= 0.9 * fullest]
+        best = next((kept for rank in ranks if (kept := [c for c in rank if c in columns])), [])
+        return _distinct((column,) for column in best)
+
+    def unnamed_keys(self) -> list[Key]:
+        """Return the columns that look like receipts' numbers: each is on a few rows together."""
+        days = [re.split(r"[ T]\d\d?:", cell)[0] for c in self._times[:1] for cell in c.sample]
+        found = []
+        for column in self._unexplained:
+            if share_matching(column.sample, r".*\d.*") > 0.9:
+                cells = zip(column.sample, days or column.sample, strict=True)
+                runs = [cell for cell, _ in groupby(cell for cell in cells if cell[0])]
+                n_rows, n_ids = len(column.sample), len(set(runs))
+                is_adjacent = len(runs) <= 1.05 * n_ids and n_ids < n_rows
+                is_full = 2 * _count_filled(column) > n_rows
+                if is_adjacent and is_full and _MAX_MEAN_BASKET * n_ids >= n_rows:
+                    found.append((column,))
+        return _distinct(sorted(found, key=lambda key: -len(set(key[0].sample))))
+
+    def visit_keys(self) -> list[Key]:
+        """Return what stands for an id where there is none: the customer and day, or the moment."""
+        times, found = tuple(self._times), []
+        customers = [c for c in self._plain if name_matches(c.name, CUSTOMER) and all(c.sample)]
+        if customers and any(share_matching(c.sample, f"({cell_kinds.DATE}).*") for c in times):
+            found.append((customers[0], *times))
+        if any(share_matching(column.sample, r".*[1-9]\d?:\d\d.*") for column in times):
+            shops = [(c,) for c in self._plain if name_matches(c.name, SHOP) and all(c.sample)]
+            found.append((*times, *(shop for (shop,) in _distinct(shops))))
+        return found
+
+    @cached_property
+    def _named_ids(self) -> list[list[RawColumn]]:
+        return _ranked("basket", self._plain)
+
+    @cached_property
+    def _times(self) -> list[RawColumn]:
+        """The column of the sale's time, or of its date and of its time of day."""
+        named = [column for rank in _ranked("time", self._plain) for column in rank]
+        times = [column for column in named or self._plain if are_times(column.sample)]
+        dates = [c for c in times if share_matching(c.sample, f"({cell_kinds.DATE}).*")]
+        return dates[:1] + [column for column in times if column not in dates][:1]
+
+    @cached_property
+    def _unexplained(self) -> list[RawColumn]:
+        """The free columns of labels whose names do not say that they are something else."""
+        quantities = names_for_role("quantity", [column.name for column in self._free])
+        return [
+            column
+            for column in self._free
+            if not column.is_list and column.name not in quantities and are_labels(column.sample)
+            if not name_matches(column.name, f"{SHOP}|{CUSTOMER}|{MONEY}")
+        ]
+
+
+def groups_rows(key: Key, item: RawColumn) -> bool:
+    """Return whether the sample has more items than ids, so that a row is not a whole basket."""
+    return len(set(filter(any, _cells(key)))) < _count_filled(item)
+
+
+def varies_within(key: Key, column: RawColumn) -> bool:
+    """Return whether a column has several values in many of the baskets that have several rows."""
+    baskets, above = defaultdict(list), None
+    for id_, cell in zip(_cells(key), column.sample, strict=True):
+        above = id_ if any(id_) else above
+        if cell:
+            baskets[above].append(cell)
+    several = [cells for cells in baskets.values() if len(cells) > 1]
+    return 3 * sum(len(set(cells)) > 1 for cells in several) > len(several)
+
+
+def _ranked(role: str, columns: Sequence[RawColumn]) -> list[list[RawColumn]]:
+    ranks = ranked_names(role, [column.name for column in columns])
+    return [[column for column in columns if column.name in names] for names in ranks]
+
+
+def _cells(key: Key) -> Iterable[tuple[str, ...]]:
+    return zip(*(column.sample for column in key), strict=True)
+
+
+def _count_filled(column: RawColumn) -> int:
+    return sum(map(bool, column.sample))
+
+
+def _distinct(keys: Iterable[Key]) -> list[Key]:
+    """Return the first of each set of keys that group the sample's rows alike."""
+    by_grouping: dict[tuple[int, ...], Key] = {}
+    for key in keys:
+        first_rows: dict[tuple[str, ...], int] = {}
+        grouping = tuple(first_rows.setdefault(id_, row) for row, id_ in enumerate(_cells(key)))
+        by_grouping.setdefault(grouping, key)
+    return list(by_grouping.values())
