@@ -173,3 +173,14 @@ def test_an_empty_window_has_a_hint_that_is_not_in_its_snapshot(cli, sales):
     as_json = cli(*words, "--format", "json")
     assert re.findall(hint, as_json.stderr) == ["1", "4"]
     assert "hint" not in as_json.stdout
+
+
+def test_run_logs_a_hint_when_boundaries_turn_empty(cli):
+    baskets = [["a", "b"], ["a"]] * 2 + [["a", "b"]] * 2 + [["a", "b"], ["a"]]
+    Path("in.jsonl").write_text("".join(json.dumps({"items": each}) + "\n" for each in baskets))
+    result = cli("run", "in.jsonl", "--window", 2, "--min-count", 2, "--sink", "out.jsonl")
+    assert re.findall(r"Boundary (\d): Nothing reaches .*--min-count 1", result.stderr) == [
+        "1",
+        "4",
+    ]
+    assert "hint" not in Path("out.jsonl").read_text()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import count
@@ -68,6 +69,8 @@ def mine(
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
             miner = ruletide.Miner(**keywords)
             baskets = _read(files, reading | {"is_timed": window.timed}, plugins.plugin)
+            if not window.timed and "time" not in reading:  # times read for a tag set no order
+                baskets = dataclasses.replace(baskets, times=None)
             for note in (notes := _check_names(miner.query, baskets.labels)):
                 notify(note, "yellow")
             if failed := _replay(miner, baskets, writer, notes):
