@@ -9,7 +9,8 @@ ORDERS = "Order,Item,Status,Kind\n1,Latte (Voided),paid,drink\n1,Bun,,food\n2,Te
 
 
 def test_labels_take_their_commonest_spelling(read_text):
-    assert list(read_text(SPELLINGS)) == [["Café latte"]] * 3
+    assert list(read_text(SPELLINGS)) == [["Cafe\u0301 latte"]] * 3
+    assert list(read_text("Order,Item\n1, A  B \n")) == [["A  B"]]
 
 
 def test_exact_labels_stay_apart(read_text):
@@ -30,9 +31,7 @@ def test_a_skipped_line_takes_its_own_tag_but_not_the_orders(read_text):
 
 
 def test_skipping_by_a_field_of_the_order_skips_all_its_lines(read_text):
-    assert list(read_text(ORDERS + "2,Bun,,food\n", skip="Status=Refunded")) == [
-        ["Bun", "Latte (Voided)"]
-    ]
+    assert list(read_text(ORDERS + "2,Bun,,food\n", skip="Status=Refunded")) == [["Bun"]]
 
 
 def test_skipping_by_a_note_skips_its_line(read_text):

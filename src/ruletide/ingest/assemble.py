@@ -1,170 +1,237 @@
-"""Turning lines into baskets: grouping them by id, leaving out what was not sold, and adding tags.
-
-Ids that can't be trusted are refused, and whatever is left out is counted in the report.
-"""
+"""Turning a table's lines into baskets. Whatever is left out is counted in the report."""
 
 from __future__ import annotations
 
 import re
-from functools import cached_property
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from ruletide.ingest import items
-from ruletide.ingest.basket_times import basket_times
-from ruletide.ingest.column_roles import ITEM_SEPARATORS
-from ruletide.ingest.line_items import UNIT_SEPARATOR, EncodedColumn, LineItems, skip_column
-from ruletide.ingest.mapping import SkipRule
+from ruletide.ingest import table_checks
+from ruletide.ingest.basket_ids import by_first_appearance, group_by_id, note_joined_files
+from ruletide.ingest.basket_times import basket_times, line_times
+from ruletide.ingest.column_plan import UNIT_SEPARATOR
+from ruletide.ingest.column_roles import FALSE_CELLS, TRUE_CELLS
+from ruletide.ingest.id_replay import CONFLICT, REPLACED, RESENT, UNKNOWN_ID, IdReplay
+from ruletide.ingest.ids import Outlet, canonical_ids, joined_ids, scoped_id
+from ruletide.ingest.labels import BLANK, COUNT, ItemCodes, Spellings
+from ruletide.ingest.line_items import LineItems
+from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.negative_columns import note_negative_columns
-from ruletide.ingest.options import option_list
+from ruletide.ingest.normalise import (
+    UNSOLD,
+    LineFilter,
+    Normaliser,
+    customer_keys,
+    op_codes,
+    sum_by_key,
+)
 from ruletide.ingest.table import Table, plural
-from ruletide.model.arrays import Bools, Ints, Longs, offsets_of
+from ruletide.ingest.time_roles import time_tag_column
+from ruletide.ingest.voids import VOIDED
+from ruletide.model.amounts import NO_CUSTOMER
+from ruletide.model.arrays import Bools, Indices, Ints, Longs, offsets_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
+from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, SALE, VOID, BasketRules
 from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-
-_SCIENTIFIC_NOTATION = r"\d[.,]\d+[eE]\+\d\d"
-_LOST_DIGITS = (
-    "has lost digits, as long numbers do in a spreadsheet, so different ones may now be alike. "
-    "Export the file again, with that column as text."
-)
+from ruletide.model.times import NEVER, walls_of, zone_of
 
 
 class BasketAssembler:
     """Makes a `Table` of the loaded lines.
 
-    Its arrays have an entry for each line: `baskets` holds the line's basket, and `is_kept` marks
-    the lines that cleaning has not left out.
+    Its arrays have an entry for each line. `baskets` holds the line's basket, numbered by first
+    appearance, and `is_counted` is false for a line that belongs to none, such as a repeat.
     """
 
     def __init__(self, lines: LineItems) -> None:
         if not lines.readers.sum(len(lines)):
             raise InputError(f"{lines.name} has a header but no rows.")
-        self.lines, self.readers = lines, lines.readers
-        self.options, self.report = lines.options, lines.report
-        self.roles = lines.roles[0]
+        self.lines, self.readers, self.plan = lines, lines.readers, lines.plan
+        self.options, self.report, self.roles = lines.options, lines.report, lines.roles[0]
         self.items = self.cells = lines.column("item")
         if self.roles.layout == "onehot":
-            self.items = items.one_hot_items(self.cells, lines)
-        if self.roles.item_separator and not self.options.exact_labels:
-            self.items = items.strip_counts(self.items, self.report)
-        self.has_item = self.items.filled()
-        self.baskets, self.no_id, self.is_header = _assign_baskets(lines, self.has_item)
-        self.is_kept = np.ones(len(lines), np.bool_)
-        self.labels = self._item_labels()
+            self.items = _one_hot_items(self.cells, lines)
+        self.spellings = Spellings(self.options.exact_labels or lines.sources[0].is_verbatim)
+        order = self._commonest_first(self.items)
+        found = ItemCodes(self.spellings, self.plan.item_rules).encode(_at(self.items, order))
+        codes, self._reasons = (each[np.argsort(order)][self.items.codes] for each in found)
+        self._n_item_labels = len(self.spellings.labels)
+        self.sold = Normaliser(lines, codes)
+        self.groups = group_by_id(lines, self.sold.has_item)
+        self.baskets, self.no_id, is_header, _ = self.groups
+        if lines.sources[0].is_json and not self.options.basket and self._id_names == ["id"]:
+            # As in a stream, an event needs no id.
+            self.baskets = by_first_appearance(np.where(self.no_id, ~lines.rows, self.baskets))
+            self.no_id = np.zeros_like(self.no_id)
+        self.is_counted = ~self.no_id & ~is_header
+        self._is_replaced = np.zeros_like(self.no_id)
 
     def assemble(self) -> Table:
         """Check and clean the lines, and return their baskets. Raises `InputError` if it can't."""
         lines, options, report = self.lines, self.options, self.report
         if options.layout is None and options.item_separator is None:
-            self._check_items_per_cell()
-        self._check_no_rounded_items()
-        self._check_ids_are_unique()
-        kept_baskets = self._clean()
-        report.baskets = self.readers.count(kept_baskets)
-        if not report.baskets:
-            raise InputError(f"{lines.name} gave no baskets. " + report.message)
-        labels, offsets, codes = self._pack(kept_baskets)
-        if not options.time:
-            return Table(labels, offsets, codes, report=report)
-        times, zoned = basket_times(lines, self.baskets, kept_baskets)
-        return Table(labels, offsets, codes, times, zoned, report)
-
-    def _check_items_per_cell(self) -> None:
-        """Refuse a guess of one item to a cell, or of several, that the whole table contradicts."""
-        lines, roles, baskets, labels = self.lines, self.roles, self.baskets, self.items.values
-        if not roles.basket or not (roles.layout == "long" or roles.item_separator):
-            return
-        starts_row = ~self.no_id & (lines.places <= 1)
-        rows_per_basket = np.bincount(baskets[starts_row], minlength=baskets.max(initial=0) + 1)
-        if roles.item_separator:
-            is_doubtful = rows_per_basket[baskets] > 1
-        else:
-            max_rows = self.readers.max(rows_per_basket)
-            known = set(map(fold, labels))
-            parts_of = {label: re.split(f"[{ITEM_SEPARATORS}]", label) for label in labels}
-            lists = {label for label, parts in parts_of.items() if len(parts) > 1}
-            if max_rows != 1:
-                lists = {label for label in lists if known.issuperset(map(fold, parts_of[label]))}
-            # "Salt, Pepper" may be one product among many.
-            if max_rows > 1 and len(lists) < len(known) / 10:
-                return
-            is_doubtful = self.items.mask(lists.__contains__)
-        # With only a separator given, no id would be guessed, and each row would be a basket.
-        ids = tuple(column.name for column in roles.basket)
-        several = option_list(basket=ids, item_separator=roles.item_separator or ",")
-        problem = f"a cell of {roles.items[0].name!r} could be one item or several. "
-        advice = OptionText("For one, use {layout}; for several, {}.", several, layout="long")
-        lines.raise_at_first(is_doubtful, problem + advice)
-
-    def _check_no_rounded_items(self) -> None:
-        """Refuse barcodes that a spreadsheet saved as 5.01235E+12."""
-        for label in filter(re.compile(_SCIENTIFIC_NOTATION).fullmatch, self.items.values):
-            is_rounded = self.items.mask(label.__eq__)
-            self.lines.raise_at_first(is_rounded, f"the item {label!r} {_LOST_DIGITS}")
-
-    def _check_ids_are_unique(self) -> None:
-        """Refuse a guessed id whose numbers start again each day, or in each shop."""
-        lines, roles = self.lines, self.roles
-        for index, scope in enumerate(roles.id_scopes):
-            [counts] = lines.db.run(f"""SELECT count(*) FILTER (spans), count(*) FROM (
-                SELECT min(scope{index}) <> max(scope{index}) AS spans FROM lines
-                WHERE basket <> '' AND scope{index} <> '' GROUP BY basket)""")
-            n_spanning, n_ids = self.readers.sum(np.array(counts))
-            # A few orders run past midnight, or are refunded later.
-            if 10 * n_spanning > n_ids:
-                name = roles.basket[0].name
-                both = option_list(basket=(name, scope.name))
-                problem = f"the same {name!r} occurs with more than one {scope.name!r}. "
-                advice = "If its numbers start again, use {}. If each is one basket, use {basket}."
-                raise InputError(f"{lines.name}: {problem}" + OptionText(advice, both, basket=name))
-
-    def _clean(self) -> Bools:
-        """Narrow `is_kept` to the items that were sold. Returns a mask of the baskets to keep."""
-        lines, report = self.lines, self.report
+            table_checks.check_items_per_cell(lines, self.items, self.groups)
+        table_checks.check_no_rounded_items(lines, self.items)
         # `[]` and a row of zeros are baskets. A row of blanks is not.
-        is_written = (lines.places == 0) | self.cells.filled()
-        if self.roles.basket:
-            is_written |= ~self.no_id
-        if self.roles.layout == "long":
-            report.rows = self.readers.sum(len(lines))
-            self._leave_out(~self.has_item, "no item")
-        else:
-            report.rows = self.readers.count(np.bincount(lines.rows[is_written]) > 0)
-            report.unit = "item"
-        self._leave_out(self.is_header, "a repeated header")
-        self._leave_out(self.no_id, "no basket id")
-        for index, rule in enumerate(self.options.skip):
-            self._leave_out(self._matching_lines(index, SkipRule.parse(rule)), f"matching {rule}")
-
         is_explicit = lines.places == 0
         if self.roles.layout == "onehot":
             is_explicit |= self.cells.filled()
-        empty = self._baskets_with(self.is_kept & is_explicit) & ~self._baskets_with(self.has_item)
-        self.is_kept &= self.has_item
-        if self.roles.quantity:
-            labels, [codes] = _merge_dictionaries([self.labels], [self.items.codes])
-            keys = self.baskets.astype(np.int64) * len(labels) + codes
-            unsold = items.cancelled_lines(lines, keys, self.is_kept)
-            self._leave_out(unsold, "returned, or a quantity of zero or less")
-        elif self.roles.unused_numeric:
-            note_negative_columns(lines)
+        is_written = is_explicit | self.cells.filled()
+        if self.roles.basket:
+            is_written |= ~self.groups.no_id
+        is_long = self.roles.layout == "long"
+        report.unit = "row" if is_long else "item"
+        n_written = len(lines) if is_long else np.count_nonzero(np.bincount(lines.rows[is_written]))
+        report.rows = self.readers.sum(n_written)
 
-        kept_baskets = self._baskets_with(self.is_kept) | empty
-        all_baskets = self._baskets_with(is_written & ~self.no_id & ~self.is_header)
-        report.emptied = self.readers.count(all_baskets & ~kept_baskets)
-        return kept_baskets
+        ops = self._ops()
+        is_explicit &= self._clean(ops)
+        is_timed = self._baskets_with(self.sold.is_kept | is_explicit)[self.baskets]
+        times, zoned = line_times(lines, self.groups, is_timed)
+        tags = [self._tag_codes(index) for index in range(len(self.plan.tags))]
+        outlets = self._outlets()
+        is_explicit &= ~self._separate(times, outlets, ops, tags)
+        self.sold.leave_out(self.sold.unsold(self.baskets), UNSOLD)
+        self._add_notes()
 
-    def _leave_out(self, mask: Bools, reason: str) -> None:
-        """Stop keeping some lines, and count them in the report."""
-        dropped = self.is_kept & mask
-        # Among a row's items, a blank is only padding.
-        reported = dropped if self.roles.layout == "long" else dropped & self.has_item
-        if n := self.readers.count(reported):
-            self.report.left_out[reason] = n
-        self.is_kept &= ~dropped
+        has_item = self._baskets_with(self.sold.has_item & self.is_counted & ~self._is_replaced)
+        kept = self._baskets_with(self.sold.is_kept) | (self._baskets_with(is_explicit) & ~has_item)
+        report.emptied = self.readers.count(
+            self._baskets_with(is_written & self.is_counted) & ~kept
+        )
+        report.baskets = self.readers.count(kept)
+        if not report.baskets:
+            raise InputError(f"{lines.name} gave no baskets. " + report.message)
+        times = np.where(self.is_counted, times, NEVER)
+        earliest, is_zoned = basket_times(lines, self.baskets, kept, times, zoned)
+        keys = [self._tag_keys(codes, kept) for codes in tags]
+        keys += [self._time_tag_keys(tag, kept, earliest, is_zoned) for tag in self.plan.time_tags]
+        columns = self._pack(kept, keys) | (self._ids(kept, outlets) if self.plan.keeps_ids else {})
+        moments = None if earliest is None else earliest.astype("datetime64[us]")
+        return Table(
+            times=moments, zoned=is_zoned, customers=self._customers(kept), report=report, **columns
+        )
+
+    @property
+    def _id_names(self) -> list[str]:
+        return [column.name for column in self.roles.basket]
+
+    def _ops(self) -> Indices:
+        """Return each line's op. A file's `op` that has none of them is about something else."""
+        ops = np.full(len(self.lines), LINE if self.roles.layout == "long" else SALE, np.int8)
+        if "op" not in self.plan.names:
+            return ops
+        column = self.lines.column("op")
+        given = op_codes(column)
+        if self.options.op or self.readers.any(given >= 0):
+            problem = OptionText("is not one of {}. To ignore it, use {op}.", ", ".join(OPS), op="")
+            self.lines.refuse(column.filled() & (given < 0), problem, quoting="op")
+            self.lines.refuse(
+                (given > SALE) & (self.groups.no_id | (not self.roles.basket)), "needs an id.", "op"
+            )
+        return np.where(given < 0, ops, given)
+
+    def _clean(self, ops: Indices) -> Bools:
+        """Leave out what was not sold, line by line. Return the lines that no rule matches."""
+        sold, names = self.sold, self.plan.names
+        filtered = [
+            (self._matches(i, each), each.reason) for i, each in enumerate(self.plan.filters)
+        ]
+        if self.lines.sources[0].is_json:
+            # A mark on a whole receipt also takes back the sale, if that was sent before.
+            is_whole = ~self.groups.no_id & (ops != APPEND) & (ops != VOID)
+            is_whole &= ~sold.has_item if self.roles.layout == "long" else True
+            lists = [column.name for column in self.lines.sources[0].columns if column.is_list]
+            for (mask, reason), each in zip(filtered, self.plan.filters, strict=True):
+                if reason == VOIDED and each.column not in lists:
+                    ops[mask & is_whole] = CANCEL
+        if self.roles.layout == "long":
+            sold.leave_out(~sold.has_item & (ops < VOID), "no item", counts_blanks=True)
+        sold.leave_out(self.groups.is_header, "a repeated header")
+        sold.leave_out(self.no_id, "no basket id")
+        sold.is_kept &= ops != VOID
+        sold.is_voided |= ops == CANCEL
+        is_unmatched = sold.is_kept & ~sold.is_voided
+        for mask, _ in filtered:
+            is_unmatched &= ~mask
+        sold.apply_filters(self.plan.item_rules, self._reasons, filtered)
+        money = next((role for role in ("amount", "price") if role in names), None)
+        sold.read_numbers("quantity" in names, money)
+        return is_unmatched
+
+    def _matches(self, index: int, line_filter: LineFilter) -> Bools:
+        """Return a mask of the lines that the filter at `index` leaves out."""
+        column = self.lines.column(f"filter{index}")
+        if not any(map(line_filter.test, column.values)):
+            return np.zeros(len(self.lines), np.bool_)
+        # An order's status is meant for all its lines; a note on one line is not.
+        is_filled, is_first = column.filled(), self._first_lines() & ~self.no_id
+        may_be_blank = _is_shopify_order_column(line_filter.column, self.roles.items[0].name)
+        exceptions = is_filled & ~is_first if may_be_blank else is_filled != is_first
+        codes = column.codes
+        if not self.readers.any(exceptions) and (may_be_blank or not self.lines.sources[0].is_json):
+            codes = self._from_first_lines(codes)
+        return column._replace(codes=codes).mask(line_filter.test)
+
+    def _outlets(self) -> EncodedColumn:
+        """Return the suffix of each line's outlet."""
+        if not self.plan.outlets:
+            return EncodedColumn([""], np.zeros(len(self.lines), np.int8))
+        columns = [self.lines.column(f"outlet{i}") for i in range(len(self.plan.outlets))]
+        return EncodedColumn(*Outlet.suffixes(self.plan.outlets, columns))
+
+    def _separate(
+        self, times: Longs, outlets: EncodedColumn, ops: Indices, tags: list[Ints]
+    ) -> Bools:
+        """Split the ids that several baskets have, and apply corrections. Return what they drop."""
+        lines, groups = self.lines, self.groups
+        is_dropped = np.zeros_like(self.no_id)
+        is_plain = self.roles.layout == "long" and not {"time", "outlet0", "op"} & {
+            *self.plan.names
+        }
+        if self.roles.basket and not (is_plain and not self.readers.any(ops != LINE)):
+            table_checks.check_outlets_number_receipts(lines, groups, outlets)
+            replay = IdReplay(lines, self.sold, groups, times, outlets, ops, tags)
+            replay.run()
+            table_checks.report_replay(lines, replay)
+            for reason in RESENT, CONFLICT, UNKNOWN_ID, REPLACED, VOIDED:
+                mask = replay.left_out.get(reason, np.zeros_like(is_dropped))
+                self.sold.leave_out(mask, reason)
+                is_dropped |= mask
+                if reason == REPLACED:
+                    self._is_replaced = mask
+                elif reason != VOIDED:
+                    self.is_counted &= ~mask
+            if (replay.baskets != groups.numbers).any():
+                self.baskets = by_first_appearance(
+                    np.where(groups.no_id, ~self.baskets, replay.baskets)
+                )
+            if "time" in self.plan.names and self.plan.splits_ids:
+                table_checks.note_long_baskets(
+                    lines, self.baskets, np.where(ops == LINE, times, NEVER)
+                )
+        table_checks.note_spanning_ids(lines, groups)
+        note_joined_files(lines, self.baskets, self.no_id)
+        return is_dropped
+
+    def _add_notes(self) -> None:
+        notes, rules = self.report.notes, self.plan.item_rules
+        if rules.are_split and rules.strips_counts:
+            for example in [*filter(COUNT.search, self.items.values)][:1]:
+                note = "Took the counts off items such as {!r}. To keep them, use {exact_labels}."
+                notes.append(OptionText(note, example.strip(), exact_labels=True))
+        if VOIDED in self.report.left_out and "op" not in self.plan.names:
+            notes.append(OptionText("To count voided lines, use {keep_voided}.", keep_voided=True))
+        for role, (is_blank, default) in self.sold.blanks.items():
+            if n := self.readers.count(is_blank):
+                notes.append(
+                    f"Took the {role} as {default} in {plural(n, self.report.unit)} that had none."
+                )
+        if "negative" in self.plan.names and "quantity" not in self.plan.names:
+            note_negative_columns(self.lines)
 
     def _baskets_with(self, mask: Bools) -> Bools:
         """Return a mask of the baskets that have any of the lines in `mask`."""
@@ -172,123 +239,147 @@ class BasketAssembler:
         found[self.baskets[mask]] = True
         return found
 
-    def _matching_lines(self, index: int, rule: SkipRule) -> Bools:
-        """Return a mask of the lines that the skip rule at `index` leaves out."""
-        column = self.items
-        if tested := skip_column(rule, self.lines.sources[0], self.roles):
-            column = self.lines.column(f"skip{index}")
-            # An order's status is meant for all its lines; a note on one line is not.
-            is_filled, is_first = column.filled(), self._is_first_line & ~self.no_id
-            may_be_blank = _is_shopify_order_column(tested.name, self.roles.items[0].name)
-            exceptions = is_filled & ~is_first if may_be_blank else is_filled != is_first
-            if not self.readers.any(exceptions):
-                column = self._fill_from_first_line(column)
-        text = fold(rule.text)
-        return column.mask(lambda v: text in fold(v) if rule.operator == "~" else text == fold(v))
-
-    @cached_property
-    def _is_first_line(self) -> Bools:
-        """Each basket's first line. Baskets are numbered in order, so it raises the maximum."""
+    def _first_lines(self) -> Bools:
+        """Return each basket's first line. They are numbered in order, so it is a new maximum."""
         return np.diff(np.maximum.accumulate(self.baskets), prepend=-1) > 0
 
-    def _fill_from_first_line(self, column: EncodedColumn) -> EncodedColumn:
-        """Copy the value on each basket's first line to its other lines."""
-        first_codes = np.zeros(self.baskets.max(initial=0) + 1, np.int32)
-        first_codes[self.baskets[self._is_first_line]] = column.codes[self._is_first_line]
-        return column._replace(codes=np.where(self.no_id, column.codes, first_codes[self.baskets]))
+    def _from_first_lines(self, codes: Indices) -> Indices:
+        """Copy the code on each basket's first line to its other lines."""
+        is_first, firsts = (
+            self._first_lines(),
+            np.zeros(self.baskets.max(initial=0) + 1, codes.dtype),
+        )
+        firsts[self.baskets[is_first]] = codes[is_first]
+        return np.where(self.no_id, codes, firsts[self.baskets])
 
-    def _item_labels(self) -> list[Item]:
-        """Return the label for each of `items.values`."""
-        is_exact = self.options.exact_labels or self.lines.sources[0].is_verbatim
-        column = self.items if is_exact else items.unify_spellings(self.items, self.readers)
+    def _commonest_first(self, column: EncodedColumn) -> Indices:
+        """Return the order in which to read a column's values, since a first spelling stays."""
+        counts = self.readers.sum(np.bincount(column.codes, minlength=len(column.values)))
+        return np.argsort(-counts, kind="stable")
+
+    def _tag_codes(self, index: int) -> Ints:
+        """Return each line's label for the tag at `index`."""
+        column = self.lines.column(f"tag{index}")
+        order = self._commonest_first(column)
+        codes = self.spellings.tag_codes(self.plan.tags[index], _at(column, order))
+        return codes[np.argsort(order)][column.codes]
+
+    def _tag_keys(self, codes: Indices, kept: Bools) -> Longs:
+        """Return a key, of a basket and a label's code, for each line that has a tag."""
+        # A value that is only on an order's first line still applies if that line is left out.
+        is_on_others = (codes != BLANK) & ~self._first_lines() & ~self.no_id
+        if not self.readers.any(is_on_others) and not self.lines.sources[0].is_json:
+            codes = self._from_first_lines(codes)
+        # An empty basket has tags, and a list of tags may be longer than the list of items.
+        has_tag = self.sold.is_kept
+        if self.roles.layout != "long":
+            is_spare = ~self.sold.has_item & self.is_counted & ~self._is_replaced
+            has_tag = has_tag | (kept[self.baskets] & is_spare)
+        has_tag = has_tag & (codes != BLANK)
+        return self.baskets[has_tag].astype(np.int64) << 32 | codes[has_tag]
+
+    def _time_tag_keys(self, tag: str, kept: Bools, times: Any, is_zoned: bool) -> Longs:
+        column = time_tag_column(
+            tag, walls_of(times, zone_of(self.options.timezone)) if is_zoned else times
+        )
+        # All the readers must give the labels the same codes.
+        values = sorted(set().union(*self.readers.all_reduce(list, column.values)))
+        self.spellings.tag_codes(tag, values)
+        keys: Longs = np.flatnonzero(kept) << 32
+        return keys | self.spellings.tag_codes(tag, column.values)[column.codes]
+
+    def _pack(self, kept: Bools, tags: list[Longs]) -> dict[str, Any]:
+        """Return the labels, offsets, codes and amounts of the kept baskets, each item once."""
+        sold, is_kept = self.sold, self.sold.is_kept
+        [tag_keys] = sum_by_key(np.concatenate([np.empty(0, np.int64), *tags]))
+        keys = np.concatenate(
+            (self.baskets[is_kept].astype(np.int64) << 32 | sold.items[is_kept], tag_keys)
+        )
+        labels, places = self._sorted_labels(keys.astype(np.int32))
+        keys += places[keys.astype(np.int32)] - keys.astype(np.int32)
+        amounts = (
+            None if sold.amounts is None else np.pad(sold.amounts[is_kept], (0, len(tag_keys)))
+        )
+        quantities = None
+        if self.plan.keeps_ids:  # a stream may yet return some of them
+            given = np.ones(len(is_kept)) if sold.quantities is None else sold.quantities
+            quantities = np.pad(given[is_kept], (0, len(tag_keys)), constant_values=1)
+        keys, quantities, amounts = sum_by_key(keys, quantities, amounts)
+        return {
+            "labels": labels,
+            "offsets": offsets_of(np.bincount(keys >> 32, minlength=len(kept))[kept]),
+            "codes": keys.astype(np.int32),
+            "amounts": amounts,
+            "quantities": None if quantities is None or (quantities == 1).all() else quantities,
+        }
+
+    def _sorted_labels(self, codes: Ints) -> tuple[list[Item], Ints]:
+        """Return in order the labels that any reader's `codes` use, and each code's place there."""
+        labels = self.spellings.labels
+        used = np.flatnonzero(self.readers.sum(np.bincount(codes, minlength=len(labels)))).tolist()
         are_integers = all(each.is_integer for roles in self.lines.roles for each in roles.items)
         if are_integers and self.roles.layout != "onehot":
-            return items.as_integers(column.values)
-        return list(column.values)
+            labels = _as_integers(labels, self._n_item_labels)
+        used.sort(key=lambda code: item_order(labels[code]))
+        places = np.zeros(len(labels), np.int32)
+        places[used] = np.arange(len(used))
+        return [labels[code] for code in used], places
 
-    def _tag_column(self, index: int) -> tuple[list[Item], EncodedColumn]:
-        """Return the labels of the tag at `index`, as `name=value`, and its column."""
-        column = self.lines.column(f"tag{index}")
-        # A value that is only on an order's first line still applies if that line is left out.
-        if not self.readers.any(column.filled() & ~self._is_first_line & ~self.no_id):
-            column = self._fill_from_first_line(column)
-        if not self.options.exact_labels:
-            column = items.unify_spellings(column, self.readers)
-        name = items.normalize_label(self.lines.sources[0].column(self.options.tag[index]).name)
-        return [f"{name}={value}" for value in column.values], column
+    def _customers(self, kept: Bools) -> Longs | None:
+        """Return the first customer on each kept basket's lines, or on those that replace them."""
+        if "customer" not in self.plan.names:
+            return None
+        keys, found = customer_keys(self.lines.column("customer")), np.zeros(len(kept), np.int64)
+        has_one = (keys != NO_CUSTOMER) & self.is_counted
+        for mask in has_one & self._is_replaced, has_one & ~self._is_replaced:
+            baskets, firsts = np.unique(self.baskets[mask], return_index=True)
+            found[baskets] = keys[mask][firsts]
+        return found[kept]
 
-    def _pack(self, kept_baskets: Bools) -> tuple[list[Item], Longs, Ints]:
-        """Return the labels, offsets and codes of the kept baskets, each item once and in order."""
-        dictionaries, codes, masks = [self.labels], [self.items.codes[self.is_kept]], [self.is_kept]
-        # An empty basket has tags, and a list of tags may be longer than the list of items.
-        may_have_tag = self.is_kept
-        if self.roles.layout != "long":
-            may_have_tag = may_have_tag | (kept_baskets[self.baskets] & ~self.has_item)
-        for index in range(len(self.options.tag)):
-            labels, column = self._tag_column(index)
-            has_tag = may_have_tag & column.filled()
-            dictionaries.append(labels)
-            codes.append(column.codes[has_tag])
-            masks.append(has_tag)
-        labels, codes = _merge_dictionaries(dictionaries, codes)
-        baskets = np.concatenate([self.baskets[mask] for mask in masks], dtype=np.int64)
-        pairs = baskets << 32 | np.concatenate(codes)
-        pairs.sort()
-        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-        sizes = np.bincount(pairs >> 32, minlength=len(kept_baskets))[kept_baskets]
-        return labels, offsets_of(sizes), pairs.astype(np.int32)
+    def _ids(self, kept: Bools, outlets: EncodedColumn) -> dict[str, Any]:
+        """Return the kept baskets' ids as a stream of the same sales has them, and its rules."""
+        prefixes = self.spellings.tag_prefixes(self.plan.time_tags)
+        found = {"rules": BasketRules(self.options.span, self.plan.splits_ids, *prefixes)}
+        if not self.groups.table:
+            return found
+        firsts = np.flatnonzero(self._first_lines() & kept[self.baskets])
+        [texts] = self.lines.db.fetch_arrays(f"FROM {self.groups.table}")
+        cells = [text.split(UNIT_SEPARATOR) for text in texts[self.groups.numbers[firsts]].tolist()]
+        parts = [canonical_ids([*part], {str}) for part in zip(*cells, strict=False)]
+        pairs = zip(joined_ids(parts), outlets.codes[firsts].tolist(), strict=True)
+        ids = (None if id is None else scoped_id(id, outlets.values[code]) for id, code in pairs)
+        return found | {"ids": np.fromiter(ids, object, len(firsts))}
 
 
-def _assign_baskets(lines: LineItems, has_item: Bools) -> tuple[Ints, Bools, Bools]:
-    """Return each line's basket, numbered by first appearance, and two masks.
+def _one_hot_items(cells: EncodedColumn, lines: LineItems) -> EncodedColumn:
+    """Return for each cell of a one-hot table its column's name if it says yes, and "" if no."""
+    items = []
+    for code, value in enumerate(cells.values):
+        name, _, cell = value.partition(UNIT_SEPARATOR)
+        folded = fold(cell)
+        if folded in TRUE_CELLS or folded in FALSE_CELLS:
+            items.append(name if folded in TRUE_CELLS else "")
+        elif re.fullmatch(r"-?\d*[.,]?\d+", folded):
+            items.append(name if float(folded.replace(",", ".")) > 0 else "")
+        else:
+            problem = f"{cell!r} in column {name!r} is neither yes nor no. "
+            advice = "If that column is not an item, give it a role, as in {tag}."
+            lines.refuse(cells.codes == code, problem + OptionText(advice, tag=name))
+    return EncodedColumn(items, cells.codes)
 
-    The masks are of the lines that have no id, and of the lines that repeat the header.
-    """
-    db, readers, roles, notes = lines.db, lines.readers, lines.roles[0], lines.report.notes
-    if not roles.basket:
-        none = np.zeros(len(lines), np.bool_)
-        return lines.rows, none, none
-    table, baskets = lines.factorize("basket")
 
-    def ids_where(condition: str) -> Bools:
-        return np.isin(baskets, db.run(f"SELECT rowid FROM {table} WHERE {condition} LIMIT 1"))
+def _at(column: EncodedColumn, order: Indices) -> list[str]:
+    return [column.values[code] for code in order.tolist()]
 
-    is_rounded = ids_where(f"regexp_full_match(value, '{_SCIENTIFIC_NOTATION}')")
-    lines.raise_at_first(is_rounded, _LOST_DIGITS, quoting="basket")
-    no_id = ids_where("value = ''")
-    # Exports that were joined with `cat` keep their headers. But a column called 1 may hold a 1.
-    header = UNIT_SEPARATOR.join(column.name for column in roles.basket)
-    is_header = ids_where(f"value = {db.bind(header)}") & any(map(str.isalpha, header))
-    # A printed report writes each id once, on its basket's first line.
-    has_rows_without_id = roles.layout == "long" and readers.any(no_id & has_item)
-    if has_rows_without_id and readers.max(np.bincount(baskets[~no_id & ~is_header])) == 1:
-        above = np.maximum.accumulate(np.where(no_id, 0, np.arange(len(lines))))
-        baskets, no_id = baskets[above], no_id[above]
-        notes.append("No id is on two rows, so a row with none joined the basket above it.")
-    if len(lines.sources) > 1:
-        by_file = [np.unique(baskets[a:b][~no_id[a:b]]) for a, b in pairwise(lines.source_offsets)]
-        if n := readers.count(np.bincount(np.concatenate(by_file)) > 1):
-            notes.append(f"Joined {plural(n, 'basket')} whose id is in several files.")
-    return baskets, no_id, is_header
+
+def _as_integers(labels: list[Item], n_items: int) -> list[Item]:
+    """Return the first labels as ints if that loses nothing, and else as text: `007` is not 7."""
+    items = list(map(str, labels[BLANK + 1 : n_items]))
+    if all(map(re.compile("0|-?[1-9][0-9]{0,19}").fullmatch, items)):
+        return [labels[BLANK], *map(int, items), *labels[n_items:]]
+    return labels
 
 
 def _is_shopify_order_column(name: str, item_name: str) -> bool:
     """Return whether a column is about the whole order. Shopify prefixes those that are not."""
     return fold(item_name).startswith("lineitem ") and not fold(name).startswith("lineitem ")
-
-
-def _merge_dictionaries(
-    dictionaries: list[list[Item]], codes: list[Ints]
-) -> tuple[list[Item], list[Ints]]:
-    """Return one sorted list of the labels in use, and each array of codes rewritten to fit it."""
-    used = {
-        dictionary[code]
-        for dictionary, each in zip(dictionaries, codes, strict=True)
-        for code in np.flatnonzero(np.bincount(each)).tolist()
-    }
-    labels = sorted(used, key=item_order)
-    code_of = {label: code for code, label in enumerate(labels)}
-    return labels, [
-        np.array([code_of.get(label, -1) for label in dictionary], np.int32)[each]
-        for dictionary, each in zip(dictionaries, codes, strict=True)
-    ]

@@ -34,6 +34,10 @@ class SkipRule(NamedTuple):
             raise OptionError(OptionText(problem, rule))
         return cls(*match.groups())
 
+    @property
+    def reason(self) -> str:
+        return f"matching {''.join(self)}"
+
     def matches(self, cell: str) -> bool:
         text = fold(self.text)
         return text in fold(cell) if self.operator == "~" else text == fold(cell)
@@ -123,3 +127,14 @@ class Fields(msgspec.Struct, frozen=True, kw_only=True):
         """Internal: the names of the columns that the user gave a role."""
         single = self.item, self.quantity, self.amount, self.price, self.customer, self.op
         return [name for name in (*self.basket, *self.tag, *self.time, *single) if name]
+
+
+def relative_name(name: str, item: str | None) -> str:
+    """Return a field's name as seen from the item's, with spaces for its remaining dots.
+
+    Beside `lines.sku`, `lines.status` is a status, and `customer.status` is a customer status.
+    """
+    parts, parents = name.split("."), (item or "").split(".")[:-1]
+    while parents and len(parts) > 1 and parts[0] == parents[0]:
+        del parts[0], parents[0]
+    return " ".join(parts)

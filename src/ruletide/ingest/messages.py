@@ -1,137 +1,176 @@
-"""Decoding a source's JSON messages as events, by the field paths that the user gives."""
+"""`MessageReader`, which reads a stream's messages as events, a batch at a time.
+
+`records` finds their fields, `message_roles` works out what those mean, `message_lines` gives the
+normaliser a line for each item, and `message_events` packs what it keeps.
+"""
 
 from __future__ import annotations
 
-import reprlib
 from codecs import BOM_UTF8
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, tzinfo
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Meta
+import numpy as np
 
 from ruletide.hooks.source import MAX_MESSAGE_BYTES
+from ruletide.ingest.ids import Outlets
+from ruletide.ingest.labels import ItemCodes, Spellings
 from ruletide.ingest.mapping import Fields
+from ruletide.ingest.message_events import EventAssembler
+from ruletide.ingest.message_lines import MessageLines
+from ruletide.ingest.message_roles import MessageRoles
+from ruletide.ingest.records import Record, Records, Schema
+from ruletide.ingest.table import Report
+from ruletide.model.arrays import Longs
 from ruletide.model.event import Event, Item
+from ruletide.model.event_table import BasketRules, EventTable, interleaved
+from ruletide.model.times import now
 
-MAX_ITEMS = 10_000
-_MIN_QUANTITY = 5e-10  # any less is a rounding error, as in 0.1 + 0.2 - 0.3
-
-Record = dict[str, Any]
-_ABSENT: Any = object()
-_COLLECTIONS = (list, tuple, set, frozenset)
 _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
+_decode_json = msgspec.json.Decoder().decode
 
 
-class _PlainMessage(msgspec.Struct, gc=False):
-    """A message with the default field names, decoded on the fast path. The miner checks values."""
+class ReadMessages(NamedTuple):
+    """A row for each message, what is wrong with the unreadable ones by index, and a report."""
 
-    items: Annotated[list[Any], Meta(max_length=MAX_ITEMS)]
-    id: Any = None
-    time: Any = None
-    op: Any = "sale"
-
-
-_decode_plain = msgspec.json.Decoder(_PlainMessage).decode
-_decode_any = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder(enc_hook=str).encode
+    table: EventTable
+    faults: dict[int, str]
+    report: Report
 
 
 class MessageReader:
-    """Reads messages as events."""
+    """Reads one stream. A message is JSON in bytes or text, a dict, a list of items or an `Event`.
 
-    def __init__(self, fields: Fields) -> None:
-        self.fields = fields
+    An exception stands for a message that could not be decoded. `settled` is changed in place, and
+    holds the guesses that a later run must keep to.
+    """
 
-    def decode(self, messages: Sequence[Any]) -> tuple[list[Event], dict[int, str]]:
-        """Return an event for each message, and what is wrong with each unreadable one, by index.
+    def __init__(
+        self,
+        fields: Fields,
+        zone: tzinfo = UTC,
+        is_timed: bool = False,
+        settled: dict[str, Any] | None = None,
+    ) -> None:
+        self._fields, self._zone = fields, zone
+        self._settled = {} if settled is None else settled
+        self._mapped = _Mapping(fields, is_timed, self._settled)
+        # Lists and events have no other names for their parts.
+        unnamed = dict.fromkeys(("item", "quantity", "amount", "price", "customer", "op"))
+        plain = msgspec.structs.replace(fields, basket=(), time=(), item_separator=None, **unnamed)
+        self._plain = _Mapping(plain, is_timed, {"item": "items"})
+        self._outlets = Outlets(self._settled.setdefault("outlets", []))
+        self.set_spellings(())
 
-        An unreadable message raises nothing. It gets an empty `Event`, which a miner rejects.
-        """
-        events, errors, is_plain = [], {}, self.fields == _DEFAULT_FIELDS
-        for message in messages:
-            if is_plain and type(message) is bytes and len(message) <= MAX_MESSAGE_BYTES:
-                try:
-                    plain = _decode_plain(message)
-                    events.append(Event(plain.items, plain.id, plain.time, plain.op))
-                    continue
-                except _DECODE_ERRORS:
-                    pass
-            try:
-                events.append(self._decode_message(message))
-            except _DECODE_ERRORS as error:
-                errors[len(events)] = str(error)
-                events.append(Event())
-        return events, errors
+    @property
+    def n_spellings(self) -> int:
+        """The number of labels and cells that are remembered."""
+        return len(self._spellings.labels) + len(self._mapped.codes) + len(self._plain.codes)
 
-    def _decode_message(self, message: Any) -> Event:
-        """Return the event in JSON text or a Python value. Raises `ValueError` if it has none."""
-        record = _parse_json(message)
-        if isinstance(record, dict):
-            event = self._record_to_event(record)
-        elif self.fields.item and isinstance(record, list):
-            raise ValueError(f"it is a list, so has no field {self.fields.item!r}")
-        else:
-            event = record if isinstance(record, Event) else Event(record)
-        if isinstance(event.items, _COLLECTIONS) and len(event.items) > MAX_ITEMS:
-            raise ValueError(f"it is oversized: over {MAX_ITEMS:,} items")
-        return event
+    @property
+    def has_customers(self) -> bool:
+        """Whether messages may hold customers' ids."""
+        return bool(
+            self._fields.customer or self._mapped.roles.customer or self._plain.roles.customer
+        )
 
-    def _record_to_event(self, record: Record) -> Event:
-        id, time, op = record.get("id"), record.get("time"), record.get("op")
-        if self.fields.basket:
-            id = _basket_id(record, self.fields.basket)
-        if self.fields.op is not None:
-            op = _find_optional(record, self.fields.op) if self.fields.op else None
-        if self.fields.time:  # a later operation on a basket needs no time of its own
-            time = _event_time(record, self.fields.time, op is None or op == "sale")
-        if op == "void":
-            return Event(None, id, time, op)
+    @property
+    def has_numbers(self) -> bool:
+        """Whether messages may hold quantities or money."""
+        return bool(self._mapped.roles.numbers or self._plain.roles.numbers)
 
-        items = _find_required(record, self.fields.item or "items")
-        if isinstance(items, str) and self.fields.item_separator:
-            items = list(filter(None, map(str.strip, items.split(self.fields.item_separator))))
-        elif self.fields.item and not isinstance(items, list):
-            items, op = [items], op or (None if id is None else "append")
-        if isinstance(items, list) and (self.fields.quantity or self.fields.tag):
-            items = self._sold_items(record, items) + self._tags(record)
-        return Event(items, id, time, "sale" if op is None else op)
+    def set_spellings(self, labels: Iterable[Item]) -> None:
+        """Forget all labels but these. Of those that are one item, the first is its spelling."""
+        self._spellings = Spellings(self._fields.exact_labels)
+        for label in labels:
+            self._spellings.code(label)
 
-    def _sold_items(self, record: Record, items: list[Any]) -> list[Any]:
-        """Return the items whose quantities in the record sum to more than zero."""
-        if not self.fields.quantity:
-            return items
-        found = _find_required(record, self.fields.quantity)
-        quantities = found if isinstance(found, list) else [found] * len(items)
-        if len(quantities) != len(items):
-            raise ValueError(f"it has {len(items)} items but {len(quantities)} quantities")
-        totals: dict[Item, float] = {}
-        for item, quantity in zip(items, quantities, strict=True):
-            if type(item) not in (str, int):
-                raise ValueError(f"an item is text or an int, not {reprlib.repr(item)}")
-            try:
-                totals[item] = totals.get(item, 0) + (1 if quantity is None else float(quantity))
-            except (TypeError, ValueError, OverflowError):
-                raise ValueError(f"the quantity {reprlib.repr(quantity)} is no number") from None
-        return [item for item, total in totals.items() if total >= _MIN_QUANTITY]
+    def read(self, messages: Sequence[Any], arrivals: Longs | None = None) -> ReadMessages:
+        """Read some messages, given when each arrived. An unreadable one raises nothing."""
+        arrivals = np.full(len(messages), now()) if arrivals is None else arrivals
+        records, faults = _parse(messages)
+        if set(map(type, records)) <= {dict}:
+            return self._read(self._mapped, records, faults, arrivals)
+        for row, record in enumerate(records):
+            if self._fields.item and isinstance(record, list):
+                faults[row] = f"it is a list, so has no field {self._fields.item!r}"
 
-    def _tags(self, record: Record) -> list[str]:
-        """Return an item `path=value` for each value of each tag."""
-        tags = []
-        for path in self.fields.tag:
-            found = _find_optional(record, path)
-            for value in found if isinstance(found, list) else [found]:
-                if value is not None and value != "":
-                    text = value if isinstance(value, str) else _encode(value).decode()
-                    tags.append(f"{path}={text}")
-        return tags
+        is_mapped = np.array([isinstance(record, dict) for record in records])
+        tables, report, groups = (
+            [],
+            Report(),
+            (np.flatnonzero(~is_mapped), np.flatnonzero(is_mapped)),
+        )
+        for mapping, group in zip((self._plain, self._mapped), groups, strict=True):
+            if rows := group.tolist():
+                own = {at: faults[row] for at, row in enumerate(rows) if row in faults}
+                read = self._read(
+                    mapping, [_as_record(records[r]) for r in rows], own, arrivals[group]
+                )
+                faults |= {rows[at]: fault for at, fault in own.items()}
+                tables.append(read.table)
+                report.add(read.report)
+        return ReadMessages(interleaved(tables, np.concatenate(groups)), faults, report)
+
+    def _read(
+        self, mapping: _Mapping, parsed: list[Record], faults: dict[int, str], arrivals: Longs
+    ) -> ReadMessages:
+        records = Records(parsed)
+        mapping.update(records, self._spellings)
+        roles = mapping.roles
+        lines = MessageLines(records, roles, faults)
+        table = EventAssembler(lines, mapping.codes, self._outlets, self._zone).assemble(arrivals)
+        lines.report.guessed |= roles.guessed
+        lines.report.notes += roles.notes
+        rules = BasketRules(
+            self._fields.span,
+            roles.splits_lines,
+            *self._spellings.tag_prefixes(roles.time_tags),
+            self._outlets.other_ids if self._outlets.suffixes else None,
+        )
+        return ReadMessages(replace(table, rules=rules), faults, lines.report)
 
 
-_DEFAULT_FIELDS = Fields()
+class _Mapping:
+    """The roles of the fields of one kind of message, which follow the fields that have come."""
+
+    def __init__(self, fields: Fields, is_timed: bool, settled: dict[str, Any]) -> None:
+        self._schema = Schema()
+        self._arguments = fields, self._schema, is_timed, settled
+        self.roles = MessageRoles(*self._arguments)
+        self.codes = ItemCodes(Spellings(fields.exact_labels), self.roles.item_rules)
+
+    def update(self, records: Records, spellings: Spellings) -> None:
+        if self._schema.learn(records, self.roles.parents):
+            self.roles = MessageRoles(*self._arguments)
+        if self.codes.spellings is not spellings or self.codes.rules != self.roles.item_rules:
+            self.codes = ItemCodes(spellings, self.roles.item_rules)
 
 
-def _parse_json(message: Any) -> Any:
-    """Parse text or bytes as JSON. Any other value is returned as it is."""
+def _parse(messages: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
+    """Return each message as a Python value, and the faults of those that are not JSON."""
+    if set(map(type, messages)) == {bytes} and max(map(len, messages)) <= MAX_MESSAGE_BYTES:
+        try:
+            return list(map(_decode_json, messages)), {}
+        except _DECODE_ERRORS:
+            pass
+    records: list[Any] = []
+    faults = {}
+    for message in messages:
+        try:
+            records.append(_parse_one(message))
+        except _DECODE_ERRORS as error:
+            faults[len(records)] = str(error)
+            records.append({})
+    return records, faults
+
+
+def _parse_one(message: Any) -> Any:
+    if isinstance(message, Exception):
+        raise ValueError(str(message))
     if isinstance(message, str):
         message = message.encode()
     elif not isinstance(message, bytes):
@@ -139,67 +178,12 @@ def _parse_json(message: Any) -> Any:
     if len(message) > MAX_MESSAGE_BYTES:
         raise ValueError(f"it is oversized: over {MAX_MESSAGE_BYTES:,} bytes")
     try:
-        return _decode_any(message.removeprefix(BOM_UTF8))
+        return _decode_json(message.removeprefix(BOM_UTF8))
     except (msgspec.DecodeError, UnicodeError) as error:
         raise ValueError(f"it is not JSON in UTF-8 ({error})") from None
 
 
-def _find(value: Any, path: str) -> Any:
-    """Return the value at a dotted path, or `_ABSENT`.
-
-    A path through a list gives a flat list of its members' values, with None for each absent one.
-    """
-    if isinstance(value, dict):
-        if path in value:
-            return value[path]
-        name, _, rest = path.partition(".")
-        return _find(value[name], rest) if name in value else _ABSENT
-    if not isinstance(value, list):
-        return _ABSENT
-    found: list[Any] = []
-    n_absent = 0
-    for member in value:
-        part = member[path] if type(member) is dict and path in member else _find(member, path)
-        if type(part) is list:
-            found += part
-        elif part is _ABSENT:
-            found.append(None)
-            n_absent += 1
-        else:
-            found.append(part)
-    return _ABSENT if 0 < n_absent == len(value) else found
-
-
-def _find_optional(record: Record, path: str) -> Any:
-    found = _find(record, path)
-    return None if found is _ABSENT else found
-
-
-def _find_required(record: Record, path: str) -> Any:
-    if path in record:
-        return record[path]
-    found = _find(record, path)
-    if found is _ABSENT:
-        names = ", ".join(map(reprlib.repr, list(record)[:20])) or "none"
-        raise ValueError(f"it has no field {path!r} (its fields are {names})")
-    return found
-
-
-def _basket_id(record: Record, paths: tuple[str, ...]) -> Any:
-    """Return the id at one path, a text that joins the parts at several, or None for no path."""
-    parts = []
-    for path in filter(None, paths):
-        part = _find_required(record, path)
-        if type(part) is not str and type(part) is not int:
-            raise ValueError(f"an id is made of text and ints, not {reprlib.repr(part)}")
-        parts.append(part)
-    # As JSON, so that store 1 with receipt 23 is not store 12 with receipt 3.
-    return _encode(parts).decode() if len(parts) > 1 else parts[0] if parts else None
-
-
-def _event_time(record: Record, paths: tuple[str, ...], is_required: bool) -> Any:
-    """Return the time at one path, or the date and time of day at two, joined by a space."""
-    find = _find_required if is_required else _find_optional
-    if len(paths) == 1:
-        return find(record, paths[0]) if paths[0] else None
-    return " ".join(str(part) for path in paths if (part := find(record, path))) or None
+def _as_record(message: Any) -> Record:
+    if isinstance(message, dict):
+        return message
+    return msgspec.structs.asdict(message) if isinstance(message, Event) else {"items": message}

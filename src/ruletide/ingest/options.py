@@ -15,7 +15,6 @@ from ruletide.model.option_text import Option, OptionText, about
 from ruletide.model.times import zone_of
 
 Layout: TypeAlias = Literal["long", "baskets", "onehot"]
-FileType: TypeAlias = Literal["csv", "dat", "jsonl", "parquet", "xlsx"]
 
 
 class ReadOptions(Fields, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -26,7 +25,8 @@ class ReadOptions(Fields, frozen=True, kw_only=True, forbid_unknown_fields=True)
         about("A row per item (long), a row per basket, or a column per item (onehot)."),
     ] = None
     file_type: Annotated[
-        FileType | None, about("The type of file, where its name doesn't tell.")
+        str | None,
+        about("The type of file, where its name doesn't tell: csv, dat, json, xlsx, arff..."),
     ] = None
     encoding: Annotated[str, about("The encoding of a text file.")] = "utf-8"
     separator: Annotated[str | None, about("The character between fields, or 'tab'.")] = None

@@ -51,6 +51,13 @@ class Report:
     def __str__(self) -> str:
         return self.message
 
+    def add(self, other: Report) -> None:
+        """Internal: take in what another report left out, guessed and noted."""
+        for reason, n in other.left_out.items():
+            self.left_out[reason] = self.left_out.get(reason, 0) + n
+        self.guessed |= other.guessed
+        self.notes += other.notes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(EventTable):

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-
-import numpy as np
 
 from ruletide.ingest.database import connect, wrap_read_errors
 from ruletide.ingest.field_names import name_matches
 from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
 from ruletide.ingest.formats.text import EncodingError
-from ruletide.ingest.items import unify_spellings
-from ruletide.ingest.line_items import EncodedColumn
+from ruletide.ingest.labels import Spellings
 from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
@@ -77,6 +75,6 @@ def _display_headers(headers: Sequence[str]) -> list[str]:
 
 def _unify_cells(cells: Sequence[str]) -> list[str]:
     """Return the cells, with the variants of each group's name in its commonest spelling."""
-    values, codes = np.unique(np.array(cells, object), return_inverse=True)
-    spellings = unify_spellings(EncodedColumn(values.tolist(), codes.astype(np.int32))).values
-    return [spellings[code] for code in codes]
+    spellings = Spellings(is_exact=False)
+    codes = {cell: spellings.code(cell) for cell, _ in Counter(cells).most_common()}
+    return [str(spellings.labels[codes[cell]]) for cell in cells]

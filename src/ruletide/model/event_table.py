@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, get_args
 
+import numpy as np
 from numpy.typing import NDArray
 
-from ruletide.model.arrays import Bytes, Floats
+from ruletide.model.arrays import Bytes, Floats, Indices, Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.event import BasketId, Op
 from ruletide.model.times import HOUR
 
 #: An `EventTable` holds each op as its index here.
 OPS: tuple[Op, ...] = get_args(Op)
+SALE, LINE, APPEND, REPLACE, VOID, CANCEL = range(len(OPS))
 #: An id that comes again this long after its basket began is another basket's.
 DEFAULT_BASKET_SPAN = 6 * HOUR
 
@@ -55,3 +57,22 @@ class EventTable(Baskets):
 
     def __post_init__(self) -> None:
         """Skip the checks, which would cost as much as the catalogue for each small batch."""
+
+
+def interleaved(tables: Sequence[EventTable], places: Indices) -> EventTable:
+    """Return one table of several that share their labels. `places` has each row's new index."""
+    if len(tables) == 1:
+        return tables[0]
+    offsets, codes = Rows.concatenate([table.rows for table in tables])
+    defaults = {"times": np.datetime64("NaT"), "ids": None, "quantities": 1}
+    columns: dict[str, Any] = {}
+    for name in *EventTable._PER_BASKET, *EventTable._PER_LINE:
+        parts = [getattr(table, name) for table in tables]
+        if given := [part for part in parts if part is not None]:
+            sizes = [len(t.codes if name in EventTable._PER_LINE else t) for t in tables]
+            blanks = (np.full(size, defaults.get(name, 0), given[0].dtype) for size in sizes)
+            pairs = zip(parts, blanks, strict=True)
+            columns[name] = np.concatenate(
+                [blank if part is None else part for part, blank in pairs]
+            )
+    return replace(tables[-1], offsets=offsets, codes=codes, **columns).take(np.argsort(places))

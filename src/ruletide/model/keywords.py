@@ -60,7 +60,7 @@ class ReadKeywords(TypedDict, total=False):
     date_order: Literal["dmy", "mdy", "ymd"] | None
     decimal: Literal[",", "."] | None
     layout: Literal["baskets", "long", "onehot"] | None
-    file_type: Literal["csv", "dat", "jsonl", "parquet", "xlsx"] | None
+    file_type: str | None
     encoding: str | None
     separator: str | None
     header: int | None

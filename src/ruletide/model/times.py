@@ -7,6 +7,7 @@ clocks show, counted in the same way as if it were UTC.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from time import time_ns
 from typing import NamedTuple
@@ -95,12 +96,23 @@ def instant_of_wall(wall: int, zone: tzinfo, fold: int = 0) -> int:
 
 
 def instants_of_walls(walls: Longs, zone: tzinfo) -> Longs:
-    """Return the instants of many wall times, converting each distinct minute once."""
+    """Return the instants of many wall times."""
+    return _convert_each_minute(instant_of_wall, walls, zone)
+
+
+def walls_of(instants: Longs, zone: tzinfo) -> Longs:
+    """Return the wall times in `zone` at many instants."""
+    return _convert_each_minute(wall_of, instants, zone)
+
+
+def _convert_each_minute(
+    convert: Callable[[int, tzinfo], int], times: Longs, zone: tzinfo
+) -> Longs:
     if zone is UTC:
-        return walls
-    minutes, minute_of = np.unique(walls // MINUTE * MINUTE, return_inverse=True)
-    shifts = np.array([instant_of_wall(wall, zone) - wall for wall in minutes.tolist()], np.int64)
-    return walls + shifts[minute_of]
+        return times
+    minutes, minute_of = np.unique(times // MINUTE * MINUTE, return_inverse=True)
+    shifts = np.array([convert(minute, zone) - minute for minute in minutes.tolist()], np.int64)
+    return times + shifts[minute_of]
 
 
 def zone_of(given: str | tzinfo | None) -> tzinfo:

@@ -13,14 +13,18 @@ from ruletide.hooks.parted_source import PartName
 from ruletide.hooks.source import Batch
 from ruletide.ingest.mapping import Fields
 from ruletide.ingest.messages import MessageReader
+from ruletide.ingest.table import Report
 from ruletide.miner import Miner
 from ruletide.model.arrays import Longs
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import Event
+from ruletide.model.event_table import APPEND, LINE, EventTable
 from ruletide.model.option_text import OptionText
 from ruletide.model.times import NEVER, now
+from ruletide.model.tuning import tuning
+from ruletide.service.reading_log import ReadingLog
 from ruletide.service.retry import RateLimitedLogger
-from ruletide.service.state_folder import Rejection, raw_bytes
+from ruletide.service.state_folder import Rejection, StoredProgress, raw_bytes
 from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import EDIT, READING, StreamClock
 from ruletide.windows.processor import EventProcessor
@@ -47,13 +51,26 @@ class Ingestor:
         fields: Fields,
         check_mapping: bool,
         warn: RateLimitedLogger,
+        progress: StoredProgress,
     ) -> None:
-        self.miner, self.warn = miner, warn
+        self.miner, self.warn, self.check_mapping = miner, warn, check_mapping
         self.rejected: list[Rejection] = []  #: since the last checkpoint
         self.on_unknown_id: Callable[[Event], None] = lambda event: None
-        self._fields, self.check_mapping = MessageReader(fields), check_mapping
+        self._left_out = progress.left_out
+        arguments = fields, miner.window.zone, miner.window.timed, progress.settled
+        # A source may look ahead, which must not decide which spelling of a label came first.
+        self._reader, self._ahead = MessageReader(*arguments), MessageReader(*arguments)
+        self._notes = ReadingLog(warn.log, fields, miner.stats)
+        self.take_spellings_from_window()
         # A basket that is later found to be misdated has no message now, so its event is kept.
         miner.report_strays_to(lambda error: self._keep(error, error.event, now()))
+
+    def take_spellings_from_window(self) -> None:
+        """Spell labels as the window does, and forget those that have left it."""
+        counts = self.miner.label_counts()
+        self._reader.set_spellings(sorted(counts, key=counts.__getitem__, reverse=True))
+        self._ahead.set_spellings(())
+        self._max_spellings = 4 * len(counts) + tuning.min_label_sweep
 
     @property
     def mapping_unverified(self) -> bool:
@@ -62,37 +79,52 @@ class Ingestor:
         is_all_malformed = stats.handled == stats.rejected_by_reason.get("malformed")
         return self.check_mapping and is_all_malformed and stats.handled < _MAPPING_CHECK_MESSAGES
 
-    def apply(self, batch: Batch, trusts_stamps: bool) -> int:
-        """Feed a batch, and return its last ingestion time.
+    def apply(self, batch: Batch, trusts_stamps: bool, raw: Sequence[Any] | None = None) -> int:
+        """Feed a batch, and return its last ingestion time. `raw` has its messages as they came.
 
         Raises `InputError` if the stream opens with nothing but malformed messages.
         """
-        events, n_before = self._decode(batch, trusts_stamps), self.miner.stats.handled
+        if max(self._reader.n_spellings, self._ahead.n_spellings) > self._max_spellings:
+            self.take_spellings_from_window()
+        events, report = self._read(self._reader, batch, trusts_stamps)
+        n_before, raw = self.miner.stats.handled, raw or batch.messages
         times = cast(Longs, events.ingestion_times)
         is_checking = self.mapping_unverified or (self.check_mapping and not n_before)
         outcomes = self.miner.feed(events, on_error=lambda error: self.warn(str(error)))
+        for reason, n in report.left_out.items():
+            self._left_out[reason] = self._left_out.get(reason, 0) + n
+        self._notes.tell(report, self.miner.stats)
         if outcomes.count("applied") < len(outcomes):
             for at, outcome in enumerate(outcomes):
                 if isinstance(outcome, Rejected):
-                    self._keep(outcome, batch.messages[at], times.item(at))
+                    self._keep(outcome, raw[at], times.item(at))
                     if outcome.reason == "unknown_id":
                         self.on_unknown_id(cast(Event, outcome.event))
                 is_malformed = isinstance(outcome, Rejected) and outcome.reason == "malformed"
                 is_checking = is_checking and is_malformed
                 if is_checking and n_before + at + 1 == _MAPPING_CHECK_MESSAGES:
-                    raise _mapping_error(self.rejected[-1])
+                    is_undecoded = isinstance(batch.messages[at], Exception)
+                    raise self._mapping_error(self.rejected[-1], is_undecoded)
         return times.item(-1)
 
     def times_of(self, batch: Batch) -> Sequence[int]:
         """Return when each message happened, but no later than its ingestion time."""
-        times, stamps, _, _, kinds = self._decode(batch).votes(self.miner.window.zone)
+        times, stamps, _, _, kinds = self._read(self._ahead, batch)[0].votes(self.miner.window.zone)
         # A void or replace with no time sorts first, so that it holds up no message behind it.
         untimed = np.where(kinds < EDIT, stamps, NEVER)
         return np.where(times == NEVER, untimed, np.minimum(times, stamps)).tolist()  # type: ignore[no-any-return]
 
     def ids_of(self, batch: Batch) -> Sequence[Any]:
-        """Return each message's basket id, or None."""
-        return [event.id for event in self._decode(batch).events]
+        """Return each message's basket id, or None where that can't tell a repeat from news.
+
+        A line or an append that comes twice would count its quantity and its money twice.
+        """
+        table: EventTable = self._read(self._ahead, batch)[0].events
+        if table.ids is None:
+            return [None] * len(table)
+        if table.ops is None or not self._ahead.has_numbers:
+            return table.ids.tolist()  # type: ignore[no-any-return]
+        return np.where(np.isin(table.ops, (LINE, APPEND)), None, table.ids).tolist()  # type: ignore[no-any-return, call-overload]
 
     def read_clock(
         self, part: PartName, state: Longs | None, batch: Batch, trusts_stamps: bool
@@ -103,28 +135,50 @@ class Ingestor:
         """
         window = self.miner.window
         clock = self.miner.part_clock(part) if state is None else StreamClock(window, state)
-        votes = self._decode(batch, trusts_stamps).votes(window.zone)
+        votes = self._read(self._ahead, batch, trusts_stamps)[0].votes(window.zone)
         return clock.read_many(votes, len(clock.state))
 
-    def _decode(self, batch: Batch, trusts_stamps: bool = True) -> EventBatch:
+    def _read(
+        self, reader: MessageReader, batch: Batch, trusts_stamps: bool = True
+    ) -> tuple[EventBatch, Report]:
+        stamps = np.zeros(len(batch.messages), np.int64) if batch.stamps is None else batch.stamps
+        times = np.array(stamps, np.int64)
+        times[times <= 0] = now()
         with gc_paused():
-            events, faults = self._fields.decode(batch.messages)
+            events, faults, report = reader.read(batch.messages, times)
         unreadable = {at: Rejected("malformed", fault) for at, fault in faults.items()}
         for at, error in unreadable.items():
             error.event = batch.messages[at]
-        stamps = np.zeros(len(events), np.int64) if batch.stamps is None else batch.stamps
-        times = np.array(stamps, np.int64)
-        times[times <= 0] = now()
         clocks = (
             (batch.clocks.per_message[:, :READING], batch.clocks.per_part) if batch.clocks else ()
         )
-        return EventBatch(events, times, trusts_stamps, unreadable, *clocks)
+        return EventBatch(events, times, trusts_stamps, unreadable, *clocks), report
 
     def _keep(self, error: Rejected, message: Any, ingestion_time: int) -> None:
         detail = error.detail[:_MAX_DETAIL_CHARS].encode(errors="backslashreplace").decode()
         raw = raw_bytes(message)
         self.rejected.append(Rejection(ingestion_time, error.reason, detail, raw))
-        self.warn(f"rejected {raw[:200]!r} as {error.reason}: {detail}")
+        self._last_detail = error.detail if detail == error.detail else detail  # with its options
+        self.warn(f"rejected {self._excerpt(raw)} as {error.reason}: " + self._last_detail)
+
+    def _excerpt(self, raw: bytes) -> str:
+        """Return the start of a message for the log, unless it may show a customer's id."""
+        may_show_id = self._reader.has_customers or b"customer" in raw.lower()
+        return "a message" if may_show_id else repr(raw[:200])
+
+    def _mapping_error(self, last: Rejection, is_undecoded: bool) -> InputError:
+        text = (
+            "the first {} messages are all malformed, so none was consumed. The last was {}: {}. "
+        )
+        text += (
+            "To go on"
+            if is_undecoded
+            else "Say where the fields are with {item}, {basket} and {time}; or to go on"
+        )
+        values = _MAPPING_CHECK_MESSAGES, self._excerpt(last.raw), self._last_detail
+        return InputError(
+            OptionText(text + " regardless, use {check_mapping}.", *values, check_mapping=False)
+        )
 
 
 @contextmanager
@@ -137,13 +191,3 @@ def gc_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _mapping_error(last: Rejection) -> InputError:
-    text = (
-        "the first {} messages are all malformed, so none was consumed. The last was {!r}: {}. Say "
-        "where the fields are with {item}, {basket} and {time}, or go on regardless with "
-        "{check_mapping}."
-    )
-    values = _MAPPING_CHECK_MESSAGES, last.raw[:200], last.detail
-    return InputError(OptionText(text, *values, check_mapping=False))

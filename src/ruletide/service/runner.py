@@ -54,8 +54,10 @@ class Runner(BaseRunner):
     ) -> None:
         super().__init__(source, sinks, keywords)
         miner, options = Miner(window=window, **self._miner_keywords), self._options
-        ingestor = Ingestor(miner, fields or Fields(), options.check_mapping, self._warn)
         self._restore(miner, state)
+        ingestor = Ingestor(
+            miner, fields or Fields(), options.check_mapping, self._warn, self._progress
+        )
         self._source.has_state = bool(self._state)
         self._consumer = SourceConsumer(self._source, ingestor, self._progress, options.skip_gaps)
         self._ingestor, self._source_client = ingestor, self._consumer.client

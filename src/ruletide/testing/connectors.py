@@ -169,6 +169,6 @@ class _CheckedReader:
 
 
 def _ids_of(batch: Batch) -> list[Any]:
-    events, faults = MessageReader(Fields()).decode(batch.messages)
-    require(not faults and all(event.items == ["café"] for event in events), "it altered a message")
-    return [event.id for event in events]
+    table, faults, _ = MessageReader(Fields()).read(batch.messages)
+    require(not faults and all(items == ["café"] for items in table), "it altered a message")
+    return [None] * len(table) if table.ids is None else list(table.ids)

@@ -105,7 +105,6 @@ class StreamShard(WindowShard):
         log, self._logged = logging.Logger("shard", logging.INFO), BufferingHandler(1000)
         log.addHandler(self._logged)
         warn, check = RateLimitedLogger(log), options.check_mapping
-        self._ingestor = ingestor = Ingestor(self._processor, config.fields, check, warn)
         try:
             self._source = cast(PartedSource, make_source(config.address, registry, False))
         except OptionError as error:  # the coordinator has made the same source
@@ -117,6 +116,9 @@ class StreamShard(WindowShard):
             self._state = self._open_state(folder, layout, options.max_rejected_bytes)
             opened.callback(self._state.close)
             progress = self._state.progress
+            self._ingestor = ingestor = Ingestor(
+                self._processor, config.fields, check, warn, progress
+            )
             # These two lists are saved in the state, so that no restart forgets them.
             self._unknown_ids, self._repeat_ids = progress.unknown_ids, progress.repeat_ids
             ingestor.on_unknown_id = partial(_note_unknown, self._unknown_ids, self._repeat_ids)

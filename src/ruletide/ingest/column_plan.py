@@ -1,0 +1,243 @@
+"""Choosing the columns of a table that are loaded as lines, and the SQL that gives each."""
+
+from __future__ import annotations
+
+from ruletide.ingest.column_roles import ColumnRoles
+from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
+from ruletide.ingest.ids import outlet_columns, splits_lines
+from ruletide.ingest.labels import ItemRules, item_pattern
+from ruletide.ingest.normalise import LineFilter, line_filters
+from ruletide.ingest.options import ReadOptions, WindowReadOptions, option_list
+from ruletide.ingest.table import Report
+from ruletide.ingest.time_roles import EvidentTime, evident_time, time_tags_among
+from ruletide.ingest.voids import VOIDED
+from ruletide.model.errors import InputError
+from ruletide.model.name_matching import fold
+from ruletide.model.option_text import Option, OptionText
+
+# Joins the parts of a basket's id, and a one-hot column's name to its cell.
+UNIT_SEPARATOR = "\x1f"
+_TIME_SAMPLE = 20
+
+
+class ColumnPlan:
+    """The columns of the SQL table `lines`, whose `names` grow as each source adds its own.
+
+    They are `item`, and as needed `basket`, `quantity`, `amount` or `price`, `customer`, `op`,
+    `time`, `clock` and `negative`; and `tag0`, `filter0`, `outlet0` and so on for the members of
+    `tags`, `filters` and `outlets`. Those in `texts` are not typed as numbers in every source.
+    """
+
+    def __init__(self, db: ScratchDatabase, options: ReadOptions, report: Report) -> None:
+        self._db, self._options, self._report = db, options, report
+        self._is_timed = isinstance(options, WindowReadOptions) and options.is_timed
+        self.keeps_ids = isinstance(options, WindowReadOptions) and options.keeps_ids
+        self.names: list[str] = []
+        self.texts: set[str] = set()
+        self.tags: list[str] = []
+        self.time_tags: list[str] = []
+        self.filters: list[LineFilter] = []
+        self.outlets: list[str] = []
+        self.item_rules = ItemRules()
+        #: Whether each basket must have a time. Otherwise times only tell ids apart.
+        self.uses_time = False
+        #: Whether an id that comes again much later, or from another shop, is another basket's.
+        self.splits_ids = False
+
+    def columns_of(self, raw: RawTable, roles: ColumnRoles) -> dict[str, RawColumn]:
+        """Return the expression for each column of `lines` in one source, by its name there."""
+        options = self._options
+        if not self.names:
+            self.time_tags = time_tags_among(options.tag, raw.column_names)
+            self.tags = [raw.column(tag).name for tag in options.tag if tag not in self.time_tags]
+            self.uses_time = self._is_timed or any(options.time) or bool(self.time_tags)
+            are_sales = raw.is_json and roles.layout != "long"
+            self.splits_ids = are_sales or splits_lines(options, self.uses_time)
+        item = self._item_column(roles)
+        columns = {"item": item}
+        if roles.basket:
+            columns["basket"] = basket_id_column(roles.basket)
+        columns |= self._time_columns(raw, roles) | self._value_columns(raw, roles)
+        columns |= {f"tag{i}": raw.column(name) for i, name in enumerate(self.tags)}
+        columns |= self._filter_columns(raw, roles) | self._outlet_columns(raw, roles)
+        if roles.unused_numeric:
+            columns["negative"] = self._first_negative_column(roles.unused_numeric)
+        if not item.is_list and (nested := [c.name for c in columns.values() if c.is_list]):
+            raise InputError(f"{raw.name}: {nested[0]!r} holds lists, but the items do not.")
+        self.texts.update(name for name, column in columns.items() if not column.is_number)
+        self.names += [name for name in columns if name not in self.names]
+        return {name: columns.get(name) or RawColumn(name, "''") for name in self.names}
+
+    def _time_columns(self, raw: RawTable, roles: ColumnRoles) -> dict[str, RawColumn]:
+        names = self._options.time
+        if not names and (self.uses_time or self.keeps_ids or (roles.basket and self.splits_ids)):
+            evident = evident_time_of(raw, roles)
+            names = evident.names
+            if self.uses_time and evident.will_do(self._is_timed, self.time_tags):
+                self._report.guessed["time"] = " and ".join(map(repr, names))
+            elif self.uses_time:
+                names = ()
+        columns = [_single(raw.column(name)) for name in names if name]
+        if self.uses_time and not columns:
+            raise self._no_time(raw, evident_time_of(raw, roles))
+        for column in columns if self.uses_time else ():
+            if column.time_problem:
+                raise InputError(f"{raw.name}: in {column.name!r}, " + column.time_problem)
+        return dict(zip(("time", "clock"), columns, strict=False))
+
+    def _no_time(self, raw: RawTable, evident: EvidentTime) -> InputError:
+        user = "a window of time" if self._is_timed else f"the tag {self.time_tags[0]!r}"
+        problem = f"{raw.name}: {user} needs each basket's time. "
+        if evident.names and (evident.has_clock or self._is_timed):
+            lack = "" if evident.has_clock else ", which has no time of day"
+            advice = OptionText(
+                "If it is in {!r}{}, use {}.",
+                evident.names[0],
+                lack,
+                option_list(time=evident.names),
+            )
+            return InputError(problem + advice)
+        advice = OptionText("Name its column with {time}. {}", raw.describe_columns())
+        return InputError(problem + advice)
+
+    def _value_columns(self, raw: RawTable, roles: ColumnRoles) -> dict[str, RawColumn]:
+        """Return the columns of quantities, money, customers and ops."""
+        options, columns = self._options, {}
+        if roles.quantity:
+            columns["quantity"] = roles.quantity
+        elif options.quantity:
+            problem = "{}: quantities need a row per item, as with {layout}."
+            raise InputError(OptionText(problem, raw.name, layout="long"))
+        defaults = {"amount": raw.amounts}
+        if raw.is_json:  # the fields of an event
+            defaults = {"amount": "amounts", "customer": "customer", "op": "op"}
+        for role in "amount", "price", "customer", "op":
+            typed, default = getattr(options, role), defaults.get(role)
+            if typed:
+                columns[role] = raw.column(typed)
+            elif typed is None and default in raw.column_names:
+                columns[role] = raw.column(default)
+        if options.price:
+            columns.pop("amount", None)
+        for role in columns.keys() & {"amount", "price"}:
+            if roles.layout != "long" and not columns[role].is_list:
+                problem = (
+                    "{}: {!r} has one value for a whole basket, and {} needs one for each item."
+                )
+                raise InputError(OptionText(problem, raw.name, columns[role].name, Option(role)))
+        return columns
+
+    def _filter_columns(self, raw: RawTable, roles: ColumnRoles) -> dict[str, RawColumn]:
+        others = [column.name for column in raw.columns if column not in roles.items]
+        filters, skip = line_filters(self._options, others, _item_name(roles))
+        rules = ItemRules.of(self._options, skip, are_split=bool(roles.item_separator))
+        has_names = not raw.is_verbatim and roles.layout != "onehot"
+        self.item_rules = rules._replace(finds_voids=rules.finds_voids and has_names)
+        columns = {}
+        for each in filters:
+            if each.reason == VOIDED and others.count(each.column) > 1:
+                continue
+            column = raw.column(each.column)
+            if each.reason == VOIDED and column.is_list and roles.layout == "long":
+                continue
+            known = [(fold(other.column), other.reason) for other in self.filters]
+            if (key := (fold(each.column), each.reason)) not in known:
+                self.filters.append(each._replace(column=column.name))
+            columns[f"filter{[*known, key].index(key)}"] = column
+        return columns
+
+    def _outlet_columns(self, raw: RawTable, roles: ColumnRoles) -> dict[str, RawColumn]:
+        names = outlets_of(raw, roles, self._options, not self.splits_ids) if roles.basket else []
+        self.outlets += [name for name in names if name not in self.outlets]
+        return {f"outlet{self.outlets.index(name)}": raw.column(name) for name in names}
+
+    def _item_column(self, roles: ColumnRoles) -> RawColumn:
+        """Return a column of each row's one item, or of its list of items."""
+        if roles.layout == "long":
+            return roles.items[0]
+        if roles.layout == "onehot":
+            sql = self._one_hot_sql(roles.items)
+        elif roles.is_bracketed:
+            sql = f"nullif(trim({roles.items[0].sql}), '')::VARCHAR[]"
+        elif len(roles.items) == 1 and roles.items[0].is_list:
+            sql = roles.items[0].sql
+        else:
+            sql = f"[{', '.join(column.sql for column in roles.items)}]"
+        if roles.item_separator:
+            pattern = self._db.bind(item_pattern(roles.item_separator))
+            separator = self._db.bind(roles.item_separator)
+            items = f"""CASE WHEN contains(cell, '(')
+                THEN regexp_extract_all(cell || {separator}, {pattern}, 1)
+                ELSE string_split(coalesce(cell, ''), {separator}) END"""
+            sql = f"flatten(list_transform({sql}, lambda cell: {items}))"
+        return RawColumn("item", sql, is_list=True)
+
+    def _first_negative_column(self, columns: list[RawColumn]) -> RawColumn:
+        """Return a column that names the first of `columns` that is below zero in each row."""
+        names = (
+            f"""CASE WHEN
+                ({column.sql} < '0' OR suffix({column.sql}, '-') OR prefix({column.sql}, '−'))
+                AND regexp_matches({column.sql}, '^ *[-−(].*[1-9]|[1-9].*-$')
+                THEN {self._db.bind(column.name)} END, """
+            for column in columns
+        )
+        return RawColumn("negative", f"coalesce({''.join(names)}'')")
+
+    def _one_hot_sql(self, columns: list[RawColumn]) -> str:
+        """Return SQL for a list of each column's name joined to its cell.
+
+        Cells that plainly say no, which are most of them, are left out.
+        """
+        cells = ", ".join(
+            f"""CASE WHEN {column.sql} NOT IN ('', '0', 'false', 'False')
+                THEN {self._db.bind(column.name + UNIT_SEPARATOR)} || {column.sql} END"""
+            for column in columns
+        )
+        filled = f"concat({', '.join(column.sql for column in columns)}) <> ''"
+        return f"CASE WHEN {filled} THEN list_filter([{cells}], lambda cell: cell IS NOT NULL) END"
+
+
+def evident_time_of(raw: RawTable, roles: ColumnRoles) -> EvidentTime:
+    samples = {
+        column.name: [
+            as_json_number(cell) if raw.is_json and column.is_number else cell
+            for cell in [*filter(str.strip, column.sample)][:_TIME_SAMPLE]
+        ]
+        for column in _other_columns(raw, roles)
+    }
+    return evident_time(samples, _item_name(roles))
+
+
+def outlets_of(
+    raw: RawTable, roles: ColumnRoles, options: ReadOptions, must_be_tags: bool
+) -> list[str]:
+    names = [column.name for column in _other_columns(raw, roles)]
+    return outlet_columns(options, names, _item_name(roles), must_be_tags)
+
+
+def basket_id_column(columns: list[RawColumn]) -> RawColumn:
+    """Return a column that joins the parts of an id, and is NULL if any part is blank."""
+    parts = (f"nullif(trim({_single(column).sql}), '')" for column in columns)
+    return RawColumn(columns[0].name, f" || '{UNIT_SEPARATOR}' || ".join(parts))
+
+
+def as_json_number(cell: str) -> object:
+    """Return the number whose text is in a cell, as a stream's message would have it."""
+    return int(cell) if cell.isdigit() else float(cell) if cell else cell
+
+
+def _item_name(roles: ColumnRoles) -> str | None:
+    return roles.items[0].name if len(roles.items) == 1 else None
+
+
+def _other_columns(raw: RawTable, roles: ColumnRoles) -> list[RawColumn]:
+    """Return the columns of single values, each with a name of its own, that hold no items."""
+    names = raw.column_names
+    others = (column for column in raw.columns if column not in roles.items and not column.is_list)
+    return [column for column in others if names.count(column.name) == 1]
+
+
+def _single(column: RawColumn) -> RawColumn:
+    if column.is_list:
+        raise InputError(f"{column.name!r} holds lists, where one value is needed.")
+    return column

@@ -1,0 +1,167 @@
+"""Baskets' ids: one form for each however it was typed, and the shop whose number it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ruletide.ingest.field_names import SHOP, name_matches
+from ruletide.ingest.lines import EncodedColumn
+from ruletide.ingest.mapping import Fields, relative_name
+from ruletide.model.arrays import Indices
+from ruletide.model.event import BasketId, Op
+from ruletide.model.name_matching import fold
+from ruletide.model.times import FOREVER
+
+_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+_TILL = re.compile("till|register|terminal")
+#: What stands between a receipt's number and its outlet, and between a shop and its till.
+_AT, _TILL_AT = " @ ", " / "
+_MAX_OUTLETS = 10_000
+_encode = msgspec.json.Encoder().encode
+_decode_parts = msgspec.json.Decoder(list[int | str]).decode
+
+
+def canonical_id(id: BasketId) -> BasketId:
+    """Return an id without spaces around it, and as an int if it is written as one.
+
+    That also holds for each part of an id that `joined_ids` made.
+    """
+    if isinstance(id, str) and id.startswith("["):
+        with suppress(msgspec.DecodeError):
+            return _encode(list(map(_canonical_part, _decode_parts(id)))).decode()
+    return _canonical_part(id)
+
+
+def canonical_ids(ids: list[Any], kinds: set[type]) -> list[Any]:
+    """Return `canonical_id` of each of some ids, whose types are `kinds`. A blank is None."""
+    if str not in kinds:
+        return ids
+    if kinds == {str}:
+        # A number starts with a digit or a minus, and most other ids need no closer look.
+        text = "\n".join(["", *ids, ""])
+        if not re.search(r"\n(-?\d+\n|[\s\[])", text) and ids == list(map(str.rstrip, ids)):
+            return ids
+    canonical = (None if id is None else canonical_id(id) for id in ids)
+    return [None if id == "" else id for id in canonical]
+
+
+def joined_ids(parts: Sequence[list[Any]]) -> list[Any]:
+    """Return one id for each row of some columns of canonical ids."""
+    if len(parts) == 1 or not parts[0]:
+        return parts[0]
+    # As JSON, so that store 1 with receipt 23 is not store 12 with receipt 3.
+    lines = msgspec.json.Encoder().encode_lines(zip(*parts, strict=True))
+    return lines.decode().split("\n")[:-1]
+
+
+def _canonical_part(id: BasketId) -> BasketId:
+    if not isinstance(id, str):
+        return id
+    text = id.strip()
+    return int(text) if _INTEGER.fullmatch(text) else text
+
+
+class Outlet(NamedTuple):
+    """The shop and the till that numbered a receipt. Either is "" where a sale doesn't say."""
+
+    shop: str = ""
+    till: str = ""
+
+    @staticmethod
+    def of(names: Sequence[str], cells: Iterable[str]) -> Outlet:
+        """Make one from the cells of the columns that `outlet_columns` found."""
+        shops: list[str] = []
+        tills: list[str] = []
+        for name, cell in zip(names, map(fold, cells), strict=True):
+            if cell:
+                (tills if _TILL.search(fold(name)) else shops).append(cell)
+        return Outlet(", ".join(shops), ", ".join(tills))
+
+    @staticmethod
+    def suffixes(
+        names: Sequence[str], columns: Sequence[EncodedColumn]
+    ) -> tuple[list[str], Indices]:
+        """Return the suffixes of the outlets in some columns, and each cell's index among them."""
+        codes: Indices = np.zeros(len(columns[0].codes), np.int64)
+        for column in columns:
+            combined = codes * len(column.values) + column.codes
+            _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
+        cells = ([each.values[each.codes[at]] for each in columns] for at in firsts.tolist())
+        found = [Outlet.of(names, each).suffix for each in cells]
+        distinct, merged = np.unique(np.array(found, object), return_inverse=True)
+        return distinct.tolist(), merged[codes]
+
+    @staticmethod
+    def parse(suffix: str) -> Outlet:
+        shop, _, till = suffix.removeprefix(_AT).partition(_TILL_AT)
+        return Outlet(shop, till)
+
+    @property
+    def suffix(self) -> str:
+        """What follows a receipt's number in its basket's id."""
+        return _AT + self.shop + (_TILL_AT + self.till if self.till else "") if any(self) else ""
+
+    def may_mean(self, other: Outlet, op: Op) -> bool:
+        """Return whether an event from here, with no basket of its own, may be about `other`'s."""
+        is_correction = op in ("void", "replace")  # which may be made at any till of the shop
+        is_same_till = is_correction or self.till in ("", other.till)
+        return (self.shop in ("", other.shop) and is_same_till) or (op != "line" and not any(other))
+
+
+class Outlets:
+    """The outlets that have sent receipts. `suffixes` lists the latest, and is changed in place."""
+
+    def __init__(self, suffixes: list[str]) -> None:
+        self.suffixes = suffixes
+        self._known = set(suffixes)
+        self._others: dict[tuple[str, Op], list[str]] = {}
+
+    def add(self, suffixes: Iterable[str]) -> None:
+        if new := [each for each in dict.fromkeys(suffixes) if each and each not in self._known]:
+            self.suffixes[:] = [*self.suffixes, *new][-_MAX_OUTLETS:]
+            self._known, self._others = set(self.suffixes), {}
+
+    def other_ids(self, id: BasketId, op: Op) -> list[BasketId]:
+        """Return the ids of the baskets that an event may mean, if there is none with its own."""
+        number, at, place = id.rpartition(_AT) if isinstance(id, str) else ("", "", "")
+        own = at + place if at + place in self._known else ""
+        if (others := self._others.get((own, op))) is None:
+            outlet, candidates = Outlet.parse(own), ["", *self.suffixes]
+            others = [s for s in candidates if s != own and outlet.may_mean(Outlet.parse(s), op)]
+            self._others[own, op] = others
+        return [scoped_id(_canonical_part(number) if own else id, each) for each in others]
+
+
+def scoped_id(id: BasketId, suffix: str) -> BasketId:
+    """Return the id of a basket, given its receipt's number and its outlet's `suffix`."""
+    return f"{id}{suffix}" if suffix else id
+
+
+def splits_lines(options: Fields, uses_time: bool) -> bool:
+    """Return whether lines with one id are separate baskets if they are far apart in time.
+
+    An id that was typed may be a customer's, to make one basket of a year's purchases. So it is
+    split only where a basket needs one time.
+    """
+    return options.span < FOREVER and (uses_time or not options.basket or bool(options.basket_span))
+
+
+def outlet_columns(
+    options: Fields, names: Iterable[str], item: str | None, must_be_tags: bool
+) -> list[str]:
+    """Return the columns that name a shop or a till, and are not already a part of the id."""
+    if options.span == FOREVER:
+        return []
+    in_id, tags = set(map(fold, options.basket)), set(map(fold, options.tag))
+    return sorted(
+        name
+        for name in names
+        if name_matches(relative_name(name, item), SHOP)
+        if fold(name) not in in_id and (fold(name) in tags or not must_be_tags)
+    )

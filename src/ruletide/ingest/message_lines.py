@@ -1,0 +1,195 @@
+"""The lines of a batch of messages. One that can't be read gets a fault, and raises nothing."""
+
+from __future__ import annotations
+
+import re
+import reprlib
+from collections.abc import Callable
+from datetime import date, time
+from functools import partial
+from itertools import count
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ruletide.ingest.column_roles import ITEM_SEPARATORS
+from ruletide.ingest.labels import ItemCodes, item_pattern
+from ruletide.ingest.lines import EncodedColumn, Lines
+from ruletide.ingest.message_roles import MessageRoles
+from ruletide.ingest.records import ABSENT, NO_VALUE, Absent, Cells, Field, Records
+from ruletide.ingest.table import Report
+from ruletide.model.arrays import Bools, Indices, Ints, offsets_of
+from ruletide.model.basket_packing import pack
+from ruletide.model.errors import Rejected
+from ruletide.model.option_text import Option, OptionText
+
+MAX_ITEMS = 10_000
+
+_encode_json = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class MessageLines(Lines):
+    """A line for each item of each record. `rows` has each line's record.
+
+    `faults` says, by index, what is wrong with a record. The first fault that is found stays.
+    """
+
+    def __init__(self, records: Records, roles: MessageRoles, faults: dict[int, str]) -> None:
+        self.records, self.roles, self.faults = records, roles, faults
+        self.options, self.settled, self.report = roles.options, roles.settled, Report()
+        cells = records.at(roles.item.path)
+        if separator := self.options.item_separator:
+            cells = cells.expanded(partial(_split, separator), len(records))
+        self._items = cells
+        self.rows: Indices = np.arange(len(records)) if cells.rows is None else cells.rows
+        self.lengths = np.bincount(self.rows, minlength=len(records))
+        #: The records that have a list of items, and so are not one line of a receipt.
+        self.has_list = np.zeros(len(records), np.bool_) if cells.in_list is None else cells.in_list
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def fault(self, is_bad: Bools, problem: Callable[[int], str]) -> None:
+        """Give some records a fault, whose text `problem` makes from the record's index."""
+        for row in np.flatnonzero(is_bad).tolist():
+            if row not in self.faults:
+                self.faults[row] = problem(row)
+
+    def refuse(self, is_bad: Bools, problem: str, quoting: str | None = None) -> None:
+        if is_bad.any():
+            column = self.column(quoting) if quoting else None
+            for line in np.flatnonzero(is_bad).tolist():
+                cell = column and reprlib.repr(column.values[column.codes[line]])
+                opening = f"the {quoting} {cell} " if cell else ""
+                self.faults.setdefault(self.rows.item(line), opening + problem)
+
+    def column(self, name: str) -> EncodedColumn:
+        field = self.roles.numbers[name]
+        cells = self.records.at(field.path)
+        column, is_aligned = self.per_line(cells)
+        found = np.bincount(
+            self.rows if cells.rows is None else cells.rows, minlength=len(is_aligned)
+        )
+        problem = "it has {} items but {} of {!r}"
+        self.fault(~is_aligned, lambda at: problem.format(self.lengths[at], found[at], field.name))
+        if name != "quantity" and cells.rows is not self._items.rows:
+            is_single = np.bool_(True) if cells.in_list is None else ~cells.in_list
+            is_shared = (is_single & (self.lengths > 1))[self.rows] & column.filled()
+            problem = f"it has one {field.name!r} for several items. Name each line's with "
+            self.refuse(is_shared, problem + OptionText("{}.", Option(name)))
+        return column
+
+    def per_line(self, cells: Cells) -> tuple[EncodedColumn, Bools]:
+        """Return a field's value on each line, and the records in which it has one for each.
+
+        A single value holds for all of its record's lines.
+        """
+        column, is_aligned = as_column(cells), np.ones(len(self.records), np.bool_)
+        if cells.rows is None or cells.in_list is None:
+            return column._replace(codes=column.codes[self.rows]), is_aligned
+        if cells.rows is self._items.rows:
+            return column, is_aligned
+        lengths = np.bincount(cells.rows, minlength=len(is_aligned))
+        is_aligned = ~cells.in_list | (lengths == self.lengths)
+        places = np.arange(len(self)) - offsets_of(self.lengths)[self.rows]
+        at = offsets_of(lengths)[self.rows] + places * cells.in_list[self.rows]
+        codes = np.append(column.codes, len(column.values))[np.where(is_aligned[self.rows], at, -1)]
+        return EncodedColumn([*column.values, ""], codes, column.is_number), is_aligned
+
+    def per_record(self, field: Field) -> Cells:
+        """Return a field's value in each record, which is a list where it has several."""
+        cells = self.records.at(field.path)
+        if cells.rows is None or cells.in_list is None:
+            return cells
+        values: list[Any] = [[] for _ in range(len(self.records))]
+        for row, value in zip(cells.rows.tolist(), cells.values, strict=True):
+            values[row] = [*values[row][:3], value] if cells.in_list[row] else value
+        return Cells(values, set(map(type, values)))
+
+    def lacks(self, field: Field) -> Bools:
+        """Return a mask of the records that don't have a field."""
+        cells, n_records = self.records.at(field.path), len(self.records)
+        if Absent not in cells.kinds:
+            return np.zeros(n_records, np.bool_)
+        rows = np.arange(n_records) if cells.rows is None else cells.rows
+        is_absent = np.array([value is ABSENT for value in cells.values], np.bool_)
+        n_cells, n_absent = (np.bincount(r, minlength=n_records) for r in (rows, rows[is_absent]))
+        return (n_cells == n_absent) & (n_cells > 0)  # type: ignore[no-any-return]
+
+    def require(self, field: Field, is_needed: Bools) -> None:
+        """Give a fault to those of some records that lack a field."""
+        self.fault(is_needed & self.lacks(field), partial(self._explain_lack, field))
+
+    def items(self, codes: ItemCodes, is_needed: Bools) -> tuple[Ints, Ints]:
+        """Return what `ItemCodes.encode` does for the lines. Some records need no items."""
+        cells, roles = self._items, self.roles
+        self.require(roles.item, is_needed)
+        self.fault(self.lengths > MAX_ITEMS, lambda _: f"it is oversized: over {MAX_ITEMS:,} items")
+        if not self.has_list.all() and not self.options.item:
+            self._refuse_several_in_one(is_needed & ~self.has_list)
+        if cells.kinds <= {str, int} and not self.faults:
+            try:
+                return codes.encode(cells.values)
+            except Rejected:
+                pass
+        return codes.encode(list(map(self._checked_item, self.rows.tolist(), cells.values)))
+
+    def _checked_item(self, row: int, cell: Any) -> Any:
+        """Return a cell, or a blank if it has no item or its record has a fault."""
+        if type(cell) in NO_VALUE or row in self.faults:
+            return ""
+        try:
+            pack([cell])
+        except Rejected as error:
+            self.faults[row] = error.detail
+            return ""
+        return cell
+
+    def _refuse_several_in_one(self, is_single: Bools) -> None:
+        """Refuse a single value where a field that was not named may have meant several items."""
+        name, values = self.roles.item.name, self._items.values
+        if not name.lower().endswith("s"):
+            return
+        problem = "{!r} holds {}, and not a list. If that is several items, use {}; if one, {}."
+        for line in np.flatnonzero(is_single[self.rows]).tolist():
+            found = [each for each in ITEM_SEPARATORS if each in str(values[line])]
+            if found or not self.roles.takes_lines:
+                advice = Option("item_separator", [*found, ","][0]), Option("item", name)
+                text = OptionText(problem, name, reprlib.repr(values[line]), *advice)
+                self.faults.setdefault(self.rows.item(line), text)
+
+    def _explain_lack(self, field: Field, row: int) -> str:
+        names = ", ".join(map(reprlib.repr, list(self.records.records[row])[:20])) or "none"
+        return f"it has no field {field.name!r} (its fields are {names})"
+
+
+def as_column(cells: Cells) -> EncodedColumn:
+    """Return cells as the texts that a table of the same records would have."""
+    values, kinds = cells.values, cells.kinds - NO_VALUE
+    if not kinds <= {str, int, float}:  # a dict would take True for 1, and takes no dict
+        values = list(map(_text, values))
+    if not values or values.count(values[0]) == len(values):
+        distinct, codes = values[:1], np.zeros(len(values), np.int64)
+    else:
+        index = dict(zip(distinct := list(dict.fromkeys(values)), count()))
+        codes = np.fromiter(map(index.__getitem__, values), np.int64, len(values))
+    return EncodedColumn(list(map(_text, distinct)), codes, is_number=str not in kinds)
+
+
+def _text(value: Any) -> str:
+    if type(value) is str:
+        return value
+    if type(value) in NO_VALUE:
+        return ""
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return _encode_json(value).decode() if isinstance(value, bool | dict | list) else str(value)
+
+
+def _split(separator: str, cell: Any) -> list[str] | None:
+    if not isinstance(cell, str):
+        return None
+    if "(" not in cell:
+        return cell.split(separator)
+    return re.findall(item_pattern(separator), cell + separator)

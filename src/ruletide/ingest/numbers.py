@@ -1,0 +1,47 @@
+"""Parsing quantities and money as people write them."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+from functools import lru_cache
+
+from ruletide.ingest.mapping import DecimalMark
+
+_SYMBOL = "[$¢£¥₠-₿฿]"
+_CURRENCY_BEFORE = rf"[A-Z]{{0,3}}{_SYMBOL}|[A-Z]{{3}}|(?:[Kk]r|R[spM]?|S/)\.?"
+# CR and DR give a sign that depends on whose books they are, and k and m may be multipliers.
+_UNIT_AFTER = rf"[A-Z]{{0,3}}{_SYMBOL}|(?!(?i:[cd]r)\b)[^\W\d_]{{2,5}}\.?|[glLx×円元원]"
+_WRITTEN = re.compile(
+    rf"(?P<before>[-+(]?) ?(?:{_CURRENCY_BEFORE})? ?(?P<sign>[-+(]?) ?"
+    r"(?P<digits>[.,]?\d[\d.,' ]*?)(?P<power>[eE][-+]?\d\d?)?"
+    rf"(?P<inner>[-)]?) ?(?:{_UNIT_AFTER})? ?(?P<after>[-)]?)"
+)
+#: The signs that may stand around a number, and whether they make it negative.
+_SIGNS = {"": False, "+": False, "-": True, "()": True}
+#: Thousands are in groups of three, or in India of two and then three.
+_DIGITS = {
+    mark: re.compile(
+        rf"([1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}}|\d*)([{mark}]\d*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def is_blank_number(text: str) -> bool:
+    """Return whether a cell has no number: it is blank, or has only the dash of an account book."""
+    return text.strip() in ("", "-")
+
+
+@lru_cache(maxsize=1 << 15)
+def parse_number(text: str, mark: DecimalMark) -> Decimal | None:
+    """Parse a number such as `1,200.5`, `(2)`, `2-`, `0,90 €` or `2 kg`. Returns None for none."""
+    plain = " ".join(text.replace("−", "-").replace("\u2019", "'").split())
+    if len(plain) > 60 or not (written := _WRITTEN.fullmatch(plain)):
+        return None
+    signs = "".join(written.group("before", "sign", "inner", "after"))
+    digits = _DIGITS[mark].fullmatch(written["digits"].strip())
+    if not digits or signs not in _SIGNS:
+        return None
+    whole, fraction = re.sub(r"\D", "", digits[1]), (digits[3] or "")[1:]
+    return Decimal(f"{'-' * _SIGNS[signs]}0{whole}.{fraction}{written['power'] or ''}")
