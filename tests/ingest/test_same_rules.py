@@ -137,7 +137,7 @@ def folded(items):
 
 
 def snapshots(*arguments):
-    """Return the rules and sizes of a command's windows that have baskets, whatever the spelling."""
+    """Return the sizes and rules of a command's windows that have baskets, in one spelling."""
     result = CliRunner().invoke(app, [*map(str, arguments)])
     assert result.exit_code == 0, result.stderr
     assert " 0 rejected" in result.stderr or arguments[0] == "mine", result.stderr

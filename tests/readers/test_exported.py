@@ -1,5 +1,6 @@
 """What shops' own exports and product lists hold."""
 
+import re
 from itertools import pairwise
 
 import pandas as pd
@@ -36,10 +37,14 @@ def test_numbers_that_a_spreadsheet_rounded(read_text, row):
 )
 def test_receipt_numbers_that_start_again(read_text, column, one, other):
     text = f"{column},Receipt,Item\n{one},1,a\n{one},1,b\n{one},2,c\n{other},1,d\n"
-    with pytest.raises(ruletide.InputError, match=f"more than one '{column}'"):
-        read_text(text)
+    guessed = read_text(text)
+    assert sold(guessed) == [{"a", "b"}, {"c"}, {"d"}]
+    assert "Kept apart 1 basket" in str(guessed.report)
     assert sold(read_text(text, basket=[column, "Receipt"])) == [{"a", "b"}, {"c"}, {"d"}]
-    assert sold(read_text(text, basket="Receipt")) == [{"a", "b", "d"}, {"c"}]
+    typed = read_text(text, basket="Receipt")
+    assert sold(typed) == sold(read_text(text, basket_span="all")) == [{"a", "b", "d"}, {"c"}]
+    assert re.search(f"more than one '{column}'.*basket_span='6h'", str(typed.report))
+    assert sold(read_text(text, basket="Receipt", basket_span="6h")) == sold(guessed)
 
 
 def test_a_basket_may_take_minutes_and_a_file_may_lack_the_date(save):

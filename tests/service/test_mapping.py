@@ -5,6 +5,7 @@ import pytest
 from ruletide import Event, Fields, OptionError
 from ruletide.hooks.address import Address
 from ruletide.ingest.messages import MessageReader
+from ruletide.model.event_table import OPS
 
 RECEIPT = {
     "store": {"code": "s1"},
@@ -17,35 +18,46 @@ RECEIPT = {
 
 def decode(message, **fields):
     raw = message if isinstance(message, bytes) else json.dumps(message).encode()
-    [event], faults = MessageReader(Fields(**fields)).decode([raw])
-    return faults.get(0, event)
+    table, faults, _ = MessageReader(Fields(**fields)).read([raw])
+    if faults:
+        return faults[0]
+    counts = [1] * len(table.codes) if table.quantities is None else table.quantities
+    items = [item for item, count in zip(*table, counts, strict=True) if count > 5e-10]
+    op = "sale" if table.ops is None else OPS[table.ops[0]]
+    time = table.times[0].item()
+    id = None if table.ids is None else table.ids[0]
+    return Event(None if op == "void" else items, id, time and str(time), op)
 
 
 @pytest.mark.parametrize(
     ("message", "fields", "event"),
     [
-        ({"items": ["a", 1], "id": 5, "time": 9, "x": 0}, {}, Event(["a", 1], 5, 9)),
+        (
+            {"items": ["a", 1], "id": 5, "time": 9, "x": 0},
+            {},
+            Event(["a", 1], 5, "1970-01-01 00:00:09"),
+        ),
         (["a", "b"], {}, Event(["a", "b"])),
         (b'\xef\xbb\xbf{"items": []}\r', {}, Event([])),
         ({"id": 5, "op": "void"}, {"time": "at"}, Event(None, 5, None, "void")),
-        (RECEIPT, {"item": "lines.sku"}, Event(["tea", 7, "tea"])),
+        (RECEIPT, {"item": "lines.sku", "time": ""}, Event(["tea", 7, "tea"])),
         (RECEIPT, {"item": "lines.sku", "quantity": "lines.n"}, Event([7])),
         (
             RECEIPT,
             {"item": "lines.sku", "basket": ["store.code", "no"], "time": ["day", "at"]},
-            Event(["tea", 7, "tea"], '["s1",23]', "2026-03-01 09:30"),
+            Event(["tea", 7, "tea"], '["s1",23]', "2026-03-01 09:30:00"),
         ),
         (
             RECEIPT,
             {"item": "lines.sku", "tag": ["store.code", "no", "absent"]},
-            Event(["tea", 7, "tea", "store.code=s1", "no=23"]),
+            Event(["tea", 7, "store.code=s1", "no=23"]),
         ),
         (
             {"items": ["a", "a", "a", "b"], "n": [0.1, 0.2, -0.3, 1e-9]},
             {"quantity": "n"},
             Event(["b"]),
         ),
-        ({"no": 1, "sku": "a"}, {"item": "sku", "basket": "no"}, Event(["a"], 1, None, "append")),
+        ({"no": 1, "sku": "a"}, {"item": "sku", "basket": "no"}, Event(["a"], 1, None, "line")),
         ({"a.b": ["x"]}, {"item": "a.b"}, Event(["x"])),
         (
             {"a": [{"b": [{"c": 1}, {"c": 2}]}, {"b": [{"c": 3}]}]},
@@ -69,11 +81,11 @@ def test_messages_become_events(message, fields, event):
         (b"[" * 100_000, {}, "recursion"),
         ({"items": ["x" * (1 << 20)]}, {}, "oversized"),
         ({"items": [*range(10_001)]}, {}, "over 10,000 items"),
-        (RECEIPT, {}, "no field 'items' (its fields are 'store', 'no',"),
+        ({"a": 1, "b": 2}, {}, "no field 'items' (its fields are 'a', 'b')"),
         (RECEIPT, {"item": "lines.name"}, "no field 'lines.name'"),
         (RECEIPT, {"item": "lines.sku", "time": "when"}, "no field 'when'"),
         (RECEIPT, {"item": "lines.sku", "basket": "store"}, "an id is made of text and ints"),
-        (RECEIPT, {"item": "lines.sku", "quantity": "lines.sku"}, "'tea' is no number"),
+        (RECEIPT, {"item": "lines.sku", "quantity": "lines.sku"}, "'tea' is not a number"),
     ],
     ids=range(10),
 )

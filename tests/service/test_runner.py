@@ -278,21 +278,21 @@ def test_the_rejections_are_capped_and_the_evicted_counted():
 
 
 def test_a_wrong_mapping_consumes_nothing():
-    log = Log([b'{"lines": [{"sku": "a"}]}'] * 100 + sales(5))
+    log = Log([b'{"lines": [{"what": "a"}]}'] * 100 + sales(5))
     with pytest.raises(ruletide.InputError, match=r"no field 'items' \(its fields are 'lines'"):
         drain(log)
     assert (log.n_acknowledged, rejections()) == (0, {})
-    assert drain(log, fields=Fields(item="lines.sku"))[0].miner.stats.applied == 100
+    assert drain(log, fields=Fields(item="lines.what"))[0].miner.stats.applied == 100
     assert drain(log, state="other", check_mapping=False)[0].miner.stats.applied == 5
     assert drain(Log(log.messages[1:] * 2), state="third")[0].miner.stats.rejected == 198
 
 
 def test_a_wrong_mapping_that_is_stopped_early_consumes_nothing(caplog):
-    log = Log([b'{"lines": [{"sku": "a"}]}'] * 3)
+    log = Log([b'{"lines": [{"what": "a"}]}'] * 3)
     drain(log)
     assert (log.n_acknowledged, rejections()) == (0, {})
     assert "none was consumed" in caplog.text
-    assert drain(log, fields=Fields(item="lines.sku"))[0].miner.stats.applied == 3
+    assert drain(log, fields=Fields(item="lines.what"))[0].miner.stats.applied == 3
 
 
 @pytest.mark.parametrize("kind", [list, tuple, set, frozenset])

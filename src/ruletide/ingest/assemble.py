@@ -14,7 +14,7 @@ from ruletide.ingest.column_plan import UNIT_SEPARATOR
 from ruletide.ingest.column_roles import FALSE_CELLS, TRUE_CELLS
 from ruletide.ingest.id_replay import CONFLICT, REPLACED, RESENT, UNKNOWN_ID, IdReplay
 from ruletide.ingest.ids import Outlet, canonical_ids, joined_ids, scoped_id
-from ruletide.ingest.labels import BLANK, COUNT, ItemCodes, Spellings
+from ruletide.ingest.labels import BLANK, COUNT, ItemCodes, LabelCodes
 from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.negative_columns import note_negative_columns
@@ -54,7 +54,7 @@ class BasketAssembler:
         self.items = self.cells = lines.column("item")
         if self.roles.layout == "onehot":
             self.items = _one_hot_items(self.cells, lines)
-        self.spellings = Spellings(self.options.exact_labels or lines.sources[0].is_verbatim)
+        self.spellings = LabelCodes(self.options.exact_labels or lines.sources[0].is_verbatim)
         order = self._commonest_first(self.items)
         found = ItemCodes(self.spellings, self.plan.item_rules).encode(_at(self.items, order))
         codes, self._reasons = (each[np.argsort(order)][self.items.codes] for each in found)
@@ -286,7 +286,8 @@ class BasketAssembler:
         values = sorted(set().union(*self.readers.all_reduce(list, column.values)))
         self.spellings.tag_codes(tag, values)
         keys: Longs = np.flatnonzero(kept) << 32
-        return keys | self.spellings.tag_codes(tag, column.values)[column.codes]
+        keys |= self.spellings.tag_codes(tag, column.values)[column.codes]
+        return keys
 
     def _pack(self, kept: Bools, tags: list[Longs]) -> dict[str, Any]:
         """Return the labels, offsets, codes and amounts of the kept baskets, each item once."""

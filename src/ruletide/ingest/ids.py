@@ -60,6 +60,17 @@ def joined_ids(parts: Sequence[list[Any]]) -> list[Any]:
     return lines.decode().split("\n")[:-1]
 
 
+def parts_of(id: BasketId) -> list[BasketId]:
+    """Return the parts that an id was made of, with any outlet's first."""
+    if not isinstance(id, str):
+        return [id]
+    own, _, outlet = id.partition(_AT)
+    places: list[BasketId] = [*filter(None, outlet.split(_TILL_AT))]
+    with suppress(msgspec.DecodeError):
+        return places + (_decode_parts(own) if own.startswith("[") else [_canonical_part(own)])
+    return [*places, own]
+
+
 def _canonical_part(id: BasketId) -> BasketId:
     if not isinstance(id, str):
         return id

@@ -30,7 +30,7 @@ def item_pattern(separator: str) -> str:
     return rf"(?s)((?:\([^()]*\)|.)*?){escaped}"
 
 
-class Spellings:
+class LabelCodes:
     """Gives one code to the labels that differ only in case, spacing or Unicode form, as 1 and "1".
 
     `labels` has for each code the spelling that came first, without the spaces around it.
@@ -87,7 +87,7 @@ class ItemRules(NamedTuple):
 class ItemCodes(dict[Any, int]):
     """Judges each distinct cell of items once, and remembers the answer."""
 
-    def __init__(self, spellings: Spellings, rules: ItemRules) -> None:
+    def __init__(self, spellings: LabelCodes, rules: ItemRules) -> None:
         self.spellings, self.rules = spellings, rules
 
     def encode(self, cells: Sequence[Item]) -> tuple[Ints, Ints]:

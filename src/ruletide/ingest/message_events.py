@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ruletide.ingest.ids import Outlet, Outlets, canonical_ids, joined_ids, scoped_id
-from ruletide.ingest.labels import BLANK, ItemCodes, Spellings
+from ruletide.ingest.labels import BLANK, ItemCodes, LabelCodes
 from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.message_lines import MessageLines, as_column
 from ruletide.ingest.normalise import UNSOLD, Normaliser, customer_keys, op_codes, sum_by_key
-from ruletide.ingest.records import NO_VALUE, Cells, Field
+from ruletide.ingest.records import NO_VALUE, FieldValues, Field
 from ruletide.ingest.time_roles import read_times, time_tag_column
 from ruletide.ingest.voids import VOIDED
 from ruletide.model.arrays import Bools, Bytes, Indices, Longs, offsets_of
-from ruletide.model.basket_packing import pack
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import Rejected
 from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, SALE, VOID, EventTable
 from ruletide.model.times import NEVER, instants_of_walls, walls_of
@@ -189,7 +189,7 @@ class EventAssembler:
             problem = f"{field.name!r} must be a customer's id, as text or an int"
             self._lines.fault(is_other & bool(self._lines.options.customer), lambda _: problem)
             values = [None if bad else v for v, bad in zip(cells.values, is_other, strict=True)]
-            cells = Cells(values, set(map(type, values)))
+            cells = FieldValues(values, set(map(type, values)))
         keys = customer_keys(as_column(cells))
         return keys if keys.any() else None
 
@@ -212,7 +212,7 @@ class EventAssembler:
 
     def _tag_keys(self, name: str, rows: Indices, column: EncodedColumn) -> Longs:
         """Return a key, of a record and a label's code, for each filled cell of a tag."""
-        spellings: Spellings = self._codes.spellings
+        spellings: LabelCodes = self._codes.spellings
         codes = spellings.tag_codes(name, column.values)[column.codes]
         keys: Longs = (rows.astype(np.int64) << 32 | codes)[codes != BLANK]
         return keys
@@ -245,21 +245,18 @@ class EventAssembler:
 
 
 def _checked_id(value: Any) -> Any:
-    """Return a value as an id, or None if it can't be one. An int past 64 bits becomes text."""
-    if isinstance(value, bool) or not isinstance(value, str | int | np.integer | UUID):
-        return None
+    """Return a value as an id, or None if it can't be one."""
     try:
-        pack([str(value)])
-    except (Rejected, ValueError):
+        return unpack(pack([str(value) if isinstance(value, UUID) else value]))[0]
+    except Rejected:
         return None
-    return str(value)
 
 
-def _time_column(cells: Cells, used: Indices, is_part: bool) -> EncodedColumn:
+def _time_column(cells: FieldValues, used: Indices, is_part: bool) -> EncodedColumn:
     """Return the used cells. A date or a time of day alone repeats, so is parsed once."""
     values = cells.values
     if len(used) < len(values):
         values = [values[at] for at in used.tolist()]
     if is_part:
-        return as_column(Cells(values, cells.kinds))
+        return as_column(FieldValues(values, cells.kinds))
     return EncodedColumn(values, np.arange(len(values)))

@@ -13,11 +13,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ruletide.ingest.column_roles import ITEM_SEPARATORS
+from ruletide.ingest.cell_kinds import ITEM_SEPARATORS
 from ruletide.ingest.labels import ItemCodes, item_pattern
 from ruletide.ingest.lines import EncodedColumn, Lines
 from ruletide.ingest.message_roles import MessageRoles
-from ruletide.ingest.records import ABSENT, NO_VALUE, Absent, Cells, Field, Records
+from ruletide.ingest.records import ABSENT, NO_VALUE, Absent, FieldValues, Field, Records
 from ruletide.ingest.table import Report
 from ruletide.model.arrays import Bools, Indices, Ints, offsets_of
 from ruletide.model.basket_packing import pack
@@ -80,7 +80,7 @@ class MessageLines(Lines):
             self.refuse(is_shared, problem + OptionText("{}.", Option(name)))
         return column
 
-    def per_line(self, cells: Cells) -> tuple[EncodedColumn, Bools]:
+    def per_line(self, cells: FieldValues) -> tuple[EncodedColumn, Bools]:
         """Return a field's value on each line, and the records in which it has one for each.
 
         A single value holds for all of its record's lines.
@@ -97,7 +97,7 @@ class MessageLines(Lines):
         codes = np.append(column.codes, len(column.values))[np.where(is_aligned[self.rows], at, -1)]
         return EncodedColumn([*column.values, ""], codes, column.is_number), is_aligned
 
-    def per_record(self, field: Field) -> Cells:
+    def per_record(self, field: Field) -> FieldValues:
         """Return a field's value in each record, which is a list where it has several."""
         cells = self.records.at(field.path)
         if cells.rows is None or cells.in_list is None:
@@ -105,7 +105,7 @@ class MessageLines(Lines):
         values: list[Any] = [[] for _ in range(len(self.records))]
         for row, value in zip(cells.rows.tolist(), cells.values, strict=True):
             values[row] = [*values[row][:3], value] if cells.in_list[row] else value
-        return Cells(values, set(map(type, values)))
+        return FieldValues(values, set(map(type, values)))
 
     def lacks(self, field: Field) -> Bools:
         """Return a mask of the records that don't have a field."""
@@ -128,6 +128,11 @@ class MessageLines(Lines):
         self.fault(self.lengths > MAX_ITEMS, lambda _: f"it is oversized: over {MAX_ITEMS:,} items")
         if not self.has_list.all() and not self.options.item:
             self._refuse_several_in_one(is_needed & ~self.has_list)
+        if type(None) in cells.kinds:
+            has_value = [cell is not None for cell in cells.values]
+            n_values = np.bincount(self.rows[has_value], minlength=len(self.records))
+            is_null = is_needed & self.has_list & (self.lengths > 0) & (n_values == 0)
+            self.fault(is_null, lambda _: "an item is text or an int, not null")
         if cells.kinds <= {str, int} and not self.faults:
             try:
                 return codes.encode(cells.values)
@@ -164,7 +169,7 @@ class MessageLines(Lines):
         return f"it has no field {field.name!r} (its fields are {names})"
 
 
-def as_column(cells: Cells) -> EncodedColumn:
+def as_column(cells: FieldValues) -> EncodedColumn:
     """Return cells as the texts that a table of the same records would have."""
     values, kinds = cells.values, cells.kinds - NO_VALUE
     if not kinds <= {str, int, float}:  # a dict would take True for 1, and takes no dict

@@ -17,7 +17,7 @@ import numpy as np
 
 from ruletide.hooks.source import MAX_MESSAGE_BYTES
 from ruletide.ingest.ids import Outlets
-from ruletide.ingest.labels import ItemCodes, Spellings
+from ruletide.ingest.labels import ItemCodes, LabelCodes
 from ruletide.ingest.mapping import Fields
 from ruletide.ingest.message_events import EventAssembler
 from ruletide.ingest.message_lines import MessageLines
@@ -84,7 +84,7 @@ class MessageReader:
 
     def set_spellings(self, labels: Iterable[Item]) -> None:
         """Forget all labels but these. Of those that are one item, the first is its spelling."""
-        self._spellings = Spellings(self._fields.exact_labels)
+        self._spellings = LabelCodes(self._fields.exact_labels)
         for label in labels:
             self._spellings.code(label)
 
@@ -141,9 +141,9 @@ class _Mapping:
         self._schema = Schema()
         self._arguments = fields, self._schema, is_timed, settled
         self.roles = MessageRoles(*self._arguments)
-        self.codes = ItemCodes(Spellings(fields.exact_labels), self.roles.item_rules)
+        self.codes = ItemCodes(LabelCodes(fields.exact_labels), self.roles.item_rules)
 
-    def update(self, records: Records, spellings: Spellings) -> None:
+    def update(self, records: Records, spellings: LabelCodes) -> None:
         if self._schema.learn(records, self.roles.parents):
             self.roles = MessageRoles(*self._arguments)
         if self.codes.spellings is not spellings or self.codes.rules != self.roles.item_rules:

@@ -30,7 +30,7 @@ NO_VALUE = frozenset({Absent, type(None)})
 _SINGLE = NO_VALUE | {str, int, float, bool, dict}
 
 
-class Cells(NamedTuple):
+class FieldValues(NamedTuple):
     """The values at one path in some records, and their types.
 
     If the path goes through a list in any record, `rows` has the record of each value, and
@@ -42,7 +42,7 @@ class Cells(NamedTuple):
     rows: Indices | None = None
     in_list: Bools | None = None
 
-    def expanded(self, split: Callable[[Any], list[Any] | None], n_records: int) -> Cells:
+    def expanded(self, split: Callable[[Any], list[Any] | None], n_records: int) -> FieldValues:
         """Return these cells, each replaced by the list, if any, that `split` makes of it."""
         lists = (
             self.values if self.kinds == {list} and split is _as_list else map(split, self.values)
@@ -58,7 +58,7 @@ class Cells(NamedTuple):
             lists = [[value] if each is None else each for value, each in pairs]
         values = list(chain.from_iterable(lists))
         lengths = np.fromiter(map(len, lists), np.int64, len(rows))
-        return Cells(values, set(map(type, values)), rows.repeat(lengths), in_list)
+        return FieldValues(values, set(map(type, values)), rows.repeat(lengths), in_list)
 
 
 class Records:
@@ -66,12 +66,12 @@ class Records:
 
     def __init__(self, records: list[Record]) -> None:
         self.records = records
-        self._found: dict[Path, Cells] = {(): Cells(records, {dict})}
+        self._found: dict[Path, FieldValues] = {(): FieldValues(records, {dict})}
 
     def __len__(self) -> int:
         return len(self.records)
 
-    def at(self, path: Path) -> Cells:
+    def at(self, path: Path) -> FieldValues:
         if path not in self._found:
             parent, key = self.at(path[:-1]), path[-1]
             try:
@@ -80,7 +80,7 @@ class Records:
                 values = [
                     v.get(key, ABSENT) if isinstance(v, dict) else ABSENT for v in parent.values
                 ]
-            cells = Cells(values, set(map(type, values)), parent.rows, parent.in_list)
+            cells = FieldValues(values, set(map(type, values)), parent.rows, parent.in_list)
             if any(map(_is_list_type, cells.kinds - _SINGLE)):
                 cells = cells.expanded(_as_list, len(self))
             self._found[path] = cells

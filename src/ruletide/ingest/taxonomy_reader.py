@@ -9,7 +9,7 @@ from ruletide.ingest.database import connect, wrap_read_errors
 from ruletide.ingest.field_names import name_matches
 from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
 from ruletide.ingest.formats.text import EncodingError
-from ruletide.ingest.labels import Spellings
+from ruletide.ingest.labels import LabelCodes
 from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
@@ -75,6 +75,6 @@ def _display_headers(headers: Sequence[str]) -> list[str]:
 
 def _unify_cells(cells: Sequence[str]) -> list[str]:
     """Return the cells, with the variants of each group's name in its commonest spelling."""
-    spellings = Spellings(is_exact=False)
+    spellings = LabelCodes(is_exact=False)
     codes = {cell: spellings.code(cell) for cell, _ in Counter(cells).most_common()}
     return [str(spellings.labels[codes[cell]]) for cell in cells]
