@@ -10,8 +10,8 @@ import numpy as np
 from ruletide.ingest import table_checks
 from ruletide.ingest.basket_ids import by_first_appearance, group_by_id, note_joined_files
 from ruletide.ingest.basket_times import basket_times, line_times
+from ruletide.ingest.cell_kinds import FALSE_CELLS, TRUE_CELLS
 from ruletide.ingest.column_plan import UNIT_SEPARATOR
-from ruletide.ingest.column_roles import FALSE_CELLS, TRUE_CELLS
 from ruletide.ingest.id_replay import CONFLICT, REPLACED, RESENT, UNKNOWN_ID, IdReplay
 from ruletide.ingest.ids import Outlet, canonical_ids, joined_ids, scoped_id
 from ruletide.ingest.labels import BLANK, COUNT, ItemCodes, LabelCodes
@@ -276,7 +276,8 @@ class BasketAssembler:
             is_spare = ~self.sold.has_item & self.is_counted & ~self._is_replaced
             has_tag = has_tag | (kept[self.baskets] & is_spare)
         has_tag = has_tag & (codes != BLANK)
-        return self.baskets[has_tag].astype(np.int64) << 32 | codes[has_tag]
+        keys: Longs = self.baskets[has_tag].astype(np.int64) << 32 | codes[has_tag]
+        return keys
 
     def _time_tag_keys(self, tag: str, kept: Bools, times: Any, is_zoned: bool) -> Longs:
         column = time_tag_column(

@@ -15,7 +15,7 @@ from ruletide.ingest.labels import BLANK, ItemCodes, LabelCodes
 from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.message_lines import MessageLines, as_column
 from ruletide.ingest.normalise import UNSOLD, Normaliser, customer_keys, op_codes, sum_by_key
-from ruletide.ingest.records import NO_VALUE, FieldValues, Field
+from ruletide.ingest.records import NO_VALUE, Field, FieldValues
 from ruletide.ingest.time_roles import read_times, time_tag_column
 from ruletide.ingest.voids import VOIDED
 from ruletide.model.arrays import Bools, Bytes, Indices, Longs, offsets_of

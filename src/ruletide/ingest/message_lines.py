@@ -17,7 +17,7 @@ from ruletide.ingest.cell_kinds import ITEM_SEPARATORS
 from ruletide.ingest.labels import ItemCodes, item_pattern
 from ruletide.ingest.lines import EncodedColumn, Lines
 from ruletide.ingest.message_roles import MessageRoles
-from ruletide.ingest.records import ABSENT, NO_VALUE, Absent, FieldValues, Field, Records
+from ruletide.ingest.records import ABSENT, NO_VALUE, Absent, Field, FieldValues, Records
 from ruletide.ingest.table import Report
 from ruletide.model.arrays import Bools, Indices, Ints, offsets_of
 from ruletide.model.basket_packing import pack

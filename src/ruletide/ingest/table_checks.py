@@ -7,8 +7,8 @@ import re
 import numpy as np
 
 from ruletide.ingest.basket_ids import LOST_DIGITS, SCIENTIFIC_NOTATION, IdGroups, spread
+from ruletide.ingest.cell_kinds import ITEM_SEPARATORS
 from ruletide.ingest.column_plan import basket_id_column, evident_time_of, outlets_of
-from ruletide.ingest.column_roles import ITEM_SEPARATORS
 from ruletide.ingest.id_replay import CONFLICT, IdReplay
 from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.lines import EncodedColumn
