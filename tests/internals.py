@@ -57,11 +57,13 @@ def store_of(miner):
 
 
 def values_in(miner, detached=False):
-    """Each basket of the window on demand, as its money by item and its customer's key."""
+    """Each basket of the window on demand, as its money by item and its customer's key, or 0s."""
     _, view = miner._operator.current_view(detached)
     if view.values is None:
-        return None
-    rows, amounts, customers = view.values.baskets
+        header, rows, weights = view.paths()
+        baskets = rows.take(np.arange(rows.n).repeat(weights)).decode(view.labels(header.items))
+        return [(dict.fromkeys(items, 0), 0) for items in baskets]
+    rows, _, amounts, customers = view.values.sales
     amounts = np.zeros(len(rows.values), int) if amounts is None else amounts
     lines = [*zip(view.dictionary.labels(rows.values), amounts.tolist(), strict=True)]
     money = [dict(lines[start:stop]) for start, stop in pairwise(rows.offsets)]

@@ -1,11 +1,13 @@
-"""Makes by hand the tables that a stream's messages are read into."""
+"""Makes by hand the tables that a stream's messages are read into, and checks a window's values."""
 
+from collections import Counter
 from datetime import UTC
 
 import numpy as np
+from internals import values_in
 
 import ruletide
-from ruletide.model.amounts import customer_key, money_units
+from ruletide.model.amounts import MONEY_SCALE, customer_key, money_units
 from ruletide.model.event_table import OPS, BasketRules, EventTable
 
 
@@ -35,3 +37,16 @@ def batch_of(events, **rules):
         rules=BasketRules(**rules),
     )
     return ruletide.EventBatch(table)
+
+
+def assert_values(miner, window, detached=False):
+    """The window on demand has the baskets of an oracle's, each with its money and customer."""
+
+    def tally(baskets):
+        return Counter((frozenset(money.items()), customer) for money, customer in baskets)
+
+    expected = [
+        ({item: amount * MONEY_SCALE for item, amount in money.items()}, customer_key(customer))
+        for money, customer in window.values
+    ]
+    assert tally(values_in(miner, detached)) == tally(expected)

@@ -10,13 +10,12 @@ import strategies
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-from internals import check_store, quorum_of, store_of, tiny_batches, values_in
+from internals import check_store, quorum_of, store_of, tiny_batches
 from oracle import ALGORITHMS, assert_exact
-from table_kit import batch_of
+from table_kit import assert_values, batch_of
 from window_oracle import MINUTE, Days, Rules, WindowOracle, nominal
 
 import ruletide
-from ruletide.model.amounts import MONEY_SCALE, customer_key
 from ruletide.state.database import StateDatabase
 
 # Each is shortly before a change of the clocks.
@@ -234,7 +233,7 @@ class WindowMachine(RuleBasedStateMachine):
             assert_exact(snapshot, window.baskets, **query)
             assert in_utc(snapshot) == (window.start, window.end)
             assert miner.count(["a"]) == sum("a" in b for b in window.baskets)
-            assert_values(values_in(miner, detached=resort), window)
+            assert_values(miner, window, detached=resort)
         check_store(self.miners[0])
 
     @rule(sales=st.lists(st.tuples(baskets, st.none() | st.integers(0, 30), moves), max_size=9))
@@ -253,7 +252,7 @@ class WindowMachine(RuleBasedStateMachine):
             with self.database.transaction():
                 assert self.checkpointer.restore()
             assert miner.stats == self.miners[0].stats
-            assert_values(values_in(miner), self.model.now())
+            assert_values(miner, self.model.now())
             check_store(miner)
 
     @rule()
@@ -283,20 +282,6 @@ class WindowMachine(RuleBasedStateMachine):
         assert stats.untimed == self.model.n_untimed
         assert stats.reused_ids == self.model.n_reused_ids
         assert stats.distant_lines == self.model.n_distant_lines
-
-
-def assert_values(found, window):
-    """A window that has no values is like one whose baskets all lack them."""
-
-    def tally(baskets):
-        return Counter((frozenset(money.items()), customer) for money, customer in baskets)
-
-    expected = [
-        ({item: amount * MONEY_SCALE for item, amount in money.items()}, customer_key(customer))
-        for money, customer in window.values
-    ]
-    found = [(dict.fromkeys(items, 0), 0) for items in window.baskets] if found is None else found
-    assert tally(found) == tally(expected)
 
 
 def assert_changes(newer, older, window, older_window):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,13 +44,17 @@ class BasketColumns(NamedTuple):
 
 
 def columns_of(
-    contents: Sequence[Content], dictionary: Dictionary, has_ids: Sequence[bool]
+    contents: Sequence[Content], dictionary: Dictionary, names: Sequence[object]
 ) -> BasketColumns:
-    """Encode baskets that were each checked, adding their labels to `dictionary`."""
-    if set(map(type, contents)) <= {bytes}:
+    """Encode baskets that were each checked, adding their labels to `dictionary`.
+
+    `names` has None for each basket with no id, or is empty if none has one.
+    """
+    has_ids = any(name is not None for name in names)
+    with suppress(TypeError):  # unless all are bytes
         rows = dictionary.encode(b"".join(contents), len(contents))  # type: ignore[arg-type]
         assert rows is not None
-        return BasketColumns(rows, has_ids=any(has_ids))
+        return BasketColumns(rows, has_ids=has_ids)
     baskets = [*map(lines_of, contents)]
     sold = [basket.sold or [] for basket in baskets]
     rows = dictionary.encode_lists(sold)
@@ -63,12 +67,12 @@ def columns_of(
     amounts = quantities = customers = None
     if any(basket.amounts is not None for basket in baskets):
         amounts = of_lines([basket.amounts or {} for basket in baskets], 0, np.int64)
-    if any(has_ids):
+    if has_ids:
         quantities = of_lines([basket.quantities for basket in baskets], 1, np.float64)
     if any(basket.customer is not None for basket in baskets):
         customers = np.array([basket.customer or NO_CUSTOMER for basket in baskets], np.int64)
     is_counted = np.array([basket.is_counted for basket in baskets])
-    named = compress(enumerate(baskets), has_ids)
+    named = ((row, baskets[row]) for row, name in enumerate(names) if name is not None)
     details = {row: pack_lines(basket) for row, basket in named if not basket.is_regular}
     mask = None if is_counted.all() else is_counted
-    return BasketColumns(rows, amounts, quantities, customers, mask, details, any(has_ids))
+    return BasketColumns(rows, amounts, quantities, customers, mask, details, has_ids)

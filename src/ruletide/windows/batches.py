@@ -1,31 +1,28 @@
-"""Batches of events, and the array form in which plain sales take the fast path."""
+"""Batches of events: their checks, and how a stream clock reads them."""
 
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
-from itertools import chain, pairwise, repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.ingest.times import instant_of, instants_of
 from ruletide.model.arrays import Longs
-from ruletide.model.basket_packing import pack, pack_unchecked, unpack
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Event, Op
 from ruletide.model.event_table import OPS, EventTable
 from ruletide.model.matrices import refuse_one_hot
 from ruletide.model.times import FOREVER, NEVER, now
-from ruletide.model.tuning import tuning
-from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.basket_lines import checked_lines
 from ruletide.windows.clock import KINDS, MALFORMED, READING, SALE, Votes, tag_of
-from ruletide.windows.table_batches import event_table, instants_in, rows_between, sales_columns
+from ruletide.windows.table_batches import event_table, instants_in, rows_between
 
 _KIND_OF_OP = np.array([KINDS[op] for op in OPS])
 #: The ops whose items are not read.
@@ -87,69 +84,21 @@ class EventBatch(NamedTuple):
                     times[at] = instant_of(time, zone)
             kinds[(times == NEVER) & [time is not None for time in given]] = MALFORMED
         tags = np.array([tag_of(event.id) for event in self.events], np.int64)
-        return _votes(self, times, tags, kinds)
+        return self.votes_of(times, tags, kinds)
+
+    def votes_of(self, times: Longs, tags: Longs, kinds: Longs) -> Votes:
+        """Internal: return the votes of events with these columns, and this batch's arrivals."""
+        given = self.ingestion_times
+        ingestion_times = np.full(len(times), FOREVER) if given is None else given
+        arrivals = given if given is not None and self.is_trusted else np.full(len(times), now())
+        return Votes(times, ingestion_times, arrivals, tags, kinds)
 
     def _table_votes(self, table: EventTable) -> Votes:
         kinds = np.full(len(table), SALE) if table.ops is None else _KIND_OF_OP[table.ops]
         kinds[[*self.unreadable]] = MALFORMED
         ids = repeat(None) if table.ids is None else table.ids.tolist()
         tags = np.fromiter(map(tag_of, ids), np.int64, len(table))
-        return _votes(self, instants_in(table), tags, kinds)
-
-
-class SalesBatch(NamedTuple):
-    """A batch of nothing but sales, any run of which can be encoded as arrays."""
-
-    times: Longs
-    #: Returns a run's baskets, or None if one of them is malformed.
-    encode: Callable[[Dictionary, slice], BasketColumns | None]
-    ids: Sequence[BasketId | None]  # empty if none has one
-    source: EventBatch
-
-    @staticmethod
-    def of(batch: EventBatch, zone: tzinfo) -> SalesBatch | None:
-        """Convert a table of sales, lists of items, or events.
-
-        Return None for events that are not all well-formed sales with nothing but items.
-        """
-        events: Any = batch.events
-        if isinstance(events, EventTable):
-            return SalesBatch(
-                instants_in(events),
-                lambda dictionary, run: sales_columns(rows_between(events, run), dictionary),
-                () if events.ids is None else events.ids.tolist(),
-                batch,
-            )
-        lists, times, ids = events, np.full(len(events), NEVER), []
-        if isinstance(events[0], Event):
-            try:
-                if set(map(type, events)) != {Event}:
-                    return None
-                if not _are_plain_sales(events):
-                    return None
-                times = instants_of([event.time for event in events], zone)
-            except (Rejected, TypeError):
-                return None
-            ids, lists = [event.id for event in events], [event.items for event in events]
-            if pack_unchecked(ids) is None:  # they could not be saved
-                return None
-        has_ids = any(id is not None for id in ids)
-
-        def encode(dictionary: Dictionary, run: slice) -> BasketColumns | None:
-            rows = dictionary.encode_lists(lists[run])
-            return None if rows is None else BasketColumns(rows, has_ids=has_ids)
-
-        return SalesBatch(times, encode, ids if has_ids else (), batch)
-
-    def votes(self, run: slice) -> Votes:
-        """Return a run of sales whose ids all differ, as a stream clock reads them."""
-        times = self.times[run]
-        tags = np.zeros_like(times)
-        if self.ids:  # only the first can repeat the id of an earlier event
-            tags[0] = tag_of(self.ids[run.start])
-        return _votes(
-            self.source._replace(events=()).take(run), times, tags, np.full(len(times), SALE)
-        )
+        return self.votes_of(instants_in(table), tags, kinds)
 
 
 def check_many(baskets: object) -> None:
@@ -184,14 +133,7 @@ def checked_id(id: object, op: Op) -> BasketId:
         raise Rejected("malformed", problem) from None
 
 
-def _votes(batch: EventBatch, times: Longs, tags: Longs, kinds: Longs) -> Votes:
-    given = batch.ingestion_times
-    ingestion_times = np.full(len(times), FOREVER) if given is None else given
-    arrivals = given if given is not None and batch.is_trusted else np.full(len(times), now())
-    return Votes(times, ingestion_times, arrivals, tags, kinds)
-
-
-def _are_plain_sales(events: Sequence[Event]) -> bool:
+def are_plain_sales(events: Sequence[Event]) -> bool:
     """Return whether all are sales of bare items, each id text, an int or None.
 
     It may raise `TypeError`.
@@ -205,7 +147,7 @@ def _are_plain_sales(events: Sequence[Event]) -> bool:
 def _kinds(events: Sequence[Event]) -> Longs:
     """Return each event's kind. It is `MALFORMED` wherever feeding would refuse its items or id."""
     with suppress(Rejected, TypeError):  # usually one check of the whole batch is enough
-        if _are_plain_sales(events):
+        if are_plain_sales(events):
             baskets = [event.items for event in events]
             if set(map(type, baskets)) == {list}:
                 pack([*chain.from_iterable(baskets)])  # type: ignore[arg-type]
@@ -220,21 +162,3 @@ def _kinds(events: Sequence[Event]) -> Longs:
                 checked_lines(event.items, event.amounts, event.customer, event.quantities)
             kinds[at] = KINDS[event.op]
     return kinds
-
-
-def runs_of(batch: EventBatch) -> Iterator[tuple[slice, bool]]:
-    """Split a batch into runs, and say of each whether it may be all sales, and long enough.
-
-    A message that could not be decoded is a run of its own, so that the rest keep the fast path.
-    """
-    events, n_events = batch.events, len(batch.events)
-    cuts = {*range(0, n_events, tuning.feed_batch), n_events}
-    cuts.update(at + side for at in batch.unreadable for side in (0, 1))
-    ops = events.ops if isinstance(events, EventTable) else None
-    if ops is not None:
-        others = np.concatenate(([-1], np.flatnonzero(ops != OPS.index("sale")), [n_events]))
-        gaps = np.flatnonzero(np.diff(others) > tuning.min_feed_batch)
-        cuts.update((others[gaps] + 1).tolist(), others[gaps + 1].tolist())
-    for start, stop in pairwise(sorted(cuts)):
-        is_long = stop - start >= tuning.min_feed_batch and start not in batch.unreadable
-        yield slice(start, stop), is_long and (ops is None or not ops[start:stop].any())

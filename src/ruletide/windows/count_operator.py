@@ -43,9 +43,15 @@ class CountOperator(WindowOperator):
     def fast_path_length(self, readings: Longs) -> int:
         return min(len(readings), self._due - self._position)
 
-    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools) -> Longs:
-        keys = offsets_of(is_counted)[:-1] + self._position
-        if n_counted := int(np.count_nonzero(is_counted)):
+    def can_join(self, readings: Longs, firsts: Longs) -> Bools:
+        n_started = np.cumsum(firsts == np.arange(len(firsts)))
+        ages: Longs = n_started - n_started[firsts]
+        return ages < self._capacity
+
+    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools | None) -> Longs:
+        n_before = np.arange(len(times) + 1) if is_counted is None else offsets_of(is_counted)
+        keys = n_before[:-1] + self._position
+        if n_counted := n_before.item(-1):
             self._advance(n_counted)
             self._close_newest()
         return keys
@@ -76,15 +82,16 @@ class CountOperator(WindowOperator):
         # No call comes between staging the basket and counting it, so Ctrl-C can't either.
         self.staging.add(content, name, self._position, time)
         self._position += 1
-        is_full = self._position - self._low > self._capacity
-        if is_full:
+        n_pushed_out = 0
+        if self._position - self._low > self._capacity:
             self._low += 1
+            n_pushed_out = 1
         if op != "sale":  # more of its lines may follow, so a boundary waits for the next basket
-            self._is_open, self._n_set_aside = True, 1 if is_full else 0
-        else:
-            self._is_open, self._n_set_aside = False, 0
-            if self._position == self._due:
-                self.guard.run(self._fire_pending)
+            self._is_open, self._n_set_aside = True, n_pushed_out
+        elif self._position == self._due:
+            self.guard.run(self._fire_pending)
+        elif self._is_open:
+            self._close_newest()
 
     def _start_counting(self, name: Name, handle: int, lines: BasketLines, op: Op) -> None:
         if lines.keeps_place:

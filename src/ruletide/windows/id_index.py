@@ -114,10 +114,12 @@ class IdIndex:
         """Remove the names of baskets that have left the store."""
         if len(self._name_by_slot):
             handles, slots = self.handles, slots[slots < len(self._name_by_slot)]
-            drop = self.drop if self.former_times else handles.pop
             for name, slot in zip(self._name_by_slot[slots].tolist(), slots.tolist(), strict=True):
                 if handles.get(name) == slot:
-                    drop(name)
+                    if type(name) is FormerId:
+                        self.drop(name)
+                    else:
+                        del handles[name]
             self._name_by_slot[slots] = None
 
     def _reserve(self, slots: Ints) -> None:

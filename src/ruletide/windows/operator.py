@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Longs
 from ruletide.model.errors import OptionError, Rejected
@@ -71,46 +69,57 @@ class WindowOperator(ABC):
         if self._n_staged > tuning.max_staged_events:
             self.commit()
         key = self._observe(time, reading) if reading else NEVER
-        is_taken = False
-        if id is not None:
+        if id is None:
+            is_taken = False
+        else:
             index = self.staging.index
             is_taken = id in index.handles
-            if is_taken or index.former_times or rules.other_ids:
+            if is_taken or index.former_times or (op != "sale" and rules.other_ids):
                 found = self.matcher.find(id, (content, time, op, key, rules), self._low)
                 if found:
                     return self._change_basket(found[0], found[1], content, time, op, rules)
-        if op in EDITS:
+            if (
+                id in self.tombstones.by_id
+                and op not in EDITS
+                and self._was_voided(content, id, time, op, key, rules)
+            ):
+                return False
+        if op != "sale" and op in EDITS:
             if op == "cancel":
                 return True
             raise Rejected("unknown_id", f"the window has no basket {id!r} to {op}")
-        if id in self.tombstones.by_id and self._was_voided(content, id, time, op, key, rules):
-            return False
-        is_counted = type(content) is bytes or content.is_counted  # type: ignore[union-attr]
-        if key < self._late_before:
-            if is_counted:
-                raise self._late(key)
+        if type(content) is not bytes and not content.is_counted:  # type: ignore[union-attr]
+            if id is not None and key >= self._late_before:
+                self.matcher.pass_on(id, time, key, self._low, rules.span)
+                self.staging.add(content, id, self._key_of_unsold(key), time)
             return True
+        if reading:
+            if key < self._late_before:
+                raise self._late(key)
+            if time == NEVER and reading[TIMED] > 0:
+                self.n_untimed += 1
         if is_taken and id is not None:
             self.matcher.pass_on(id, time, key, self._low, rules.span)
-        if is_counted:
-            self._open_basket(content, id, time, op, key)
-            if time == NEVER and reading and reading[TIMED] > 0:
-                self.n_untimed += 1
-        elif id is not None:
-            self.staging.add(content, id, self._key_of_unsold(key), time)
+        self._open_basket(content, id, time, op, key)
         return True
 
     def apply_batch(
-        self, baskets: BasketColumns, ids: Sequence[BasketId | None], times: Longs, readings: Longs
+        self,
+        baskets: BasketColumns,
+        ids: Sequence[BasketId | None],
+        times: Longs,
+        readings: Longs,
+        is_first: Bools | None = None,
     ) -> None:
-        """Apply sales as arrays, with the same result as `apply` on each.
+        """Apply events as arrays, with the same result as `apply` on each.
 
-        They must be within `fast_path_length`, and have been encoded since the last `commit`.
+        They are sales, or else lines, of which `is_first` marks each basket's first. They must be
+        within `fast_path_length`, and have been encoded since the last `commit`.
         """
-        is_counted = (
-            np.ones(len(times), np.bool_) if baskets.is_counted is None else baskets.is_counted
-        )
-        keys = self._assign_keys(times, readings, is_counted)
+        if is_first is None:
+            keys = self._assign_keys(times, readings, baskets.is_counted)
+        else:
+            keys, times = self._assign_keys(times, readings, is_first)[is_first], times[is_first]
         self.commit()
         slots = self.store.add(baskets, keys, times)
         if ids:
@@ -244,8 +253,15 @@ class WindowOperator(ABC):
         """Return how many leading sales are routine: none is late or fires a boundary early."""
 
     @abstractmethod
-    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools) -> Longs:
-        """Move the stream on past a batch of routine sales, and return their keys."""
+    def can_join(self, readings: Longs, firsts: Longs) -> Bools:
+        """Return whether each routine line is sure to find the basket that row `firsts` starts."""
+
+    @abstractmethod
+    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools | None) -> Longs:
+        """Move the stream on past routine events, and return their keys.
+
+        `is_counted` marks those that start a counted basket, or is None if all do.
+        """
 
     @abstractmethod
     def _dump_position(self) -> dict[str, int]:
@@ -289,16 +305,23 @@ class WindowOperator(ABC):
             self.tombstones.add(staging.record(name, handle))
             staging.edit(name, None)
             return True
-        held, given = staging.lines_at(handle, rules), lines_of(content)
+        is_distant = op == "line" and are_apart(staging.time_at(handle), time, HOUR)
+        if op == "replace" or not staging.extend(handle, content):
+            self._change_lines(name, handle, lines_of(content), op, rules)
+        self.n_distant_lines += is_distant
+        return True
+
+    def _change_lines(
+        self, name: Name, handle: int, given: BasketLines, op: Op, rules: BasketRules
+    ) -> None:
+        held = self.staging.lines_at(handle, rules)
         lines = held.replaced_by(given) if op == "replace" else held.plus(given)
-        self.n_distant_lines += op == "line" and are_apart(staging.time_at(handle), time, HOUR)
         if lines.is_counted == held.is_counted:
-            staging.edit(name, lines)
+            self.staging.edit(name, lines)
         elif lines.is_counted:
             self._start_counting(name, handle, lines, op)
         else:
             self._stop_counting(name, handle, lines)
-        return True
 
     def _was_voided(
         self, content: Content, id: Any, time: int, op: Op, key: int, rules: BasketRules
@@ -339,3 +362,8 @@ class WindowOperator(ABC):
         self._last_was_empty = is_empty
         self.store.mark_emitted()
         return self.on_boundary(bounds)
+
+
+def length_until(stops: Bools) -> int:
+    """Return the number of entries before the first that is true."""
+    return int(stops.argmax()) if stops.any() else len(stops)

@@ -14,26 +14,24 @@ import msgspec
 from msgspec.structs import astuple
 
 from ruletide.ingest.times import instant_of
-from ruletide.model.arrays import Indices, Longs
+from ruletide.model.arrays import Indices
 from ruletide.model.basket_packing import pack
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import PluginError, Reason, Rejected, RuletideError
-from ruletide.model.event import BasketId, Event, Item
+from ruletide.model.event import Event, Item
 from ruletide.model.event_table import DEFAULT_RULES, OPS, BasketRules, EventTable
 from ruletide.model.times import FOREVER, NEVER, now
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
-from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.basket_lines import checked_lines
 from ruletide.windows.batches import (
     REMOVALS,
     EventBatch,
-    SalesBatch,
     check_many,
     checked_id,
-    runs_of,
 )
-from ruletide.windows.clock import KINDS, Reading, StreamClock, Votes, tag_of
+from ruletide.windows.clock import KINDS, Reading, StreamClock, tag_of
+from ruletide.windows.fast_path import Sales, runs_of
 from ruletide.windows.id_index import Name, NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.table_batches import event_of, event_table, events_in, in_time_order
@@ -183,12 +181,12 @@ class EventProcessor:
                 if rules:
                     content, instant = items, time
                 else:
-                    if op not in OPS:
+                    if op != "sale" and op not in OPS:
                         raise Rejected("malformed", f"op is one of {', '.join(OPS)}, not {op!r}")
-                    if not (type(id) is str and id.isascii()) and (id is not None or op != "sale"):
+                    if (id is not None or op != "sale") and not (type(id) is str and id.isascii()):
                         id = checked_id(id, op)
                     instant = NEVER if time is None else instant_of(time, self._zone)
-                    if op in REMOVALS:
+                    if op != "sale" and op in REMOVALS:
                         content = b""
                     else:
                         content = checked_lines(items, *values) if values else pack(items)
@@ -338,12 +336,11 @@ class EventProcessor:
             _log.warning("a basket was left out as %s: %s", error.reason, error.detail)
 
     def _add_events(self, batch: EventBatch) -> None:
-        for run, may_be_sales in runs_of(batch):
-            events = batch.take(run)
-            if sales := may_be_sales and SalesBatch.of(events, self._zone):
+        for start, run, sales in runs_of(batch, self._zone):
+            if sales:
                 self._add_sales(sales)
             else:
-                self._add_one_by_one(events, batch.unreadable.get(run.start))
+                self._add_one_by_one(run, batch.unreadable.get(start))
         with self.lock:
             for part, state in batch.part_clocks.items():
                 self.operator.clocks[repr(part)] = StreamClock(self.window, state)
@@ -371,54 +368,27 @@ class EventProcessor:
             except PluginError as error:
                 self._report_or_raise(error)
 
-    def _add_sales(self, sales: SalesBatch) -> None:
-        """Apply sales as arrays, and one by one only those that may be late, repeated or so on."""
-        n_sales, start = len(sales.times), 0
-        while start < n_sales:
+    def _add_sales(self, sales: Sales) -> None:
+        """Apply events as arrays, and one by one only those that may be late, repeated or so on."""
+        n_events, start = len(sales.batch.events), 0
+        while start < n_events:
             with self.lock:
                 self._begin_change()
-                length, is_applied = self._try_fast_path(sales, start)
-            run = slice(start, start + length)
-            if not is_applied:
+                length, apply = sales.prepare(self.operator, start)
+                try:
+                    if apply:
+                        self._run_guarded(partial(self._apply_run, length, apply))
+                except PluginError as error:
+                    self._report_or_raise(error)
+            if not apply:
                 # Going on to the next few costs less than looking ahead again for each.
                 length = max(length, tuning.min_feed_batch // 4 + 1)
-                run = slice(start, min(start + length, n_sales))
-                self._add_one_by_one(sales.source.take(run))
-            start = run.stop
+                self._add_one_by_one(sales.batch.take(slice(start, start + length)))
+            start += length
 
-    def _try_fast_path(self, sales: SalesBatch, start: int) -> tuple[int, bool]:
-        """Return how many sales from `start` are routine, and whether they went in as arrays."""
-        operator, run = self.operator, slice(start, start + tuning.feed_batch)
-        readings, votes = sales.times[run], None  # a count window uses only their number
-        if self._is_timed and sales.source.readings is not None:
-            readings = sales.source.readings[run]
-        elif self._is_timed:
-            votes = sales.votes(run)
-            readings = operator.read_clock(operator.clock().copy(), votes)
-        length = operator.fast_path_length(readings)
-        if length < tuning.min_feed_batch:
-            return length, False
-        run = slice(start, start + length)
-        ids = sales.ids[run]
-        operator.commit()
-        baskets = sales.encode(operator.store.dictionary, run) if operator.are_new(ids) else None
-        if baskets is None:
-            return length, False
-        if votes:
-            votes.tags[length - 1] = tag_of(ids[-1]) if ids else 0  # the next event may repeat it
-            operator.read_clock(operator.clock(), Votes(*(column[:length] for column in votes)))
-        apply = partial(self._apply_sales, baskets, ids, sales.times[run], readings[:length])
-        try:
-            self._run_guarded(apply)
-        except PluginError as error:
-            self._report_or_raise(error)
-        return length, True
-
-    def _apply_sales(
-        self, baskets: BasketColumns, ids: Sequence[BasketId | None], times: Longs, readings: Longs
-    ) -> None:
-        self._n_applied += len(times)
-        self.operator.apply_batch(baskets, ids, times, readings)
+    def _apply_run(self, n_events: int, apply: Callable[[], None]) -> None:
+        self._n_applied += n_events
+        apply()
 
     def _begin_change(self) -> None:
         self.check_between_events()

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from ruletide.model.arrays import Ints
+from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.event import BasketId, Item, Op
 from ruletide.model.event_table import DEFAULT_RULES, BasketRules
 from ruletide.model.times import NEVER
@@ -23,7 +24,7 @@ from ruletide.windows.basket_lines import (
     unpack_lines,
 )
 from ruletide.windows.basket_store import BasketStore
-from ruletide.windows.id_index import IdIndex, Name, NewId, id_of
+from ruletide.windows.id_index import FormerId, IdIndex, Name, NewId, id_of
 
 #: New baskets' fields are appended to one flat list, which is much quicker than an object for each.
 _CONTENT, _NAME, _KEY, _TIME, _N_FIELDS = range(5)
@@ -107,10 +108,22 @@ class Staging:
             handles = self.index.handles
             if name in handles:  # a newer basket is reusing it
                 self.rename(name, None)
-            if isinstance(name, tuple):
+            if type(name) is FormerId:
                 self.index.note_former(name)
             handles[name] = ~len(self._new)
         self._new += content, name, key, time  # with no call, so Ctrl-C can't come in between
+
+    def extend(self, handle: int, content: Content) -> bool:
+        """Append bare items to a new basket of bare items. Return False for any other case.
+
+        That is the commonest append, and needs no sums: repeats are counted when it is stored.
+        """
+        if handle >= 0 or type(content) is not bytes:
+            return False
+        if type(held := self._new[~handle + _CONTENT]) is not bytes:
+            return False
+        self._new[~handle + _CONTENT] = pack(unpack(held) + unpack(content))
+        return True
 
     def edit(self, name: Name, content: Content | None) -> None:
         """Replace what a basket holds. None voids the basket, and frees its name."""
@@ -143,7 +156,7 @@ class Staging:
     def set_aside(self, slots: Ints) -> None:
         """Stop counting baskets in the store, but keep all of them until `bring_back`."""
         lines = [*map(self.lines_at, slots.tolist())]
-        baskets = self._encode(lines, [True] * len(lines))._replace(
+        baskets = self._encode(lines, self.index.names_in(slots))._replace(
             is_counted=np.zeros(len(lines), np.bool_),
             details=dict(enumerate(map(pack_lines, lines))),
         )
@@ -153,7 +166,7 @@ class Staging:
         """Count again those of the slots that were set aside. Nothing may be staged."""
         slots = slots[[slot in self._store.details for slot in slots.tolist()]]
         lines = [*map(self.lines_at, slots.tolist())]
-        self._store.swap(slots, self._encode(lines, [True] * len(lines)))
+        self._store.swap(slots, self._encode(lines, self.index.names_in(slots)))
 
     def is_committed(self, low: int, high: int) -> bool:
         store = self._store
@@ -165,7 +178,7 @@ class Staging:
         if edited:
             slots, contents = np.fromiter(edited, np.int32), [*filter(None, edited.values())]
             is_held = np.fromiter(map(bool, edited.values()), np.bool_)
-            baskets = self._encode(contents, [True] * len(contents))
+            baskets = self._encode(contents, self.index.names_in(slots[is_held]))
             self._store.edit(slots[~is_held], slots[is_held], baskets)
         self.index.forget(self._store.move(low, high))
 
@@ -174,17 +187,18 @@ class Staging:
             fields = [[*compress(each, fields[_CONTENT])] for each in fields]
         contents, names, keys, times = fields
         if contents:
-            has_ids = [name is not None for name in names] if self.index.handles else ()
             keys_and_times = (np.fromiter(each, np.int64, len(contents)) for each in (keys, times))
-            slots = self._store.add(self._encode(contents, has_ids), *keys_and_times)
+            slots = self._store.add(
+                self._encode(contents, names if self.index.handles else ()), *keys_and_times
+            )
             if self.index.handles:
                 self.index.register(slots, names)
 
     def ids_in(self, slots: Ints) -> list[BasketId | None]:
         return [*map(id_of, self.index.names_in(slots))]
 
-    def _encode(self, contents: Sequence[Content], has_ids: Sequence[bool]) -> BasketColumns:
-        return columns_of(contents, self._store.dictionary, has_ids)
+    def _encode(self, contents: Sequence[Content], names: Sequence[Name | None]) -> BasketColumns:
+        return columns_of(contents, self._store.dictionary, names)
 
 
 class Tombstones:

@@ -81,19 +81,16 @@ def sales_columns(table: EventTable, dictionary: Dictionary) -> BasketColumns:
     if not table.rules.tags and (quantities is None or (quantities >= MIN_QUANTITY).all()):
         return whole
 
-    def in_rows(lines: Bools) -> Bools:
-        return np.diff(offsets_of(lines)[rows.offsets]) > 0
-
-    is_tag = _are_tags(rows, dictionary, table.rules.tags)
+    is_tag = are_tags(table)
     is_sold = ~is_tag if quantities is None else ~is_tag & (quantities >= MIN_QUANTITY)
-    is_counted = in_rows(is_sold) | ~in_rows(~is_tag)
+    is_counted = in_rows(rows, is_sold) | ~in_rows(rows, ~is_tag)
     is_kept = is_sold | is_tag
     details = {}
     if table.ids is not None:
         is_irregular = ~is_counted
         if quantities is not None:
             has_value = (quantities != 0) | (False if amounts is None else amounts != 0)
-            is_irregular |= in_rows(has_value & ~is_kept)
+            is_irregular |= in_rows(rows, has_value & ~is_kept)
         if len(at := np.flatnonzero(is_irregular)):
             events = zip(at.tolist(), events_in(table.take(at)), strict=True)
             details = {row: pack_lines(lines) for row, (lines, id, *_) in events if id is not None}
@@ -119,7 +116,7 @@ def events_in(table: EventTable) -> Iterator[tuple[Content, BasketId | None, int
     # Packing turns NumPy's strings and ints into Python's.
     labels = unpack(pack([*map(table.labels.__getitem__, table.codes.tolist())]))
     items = map(labels.__getitem__, spans)
-    values = table.amounts, table.customers, table.quantities, table.ops
+    values = table.amounts, table.customers, table.quantities
     contents: Iterator[Content] = map(pack, items)
     if table.rules.tags or any(column is not None for column in values):
         columns = of_lines(table.amounts), of_rows(table.customers), of_lines(table.quantities)
@@ -141,12 +138,17 @@ def event_of(content: Content, id: BasketId | None, instant: int, op: Op) -> Eve
     return Event(items, id, time, op, amounts, None, quantities if {*quantities} - {1} else None)
 
 
-def _are_tags(rows: Rows, dictionary: Dictionary, prefixes: tuple[str, ...]) -> Bools:
-    """Return whether each of the rows' values is a tag's id."""
-    is_tag = np.zeros(dictionary.capacity, np.bool_)
-    if prefixes:
-        is_tag[rows.values] = True
-        ids = np.flatnonzero(is_tag).astype(np.int32)
-        labels = dictionary.labels(ids)
-        is_tag[ids] = [type(label) is str and label.startswith(prefixes) for label in labels]
-    return take(is_tag, rows.values)
+def are_tags(table: EventTable) -> Bools:
+    """Return whether each of a table's lines is a tag."""
+    if not (prefixes := table.rules.tags):
+        return np.zeros(len(table.codes), np.bool_)
+    codes = np.unique(table.codes)
+    labels = map(table.labels.__getitem__, codes.tolist())
+    is_tag = np.empty(len(table.labels), np.bool_)
+    is_tag[codes] = [isinstance(label, str) and label.startswith(prefixes) for label in labels]
+    return take(is_tag, table.codes)
+
+
+def in_rows(rows: Rows | EventTable, lines: Bools) -> Bools:
+    """Return whether each row has a line for which `lines` is true."""
+    return np.diff(offsets_of(lines)[rows.offsets]) > 0

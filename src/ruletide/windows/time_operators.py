@@ -40,7 +40,7 @@ from ruletide.windows.clock import (
 )
 from ruletide.windows.count_operator import CountOperator
 from ruletide.windows.id_index import Name, id_of
-from ruletide.windows.operator import WindowOperator
+from ruletide.windows.operator import WindowOperator, length_until
 from ruletide.windows.schedule import BoundarySchedule, subtract_span
 from ruletide.windows.window import Window
 
@@ -150,14 +150,15 @@ class _TimeOperator(WindowOperator):
             self._advance_stream_time(agreed)
         return max(key, self._stream_time) if time == NEVER else key
 
-    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools) -> Longs:
+    def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools | None) -> Longs:
+        rows = slice(None) if is_counted is None else is_counted
         clocks = np.maximum(readings[:, AGREED], self._stream_time)
         keys = np.where(times == NEVER, np.maximum(readings[:, KEY], clocks), times)
         is_untimed = (times == NEVER) & (readings[:, TIMED] > 0)
-        self.n_untimed += int(np.count_nonzero(is_untimed & is_counted))
+        self.n_untimed += int(np.count_nonzero(is_untimed[rows]))
         if (agreed := int(clocks.max())) > self._stream_time:
             self._advance_stream_time(agreed)
-        if len(counted := keys[is_counted]):
+        if len(counted := keys[rows]):
             self._before_newest = None
             self._extend_key_range(int(counted.min()), int(counted.max()))
         return keys
@@ -300,7 +301,10 @@ class HoppingTimeOperator(_TimeOperator):
 
     def fast_path_length(self, readings: Longs) -> int:
         clocks, keys = readings[:, AGREED], readings[:, KEY]
-        return _length_until((clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER))
+        return length_until((clocks >= self._due) | (keys < self._late_before) | (keys == FOREVER))
+
+    def can_join(self, readings: Longs, firsts: Longs) -> Bools:
+        return (self._low <= readings[:, KEY]) & (readings[:, KEY] < self._due)
 
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
         index = self._schedule.first_after(time)
@@ -390,7 +394,13 @@ class SlidingTimeOperator(_TimeOperator):
             return 0
         # Only a basket that is behind the clock can be late.
         may_be_late = keys < self._window_start(int(clocks.max()))
-        return _length_until(may_be_late & (keys < clocks) | (keys == FOREVER))
+        return length_until(may_be_late & (keys < clocks) | (keys == FOREVER))
+
+    def can_join(self, readings: Longs, firsts: Longs) -> Bools:
+        clocks = np.maximum.accumulate(np.maximum(readings[:, AGREED], self._stream_time))
+        keys = readings[:, KEY]
+        ages = np.maximum(clocks, keys) - np.minimum(keys, keys[firsts])
+        return ages < cast(Span, self._size).micros // 2  # half allows for a short calendar day
 
     def _window_at(self, time: int) -> tuple[WindowBounds, int, int]:
         low = self._window_start(time)
@@ -411,10 +421,6 @@ class SlidingTimeOperator(_TimeOperator):
 
     def _fire_pending(self) -> None:
         pass
-
-
-def _length_until(stops: Bools) -> int:
-    return int(stops.argmax()) if stops.any() else len(stops)
 
 
 def operator_for(window: Window) -> WindowOperator:
