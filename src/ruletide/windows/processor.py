@@ -114,6 +114,8 @@ class EventProcessor:
         operator.on_stray = self._reject_stray
         self.lock = RLock()
         self.feeding_thread: int | None = None
+        #: Those of the latest table that was fed.
+        self.rules = DEFAULT_RULES
         self._zone, self._is_timed = self.window.zone, self.window.timed
         self._on_rejected = on_rejected
         self._on_stray: Callable[[Rejected], None] | None = None
@@ -336,6 +338,8 @@ class EventProcessor:
             _log.warning("a basket was left out as %s: %s", error.reason, error.detail)
 
     def _add_events(self, batch: EventBatch) -> None:
+        if isinstance(batch.events, EventTable):
+            self.rules = batch.events.rules
         for start, run, sales in runs_of(batch, self._zone):
             if sales:
                 self._add_sales(sales)
