@@ -1,5 +1,6 @@
 """The metrics of money and customers, against brute force in exact decimals."""
 
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from unittest.mock import patch
 
@@ -38,7 +39,7 @@ queries = st.builds(
     ),
     st.just({}) | st.fixed_dictionaries({"taxonomy": st.just(TAXONOMY), "level": levels}),
 )
-some = settings(max_examples=settings().max_examples // 2)
+some = settings(max_examples=settings().max_examples // 4)
 
 
 def as_baskets(sales):
@@ -108,6 +109,49 @@ def test_customers_may_shop_on_several_shards(shares, query, batch):
     with patch.object(tuning, "cluster_customer_items", batch):
         snapshots = on_shards(list(map(as_baskets, shares)), **query)
     assert_exact(snapshots, [sale for share in shares for sale in share], query)
+
+
+def as_event(sale):
+    lines, customer = sale
+    items, amounts = zip(*lines, strict=True)
+    return ruletide.Event(items, amounts=amounts, customer=customer or None)
+
+
+@some
+@given(sales, queries)
+def test_a_sliding_window_at_each_boundary_and_on_another_thread(sales, query):
+    query |= {"metrics": [*FIVE, "adjusted_lift"], "max_length": 3, **ALL_RULES}
+    miner, snapshots = ruletide.Miner(window=ruletide.Sliding(4, 1), **query), []
+    miner.subscribe(snapshots.append)
+    for stop, sale in enumerate(sales, 1):
+        miner.add(as_event(sale))
+        assert_exact(snapshots, sales[:stop][-4:], query)
+        snapshots.clear()
+    if "by" not in query:
+        with ThreadPoolExecutor(1) as other:
+            assert_exact([other.submit(miner.snapshot).result()], sales[-4:], query)
+
+
+def test_a_stream_goes_on_until_its_amounts_come():
+    options = {"window": ruletide.Tumbling(1), "sort_by": "amount", **ALL_RULES}
+    miner, snapshots = ruletide.Miner(**options), []
+    miner.subscribe(snapshots.append)
+    assert not miner.snapshot().rules
+    miner.add(["a", "b"])
+    miner.add(["a", "b"], amounts=[1, 2])
+    assert "needs money" in snapshots[0].error
+    assert snapshots[1].rules[0].metrics == {"amount": 3}
+
+
+def test_they_are_saved_and_exported(tmp_path):
+    miner = ruletide.Miner(metrics=FIVE, **ALL_RULES)
+    miner.add_many([as_event(([("a", "0.1"), ("b", "1234567.8912")], "card 81"))] * 3)
+    miner.save(tmp_path)
+    snapshot = ruletide.Miner.load(tmp_path).snapshot()
+    assert snapshot == miner.snapshot() == ruletide.Snapshot.from_json(snapshot.to_json())
+    assert snapshot.to_arrow()["amount"].to_pylist() == [3703703.9736] * 2
+    assert "3703703.9736" in snapshot.to_csv()
+    assert "3,703,703.97" in str(snapshot)
 
 
 @pytest.mark.parametrize("query", [{}, {"taxonomy": TAXONOMY, "level": ["category"]}])

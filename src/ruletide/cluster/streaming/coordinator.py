@@ -196,7 +196,8 @@ class CoordinatorMiner(BaseMiner):
                 return [session.view(added, spellings), session.view(removed, earlier)]
 
             view = session.view(summaries, spellings)
-            compared = snapshots = execute_at_boundary(plan, view, bounds, self.on_progress)
+            snapshots = execute_at_boundary(plan, view, bounds, self.on_progress, self.hints)
+            compared = snapshots
             if tracker:
                 compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
         self.spellings = spellings

@@ -159,9 +159,9 @@ def _add_amounts(
             for at in range(prefixes.n_words[length]):
                 word, position = prefixes.words[length, at], prefixes.positions[length, at]
                 held, before = bitmaps[item, position], bits_before[item, position]
-                while word:
+                for _ in range(popcount(word)):
                     bit = lowest_bit(word)
-                    word &= -2 << bit
+                    word &= word - 1
                     rank = before + popcount(held & ~(-1 << bit))
                     for entry in range(starts[rank], starts[rank + 1]):
                         if taken_by[lines[entry]] == row:
@@ -189,9 +189,9 @@ def _count_repeats(
         previous, count = latest[row], 0
         for at in range(prefixes.n_words[length]):
             word, first = prefixes.words[length, at], 64 * prefixes.positions[length, at]
-            while word:
+            for _ in range(popcount(word)):
                 bit = lowest_bit(word)
-                word &= -2 << bit
+                word &= word - 1
                 count += customers[first + bit] == previous
                 previous = customers[first + bit]
         latest[row] = previous
