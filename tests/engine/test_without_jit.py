@@ -50,6 +50,10 @@ def outputs():
             assert_exact(snapshot, baskets[start : start + 100], min_count=4)
         lines.append(snapshots[-1].to_csv())
 
+    sales = [ruletide.Event(["tea", "jam"], amounts=[at, 0.5], customer=at % 7) for at in range(70)]
+    [rule, _] = ruletide.mine(sales, metrics=["amount", "customers"]).rules
+    assert rule.metrics == {"amount": sum(range(70)) + 35, "customers": 7}
+
     miner, snapshots = ruletide.Miner(window=ruletide.Tumbling("1m"), min_count=4), []
     miner.subscribe(snapshots.append)
     for second, basket in enumerate(baskets):
