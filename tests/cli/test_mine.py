@@ -129,7 +129,6 @@ def test_plugins_lists_who_gives_what(cli):
         ("--encoding none", "no text encoding"),
         ("--plugin none.py", "not a .py file that exists"),
         ("--setting lift=1", "takes metric.key=value"),
-        ("--window 7d", "name its column with --time"),
         ("--window 10 --every 0", "--every must be above zero"),
         ("--window 10 --metric lif", "did you mean 'lift'"),
         ("--window all --changes", "needs --window SIZE or --every"),

@@ -184,3 +184,35 @@ def test_run_logs_a_hint_when_boundaries_turn_empty(cli):
         "4",
     ]
     assert "hint" not in Path("out.jsonl").read_text()
+
+
+def test_a_window_of_time_finds_an_evident_column_or_says_that_it_needs_one(cli, cafe, shop):
+    assert cli("mine", cafe, "--window", "7d").stdout == cli("mine", cafe, *WEEKS).stdout
+    assert "--time" in cli("mine", shop, "--window", "7d", code=2).stderr
+
+
+@pytest.mark.parametrize("window", ["all", "2", "1d"])
+def test_time_tags_are_on_the_clock_of_timezone_as_in_run(cli, window):
+    days = [3, 2, 4] if window == "2" else [2, 3, 4]  # a count window goes by arrival
+    lines = (json.dumps({"time": f"2026-03-0{day}T20:00Z", "items": ["tea"]}) for day in days)
+    Path("in.jsonl").write_text("\n".join(lines) + "\n")
+    words = (
+        "in.jsonl",
+        "--window",
+        window,
+        "--tag",
+        "weekday",
+        "--timezone",
+        "Asia/Tokyo",
+        "--min-count",
+        1,
+    )
+    cli("mine", *words, "--output", "mined.jsonl")
+    cli("run", *words, "--sink", "ran.jsonl")
+    mined, ran = (
+        [json.loads(line)["itemsets"] for line in Path(name).read_text().splitlines()]
+        for name in ("mined.jsonl", "ran.jsonl")
+    )
+    assert mined == ran
+    tags = {item for itemsets in mined for each in itemsets for item in each["items"]} - {"tea"}
+    assert tags == {"weekday=Tuesday", "weekday=Wednesday", "weekday=Thursday"}

@@ -53,8 +53,6 @@ def mine(
             "--window and --every replay the baskets in order, which a cluster can't do from "
             "files. Leave out --cluster or --workers, or stream them to `ruletide run`"
         )
-    if window.timed and "time" not in reading:
-        raise OptionError("a window of time needs each basket's time; name its column with --time")
     windows.check_fdr()
     if windows.changes and query.get("rules") is False:
         raise OptionError("--changes compares rules, so it can't go with --no-rules")
