@@ -1,8 +1,6 @@
 """`mine` and `run` give the same rules for the same untidy sales, and they are the right ones."""
 
 import csv
-import json
-import unicodedata
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -10,11 +8,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 import pytest
+from both_commands import snapshots, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
-from ruletide.cli.app import app
+pytestmark = pytest.mark.slow
 
 SPELLINGS = {
     "tea": ["Tea", "tea", " TEA ", "Tea\xa0"],
@@ -104,7 +102,10 @@ def as_records(drawn, shape, write_time, write_money, resent):
             continue
         whole = {"lines": written}
         if shape == "cell":
-            whole = {"items": ", ".join(f"{n % 3 + 1} x {w['sku']}" for n, w in enumerate(written))}
+            counts = ["" if line.item == "7" else "2 x " for line in sale.lines]
+            whole = {
+                "items": ", ".join(n + str(w["sku"]) for n, w in zip(counts, written, strict=True))
+            }
         records.append(head | whole)
         if at in resent:
             records.append(records[-1] | {"no": f" {sale.number}", "store": sale.shop.upper()})
@@ -131,31 +132,8 @@ def expected_basket(sale, shape, tags, skipped):
     return basket | tagged if basket else None
 
 
-def folded(items):
-    texts = (unicodedata.normalize("NFKC", str(item)).lower() for item in items)
-    return frozenset(" ".join(text.split()) for text in texts)
-
-
-def snapshots(*arguments):
-    """Return the sizes and rules of a command's windows that have baskets, in one spelling."""
-    result = CliRunner().invoke(app, [*map(str, arguments)])
-    assert result.exit_code == 0, result.stderr
-    assert " 0 rejected" in result.stderr or arguments[0] == "mine", result.stderr
-    text, found, decode = result.stdout.strip(), [], json.JSONDecoder().raw_decode
-    while text:
-        snapshot, end = decode(text)
-        text = text[end:].strip()
-        rules = {
-            (folded(rule.pop("antecedent")), folded(rule.pop("consequent"))): rule
-            for rule in snapshot["rules"]
-        }
-        if snapshot["n_baskets"]:
-            found.append((snapshot.get("start"), snapshot.get("end"), snapshot["n_baskets"], rules))
-    return found
-
-
 @pytest.mark.parametrize("shape", ["lines", "receipts", "cell"])
-@settings(max_examples=settings().max_examples // 5, deadline=None)
+@settings(max_examples=settings().max_examples // 2)
 @given(drawn=sales(), data=st.data())
 def test_mine_equals_run(tmp_path_factory, shape, drawn, data):
     folder, draw = tmp_path_factory.mktemp("sales"), data.draw
@@ -183,8 +161,7 @@ def test_mine_equals_run(tmp_path_factory, shape, drawn, data):
     baskets = [(sale, basket) for sale, basket in baskets if basket]
     if not baskets:
         return
-    files = [folder / "sales.jsonl"]
-    files[0].write_text("".join(json.dumps(record) + "\n" for record in records))
+    files = [write_lines(folder / "sales.jsonl", records)]
     if shape != "receipts":
         files.append(folder / "sales.csv")
         with files[1].open("w", newline="", encoding="utf-8") as file:
@@ -192,9 +169,10 @@ def test_mine_equals_run(tmp_path_factory, shape, drawn, data):
             writer.writeheader()
             writer.writerows(records)
 
-    streamed = snapshots("run", files[0], *flags, *window)
+    streamed, log = snapshots("run", files[0], *flags, *window)
+    assert " 0 rejected" in log
     for file in files:
-        assert snapshots("mine", file, "--format", "json", *flags, *window) == streamed
+        assert snapshots("mine", file, *flags, *window)[0] == streamed
     if window == ["--window", "all"]:
         [(_, _, n_baskets, rules)] = streamed
         assert n_baskets == len(baskets)
@@ -206,3 +184,30 @@ def test_mine_equals_run(tmp_path_factory, shape, drawn, data):
             assert (rule["count"], rule["customers"]) == (len(holders), len(customers))
             money = sum(basket[item] for _, basket in holders for item in x | y)
             assert shape == "cell" or rule["amount"] == float(money)
+
+
+@st.composite
+def events(draw):
+    """Draw an event of any kind. Ids, shops and times are few, so that they meet."""
+    event = {
+        "id": draw(st.sampled_from([1, "1", 2, None])),
+        "op": draw(st.sampled_from([None, None, None, "append", "replace", "void"])),
+        "store": draw(st.sampled_from([None, "north", "south"])),
+        "time": draw(st.sampled_from([None, "2026-03-13T09:00", "2026-03-14T09:00"])),
+        "status": draw(st.sampled_from([None, None, None, "Cancelled"])),
+        "customer": draw(st.sampled_from([None, "c1", "c2"])),
+        "items": draw(st.lists(st.sampled_from(["tea", "Tea", "bun", "jam"]), max_size=3)),
+    }
+    each_item = {"min_size": len(event["items"]), "max_size": len(event["items"])}
+    event["amounts"] = draw(st.lists(st.sampled_from([0.1, 2]), **each_item))
+    event["quantities"] = draw(st.lists(st.sampled_from([1, 1, 2, -1]), **each_item))
+    event["op"] = event["id"] and event["op"]
+    return {name: value for name, value in event.items() if value is not None}
+
+
+@given(st.lists(events(), max_size=7))
+def test_mine_applies_corrections_as_run_does(tmp_path_factory, drawn):
+    first = {"id": 0, "items": ["tea", "bun"], "amounts": [1, 2], "quantities": [1, 1]}
+    file = write_lines(tmp_path_factory.mktemp("events") / "events.jsonl", [first, *drawn])
+    flags = "--window all --min-count 1 --min-confidence 0 --metric amount --metric customers"
+    assert snapshots("mine", file, *flags.split())[0] == snapshots("run", file, *flags.split())[0]
