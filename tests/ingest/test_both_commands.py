@@ -190,7 +190,7 @@ def test_numbers_that_start_again_each_day(command, tmp_path, shape):
     ("record", "flags", "named"),
     [
         (line(1, "a", at="03/04/2026"), "--time at", "--date-order dmy"),
-        (line(1, "a", sum="1,200"), "--amount sum", "--decimal ."),
+        (line(1, "a", sum="1,200"), "--amount sum", "--decimal '.'"),
         (line(1, "a", sum="free"), "--amount sum", "'free' is not a number"),
         (line(1, "a", 10**6, each=10**6), "--price each", "100,000,000,000"),
         (line(1, ["a", "b"], [1, 1], sum=5), "--amount sum", "'sum'"),
