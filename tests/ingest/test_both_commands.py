@@ -64,8 +64,10 @@ CASES = {
         (1, {"tea": 1, "bun": 1}),
     ),
     "a refund days later": (
-        [line(1, "tea", at="2026-03-14T09:00"), line(1, "bun", at="2026-03-14T09:00")]
-        + [line(1, "bun", -1, at="2026-03-16T09:00")],
+        [
+            line(1, sku, n, at=f"2026-03-{day}T09:00")
+            for sku, n, day in [("tea", 1, 14), ("bun", 1, 14), ("bun", -1, 16)]
+        ],
         f"{LINES} --time at",
         (1, {"tea": 1}),
     ),

@@ -136,7 +136,7 @@ class BasketAssembler:
 
     def _clean(self, ops: Indices) -> Bools:
         """Leave out what was not sold, line by line. Return the lines that no rule matches."""
-        sold, names = self.sold, self.plan.names
+        sold = self.sold
         filtered = [
             (self._matches(i, each), each.reason) for i, each in enumerate(self.plan.filters)
         ]
@@ -158,8 +158,7 @@ class BasketAssembler:
         for mask, _ in filtered:
             is_unmatched &= ~mask
         sold.apply_filters(self.plan.item_rules, self._reasons, filtered)
-        money = next((role for role in ("amount", "price") if role in names), None)
-        sold.read_numbers("quantity" in names, money)
+        sold.read_numbers(self.plan.names)
         return is_unmatched
 
     def _matches(self, index: int, line_filter: LineFilter) -> Bools:

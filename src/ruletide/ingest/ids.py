@@ -19,6 +19,7 @@ from ruletide.model.name_matching import fold
 from ruletide.model.times import FOREVER
 
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+_NUMBER_OR_LIST = re.compile(r"\n(?:-?\d*\n|\[)")  # or a blank, among ids on lines of their own
 _TILL = re.compile("till|register|terminal")
 #: What stands between a receipt's number and its outlet, and between a shop and its till.
 _AT, _TILL_AT = " @ ", " / "
@@ -43,9 +44,9 @@ def canonical_ids(ids: list[Any], kinds: set[type]) -> list[Any]:
     if str not in kinds:
         return ids
     if kinds == {str}:
-        # A number starts with a digit or a minus, and most other ids need no closer look.
-        text = "\n".join(["", *ids, ""])
-        if not re.search(r"\n(-?\d+\n|[\s\[])", text) and ids == list(map(str.rstrip, ids)):
+        # Most ids need no closer look.
+        may_change = _NUMBER_OR_LIST.search("\n".join(["", *ids, ""]))
+        if not may_change and ids == list(map(str.strip, ids)):
             return ids
     canonical = (None if id is None else canonical_id(id) for id in ids)
     return [None if id == "" else id for id in canonical]

@@ -15,7 +15,8 @@ from ruletide.ingest.labels import BLANK, ItemCodes, LabelCodes
 from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.message_lines import MessageLines, as_column
 from ruletide.ingest.normalise import UNSOLD, Normaliser, customer_keys, op_codes, sum_by_key
-from ruletide.ingest.records import NO_VALUE, Field, FieldValues
+from ruletide.ingest.records import NO_VALUE, FieldValues
+from ruletide.ingest.schema import Field
 from ruletide.ingest.time_roles import read_times, time_tag_column
 from ruletide.ingest.voids import VOIDED
 from ruletide.model.arrays import Bools, Bytes, Indices, Longs, offsets_of
@@ -47,12 +48,7 @@ class EventAssembler:
         ops = self._ops(ids)
         has_items = (ops != VOID) & (ops != CANCEL)
         times = self._times(is_needed=ops <= LINE)
-        for name, field in roles.numbers.items():
-            # A name that no message has had is more likely a mistake than an optional field.
-            if lines.records.at(field.path).kinds - NO_VALUE or field.sample is not None:
-                lines.settled[f"has {name}"] = True
-            elif not lines.settled.get(f"has {name}"):
-                lines.require(field, has_items)
+        numbers = self._numbers_present(has_items)
 
         items, reasons = lines.items(self._codes, has_items)
         sold = Normaliser(lines, items)
@@ -62,8 +58,7 @@ class EventAssembler:
         sold.is_voided |= (ops == CANCEL)[lines.rows]
         sold.is_kept &= (ops != VOID)[lines.rows]
         sold.apply_filters(self._codes.rules, reasons, filtered)
-        money = next((name for name in roles.numbers if name != "quantity"), None)
-        sold.read_numbers("quantity" in roles.numbers, money)
+        sold.read_numbers(numbers)
         is_unsold = sold.unsold(lines.rows)
         sold.count_left_out(is_unsold, UNSOLD)
 
@@ -93,6 +88,18 @@ class EventAssembler:
         found = np.zeros(self._n_records, np.bool_)
         found[list(self._lines.faults)] = True
         return found
+
+    def _numbers_present(self, has_items: Bools) -> list[str]:
+        """Return the roles of the numbers that any record has."""
+        lines, present = self._lines, []
+        for role, field in self._roles.numbers.items():
+            if lines.records.at(field.path).kinds - NO_VALUE:
+                lines.settled[f"has {role}"] = True
+                present.append(role)
+            elif not lines.settled.get(f"has {role}"):
+                # A name that no message has had is more likely a mistake than an optional field.
+                lines.require(field, has_items)
+        return present
 
     def _ids(self) -> NDArray[Any] | None:
         roles = self._roles
@@ -184,6 +191,8 @@ class EventAssembler:
         if not field:
             return None
         cells = self._lines.per_record(field)
+        if cells.kinds <= NO_VALUE:
+            return None
         if cells.kinds & {dict, list, bool}:
             is_other = np.array([isinstance(value, dict | list | bool) for value in cells.values])
             problem = f"{field.name!r} must be a customer's id, as text or an int"
@@ -217,13 +226,19 @@ class EventAssembler:
         keys: Longs = (rows.astype(np.int64) << 32 | codes)[codes != BLANK]
         return keys
 
+    def _are_single(self, sold: Normaliser) -> bool:
+        """Return whether no record has more or less than one of an item, as far as it says."""
+        if sold.quantities is None or not (sold.quantities == 1).all():
+            return sold.quantities is None
+        return len(sum_by_key(self._lines.rows << 32 | sold.items)[0]) == len(sold.items)
+
     def _pack(self, sold: Normaliser, tags: list[Longs], has_lines: Bools) -> dict[str, Any]:
         """Return the columns of the lines, with an item once in a record where it has numbers."""
         lines = self._lines
         is_kept = sold.is_kept & has_lines[lines.rows]
         quantities, amounts = sold.quantities, sold.amounts
-        if quantities is None and amounts is None and not tags and is_kept.all():
-            return {"offsets": offsets_of(lines.lengths), "codes": sold.items.copy()}
+        if amounts is None and not tags and is_kept.all() and self._are_single(sold):
+            return {"offsets": offsets_of(lines.lengths), "codes": sold.items}
         rows = lines.rows[is_kept]
         # A basket that cleaning emptied keeps a line of nothing, unlike one written as empty.
         n_kept = np.bincount(rows, minlength=self._n_records)

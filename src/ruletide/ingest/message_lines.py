@@ -17,7 +17,8 @@ from ruletide.ingest.cell_kinds import ITEM_SEPARATORS
 from ruletide.ingest.labels import ItemCodes, item_pattern
 from ruletide.ingest.lines import EncodedColumn, Lines
 from ruletide.ingest.message_roles import MessageRoles
-from ruletide.ingest.records import ABSENT, NO_VALUE, Absent, Field, FieldValues, Records
+from ruletide.ingest.records import ABSENT, NO_VALUE, Absent, FieldValues, Records
+from ruletide.ingest.schema import Field
 from ruletide.ingest.table import Report
 from ruletide.model.arrays import Bools, Indices, Ints, offsets_of
 from ruletide.model.basket_packing import pack
@@ -68,11 +69,8 @@ class MessageLines(Lines):
         field = self.roles.numbers[name]
         cells = self.records.at(field.path)
         column, is_aligned = self.per_line(cells)
-        found = np.bincount(
-            self.rows if cells.rows is None else cells.rows, minlength=len(is_aligned)
-        )
-        problem = "it has {} items but {} of {!r}"
-        self.fault(~is_aligned, lambda at: problem.format(self.lengths[at], found[at], field.name))
+        problem = "it has {} items, but not as many of {!r}"
+        self.fault(~is_aligned, lambda row: problem.format(self.lengths[row], field.name))
         if name != "quantity" and cells.rows is not self._items.rows:
             is_single = np.bool_(True) if cells.in_list is None else ~cells.in_list
             is_shared = (is_single & (self.lengths > 1))[self.rows] & column.filled()
@@ -165,7 +163,7 @@ class MessageLines(Lines):
                 self.faults.setdefault(self.rows.item(line), text)
 
     def _explain_lack(self, field: Field, row: int) -> str:
-        names = ", ".join(map(reprlib.repr, list(self.records.records[row])[:20])) or "none"
+        names = ", ".join(map(reprlib.repr, self.records.keys_of(row)[:20])) or "none"
         return f"it has no field {field.name!r} (its fields are {names})"
 
 

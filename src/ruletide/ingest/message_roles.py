@@ -9,7 +9,8 @@ from ruletide.ingest.ids import outlet_columns, splits_lines
 from ruletide.ingest.labels import ItemRules
 from ruletide.ingest.mapping import Fields, relative_name
 from ruletide.ingest.normalise import line_filters
-from ruletide.ingest.records import Field, Path, Schema
+from ruletide.ingest.records import Path
+from ruletide.ingest.schema import Field, Schema
 from ruletide.ingest.time_roles import evident_time, time_tags_among
 from ruletide.model.option_text import Option, OptionText
 

@@ -1,6 +1,6 @@
 """`MessageReader`, which reads a stream's messages as events, a batch at a time.
 
-`records` finds their fields, `message_roles` works out what those mean, `message_lines` gives the
+`schema` finds their fields, `message_roles` works out what those mean, `message_lines` gives the
 normaliser a line for each item, and `message_events` packs what it keeps.
 """
 
@@ -10,6 +10,8 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
+from itertools import compress
+from operator import not_
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,14 +24,21 @@ from ruletide.ingest.mapping import Fields
 from ruletide.ingest.message_events import EventAssembler
 from ruletide.ingest.message_lines import MessageLines
 from ruletide.ingest.message_roles import MessageRoles
-from ruletide.ingest.records import Record, Records, Schema
+from ruletide.ingest.records import Attribute, Path, Records
+from ruletide.ingest.schema import Schema
 from ruletide.ingest.table import Report
+from ruletide.ingest.typed_json import DECODE_ERRORS, TypedDecoder
 from ruletide.model.arrays import Longs
 from ruletide.model.event import Event, Item
 from ruletide.model.event_table import BasketRules, EventTable, interleaved
 from ruletide.model.times import now
+from ruletide.model.tuning import tuning
 
-_DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
+#: If a larger share of a batch does not fit the typed decoder, another is made.
+_MAX_UNUSUAL = 1 / 8
+_FIELD_OPTIONS = "item", "item_separator", "quantity", "amount", "price", "customer", "op"
+_EVENT_ATTRIBUTES: dict[Path, Attribute] = {(n,): Attribute(n) for n in Event.__struct_fields__}
+_EVERY_FIELD = msgspec.structs.asdict(Event(["item"], 1, 0, "sale", [1], 1, [1]))
 _decode_json = msgspec.json.Decoder().decode
 
 
@@ -59,9 +68,10 @@ class MessageReader:
         self._settled = {} if settled is None else settled
         self._mapped = _Mapping(fields, is_timed, self._settled)
         # Lists and events have no other names for their parts.
-        unnamed = dict.fromkeys(("item", "quantity", "amount", "price", "customer", "op"))
-        plain = msgspec.structs.replace(fields, basket=(), time=(), item_separator=None, **unnamed)
-        self._plain = _Mapping(plain, is_timed, {"item": "items"})
+        unnamed: dict[str, Any] = dict.fromkeys(_FIELD_OPTIONS) | {"basket": (), "time": ()}
+        self._plain = _Mapping(msgspec.structs.replace(fields, **unnamed), is_timed, {})
+        self._plain.learn(Records([_EVERY_FIELD]))
+        self._typed: TypedDecoder | None = None
         self._outlets = Outlets(self._settled.setdefault("outlets", []))
         self.set_spellings(())
 
@@ -72,15 +82,14 @@ class MessageReader:
 
     @property
     def has_customers(self) -> bool:
-        """Whether messages may hold customers' ids."""
-        return bool(
-            self._fields.customer or self._mapped.roles.customer or self._plain.roles.customer
-        )
+        """Whether records may hold customers' ids."""
+        return bool(self._mapped.roles.customer)
 
     @property
     def has_numbers(self) -> bool:
-        """Whether messages may hold quantities or money."""
-        return bool(self._mapped.roles.numbers or self._plain.roles.numbers)
+        """Whether messages have held quantities or money."""
+        settled = {*self._settled, *self._plain.roles.settled}
+        return not settled.isdisjoint(("has quantity", "has amount", "has price"))
 
     def set_spellings(self, labels: Iterable[Item]) -> None:
         """Forget all labels but these. Of those that are one item, the first is its spelling."""
@@ -91,47 +100,77 @@ class MessageReader:
     def read(self, messages: Sequence[Any], arrivals: Longs | None = None) -> ReadMessages:
         """Read some messages, given when each arrived. An unreadable one raises nothing."""
         arrivals = np.full(len(messages), now()) if arrivals is None else arrivals
-        records, faults = _parse(messages)
-        if set(map(type, records)) <= {dict}:
-            return self._read(self._mapped, records, faults, arrivals)
-        for row, record in enumerate(records):
-            if self._fields.item and isinstance(record, list):
-                faults[row] = f"it is a list, so has no field {self._fields.item!r}"
+        faults: dict[int, str] = {}
+        groups, tables, report = self._groups(messages, faults), [], Report()
+        for mapping, records, rows in groups:
+            own = (
+                {at: faults[row] for at, row in enumerate(rows) if row in faults} if faults else {}
+            )
+            times = arrivals if len(groups) == 1 else arrivals[rows]
+            tables.append(self._read(mapping, records, own, times, report))
+            faults |= {rows[at]: fault for at, fault in own.items()}
+        if len(groups) > 1:
+            tables = [interleaved(tables, np.concatenate([rows for *_, rows in groups]))]
+        elif groups[0].records.attributes is None and _are_short_bytes(messages):
+            self._typed = _decoder_like(groups[0].records, faults)
+        return ReadMessages(tables[0], faults, report)
 
-        is_mapped = np.array([isinstance(record, dict) for record in records])
-        tables, report, groups = (
-            [],
-            Report(),
-            (np.flatnonzero(~is_mapped), np.flatnonzero(is_mapped)),
-        )
-        for mapping, group in zip((self._plain, self._mapped), groups, strict=True):
-            if rows := group.tolist():
-                own = {at: faults[row] for at, row in enumerate(rows) if row in faults}
-                read = self._read(
-                    mapping, [_as_record(records[r]) for r in rows], own, arrivals[group]
-                )
-                faults |= {rows[at]: fault for at, fault in own.items()}
-                tables.append(read.table)
-                report.add(read.report)
-        return ReadMessages(interleaved(tables, np.concatenate(groups)), faults, report)
+    def _groups(self, messages: Sequence[Any], faults: dict[int, str]) -> list[_Group]:
+        """Parse messages, and group them as the usual JSON, other records, and events or lists."""
+        groups: list[_Group] = []
+        rows: Sequence[int] = range(len(messages))
+        if self._typed and _are_short_bytes(messages):
+            usual, others = self._typed.decode(messages)
+            if len(others) <= len(messages) * _MAX_UNUSUAL:
+                fitting = np.delete(np.arange(len(rows)), others).tolist() if others else rows
+                groups.append(_Group(self._mapped, Records(usual, self._typed.attributes), fitting))
+                rows, messages = others, [messages[row] for row in others]
+        parsed = _parse(messages, rows, faults)
+        dicts = [isinstance(each, dict) for each in parsed]
+        if any(dicts) or not (groups or parsed):
+            records = Records(list(compress(parsed, dicts)))
+            groups.append(_Group(self._mapped, records, list(compress(rows, dicts))))
+        if not all(dicts):
+            others_rows = list(compress(rows, map(not_, dicts)))
+            values = list(compress(parsed, map(not_, dicts)))
+            for row, value in zip(others_rows, values, strict=True) if self._fields.item else ():
+                if isinstance(value, list):
+                    faults[row] = f"it is a list, so has no field {self._fields.item!r}"
+            events = [each if isinstance(each, Event) else Event(each) for each in values]
+            groups.append(_Group(self._plain, Records(events, _EVENT_ATTRIBUTES), others_rows))
+        return groups
 
     def _read(
-        self, mapping: _Mapping, parsed: list[Record], faults: dict[int, str], arrivals: Longs
-    ) -> ReadMessages:
-        records = Records(parsed)
-        mapping.update(records, self._spellings)
+        self,
+        mapping: _Mapping,
+        records: Records,
+        faults: dict[int, str],
+        arrivals: Longs,
+        report: Report,
+    ) -> EventTable:
+        if records.attributes is None and mapping.learn(records):
+            self._typed = None  # it may skip a field that now has a role
+        mapping.use_spellings(self._spellings)
         roles = mapping.roles
         lines = MessageLines(records, roles, faults)
         table = EventAssembler(lines, mapping.codes, self._outlets, self._zone).assemble(arrivals)
-        lines.report.guessed |= roles.guessed
-        lines.report.notes += roles.notes
+        report.add(lines.report)
+        report.add(Report(guessed=roles.guessed, notes=roles.notes))
         rules = BasketRules(
             self._fields.span,
             roles.splits_lines,
             *self._spellings.tag_prefixes(roles.time_tags),
             self._outlets.other_ids if self._outlets.suffixes else None,
         )
-        return ReadMessages(replace(table, rules=rules), faults, lines.report)
+        return replace(table, rules=rules)
+
+
+class _Group(NamedTuple):
+    """Messages that are read together, and their indices in the batch."""
+
+    mapping: _Mapping
+    records: Records
+    rows: Sequence[int]
 
 
 class _Mapping:
@@ -143,29 +182,39 @@ class _Mapping:
         self.roles = MessageRoles(*self._arguments)
         self.codes = ItemCodes(LabelCodes(fields.exact_labels), self.roles.item_rules)
 
-    def update(self, records: Records, spellings: LabelCodes) -> None:
-        if self._schema.learn(records, self.roles.parents):
+    def learn(self, records: Records) -> bool:
+        """Take in the fields of some dicts, and return whether any is new."""
+        if has_new := self._schema.learn(records, self.roles.parents):
             self.roles = MessageRoles(*self._arguments)
+        return has_new
+
+    def use_spellings(self, spellings: LabelCodes) -> None:
         if self.codes.spellings is not spellings or self.codes.rules != self.roles.item_rules:
             self.codes = ItemCodes(spellings, self.roles.item_rules)
 
 
-def _parse(messages: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
-    """Return each message as a Python value, and the faults of those that are not JSON."""
-    if set(map(type, messages)) == {bytes} and max(map(len, messages)) <= MAX_MESSAGE_BYTES:
+def _are_short_bytes(messages: Sequence[Any]) -> bool:
+    return set(map(type, messages)) == {bytes} and max(map(len, messages)) <= MAX_MESSAGE_BYTES
+
+
+def _decoder_like(records: Records, faults: dict[int, str]) -> TypedDecoder | None:
+    """Return a decoder for messages like the sound ones, if there are enough to tell."""
+    sound = [record for row, record in enumerate(records.records) if row not in faults]
+    return TypedDecoder(sound, records.found) if len(sound) >= tuning.min_typed_messages else None
+
+
+def _parse(messages: Sequence[Any], rows: Sequence[int], faults: dict[int, str]) -> list[Any]:
+    """Return each message as a Python value. One that is not JSON gets a fault, under its row."""
+    if set(map(type, messages)) <= {dict, list, Event}:
+        return list(messages)
+    parsed: list[Any] = []
+    for row, message in zip(rows, messages, strict=True):
         try:
-            return list(map(_decode_json, messages)), {}
-        except _DECODE_ERRORS:
-            pass
-    records: list[Any] = []
-    faults = {}
-    for message in messages:
-        try:
-            records.append(_parse_one(message))
-        except _DECODE_ERRORS as error:
-            faults[len(records)] = str(error)
-            records.append({})
-    return records, faults
+            parsed.append(_parse_one(message))
+        except DECODE_ERRORS as error:
+            faults[row] = str(error)
+            parsed.append({})
+    return parsed
 
 
 def _parse_one(message: Any) -> Any:
@@ -181,9 +230,3 @@ def _parse_one(message: Any) -> Any:
         return _decode_json(message.removeprefix(BOM_UTF8))
     except (msgspec.DecodeError, UnicodeError) as error:
         raise ValueError(f"it is not JSON in UTF-8 ({error})") from None
-
-
-def _as_record(message: Any) -> Record:
-    if isinstance(message, dict):
-        return message
-    return msgspec.structs.asdict(message) if isinstance(message, Event) else {"items": message}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, get_args
@@ -103,10 +103,11 @@ class Normaliser:
                 self.leave_out(mask, reason)
         self.is_kept &= self.has_item
 
-    def read_numbers(self, has_quantity: bool, money: str | None) -> None:
-        """Read the quantities, and the money if its role is given, and leave out voided lines."""
+    def read_numbers(self, roles: Collection[str]) -> None:
+        """Read those of quantity, amount and price that are in `roles`. Leave out voided lines."""
+        money = next((role for role in ("amount", "price") if role in roles), None)
         prices = self._read_money(money) if money else None
-        if has_quantity:
+        if "quantity" in roles:
             column, readings = self._read_decimals("quantity", blank=1)
             self._quantity = column, readings
             self.quantities = _floats(readings[0])[column.codes]
@@ -124,6 +125,8 @@ class Normaliser:
         if not self._quantity:
             return np.zeros_like(self.is_kept)
         column, readings = self._quantity
+        if min(map(min, readings)) >= MIN_QUANTITY:
+            return np.zeros_like(self.is_kept)
         keys = baskets.astype(np.int64) << 32 | self.items
         first, *others = (_floats(reading)[column.codes] for reading in readings)
         is_unsold = _sums_to_nothing(keys, first, self.is_kept)

@@ -1,24 +1,19 @@
-"""Reading a batch of nested records as columns, and keeping track of the fields that they have."""
+"""Reading a batch of nested records as columns."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import attrgetter, iadd, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ruletide.model.arrays import Bools, Indices
-from ruletide.model.name_matching import fold
 
 Record = dict[str, Any]
 #: The keys that lead to a field. A list on the way takes no key.
 Path = tuple[str, ...]
-
-_MAX_DEPTH = 8
-#: Where keys are data, such as ids, there is no end to the fields, so they are forgotten at times.
-_MAX_FIELDS = 2000
 
 
 class Absent:
@@ -27,6 +22,7 @@ class Absent:
 
 ABSENT = Absent()
 NO_VALUE = frozenset({Absent, type(None)})
+_ALL = slice(None)
 _SINGLE = NO_VALUE | {str, int, float, bool, dict}
 
 
@@ -43,119 +39,96 @@ class FieldValues(NamedTuple):
     in_list: Bools | None = None
 
     def expanded(self, split: Callable[[Any], list[Any] | None], n_records: int) -> FieldValues:
-        """Return these cells, each replaced by the list, if any, that `split` makes of it."""
-        lists = (
-            self.values if self.kinds == {list} and split is _as_list else map(split, self.values)
-        )
+        """Return these values, each replaced by the list, if any, that `split` makes of it."""
+        found = list(map(split, self.values))
+        lists = [[v] if each is None else each for v, each in zip(self.values, found, strict=True)]
+        is_list = np.array([each is not None for each in found], np.bool_)
+        return self._replace(values=lists).flattened(n_records, is_list)
+
+    def flattened(
+        self, n_records: int, is_list: Bools | slice = _ALL, kinds: set[type] | None = None
+    ) -> FieldValues:
+        """Return the members of these values, which are lists. Only some may have been so."""
         rows = np.arange(n_records) if self.rows is None else self.rows
         in_list = np.zeros(n_records, np.bool_) if self.in_list is None else self.in_list.copy()
-        if lists is self.values:
-            in_list[rows] = True
-        else:
-            found = list(lists)
-            in_list[rows[[each is not None for each in found]]] = True
-            pairs = zip(self.values, found, strict=True)
-            lists = [[value] if each is None else each for value, each in pairs]
-        values = list(chain.from_iterable(lists))
-        lengths = np.fromiter(map(len, lists), np.int64, len(rows))
-        return FieldValues(values, set(map(type, values)), rows.repeat(lengths), in_list)
+        in_list[rows[is_list]] = True
+        members: list[Any] = reduce(iadd, self.values, [])
+        lengths = np.fromiter(map(len, self.values), np.int64, len(rows))
+        return FieldValues(members, kinds or set(map(type, members)), rows.repeat(lengths), in_list)
+
+
+class Attribute(NamedTuple):
+    """Where Structs keep a key's value, and its types and its members' where those are certain."""
+
+    name: str
+    kinds: set[type] | None = None
+    member_kinds: set[type] | None = None
 
 
 class Records:
-    """A batch of records. Each column is found once, by loops that stay inside the interpreter."""
+    """A batch of records: dicts, or Structs with the given `attributes` for their paths.
 
-    def __init__(self, records: list[Record]) -> None:
-        self.records = records
-        self._found: dict[Path, FieldValues] = {(): FieldValues(records, {dict})}
+    Each column is found once, by loops that stay inside the interpreter.
+    """
+
+    def __init__(
+        self, records: Sequence[Any], attributes: Mapping[Path, Attribute] | None = None
+    ) -> None:
+        self.records, self.attributes = records, attributes
+        self.found: dict[Path, FieldValues] = {(): FieldValues(list(records), {dict})}
 
     def __len__(self) -> int:
         return len(self.records)
 
     def at(self, path: Path) -> FieldValues:
-        if path not in self._found:
-            parent, key = self.at(path[:-1]), path[-1]
-            try:
-                values = list(map(itemgetter(key), parent.values))
-            except (LookupError, TypeError):
-                values = [
-                    v.get(key, ABSENT) if isinstance(v, dict) else ABSENT for v in parent.values
-                ]
-            cells = FieldValues(values, set(map(type, values)), parent.rows, parent.in_list)
-            if any(map(_is_list_type, cells.kinds - _SINGLE)):
-                cells = cells.expanded(_as_list, len(self))
-            self._found[path] = cells
-        return self._found[path]
+        if path not in self.found:
+            parent = self.at(path[:-1])
+            attribute = (self.attributes or {}).get(path, Attribute(""))
+            if self.attributes is None:
+                values = _items_of(parent.values, path[-1])
+            else:
+                values = _attributes_of(parent.values, attribute.name)
+            kinds = attribute.kinds or set(map(type, values))
+            found = FieldValues(values, kinds, parent.rows, parent.in_list)
+            if kinds == {list}:
+                found = found.flattened(len(self), kinds=attribute.member_kinds)
+            elif any(map(is_list_type, kinds - _SINGLE)):
+                found = found.expanded(_as_list, len(self))
+            self.found[path] = found
+        return self.found[path]
 
     def keys_at(self, path: Path) -> set[str]:
-        """Return the keys of the records that are at a path."""
+        """Return the keys of the dicts that are at a path."""
         values, kinds, *_ = self.at(path)
         return set().union(*(values if kinds == {dict} else filter(dict.__instancecheck__, values)))
 
-
-class Field(NamedTuple):
-    """A field of plain values. `name` is its path with dots, and `sample` is one of them."""
-
-    name: str
-    path: Path
-    is_list: bool = False
-    sample: Any = None
+    def keys_of(self, row: int) -> list[str]:
+        record = self.records[row]
+        if self.attributes is None:
+            return list(record)
+        top = ((path[0], each.name) for path, each in self.attributes.items() if len(path) == 1)
+        return [key for key, name in top if getattr(record, name) is not ABSENT]
 
 
-class Schema:
-    """The fields that a stream's records have had, by name."""
-
-    def __init__(self) -> None:
-        self.fields: dict[str, Field] = {}
-        self._keys: dict[Path, set[str]] = {}
-        self._without_value: set[Path] = set()
-
-    def find(self, name: str) -> Field | None:
-        """Return the field of that name, in another case or spacing if need be."""
-        near = (field for field in self.fields.values() if fold(field.name) == fold(name))
-        return self.fields.get(name) or next(near, None)
-
-    def learn(self, records: Records, parents: Iterable[Path]) -> bool:
-        """Take in the records' fields if any key is new under `parents`, and return whether."""
-        keys = {path: records.keys_at(path) for path in parents}
-        has_new_key = any(not found <= self._keys.get(path, set()) for path, found in keys.items())
-        filled = {path for path in self._without_value if records.at(path).kinds - NO_VALUE}
-        if not (has_new_key or filled):
-            return False
-        if len(self.fields) + len(self._without_value) > _MAX_FIELDS:
-            self.fields, self._keys, self._without_value = {}, {}, set()
-        for path, found in keys.items():
-            self._keys.setdefault(path, set()).update(found)
-        leaves: dict[Path, tuple[bool, Any]] = {}
-        for record in records.records:
-            for path, is_list, value in _leaves(record, (), False):
-                if leaves.get(path, (False, None))[1] is None:
-                    leaves[path] = is_list, value
-        for path, (is_list, value) in leaves.items():
-            if value is not None:
-                self.fields.setdefault(".".join(path), Field(".".join(path), path, is_list, value))
-        known = {field.path[:n] for field in self.fields.values() for n in range(_MAX_DEPTH + 1)}
-        self._without_value = self._without_value.union(leaves) - known - filled
-        return True
+def _items_of(parents: list[Any], key: str) -> list[Any]:
+    try:
+        return list(map(itemgetter(key), parents))
+    except (LookupError, TypeError):
+        return [each.get(key, ABSENT) if isinstance(each, dict) else ABSENT for each in parents]
 
 
-def _leaves(value: Any, path: Path, is_list: bool) -> Iterator[tuple[Path, bool, Any]]:
-    """Yield the path of each plain value, whether it is in a list, and the value or else None."""
-    if isinstance(value, dict):
-        for key, member in value.items() if len(path) < _MAX_DEPTH else ():
-            if isinstance(key, str):
-                yield from _leaves(member, (*path, key), is_list)
-    elif isinstance(value, list | tuple) and value:
-        for member in value:
-            if not isinstance(member, list | tuple):
-                yield from _leaves(member, path, True)
-    else:
-        is_blank = isinstance(value, str | list | tuple) and not value
-        yield path, is_list or _is_list_type(type(value)), None if is_blank else value
+def _attributes_of(parents: list[Any], name: str) -> list[Any]:
+    if not name:
+        return [ABSENT] * len(parents)
+    try:
+        return list(map(attrgetter(name), parents))
+    except AttributeError:
+        return [getattr(each, name, ABSENT) for each in parents]
 
 
-def _is_list_type(kind: type) -> bool:
+def is_list_type(kind: type) -> bool:
     return issubclass(kind, Iterable) and not issubclass(kind, str | bytes | Mapping)
 
 
 def _as_list(value: Any) -> list[Any] | None:
-    return list(value) if _is_list_type(type(value)) else None
+    return list(value) if is_list_type(type(value)) else None

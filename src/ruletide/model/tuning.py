@@ -45,6 +45,8 @@ class Tuning:
     min_feed_batch: int = 64  #: Fewer baskets than this are fed one by one.
     #: Unused labels are not removed from the dictionary until this many could go.
     min_label_sweep: int = 1024
+    #: It takes this many messages to show what a stream's usual one is like.
+    min_typed_messages: int = 48
     #: Boundaries in a row with no change, after which a gap in time is skipped.
     max_repeated_boundaries: int = 1000
     #: Baskets encoded at once, which keeps their bytes in the processor's cache.
