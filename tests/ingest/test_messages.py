@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,7 +41,7 @@ def rows_of(read):
     """Return what each message of a batch says, or None if it has a fault."""
     table, rows = read.table, []
     for row in range(len(table)):
-        one = table.take([row])
+        one = table.take(np.array([row]))
         counts = [1] * len(one.codes) if one.quantities is None else one.quantities
         amounts = [0] * len(one.codes) if one.amounts is None else one.amounts
         lines = {}
