@@ -39,12 +39,13 @@ def batch_of(events, **rules):
     return ruletide.EventBatch(table)
 
 
+def tally(baskets):
+    """Count what `values_in` gives, whose order means nothing."""
+    return Counter((frozenset(money.items()), customer) for money, customer in baskets)
+
+
 def assert_values(miner, window, detached=False):
     """The window on demand has the baskets of an oracle's, each with its money and customer."""
-
-    def tally(baskets):
-        return Counter((frozenset(money.items()), customer) for money, customer in baskets)
-
     expected = [
         ({item: amount * MONEY_SCALE for item, amount in money.items()}, customer_key(customer))
         for money, customer in window.values

@@ -5,6 +5,7 @@ be whole minutes. Instants are kept in UTC, because Python compares and subtract
 zone by their wall time; wall times are naive.
 """
 
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
@@ -42,6 +43,7 @@ class Rules:
     tags: tuple[str, ...] = ()
     time_tags: tuple[str, ...] = ()
     other_ids: object = None
+    remembers_sales: bool = False
 
 
 @dataclass
@@ -239,6 +241,7 @@ class WindowOracle:
         self.baskets = []  # A basket's index here is its place.
         self.placeless = []  # Those that sold nothing, and have no place.
         self.newest = None  # The last to be counted, while it may yet give its place back.
+        self.sales = []  # Those with an id that started a basket, as they came.
         self.rules = rules or Rules()
         self.n_reused_ids = self.n_distant_lines = 0
         self.last_emitted = []  # The baskets of `emitted[-1]`...
@@ -301,6 +304,11 @@ class WindowOracle:
             is_part = (new.compared or set()) <= (voided.compared or set())
             if op != "sale" and is_part and given and given == voided.given_time:
                 return "duplicate"
+        is_short = not self.timed and (self.kind == "tumbling" or (self.size or 100) < 100)
+        if is_short and self.rules.remembers_sales and op == "sale" and id is not None:
+            if any(sale.id == id and self._repeats(new, sale) for sale in self.sales[-100:]):
+                return "duplicate"
+            self.sales.append(copy(new))
 
         if self.timed and self._is_late(time):
             return "late" if new.is_counted else "applied"

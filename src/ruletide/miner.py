@@ -351,7 +351,7 @@ class Miner(BaseMiner):
         self._processor.rekey(new_id)
 
     def label_counts(self) -> dict[Item, int]:
-        """Internal: return how many of the held baskets, waiting ones included, have each label."""
+        """Internal: return how many held baskets have each label; 0 if it is only remembered."""
         return self._processor.label_counts()
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -59,9 +59,12 @@ def stream(rng, has_tags):
 def check(seed, folder):
     rng, (kind, shape) = random.Random(seed), WINDOWS[seed % len(WINDOWS)]
     rules = rng.choice([{}, TAGS]) | {"splits_lines": rng.random() < 0.8}
+    rules["remembers_sales"] = rng.random() < 0.5
     if rng.random() < 0.2:
         rules["other_ids"] = lambda id, op: [2, 3] * (id == 0)
     span, events = rng.choice([30, 120, 360]) * MINUTE, list(stream(rng, "tags" in rules))
+    for at in rng.sample(range(len(events)), 3):
+        events.insert(at, events[max(0, at - rng.choice([1, 5, 20]))])
     model = WindowOracle(kind, **shape, quorum=2, rules=Rules(span, **rules))
     window, heard = getattr(ruletide, kind.title())(**shape), []
     cuts = sorted({0, len(events), *rng.sample(range(len(events)), rng.choice([2, 9]))})

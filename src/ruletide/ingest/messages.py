@@ -161,6 +161,7 @@ class MessageReader:
             roles.splits_lines,
             *self._spellings.tag_prefixes(roles.time_tags),
             self._outlets.other_ids if self._outlets.suffixes else None,
+            remembers_sales=True,
         )
         return replace(table, rules=rules)
 

@@ -33,6 +33,8 @@ class BasketRules(NamedTuple):
     time_tags: tuple[str, ...] = ()
     #: Returns the ids that an event may mean if its own is not held, as when it names no shop.
     other_ids: Callable[[BasketId, Op], Sequence[BasketId]] | None = None
+    #: Whether a resend of one of the latest sales is a duplicate after it has left a count window.
+    remembers_sales: bool = False
 
 
 DEFAULT_RULES = BasketRules()

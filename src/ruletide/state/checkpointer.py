@@ -31,9 +31,9 @@ from ruletide.state.records import (
     StoredNumbers,
 )
 from ruletide.state.snapshots import read_baseline, write_baseline
+from ruletide.windows.basket_records import BasketRecord
 from ruletide.windows.clock import StreamClock
 from ruletide.windows.processor import EventProcessor
-from ruletide.windows.staging import BasketRecord
 
 #: What a segment costs beyond its baskets, counted in baskets.
 _SEGMENT_OVERHEAD_BASKETS = 8
@@ -127,10 +127,14 @@ class Checkpointer:
             for basket in voided:
                 operator.tombstones.add(basket)
             self._tombstones.append((number, operator.tombstones.n_added))
+        for sale in header.recent_sales:
+            operator.recent_sales.add(sale)
         segments = list(self.database.get("baskets", Segment))
         if len(segments) != header.n_segments:
             raise self.database.damaged("some of its baskets are missing")
         added = self._restore_baskets(segments, header)
+        if not header.clocks:
+            operator.infer_clock()
         # Snapshots that were made under another window or query can't be compared with new ones.
         unchanged = (header.window, header.options) == (operator.window.spec, self._options)
         if tracker and unchanged:
@@ -199,6 +203,7 @@ class Checkpointer:
             n_segments=len(self._segments),
             role=self._role,
             clocks={name: clock.state.tolist() for name, clock in operator.clocks.items()},
+            recent_sales=[*operator.recent_sales],
         )
         database.delete("miner")
         database.put("miner", header)

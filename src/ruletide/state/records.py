@@ -15,6 +15,7 @@ from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.model.arrays import Rows, offsets_of, positions_of
 from ruletide.model.event import Item
 from ruletide.windows.basket_columns import BasketColumns
+from ruletide.windows.basket_records import BasketRecord
 from ruletide.windows.id_index import Name
 from ruletide.windows.value_store import narrowed
 
@@ -38,6 +39,7 @@ class StateHeader(msgspec.Struct, kw_only=True):
     n_segments: int
     role: Role = "alone"
     clocks: dict[str, list[int]] = {}  # the fields of each `StreamClock`
+    recent_sales: list[BasketRecord] = []
 
 
 class StoredItems(msgspec.Struct):

@@ -112,6 +112,11 @@ class StreamClock:
         """Move the clock on to `time`, with no need for votes."""
         _advance(self.state, time, self._tolerance)
 
+    def resume(self, time: int) -> None:
+        """Go on from `time` in a stream whose events have had times."""
+        self.advance(time)
+        self.state[TIMED] = _MAX_SCORE
+
 
 def tag_of(id: BasketId | None) -> int:
     """Return a hash of a basket id that is the same in every process, or 0 for no id."""

@@ -141,7 +141,10 @@ class Sales:
         if not operator.are_new(ids):
             return None
         if self._lists is None:
-            baskets = sales_columns(rows_between(self.batch.events, run), dictionary)
+            table = rows_between(self.batch.events, run)
+            baskets = sales_columns(table, dictionary)
+            if operator.drops_recent_sales and table.rules.remembers_sales:
+                operator.remember_sales(baskets, ids, self._times[run])
         elif rows := dictionary.encode_lists(self._lists[run]):
             baskets = BasketColumns(rows, has_ids=bool(ids))
         else:
@@ -171,13 +174,16 @@ class Lines(Sales):
         is_odd |= ~in_rows(table, ~is_tag) | _differ(table, is_tag, firsts)
         if table.quantities is not None:
             is_odd |= in_rows(table, table.quantities < MIN_QUANTITY)
+        self._other_ids: dict[BasketId | None, Sequence[BasketId]] = {}
         if (other_ids := table.rules.other_ids) and table.ops is not None:
-            op = OPS[table.ops[0]]
-            is_odd[[at for id, at in first_by_id.items() if other_ids(id, op)]] = True  # type: ignore[arg-type]
+            op, named = OPS[table.ops[0]], first_by_id.keys()
+            self._other_ids = {id: other_ids(id, op) for id in named if id is not None}
+            shared = [id for id, others in self._other_ids.items() if not named.isdisjoint(others)]
+            is_odd[[first_by_id[id] for id in shared]] = True
         self._odd_rows = np.append(np.flatnonzero(is_odd), len(ids))
 
     def _stop(self, operator: WindowOperator, start: int) -> int:
-        if not operator.are_unknown([self._ids[start]]):
+        if self._may_be_held(operator, [self._ids[start]]):
             return start
         return int(self._odd_rows[self._odd_rows.searchsorted(start)])
 
@@ -191,11 +197,14 @@ class Lines(Sales):
         firsts = firsts[: length_until(firsts < 0)]
         firsts = firsts[: length_until(~operator.can_join(readings[: len(firsts)], firsts))]
         ids = self._ids[start : start + len(firsts)]
-        if not operator.are_unknown(ids):
-            firsts = firsts[
-                : next(at for at, id in enumerate(ids) if not operator.are_unknown([id]))
-            ]
+        if self._may_be_held(operator, ids):
+            held = (at for at, id in enumerate(ids) if self._may_be_held(operator, [id]))
+            firsts = firsts[: next(held)]
         return int(firsts.max(initial=0))
+
+    def _may_be_held(self, operator: WindowOperator, ids: Sequence[BasketId | None]) -> bool:
+        others = [each for id in {*ids} for each in self._other_ids[id]] if self._other_ids else []
+        return not operator.are_unknown([*ids, *others])
 
     def _encode(
         self, operator: WindowOperator, run: slice, readings: Longs

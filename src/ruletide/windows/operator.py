@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Longs
 from ruletide.model.errors import OptionError, Rejected
-from ruletide.model.event import BasketId, Op
+from ruletide.model.event import BasketId, Item, Op
 from ruletide.model.event_table import BasketRules
 from ruletide.model.times import FOREVER, HOUR, NEVER
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.basket_columns import BasketColumns
-from ruletide.windows.basket_lines import BasketLines, Content, lines_of, sold_in
+from ruletide.windows.basket_lines import BasketLines, Content, lines_of, sold_in, unpack_lines
+from ruletide.windows.basket_records import BasketRecord, RecordQueue
 from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
 from ruletide.windows.id_index import Name, NewId
 from ruletide.windows.id_matching import EDITS, IdMatcher, are_apart, conflict
 from ruletide.windows.interrupt_guard import InterruptGuard
-from ruletide.windows.staging import Staging, Tombstones
+from ruletide.windows.staging import Staging
 from ruletide.windows.window import Window, window_of
+
+#: A landmark window never expires a tombstone, so only this many of the latest are kept.
+_MAX_TOMBSTONES = 10_000
+#: How many of a stream's latest sales are known again, however short a count window is.
+N_RECENT_SALES = 100
 
 
 class WindowOperator(ABC):
@@ -45,7 +54,12 @@ class WindowOperator(ABC):
         self.n_emitted = self.n_untimed = self.n_distant_lines = 0
         self.staging = Staging(self.store)
         self.matcher = IdMatcher(self.staging, self.is_out_of_reach)
-        self.tombstones = Tombstones()
+        #: The voided baskets, each for as long as the window would have held it, so that a
+        #: producer's retry of a sale can't bring one back.
+        self.tombstones = RecordQueue(_MAX_TOMBSTONES)
+        #: Filled only under `BasketRules.remembers_sales`, if the window `drops_recent_sales`.
+        self.recent_sales = RecordQueue(N_RECENT_SALES)
+        self.drops_recent_sales = False
         #: A clock for each part of a source, by name. Other events use the one named "".
         self.clocks: dict[str, StreamClock] = {}
         self._low, self._high = NEVER, FOREVER  # the keys of the next window to fire
@@ -78,12 +92,13 @@ class WindowOperator(ABC):
                 found = self.matcher.find(id, (content, time, op, key, rules), self._low)
                 if found:
                     return self._change_basket(found[0], found[1], content, time, op, rules)
-            if (
-                id in self.tombstones.by_id
-                and op not in EDITS
-                and self._was_voided(content, id, time, op, key, rules)
-            ):
+            if id in self.tombstones.by_id and self._was_voided(content, id, time, op, key, rules):
                 return False
+            if self.drops_recent_sales and rules.remembers_sales and op == "sale":
+                sale = BasketRecord(id, key, time, sold_in(content))
+                if self._is_recent(sale, rules):
+                    return False
+                self.recent_sales.add(sale)
         if op != "sale" and op in EDITS:
             if op == "cancel":
                 return True
@@ -127,6 +142,20 @@ class WindowOperator(ABC):
         if not self.window.timed:
             self._fire_pending()
 
+    def remember_sales(
+        self, baskets: BasketColumns, ids: Sequence[BasketId | None], times: Longs
+    ) -> None:
+        """Add to `recent_sales` those that are about to be applied as arrays."""
+        rows = [
+            *islice((at for at in reversed(range(len(ids))) if ids[at] is not None), N_RECENT_SALES)
+        ]
+        sold = baskets.rows.take(np.array(rows, np.int64))
+        labels, ends = self.store.dictionary.labels(sold.values), sold.offsets.tolist()
+        for at, row in reversed([*enumerate(rows)]):
+            is_counted = baskets.is_counted is None or baskets.is_counted[row]
+            items = labels[ends[at] : ends[at + 1]] if is_counted else None
+            self.recent_sales.add(BasketRecord(ids[row], NEVER, times.item(row), items))
+
     def are_new(self, ids: Sequence[BasketId | None]) -> bool:
         """Return whether the ids are distinct, and none has a basket or a tombstone."""
         distinct = set(ids)
@@ -135,9 +164,10 @@ class WindowOperator(ABC):
         return len(distinct) == n_named and self.are_unknown(distinct)
 
     def are_unknown(self, ids: Collection[BasketId | None]) -> bool:
-        """Return whether no id has a basket or a tombstone, even one that has just expired."""
-        voided = self.tombstones.by_id.keys()
-        return self.staging.index.are_unknown(ids) and (not voided or voided.isdisjoint(ids))
+        """Return whether no id has a basket or a record, even one that has just expired."""
+        recorded = self.tombstones.by_id, self.recent_sales.by_id
+        are_unrecorded = all(each.keys().isdisjoint(ids) for each in recorded if each)
+        return are_unrecorded and self.staging.index.are_unknown(ids)
 
     def retract(self, name: Name) -> None:
         """Remove a basket as if it had never been applied, leaving no tombstone."""
@@ -152,6 +182,15 @@ class WindowOperator(ABC):
         self.staging.index.rekey(slots, new_id)
         self.store.mark_dirty(slots)
         self.tombstones.rekey(new_id)
+        self.recent_sales.rekey(new_id)
+
+    def label_counts(self) -> dict[Item, int]:
+        """Return how many held baskets have each label. One that is only remembered has 0."""
+        self.commit()
+        irregular = map(unpack_lines, self.store.details.values())
+        others: list[Iterable[Item]] = [[*each.quantities, *each.tags] for each in irregular]
+        others += [each.items or () for each in (*self.tombstones, *self.recent_sales)]
+        return {item: 0 for items in others for item in items} | self.store.label_counts()
 
     def count_baskets(self) -> tuple[int, int]:
         """Return the number of baskets held, and how many of them wait for a later window."""
@@ -274,6 +313,9 @@ class WindowOperator(ABC):
     def advance(self, time: int) -> None:  # noqa: B027
         """Move stream time on, with no need for events to agree. A count window ignores it."""
 
+    def infer_clock(self) -> None:  # noqa: B027
+        """Set the clock from the restored baskets, for a state of format 1, which saved none."""
+
     def _observe(self, time: int, reading: Reading) -> int:
         """Move stream time to an event's reading, and return the event's key."""
         return NEVER
@@ -328,8 +370,14 @@ class WindowOperator(ABC):
     ) -> bool:
         """Return whether an event is a retry of one that made a basket since voided."""
         voided = self.tombstones.by_id[id]
-        is_kept = voided.key >= self.low_at(key)
-        return is_kept and voided.has_event(sold_in(content), time, op, rules.time_tags)
+        may_be = op not in EDITS and voided.key >= self.low_at(key)
+        return may_be and voided.has_event(sold_in(content), time, op, rules.time_tags)
+
+    def _is_recent(self, sale: BasketRecord, rules: BasketRules) -> bool:
+        return sale.id in self.recent_sales.by_id and any(
+            each.id == sale.id and each.has_event(sale.items, sale.time, "sale", rules.time_tags)
+            for each in self.recent_sales
+        )
 
     @abstractmethod
     def _open_basket(

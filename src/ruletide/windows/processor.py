@@ -257,10 +257,9 @@ class EventProcessor:
             self._run_guarded(partial(self.operator.rekey, new_id))
 
     def label_counts(self) -> dict[Item, int]:
-        """Return how many of the held baskets, waiting ones included, have each label."""
+        """Return how many held baskets have each label. One that is only remembered has 0."""
         with self.lock:
-            self.operator.commit()
-            return self.operator.store.label_counts()
+            return self.operator.label_counts()
 
     def check_between_events(self) -> None:
         """Raise if called from a subscriber or a hook, while an event is half applied."""

@@ -1,20 +1,17 @@
-"""Baskets by id: the changes that wait to reach the store in one batch, and the voided baskets."""
+"""Baskets by name, and the changes that wait to reach the store in one batch."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Sequence
-from itertools import compress, islice
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from ruletide.model.arrays import Ints
 from ruletide.model.basket_packing import pack, unpack
-from ruletide.model.event import BasketId, Item, Op
+from ruletide.model.event import BasketId
 from ruletide.model.event_table import DEFAULT_RULES, BasketRules
-from ruletide.model.times import NEVER
 from ruletide.windows.basket_columns import BasketColumns, columns_of
 from ruletide.windows.basket_lines import (
     BasketLines,
@@ -23,42 +20,12 @@ from ruletide.windows.basket_lines import (
     pack_lines,
     unpack_lines,
 )
+from ruletide.windows.basket_records import BasketRecord
 from ruletide.windows.basket_store import BasketStore
-from ruletide.windows.id_index import FormerId, IdIndex, Name, NewId, id_of
+from ruletide.windows.id_index import FormerId, IdIndex, Name, id_of
 
 #: New baskets' fields are appended to one flat list, which is much quicker than an object for each.
 _CONTENT, _NAME, _KEY, _TIME, _N_FIELDS = range(5)
-#: A landmark window never expires a tombstone, so only this many of the latest are kept.
-_MAX_TOMBSTONES = 10_000
-
-
-class BasketRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """One basket as plain values. A tombstone is stored in this form."""
-
-    id: BasketId | None
-    key: int
-    time: int
-    items: list[Item] | None  # None if it sold nothing
-
-    def has_event(
-        self,
-        items: Iterable[Item] | None,
-        time: int,
-        op: Op = "sale",
-        ignored: tuple[str, ...] = (),
-    ) -> bool:
-        """Return whether a sale or an append with this basket's id was already applied to it.
-
-        Items that start with one of `ignored` are not compared.
-        """
-        given, held = (
-            {item for item in each or () if not (type(item) is str and item.startswith(ignored))}
-            for each in (items, self.items)
-        )
-        if op == "sale":
-            is_alike = given == held and (items is None) == (self.items is None)
-            return is_alike and time in (self.time, NEVER)
-        return time == self.time != NEVER and given <= held
 
 
 class Staging:
@@ -199,45 +166,3 @@ class Staging:
 
     def _encode(self, contents: Sequence[Content], names: Sequence[Name | None]) -> BasketColumns:
         return columns_of(contents, self._store.dictionary, names)
-
-
-class Tombstones:
-    """The voided baskets, kept so that a producer's retry of a sale can't bring one back.
-
-    Each is kept for as long as the window would have held its basket.
-    """
-
-    def __init__(self) -> None:
-        self.by_id: dict[BasketId | None, BasketRecord] = {}
-        self.n_added = 0
-        self._queue: deque[BasketRecord] = deque()
-
-    def __len__(self) -> int:
-        return len(self._queue)
-
-    def add(self, basket: BasketRecord) -> None:
-        self.by_id[basket.id] = basket
-        self._queue.append(basket)
-        self.n_added += 1
-        if len(self._queue) > _MAX_TOMBSTONES:
-            self._drop_oldest()
-
-    def since(self, n_added: int) -> list[BasketRecord]:
-        """Return the tombstones that were added after the first `n_added`, and are still kept."""
-        return [*islice(reversed(self._queue), self.n_added - n_added)][::-1]
-
-    def rekey(self, new_id: NewId) -> None:
-        """Replace each tombstone's id. They then count as newly added, and so are saved again."""
-        voided, self._queue, self.by_id = self._queue, deque(), {}
-        for basket in voided:
-            if basket.id is not None and (id := new_id(basket.id)) is not None:
-                self.add(msgspec.structs.replace(basket, id=id))
-
-    def expire(self, low: int) -> None:
-        while self._queue and self._queue[0].key < low:
-            self._drop_oldest()
-
-    def _drop_oldest(self) -> None:
-        oldest = self._queue.popleft()
-        if self.by_id.get(oldest.id) is oldest:
-            del self.by_id[oldest.id]

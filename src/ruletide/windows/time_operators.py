@@ -67,7 +67,7 @@ class StreamStart(NamedTuple):
     def of(keys: Longs, times: Longs, clock: int, gap: int) -> StreamStart:
         """Judge the first baskets, as stream time starts at `clock`. Strays are a minority."""
         timed = keys[times != NEVER]
-        has_times = 3 * len(timed) > len(keys)
+        has_times = _has_times(times)
         ordered = np.sort(timed if has_times else keys)
         if not len(ordered):
             return StreamStart(clock, clock, has_times)
@@ -118,6 +118,11 @@ class _TimeOperator(WindowOperator):
         self.clock().advance(time)
         if time > self._stream_time:
             self._advance_stream_time(time)
+
+    def infer_clock(self) -> None:
+        times = self.store.times[self.store.timeline.slots]
+        if self._stream_time != NEVER and _has_times(times):
+            self.clock().resume(self._stream_time)
 
     def _time_on_demand(self) -> int:
         """Return the stream's likely present, which may be ahead of stream time."""
@@ -421,6 +426,11 @@ class SlidingTimeOperator(_TimeOperator):
 
     def _fire_pending(self) -> None:
         pass
+
+
+def _has_times(times: Longs) -> bool:
+    """Return whether a stream counts as timed: over a third of these baskets have a time."""
+    return 3 * int(np.count_nonzero(times != NEVER)) > len(times)
 
 
 def operator_for(window: Window) -> WindowOperator:

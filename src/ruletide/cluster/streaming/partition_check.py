@@ -12,7 +12,7 @@ from ruletide.cluster.streaming.layout import ShardLayout
 from ruletide.model.errors import InputError
 from ruletide.model.event import BasketId
 from ruletide.model.option_text import OptionText
-from ruletide.windows.staging import BasketRecord
+from ruletide.windows.basket_records import BasketRecord
 
 
 class IdStatus(NamedTuple):
