@@ -7,7 +7,7 @@ has `with_tried_advice` replace them with those that work.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from itertools import islice
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from ruletide.ingest.options import option_list
@@ -63,27 +63,40 @@ def _untried_parts(text: str) -> list[_Untried]:
 
 
 def _tried(advice: _Untried, trial: Trial) -> str:
-    outcomes = (
-        _follow(each, trial, _MAX_FURTHER_ERRORS) for each in advice.candidates[:_MAX_TRIED]
-    )
-    choices = [
-        OptionText("{}{} ({})", "\n  or " if index else "", option_list(**changes), result)
-        for index, (changes, result) in enumerate(islice(filter(None, outcomes), _MAX_SHOWN))
-    ]
-    text = OptionText(advice.template, OptionText.of(choices)) if choices else advice.otherwise
+    choices: list[str] = []
+    errors: list[InputError] = []
+    for candidate in advice.candidates[:_MAX_TRIED]:
+        try:
+            changes, result = _follow(candidate, trial, _MAX_FURTHER_ERRORS)
+        except InputError as error:
+            errors.append(error)
+            continue
+        if result:
+            separator = "\n  or " if choices else ""
+            choices.append(OptionText("{}{} ({})", separator, option_list(**changes), result))
+        if len(choices) == _MAX_SHOWN:
+            break
+    if choices:
+        text: str = OptionText(advice.template, OptionText.of(choices))
+    elif len(errors) == len(advice.candidates) > 1 and len(set(map(str, errors))) == 1:
+        # The same error stops every reading, so it has to be mended first.
+        text = "\nAlso, " + with_tried_advice(errors[0].message, lambda changes: None)
+    else:
+        text = advice.otherwise
     return " " + text if text[:1].strip() else text
 
 
-def _follow(changes: Changes, trial: Trial, n_errors: int) -> tuple[Changes, str] | None:
-    """Return changes that work and what they give, adding what any further errors advise."""
+def _follow(changes: Changes, trial: Trial, n_errors: int) -> tuple[Changes, str | None]:
+    """Return changes and what they give, having added what any further errors advise."""
     try:
-        result = trial(changes)
+        return changes, trial(changes)
     except InputError as error:
         advised = [each for part in _untried_parts(error.message) for each in part.candidates]
-        for further in advised[:_MAX_SHOWN] if n_errors else ():
-            is_new = further.keys().isdisjoint(changes)
-            if is_new and (found := _follow({**changes, **further}, trial, n_errors - 1)):
-                unshown = _LEFT_TO_THE_USER - changes.keys()
-                return {k: v for k, v in found[0].items() if k not in unshown}, found[1]
-        return None
-    return (changes, result) if result else None
+        fresh = [each for each in advised if n_errors and each.keys().isdisjoint(changes)]
+        for further in fresh[:_MAX_SHOWN]:
+            with suppress(InputError):
+                both, result = _follow({**changes, **further}, trial, n_errors - 1)
+                if result:
+                    unshown = _LEFT_TO_THE_USER - changes.keys()
+                    return {name: both[name] for name in both if name not in unshown}, result
+        raise

@@ -17,10 +17,12 @@ NUMBER = r"[-−(]?[\d.,]+[-)]?"
 SMALL_INTEGER = r"-?(0|[1-9]\d{0,2})([.,]0+)?"
 DATE = r"\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{2,4}|[^\W\d]{3,9} \d\d?, \d{4}"
 TIME = rf"({DATE})([ T,]+\d\d?[:.]\d\d.*)?|\d\d?:\d\d(:\d\d\S*)?( ?[APap][Mm])?"
+FIGURE = f"{NUMBER}|{TIME}"
 # pandas writes whole ids as 17.0, so one zero is no sign of money.
 _MONEY = r"[-−(]?(\d+[.,](?!0$)\d\d?|[$€£¥] ?-?[\d.,]+|[\d.,]+ ?[$€£¥%])\)?"
-# How a line starts or ends in ARFF, XML, JSON, SQL and the like.
-_MARKUP = r"(?s)[@%<{}]\D.*|[{}]|.*[{};]|.*=.*|(--|//|/\*|#+ ).*"
+# How a line starts or ends in XML, JSON, SQL, a log or a program. `size=L` may be an item.
+_MARKUP = r"(?s)[@%<{}]\D.*|.*[{};>:(]|.* = .*|(--|//|/\*|#+ ).*|.*\d\d:\d\d:\d\d\S* \D{4}.*"
+_DECLARATION = re.compile(r"(?i)@relation |@attribute |<\?xml|<!doctype|insert into |create table ")
 
 
 def is_boolean(cell: str) -> bool:
@@ -52,8 +54,13 @@ def are_item_names(cells: Sequence[str]) -> bool:
     # Ids, counts and prices among words are a table's other columns.
     is_mixed = 0 < len(words) < 0.85 * len(cells)
     is_flags = 2 * sum(map(is_boolean, words)) > len(words) or set(cells) <= {"0", "1"}
-    is_text = share_matching(set(cells), _MARKUP) > 0.1 or cells[0].startswith(("@", "<", "%"))
-    return not (is_mixed or is_flags or is_text or share_matching(cells, f"{_MONEY}|{TIME}") > 0.05)
+    is_other = is_markup(cells) or share_matching(cells, f"{_MONEY}|{TIME}") > 0.05
+    return not (is_mixed or is_flags or is_other)
+
+
+def is_markup(cells: Sequence[str]) -> bool:
+    """Return whether cells are pieces of ARFF, XML, JSON, SQL or other text that is no table."""
+    return share_matching(set(cells), _MARKUP) > 0.15 or any(map(_DECLARATION.match, cells))
 
 
 def are_quantities(cells: Sequence[str]) -> bool:

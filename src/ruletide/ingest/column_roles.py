@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 
@@ -13,7 +14,7 @@ from ruletide.ingest.cell_kinds import ITEM_SEPARATORS as ITEM_SEPARATORS
 from ruletide.ingest.cell_kinds import TRUE_CELLS as TRUE_CELLS
 from ruletide.ingest.cell_kinds import is_boolean as is_boolean
 from ruletide.ingest.cell_kinds import list_separators, share_matching
-from ruletide.ingest.column_search import ColumnSearch, Key, groups_rows
+from ruletide.ingest.column_search import ColumnSearch, Key, groups_rows, may_be_quantity
 from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
     CUSTOMER,
@@ -30,8 +31,12 @@ from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
 
 _DATE_PREFIX = r"^\d+[-/.]\w+[-/.]\d+"
-#: A column with more values than this is not offered as a tag.
+#: A column with this many values is not offered as a tag.
 _MAX_TAG_VALUES = 30
+_WHAT_IS_READ = (
+    "\nNo reading of these columns was found that gives baskets. Sales need a row for each item, "
+    "with its receipt's id; or a row for each basket, with its items or a yes or no for each."
+)
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ class RoleGuesser:
             if items and not self._search.is_count(items[0]):
                 return self._roles_with_item(items[0])
         named = self._search.named_items()
-        has_item = any(c.is_list or not all(map(is_boolean, c.sample)) for c in named)
+        has_item = any(not (any(c.sample) and all(map(is_boolean, c.sample))) for c in named)
         cells = self._columns_less_keys()
         if cells and (layout == "onehot" or (not layout and not has_item and _is_one_hot(cells))):
             return ColumnRoles("onehot", cells, basket)
@@ -166,7 +171,7 @@ class RoleGuesser:
             return roles
         unused = [each for each in self._free if each not in (item, *key) and not each.is_list]
         numeric = [each for each in unused if share_matching(each.sample, cell_kinds.NUMBER) == 1]
-        return replace(roles, unused_numeric=numeric)
+        return replace(roles, unused_numeric=sorted(numeric, key=may_be_quantity, reverse=True))
 
     def _roles_with_separator(self, item: RawColumn, basket: list[RawColumn]) -> ColumnRoles:
         """Return the roles where a cell holds several items."""
@@ -209,6 +214,7 @@ class RoleGuesser:
             return keys[0]
         choices = " or ".join(repr(key[0].name) for key in keys)
         problem = f"the basket could be {choices}" if keys else "no column is clearly the basket"
+        keys = keys or [key for key in search.scattered_keys() if item not in key]
         raise self._ambiguous(problem, [(key, item) for key in keys])
 
     def _ids_behind_line_numbers(
@@ -217,7 +223,7 @@ class RoleGuesser:
         """Return the ids to use where those that are `named` differ on every row of the sample."""
         name = named[0][0].name
         others = [key for key in unnamed + visits if groups_rows(key, item)]
-        if name_matches(name, "id") and fold(name) == "id" and others:
+        if fold(name) == "id" and others:
             return [key for key in others if key in unnamed] or others[:1]
         if sure := [key for key in others if _is_moment_of_several_lines(key)]:
             return sure[-1:]
@@ -245,18 +251,27 @@ class RoleGuesser:
             found = [c for c in found if share_matching(c.sample, cell_kinds.NUMBER)] or found
         if len(found) > 1:
             problem = f"the quantity could be {' or '.join(repr(c.name) for c in found)}."
-            candidates = [{"quantity": name} for name in (*_names(tuple(found)), "")]
+            candidates = [{"quantity": name} for name in (*_names(found), "")]
             raise InputError(f"{self._raw.name}: {problem}" + advise("Use {}.", *candidates))
         return found[0] if found else None
 
     def _unnamed_readings(self) -> list[tuple[Key, RawColumn]]:
         """Return the ids and items that the cells suggest, where no name says which is the item."""
+        if self._may_lack_header():
+            return []
         search = self._search
         keys = [self._basket] if self._basket else search.named_keys(None) + search.unnamed_keys()
         for some in keys, search.visit_keys():
             if readings := [(key, item) for key in some for item in search.unnamed_items(key)]:
                 return [each for each in readings if each[0] == readings[0][0]]
         return []
+
+    def _may_lack_header(self) -> bool:
+        """Return whether the columns' names may be a row of data, which a guess would lose."""
+        names = self._raw.column_names
+        are_positions = names == [str(i + 1) for i in range(len(names))]
+        is_guess = self._options.header is None and not are_positions
+        return is_guess and share_matching(names, cell_kinds.FIGURE) > 0
 
     def _no_clear_item(self, found: list[RawColumn]) -> InputError:
         if found:
@@ -278,25 +293,23 @@ class RoleGuesser:
             for key, item in readings
         ]
         if not (candidates or self._options.item):
-            cells = self._columns_less_keys()
-            words = tuple(column for column in cells if not cell_kinds.are_marks(column.sample))
-            candidates = [{"layout": "baskets", "header": 0}, {"layout": "onehot"}, {"header": 0}]
-            if words and all(len(set(column.sample)) <= _MAX_TAG_VALUES for column in words):
-                is_one_hot = _is_one_hot([column for column in cells if column not in words])
-                candidates.append(
-                    {"tag": (*self._options.tag, *_names(words if is_one_hot else tuple(cells)))}
-                )
+            candidates = [{"header": 0}] if self._may_lack_header() else []
+            candidates += [{"layout": "baskets", "header": 0}, {"layout": "onehot"}]
+            if tags := self._categories():
+                candidates.append({"tag": (*self._options.tag, *tags)})
         advice = advise("\nUse {}.", *candidates, otherwise=_WHAT_IS_READ)
         return InputError(f"{self._raw.name}: {problem}. {self._raw.describe_columns()}" + advice)
 
+    def _categories(self) -> tuple[str, ...]:
+        """Return the columns that would have to be tags, if each has a few values that recur."""
+        cells = self._columns_less_keys()
+        words = [column for column in cells if not cell_kinds.are_marks(column.sample)]
+        tags = words if _is_one_hot([c for c in cells if c not in words]) else cells
+        are_few = all(len(set(c.sample)) < min(len(c.sample), _MAX_TAG_VALUES) for c in tags)
+        return _names(tags) if are_few and len(cells) + len(self._options.tag) > 1 else ()
 
-_WHAT_IS_READ = (
-    "\nNo reading of them gives baskets. Sales need a row for each item, with its receipt's id; "
-    "or a row for each basket, with its items or with a yes or no for each item."
-)
 
-
-def _names(columns: Key) -> tuple[str, ...]:
+def _names(columns: Iterable[RawColumn]) -> tuple[str, ...]:
     return tuple(column.name for column in columns)
 
 

@@ -107,6 +107,16 @@ class ColumnSearch:
                     found.append((column,))
         return _distinct(sorted(found, key=lambda key: -len(set(key[0].sample))))
 
+    def scattered_keys(self) -> list[Key]:
+        """Return the columns that could be ids if the rows are in another order than by receipt."""
+        found = [
+            column
+            for column in self._unexplained
+            if share_matching(column.sample, r".*\d.*") > 0.9 and not may_be_quantity(column)
+            if 10 * len(set(column.sample)) >= len(column.sample)
+        ]
+        return [(column,) for column in sorted(found, key=lambda c: -len(set(c.sample)))]
+
     def visit_keys(self) -> list[Key]:
         """Return what stands for an id where there is none: the customer and day, or the moment."""
         times, found = tuple(self._times), []
@@ -140,6 +150,11 @@ class ColumnSearch:
             if not column.is_list and column.name not in quantities and are_labels(column.sample)
             if not name_matches(column.name, f"{SHOP}|{CUSTOMER}|{MONEY}")
         ]
+
+
+def may_be_quantity(column: RawColumn) -> bool:
+    """Return whether a column counts things, and is not money that happens to be whole."""
+    return cell_kinds.are_quantities(column.sample) and not name_matches(column.name, MONEY)
 
 
 def groups_rows(key: Key, item: RawColumn) -> bool:

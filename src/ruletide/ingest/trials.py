@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import asdict
@@ -124,7 +125,9 @@ class _Baskets:
         if not items:
             return bool(self.options.tag)
         if roles.layout == "onehot":
-            return len(roles.items) > 1 and all(cell_kinds.are_marks(c.sample) for c in roles.items)
+            are_named = not all(cell_kinds.is_boolean(column.name) for column in roles.items)
+            are_marks = all(cell_kinds.are_marks(column.sample) for column in roles.items)
+            return len(roles.items) > 1 and are_named and are_marks
         if _are_mostly_lists(set(items)):
             return False
         if roles.layout == "long":
@@ -132,6 +135,10 @@ class _Baskets:
             needs_pair = {"basket", "header"} & changes.keys() or ("item" in changes and is_whole)
             return cell_kinds.are_labels(items) and (has_pair or not needs_pair)
         if self.options.header == 0 and not self.options.item:
+            first, *others = self._items
+            is_table = len({len(basket) for basket in self._items}) == 1
+            if is_table and set(first).isdisjoint(chain(*others)):  # The first is its header.
+                return False
             return has_pair and len(set(items)) < len(items) and cell_kinds.are_item_names(items)
         return cell_kinds.are_labels(items)
 

@@ -5,6 +5,7 @@ DuckDB is always told the dialect, since its own guesses can drop rows silently.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from statistics import mode
@@ -14,10 +15,9 @@ from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
 from ruletide.ingest.field_names import numbered_item_names
 from ruletide.ingest.formats import sniff
 from ruletide.ingest.formats.text import MAX_LINE_BYTES, TextFile
-from ruletide.ingest.options import ReadOptions, option_list
+from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
-from ruletide.model.option_text import OptionText
 
 _MAX_REJECTED_ROWS = 10_000
 _BROKEN_QUOTE = 'a quoted field does not end where it should. Write a quote inside one as "".'
@@ -57,12 +57,30 @@ def open_delimited(
     skip = header.position + 1 if header else rows[0].position
     if not is_ragged:
         names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
-        return _open_rectangular(db, text, separator, skip, _sampled_columns(names, body))
-    if options.header is None and len(body) > 1 and not (header or sniff.first_row_recurs(rows)):
-        note = "Took line {} of {} for a basket. If it is a title or a header, use {}."
-        advised = option_list(layout="baskets", header=rows[0].line)
-        report.notes.append(OptionText(note, rows[0].line, text.name, advised))
-    return _open_ragged(db, text, separator, skip)
+        columns = _sampled_columns(names, body)
+        return _open_rectangular(db, text, separator, skip, columns, not options.customer)
+    if options.header is not None:
+        return _open_ragged(db, text, separator, skip, n_keys=0)
+    n_keys = sniff.count_leading_keys(body)
+    report.notes += _ragged_notes(text.name, header, body, n_keys)
+    return _open_ragged(db, text, separator, skip, n_keys)
+
+
+def _ragged_notes(
+    name: str, title: sniff.CsvRow | None, body: list[sniff.CsvRow], n_keys: int
+) -> Iterator[str]:
+    """Yield a note on each guess of what, in a file of baskets, is not an item."""
+    first = body[0]
+    if title:
+        note = f"Left out line {title.line} of {name} as a title."
+        yield note + advise("If it is a basket, use {}.", {"layout": "baskets", "header": 0})
+    elif len(body) > 1 and not sniff.first_row_recurs(body):
+        changes = {"layout": "baskets", "header": first.line}
+        note = f"Took line {first.line} of {name} for a basket."
+        yield note + advise("If it is a title or a header, use {}.", changes)
+    if n_keys:
+        example = " and ".join(map(repr, first.cells[:n_keys]))
+        yield f"Took the start of each line, such as {example}, for its id or time, and no item."
 
 
 def _find_separator(text: TextFile, head: str, options: ReadOptions) -> str:
@@ -90,9 +108,17 @@ def _sampled_columns(names: list[str], body: list[sniff.CsvRow]) -> list[RawColu
 
 
 def _open_rectangular(
-    db: ScratchDatabase, text: TextFile, separator: str, skip: int, columns: list[RawColumn]
+    db: ScratchDatabase,
+    text: TextFile,
+    separator: str,
+    skip: int,
+    columns: list[RawColumn],
+    may_quote: bool,
 ) -> RawTable:
-    """Open a CSV file whose rows, after the first `skip`, have a field for each column."""
+    """Open a CSV file whose rows, after the first `skip`, have a field for each column.
+
+    An error shows the broken row only if it `may_quote`: any field of it could be a customer's id.
+    """
     # Under `Item 1, Item 2, ...` a row may stop early. Elsewhere a short row has lost a field,
     # and nothing says which. DuckDB can't both pad rows and read in parallel.
     is_padded = bool(numbered_item_names([column.name for column in columns]))
@@ -119,13 +145,16 @@ def _open_rectangular(
             # A line of spaces is only an empty row; but past the limit, it may hide a worse one.
             if content.replace(separator, "").strip() or len(rejected) >= _MAX_REJECTED_ROWS:
                 problem = _explain_rejection(error_type, len(columns))
-                where, excerpt = f"{text.name}, line {line}: ", f"\n  {content.strip():.200}"
-                raise InputError(where + problem + excerpt)
+                excerpt = f"\n  {content.strip():.200}" if may_quote else ""
+                raise InputError(f"{text.name}, line {line}: " + problem + excerpt)
 
     return DelimitedTable(text.name, relation, columns, describe_row, check_scan, text=text)
 
 
 def _explain_rejection(error_type: str, width: int) -> str:
+    if error_type == "LINE SIZE OVER MAXIMUM":
+        limit = f"the limit of {MAX_LINE_BYTES:,} bytes"
+        return f"the row is longer than {limit}, or has a quote that is never closed."
     comparison = {"TOO MANY COLUMNS": "more", "MISSING COLUMNS": "fewer"}.get(error_type)
     if not comparison:
         return _BROKEN_QUOTE
@@ -136,8 +165,10 @@ def _explain_rejection(error_type: str, width: int) -> str:
     )
 
 
-def _open_ragged(db: ScratchDatabase, text: TextFile, separator: str, skip: int) -> RawTable:
-    """Open a CSV file with any number of items on a line.
+def _open_ragged(
+    db: ScratchDatabase, text: TextFile, separator: str, skip: int, n_keys: int
+) -> RawTable:
+    """Open a CSV file with any number of items on a line, after `n_keys` cells that are none.
 
     Lines are split, and not padded to the longest, so that memory stays linear.
     """
@@ -162,5 +193,5 @@ def _open_ragged(db: ScratchDatabase, text: TextFile, separator: str, skip: int)
         """):
             raise InputError(f"{text.name}, {describe_row(row)}: {_BROKEN_QUOTE}")
 
-    columns = [RawColumn("item", cells, is_list=True)]
+    columns = [RawColumn("item", f"({cells})[{n_keys + 1}:]" if n_keys else cells, is_list=True)]
     return DelimitedTable(text.name, lines, columns, describe_row, check_scan, text=text)

@@ -1,4 +1,4 @@
-"""Guessing a CSV file's separator and header from its first rows."""
+"""Guessing a CSV file's separator, title and header from its first rows."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import csv
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise, zip_longest
 from statistics import mode
 from typing import NamedTuple, TextIO
 
-from ruletide.ingest.cell_kinds import is_boolean
+from ruletide.ingest import cell_kinds
+from ruletide.ingest.cell_kinds import is_boolean, list_separators, share_matching
 from ruletide.ingest.database import SAMPLE_ROWS
 from ruletide.ingest.field_names import TIME_TAGS, count_suggested_roles, numbered_item_names
 from ruletide.ingest.options import ReadOptions
@@ -21,7 +22,11 @@ from ruletide.model.name_matching import fold
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 30
-_HEADING = re.compile("(item|product|basket|transaction)s?")
+_TITLE = re.compile(
+    r"(item|product|basket|transaction)s?$|#|.*:( |$)|.*\b("
+    r"report|export(ed)?|sales|transactions|baskets|orders|receipts|generated|data ?set"
+    rf"|ventas|vendas|ventes|vendite|verkäufe|verkopen|{cell_kinds.DATE})\b"
+)
 
 
 class CsvRow(NamedTuple):
@@ -84,16 +89,21 @@ def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[Cs
         return header, declared_ragged and not named_header([header], options)
     if header := named_header(rows, options):
         return header, False
-    if may_be_ragged and _is_heading(rows[0]) and (declared_ragged or looks_ragged(rows)):
-        return rows[0], True
+    if all(row.width == 1 for row in rows) and list_separators(row.cells[0] for row in rows):
+        return (None if _is_data(rows[0], rows[1:]) else rows[0]), False
+    n_titles = _count_titles(rows) if may_be_ragged else 0
+    if n_titles and (declared_ragged or looks_ragged(rows[n_titles:])):
+        return rows[n_titles - 1], True
     # The names tell nothing, so the header is the first full row. Titles are narrower.
     usual_width = mode(row.width for row in reversed(rows))
     header = next(row for row in rows if row.width >= usual_width)
-    cells = {cell for row in rows[rows.index(header) + 1 :] for cell in row.cells[1:]}
+    body = rows[rows.index(header) + 1 :]
+    cells = {cell for row in body for cell in row.cells[1:]}
     is_one_hot = any(cells) and all(map(is_boolean, cells))
     if declared_ragged or (may_be_ragged and not is_one_hot and looks_ragged(rows)):
         return None, True
-    return header, False
+    is_absent = may_be_ragged and header is rows[0] and _is_data(header, body)
+    return (None if is_absent else header), False
 
 
 def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
@@ -110,9 +120,55 @@ def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
     return best if best and score(best) else None
 
 
-def _is_heading(row: CsvRow) -> bool:
-    """Return whether a row only says what follows, as `Items` does above baskets."""
-    return row.width == 1 and bool(_HEADING.fullmatch(fold(row.cells[0])))
+def _count_titles(rows: list[CsvRow]) -> int:
+    """Return the number of rows at the top that only say what follows, as `Sales, March` does.
+
+    They hold nothing that is below them. The last reads as a title, or a lone gap follows it.
+    """
+    gaps = [below.position > row.position + 1 for row, below in pairwise(rows)]
+    n_titles = 0
+    for index, row in enumerate(rows[: min(len(rows) - 1, _MAX_TITLE_ROWS)]):
+        if first_row_recurs(rows[index:]):
+            break
+        is_set_apart = gaps[index] and len(rows) > index + 2 and not any(gaps[index + 1 :])
+        if row.width < 4 and (is_set_apart or _TITLE.match(fold(" ".join(row.cells)))):
+            n_titles = index + 1
+        elif index > n_titles + 1:
+            break
+    return n_titles
+
+
+def _is_data(first: CsvRow, body: list[CsvRow]) -> bool:
+    """Return whether the first row of a table is like those below it, and so is no header."""
+    body = [row for row in body if row.cells != first.cells]  # Files joined by `cat` repeat it.
+    columns = [*zip_longest(*(row.cells for row in body), fillvalue="")]
+    if len(columns) > 1 and all(map(cell_kinds.are_marks, columns[1:])) and any(columns[1]):
+        return all(map(is_boolean, first.cells))  # A one-hot table's names may be numbers.
+    is_like = False
+    for name, cells in zip(first.cells, columns, strict=False):
+        are_figures = share_matching(cells, cell_kinds.FIGURE) > 0.9
+        if are_figures and name and not any(map(str.isdigit, name[0] + name[-1])):
+            return False
+        is_like |= bool(name) and not _forms_of([name]).isdisjoint(_forms_of(cells))
+    return is_like
+
+
+def _forms_of(cells: Iterable[str]) -> set[str]:
+    """Return the items in some cells, with every number written as 0."""
+    parts = re.split(f"[{cell_kinds.ITEM_SEPARATORS}]", "\n".join(set(cells)))
+    return {re.sub(r"\d+", "0", fold(part)) for part in parts}
+
+
+def count_leading_keys(rows: list[CsvRow]) -> int:
+    """Return how many cells at the start of every ragged row are its id or time, and not items."""
+    for index in range(min(row.width for row in rows)):
+        cells = [row.cells[index] for row in rows]
+        later = [cell for row in rows for cell in row.cells[index + 1 : row.width]]
+        is_id = len(set(cells)) == len(cells) > 2 and share_matching(cells, r"\S*\d") == 1
+        is_id = is_id and _forms_of(cells).isdisjoint(_forms_of(later))
+        if not (later and (is_id or cell_kinds.are_times(cells))):
+            return index
+    return min(row.width for row in rows)
 
 
 def first_row_recurs(rows: list[CsvRow]) -> bool:
@@ -132,7 +188,7 @@ def looks_ragged(rows: list[CsvRow]) -> bool:
     for basket in baskets:
         for place, item in enumerate(basket):
             places[item].add(place)
-    if not places or "" in places:
+    if not places or "" in places or cell_kinds.is_markup(list(places)):
         return False
     # Small numbers are shared by the ids, quantities and flags of any table.
     words = [item for item in places if not item.isdigit()]
