@@ -58,10 +58,10 @@ def test_an_ordinary_file_gives_the_clean_result(read_text, way, options):
         ((MANY + "9,café,\n").encode("cp1252"), "line 3002: .*not utf-8.*--encoding cp1252"),
         (CLEAN.encode("utf-16"), "line 1: .*--encoding"),
         (gzip.compress(MANY.encode(), mtime=0)[:-20], "damaged gzip"),
-        ("Bon,Ware\n1,a\n1,b\n", "(?s)columns are 'Bon', 'Ware'.*--basket COL --item COL"),
+        ("Kuitti,Tuote\n1,a\n2,b\n", "columns are 'Kuitti', 'Tuote'.\nNo reading"),
         ("Order,Item,Product\n1,a,b\n", "could be 'Item' or 'Product'"),
         ("Order,Item,Item\n1,a,b\n", "could be 'Item' or 'Item'"),
-        ("a;b\nc,d\na,b\n", "--separator"),
+        ("a;b\nc,d\na,b\n", "separated by ',' or ';'"),
         ("Order,Item\n1,\n", "no baskets(.|\n)*no item"),
     ],
     ids=lambda value: repr(value[-24:]),
@@ -69,6 +69,18 @@ def test_an_ordinary_file_gives_the_clean_result(read_text, way, options):
 def test_what_cannot_be_read_is_explained(read_text, content, message, refused):
     with refused(match=message):
         read_text(content)
+
+
+@pytest.mark.parametrize("piece", ["x" * 100, "x" * 99 + "\n"], ids=["one line", "many lines"])
+def test_a_row_that_is_too_long_names_the_limit(read_text, piece, refused):
+    with refused(match="line 6: .*limit of 2,000,000 bytes"):
+        read_text(f'{CLEAN}9,tea,"{piece * 25_000}"\n')
+
+
+def test_a_broken_row_does_not_show_a_customer(read_text):
+    with pytest.raises(InputError, match="line 6: the row has more fields") as raised:
+        read_text(CLEAN + "9,tea, green,card81\n", customer="Note")
+    assert "card81" not in str(raised.value)
 
 
 def test_a_missing_column_is_named_with_those_there_are(read_text):

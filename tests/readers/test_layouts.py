@@ -20,18 +20,39 @@ PADDED = "bread,jam,\njam,,\ntea,bread,jam\n"
 LAYOUTS = {
     "long": "Order,Item\n1,bread\n2,jam\n3,tea\n1,jam\n3,jam\n3,bread\n3,tea\n",
     "id on the first line only": "Order,Item\n1,bread\n,jam\n2,jam\n3,tea\n,jam\n,bread\n",
+    "long, with no header": "1,bread\n1,jam\n2,jam\n3,tea\n3,jam\n3,bread\n",
+    "long, with unknown names": "Kuitti,Tuote\n1,bread\n1,jam\n2,jam\n3,tea\n3,jam\n3,bread\n",
+    "long, with numbered lines": "id,order_id/id,name\n"
+    + "l1,o1,bread\nl2,o1,jam\nl3,o2,jam\nl4,o3,tea\nl5,o3,jam\nl6,o3,bread\n",
     "ragged": RAGGED,
+    "ragged, under a title": "Sales report\n" + RAGGED,
+    "ragged, under a gap": "Leith,March\n\n" + RAGGED,
+    "ragged, under titles": "Corner Shop\nPrinted:,14/03/2026\n" + RAGGED,
+    "ragged, after ids": "T1,bread,jam\nT2,jam\nT3,tea,bread,jam\n",
+    "ragged, after dates": "1/1/2026,bread,jam\n1/1/2026,jam\n2/1/2026,tea,bread,jam\n",
     "ragged, with blank lines": RAGGED.replace("\n", "\n\n"),
     "ragged, under a heading": "Items\n" + RAGGED,
     "ragged, under a header": "Item 1,Item 2,Item 3\n" + RAGGED,
+    "ragged, after sizes": "2,bread,jam\n1,jam\n3,tea,bread,jam\n",
+    "ragged, past its header": "Order,Items\n1,bread,jam\n2,jam\n3,tea,bread,jam\n",
     "padded": PADDED,
+    "padded, under any names": "Order,V1,V2,V3\n1,bread,jam,\n2,jam,,\n3,tea,bread,jam\n",
     "padded by pandas": "0,1,2\n" + PADDED,
     "padded, with an index": ",0,1,2\n0,bread,jam,\n1,jam,,\n2,tea,bread,jam\n",
     "joined": 'Order,Items\n1,"bread, jam"\n2,jam\n3,"tea,bread,jam"\n',
     "joined by semicolons": "Order,Items\n1,bread;jam\n2,jam\n3,tea;bread;jam\n",
+    "joined, with no id": 'items\n"bread,jam"\njam\n"tea,bread,jam"\n',
+    "joined, with no header": '"bread,jam"\njam\n"tea,bread,jam"\n',
+    "joined, by R": '"","itemList"\n"1","bread,jam"\n"2","jam"\n"3","tea,bread,jam"\n',
+    "joined, with a quantity": 'Order,Items,Qty\n1,"bread,jam",2\n2,jam,1\n3,"tea,bread,jam",3\n',
     "lists": "Items,Till\n\"['bread', 'jam']\",1\n['jam'],1\n\"['tea', 'bread', 'jam']\",2\n",
     "one-hot": "bread,jam,tea\n1,1,0\n0,1,0\n1,1,1\n",
     "one-hot, with an index": ",bread,jam,tea\n0,True,True,False\n1,False,True,False\n2,t,t,t\n",
+    "one-hot, with a named index": "Ref,bread,jam,tea\n0,1,1,0\n1,0,1,0\n2,1,1,1\n",
+    "one-hot, with unknown ids": "Kuitti,bread,jam,tea\n19,1,1,0\n17,0,1,0\n18,1,1,1\n",
+    "one-hot, of quantities": "Kuitti,bread,jam,tea\n17,2,1,0\n18,0,1,0\n19,1,1,3\n",
+    "one-hot, a row for each item": "Order,bread,jam,tea\n"
+    + "1,1,0,0\n1,0,1,0\n2,0,1,0\n3,0,0,1\n3,0,1,0\n3,1,0,0\n",
     "one-hot, with ids": "Title\nOrder,bread,jam,tea\n11,x,x,\n12,no,Yes,\n13,x,x,x\n",
 }
 
@@ -41,6 +62,32 @@ def test_each_layout_is_guessed(read_text, layout):
     table = read_text(LAYOUTS[layout])
     assert list(table) == BASKETS
     assert "layout" in table.report.guessed
+
+
+@pytest.mark.parametrize(
+    "layout", [name for name in LAYOUTS if "long" not in name and "any names" not in name]
+)
+def test_naming_the_layout_gives_the_same(read_text, layout):
+    guessed = read_text(LAYOUTS[layout]).report.guessed["layout"]
+    assert list(read_text(LAYOUTS[layout], layout=guessed)) == BASKETS
+
+
+def test_columns_given_by_number_need_no_header(read_text):
+    assert list(read_text(LAYOUTS["long, with no header"], basket="1", item="2")) == BASKETS
+
+
+def test_a_table_of_tags_alone(read_text):
+    table = read_text("id,age,replied\n1,young,yes\n,,\n2,young,\n", tag=["age", "replied"])
+    assert list(table) == [["age=young", "replied=yes"], ["age=young"]]
+
+
+def test_a_column_with_a_role_is_no_item(read_text):
+    table = read_text("Card,a,b\n1,1,0\n1,1,1\n", customer="Card")
+    assert list(table) == [["a"], ["a", "b"]]
+
+
+def test_an_empty_name_turns_the_guess_of_an_id_off(read_text):
+    assert list(read_text("Order,Item\n1,a\n1,b\n", basket="")) == [["a"], ["b"]]
 
 
 def test_items_may_be_called_like_columns(read_text):
@@ -58,20 +105,9 @@ def test_the_longest_basket_may_come_last(read_text):
     assert list(read_text(RAGGED * 2000 + ",".join(last))) == [*BASKETS * 2000, last]
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "1,bread\n1,jam\n2,jam\n3,tea\n",
-        "1,bread\n1,jam,x\n2,jam\n3,tea\n",
-        "Bon,Ware,Notiz\n1,bread\n1,jam,x\n2,jam\n3,tea\n",
-        "Verkauf\nBon,Ware,Menge\n1,bread,2\n2,jam,1\n",
-        "Bon,Ware\n1,2\n2,1\n2,3\n",
-        "1,0,1\n0,1,1\n",
-    ],
-)
-def test_a_table_is_not_taken_for_baskets(read_text, content, refused):
-    with refused(match="--layout baskets"):
-        read_text(content)
+def test_a_first_row_of_data_is_not_lost_to_a_guess(read_text, refused):
+    with refused(match="--header 0 .gives 2 baskets of 3 items"):
+        read_text("1,bread\n1,jam\n2,jam\n2,tea\n", layout="long")
 
 
 @pytest.mark.parametrize(
@@ -119,11 +155,11 @@ def test_one_hot_quantities(read_text):
     assert list(read_text("a,b\n12,0.0\n-1,0.5\n", layout="onehot")) == [["a"], ["b"]]
 
 
-def test_a_one_hot_column_that_is_no_item(read_text, refused):
+def test_a_one_hot_column_that_is_no_item(read_text):
     with pytest.raises(InputError, match="line 602: 'maybe' in column 'b'"):
         read_text("a,b\n" + "1,0\n" * 600 + "1,maybe\n")
-    with refused(match="--basket Bon"):
-        read_text("Bon,a\n" + "".join(f"{i},1\n" for i in range(9)), layout="onehot")
+    content = "Kuitti,a\n" + "".join(f"{i},1\n" for i in range(9))
+    assert list(read_text(content, layout="onehot")) == [["a"]] * 9
 
 
 @pytest.mark.parametrize(

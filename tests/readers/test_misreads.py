@@ -17,11 +17,11 @@ def test_line_numbers_and_counts_are_not_guessed_to_be_items(read_text):
 
 @pytest.mark.parametrize("minus", ["-1", "1-", "(1)", "−1"])
 def test_an_unused_column_with_a_late_negative_is_named(read_text, as_flags, minus):
-    text = "Bon;Artikel;Preis;Menge\n" + "1;a;2,5;1\n" * 600 + f"2;b;-;{minus}\n"
+    text = "Bon;Artikel;Preis;Kpl\n" + "1;a;2,5;1\n" * 600 + f"2;b;-;{minus}\n"
     columns = {"basket": "Bon", "item": "Artikel"}
     [note] = read_text(text, **columns).report.notes
-    assert "--quantity Menge" in as_flags(note)
-    assert list(read_text(text, quantity="Menge", **columns)) == [["a"]]
+    assert "--quantity Kpl" in as_flags(note)
+    assert list(read_text(text, quantity="Kpl", **columns)) == [["a"]]
     assert not read_text(text, quantity="", **columns).report.notes
 
 

@@ -14,10 +14,10 @@ SALES = [[0, 1], [1], [2, 4, 5], [0, 1, 3], [5], [2, 4], [1, 5], [0], [0, 2, 5],
 # A column is `name`, which is blank, or `name:cell`. A cell that starts with ^ is on a sale's first
 # line only. Its fields are those of `line_fields`.
 EXPORTS = {
-    "Square items": "Date:{date}|Time:{time}|Time Zone:London|Category:{group}|Item:{item}|Qty:{qty}"
-    "|Price Point Name:Regular|SKU|Modifiers Applied|Gross Sales:£{price}|Net Sales:£{price}"
-    "|Transaction ID:{hash}|Payment ID:p{hash}|Details:http://x/{hash}|Event Type:Payment"
-    "|Location:Leith|Customer ID|Customer Reference ID|Unit:ea|Count:{qty}",
+    "Square items": "Date:{date}|Time:{time}|Time Zone:London|Category:{group}|Item:{item}"
+    "|Qty:{qty}|Price Point Name:Regular|SKU|Modifiers Applied|Gross Sales:£{price}"
+    "|Net Sales:£{price}|Transaction ID:{hash}|Payment ID:p{hash}|Details:http://x/{hash}"
+    "|Event Type:Payment|Location:Leith|Customer ID|Customer Reference ID|Unit:ea|Count:{qty}",
     "Toast": "Location:Main|Order Id:13000{id}|Order #:{daily}|Sent Date:{date} {time}"
     "|Order Date:{date} {time}|Check Id:14000{id}|Server:Ana|Table:4|Item Selection Id:15000{line}"
     "|Item Id:{code}|Master Id:{code}|SKU|PLU|Menu Item:{item}|Menu Group:{group}|Menu:Food"
@@ -28,9 +28,9 @@ EXPORTS = {
     "Shopify report": "Order ID:55{id}|Sale ID:77{line}|Date:{date}T{time}Z|Order:#{id}"
     "|Transaction type:product|Product type:{group}|Product:{item}|Variant SKU:{code}"
     "|Net quantity:{qty}|Net sales:{price}",
-    "WooCommerce": "Order Number:{id}|Order Status:Completed|Order Date:{date} {time}|Customer Note"
-    "|First Name (Billing):{buyer}|Transaction ID:{card}|Order Total Amount:{price}|SKU:{code}"
-    "|Item #:{place}|Item Name:{item}|Quantity (- Refund):{qty}|Item Cost:{price}",
+    "WooCommerce": "Order Number:{id}|Order Status:Completed|Order Date:{date} {time}"
+    "|Customer Note|First Name (Billing):{buyer}|Transaction ID:{card}|Order Total Amount:{price}"
+    "|SKU:{code}|Item #:{place}|Item Name:{item}|Quantity (- Refund):{qty}|Item Cost:{price}",
     "Squarespace": "Order ID:{id}|Email:^{buyer}@x.org|Created at:^{date} {time}"
     "|Lineitem quantity:{qty}|Lineitem name:{item}|Lineitem sku:{code}|Billing Name:^Al",
     "Etsy": "Sale Date:{date}|Item Name:{item}|Buyer:{buyer}|Quantity:{qty}|Price:{price}"
@@ -39,18 +39,22 @@ EXPORTS = {
     "|product-name:{item}|sku:{code}|asin:B{code}|quantity:{qty}|item-price:{price}",
     "Lightspeed": "ID:{line}|Sale ID:{id}|Date:{date} {time}|Description:{item}|Qty:{qty}"
     "|Retail:${price}|Subtotal:${price}|Customer:{buyer}",
-    "Lightspeed X": "Date:{date} {time}|Receipt Number:{id}|Line Type:Sale Line|Customer Code:{buyer}"
-    "|Quantity:{qty}|Total:{price}|Details:{item}|Register:Main|Status:CLOSED|Sku:{code}",
+    "Lightspeed X": "Date:{date} {time}|Receipt Number:{id}|Line Type:Sale Line"
+    "|Customer Code:{buyer}|Quantity:{qty}|Total:{price}|Details:{item}|Register:Main"
+    "|Status:CLOSED|Sku:{code}",
     "Loyverse": "Date:{date} {time}|Receipt number:1-{id}|Receipt type:Sale|Category:{group}"
-    "|SKU:{code}|Item:{item}|Variant|Quantity:{qty}.000|Gross profit:-{price}|POS:POS 1|Store:Leith",
+    "|SKU:{code}|Item:{item}|Variant|Quantity:{qty}.000|Gross profit:-{price}|POS:POS 1"
+    "|Store:Leith",
     "Clover": "Line Item Date:{date} {time}|Order Employee ID:E1|Item ID:{code}|Item Product Code"
-    "|Item SKU|Order ID:{hash}|Item Name:{item}|Per Unit Quantity|Item Revenue:{price}|Refunded:false",
+    "|Item SKU|Order ID:{hash}|Item Name:{item}|Per Unit Quantity|Item Revenue:{price}"
+    "|Refunded:false",
     "Zettle": "Date:{date}|Time:{time}|Receipt number:{id}|Staff:Al|Name:{item}|Variant|Unit"
     "|SKU:{some_code}|Quantity:{qty}|Price (GBP):{price}|Barcode",
-    "SumUp": "Date:{date} {time}|Type:Sales|Transaction ID:{hash}|Payment Method:Card|Quantity:{qty}"
-    "|Description:{item}|Category:{group}|SKU|Price (Gross):{price}|Account:a@x.org",
-    "Odoo": "Order Ref:^Shop/{id}|Date:^{date} {time}|Receipt Number:^Order 1-{id}|Customer:^{buyer}"
-    "|Order Lines/Product:{item}|Order Lines/Quantity:{qty}.0|Order Lines/Unit Price:{price}",
+    "SumUp": "Date:{date} {time}|Type:Sales|Transaction ID:{hash}|Payment Method:Card"
+    "|Quantity:{qty}|Description:{item}|Category:{group}|SKU|Price (Gross):{price}|Account:a@x.org",
+    "Odoo": "Order Ref:^Shop/{id}|Date:^{date} {time}|Receipt Number:^Order 1-{id}"
+    "|Customer:^{buyer}|Order Lines/Product:{item}|Order Lines/Quantity:{qty}.0"
+    "|Order Lines/Unit Price:{price}",
     "Odoo lines": "id:line_{line}|order_id/id:order_{id}|product_id/name:{item}|qty:{qty}",
     "Instacart": "order_id:{id}|product_id:{code}|add_to_cart_order:{place}|reordered:1",
     "dunnhumby": "household_key:{member}|BASKET_ID:269{id}|DAY:1|PRODUCT_ID:{code}|QUANTITY:{qty}"
@@ -74,7 +78,8 @@ EXPORTS = {
     "no receipts": "Date:{date}|Time:{time}|Product:{item}|Price:{price}",
     "Spanish": "Fecha:{date}|Nº de ticket:{id}|Código:{code}|Descripción:{item}|Cantidad:{qty}",
     "Portuguese": "Data:{date}|Número do pedido:{id}|Nome do produto:{item}|Qtd.:{qty}",
-    "French": "Date:{date}|Heure:{time}|N° ticket:{id}|Famille:{group}|Désignation:{item}|Qté:{qty}",
+    "French": "Date:{date}|Heure:{time}|N° ticket:{id}|Famille:{group}|Désignation:{item}"
+    "|Qté:{qty}",
     "German": "Datum:{date}|Bon-Nr.:{id}|Art.-Nr.:{code}|Artikelbezeichnung:{item}|Menge:{qty}",
     "Italian": "Data:{date}|Ora:{time}|Numero scontrino:{id}|Prodotto:{item}|Quantità:{qty}",
     "Dutch": "Datum:{date}|Bonnummer:{id}|Artikelnummer:{code}|Omschrijving:{item}|Aantal:{qty}",
@@ -146,6 +151,18 @@ def test_sales_of_one_item_are_not_joined_by_their_customer(read_text, as_flags)
     table = read_text(export("Order:{line}|Customer:{buyer}|Date:{date}|Item:{item}"))
     assert len(table) == sum(map(len, SALES))
     assert "--basket Customer --basket Date (gives 30 baskets" in as_flags(table.report.message)
+
+
+def test_a_moment_is_a_basket_though_a_later_customer_is_unknown(read_text):
+    known = "".join(f"c{n},2026-03-14 {9 + n // 60}:{n % 60:02},a\n" for n in range(600))
+    table = read_text("Customer,Time,Item\n" + known + ",2026-03-15 9:00,a\n,2026-03-15 9:00,b\n")
+    assert list(table) == [["a"]] * 600 + [["a", "b"]]
+
+
+def test_unknown_columns_in_no_order_are_not_guessed(read_text, refused):
+    header, *rows = export("Kuitti:{id}|Koodi:{code}|Tuote:{item}").splitlines()
+    with refused(match=r"Use --item Tuote --basket Kuitti \(gives 30 baskets of 6 items\)\.$"):
+        read_text("\n".join([header, *rows[::3], *rows[1::3], *rows[2::3]]))
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,9 @@ def with_flags(message: object) -> str:
 
 
 def _as_flag(option: Option) -> str:
-    flag, value = option_flags.get(option.name), option.value
+    # A repeatable flag is singular, as `--setting` is for `settings`.
+    flag = option_flags.get(option.name) or option_flags.get(option.name.removesuffix("s"))
+    value = option.value
     if flag is None:
         return str(option)
     if value is None or isinstance(value, bool):

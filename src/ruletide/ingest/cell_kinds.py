@@ -50,10 +50,10 @@ def are_labels(cells: Sequence[str]) -> bool:
 
 def are_item_names(cells: Sequence[str]) -> bool:
     """Return whether cells from all over some rows are items, and not a table's or a program's."""
-    words = [cell for cell in cells if not re.fullmatch(NUMBER, cell)]
+    words = [cell for cell in cells if not re.fullmatch(r"\S*\d\S*", cell)]
     # Ids, counts and prices among words are a table's other columns.
-    is_mixed = 0 < len(words) < 0.85 * len(cells)
-    is_flags = 2 * sum(map(is_boolean, words)) > len(words) or set(cells) <= {"0", "1"}
+    is_mixed = 0.1 * len(cells) < len(words) < 0.85 * len(cells)
+    is_flags = 2 * sum(map(is_boolean, words)) > len(cells) or all(map(is_boolean, cells))
     is_other = is_markup(cells) or share_matching(cells, f"{_MONEY}|{TIME}") > 0.05
     return not (is_mixed or is_flags or is_other)
 
@@ -91,6 +91,8 @@ def list_separators(cells: Iterable[str]) -> list[str]:
     In lists an item turns up in several places. In `tea, green` and `tea, black` it does not.
     """
     distinct = {re.sub(r"\([^()]*\)", "", cell) for cell in set(cells)} - {""}
+    if share_matching(distinct, r"\W*[\d. ]+(,\d+)?\W*") > 0.9:  # The comma is a decimal mark.
+        return []
     found = []
     for mark in ITEM_SEPARATORS:
         lists = [[*map(fold, cell.split(mark))] for cell in distinct if mark in cell]

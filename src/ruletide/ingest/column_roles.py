@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise
+from itertools import chain
 
 from ruletide.ingest import cell_kinds
 from ruletide.ingest.advice import Changes, advise
@@ -14,7 +14,14 @@ from ruletide.ingest.cell_kinds import ITEM_SEPARATORS as ITEM_SEPARATORS
 from ruletide.ingest.cell_kinds import TRUE_CELLS as TRUE_CELLS
 from ruletide.ingest.cell_kinds import is_boolean as is_boolean
 from ruletide.ingest.cell_kinds import list_separators, share_matching
-from ruletide.ingest.column_search import ColumnSearch, Key, groups_rows, may_be_quantity
+from ruletide.ingest.column_search import (
+    ColumnSearch,
+    Key,
+    groups_rows,
+    is_moment_of_several_lines,
+    is_to_the_minute,
+    may_be_quantity,
+)
 from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
     CUSTOMER,
@@ -97,30 +104,40 @@ class RoleGuesser:
         raw, free, basket = self._raw, self._free, list(self._basket)
         layout, separator = self._options.layout, self._options.item_separator
         if layout != "onehot":
-            alone = [c for c in raw.columns if c.name != raw.amounts]
+            alone = [column for column in raw.columns if column.name != raw.amounts]
             if len(alone) == 1 and alone[0].is_list:
                 return ColumnRoles("baskets", alone, item_separator=separator)
             items = [column for column in free if raw.is_json and column.name == "items"]
             if items and not self._search.is_count(items[0]):
                 return self._roles_with_item(items[0])
-        named = self._search.named_items()
-        has_item = any(not (any(c.sample) and all(map(is_boolean, c.sample))) for c in named)
+        found = self._search.named_items()
+        has_item = any(not (any(c.sample) and all(map(is_boolean, c.sample))) for c in found)
         cells = self._columns_less_keys()
         if cells and (layout == "onehot" or (not layout and not has_item and _is_one_hot(cells))):
-            return ColumnRoles("onehot", cells, basket)
+            return ColumnRoles("onehot", cells, basket or self._one_hot_id(cells))
         if layout != "long" and (numbered := numbered_item_names([c.name for c in free])):
             return ColumnRoles("baskets", [raw.column(name) for name in numbered], basket)
-        if not named:
-            if self._options.tag and not cells and not any(column.is_list for column in free):
+        if not found:
+            lists = [column for column in free if column.is_list or _holds_lists(column)]
+            if self._options.tag and not cells and not lists:
                 return self._roles_with_tags_alone()
-            named = [c for c in free if c.is_list or list_separators(c.sample)]
-            if cells and layout == "baskets" and (len(cells) > 1 or not named):
+            is_padded = layout == "baskets" or (not layout and _share_items(cells))
+            if cells and is_padded and not lists and not self._may_lack_header():
                 return ColumnRoles("baskets", cells, basket, item_separator=separator)
-        found = named or list(dict.fromkeys(item for _, item in self._unnamed_readings()))
+            found = ([] if layout == "baskets" else self._unnamed_items()) or lists
         if len(found) != 1:
             raise self._no_clear_item(found)
         self._report.guessed["item"] = repr(found[0].name)
         return self._roles_with_item(found[0])
+
+    def _one_hot_id(self, items: list[RawColumn]) -> list[RawColumn]:
+        """Return the id of a one-hot table that has a row for each item, as `get_dummies` makes."""
+        keys = [] if self._options.basket else self._search.named_keys(None)
+        if len(keys) != 1 or keys[0][0] in items or not groups_rows(keys[0], keys[0][0]):
+            return []
+        rows = zip(*(column.sample for column in items), strict=True)
+        is_long = all(sum(cell.lower() not in FALSE_CELLS for cell in row) < 2 for row in rows)
+        return list(keys[0]) if is_long else []
 
     def _columns_less_keys(self) -> list[RawColumn]:
         """Return the free columns of a row for each basket, less those that say which basket."""
@@ -198,24 +215,26 @@ class RoleGuesser:
 
     def _line_id(self, item: RawColumn, named: list[Key]) -> Key:
         """Return the id where a row holds one item, given the best of those that are `named` so."""
-        search = self._search
+        search, doubtful = self._search, []
         if named and groups_rows(named[0], item):
             keys = named
-        elif self._raw.is_json:  # As in a stream, a record with no id is a sale of its own.
-            keys = named or ([()] if self._options.item else [])
+        elif self._raw.is_json and (named or self._options.item):
+            keys = named or [()]  # As in a stream, a record with no id is a sale of its own.
         else:
             unnamed = [key for key in search.unnamed_keys() if item not in key]
             visits = search.visit_keys()
-            if not named:
-                keys = unnamed or visits[:1]
-            else:
+            if named:
                 keys = self._ids_behind_line_numbers(item, named, unnamed, visits)
+            else:
+                # Two sales may share a minute, so a column that could be their id would be better.
+                doubtful = search.scattered_keys(item)
+                sure = [key for key in visits if not (doubtful and is_to_the_minute(key))]
+                keys, doubtful = unnamed or sure, doubtful + visits
         if len(keys) == 1:
             return keys[0]
         choices = " or ".join(repr(key[0].name) for key in keys)
         problem = f"the basket could be {choices}" if keys else "no column is clearly the basket"
-        keys = keys or [key for key in search.scattered_keys() if item not in key]
-        raise self._ambiguous(problem, [(key, item) for key in keys])
+        raise self._ambiguous(problem, [{"basket": _names(key)} for key in keys or doubtful])
 
     def _ids_behind_line_numbers(
         self, item: RawColumn, named: list[Key], unnamed: list[Key], visits: list[Key]
@@ -225,7 +244,7 @@ class RoleGuesser:
         others = [key for key in unnamed + visits if groups_rows(key, item)]
         if fold(name) == "id" and others:
             return [key for key in others if key in unnamed] or others[:1]
-        if sure := [key for key in others if _is_moment_of_several_lines(key)]:
+        if sure := [key for key in others if is_moment_of_several_lines(key)]:
             return sure[-1:]
         if others:
             note = f"{name!r} differs in each of the first rows, so their baskets have one item."
@@ -255,16 +274,13 @@ class RoleGuesser:
             raise InputError(f"{self._raw.name}: {problem}" + advise("Use {}.", *candidates))
         return found[0] if found else None
 
-    def _unnamed_readings(self) -> list[tuple[Key, RawColumn]]:
-        """Return the ids and items that the cells suggest, where no name says which is the item."""
+    def _unnamed_items(self) -> list[RawColumn]:
+        """Return the columns that their cells suggest for the item, under the likeliest id."""
+        search = self._search
         if self._may_lack_header():
             return []
-        search = self._search
         keys = [self._basket] if self._basket else search.named_keys(None) + search.unnamed_keys()
-        for some in keys, search.visit_keys():
-            if readings := [(key, item) for key in some for item in search.unnamed_items(key)]:
-                return [each for each in readings if each[0] == readings[0][0]]
-        return []
+        return next(filter(None, map(search.unnamed_items, keys + search.visit_keys())), [])
 
     def _may_lack_header(self) -> bool:
         """Return whether the columns' names may be a row of data, which a guess would lose."""
@@ -275,28 +291,24 @@ class RoleGuesser:
 
     def _no_clear_item(self, found: list[RawColumn]) -> InputError:
         if found:
-            choices = " or ".join(repr(column.name) for column in found)
-            return self._ambiguous(f"the item could be {choices}", [((), item) for item in found])
-        counts = [column for column in self._free if self._search.is_count(column)]
-        names = names_for_role("item", [column.name for column in counts])
-        reason = f", as {names[0]!r} may hold counts" if names else ""
-        readings = [
-            ((), column) for column in counts if column.name in names or len(self._free) < 3
-        ]
-        return self._ambiguous(f"no column is clearly the item{reason}", list(readings))
+            choices = " or ".join(map(repr, _names(found)))
+            return self._ambiguous(
+                f"the item could be {choices}", [{"item": c.name} for c in found]
+            )
+        counts = _names(filter(self._search.is_count, self._free))
+        named = names_for_role("item", list(counts))
+        candidates: list[Changes] = [{"header": 0}] if self._may_lack_header() else []
+        if not candidates and (named or len(self._free) == 2):
+            candidates += [{"item": name} for name in named or counts[-1:]]
+        if not self._may_lack_header():
+            candidates += [{"item": column.name} for column in self._search.most_varied_words()]
+        candidates += [{"layout": "baskets", "header": 0}, {"layout": "onehot"}]
+        if tags := self._categories():
+            candidates.append({"tag": (*self._options.tag, *tags)})
+        reason = f", as {named[0]!r} may hold counts" if named else ""
+        return self._ambiguous(f"no column is clearly the item{reason}", candidates)
 
-    def _ambiguous(self, problem: str, readings: list[tuple[Key, RawColumn]]) -> InputError:
-        """Return the error for a table with no one reading. It advises these, or another layout."""
-        candidates: list[Changes] = [
-            ({"basket": _names(key)} if key else {})
-            | ({} if self._options.item else {"item": item.name})
-            for key, item in readings
-        ]
-        if not (candidates or self._options.item):
-            candidates = [{"header": 0}] if self._may_lack_header() else []
-            candidates += [{"layout": "baskets", "header": 0}, {"layout": "onehot"}]
-            if tags := self._categories():
-                candidates.append({"tag": (*self._options.tag, *tags)})
+    def _ambiguous(self, problem: str, candidates: list[Changes]) -> InputError:
         advice = advise("\nUse {}.", *candidates, otherwise=_WHAT_IS_READ)
         return InputError(f"{self._raw.name}: {problem}. {self._raw.describe_columns()}" + advice)
 
@@ -304,6 +316,8 @@ class RoleGuesser:
         """Return the columns that would have to be tags, if each has a few values that recur."""
         cells = self._columns_less_keys()
         words = [column for column in cells if not cell_kinds.are_marks(column.sample)]
+        if not all(cell_kinds.are_labels(column.sample) for column in words):
+            return ()
         tags = words if _is_one_hot([c for c in cells if c not in words]) else cells
         are_few = all(len(set(c.sample)) < min(len(c.sample), _MAX_TAG_VALUES) for c in tags)
         return _names(tags) if are_few and len(cells) + len(self._options.tag) > 1 else ()
@@ -313,15 +327,21 @@ def _names(columns: Iterable[RawColumn]) -> tuple[str, ...]:
     return tuple(column.name for column in columns)
 
 
+def _holds_lists(column: RawColumn) -> bool:
+    cells = list(filter(None, column.sample))
+    return bool(list_separators(cells)) or cell_kinds.are_bracketed_lists(cells)
+
+
+def _share_items(columns: list[RawColumn]) -> bool:
+    """Return whether the same items are in each of some columns, as in baskets that were padded."""
+    n_columns = Counter(cell for column in columns for cell in set(column.sample) - {""})
+    filled = [cells for column in columns if (cells := list(filter(None, column.sample)))]
+    are_shared = all(2 * sum(n_columns[c] > 1 for c in cells) >= len(cells) for cells in filled[:3])
+    return len(filled) > 1 and are_shared and cell_kinds.are_item_names([*chain(*filled)])
+
+
 def _separators_in(cells: list[str]) -> list[str]:
     return [mark for mark in ITEM_SEPARATORS if any(mark in cell for cell in cells)]
-
-
-def _is_moment_of_several_lines(key: Key) -> bool:
-    """Return whether a key has times to the second that rows share too often for chance."""
-    rows = list(zip(*(column.sample for column in key), strict=True))
-    has_seconds = any(share_matching(c.sample, r".*\d:\d\d:(?!00)\d\d.*") > 0.5 for c in key)
-    return has_seconds and 10 * sum(a == b for a, b in pairwise(rows)) > len(rows)
 
 
 def _is_index(column: RawColumn, columns: list[RawColumn]) -> bool:

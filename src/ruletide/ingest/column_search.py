@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TypeAlias
 
 from ruletide.ingest import cell_kinds
@@ -28,6 +29,8 @@ Key: TypeAlias = tuple[RawColumn, ...]
 
 # A product's name in some exports, and a customer's in others.
 _PLAIN_NAME = "name|title|nombre|nome|nom|naam"
+# Any but the midnight that a date gets when it is stored as a timestamp.
+_TIME_OF_DAY = r"(.*[ T])?(?!00:00)\d\d?:\d\d.*"
 #: Rows in larger groups than this, on average, are a shop's or a day's.
 _MAX_MEAN_BASKET = 60
 
@@ -72,7 +75,7 @@ class ColumnSearch:
             if column not in key and not self.is_count(column) and varies_within(key, column)
             if len(set(column.sample)) < len(column.sample) or len(column.sample) < 20
         ]
-        found.sort(key=lambda c: (share_matching(c.sample, r".*\d.*") > 0.9, -len(set(c.sample))))
+        found.sort(key=lambda column: (column in self._codes, -len(set(column.sample))))
         return found[:1] + [each for each in found[1:] if varies_within((found[0],), each)]
 
     def named_keys(self, item: RawColumn | None) -> list[Key]:
@@ -96,37 +99,45 @@ class ColumnSearch:
         """Return the columns that look like receipts' numbers: each is on a few rows together."""
         days = [re.split(r"[ T]\d\d?:", cell)[0] for c in self._times[:1] for cell in c.sample]
         found = []
-        for column in self._unexplained:
-            if share_matching(column.sample, r".*\d.*") > 0.9:
-                cells = zip(column.sample, days or column.sample, strict=True)
-                runs = [cell for cell, _ in groupby(cell for cell in cells if cell[0])]
-                n_rows, n_ids = len(column.sample), len(set(runs))
-                is_adjacent = len(runs) <= 1.05 * n_ids and n_ids < n_rows
-                is_full = 2 * _count_filled(column) > n_rows
-                if is_adjacent and is_full and _MAX_MEAN_BASKET * n_ids >= n_rows:
-                    found.append((column,))
-        return _distinct(sorted(found, key=lambda key: -len(set(key[0].sample))))
+        for column in self._codes:
+            # Numbers may start again each day, but a receipt's rows are all of one day.
+            dated = [
+                id_ for id_ in zip(column.sample, days or column.sample, strict=True) if id_[0]
+            ]
+            n_runs, n_ids = len([*groupby(id_ for id_, _ in dated)]), len(set(dated))
+            is_adjacent = abs(n_runs - n_ids) <= 0.05 * n_ids and n_runs < 0.95 * len(dated)
+            is_full = 2 * len(dated) > len(column.sample)
+            if is_adjacent and is_full and _MAX_MEAN_BASKET * n_ids >= len(dated):
+                found.append((column,))
+        return _distinct(found)
 
-    def scattered_keys(self) -> list[Key]:
+    def scattered_keys(self, item: RawColumn) -> list[Key]:
         """Return the columns that could be ids if the rows are in another order than by receipt."""
-        found = [
-            column
-            for column in self._unexplained
-            if share_matching(column.sample, r".*\d.*") > 0.9 and not may_be_quantity(column)
-            if 10 * len(set(column.sample)) >= len(column.sample)
-        ]
-        return [(column,) for column in sorted(found, key=lambda c: -len(set(c.sample)))]
+        many = [c for c in self._codes if 10 * len(set(c.sample)) >= len(c.sample)]
+        keys = [(column,) for column in many if column is not item and not may_be_quantity(column)]
+        return [key for key in keys if varies_within(key, item) or not groups_rows(key, item)]
+
+    def most_varied_words(self) -> list[RawColumn]:
+        """Return the column of words with the most values, if there is one. It may be the item."""
+        words = [column for column in self._unexplained if column not in self._codes]
+        return sorted(words, key=lambda column: -len(set(column.sample)))[:1]
 
     def visit_keys(self) -> list[Key]:
-        """Return what stands for an id where there is none: the customer and day, or the moment."""
-        times, found = tuple(self._times), []
-        customers = [c for c in self._plain if name_matches(c.name, CUSTOMER) and all(c.sample)]
-        if customers and any(share_matching(c.sample, f"({cell_kinds.DATE}).*") for c in times):
-            found.append((customers[0], *times))
-        if any(share_matching(column.sample, r".*[1-9]\d?:\d\d.*") for column in times):
-            shops = [(c,) for c in self._plain if name_matches(c.name, SHOP) and all(c.sample)]
-            found.append((*times, *(shop for (shop,) in _distinct(shops))))
-        return found
+        """Return what stands for an id where there is none: the moment, or the customer and day."""
+        times, full = self._times, [column for column in self._plain if all(column.sample)]
+        customers = [column for column in full if name_matches(column.name, CUSTOMER)][:1]
+        if any(share_matching(column.sample, _TIME_OF_DAY) for column in times):
+            shops = _distinct((column,) for column in full if name_matches(column.name, SHOP))
+            # A customer or a shop only tells moments apart, so it may be missing from later rows.
+            others = [*customers, *(shop for (shop,) in shops)]
+            return [(*times, *(replace(c, sql=f"concat('#', {c.sql})") for c in others))]
+        return [(*customers, *times)] if customers and times else []
+
+    @cached_property
+    def _codes(self) -> list[RawColumn]:
+        """The unexplained columns whose cells have digits, from the most varied down."""
+        codes = [c for c in self._unexplained if share_matching(c.sample, r".*\d.*") > 0.9]
+        return sorted(codes, key=lambda column: -len(set(column.sample)))
 
     @cached_property
     def _named_ids(self) -> list[list[RawColumn]]:
@@ -138,7 +149,7 @@ class ColumnSearch:
         named = [column for rank in _ranked("time", self._plain) for column in rank]
         times = [column for column in named or self._plain if are_times(column.sample)]
         dates = [c for c in times if share_matching(c.sample, f"({cell_kinds.DATE}).*")]
-        return dates[:1] + [column for column in times if column not in dates][:1]
+        return dates[:1] + [column for column in times if dates and column not in dates][:1]
 
     @cached_property
     def _unexplained(self) -> list[RawColumn]:
@@ -171,6 +182,21 @@ def varies_within(key: Key, column: RawColumn) -> bool:
             baskets[above].append(cell)
     several = [cells for cells in baskets.values() if len(cells) > 1]
     return 3 * sum(len(set(cells)) > 1 for cells in several) > len(several)
+
+
+def is_to_the_minute(key: Key) -> bool:
+    """Return whether a key has times of day, but no seconds."""
+    return any(share_matching(c.sample, _TIME_OF_DAY) for c in key) and not _has_seconds(key)
+
+
+def is_moment_of_several_lines(key: Key) -> bool:
+    """Return whether a key has times to the second that rows share too often for chance."""
+    n_shared = sum(above == below for above, below in pairwise(_cells(key)))
+    return _has_seconds(key) and 10 * n_shared > len(key[0].sample)
+
+
+def _has_seconds(key: Key) -> bool:
+    return any(share_matching(c.sample, r".*\d:\d\d:(?!00)\d\d.*") > 0.5 for c in key)
 
 
 def _ranked(role: str, columns: Sequence[RawColumn]) -> list[list[RawColumn]]:

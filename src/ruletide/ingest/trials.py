@@ -136,11 +136,12 @@ class _Baskets:
             return cell_kinds.are_labels(items) and (has_pair or not needs_pair)
         if self.options.header == 0 and not self.options.item:
             first, *others = self._items
-            is_table = len({len(basket) for basket in self._items}) == 1
-            if is_table and set(first).isdisjoint(chain(*others)):  # The first is its header.
+            is_widest = len(first) == max(map(len, self._items))
+            if is_widest and set(first).isdisjoint(chain(*others)):  # It is a header.
                 return False
             return has_pair and len(set(items)) < len(items) and cell_kinds.are_item_names(items)
-        return cell_kinds.are_labels(items)
+        is_split = roles.item_separator and "separator" in changes
+        return cell_kinds.are_item_names(items) if is_split else cell_kinds.are_labels(items)
 
 
 def _are_mostly_lists(labels: set[str]) -> bool:

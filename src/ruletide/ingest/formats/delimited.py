@@ -5,7 +5,6 @@ DuckDB is always told the dialect, since its own guesses can drop rows silently.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from statistics import mode
@@ -59,28 +58,26 @@ def open_delimited(
         names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
         columns = _sampled_columns(names, body)
         return _open_rectangular(db, text, separator, skip, columns, not options.customer)
-    if options.header is not None:
-        return _open_ragged(db, text, separator, skip, n_keys=0)
-    n_keys = sniff.count_leading_keys(body)
-    report.notes += _ragged_notes(text.name, header, body, n_keys)
+    n_keys = sniff.count_leading_keys(body) if body and options.header != 0 else 0
+    if options.header is None:
+        report.notes += _title_notes(text.name, header, body)
+    if n_keys:
+        example = " and ".join(map(repr, body[0].cells[:n_keys]))
+        note = f"Took the start of each line, such as {example}, for its id, time or size."
+        report.notes.append(note)
     return _open_ragged(db, text, separator, skip, n_keys)
 
 
-def _ragged_notes(
-    name: str, title: sniff.CsvRow | None, body: list[sniff.CsvRow], n_keys: int
-) -> Iterator[str]:
-    """Yield a note on each guess of what, in a file of baskets, is not an item."""
-    first = body[0]
+def _title_notes(name: str, title: sniff.CsvRow | None, body: list[sniff.CsvRow]) -> list[str]:
+    """Return a note on the guess of where the baskets start, if it could be wrong."""
     if title:
-        note = f"Left out line {title.line} of {name} as a title."
-        yield note + advise("If it is a basket, use {}.", {"layout": "baskets", "header": 0})
-    elif len(body) > 1 and not sniff.first_row_recurs(body):
-        changes = {"layout": "baskets", "header": first.line}
-        note = f"Took line {first.line} of {name} for a basket."
-        yield note + advise("If it is a title or a header, use {}.", changes)
-    if n_keys:
-        example = " and ".join(map(repr, first.cells[:n_keys]))
-        yield f"Took the start of each line, such as {example}, for its id or time, and no item."
+        note = f"Took line {title.line} of {name} for a title or a header."
+        return [note + advise("If it is a basket, use {}.", {"layout": "baskets", "header": 0})]
+    if len(body) == 1 or sniff.first_row_recurs(body):
+        return []
+    changes = {"layout": "baskets", "header": body[0].line}
+    note = f"Took line {body[0].line} of {name} for a basket."
+    return [note + advise("If it is a title or a header, use {}.", changes)]
 
 
 def _find_separator(text: TextFile, head: str, options: ReadOptions) -> str:

@@ -87,9 +87,12 @@ def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[Cs
         if header is None:
             raise InputError(f"{name} has no header on line {options.header}.")
         return header, declared_ragged and not named_header([header], options)
+    # Columns that the user gives by number would match any row that holds those numbers.
+    if options.columns and all(map(str.isdigit, options.columns)) and _is_data(rows[0], rows[1:]):
+        return None, False
     if header := named_header(rows, options):
-        return header, False
-    if all(row.width == 1 for row in rows) and list_separators(row.cells[0] for row in rows):
+        return header, may_be_ragged and _runs_on(header, rows[rows.index(header) + 1 :])
+    if _has_column_of_lists(rows):
         return (None if _is_data(rows[0], rows[1:]) else rows[0]), False
     n_titles = _count_titles(rows) if may_be_ragged else 0
     if n_titles and (declared_ragged or looks_ragged(rows[n_titles:])):
@@ -120,6 +123,20 @@ def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
     return best if best and score(best) else None
 
 
+def _runs_on(header: CsvRow, body: list[CsvRow]) -> bool:
+    """Return whether baskets under a header such as `Order,Items` run on past its last column."""
+    is_uneven = 5 * sum(row.width > len(header.cells) for row in body) > len(body)
+    return is_uneven and count_leading_keys(body) == header.width - 1 > 0
+
+
+def _has_column_of_lists(rows: list[CsvRow]) -> bool:
+    """Return whether the rows are a table in which one cell holds a whole basket."""
+    if len({len(row.cells) for row in rows}) > 1:
+        return False
+    columns = zip(*(row.cells for row in rows), strict=True)
+    return any(list_separators(c) or cell_kinds.are_bracketed_lists(c[1:]) for c in columns)
+
+
 def _count_titles(rows: list[CsvRow]) -> int:
     """Return the number of rows at the top that only say what follows, as `Sales, March` does.
 
@@ -140,6 +157,8 @@ def _count_titles(rows: list[CsvRow]) -> int:
 
 def _is_data(first: CsvRow, body: list[CsvRow]) -> bool:
     """Return whether the first row of a table is like those below it, and so is no header."""
+    if first.cells == [str(i) for i in range(len(first.cells))]:
+        return False  # pandas numbers its columns from 0.
     body = [row for row in body if row.cells != first.cells]  # Files joined by `cat` repeat it.
     columns = [*zip_longest(*(row.cells for row in body), fillvalue="")]
     if len(columns) > 1 and all(map(cell_kinds.are_marks, columns[1:])) and any(columns[1]):
@@ -160,13 +179,15 @@ def _forms_of(cells: Iterable[str]) -> set[str]:
 
 
 def count_leading_keys(rows: list[CsvRow]) -> int:
-    """Return how many cells at the start of every ragged row are its id or time, and not items."""
+    """Return how many cells at the start of every ragged row are its id, time or size."""
     for index in range(min(row.width for row in rows)):
         cells = [row.cells[index] for row in rows]
         later = [cell for row in rows for cell in row.cells[index + 1 : row.width]]
         is_id = len(set(cells)) == len(cells) > 2 and share_matching(cells, r"\S*\d") == 1
         is_id = is_id and _forms_of(cells).isdisjoint(_forms_of(later))
-        if not (later and (is_id or cell_kinds.are_times(cells))):
+        sizes = [str(row.width - index - 1) for row in rows]
+        is_size = cells == sizes and len(set(sizes)) > 2
+        if not (later and (is_id or is_size or cell_kinds.are_times(cells))):
             return index
     return min(row.width for row in rows)
 
