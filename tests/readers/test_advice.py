@@ -26,6 +26,12 @@ CASES = {
         "Use",
         [["a", "b"], ["c"], ["a"]],
     ),
+    "ids that start again": (
+        "Order ID,Invoice ID,Date,Item\n1,7,2026-03-14,a\n1,7,2026-03-14,b\n2,7,2026-03-14,c\n"
+        "1,8,2026-03-15,d\n",
+        "Use",
+        [["a", "b"], ["c"], ["d"]],
+    ),
     "one error after another": (
         "Order,Item Name,Product,Qty,Units\n1,a,p,1,1\n1,b,q,1,1\n1,c,r,0,1\n",
         "Use",
@@ -125,6 +131,11 @@ def test_only_the_separator_that_gives_baskets_is_advised(monkeypatch):
     content = "Kuitti;Tuote;Hinta, EUR\n1;a;2,5\n1;b;1,5\n2;a;2,5\n"
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
     assert message_of("-").endswith("Use separator=';' (gives 2 baskets of 2 items).")
+
+
+def test_a_time_is_advised_but_not_an_order_for_its_dates(save):
+    path = save("Order,Item,Due,Kello\n1,a,soon,03/04/2026 9:00\n")
+    assert message_of(path, tag="hour").endswith("Use time=('Kello',) (gives 1 basket of 2 items).")
 
 
 def test_an_error_that_stops_every_reading_is_told(save):

@@ -74,7 +74,7 @@ def parse_as_shown(command, option, monkeypatch):
 
 def test_each_option_in_a_message_is_a_flag_that_takes_its_value(monkeypatch):
     options = mentioned_options()
-    assert {Option("rules", False), Option("header", 0), Option("quantity", "")} <= set(options)
+    assert {Option("rules", False), Option("header", 0), Option("basket", "")} <= set(options)
     flags = [(c, p.name) for c in COMMANDS for p in c.params if p.opts[0].startswith("-")]
     assert {option.name for option in options} <= {name + s for _, name in flags for s in ("", "s")}
     for option in (each for each in options if each.value is not None):

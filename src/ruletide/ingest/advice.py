@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from ruletide.ingest.options import option_list
 from ruletide.model.errors import InputError
-from ruletide.model.option_text import OptionText
+from ruletide.model.option_text import Option, OptionText
 
 #: Options to add to those that the user gave.
 Changes: TypeAlias = Mapping[str, Any]
@@ -92,6 +92,8 @@ def _follow(changes: Changes, trial: Trial, n_errors: int) -> tuple[Changes, str
         return changes, trial(changes)
     except InputError as error:
         advised = [each for part in _untried_parts(error.message) for each in part.candidates]
+        open_ = [part for part in error.message.parts if isinstance(part, Option) and part.value]
+        advised += [{name: value} for name, value in open_ if name in _LEFT_TO_THE_USER]
         fresh = [each for each in advised if n_errors and each.keys().isdisjoint(changes)]
         for further in fresh[:_MAX_SHOWN]:
             with suppress(InputError):

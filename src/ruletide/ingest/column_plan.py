@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from ruletide.ingest.advice import advise
+from ruletide.ingest.cell_kinds import are_times
 from ruletide.ingest.column_roles import ColumnRoles
 from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
 from ruletide.ingest.ids import outlet_columns, splits_lines
 from ruletide.ingest.labels import ItemRules, item_pattern
 from ruletide.ingest.normalise import LineFilter, line_filters
-from ruletide.ingest.options import ReadOptions, WindowReadOptions, option_list
+from ruletide.ingest.options import ReadOptions, WindowReadOptions
 from ruletide.ingest.table import Report
 from ruletide.ingest.time_roles import EvidentTime, evident_time, time_tags_among
+from ruletide.ingest.times import has_date
 from ruletide.ingest.voids import VOIDED
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
@@ -87,18 +90,16 @@ class ColumnPlan:
 
     def _no_time(self, raw: RawTable, evident: EvidentTime) -> InputError:
         user = "a window of time" if self._is_timed else f"the tag {self.time_tags[0]!r}"
-        problem = f"{raw.name}: {user} needs each basket's time. "
-        if evident.names and (evident.has_clock or self._is_timed):
-            lack = "" if evident.has_clock else ", which has no time of day"
-            advice = OptionText(
-                "If it is in {!r}{}, use {}.",
-                evident.names[0],
-                lack,
-                option_list(time=evident.names),
-            )
-            return InputError(problem + advice)
-        advice = OptionText("Name its column with {time}. {}", raw.describe_columns())
-        return InputError(problem + advice)
+        others = [(c.name,) for c in raw.columns if are_times(c.sample) and has_date(c.sample[0])]
+        found = dict.fromkeys(filter(None, [evident.names, *others]))
+        template = "Use {}."
+        if evident.names and not evident.has_clock:
+            # A date alone would put a day's sales in one hour.
+            found = {evident.names: None} if self._is_timed else {}
+            template = "If it is in a column that has no time of day, use {}."
+        otherwise = f"No column was found to hold it. {raw.describe_columns()}"
+        advice = advise(template, *({"time": names} for names in found), otherwise=otherwise)
+        return InputError(f"{raw.name}: {user} needs each basket's time." + advice)
 
     def _value_columns(self, raw: RawTable, roles: ColumnRoles) -> dict[str, RawColumn]:
         """Return the columns of quantities, money, customers and ops."""

@@ -9,11 +9,14 @@ from itertools import chain
 
 from ruletide.ingest import cell_kinds
 from ruletide.ingest.advice import Changes, advise
-from ruletide.ingest.cell_kinds import FALSE_CELLS as FALSE_CELLS
-from ruletide.ingest.cell_kinds import ITEM_SEPARATORS as ITEM_SEPARATORS
+from ruletide.ingest.cell_kinds import (
+    FALSE_CELLS,
+    ITEM_SEPARATORS,
+    list_separators,
+    share_matching,
+)
 from ruletide.ingest.cell_kinds import TRUE_CELLS as TRUE_CELLS
 from ruletide.ingest.cell_kinds import is_boolean as is_boolean
-from ruletide.ingest.cell_kinds import list_separators, share_matching
 from ruletide.ingest.column_search import (
     ColumnSearch,
     Key,
@@ -26,7 +29,6 @@ from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
     CUSTOMER,
     SHOP,
-    TIME_TAGS,
     name_matches,
     names_for_role,
     numbered_item_names,
@@ -34,10 +36,12 @@ from ruletide.ingest.field_names import (
 )
 from ruletide.ingest.options import Layout, ReadOptions
 from ruletide.ingest.table import Report
+from ruletide.ingest.time_roles import time_tags_among
 from ruletide.model.errors import InputError
+from ruletide.model.event_table import DEFAULT_BASKET_SPAN
 from ruletide.model.name_matching import fold
+from ruletide.model.times import Span
 
-_DATE_PREFIX = r"^\d+[-/.]\w+[-/.]\d+"
 #: A column with this many values is not offered as a tag.
 _MAX_TAG_VALUES = 30
 _WHAT_IS_READ = (
@@ -61,7 +65,6 @@ class ColumnRoles:
     item_separator: str | None = None
     is_bracketed: bool = False
     is_basket_guessed: bool = False
-    id_scopes: list[RawColumn] = field(default_factory=list)
     unused_numeric: list[RawColumn] = field(default_factory=list)
 
 
@@ -71,15 +74,14 @@ class RoleGuesser:
     def __init__(self, raw: RawTable, options: ReadOptions, report: Report) -> None:
         self._raw, self._options, self._report = raw, options, report
         self._basket = tuple(raw.column(name) for name in options.basket if name)
-        present = set(map(fold, raw.column_names))
-        absent = [tag for tag in options.tag if fold(tag) in set(TIME_TAGS) - present]
+        absent = time_tags_among(options.tag, raw.column_names)
         names = [name for name in (*options.columns, raw.amounts) if name and name not in absent]
         assigned = [raw.column(name) for name in names]
         is_op = raw.is_json and options.op is None
         self._free = [
             c for c in raw.columns if c not in assigned and not (is_op and c.name == "op")
         ]
-        self._search = ColumnSearch(raw.columns, self._free)
+        self._search = ColumnSearch(raw, self._free)
 
     def guess_roles(self) -> ColumnRoles:
         """Return the columns' roles. Raises `InputError` if the table has several readings."""
@@ -183,7 +185,7 @@ class RoleGuesser:
         is_row_a_basket = key and not groups_rows(key, item)
         if options.layout is None and is_row_a_basket and not quantity and _separators_in(cells):
             return self._roles_with_separator(item, list(key))
-        roles = ColumnRoles("long", [item], list(key), quantity, id_scopes=self._id_scopes(key))
+        roles = ColumnRoles("long", [item], list(key), quantity)
         if quantity or options.quantity == "":
             return roles
         unused = [each for each in self._free if each not in (item, *key) and not each.is_list]
@@ -234,7 +236,9 @@ class RoleGuesser:
             return keys[0]
         choices = " or ".join(repr(key[0].name) for key in keys)
         problem = f"the basket could be {choices}" if keys else "no column is clearly the basket"
-        raise self._ambiguous(problem, [{"basket": _names(key)} for key in keys or doubtful])
+        raise self._ambiguous(
+            problem, [naming_id(self._raw, self._options, _names(key)) for key in keys or doubtful]
+        )
 
     def _ids_behind_line_numbers(
         self, item: RawColumn, named: list[Key], unnamed: list[Key], visits: list[Key]
@@ -248,17 +252,9 @@ class RoleGuesser:
             return sure[-1:]
         if others:
             note = f"{name!r} differs in each of the first rows, so their baskets have one item."
-            candidates = [{"basket": _names(key)} for key in others]
+            candidates = [naming_id(self._raw, self._options, _names(key)) for key in others]
             self._report.notes.append(note + advise("If it numbers lines, use {}.", *candidates))
         return named[:1]
-
-    def _id_scopes(self, key: Key) -> list[RawColumn]:
-        """Return the shops and days within which a guessed id may start again."""
-        columns = [] if self._basket or not key else [c for c in self._raw.columns if not c.is_list]
-        time_names = names_for_role("time", self._raw.column_names)
-        times = [each for each in columns if each.name in time_names]
-        days = [replace(c, sql=f"regexp_extract({c.sql}, '{_DATE_PREFIX}')") for c in times]
-        return [each for each in columns if name_matches(each.name, SHOP)] + days
 
     def _quantity_column(self, item: RawColumn, is_list: bool) -> RawColumn | None:
         if (name := self._options.quantity) is not None:
@@ -321,6 +317,16 @@ class RoleGuesser:
         tags = words if _is_one_hot([c for c in cells if c not in words]) else cells
         are_few = all(len(set(c.sample)) < min(len(c.sample), _MAX_TAG_VALUES) for c in tags)
         return _names(tags) if are_few and len(cells) + len(self._options.tag) > 1 else ()
+
+
+def naming_id(raw: RawTable, options: ReadOptions, names: tuple[str, ...]) -> Changes:
+    """Return the options that name an id. A typed id is not split by day or shop unless asked."""
+    others = [column for column in raw.columns if column.name not in names]
+    has_time = any(cell_kinds.are_times(raw.column(name).sample) for name in names)
+    may_recur = any(cell_kinds.are_times(c.sample) or name_matches(c.name, SHOP) for c in others)
+    if may_recur and not (has_time or options.basket_span):
+        return {"basket": names, "basket_span": str(Span(DEFAULT_BASKET_SPAN, calendar=False))}
+    return {"basket": names}
 
 
 def _names(columns: Iterable[RawColumn]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from ruletide.ingest import cell_kinds
 from ruletide.ingest.cell_kinds import are_labels, are_times, share_matching
-from ruletide.ingest.database import RawColumn
+from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
     CUSTOMER,
     MONEY,
@@ -36,14 +36,14 @@ _MAX_MEAN_BASKET = 60
 
 
 class ColumnSearch:
-    """Searches a table's `free` columns, which have no role yet. An id may use any of `columns`."""
+    """Searches a table's `free` columns, which have no role yet. An id may use any column."""
 
-    def __init__(self, columns: list[RawColumn], free: list[RawColumn]) -> None:
-        self._plain = [column for column in columns if not column.is_list]
-        self._free = free
+    def __init__(self, raw: RawTable, free: list[RawColumn]) -> None:
+        self._plain = [column for column in raw.columns if not column.is_list]
+        self._free, self._is_json = free, raw.is_json
         # In the textbook table of an id and an item, numbers can only be items.
-        names = {fold(column.name) for column in columns}
-        self._is_textbook = len(columns) == 2 and bool({"item", "product"} & names)
+        names = set(map(fold, raw.column_names))
+        self._is_textbook = len(raw.columns) == 2 and bool({"item", "product"} & names)
 
     def is_count(self, column: RawColumn) -> bool:
         """Return whether a column may number or count an order's lines, as `Line Item` can."""
@@ -55,7 +55,8 @@ class ColumnSearch:
         ranks = _ranked("item", self._free)
         ranks = [kept for rank in ranks if (kept := [c for c in rank if not self.is_count(c)])]
         filled = [kept for rank in ranks if (kept := [c for c in rank if are_labels(c.sample)])]
-        if not filled or name_matches(filled[0][0].name, PRODUCT_CODE):
+        # A stream goes by the fields' names alone, and JSON must be read as it would be there.
+        if not filled or (name_matches(filled[0][0].name, PRODUCT_CODE) and not self._is_json):
             names = [c for c in self._free if name_matches(c.name, _PLAIN_NAME) and not c.is_list]
             ids = [(column,) for rank in self._named_ids for column in rank]
             if names := [c for c in names if any(varies_within(key, c) for key in ids)]:

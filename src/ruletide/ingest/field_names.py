@@ -13,9 +13,6 @@ from functools import lru_cache
 
 from ruletide.model.name_matching import fold
 
-#: The tags that come from a basket's time, where no column has the name.
-TIME_TAGS = ("weekday", "hour", "month", "daypart")
-
 _OF = "(de|del|dela|do|da|du|di|della|dell|d|del?l)?"
 _KEY = "(id|uuid|guid)"
 _NUMBER = "(no|nr|n|nro|num|number|numero|nummer|ref|reference|referencia|code|codigo|codice|cod)"
@@ -42,9 +39,10 @@ _PRODUCT = (
     "|produkt"
 )
 _LINE = "(order|sale|invoice|pos)?(line|item|lineitem)s?"
+_TILL = "till|register|terminal|pos|caja|tpv|caisse|cassa|kasse|kassa"
 _STORE = (
-    "shop|store|branch|(sales)?outlet|location|till|register|terminal|pos|tienda|sucursal|caja|tpv"
-    "|loja|filial|magasin|boutique|caisse|negozio|cassa|filiale|kasse|winkel|filiaal|kassa"
+    f"shop|store|branch|(sales)?outlet|location|{_TILL}|tienda|sucursal|loja|filial|magasin"
+    "|boutique|negozio|filiale|winkel|filiaal"
 )
 _BUYER = (
     "customer|cust|client|member|user|household|shopper|buyer|cliente|kunde|kunden|klant|klanten"
@@ -60,6 +58,7 @@ PRODUCT_CODE = (
 )
 # Each shop or till may number its own receipts.
 SHOP = f"{_STORE}|storelocation|{_named(_STORE, f'({_NAME}|{_ID})')}"
+TILL = f"{_TILL}|{_named(_TILL, f'({_NAME}|{_ID})')}"
 CUSTOMER = f"{_BUYER}|{_named(_BUYER, f'({_ID}|key)')}"
 MONEY = (
     ".*(price|total|amount|sales|cost|profit|margin|discount|tax|vat|tip|fee|refund|revenue|value"

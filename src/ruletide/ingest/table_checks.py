@@ -6,13 +6,14 @@ import re
 
 import numpy as np
 
+from ruletide.ingest.advice import advise
 from ruletide.ingest.basket_ids import LOST_DIGITS, SCIENTIFIC_NOTATION, IdGroups, spread
 from ruletide.ingest.cell_kinds import ITEM_SEPARATORS
 from ruletide.ingest.column_plan import basket_id_column, evident_time_of, outlets_of
+from ruletide.ingest.column_roles import naming_id
 from ruletide.ingest.id_replay import CONFLICT, IdReplay
 from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.lines import EncodedColumn
-from ruletide.ingest.options import option_list
 from ruletide.ingest.table import plural
 from ruletide.model.arrays import Indices, Longs
 from ruletide.model.errors import InputError
@@ -49,9 +50,12 @@ def check_items_per_cell(lines: LineItems, items: EncodedColumn, groups: IdGroup
         is_doubtful = items.mask(lists.__contains__)
     # With only a separator given, no id would be guessed, and each row would be a basket.
     ids = tuple(column.name for column in roles.basket)
-    several = option_list(basket=ids, item_separator=roles.item_separator or ",")
-    problem = f"a cell of {roles.items[0].name!r} could be one item or several. "
-    advice = OptionText("For one, use {layout}; for several, {}.", several, layout="long")
+    named = naming_id(lines.sources[0], lines.options, ids) if roles.is_basket_guessed else {}
+    several = {**named, "item_separator": roles.item_separator or ","}
+    problem = f"a cell of {roles.items[0].name!r} could be one item or several."
+    advice = advise("For one, use {}.", {"layout": "long"}) + advise(
+        "For several, use {}.", several
+    )
     lines.refuse(is_doubtful, problem + advice)
 
 
@@ -77,11 +81,11 @@ def check_outlets_number_receipts(
     n_several, n_together = map(lines.readers.count, (has_several, has_several & is_together))
     if 2 * n_together > n_several > lines.readers.sum(n_ids) / 10:
         name, outlet = lines.roles[0].basket[0].name, plan.outlets[0]
-        problem = f"the same {name!r} occurs with more than one {outlet!r}. "
-        advice = "If each numbers its own, use {}. If each {!r} is one basket, use {basket_span}."
-        both = option_list(basket=(name, *plan.outlets))
+        both = naming_id(lines.sources[0], lines.options, (name, *plan.outlets))
         raise InputError(
-            f"{lines.name}: {problem}" + OptionText(advice, both, name, basket_span="all")
+            f"{lines.name}: the same {name!r} occurs with more than one {outlet!r}."
+            + advise("If each numbers its own, use {}.", both)
+            + advise("If each id is one basket, use {}.", {"basket_span": "all"})
         )
 
 

@@ -15,8 +15,9 @@ from typing import NamedTuple, TextIO
 from ruletide.ingest import cell_kinds
 from ruletide.ingest.cell_kinds import is_boolean, list_separators, share_matching
 from ruletide.ingest.database import SAMPLE_ROWS
-from ruletide.ingest.field_names import TIME_TAGS, count_suggested_roles, numbered_item_names
+from ruletide.ingest.field_names import count_suggested_roles, numbered_item_names
 from ruletide.ingest.options import ReadOptions
+from ruletide.ingest.time_roles import time_tags_among
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
 
@@ -112,7 +113,7 @@ def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[Cs
 def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
     """Return the row near the top that best matches the user's column names and the usual ones."""
     # A title may well say "Month", and such a tag needs no column.
-    wanted = set(map(fold, options.columns)) - set(map(fold, options.tag)).intersection(TIME_TAGS)
+    wanted = set(map(fold, options.columns)) - set(map(fold, time_tags_among(options.tag, [])))
 
     def score(row: CsvRow) -> int:
         usual = count_suggested_roles(row.cells) + 2 * _is_numbered_header(row, rows)
