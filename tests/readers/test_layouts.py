@@ -120,7 +120,7 @@ def test_a_first_row_of_data_is_not_lost_to_a_guess(read_text, refused):
     ids=["lists among lines", "a late list", "a late second line"],
 )
 def test_one_item_or_several_is_not_guessed_against_the_evidence(read_text, rows, refused):
-    with refused(match=r"line \d+: .*--layout long.*--item-separator ','"):
+    with refused(match=r"line \d+: .*For several, use .*--item-separator ','"):
         read_text("Order,Item\n" + rows)
     assert "a,b" in read_text("Order,Item\n" + rows, layout="long").labels
     assert "a,b" not in read_text("Order,Item\n" + rows, item_separator=",").labels
