@@ -3,11 +3,12 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from internals import quorum_of
-from service_kit import MARCH, sale
+from service_kit import MARCH, sale, stored_json
 from stream_kit import TOPICS, LocalRunner
 
-from ruletide import Fields, Sliding
+from ruletide import Fields, Sliding, Snapshot
 
 STAMP = (MARCH + 10**7) * 10**6
 
@@ -16,6 +17,7 @@ def at(minute, **values):
     return STAMP, sale(minute, "a", "b", time=MARCH + 60 * minute, **values)
 
 
+@pytest.mark.slow
 def test_format_1_takes_values_and_is_saved_again(tmp_path):
     """The two shards had read a sale every 7 minutes up to minute 150, two in three of a and b."""
     shutil.copytree(Path(__file__).parents[1] / "cluster/format-1", tmp_path / "state")
@@ -39,8 +41,6 @@ def test_format_1_takes_values_and_is_saved_again(tmp_path):
     parts[1].append(at(161, amounts=[10, 20], customer="ann"))
     run()
     parts[0].append(at(181))
-    [rule] = [
-        r for r in run().history()[-1].rules if (r.antecedent, r.consequent) == (("a",), ("b",))
-    ]
+    rule = Snapshot.from_json(stored_json(run(), 3)).rules[0]
     n_old = sum(minute % 3 < 2 for minute in range(63, 150, 7))
     assert (rule.count, rule.metrics) == (n_old + 2, {"amount": 33.25, "customers": n_old + 1})

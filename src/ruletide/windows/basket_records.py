@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 
 import msgspec
+import numpy as np
 
+from ruletide.engine.tree.dictionary import Dictionary
+from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId, Item, Op
 from ruletide.model.times import NEVER
+from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.id_index import NewId
 
 
@@ -83,3 +87,28 @@ class RecordQueue:
         oldest = self._queue.popleft()
         if self.by_id.get(oldest.id) is oldest:
             del self.by_id[oldest.id]
+
+
+class RecentSales(RecordQueue):
+    """A stream's latest sales that have ids, so that a short count window knows their resends."""
+
+    def __init__(self) -> None:
+        super().__init__(capacity=100)
+
+    def has(self, sale: BasketRecord, time_tags: tuple[str, ...]) -> bool:
+        return sale.id in self.by_id and any(
+            each.id == sale.id and each.has_event(sale.items, sale.time, "sale", time_tags)
+            for each in self
+        )
+
+    def add_columns(
+        self, sales: BasketColumns, ids: Sequence[BasketId | None], times: Longs, labels: Dictionary
+    ) -> None:
+        named = (row for row in reversed(range(len(ids))) if ids[row] is not None)
+        rows = [*islice(named, self.capacity)][::-1]
+        sold = sales.rows.take(np.array(rows, np.int64))
+        items, ends = labels.labels(sold.values), pairwise(sold.offsets.tolist())
+        for row, (start, stop) in zip(rows, ends, strict=True):
+            is_counted = sales.is_counted is None or sales.is_counted[row]
+            its_items = items[start:stop] if is_counted else None
+            self.add(BasketRecord(ids[row], NEVER, times.item(row), its_items))

@@ -15,7 +15,7 @@ from ruletide.model.times import FOREVER, NEVER
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.basket_lines import BasketLines, Content
 from ruletide.windows.id_index import Name
-from ruletide.windows.operator import N_RECENT_SALES, WindowOperator
+from ruletide.windows.operator import WindowOperator
 from ruletide.windows.window import Tumbling, Window
 
 
@@ -34,7 +34,8 @@ class CountOperator(WindowOperator):
         self._capacity = self._size or FOREVER
         self._due = (self._size or self._step) if self._step else FOREVER
         self._is_open = False
-        self.drops_recent_sales = isinstance(window, Tumbling) or self._capacity < N_RECENT_SALES
+        is_short = self._capacity < self.recent_sales.capacity
+        self.drops_recent_sales = is_short or isinstance(window, Tumbling)
 
     def current_window(self) -> tuple[WindowBounds, int, int]:
         partial = self._position - self._low < (self._size or 0)

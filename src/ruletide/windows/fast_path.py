@@ -144,7 +144,7 @@ class Sales:
             table = rows_between(self.batch.events, run)
             baskets = sales_columns(table, dictionary)
             if operator.drops_recent_sales and table.rules.remembers_sales:
-                operator.remember_sales(baskets, ids, self._times[run])
+                operator.recent_sales.add_columns(baskets, ids, self._times[run], dictionary)
         elif rows := dictionary.encode_lists(self._lists[run]):
             baskets = BasketColumns(rows, has_ids=bool(ids))
         else:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any
-
-import numpy as np
 
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Longs
@@ -19,7 +16,7 @@ from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.basket_lines import BasketLines, Content, lines_of, sold_in, unpack_lines
-from ruletide.windows.basket_records import BasketRecord, RecordQueue
+from ruletide.windows.basket_records import BasketRecord, RecentSales, RecordQueue
 from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
 from ruletide.windows.id_index import Name, NewId
@@ -30,8 +27,6 @@ from ruletide.windows.window import Window, window_of
 
 #: A landmark window never expires a tombstone, so only this many of the latest are kept.
 _MAX_TOMBSTONES = 10_000
-#: How many of a stream's latest sales are known again, however short a count window is.
-N_RECENT_SALES = 100
 
 
 class WindowOperator(ABC):
@@ -58,7 +53,7 @@ class WindowOperator(ABC):
         #: producer's retry of a sale can't bring one back.
         self.tombstones = RecordQueue(_MAX_TOMBSTONES)
         #: Filled only under `BasketRules.remembers_sales`, if the window `drops_recent_sales`.
-        self.recent_sales = RecordQueue(N_RECENT_SALES)
+        self.recent_sales = RecentSales()
         self.drops_recent_sales = False
         #: A clock for each part of a source, by name. Other events use the one named "".
         self.clocks: dict[str, StreamClock] = {}
@@ -96,7 +91,7 @@ class WindowOperator(ABC):
                 return False
             if self.drops_recent_sales and rules.remembers_sales and op == "sale":
                 sale = BasketRecord(id, key, time, sold_in(content))
-                if self._is_recent(sale, rules):
+                if self.recent_sales.has(sale, rules.time_tags):
                     return False
                 self.recent_sales.add(sale)
         if op != "sale" and op in EDITS:
@@ -141,20 +136,6 @@ class WindowOperator(ABC):
             self.staging.index.register(slots, ids)
         if not self.window.timed:
             self._fire_pending()
-
-    def remember_sales(
-        self, baskets: BasketColumns, ids: Sequence[BasketId | None], times: Longs
-    ) -> None:
-        """Add to `recent_sales` those that are about to be applied as arrays."""
-        rows = [
-            *islice((at for at in reversed(range(len(ids))) if ids[at] is not None), N_RECENT_SALES)
-        ]
-        sold = baskets.rows.take(np.array(rows, np.int64))
-        labels, ends = self.store.dictionary.labels(sold.values), sold.offsets.tolist()
-        for at, row in reversed([*enumerate(rows)]):
-            is_counted = baskets.is_counted is None or baskets.is_counted[row]
-            items = labels[ends[at] : ends[at + 1]] if is_counted else None
-            self.recent_sales.add(BasketRecord(ids[row], NEVER, times.item(row), items))
 
     def are_new(self, ids: Sequence[BasketId | None]) -> bool:
         """Return whether the ids are distinct, and none has a basket or a tombstone."""
@@ -372,12 +353,6 @@ class WindowOperator(ABC):
         voided = self.tombstones.by_id[id]
         may_be = op not in EDITS and voided.key >= self.low_at(key)
         return may_be and voided.has_event(sold_in(content), time, op, rules.time_tags)
-
-    def _is_recent(self, sale: BasketRecord, rules: BasketRules) -> bool:
-        return sale.id in self.recent_sales.by_id and any(
-            each.id == sale.id and each.has_event(sale.items, sale.time, "sale", rules.time_tags)
-            for each in self.recent_sales
-        )
 
     @abstractmethod
     def _open_basket(
