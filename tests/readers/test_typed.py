@@ -112,6 +112,8 @@ def workbook(path, **sheets):
     """The least that makes an xlsx file."""
 
     def cell(value):
+        if isinstance(value, datetime):
+            return f'<c t="d"><v>{value.isoformat()}</v></c>'
         text = f'<c t="inlineStr"><is><t>{value}</t></is></c>'
         return text if isinstance(value, str) else f"<c><v>{value}</v></c>"
 
@@ -146,6 +148,33 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path, refused):
     with refused(match=r"'March', 'April'.*--sheet"):
         read(path)
     assert list(read(path, sheet="april")) == [["April"]]
+
+
+def test_a_workbook_may_be_called_a_zip(tmp_path):
+    assert list(read(workbook(tmp_path / "a.zip", March=[["Order", "Item"], [1, "a"]]))) == [["a"]]
+
+
+def dated_workbook(path, *dates):
+    rows = [[number, "bread", date] for number, date in enumerate(dates)]
+    return workbook(path / "sales.xlsx", Sales=[["Order", "Item", "Date"], *rows])
+
+
+@pytest.mark.parametrize(("text", "order"), [("13/01/2026", "dmy"), ("1/13/2026", "mdy")])
+def test_dates_that_a_spreadsheet_half_converted(tmp_path, refused, text, order):
+    path = dated_workbook(tmp_path, datetime(2026, 5, 1), datetime(2026, 6, 1), text)
+    assert len(read(path)) == 3
+    with refused(match=f"every date cell has a day up to 12.*5 January.*--date-order {order}"):
+        read(path, time="Date")
+    times = read(path, time="Date", date_order=order).times.tolist()
+    assert times == [datetime(2026, 1, day) for day in (5, 6, 13)]
+
+
+def test_dates_that_look_right_are_never_swapped(tmp_path, refused):
+    path = dated_workbook(tmp_path, datetime(2026, 1, 5), datetime(2026, 1, 6), "13/01/2026")
+    with refused(match="all dates, or all text"):
+        read(path, time="Date", date_order="dmy")
+    path = dated_workbook(tmp_path, datetime(2026, 5, 1), datetime(2026, 5, 20), "13/01/2026")
+    assert read(path, time="Date").times.tolist()[0] == datetime(2026, 5, 1)
 
 
 def test_heavy_libraries_load_only_when_needed(save):

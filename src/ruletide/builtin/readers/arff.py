@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ruletide import InputError, InputFile, Reader
-from ruletide.ingest.column_roles import TRUE_CELLS, is_boolean
+from ruletide.ingest.cell_kinds import TRUE_CELLS, is_boolean
 from ruletide.ingest.field_names import names_for_role
 from ruletide.model.name_matching import fold
 

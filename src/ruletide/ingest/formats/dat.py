@@ -44,7 +44,7 @@ def is_spmf(head: str) -> bool:
 
 def open_dat(db: ScratchDatabase, text: TextFile, options: ReadOptions) -> RawTable:
     """Open a file of plain tokens, or one with SPMF's names, separators or utilities."""
-    if _has_spmf_marks(text) and (str(options.file_type) == "spmf" or is_spmf(text.head())):
+    if _has_spmf_marks(text) and (options.file_type == "spmf" or is_spmf(text.head())):
         return _open_spmf(db, text)
     if not options.file_type and re.search("[,;]", text.head()):
         raise InputError(

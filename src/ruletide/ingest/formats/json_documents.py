@@ -18,7 +18,7 @@ from ruletide.model.name_matching import fold
 JSON_ERRORS = (msgspec.DecodeError, RecursionError)
 
 _SAMPLE_LINES = _SAMPLE_MEMBERS = 50
-_ARRAY_OF_ROWS = re.compile(rb"\s*\[\s*[\[{]")
+_ARRAY_OF_ROWS = re.compile(rb"\[\s*+[\[{]")
 #: What a sale calls its own list of lines.
 _LINES = "(line|order|cart|basket|sale|receipt)?(items?|lines?|products|articles|positions)"
 
@@ -38,17 +38,21 @@ def is_record_or_list(line: bytes) -> bool:
     return False
 
 
-def is_document(stream: IO[bytes], columns: Sequence[str]) -> bool:
+def is_document(stream: IO[bytes], columns: Sequence[str], is_finished: bool) -> bool:
     """Return whether a file that starts with `[` or `{` is one JSON value, and not JSON Lines.
 
-    A file of one sale on one line is JSON Lines. `columns` are the fields that the user named.
+    A file of one sale on one line is JSON Lines. `columns` are the fields that the user named. A
+    file that `is_finished` will gain no lines, so its one broken line may be a wrapper's.
     """
-    filled = filter(bytes.strip, (line.removeprefix(BOM_UTF8) for line in stream))
+    filled = filter(None, (line.removeprefix(BOM_UTF8).lstrip() for line in stream))
     lines = list(islice(filled, _SAMPLE_LINES))
     if len(lines) == 1:
         if _ARRAY_OF_ROWS.match(lines[0]):
             return True
-        return is_record_or_list(lines[0]) and len(arrays_of_sales(lines[0], columns)) == 1
+        if is_record_or_list(lines[0]):
+            return len(arrays_of_sales(lines[0], columns)) == 1
+        # DuckDB allows a trailing comma, and would take all of such a wrapper for one sale.
+        return is_finished and bool(_ARRAY_OF_ROWS.search(lines[0]))
     is_whole = list(map(is_record_or_list, lines))
     # Within one value, a comma would stand between two such lines.
     if not lines or is_whole[0] or any(map(all, pairwise(is_whole))):

@@ -28,7 +28,7 @@ def open_json(
     with text.path.open("rb") as file:
         is_json = file.read(HEAD_BYTES).lstrip().startswith((b"[", b"{"))
         file.seek(0)
-        if not (is_json and is_document(file, options.columns)):
+        if not (is_json and is_document(file, options.columns, is_finished=True)):
             return _open_lines(db, text, options, "line")
     document = text.path.read_bytes()
     try:

@@ -27,7 +27,8 @@ def is_json_lines(path: Path, plugins: Any = (), columns: Sequence[str] = ()) ->
             head = stream.read(HEAD_BYTES)
             lines = list(map(bytes.strip, head.removeprefix(BOM_UTF8).strip().splitlines()))
             stream.seek(0)
-            if lines and lines[0].startswith((b"[", b"{")) and is_document(stream, columns):
+            is_json = lines and lines[0].startswith((b"[", b"{"))
+            if is_json and is_document(stream, columns, is_finished=False):
                 return False
     except Exception:  # each decompressor has its own errors, which the stream's source reports
         return True

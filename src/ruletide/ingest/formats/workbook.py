@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ruletide.ingest.advice import advise
 from ruletide.ingest.database import SAMPLE_ROWS, RawTable, ScratchDatabase
 from ruletide.ingest.formats import sniff
 from ruletide.ingest.formats.delimited import open_delimited
@@ -18,7 +19,6 @@ from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
-from ruletide.model.option_text import OptionText
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -63,8 +63,8 @@ def _find_sheet(path: Path, name: str, options: ReadOptions, report: Report) -> 
     if len(sheets) != 1:
         problem = "several sheets" if wanted else f"no sheet {options.sheet!r}"
         choices = ", ".join(map(repr, names))
-        advice = OptionText("Choose among {}, as in {sheet}.", choices, sheet=names[0])
-        raise InputError(f"{name} has {problem}. " + advice)
+        advice = advise("Use {}.", *({"sheet": each} for each in names))
+        raise InputError(f"{name} has {problem}. Its sheets are {choices}." + advice)
     return sheets[0]
 
 
