@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
 
 from ruletide.hooks.decoder import Decoder
 from ruletide.hooks.registry import hookimpl
@@ -22,10 +24,18 @@ class JsonDecoder(Decoder):
     name = "json"
 
     def decode(self, messages: Sequence[bytes]) -> Sequence[bytes | ValueError]:
-        # Whether all start with `[` or `{`, or a byte between, with no Python for each message.
-        if min(messages, default=b"[") >= b"[" and max(messages, default=b"{") < b"|":
-            return messages
+        # A batch that is all of one usual kind takes no Python for each message.
+        with suppress(IndexError):  # an empty message
+            if _all_start_with(b"{[", messages):
+                return messages
+            bodies = list(map(itemgetter(slice(5, None)), messages))
+            if _all_start_with(b"\0", messages) and _all_start_with(b"{[", bodies):
+                return bodies
         return list(map(_json_in, messages))
+
+
+def _all_start_with(allowed: bytes, messages: Sequence[bytes]) -> bool:
+    return not bytes(map(itemgetter(0), messages)).translate(None, allowed)
 
 
 def _json_in(message: bytes) -> bytes | ValueError:

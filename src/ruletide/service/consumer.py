@@ -7,9 +7,12 @@ from time import monotonic, sleep
 from typing import Any
 
 from ruletide.hooks.parted_source import PartedSource
+from ruletide.hooks.registry import Registry
 from ruletide.hooks.source import Batch, Gap, Source
+from ruletide.model.errors import RuletideError
 from ruletide.model.option_text import OptionText
 from ruletide.model.times import NEVER, SECOND, now
+from ruletide.service.decoding import BatchDecoder
 from ruletide.service.ingestor import Ingestor, gc_paused
 from ruletide.service.retry import POLL_INTERVAL_S, ReconnectingClient
 from ruletide.service.state_folder import StoredProgress
@@ -24,12 +27,19 @@ class SourceConsumer:
     """Reads batches from a source, reconnecting when it fails, and hands them to an ingestor."""
 
     def __init__(
-        self, source: Source, ingestor: Ingestor, progress: StoredProgress, skip_gaps: bool
+        self,
+        source: Source,
+        ingestor: Ingestor,
+        progress: StoredProgress,
+        skip_gaps: bool,
+        decoder: BatchDecoder | None = None,
     ) -> None:
-        source.times_of, source.ids_of = ingestor.times_of, ingestor.ids_of
+        decoder = decoder or BatchDecoder("json", Registry())
+        source.times_of = lambda batch: ingestor.times_of(decoder.decode(batch))
+        source.ids_of = lambda batch: ingestor.ids_of(decoder.decode(batch))
         if isinstance(source, PartedSource) and ingestor.miner.window.timed:
             source.read_clock = lambda part, state, batch: ingestor.read_clock(
-                part, state, batch, trusts_stamps=not source.has_producer_stamps
+                part, state, decoder.decode(batch), trusts_stamps=not source.has_producer_stamps
             )
         self.client = ReconnectingClient(
             source, lambda: source.open(self.position), ingestor.warn.log
@@ -39,7 +49,9 @@ class SourceConsumer:
         self._backlog: int | None = None
         self._lag: float | None = None
         self._source, self._ingestor, self._progress = source, ingestor, progress
-        self._skip_gaps = skip_gaps
+        self._decoder, self._skip_gaps = decoder, skip_gaps
+        self._undecoded: Batch | None = None  # it was read, and then the decoder failed
+        self._last_read = Batch(), Batch()  # as it came, and decoded
         self._batch_size = 64
         self._logged_problem: str | None = None
 
@@ -49,7 +61,7 @@ class SourceConsumer:
         return self._source.load_position(self._progress.positions)
 
     def read(self, timeout: float) -> Batch:
-        """Return the next batch, which is empty while the source is down.
+        """Return the next batch, which is empty while the source or its decoder is down.
 
         If it raises, everything applied before is consistent and may still be saved.
         """
@@ -58,8 +70,7 @@ class SourceConsumer:
             return Batch()
         try:
             with self.client.attempt(), gc_paused() if self._backlog else nullcontext():
-                self.client.connect()
-                return self._source.read(self._batch_size, timeout)
+                return self._read_and_decode(timeout)
         except BaseException as failure:
             self.client.close()  # it may have read more than it returned, so must not acknowledge
             if not isinstance(failure, Gap):
@@ -67,11 +78,30 @@ class SourceConsumer:
             self._handle_gap(failure)
         return Batch()
 
+    def read_remaining(self) -> Batch:
+        """Return, at a stop, the messages that were taken from a source that can't replay them.
+
+        If the decoder fails on them they will be rejected, so that they are at least kept.
+        """
+        held, self._undecoded = self._undecoded, None
+        batch = self._source.read_remaining()
+        if held and not self._can_replay(held):
+            batch = Batch([*held.messages, *batch.messages])
+        try:
+            self._last_read = batch, self._decoder.decode(batch)
+        except (ConnectionError, RuletideError) as error:
+            self._last_read = batch, Batch([error] * len(batch.messages))
+        return batch
+
     def apply(self, batch: Batch) -> None:
         """Feed a batch to the miner, and move the position past it."""
         if batch.messages:
             started = monotonic()
-            self.ingestion_time = self._ingestor.apply(batch, not self._source.has_producer_stamps)
+            # A shard also applies messages that it only peeked at.
+            read, decoded = self._last_read
+            decoded = decoded if batch is read else self._decoder.decode(batch)
+            trusts_stamps = not self._source.has_producer_stamps
+            self.ingestion_time = self._ingestor.apply(decoded, trusts_stamps, batch.messages)
             # A stop waits for the batch, so batches shrink when boundaries are many or slow.
             fitting = len(batch.messages) * _TARGET_BATCH_S / (monotonic() - started + 1e-6)
             self._batch_size = max(1, int(min(fitting, 2 * self._batch_size, _MAX_BATCH_MESSAGES)))
@@ -118,6 +148,26 @@ class SourceConsumer:
             lag_messages=self._backlog,
             lag_seconds=self._lag,
         )
+
+    def _read_and_decode(self, timeout: float) -> Batch:
+        """Return the next batch, once it is decoded.
+
+        A failing decoder closes the source, as any failure does, so nothing is acknowledged. The
+        decoder is then tried on the same batch, so that a broker need deliver it only once more.
+        """
+        if self._undecoded and self._can_replay(self._undecoded):
+            self._decoder.decode(self._undecoded)
+            self._undecoded = None
+        if not self._undecoded:
+            self.client.connect()
+            self._undecoded = self._source.read(self._batch_size, timeout)
+        batch = self._undecoded
+        self._last_read, self._undecoded = (batch, self._decoder.decode(batch)), None
+        return batch
+
+    def _can_replay(self, batch: Batch) -> bool:
+        """Return whether the source will give a batch again when it is opened anew."""
+        return self._source.is_broker or batch.position is not None
 
     def _handle_gap(self, gap: Gap) -> None:
         """Go on past missing messages if `skip_gaps` allows it, or else raise `Gap` with advice."""
