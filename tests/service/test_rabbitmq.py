@@ -122,6 +122,33 @@ def test_rabbit_counts_a_small_menu_exactly_across_crashes(rabbit, name, kind, m
 
 
 @pytest.mark.parametrize("is_acknowledged", [True, False])
+def test_rabbit_reports_lines_with_money_that_it_cant_tell(
+    rabbit, name, is_acknowledged, monkeypatch
+):
+    publish(rabbit, name, [json.dumps({"no": 1, "sku": "tea", "paid": 2})] * 30)
+    fields = Fields(basket="no", item="sku", amount="paid")
+    crash(rabbit, name, monkeypatch, is_acknowledged, fields=fields)
+    assert finish(rabbit, name, fields=fields) == ((30, 0) if is_acknowledged else (60, 30))
+
+
+@pytest.mark.parametrize("n_forgotten", [5, 100])
+def test_rabbit_reports_lines_whose_acknowledgement_it_forgot(rabbit, name, n_forgotten):
+    lines = [json.dumps({"no": no, "sku": "tea", "qty": 2}) for no in range(120)]
+    fields = Fields(basket="no", item="sku")
+    publish(rabbit, name, lines[:110])
+    assert finish(rabbit, name, fields=fields) == (110, 0)
+    rabbit.publish(name, lines[110 - n_forgotten :])
+    with rabbit.channel() as channel:  # after a crash of the broker, all are marked as redelivered
+        while channel.basic_get(name)[0]:
+            pass
+    rabbit.n_waiting(name)
+    assert (
+        catch_up(rabbit.address(name), window=Tumbling(50), fields=fields).status().in_doubt
+        == n_forgotten
+    )
+
+
+@pytest.mark.parametrize("is_acknowledged", [True, False])
 def test_rabbit_counts_and_reports_what_it_cant_tell(rabbit, name, is_acknowledged, monkeypatch):
     rabbit.publish(name, [b'["tea"]'] * 300)
     take = Subscription.take

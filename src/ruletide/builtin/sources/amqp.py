@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ruletide.builtin import brokers
+from ruletide.builtin.sources.amqp_acknowledgements import Acknowledgements
 from ruletide.builtin.sources.amqp_subscription import AmqpMessage, Subscription
 from ruletide.hooks.address import Address
 from ruletide.hooks.source import Batch, Gap, Source
@@ -120,6 +121,10 @@ class _QueueReader:
             raise Gap(f"{self._label} was last read on {old}, and this is another, on {new}")
         self._saved_applied: list[bytes] = saved["applied"]
         self._saved_next: list[bytes] = saved.get("next", [])
+        expected = self._saved_applied[:1] + self._saved_next[:1]
+        self._acknowledged = Acknowledgements(
+            saved.get("acknowledged", []), expected, lambda batch: source.ids_of(batch)
+        )
         self._unacknowledged: list[AmqpMessage] = []
         self._pending: list[AmqpMessage] = []
         self._repeat_tags: set[int] = set()  # of redeliveries that were already applied
@@ -167,6 +172,7 @@ class _QueueReader:
             n_given = max(n_given, max(self._repeat_tags) - first_tag + 1)
         given, self._pending = self._pending[:n_given], self._pending[n_given:]
         self._unacknowledged += given
+        n_in_doubt += self._acknowledged.count_in_doubt(given)
         new = [each for each in given if each.method.delivery_tag not in self._repeat_tags]
         self._repeat_tags = set()
         backlog = len(self._pending) + max(0, self._n_expected - self._n_taken)
@@ -186,6 +192,7 @@ class _QueueReader:
             self._poll_queue()  # a queue that overflowed stays full until this acknowledgement
         self._subscription.acknowledge(self._unacknowledged[-1])
         self._subscription.count()  # its answer shows that the queue has the acknowledgement
+        self._acknowledged.digests.extend(each.digest for each in self._unacknowledged)
         self._unacknowledged = []
         self._poll_queue()
         return self._position()
@@ -233,6 +240,7 @@ class _QueueReader:
         return {
             "home": self._subscription.location,
             "applied": [each.digest for each in self._unacknowledged],
+            "acknowledged": list(self._acknowledged.digests),
             "next": [each.digest for each in self._pending[:_LOOKAHEAD_MESSAGES]],
         }
 
