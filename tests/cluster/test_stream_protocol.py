@@ -381,6 +381,18 @@ def test_an_id_may_come_again_on_another_part_in_a_later_window():
     assert [each.n_baskets for each in runner.history()] == [1, 1]
 
 
+@pytest.mark.parametrize("checkpoint_interval_s", [0, 1e9])
+def test_ids_that_start_again_may_be_on_any_part_and_be_sent_again(
+    checkpoint_interval_s, monkeypatch
+):
+    monkeypatch.setattr(tuning, "checkpoint_interval_s", checkpoint_interval_s)
+    first, second, third = at(0, 1, "ab"), at(400, 1, "ac"), at(800, 1, "bc")
+    TOPICS["sales"] = [[first, second, at(900, 2), third], [third, at(950, 3), first, second]]
+    runner = shared(window=Landmark("5h"), min_count=1)
+    status = runner.status()
+    assert (status.window_baskets, status.events.duplicates, status.events.rejected) == (5, 3, 0)
+
+
 def test_a_shard_that_is_made_again_remembers_a_stray_void():
     TOPICS["sales"], losses = [[at(4, 0)], [at(6, 1, op="void")]], []
 

@@ -383,6 +383,19 @@ def test_a_state_of_format_1_opens():
     assert (runner.miner.stats.applied, runner.miner.stats.duplicates) == (30, 0)
 
 
+def test_the_ids_in_a_state_of_format_1_are_still_found():
+    """It holds "7", " r8 ", 9 and the store "12"'s "481"."""
+    shutil.copytree(Path(__file__).with_name("format-1-ids"), "state")
+    options = {"state": "state", "window": Sliding(100)}
+    Runner([], **options).run()
+    Runner([sale("7", "tea"), {"id": " r8 ", "op": "void"}], **options).run()
+    receipt = {"store": "12", "no": "481", "lines": [{"sku": "pie"}]}
+    runner = Runner([receipt], fields=Fields(basket=("store", "no"), item="lines.sku"), **options)
+    runner.run()
+    assert [runner.miner.count([item]) for item in ("tea", "bun", "pie")] == [1, 0, 1]
+    assert (runner.miner.stats.duplicates, runner.miner.stats.rejected) == (2, 0)
+
+
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [

@@ -23,7 +23,7 @@ _PATH_KEY = "ruletide.config"
 _OVERRIDING_SOURCES = ("COMMANDLINE", "ENVIRONMENT")
 _RELOADABLE = {*Query.__struct_fields__, *PluginOptions.__struct_fields__, "sink", "changes", "fdr"}
 #: These have had their effect once the run has started, so a change to them is ignored.
-_STARTUP_ONLY = {"config", "drop_baskets", "renumber"}
+_STARTUP_ONLY = {"config", "drop_baskets", "renumber", "backfill", "backfill_options"}
 _DEFAULTS = asdict(WindowOptions()) | asdict(RunOptions())
 
 

@@ -7,19 +7,22 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 from msgspec.structs import asdict
 from typer.core import TyperCommand
 
 import ruletide
 from ruletide.cli.config import ConfigFlag, reloaded_arguments, sinks_of_flags
-from ruletide.cli.flag_groups import ClusterFlags, PluginFlags, QueryFlags, WindowFlags
+from ruletide.cli.flag_groups import ClusterFlags, PluginFlags, QueryFlags, ReadFlags, WindowFlags
 from ruletide.cli.flags import FlagGroup
 from ruletide.cli.terminal import LogFormat, notify, service_log
-from ruletide.ingest.mapping import Fields
+from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import OptionError, RuletideError
+from ruletide.model.name_matching import unknown_name_message
 from ruletide.service.options import DEFAULT_STATE, RunOptions
 from ruletide.service.retry import log
 
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
     from ruletide.service.base_runner import BaseRunner
     from ruletide.service.status import Status
 
-_FIELD_METAVARS = dict.fromkeys(("basket", "item", "time", "tag", "quantity", "op"), "PATH")
+_BACKFILL = "--backfill"
 _UsageError: Any = typer.BadParameter.__base__  # Typer exports only this subclass of it
 
 
@@ -36,21 +39,40 @@ def _service_flag(*names: str, **settings: Any) -> Any:
 
 
 class RunCommand(TyperCommand):
-    """A command that, with `--log-format json`, logs errors in its flags or config as JSON too."""
+    """A command whose `--backfill` takes several files.
+
+    With `--log-format json`, it logs errors in its flags or config as JSON too.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         typed = list(args)
         try:
-            return super().parse_args(ctx, args)
+            return super().parse_args(ctx, args if ctx.resilient_parsing else self._spread(args))
         except _UsageError as error:
-            parsed = self.make_context(
-                None, typed, resilient_parsing=True, ignore_unknown_options=True
-            )
-            if parsed.params.get("log_format") != "json":
+            if self._params_of(typed).get("log_format") != "json":
                 raise
             with service_log("json"):
                 notify(error.format_message(), "red")
             raise typer.Exit(2) from None
+
+    def _params_of(self, args: list[str]) -> dict[str, Any]:
+        """Return what can be made of some arguments, with no error."""
+        settings = {"resilient_parsing": True, "ignore_unknown_options": True}
+        return self.make_context(None, list(args), **settings).params  # type: ignore[arg-type]
+
+    def _spread(self, args: list[str]) -> list[str]:
+        """Put `--backfill` before each further file that follows it, unless that is the source."""
+        spread, added, is_file = list[str](), list[int](), False
+        for before, word in pairwise(["", *args]):
+            is_file = is_file and not word.startswith("-") and "://" not in word
+            if is_file:
+                added.append(len(spread))
+                spread.append(_BACKFILL)
+            spread.append(word)
+            is_file = is_file or before == _BACKFILL or word.startswith(f"{_BACKFILL}=")
+        if added and not self._params_of(spread).get("source"):
+            del spread[added[-1]]
+        return spread
 
 
 def run(
@@ -59,12 +81,12 @@ def run(
         str,
         typer.Argument(
             metavar="SOURCE",
-            help="- for stdin, a JSON Lines file, redis://HOST/DB?stream=NAME, kafka://HOST/TOPIC "
+            help="- for stdin, a file, redis://HOST/DB?stream=NAME, kafka://HOST/TOPIC "
             "or amqp://HOST/VHOST?queue=NAME. ${NAME} is read from the environment.",
         ),
     ],
     query: QueryFlags,
-    fields: Annotated[Fields, FlagGroup(Fields, "Input", metavars=_FIELD_METAVARS)],
+    reading: ReadFlags,
     windows: WindowFlags,
     run_options: Annotated[
         dict[str, Any], FlagGroup(RunOptions, "Service", dict, metavars={"idle": "SPAN"})
@@ -90,6 +112,23 @@ def run(
     no_state: Annotated[
         bool, _service_flag("--no-state", help="Keep none, even for a broker or --follow.")
     ] = False,
+    backfill: Annotated[
+        list[str] | None,
+        _service_flag(
+            _BACKFILL,
+            metavar="FILE...",
+            help="Fill a fresh window from these files of past sales, in any format that `mine` "
+            "reads. A sale that the source has too counts once.",
+        ),
+    ] = None,
+    backfill_options: Annotated[
+        list[str] | None,
+        _service_flag(
+            "--backfill-option",
+            metavar="NAME=VALUE",
+            help="An input option for those files alone, as in item=Description. Repeatable.",
+        ),
+    ] = None,
     http: Annotated[
         str | None, _service_flag(metavar="HOST:PORT", help="Serve the HTTP API and the dashboard.")
     ] = None,
@@ -132,7 +171,10 @@ def run(
         early_hangups: list[None] = []
         _on_hangup(stack, lambda: early_hangups.append(None))
         keywords = windows.keywords() | plugins.keywords() | run_options | query
-        keywords |= {"state": False if no_state else state, "fields": fields}
+        keywords |= {"state": False if no_state else state, "fields": ReadOptions.parse(reading)}
+        if backfill or backfill_options:
+            own = _read_options(backfill_options or [])
+            keywords |= {"backfill": backfill, "backfill_options": own}
         runner = (
             ruletide.Runner(source, sinks, **keywords)
             if cluster is None
@@ -157,6 +199,28 @@ def run(
                 raise error.__cause__ from None
             raise
     log_summary(runner.status())
+
+
+def _read_options(typed: list[str]) -> dict[str, Any]:
+    """Return options that were typed as NAME=VALUE, as keywords for `read`."""
+    types, options = (
+        {each.name: each.type for each in msgspec.structs.fields(ReadOptions)},
+        dict[str, Any](),
+    )
+    for name, equals, value in (each.partition("=") for each in typed):
+        name = name.strip("- ").replace("-", "_")
+        if not equals:
+            raise OptionError(f"--backfill-option takes NAME=VALUE, not {name!r}")
+        if name not in types:
+            raise OptionError(f"--backfill-option: {unknown_name_message('option', name, types)}")
+        if getattr(ReadOptions(), name) == ():
+            options.setdefault(name, []).append(value)
+            continue
+        try:
+            options[name] = msgspec.convert(value, types[name], strict=False) if value else value
+        except msgspec.ValidationError as error:
+            raise OptionError(f"--backfill-option {name}: {error}") from None
+    return options
 
 
 def _on_signal(stack: ExitStack, number: int, action: Callable[[], object]) -> None:

@@ -81,3 +81,4 @@ class RunKeywords(TypedDict, total=False):
     drop_baskets: bool
     renumber: bool
     check_mapping: bool
+    check_overlap: bool

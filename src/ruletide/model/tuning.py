@@ -71,6 +71,8 @@ class Tuning:
     stored_chunk_bytes: int = 1 << 20
 
     # The service
+    #: Events in a row that show that a stream is past its backfilled history.
+    events_past_history: int = 1000
     checkpoint_interval_s: float = 1.0  #: The time between checkpoints.
     shutdown_timeout_s: float = 5.0  #: How long a stop waits for the sinks.
     #: How long the source stays open while intake waits for a sink.

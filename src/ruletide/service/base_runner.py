@@ -63,7 +63,7 @@ class BaseRunner(ABC):
         given: dict[str, Any] = dict(keywords)
         self._options = run_options = RunOptions.take(given)
         given["plugins"] = plugins = as_plugin_list(given.get("plugins", ()))
-        registry = Registry(plugins)
+        self._registry = registry = Registry(plugins)
         self._source = make_source(source, registry, run_options.follow)
         self._sinks = self._checked_sinks(sinks, registry)
         self._arguments_given = given  # a reload starts from these

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
@@ -11,27 +12,31 @@ import numpy as np
 
 from ruletide.hooks.parted_source import PartName
 from ruletide.hooks.source import Batch
+from ruletide.ingest.ids import canonical_id
 from ruletide.ingest.mapping import Fields
 from ruletide.ingest.messages import MessageReader
 from ruletide.ingest.table import Report
 from ruletide.miner import Miner
 from ruletide.model.arrays import Longs
-from ruletide.model.errors import InputError, Rejected
+from ruletide.model.baskets import Baskets
+from ruletide.model.errors import InputError, PluginError, Rejected
 from ruletide.model.event import Event
 from ruletide.model.event_table import APPEND, LINE, EventTable
 from ruletide.model.option_text import OptionText
 from ruletide.model.times import NEVER, now
 from ruletide.model.tuning import tuning
+from ruletide.service.backfill.overlap import Overlap
 from ruletide.service.reading_log import ReadingLog
 from ruletide.service.retry import RateLimitedLogger
 from ruletide.service.state_folder import Rejection, StoredProgress, raw_bytes
 from ruletide.windows.batches import EventBatch
 from ruletide.windows.clock import EDIT, READING, StreamClock
-from ruletide.windows.processor import EventProcessor
+from ruletide.windows.processor import EventProcessor, Outcome
 
 #: If this many messages open a stream and all are malformed, the mapping is taken to be wrong.
 _MAPPING_CHECK_MESSAGES = 100
 _MAX_DETAIL_CHARS = 1000
+_RECORD = re.compile(r"\{.*\}")
 MAPPING_UNVERIFIED = OptionText(
     "every message so far was malformed, so none was consumed; mend the mapping, or consume them "
     "with {check_mapping}",
@@ -56,7 +61,14 @@ class Ingestor:
         self.miner, self.warn, self.check_mapping = miner, warn, check_mapping
         self.rejected: list[Rejection] = []  #: since the last checkpoint
         self.on_unknown_id: Callable[[Event], None] = lambda event: None
-        self._left_out = progress.left_out
+        self.overlap: Overlap | None = None  #: while the stream may repeat a backfilled history
+        self.last_detail = ""  #: of the latest rejection
+        self._progress, self._left_out = progress, progress.left_out
+        if not progress.has_canonical_ids:
+            miner.rekey(canonical_id)
+            for ids in progress.repeat_ids, progress.unknown_ids:
+                ids[:] = map(canonical_id, ids)
+            progress.has_canonical_ids = True
         arguments = fields, miner.window.zone, miner.window.timed, progress.settled
         # A source may look ahead, which must not decide which spelling of a label came first.
         self._reader, self._ahead = MessageReader(*arguments), MessageReader(*arguments)
@@ -75,22 +87,30 @@ class Ingestor:
     @property
     def mapping_unverified(self) -> bool:
         """Whether every message so far was malformed, so that none should be consumed yet."""
-        stats = self.miner.stats
-        is_all_malformed = stats.handled == stats.rejected_by_reason.get("malformed")
-        return self.check_mapping and is_all_malformed and stats.handled < _MAPPING_CHECK_MESSAGES
+        n_messages = self._n_messages
+        is_all_malformed = n_messages == self.miner.stats.rejected_by_reason.get("malformed")
+        return self.check_mapping and is_all_malformed and n_messages < _MAPPING_CHECK_MESSAGES
+
+    @property
+    def _n_messages(self) -> int:
+        return self.miner.stats.handled - (self._progress.n_backfilled or 0)
 
     def apply(self, batch: Batch, trusts_stamps: bool, raw: Sequence[Any] | None = None) -> int:
         """Feed a batch, and return its last ingestion time. `raw` has its messages as they came.
 
         Raises `InputError` if the stream opens with nothing but malformed messages.
         """
+        if isinstance(batch.messages, Baskets):
+            return self._apply_table(batch.messages)
         if max(self._reader.n_spellings, self._ahead.n_spellings) > self._max_spellings:
             self.take_spellings_from_window()
         events, report = self._read(self._reader, batch, trusts_stamps)
-        n_before, raw = self.miner.stats.handled, raw or batch.messages
+        n_before, raw = self._n_messages, raw or batch.messages
         times = cast(Longs, events.ingestion_times)
         is_checking = self.mapping_unverified or (self.check_mapping and not n_before)
-        outcomes = self.miner.feed(events, on_error=lambda error: self.warn(str(error)))
+        outcomes = self._feed(
+            events, has_stamps=trusts_stamps and bool(batch.stamps and all(batch.stamps))
+        )
         for reason, n in report.left_out.items():
             self._left_out[reason] = self._left_out.get(reason, 0) + n
         self._notes.tell(report, self.miner.stats)
@@ -105,6 +125,7 @@ class Ingestor:
                 if is_checking and n_before + at + 1 == _MAPPING_CHECK_MESSAGES:
                     is_undecoded = isinstance(batch.messages[at], Exception)
                     raise self._mapping_error(self.rejected[-1], is_undecoded)
+        self.check_mapping &= is_checking  # the stats may not show it, as old sales are left out
         return times.item(-1)
 
     def times_of(self, batch: Batch) -> Sequence[int]:
@@ -138,6 +159,21 @@ class Ingestor:
         votes = self._read(self._ahead, batch, trusts_stamps)[0].votes(window.zone)
         return clock.read_many(votes, len(clock.state))
 
+    def _apply_table(self, table: Baskets) -> int:
+        """Feed the rows of a table. One that is rejected has no message, so its event is kept."""
+        for outcome in self._feed(EventBatch(table), has_stamps=False):
+            if isinstance(outcome, Rejected):
+                self._keep(outcome, outcome.event, now())
+        return now()
+
+    def _feed(self, events: EventBatch, has_stamps: bool) -> list[Outcome]:
+        def on_error(error: PluginError) -> None:
+            self.warn(str(error))
+
+        if self.overlap and not self.overlap.is_past:
+            return self.overlap.feed(events, has_stamps, on_error)
+        return self.miner.feed(events, on_error)
+
     def _read(
         self, reader: MessageReader, batch: Batch, trusts_stamps: bool = True
     ) -> tuple[EventBatch, Report]:
@@ -158,13 +194,20 @@ class Ingestor:
         detail = error.detail[:_MAX_DETAIL_CHARS].encode(errors="backslashreplace").decode()
         raw = raw_bytes(message)
         self.rejected.append(Rejection(ingestion_time, error.reason, detail, raw))
-        self._last_detail = error.detail if detail == error.detail else detail  # with its options
-        self.warn(f"rejected {self._excerpt(raw)} as {error.reason}: " + self._last_detail)
+        self.last_detail = error.detail if detail == error.detail else detail  # with its options
+        if self._may_show_customer(raw):  # a value that is quoted may be a record that holds one
+            self.last_detail = OptionText.of(
+                _RECORD.sub("{...}", part) if isinstance(part, str) else part
+                for part in OptionText.of([self.last_detail]).parts
+            )
+        self.warn(f"rejected {self._excerpt(raw)} as {error.reason}: " + self.last_detail)
 
     def _excerpt(self, raw: bytes) -> str:
         """Return the start of a message for the log, unless it may show a customer's id."""
-        may_show_id = self._reader.has_customers or b"customer" in raw.lower()
-        return "a message" if may_show_id else repr(raw[:200])
+        return "a message" if self._may_show_customer(raw) else repr(raw[:200])
+
+    def _may_show_customer(self, raw: bytes) -> bool:
+        return self._reader.has_customers or b"customer" in raw.lower()
 
     def _mapping_error(self, last: Rejection, is_undecoded: bool) -> InputError:
         text = (
@@ -175,7 +218,7 @@ class Ingestor:
             if is_undecoded
             else "Say where the fields are with {item}, {basket} and {time}; or to go on"
         )
-        values = _MAPPING_CHECK_MESSAGES, self._excerpt(last.raw), self._last_detail
+        values = _MAPPING_CHECK_MESSAGES, self._excerpt(last.raw), self.last_detail
         return InputError(
             OptionText(text + " regardless, use {check_mapping}.", *values, check_mapping=False)
         )

@@ -49,6 +49,10 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
         True
     )
 
+    check_overlap: Annotated[
+        bool, about("Look for a backfill's sales in the source, and stop if that can't be done.")
+    ] = True
+
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> RunOptions:
         """Remove these options from a caller's keywords, and return them. Raises `OptionError`."""

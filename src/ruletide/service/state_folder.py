@@ -8,11 +8,11 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 from zlib import crc32
 
 import msgspec
@@ -27,6 +27,8 @@ from ruletide.state.database import DATABASE_FILENAME, StateDatabase
 if TYPE_CHECKING:  # `ruletide rejected` reads a state without loading the engine
     from ruletide.service.outbox import Outbox
     from ruletide.state.checkpointer import Checkpointer
+
+T = TypeVar("T")
 
 #: A state may be fed from one file after another. It remembers its position in this many.
 _MAX_SOURCES = 100
@@ -56,6 +58,8 @@ class StoredProgress(msgspec.Struct):
     totals: dict[str, int] = {}  # the counts of events that `RecentMessages` last saw
     settled: dict[str, Any] = {}  # what the reader of messages has guessed, as plain values
     left_out: dict[str, int] = {}  # the lines that the reader left out, by reason
+    has_canonical_ids: bool = False  # the window's ids are in the form that messages are read into
+    n_backfilled: int | None = None  # the baskets that were fed from history, if there was one
     layout: Any = None  # a coordinator's: how the source is shared among the shards
     shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number
     repeat_ids: list[int | str] = []  # a shard's: the latest baskets that it dropped as repeats
@@ -145,6 +149,8 @@ class ServiceState:
         self._outbox, self._max_rejected_bytes = outbox, max_bytes
         self._database = database = StateDatabase(folder, write=True)
         self.folder = database.folder
+        #: Called within each checkpoint, to save what else belongs with it.
+        self.write_more: Callable[[StateDatabase], None] = lambda database: None
         try:
             self._checkpointer = miner.checkpointer(database)
             with database.transaction():
@@ -157,11 +163,17 @@ class ServiceState:
             database.close()
             raise
 
+    def read(self, reader: Callable[[StateDatabase], T]) -> T:
+        """Return what `reader` makes of the state, within a transaction."""
+        with self._database.transaction():
+            return reader(self._database)
+
     def checkpoint(self, rejected: list[Rejection]) -> None:
         """Save the baskets, the position, the snapshots and the new rejections, atomically."""
         progress, outbox = self.progress, self._outbox
         with self._checkpointer.checkpoint() as connection:
             outbox.write(self._database)
+            self.write_more(self._database)
             progress.sent = dict(outbox.sent)
             progress.n_entries = outbox.n_released + len(outbox.waiting)
             if rejected:

@@ -10,7 +10,6 @@ import numpy as np
 
 from ruletide.model.arrays import Ints
 from ruletide.model.basket_packing import pack, unpack
-from ruletide.model.event import BasketId
 from ruletide.model.event_table import DEFAULT_RULES, BasketRules
 from ruletide.windows.basket_columns import BasketColumns, columns_of
 from ruletide.windows.basket_lines import (
@@ -160,9 +159,6 @@ class Staging:
             )
             if self.index.handles:
                 self.index.register(slots, names)
-
-    def ids_in(self, slots: Ints) -> list[BasketId | None]:
-        return [*map(id_of, self.index.names_in(slots))]
 
     def _encode(self, contents: Sequence[Content], names: Sequence[Name | None]) -> BasketColumns:
         return columns_of(contents, self._store.dictionary, names)

@@ -37,6 +37,7 @@ from ruletide.service.ingestor import MAPPING_UNVERIFIED
 from ruletide.service.retry import ReconnectingClient, log
 from ruletide.service.state_folder import default_folder
 from ruletide.service.status import Status
+from ruletide.service.table_source import file_options, refuse_file_options
 from ruletide.windows.processor import Stats
 from ruletide.windows.window import Window
 
@@ -84,6 +85,13 @@ class ClusterRunner(BaseRunner):
             raise OptionError("a cluster needs state, from which a lost shard is made again")
         if shards is not None and not (type(shards) is int and shards > 0):
             raise OptionError(OptionText("{shards} is a whole number from 1 up, not {!r}", shards))
+        if "backfill" in keywords:
+            text = (
+                "a cluster can't {backfill}, since it can't tell to which part of the source the "
+                "producer would have sent each past sale. Publish the history to the source."
+            )
+            raise OptionError(OptionText(text))
+        refuse_file_options(file_options(fields or Fields()))
         super().__init__(source, sinks, keywords)
         if not isinstance(self._source, PartedSource):
             raise OptionError(
@@ -264,8 +272,8 @@ class ClusterRunner(BaseRunner):
         if self._ingestion_time != NEVER and self._miner.shard_stats != before:
             self._note_messages(self._ingestion_time)
             self._is_dirty = True
-        for level, message in (line for report in reports for line in report.logged):
-            log.log(level, "%s", message)
+        for level, message, arguments in (line for report in reports for line in report.logged):
+            log.log(level, message, *arguments)
         self._mapping_unverified = any(report.mapping_unverified for report in reports)
         return reports
 
@@ -296,7 +304,8 @@ class ClusterRunner(BaseRunner):
         reasons = sum((Counter(each.rejected_by_reason) for each in events), Counter())
         applied, duplicates = sum(e.applied for e in events), sum(e.duplicates for e in events)
         counts = applied, duplicates, reasons.total(), reasons["late"], dict(reasons)
-        self._miner.shard_stats = Stats(*counts, 0, sum(each.untimed for each in events))
+        others = [(each.untimed, each.reused_ids, each.distant_lines) for each in events]
+        self._miner.shard_stats = Stats(*counts, 0, *map(sum, zip(*others, strict=True)))
         backlogs = [shard.lag_messages for shard in shards if shard.lag_messages is not None]
         lags = [shard.lag_seconds for shard in shards if shard.lag_seconds is not None]
         self._status = replace(

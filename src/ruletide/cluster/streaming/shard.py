@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +22,7 @@ from ruletide.cluster.streaming.layout import (
     ShardStateMissing,
     has_state,
 )
-from ruletide.cluster.streaming.partition_check import IdStatus
+from ruletide.cluster.streaming.partition_check import IdStatus, id_statuses
 from ruletide.cluster.streaming.window import (
     BoundaryReached,
     CoordinatorPosition,
@@ -34,7 +34,7 @@ from ruletide.hooks.registry import Registry
 from ruletide.hooks.source import Batch
 from ruletide.ingest.mapping import Fields
 from ruletide.model.basket_packing import pack, unpack
-from ruletide.model.errors import OptionError, StateError
+from ruletide.model.errors import OptionError, RuletideError, StateError
 from ruletide.model.event import BasketId, Event
 from ruletide.model.times import NEVER
 from ruletide.model.tuning import tuning
@@ -47,6 +47,7 @@ from ruletide.service.retry import RateLimitedLogger
 from ruletide.service.state_folder import ServiceState
 from ruletide.service.status import Status
 from ruletide.state.database import InUse
+from ruletide.windows.id_index import Name, id_of
 from ruletide.windows.time_operators import Frontier
 from ruletide.windows.window import window_of
 
@@ -79,7 +80,7 @@ class ShardReport(NamedTuple):
     frontier: Frontier
     mapping_unverified: bool
     status: Status
-    logged: list[tuple[int, str]]
+    logged: list[tuple[int, str, tuple[object, ...]]]  # each record's level, format and arguments
 
 
 class BarrierAck(NamedTuple):
@@ -123,7 +124,7 @@ class StreamShard(WindowShard):
             self._unknown_ids, self._repeat_ids = progress.unknown_ids, progress.repeat_ids
             ingestor.on_unknown_id = partial(_note_unknown, self._unknown_ids, self._repeat_ids)
             self._dirty_slots = self._operator.store.follow_dirty_slots()
-            self._unchecked: set[BasketId | None] = set()
+            self._unchecked: set[Name | None] = set()
             self._n_voids_seen = self._operator.tombstones.n_added
             self._consumer = SourceConsumer(self._source, ingestor, progress, options.skip_gaps)
             opened.callback(self._consumer.client.close)
@@ -172,10 +173,10 @@ class StreamShard(WindowShard):
         """Return, packed, the ids that were added, changed or voided since the last checkpoint."""
         operator = self._operator
         operator.commit()
-        self._unchecked.update(operator.staging.ids_in(self._dirty_slots.take()))
+        self._unchecked.update(operator.staging.index.names_in(self._dirty_slots.take()))
         self._unchecked.update(each.id for each in operator.tombstones.since(self._n_voids_seen))
         self._n_voids_seen = operator.tombstones.n_added
-        return pack(list(self._unchecked.union(self._unknown_ids) - {None}))
+        return pack(list({*map(id_of, self._unchecked), *self._unknown_ids} - {None}))
 
     def known_ids(self, packed_ids: Sequence[bytes]) -> list[BasketId]:
         """Return those of other shards' `new_ids` that have a basket or a tombstone here."""
@@ -184,24 +185,18 @@ class StreamShard(WindowShard):
             return []
         return [id for id in ids if not operator.are_unknown([id])]
 
-    def id_statuses(self, ids: Sequence[BasketId]) -> list[IdStatus]:
+    def id_statuses(self, times: Mapping[BasketId, Sequence[int]]) -> list[IdStatus]:
         """Return what this shard knows of each id, leaving out those that it has never seen."""
-        operator, found = self._operator, []
-        for id in ids:
-            handle = operator.staging.find(id, operator.store.low)
-            basket = None if handle is None else operator.staging.record(id, handle)
-            basket = basket or operator.tombstones.by_id.get(id)
-            if basket and basket.key >= operator.store.low:
-                low = operator.low_at(basket.key)
-                found.append(IdStatus(id, basket, handle is not None, id in self._unchecked, low))
-            elif id in self._unknown_ids:
-                found.append(IdStatus(id, voids_repeat=id in self._repeat_ids))
-        return found
+        found = [*id_statuses(self._processor, times, self._unchecked)]
+        known = {status.id for status in found}
+        unknown = (id for id in times if id not in known and id in self._unknown_ids)
+        return found + [IdStatus(id, voids_repeat=id in self._repeat_ids) for id in unknown]
 
-    def drop(self, repeats: Sequence[BasketId], voided: Sequence[BasketId]) -> None:
+    def drop(self, repeats: Sequence[Name], voided: Sequence[BasketId]) -> None:
         """Remove the baskets that repeat another shard's, and void those that another voided."""
         self._processor.remove_as_duplicates(repeats)
-        self._repeat_ids[:] = [*self._repeat_ids, *repeats][-_MAX_REPEAT_IDS:]
+        ids = [id for name in repeats if (id := id_of(name)) is not None]
+        self._repeat_ids[:] = [*self._repeat_ids, *ids][-_MAX_REPEAT_IDS:]
         for id in voided:
             self._processor.add(None, id, None, "void")
         self._consumer.is_dirty = True
@@ -273,7 +268,10 @@ class StreamShard(WindowShard):
         self._is_inconsistent = False
 
     def _report(self, is_drained: bool, next_time: int | None) -> ShardReport:
-        logged = [(record.levelno, record.getMessage()) for record in self._logged.buffer]
+        logged = [
+            (each.levelno, each.msg, (*map(_plain, each.args or ()),))
+            for each in self._logged.buffer
+        ]
         self._logged.flush()
         return ShardReport(
             is_settled=is_drained or next_time is not None,
@@ -285,6 +283,13 @@ class StreamShard(WindowShard):
             status=self.status(),
             logged=logged,
         )
+
+
+def _plain(value: object) -> object:
+    """Return a log record's argument as a number or as text, which keeps any options it names."""
+    if isinstance(value, RuletideError):
+        return value.message
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 def _note_unknown(unknown_ids: list[BasketId], repeat_ids: list[BasketId], edit: Event) -> None:

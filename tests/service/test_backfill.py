@@ -1,0 +1,402 @@
+"""Filling a fresh window from history, and counting its overlap with the stream once."""
+
+import csv
+import json
+import logging
+import random
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from service_kit import MARCH, lines_of, wait_for
+from typer.testing import CliRunner
+
+import ruletide
+from ruletide import (
+    Address,
+    Batch,
+    Fields,
+    InputError,
+    Landmark,
+    OptionError,
+    Runner,
+    Sliding,
+    Source,
+    Tumbling,
+)
+from ruletide.cli.app import app
+from ruletide.model.tuning import tuning
+from ruletide.state.database import StateDatabase
+
+pytestmark = pytest.mark.usefixtures("here")
+
+HOUR, DAY = 3600, 86_400
+MENU = {"tea": 2, "bun": 3, "jam": 5, "egg": 7}
+WHOLE = Fields(basket="no", item="lines.sku", time="at", amount="lines.paid")
+LINES = Fields(basket="no", item="sku", time="at", amount="paid")
+OWN = {"amount": "Net"}
+
+
+class Queue(Source):
+    """Replays messages, `size` at a time."""
+
+    name = "queue"
+
+    def __init__(self, messages, size=1000):
+        super().__init__(Address(""))
+        self.messages, self.size = [json.dumps(each) for each in messages], size
+
+    def open(self, position):
+        self.n_read = position or 0
+
+    def read(self, limit, timeout):
+        some = self.messages[self.n_read : self.n_read + self.size]
+        self.n_read += len(some)
+        return Batch(some, self.n_read, drained=not some)
+
+
+def at(seconds):
+    return datetime.fromtimestamp(MARCH + seconds, UTC).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def export(sales, path="past.csv", cut=19):
+    """Write sales, each a number, a time and its items, under a till's own column names."""
+    with Path(path).open("w", newline="") as file:
+        rows = ((no, at(t)[:cut], item, 1, MENU[item]) for no, t, items in sales for item in items)
+        csv.writer(file).writerows([("Receipt No", "Date", "Item", "Qty", "Net"), *rows])
+    return path
+
+
+def receipt(no, t, items, **more):
+    lines = [{"sku": item, "qty": 1, "paid": MENU[item]} for item in items]
+    return {"no": no, "at": at(t), "lines": lines, **more}
+
+
+def receipts(sales):
+    return [receipt(*each) for each in sales]
+
+
+def lines(sales):
+    return [
+        {"no": no, "at": at(t), "sku": item, "qty": 1, "paid": MENU[item]}
+        for no, t, items in sales
+        for item in items
+    ]
+
+
+def shop(n, gap=600, seed=0):
+    rng = random.Random(seed)
+    return [(no, no * gap + 7, rng.choices(list(MENU), k=rng.randint(1, 3))) for no in range(n)]
+
+
+def run(messages, backfill="past.csv", fields=WHOLE, size=1000, **options):
+    options = {"backfill_options": OWN, "state": "state", "until_idle": True} | options
+    runner = Runner(Queue(messages, size), backfill=backfill, fields=fields, **options)
+    runner.run()
+    return runner
+
+
+def assert_holds(runner, sales):
+    """The window has just these baskets, and their money."""
+    baskets, miner = [Counter(items) for _, _, items in sales], runner.miner
+    assert miner.snapshot(min_count=10**6).n_baskets == len(baskets)
+    for items in (each for n in range(1, 5) for each in combinations(MENU, n)):
+        assert miner.count(items) == sum(all(basket[i] for i in items) for basket in baskets)
+    if baskets:
+        found = miner.snapshot(min_count=1, min_confidence=0, metrics=["amount"], max_length=2)
+        for rule in found.rules:
+            pair = *rule.antecedent, *rule.consequent
+            holding = [basket for basket in baskets if all(basket[i] for i in pair)]
+            assert rule.metrics["amount"] == sum(b[i] * MENU[i] for b in holding for i in pair)
+
+
+def kinds_in(folder):
+    with StateDatabase(folder, write=False) as state, state.transaction() as connection:
+        return {kind for (kind,) in connection.execute("SELECT kind FROM records")}
+
+
+@pytest.mark.slow
+@settings(max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.randoms(use_true_random=True))
+def test_the_window_holds_each_sale_once(rng):
+    shutil.rmtree("state", ignore_errors=True)
+    cut = rng.choice([19, 16, 10])  # the export's times have seconds, minutes, or only days
+    is_by_line, ids = rng.random() < 0.5, rng.choice(["same", "daily", "other", "shifted", "none"])
+    is_by_line &= ids != "none"
+    shares_ids, sales, t = ids in ("same", "daily"), [], 8 * HOUR
+    for no in range(1, 101):
+        t += rng.choice([0, 1, 20, 2 * HOUR]) if t % DAY < 17 * HOUR else DAY + 8 * HOUR - t % DAY
+        no = 1 + sum(each[1] // DAY == t // DAY for each in sales) if ids == "daily" else no
+        sales.append((no, t, rng.choices(list(MENU), k=rng.randint(1, 4))))
+
+    start = rng.randrange(40)
+    end = rng.randrange(start, 90)
+    if not shares_ids:  # only its content tells a sale then, so whole days must be in both
+        start = next(n for n, each in enumerate(sales) if each[1] // DAY == sales[start][1] // DAY)
+        end = next(n for n, each in enumerate(sales) if n > end and each[1] > sales[start][1] + DAY)
+    missing = {n for n in range(start + 1, end) if rng.random() < 0.1}
+    past = [each for n, each in enumerate(sales[:end]) if n not in missing]
+    past.append((*sales[end][:2], sales[end][2][: rng.randint(1, 4)]))
+    export(past, cut=cut)
+
+    name = {"other": "S-{}".format, "shifted": lambda no: no + 3, "none": lambda no: None}.get(ids)
+    messages, final = [], list(sales)
+    for n, (no, t, items) in enumerate(sales[start:], start):
+        no = name(no) if name else no
+        messages += (lines if is_by_line else receipts)([(no, t, items)])
+        if ids != "none" and n > start and rng.random() < 0.1:
+            messages.append({"no": no, "at": at(t), "op": "void"})
+            final[n] = None
+        elif ids != "none" and not is_by_line and rng.random() < 0.1:
+            messages.append(messages[-1])
+        elif ids != "none" and not is_by_line and rng.random() < 0.1:
+            messages.append(receipt(no, t, ["egg", "egg"], op="replace"))
+            final[n] = no, t, ["egg", "egg"]
+    if is_by_line and shares_ids and start < end and sales[start][1] // DAY < sales[end][1] // DAY:
+        del messages[: rng.randrange(len(sales[start][2]))]
+
+    window = rng.choice([Landmark(), Sliding("3d", every="1d"), Sliding("30d", every="1d")])
+    fields = LINES if is_by_line else WHOLE
+    fields = Fields(item="lines.sku", time="at", amount="lines.paid") if ids == "none" else fields
+    options = {"fields": fields, "window": window, "backfill_options": OWN | {"time": "Date"}}
+    run(messages[: rng.randrange(len(messages))], size=rng.choice([7, 1000]), **options)
+    Path("past.csv").unlink()
+    runner = run(messages, size=rng.choice([1, 1000]), **options)
+    low = runner.miner.snapshot(min_count=10**6).start
+    assert_holds(runner, [s for s in final if s and (not low or MARCH + s[1] >= low.timestamp())])
+    assert runner.miner.stats.rejected == 0
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_snapshots_go_on_as_if_the_run_had_always_been(changes):
+    sales = shop(3000)
+    options = {"window": Sliding("3d", every="1d"), "changes": changes, "fdr": 1, "min_count": 5}
+    options["min_confidence"] = 0.35
+    run(receipts(sales), None, sinks="all.jsonl", backfill_options=None, state="all", **options)
+    runner = run(receipts(sales[1000:]), export(sales[:2500]), sinks="out.jsonl", **options)
+    expected, sent = ([*map(json.loads, lines_of(Path(f)))] for f in ("all.jsonl", "out.jsonl"))
+    assert [each["sequence"] for each in sent] == [1, 2, 3]
+    for one, other in zip(sent, expected[-3:], strict=True):
+        assert one | {"sequence": 0} == other | {"sequence": 0}
+        assert bool(one.get("changes")) == changes
+    assert (runner.miner.stats.duplicates, runner.miner.stats.rejected) == (1500, 0)
+
+
+@pytest.mark.parametrize("window", [Sliding(50), Sliding(50, every=20), Tumbling(40)])
+@pytest.mark.parametrize("form", [receipts, lines])
+def test_a_count_window_keeps_its_places(window, form):
+    sales, fields = shop(335), LINES if form is lines else WHOLE
+    whole = run(form(sales), None, fields, window=window, backfill_options=None, state="all")
+    runner = run(form(sales[100:]), export(sales[:290]), fields, window=window)
+    first, last = whole.miner.snapshot().bounds.places
+    assert runner.miner.snapshot().bounds.places == (first, last)
+    assert_holds(runner, sales[first:last])
+
+
+@pytest.mark.parametrize("is_past", [False, True])
+def test_edits_reach_sales_that_only_the_history_has(is_past, monkeypatch):
+    monkeypatch.setattr(tuning, "events_past_history", 10 if is_past else 1000)
+    sales = shop(400)
+    run(receipts(sales[100:]), export(sales[:100], cut=16), window=Sliding("7d"))
+    assert kinds_in("state").isdisjoint({"history", "overlap"}) == is_past
+    now = sales[-1][1]
+    edits = [{"no": "5", "op": "void", "at": at(now)}, receipt(6, now, ["egg"], op="replace")]
+    runner = run(receipts(sales[100:]) + edits, window=Sliding("7d"))
+    assert_holds(runner, [*sales[:5], (6, 0, ["egg"]), *sales[7:]])
+
+
+def test_a_return_takes_one_of_two_backfilled_teas():
+    export([(1, 7, ["tea", "tea", "bun"])])
+    returned = {"no": 1, "at": at(60), "sku": "tea", "qty": -1, "paid": -2}
+    assert_holds(run([returned], fields=LINES), [(1, 7, ["tea", "bun"])])
+
+
+def test_a_void_that_the_export_shows_already_is_a_duplicate():
+    sales = shop(20)
+    export(sales[:4] + sales[5:10])
+    stats = run([{"no": 4, "op": "void", "at": at(2500)}, *receipts(sales[5:])]).miner.stats
+    assert (stats.applied, stats.duplicates, stats.rejected) == (19, 6, 0)
+
+
+def test_a_stream_that_begins_within_a_receipt_of_another_id():
+    sales = [(1, 7, ["tea", "bun", "jam"]), *shop(12)[2:]]
+    messages = [each | {"no": f"S-{each['no']}"} for each in lines(sales)[1:]]
+    assert_holds(run(messages, export(sales[:8]), LINES), sales)
+
+
+def test_sales_older_than_the_history_and_the_window_are_left_out():
+    sales = shop(1000)
+    runner = run(receipts(sales), export(sales[400:900]), window=Sliding("2d", every="1d"))
+    status = runner.status()
+    assert (status.events.duplicates, status.events.rejected, status.problems) == (500, 0, ())
+    n_lines = sum(len(set(items)) for _, _, items in sales[:400])
+    assert status.left_out == {"older than the history and the window": n_lines}
+
+
+def test_a_sale_misdated_in_the_export_does_not_make_the_stream_late():
+    sales = shop(320)
+    export([*sales[:200], (9999, 30 * DAY, ["tea"])])
+    runner = run(receipts(sales[150:]), window=Tumbling("1d"))
+    assert [each.n_baskets for each in runner.history()] == [144]
+    assert runner.miner.stats.rejected == 0
+
+
+@pytest.mark.parametrize(
+    "basket", [["Receipt No"], ["Receipt No", "Store"], ["Store", "Receipt No"]]
+)
+def test_the_history_may_name_the_shop_in_another_way(basket):
+    rows = [f"{shop},{no},{at(no)},tea" for no in (1, 2, 3) for shop in ("North", "South")]
+    Path("past.csv").write_text("\n".join(["Store,Receipt No,Date,Item", *rows]))
+    messages = [receipt(2, 2, ["tea"], store="north"), {"store": "south", "no": 1, "op": "void"}]
+    fields = Fields(basket=("store", "no"), item="lines.sku", time="at")
+    runner = run(messages, fields=fields, backfill_options={"basket": basket}, window=Sliding("1d"))
+    stats = runner.miner.stats
+    assert (runner.miner.count(["tea"]), stats.duplicates, stats.rejected) == (5, 1, 0)
+
+
+def test_labels_and_tags_are_the_streams():
+    Path("past.csv").write_text(f"Branch,Order,Date,Item\nN,1,{at(1)},Green Tea\nN,1,{at(1)},7")
+    message = {"no": 2, "at": at(9), "store": "N", "lines": [{"sku": "green tea"}, {"sku": 7}]}
+    fields = Fields(basket="no", item="lines.sku", time="at", tag=("store", "weekday"))
+    runner = run([message], fields=fields, backfill_options={"tag": "Branch"})
+    [largest] = runner.miner.snapshot(min_count=2, itemsets="maximal").itemsets
+    assert set(map(str, largest.items)) == {"Green Tea", "7", "store=N", "weekday=Sunday"}
+
+
+@pytest.mark.parametrize("name", ["tag", "amount", "price", "customer"])
+def test_what_the_stream_has_and_the_history_lacks_is_not_dropped_silently(name):
+    export(shop(3))
+    fields = Fields(item="lines.sku", **{name: "extra"})
+    with pytest.raises(InputError, match=f"no column for {name} 'extra'"):
+        run([], fields=fields, backfill_options={})
+    assert run([], fields=fields, backfill_options={name: ""}).miner.stats.applied == 3
+
+
+def test_amounts_that_only_events_have_get_a_warning(caplog):
+    event = {"id": 9, "time": at(DAY), "items": ["tea"], "amounts": [2]}
+    run([event], export(shop(3)), Fields(), backfill_options={})
+    assert "The stream has amounts, and the backfilled baskets have none" in caplog.text
+
+
+def test_a_stream_that_matches_nothing_gets_a_warning(caplog):
+    sales = shop(60)
+    run(receipts((f"S-{no}", t + 60, items) for no, t, items in sales), export(sales))
+    assert "59 of the stream's 59 sales that are dated within the history are not" in caplog.text
+
+
+def test_what_read_returns_is_matched_by_its_times():
+    sales = shop(60)
+    table = ruletide.read(export(sales[:40]), time="Date", amount="Net")
+    runner = run(receipts(sales[20:]), table, backfill_options={})
+    assert_holds(runner, sales)
+    assert runner.miner.stats.duplicates == 20
+
+
+@pytest.mark.parametrize(
+    ("history", "messages", "cause"),
+    [
+        ("Items,Paid\ntea;bun,2\nbun;jam,3", [["tea"]], "the history has no ids and no times"),
+        ("Order,Item\n1,tea", [["tea"]], "messages have no ids, and the history has no times"),
+        ("Order,Item\n1,tea", [{"id": "S-1", "items": ["tea"]}], "no ids that the history has too"),
+        ("Order,Date,Item\n1,2026-03-01,tea", [["tea"]], "no ids, and no times"),
+        ("Order,Date,Item\n1,2026-03-01,tea", [{"time": at(9), "items": ["tea"]}], "only dates"),
+    ],
+)
+def test_an_overlap_that_cannot_be_told_is_refused(history, messages, cause):
+    Path("past.csv").write_text(history)
+    own = {"item_separator": ";", "item": "Items"} if ";" in history else {}
+    with pytest.raises(InputError, match=f"{cause}.*check_overlap=False"):
+        run(messages, fields=Fields(), backfill_options=own)
+    runner = run(messages, fields=Fields(), backfill_options=own, check_overlap=False)
+    assert runner.miner.count(["tea"]) == 2
+
+
+def test_state_with_sales_is_not_backfilled(caplog):
+    caplog.set_level(logging.INFO, "ruletide")
+    run(receipts(shop(3)), None, backfill_options=None)
+    assert run(receipts(shop(3)), "missing.csv").miner.stats.applied == 3
+    assert "has sales already, so it is not backfilled" in caplog.text
+
+
+def test_a_wrong_mapping_still_consumes_nothing():
+    sales = shop(200)
+    with pytest.raises(InputError, match="first 100 messages are all malformed"):
+        run(lines(sales), export(sales[:50]), WHOLE)
+    assert_holds(run(lines(sales), fields=LINES), sales)
+
+
+def test_a_cluster_refuses_it():
+    with pytest.raises(OptionError, match="a cluster can't backfill"):
+        ruletide.ClusterRunner("redis://127.0.0.1:1?stream=a", cluster=1, backfill="past.csv")
+
+
+FLAGS = "--sink out --window all --basket no --item lines.sku --time at"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "live.jsonl --backfill a.csv b.csv",
+        "live.jsonl --backfill=a.csv b.csv",
+        "live.jsonl --backfill a.csv --backfill b.csv",
+        "--backfill a.csv b.csv live.jsonl",
+        "--config source.toml --backfill a.csv b.csv",
+        "live.jsonl --config files.toml",
+    ],
+)
+def test_the_ways_to_name_files(words):
+    sales = shop(30)
+    export(sales[:10], "a.csv"), export(sales[10:20], "b.csv")
+    Path("live.jsonl").write_text("\n".join(map(json.dumps, receipts(sales[15:]))))
+    Path("source.toml").write_text("source = 'live.jsonl'")
+    Path("files.toml").write_text("backfill = ['a.csv', 'b.csv']\nbackfill-option = ['header=1']")
+    result = CliRunner().invoke(app, f"run {words} {FLAGS}")
+    assert json.loads(Path("out").read_text())["n_baskets"] == 30
+    assert "30 applied, 5 duplicate, 0 rejected" in result.stderr
+
+
+def test_advice_on_the_history_leaves_the_streams_mapping_alone():
+    Path("past.csv").write_text(f"Order,Date,Product,Item\n1,{at(1)},tea,bun\n1,{at(1)},jam,egg")
+    Path("live.jsonl").write_text(json.dumps(receipt(2, 9, ["tea"])))
+    command = f"run live.jsonl --backfill past.csv {FLAGS}"
+    refused = CliRunner().invoke(app, command)
+    assert refused.exit_code == 2
+    assert "--backfill-option 'item=Product'" in refused.stderr
+    assert "--item" not in refused.stderr
+    CliRunner().invoke(app, f"{command} --backfill-option item=Product")
+    assert json.loads(Path("out").read_text())["n_baskets"] == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ids", ["same", "other"])
+def test_kills_neither_lose_nor_double_a_sale(redis, name, ids):
+    sales, rng = shop(40_000, gap=20), random.Random(0)
+    renamed = [(no if ids == "same" else f"S-{no}", t, items) for no, t, items in sales]
+    redis.publish(name, map(json.dumps, lines(renamed[2000:])))
+    export(sales[:25_000], cut=16)
+    flags = "--basket no --item sku --time at --amount paid --backfill-option amount=Net"
+    flags += " --window 5d --every 1d --backfill past.csv --sink out.jsonl --until-idle"
+    command = [sys.executable, "-m", "ruletide", "run", redis.address(name), *flags.split()]
+    for sign, wait in [(b"Read ", 0), (b"Backfilled", 0), *[(b"Reading", 1.5)] * 6]:
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+            wait_for(lambda: sign in process.stderr.readline() or process.poll() is not None)  # noqa: B023
+            time.sleep(wait * rng.random())
+            process.kill()
+    subprocess.run(command, check=True, capture_output=True)
+
+    sent = [json.loads(line) for line in lines_of(Path("out.jsonl"))]
+    assert [(each["sequence"], each["n_baskets"]) for each in sent] == [
+        (n, 5 * DAY // 20) for n in (1, 2, 3, 4)
+    ]
+    with Runner([], state="ruletide-state", window=Sliding("5d", every="1d")) as runner:
+        assert_holds(runner, [each for each in sales if each[1] >= 5 * DAY])
+        assert runner.miner.stats.rejected == 0
+    assert kinds_in("ruletide-state").isdisjoint({"history", "overlap"})
