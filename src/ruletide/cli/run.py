@@ -89,7 +89,8 @@ def run(
     reading: ReadFlags,
     windows: WindowFlags,
     run_options: Annotated[
-        dict[str, Any], FlagGroup(RunOptions, "Service", dict, metavars={"idle": "SPAN"})
+        dict[str, Any],
+        FlagGroup(RunOptions, "Service", dict, metavars={"decoder": "ADDRESS", "idle": "SPAN"}),
     ],
     plugins: PluginFlags,
     cluster: ClusterFlags,

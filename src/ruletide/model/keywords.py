@@ -72,6 +72,7 @@ class RunKeywords(TypedDict, total=False):
     """A runner's own options. docs/service.md describes them."""
 
     follow: bool
+    decoder: str
     until_idle: bool
     idle: str | None
     history: int

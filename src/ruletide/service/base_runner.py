@@ -31,6 +31,7 @@ from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.boundary_log import failure_of, log_boundary
 from ruletide.service.connectors import make_sinks, make_source
+from ruletide.service.decoding import BatchDecoder
 from ruletide.service.options import ArgumentLoader, ReloadQueue, RunOptions
 from ruletide.service.outbox import Outbox
 from ruletide.service.retry import POLL_INTERVAL_S, RateLimitedLogger, ReconnectingClient, log
@@ -65,6 +66,7 @@ class BaseRunner(ABC):
         given["plugins"] = plugins = as_plugin_list(given.get("plugins", ()))
         self._registry = registry = Registry(plugins)
         self._source = make_source(source, registry, run_options.follow)
+        self._decoder = BatchDecoder(run_options.decoder, registry)
         self._sinks = self._checked_sinks(sinks, registry)
         self._arguments_given = given  # a reload starts from these
         self._miner_keywords = _with_changes_for(self._sinks, given)

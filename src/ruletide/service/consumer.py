@@ -7,7 +7,6 @@ from time import monotonic, sleep
 from typing import Any
 
 from ruletide.hooks.parted_source import PartedSource
-from ruletide.hooks.registry import Registry
 from ruletide.hooks.source import Batch, Gap, Source
 from ruletide.model.errors import RuletideError
 from ruletide.model.option_text import OptionText
@@ -32,9 +31,8 @@ class SourceConsumer:
         ingestor: Ingestor,
         progress: StoredProgress,
         skip_gaps: bool,
-        decoder: BatchDecoder | None = None,
+        decoder: BatchDecoder,
     ) -> None:
-        decoder = decoder or BatchDecoder("json", Registry())
         source.times_of = lambda batch: ingestor.times_of(decoder.decode(batch))
         source.ids_of = lambda batch: ingestor.ids_of(decoder.decode(batch))
         if isinstance(source, PartedSource) and ingestor.miner.window.timed:

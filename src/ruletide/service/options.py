@@ -25,6 +25,9 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     """The options of a runner that are not its miner's."""
 
     follow: Annotated[bool, about("Go on reading a file as it grows or rotates.")] = False
+    decoder: Annotated[
+        str, about("What reads the messages' bytes: json, or a plugin's, such as avro://HOST:8081.")
+    ] = "json"
     until_idle: Annotated[bool, about("Stop once the source is drained.")] = False
     idle: Annotated[
         str | None, about("After a silence this long, let time pass so that windows close.")

@@ -83,11 +83,14 @@ class Runner(BaseRunner):
         if backfill_options and not has_history:
             raise OptionError(OptionText("{backfill_options} needs {backfill}"))
         self._is_file = isinstance(source, str | os.PathLike) and not self._source.address.scheme
+        self._reads_json = options.decoder == "json"
         self._use_any_table(source, fields, miner.window, has_history)
         self._restore(miner, state)
         ingestor = Ingestor(miner, fields, options.check_mapping, self._warn, self._progress)
         self._source.has_state = bool(self._state)
-        self._consumer = SourceConsumer(self._source, ingestor, self._progress, options.skip_gaps)
+        self._consumer = SourceConsumer(
+            self._source, ingestor, self._progress, options.skip_gaps, self._decoder
+        )
         self._ingestor, self._source_client = ingestor, self._consumer.client
         try:
             self._restore_overlap()
@@ -110,7 +113,7 @@ class Runner(BaseRunner):
             self._source = TableSource(given, fields, window, self._registry, has_history)
         elif not self._is_file:
             refuse_file_options(named)
-        elif named or is_table(path, fields, self._registry):
+        elif named or (self._reads_json and is_table(path, fields, self._registry)):
             if self._options.follow:
                 text = (
                     "only JSON Lines can be followed, and {} is read as a table; leave out {follow}"
@@ -155,7 +158,7 @@ class Runner(BaseRunner):
         checks_file = (
             self._is_file and self._options.check_mapping and self._consumer.position is None
         )
-        checks_format = checks_file and self._source.name == "stdin"
+        checks_format = checks_file and self._reads_json and self._source.name == "stdin"
         while self._should_continue():
             read_at = now()
             try:
@@ -171,7 +174,7 @@ class Runner(BaseRunner):
                 break
             if batch.blocked or self._is_checkpoint_due:
                 self._checkpoint()
-        if (remaining := self._source.read_remaining()).messages:
+        if (remaining := self._consumer.read_remaining()).messages:
             self._apply(remaining, now())
         has_position = self._consumer.position is not None
         if not self._state and (has_ended or not has_position or self._source.is_destructive):

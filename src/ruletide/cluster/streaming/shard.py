@@ -40,6 +40,7 @@ from ruletide.model.times import NEVER
 from ruletide.model.tuning import tuning
 from ruletide.service.connectors import make_source
 from ruletide.service.consumer import SourceConsumer
+from ruletide.service.decoding import BatchDecoder
 from ruletide.service.ingestor import Ingestor
 from ruletide.service.options import RunOptions
 from ruletide.service.outbox import Outbox
@@ -65,7 +66,7 @@ class ShardConfig:
 
     address: str = field(repr=False)  # as it was written, so `${NAME}` is read on the worker
     fields: Fields
-    options: RunOptions
+    options: RunOptions = field(repr=False)  # the decoder's address may hold a password
     plugins: list[SerializedPlugin]
     changes: bool
 
@@ -108,6 +109,7 @@ class StreamShard(WindowShard):
         warn, check = RateLimitedLogger(log), options.check_mapping
         try:
             self._source = cast(PartedSource, make_source(config.address, registry, False))
+            decoder = BatchDecoder(options.decoder, registry)
         except OptionError as error:  # the coordinator has made the same source
             raise OptionError(f"on the worker of shard {number}, " + error.message) from None
         self._source.assigned_parts, self._source.all_parts = layout.parts_of(number), layout.parts
@@ -126,7 +128,9 @@ class StreamShard(WindowShard):
             self._dirty_slots = self._operator.store.follow_dirty_slots()
             self._unchecked: set[Name | None] = set()
             self._n_voids_seen = self._operator.tombstones.n_added
-            self._consumer = SourceConsumer(self._source, ingestor, progress, options.skip_gaps)
+            self._consumer = SourceConsumer(
+                self._source, ingestor, progress, options.skip_gaps, decoder
+            )
             opened.callback(self._consumer.client.close)
             self._check_state(layout, number, position)
             if progress.shard is None:
