@@ -85,7 +85,7 @@ def copy_as_utf8(
     """Decode a file into `target`. Raises `InputError` if it is blank, or is not such text."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     copy, lengths, head, is_blank = TextFile(name, target), _LineLengths(), next(chunks, b""), True
-    with target.open("wb", buffering=0) as file:
+    with target.open("wb") as file:
         for chunk in chain([head], chunks, [b""]):
             try:
                 # Files joined with `cat` have a byte-order mark at each seam.
@@ -103,6 +103,7 @@ def copy_as_utf8(
                 raise _long_line_error(copy, file.tell())
             is_blank = is_blank and not data.strip()
             file.write(data)
+            file.flush()  # for `line_at`
     if is_blank:
         raise InputError(f"{name} is empty.")
     return copy
