@@ -140,7 +140,7 @@ def test_mine_equals_run(tmp_path_factory, shape, drawn, data):
     inner = "lines." if shape == "receipts" else ""
     flags = ["--basket", "no", "--time", "at", "--customer", "card", "--metric", "customers"]
     if shape == "cell":
-        flags += ["--item-separator", ","]
+        flags += ["--item", "items", "--item-separator", ","]
     else:
         flags += ["--price", f"{inner}each", "--metric", "amount"]
         flags += draw(st.sampled_from([[], ["--item", f"{inner}sku"]]))

@@ -140,10 +140,9 @@ class BasketAssembler:
         filtered = [
             (self._matches(i, each), each.reason) for i, each in enumerate(self.plan.filters)
         ]
-        if self.lines.sources[0].is_json:
+        if self.lines.sources[0].is_json and self.roles.layout != "long":
             # A mark on a whole receipt also takes back the sale, if that was sent before.
             is_whole = ~self.groups.no_id & (ops != APPEND) & (ops != VOID)
-            is_whole &= ~sold.has_item if self.roles.layout == "long" else True
             lists = [column.name for column in self.lines.sources[0].columns if column.is_list]
             for (mask, reason), each in zip(filtered, self.plan.filters, strict=True):
                 if reason == VOIDED and each.column not in lists:

@@ -37,10 +37,11 @@ class _Event(NamedTuple):
     is_return: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class _Basket:
+    id: BasketId
     time: int
-    number: int
+    number: int  # it rises as baskets are opened
     events: list[_Event] = field(default_factory=list)
 
 
@@ -116,65 +117,93 @@ class IdReplay:
         self.left_out: dict[str, Bools] = {}
         self.n_reused = self.n_shared = 0
         self._held: dict[BasketId, _Basket] = {}
-        self._sales: dict[tuple[BasketId, int], _Basket] = {}  # by id and time, voided ones too
+        self._former: dict[tuple[BasketId, int], _Basket] = {}  # by id, and time in spans
+        self._voided: dict[BasketId, _Basket] = {}
         self._numbers_taken: set[int] = set()
-        for event in self._events:
-            self._apply(event)
+        for number, event in enumerate(self._events, len(self.baskets)):
+            self._apply(event, number)
 
-    def _apply(self, event: _Event) -> None:
-        id, basket = self._find(event)
-        if event.op == SALE and self._is_resent(event, basket):
-            self._leave_out([event], RESENT)
+    def _apply(self, event: _Event, number: int) -> None:
+        found = self._baskets_of(event)
+        basket = max(found, key=lambda each: each.number, default=None)
+        if len(found) > 1 and event.op != LINE:
+            self._leave_out([event], CONFLICT)
         elif basket is None and event.op in (REPLACE, VOID):
             self._leave_out([event], UNKNOWN_ID)
-        elif basket is None or self._is_another_basket(event, basket):
-            self._open(event, basket is not None)
+        elif self._is_resent(event, basket):
+            self._leave_out([event], RESENT)
+        elif basket is None:
+            self._open(event, _Basket(event.id, event.time, number))
         elif event.op == SALE and self._lines.sources[0].is_json:
             self._leave_out([event], CONFLICT)
+        elif event.op in (VOID, CANCEL):
+            self._leave_out(basket.events, VOIDED)
+            self.baskets[event.start : event.stop] = basket.number
+            self._voided[basket.id] = basket
+            if self._held.get(basket.id) is basket:
+                del self._held[basket.id]
+            else:
+                del self._former[basket.id, basket.time // self._span]
         else:
-            if event.op in (REPLACE, VOID, CANCEL):
-                self._leave_out(basket.events, REPLACED if event.op == REPLACE else VOIDED)
-            if event.op in (VOID, CANCEL):
-                del self._held[id]
+            if event.op == REPLACE:
+                self._leave_out(basket.events, REPLACED)
+                basket.events.clear()
             self._add(event, basket)
 
-    def _find(self, event: _Event) -> tuple[BasketId, _Basket | None]:
-        held = self._held
-        if event.id in held or event.op == SALE:
-            return event.id, held.get(event.id)
-        found = [id for id in self._outlets.other_ids(event.id, OPS[event.op]) if id in held]
-        if not found or (len(found) > 1 and event.op != LINE):
-            return event.id, None
-        newest = max(found, key=lambda id: (held[id].time, held[id].number))
-        return newest, held[newest]
+    def _baskets_of(self, event: _Event) -> list[_Basket]:
+        """Return an event's basket, or else those of other outlets that it may mean."""
+        if own := self._find(event.id, event):
+            return [own]
+        others = [] if event.op == SALE else self._outlets.other_ids(event.id, OPS[event.op])
+        return [basket for id in others if (basket := self._find(id, event))]
 
-    def _is_resent(self, sale: _Event, held: _Basket | None) -> bool:
-        earlier = self._sales.get((sale.id, sale.time)) if sale.time != NEVER or not held else held
-        return earlier is not None and self._items(earlier.events) == self._items([sale])
-
-    def _is_another_basket(self, event: _Event, basket: _Basket) -> bool:
-        is_timed = NEVER not in (event.time, basket.time) and event.op in (SALE, LINE, CANCEL)
-        if not is_timed or abs(event.time - basket.time) < self._span:
-            return False
+    def _find(self, id: BasketId, event: _Event) -> _Basket | None:
+        held = self._held.get(id)
+        if held and not self._are_apart(event, held):
+            return held
+        for step in (-1, 0, 1) if self._former and event.time != NEVER else ():
+            former = self._former.get((id, event.time // self._span + step))
+            if former and not self._are_apart(event, former):
+                return former
+        if held is None or event.op not in (SALE, LINE, CANCEL):
+            return held
         may_be_refund = event.op == LINE and event.is_return and event.time < self._first_reuse
-        return not (may_be_refund and self._sold.items[event.start] in self._items(basket.events))
+        is_refund = may_be_refund and self._sold.items[event.start] in self._items(held.events)
+        return held if is_refund else None
 
-    def _open(self, event: _Event, reuses_id: bool) -> None:
-        basket = _Basket(event.time, len(self.baskets) + event.start)
+    def _are_apart(self, event: _Event, basket: _Basket) -> bool:
+        is_timed = NEVER not in (event.time, basket.time)
+        return is_timed and abs(event.time - basket.time) >= self._span
+
+    def _is_resent(self, event: _Event, held: _Basket | None) -> bool:
+        """Return whether an event repeats a basket's sale, or any part of one that was voided."""
+        basket = held or self._voided.get(event.id)
+        if basket and event.op == SALE and event.time in (basket.time, NEVER):
+            return self._items([event]) == self._items(basket.events)
+        if (
+            basket
+            and not held
+            and event.op in (LINE, APPEND)
+            and event.time == basket.time != NEVER
+        ):
+            return self._items([event]) <= self._items(basket.events)
+        return False
+
+    def _open(self, event: _Event, basket: _Basket) -> None:
         self._add(event, basket)
         if event.op == CANCEL:
             return
-        number = self._groups.numbers.item(event.start)
-        self.n_reused += reuses_id
-        self.n_shared += not reuses_id and event.id != number and number in self._numbers_taken
-        self._numbers_taken.add(number)
-        if reuses_id:
+        number, earlier = self._groups.numbers.item(event.start), self._held.get(event.id)
+        if earlier:
+            self.n_reused += 1
+            self._former[earlier.id, earlier.time // self._span] = earlier
             self._first_reuse = min(self._first_reuse, event.time)
-        self._held[event.id] = self._sales[event.id, event.time] = basket
+        else:
+            self.n_shared += event.id != number and number in self._numbers_taken
+        self._numbers_taken.add(number)
+        self._held[event.id] = basket
 
     def _add(self, event: _Event, basket: _Basket) -> None:
-        if event.op == REPLACE:
-            basket.events.clear()
         basket.events.append(event)
         self.baskets[event.start : event.stop] = basket.number
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Callable
 from datetime import tzinfo
 from typing import Any
 from uuid import UUID
@@ -152,12 +153,18 @@ class EventAssembler:
             ops = np.where(given < 0, ops, given)
             lines.fault((ops != SALE) & ~has_id, lambda row: f"{OPS[ops[row]]} needs an id")
         # A mark on a whole receipt also takes back the sale, if that was sent before.
-        for field, each in roles.filters:
-            if each.reason == VOIDED and not field.is_list:
-                is_marked = as_column(lines.per_record(field)).mask(each.test)
-                is_whole = lines.has_list | lines.lacks(roles.item)
-                ops[is_marked & has_id & is_whole & (ops != APPEND)] = CANCEL
+        is_marked = self._filtered_records(VOIDED.__eq__) & has_id & (ops != APPEND) & (ops != VOID)
+        if is_marked.any():
+            ops[is_marked & (lines.has_list | (lines.lacks(roles.item) & roles.is_whole))] = CANCEL
         return ops.astype(np.uint8)
+
+    def _filtered_records(self, is_wanted: Callable[[str], bool]) -> Bools:
+        """Return the records that are left out as a whole, for a reason that `is_wanted`."""
+        found = np.zeros(self._n_records, np.bool_)
+        for field, each in self._roles.filters:
+            if is_wanted(each.reason) and not field.is_list:
+                found |= as_column(self._lines.per_record(field)).mask(each.test)
+        return found
 
     def _times(self, is_needed: Bools) -> Longs:
         """Return each record's instant, or `NEVER`."""
@@ -237,12 +244,14 @@ class EventAssembler:
         lines = self._lines
         is_kept = sold.is_kept & has_lines[lines.rows]
         quantities, amounts = sold.quantities, sold.amounts
-        if amounts is None and not tags and is_kept.all() and self._are_single(sold):
+        is_written_empty = (lines.lengths == 0) & ~self._filtered_records(lambda reason: True)
+        is_whole = is_kept.all() and (is_written_empty | (lines.lengths > 0)).all()
+        if amounts is None and not tags and is_whole and self._are_single(sold):
             return {"offsets": offsets_of(lines.lengths), "codes": sold.items}
         rows = lines.rows[is_kept]
         # A basket that cleaning emptied keeps a line of nothing, unlike one written as empty.
         n_kept = np.bincount(rows, minlength=self._n_records)
-        emptied = np.flatnonzero(has_lines & (lines.lengths > 0) & (n_kept == 0))
+        emptied = np.flatnonzero(has_lines & ~is_written_empty & (n_kept == 0))
         [tag_keys] = sum_by_key(np.concatenate([emptied[:0], *tags]))
         tag_keys = tag_keys[has_lines[tag_keys >> 32]]
         keys = np.concatenate((rows << 32 | sold.items[is_kept], emptied << 32 | BLANK, tag_keys))

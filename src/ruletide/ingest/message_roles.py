@@ -34,7 +34,10 @@ class MessageRoles:
         self.item = item = self._field(options.item or self._guess_item(names))
         #: Whether a message with a single item is one line of a receipt, and not a mistake.
         self.takes_lines = bool(options.item) or item.name != "items"
-        is_whole = item.is_list or item.sample is None or bool(options.item_separator)
+        #: Whether messages are whole receipts, as far as they have shown.
+        self.is_whole = is_whole = (
+            item.is_list or item.sample is None or bool(options.item_separator)
+        )
         self.basket = [self._field(name) for name in self._basket_names(is_whole) if name]
         self.needs_id = bool(options.basket) or [f.name for f in self.basket] != ["id"]
         self.op = self._typed_or_default(options.op, "op")
