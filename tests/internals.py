@@ -78,6 +78,9 @@ def check_store(miner):
     held = {*store.counted.slots().tolist(), *store._waiting.slots().tolist()}
     index = miner._operator.staging.index
     assert set(index.handles.values()) <= held | store.details.keys() <= {*store.timeline.slots}
+    slots = store.timeline.slots
+    named = zip(index.names_in(slots), slots.tolist(), strict=True)
+    assert {(name, slot) for name, slot in named if name is not None} == index.handles.items()
     former = [(id, time) for id, times in index.former_times.items() for time in times]
     assert Counter(former) == Counter(name for name in index.handles if isinstance(name, tuple))
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right, insort
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from itertools import repeat
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -59,7 +61,9 @@ class IdIndex:
             del times[bisect_left(times, name.time)]
             if not times:
                 del self.former_times[name.id]
-        return self.handles.pop(name)
+        if (handle := self.handles.pop(name)) >= 0:
+            self._name_by_slot[handle] = None
+        return handle
 
     def rename(self, name: Name, new: Name | None) -> int:
         """Replace a name with one that is unused, or with none. Return its handle."""
@@ -98,8 +102,7 @@ class IdIndex:
         """Replace the ids in some slots. Of those that get the same name, the last keeps it."""
         kept: dict[Name, int] = {}
         for name, slot in zip(self.names_in(slots), slots.tolist(), strict=True):
-            old = id_of(name) if self.handles.get(name) == slot else None
-            if old is not None and (id := new_id(old)) is not None:
+            if (old := id_of(name)) is not None and (id := new_id(old)) is not None:
                 kept[FormerId(id, name.time) if isinstance(name, FormerId) else id] = slot
         self.forget(slots)
         self.restore(np.fromiter(kept.values(), np.int32), [*kept])
@@ -113,13 +116,12 @@ class IdIndex:
     def forget(self, slots: Ints) -> None:
         """Remove the names of baskets that have left the store."""
         if len(self._name_by_slot):
-            handles, slots = self.handles, slots[slots < len(self._name_by_slot)]
-            for name, slot in zip(self._name_by_slot[slots].tolist(), slots.tolist(), strict=True):
-                if handles.get(name) == slot:
-                    if type(name) is FormerId:
-                        self.drop(name)
-                    else:
-                        del handles[name]
+            slots = slots[slots < len(self._name_by_slot)]
+            names, pop = self._name_by_slot[slots].tolist(), self.handles.pop
+            for name in names if self.former_times else ():
+                if isinstance(name, FormerId):
+                    self.drop(name)
+            deque(map(pop, names, repeat(None)), maxlen=0)  # quicker than a loop
             self._name_by_slot[slots] = None
 
     def _reserve(self, slots: Ints) -> None:
