@@ -154,7 +154,7 @@ def test_spellings_of_a_time(time):
         np.datetime64("NaT"),
         "",
         [1],
-        "20260301093000",
+        "20261301093000",
     ],
 )
 def test_what_is_not_a_time(time):
