@@ -142,17 +142,15 @@ class BaseView(ABC):
         return self.dictionary.ids(labels)
 
     def count_many(self, itemsets: Rows) -> Longs:
-        rarest_first, itemsets = self._numbered(itemsets)
-        trie = ItemsetTrie(len(rarest_first), itemsets.n)
-        nodes = trie.add_rows(itemsets)
+        items, numbers = self._numbers(itemsets)
+        trie = ItemsetTrie(len(items) + 1, itemsets.n)
+        nodes = trie.add_rows(itemsets.renumber(numbers))
         requested = trie.distinct(nodes[nodes != EMPTY])
         trie.count[requested], trie.count[EMPTY] = 0, self.n
         bases, last_items = trie.parent[requested], trie.item[requested]
-        rows, weights = self.project(rarest_first[:0:-1].copy())
-        baskets = row_kernels.renumber(
-            rows, np.arange(len(rarest_first) - 1, 0, -1, dtype=np.int32)
-        )
-        for bitmaps in bitmaps_of(baskets, weights, len(rarest_first)):
+        rows, weights = self.project(items)
+        baskets = row_kernels.renumber(rows, numbers[items])
+        for bitmaps in bitmaps_of(baskets, weights, len(items) + 1):
             trie.count[requested] += count_extensions(trie, bases, last_items, bitmaps)
         return trie.count[nodes]
 
@@ -193,15 +191,22 @@ class BaseView(ABC):
         if self.values:
             yield self.values.customer_baskets(items, min_size)
 
-    def _numbered(self, itemsets: Rows) -> tuple[Ints, Rows]:
-        """Return the itemsets' items from the rarest up, and the itemsets as positions in that.
+    def _numbers(self, itemsets: Rows) -> tuple[Ints, Ints]:
+        """Return the itemsets' items `in_order`, and a number for every id, from the rarest up.
 
-        The first item is -1, which stands for all those that no basket holds.
+        Ids that no basket holds get 0, as does -1, which is the last entry.
         """
-        wanted = np.zeros(self.n_ids + 1, np.bool_)  # the extra cell takes the id -1
+        wanted = np.zeros(self.n_ids + 1, np.bool_)
         wanted[itemsets.values] = True
-        items = np.append(np.int32(-1), self.in_order(wanted[:-1] & (self.item_counts > 0))[::-1])
-        return items, itemsets.renumber(np.maximum(positions_of(items, len(wanted)), 0))
+        items = self.in_order(wanted[:-1] & (self.item_counts > 0))
+        numbers = np.zeros(len(wanted), np.int32)
+        numbers[items] = np.arange(len(items), 0, -1)
+        return items, numbers
+
+    def _numbered(self, itemsets: Rows) -> tuple[Ints, Rows]:
+        """Return the id that each of `_numbers` stands for, and the itemsets in those numbers."""
+        items, numbers = self._numbers(itemsets)
+        return np.append(np.int32(-1), items[::-1]), itemsets.renumber(numbers)
 
 
 class TableView(BaseView):
