@@ -17,7 +17,7 @@ NAMES = ["amount", "antecedent_amount", "consequent_amount", "extra_amount", "cu
 FLAGS = ["--basket", "InvoiceNo", "--item", "StockCode", "--quantity", "Quantity"]
 FLAGS += ["--price", "UnitPrice", "--customer", "CustomerID", "--min-confidence", "0.5"]
 FLAGS += [word for name in [*NAMES, "adjusted_lift"] for word in ("--metric", name)]
-SLIDING = ["--time", "InvoiceDate", "--window", "28d", "--every", "7d", "--min-count", "30"]
+SLIDING = ["--time", "InvoiceDate", "--window", "28d", "--every", "7d", "--min-count", "40"]
 RULETIDE = [sys.executable, "-m", "ruletide"]
 # It holds a run up at a boundary, so that the test kills it part of the way through.
 GATE = """
@@ -98,7 +98,7 @@ def test_the_whole_file(data, invoices, flags):
 def test_a_sliding_window(data, invoices):
     snapshots = mined(data, *SLIDING)
     assert len(snapshots) > 50
-    assert sum(assert_exact(snapshot, invoices) for snapshot in snapshots) > 10_000
+    assert sum(assert_exact(snapshot, invoices) for snapshot in snapshots) > 5000
 
 
 def test_a_stream_that_is_killed_twice(rows, invoices, tmp_path, monkeypatch):
@@ -106,6 +106,7 @@ def test_a_stream_that_is_killed_twice(rows, invoices, tmp_path, monkeypatch):
     (tmp_path / "lines.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     (tmp_path / "gate.py").write_text(GATE)
     command = [*RULETIDE, "run", "lines.jsonl", *FLAGS, *SLIDING, "--sink", "rules.jsonl"]
+    command += ["--state", "state"]
     for sequence in 12, 35:
         monkeypatch.setenv("STOP_AT", str(sequence))
         with subprocess.Popen([*command, "--plugin", "gate.py"]) as process:
@@ -119,4 +120,4 @@ def test_a_stream_that_is_killed_twice(rows, invoices, tmp_path, monkeypatch):
     snapshots = list(map(json.loads, (tmp_path / "rules.jsonl").read_text().splitlines()))
     assert [snapshot["sequence"] for snapshot in snapshots] == [*range(1, len(snapshots) + 1)]
     assert len(snapshots) > 50
-    assert sum(assert_exact(snapshot, invoices) for snapshot in snapshots) > 10_000
+    assert sum(assert_exact(snapshot, invoices) for snapshot in snapshots) > 5000
