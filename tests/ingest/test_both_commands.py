@@ -214,6 +214,20 @@ def test_what_is_left_out_or_in_doubt_is_reported(command, tmp_path):
     assert re.search("an hour or more .*--basket-span", log)
 
 
+@both
+def test_shops_that_may_share_a_typed_id_are_named(command, tmp_path):
+    records = [line(1, "a", store=1), line(1, "b", store=2)]
+    n_baskets, _, log = baskets_of(command, tmp_path, records, *LINES.split())
+    advice = re.search(r"'store'.* (--basket\S* \w+)\b", log)[1]
+    assert n_baskets == 1
+    assert baskets_of(command, tmp_path, records, *f"{LINES} {advice}".split())[0] == 2
+
+
+def test_a_field_that_no_message_has_is_named(tmp_path):
+    _, _, log = baskets_of("run", tmp_path, [line(1, "a", card=5)], "--item=sku", "--customer=crad")
+    assert "No message has had a value for 'crad' so far. Did you mean 'card'?" in log
+
+
 def test_what_a_stream_has_settled_outlasts_a_restart(tmp_path):
     records = [{"items": ["Tea"], "time": "13/03/2026 09:00"}]
     for time in "13/03/2026 10:00", "01/04/2026 09:00":

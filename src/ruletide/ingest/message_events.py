@@ -24,8 +24,10 @@ from ruletide.model.arrays import Bools, Bytes, Indices, Longs, offsets_of
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import Rejected
 from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, SALE, VOID, EventTable
+from ruletide.model.option_text import Option, OptionText
 from ruletide.model.times import NEVER, instants_of_walls, walls_of
 
+_OUTLET_IGNORED = "An id is one basket, whatever its {!r}. If each numbers its own, add {}."
 _NOT_A_TIME = np.datetime64("NaT", "us").view(np.int64)
 
 
@@ -114,6 +116,10 @@ class EventAssembler:
             self._outlets.add(suffixes)
             pairs = zip(ids, codes.tolist(), strict=True)
             ids = [None if id is None else scoped_id(id, suffixes[code]) for id, code in pairs]
+        for field in roles.other_outlets:
+            if len(as_column(self._lines.per_record(field)).values) > 1:
+                note = OptionText(_OUTLET_IGNORED, field.name, Option("basket", field.name))
+                self._lines.report.notes.append(note)
         return np.fromiter(ids, object, len(ids))
 
     def _id_parts(self, field: Field) -> list[Any]:

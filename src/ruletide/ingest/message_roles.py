@@ -12,6 +12,7 @@ from ruletide.ingest.normalise import line_filters
 from ruletide.ingest.records import Path
 from ruletide.ingest.schema import Field, Schema
 from ruletide.ingest.time_roles import evident_time, time_tags_among
+from ruletide.model.name_matching import did_you_mean
 from ruletide.model.option_text import Option, OptionText
 
 
@@ -60,11 +61,18 @@ class MessageRoles:
         must_be_tags = not (self.splits_lines or is_whole)
         outlets = outlet_columns(options, self._singles, item.name, must_be_tags)
         self.outlets = list(map(self._field, outlets)) if self.basket else []
+        others = outlet_columns(options, self._singles, item.name, must_be_tags=False)
+        #: Shops that may share numbers, though their ids are taken for one basket's.
+        self.other_outlets = [self._field(name) for name in others if name not in outlets]
 
-        others = [name for name in names if name != item.name]
-        filters, skip = line_filters(options, others, item.name)
+        filters, skip = line_filters(options, [n for n in names if n != item.name], item.name)
         self.filters = [(self._field(each.column), each) for each in filters]
         self.item_rules = ItemRules.of(options, skip, are_split=bool(options.item_separator))
+        # These are optional in each message, so a mistake in their names would cause no rejection.
+        for field in self.customer, *self.tags, *(field for field, _ in self.filters):
+            if field and field.sample is None and item.sample is not None:
+                hint = did_you_mean(field.name, names)
+                self.notes.append(f"No message has had a value for {field.name!r} so far.{hint}")
 
     @property
     def parents(self) -> set[Path]:

@@ -115,6 +115,9 @@ def instant_of(time: object, zone: tzinfo) -> int:
         aware = time if time.tzinfo else time.replace(tzinfo=zone)
         if EARLIEST <= (instant := (aware - EPOCH) // MICROSECOND) < LATEST:
             return instant
+    elif type(time) is int or type(time) is float:
+        if (instant := _epoch_micros(time)) != NEVER:
+            return instant
     *readings, zoned = _parse(time)
     found = set(readings) - {NEVER}
     if len(found) == 1:
@@ -183,7 +186,7 @@ def _parse(value: Any) -> _Parsed:
             epoch = EPOCH if value.tzinfo else _WALL_EPOCH
             return _in_any_order((value - epoch) // MICROSECOND, bool(value.tzinfo))
         if isinstance(value, Real) and not isinstance(value, bool):
-            return _parse_epoch(float(value))
+            return _in_any_order(_epoch_micros(float(value)))
         if isinstance(value, np.datetime64):
             return _parse(value.astype("datetime64[us]").item())
         if isinstance(value, date):
@@ -226,13 +229,16 @@ def _parse_number(text: str) -> _Parsed:
     number = float(text.replace(",", "."))
     if 2e4 <= number <= 8e4:
         return _in_any_order(round((number - _SPREADSHEET_EPOCH) * DAY / SECOND) * SECOND, False)
-    return _parse_epoch(number) if 1e8 <= number <= 1e10 or number >= 5e11 else _UNREADABLE
+    is_of_our_age = 1e8 <= number <= 1e10 or number >= 5e11
+    return _in_any_order(_epoch_micros(number)) if is_of_our_age else _UNREADABLE
 
 
-def _parse_epoch(number: float) -> _Parsed:
-    if not number < _MILLISECONDS_UNTIL:
-        return _UNREADABLE
-    return _in_any_order(round(number * (SECOND if abs(number) < _MILLISECONDS_FROM else 1000)))
+def _epoch_micros(number: float) -> int:
+    """Return the instant of epoch seconds or milliseconds, or `NEVER` if it is out of range."""
+    if not EARLIEST / 1000 <= number < _MILLISECONDS_UNTIL:
+        return NEVER
+    micros = round(float(number) * (SECOND if abs(number) < _MILLISECONDS_FROM else 1000))
+    return micros if micros >= EARLIEST else NEVER
 
 
 def _in_any_order(micros: int, zoned: bool = True) -> _Parsed:
