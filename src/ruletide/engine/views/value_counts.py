@@ -17,7 +17,7 @@ from ruletide.engine.kernels.ragged_rows import take, transpose
 from ruletide.engine.kernels.threads import map_on_cores, n_cores
 from ruletide.engine.views.bitmaps import PrefixBitmaps, bitmaps_of, intersect, prefix_bitmaps
 from ruletide.engine.views.trie import ItemsetTrie, Nodes
-from ruletide.engine.views.value_table import Sales
+from ruletide.engine.views.value_table import ValuedRows
 from ruletide.model.amounts import MONEY_SCALE, NO_CUSTOMER
 from ruletide.model.arrays import Bools, Ints, Longs, Rows, offsets_of, positions_of
 from ruletide.model.errors import InputError
@@ -45,7 +45,7 @@ def check_total(total: float) -> None:
         raise InputError(f"the amounts add up to over {_MAX_TOTAL // MONEY_SCALE:,}")
 
 
-def sum_amounts(sales: Sales, itemsets: Rows, n_items: int) -> Longs:
+def sum_amounts(sales: ValuedRows, itemsets: Rows, n_items: int) -> Longs:
     """Return, for each item of each itemset, the money on its lines in the set's baskets.
 
     A line that counts as several of a set's items goes to the first of them.
@@ -109,7 +109,7 @@ def _share_out(
 
 
 def _sum_each(
-    sales: Sales, n_items: int, trie: ItemsetTrie, nodes: Ints, itemsets: Rows
+    sales: ValuedRows, n_items: int, trie: ItemsetTrie, nodes: Ints, itemsets: Rows
 ) -> tuple[Longs, Bools]:
     """Return what `sum_amounts` does, and whether each itemset has a line in two of its items."""
     sums, has_shared_line = np.zeros(len(itemsets.values), np.int64), np.zeros(len(nodes), np.bool_)
@@ -125,7 +125,7 @@ def _sum_each(
     return sums, has_shared_line
 
 
-def _columns_of(block: Sales, bitmaps: Longs) -> _Columns:
+def _columns_of(block: ValuedRows, bitmaps: Longs) -> _Columns:
     rows, lines, amounts, _ = block
     assert amounts is not None
     cells = transpose(Rows(np.arange(len(lines) + 1), rows.values), len(bitmaps)).values

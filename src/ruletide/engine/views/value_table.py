@@ -16,7 +16,7 @@ from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, positi
 ValuesProvider = Callable[[], BasketValues]
 
 
-class Sales(NamedTuple):
+class ValuedRows(NamedTuple):
     """Baskets with their customers, whose items each point to a line's amount.
 
     A line that counts as several items, such as a product and its groups, is in adjacent cells.
@@ -27,13 +27,13 @@ class Sales(NamedTuple):
     amounts: Longs | None
     customers: Longs | None  # for each row
 
-    def take(self, indices: Indices) -> Sales:
+    def take(self, indices: Indices) -> ValuedRows:
         """Return the baskets at `indices`, in that order."""
         lines = Rows(self.rows.offsets, self.lines).take(indices).values
         customers = None if self.customers is None else self.customers[indices]
-        return Sales(self.rows.take(indices), lines, self.amounts, customers)
+        return ValuedRows(self.rows.take(indices), lines, self.amounts, customers)
 
-    def renumber(self, numbers: Ints) -> Sales:
+    def renumber(self, numbers: Ints) -> ValuedRows:
         """Return the baskets with each id replaced by `numbers[id]`, or dropped if that is < 0."""
         ids = take(numbers, self.rows.values)
         kept = ids >= 0
@@ -42,30 +42,30 @@ class Sales(NamedTuple):
 
 
 class ValueTable:
-    """Loads some `Sales` at most once, and makes the tables of derived views, which are as lazy.
+    """Loads some `ValuedRows` at most once, and makes the tables of derived views, which are as lazy.
 
     It has rows of its own, since a view merges equal baskets, whose values differ.
     """
 
-    def __init__(self, load: Callable[[], Sales], n_ids: int) -> None:
+    def __init__(self, load: Callable[[], ValuedRows], n_ids: int) -> None:
         self._load, self._n_ids = load, n_ids
 
     @staticmethod
     def of(provider: ValuesProvider, n_ids: int) -> ValueTable:
-        def load() -> Sales:
+        def load() -> ValuedRows:
             rows, amounts, customers = provider()
-            return Sales(rows, np.arange(len(rows.values), dtype=np.int32), amounts, customers)
+            return ValuedRows(rows, np.arange(len(rows.values), dtype=np.int32), amounts, customers)
 
         return ValueTable(load, n_ids)
 
     @cached_property
-    def sales(self) -> Sales:
+    def sales(self) -> ValuedRows:
         return self._load()
 
     def containing(self, items: Sequence[int]) -> ValueTable:
         """Return the baskets that hold all of `items`, with those items removed."""
 
-        def load() -> Sales:
+        def load() -> ValuedRows:
             tidlists = [self._tidlists.row(item if item >= 0 else self._n_ids) for item in items]
             rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
             others = np.arange(self._n_ids + 1, dtype=np.int32)
@@ -77,7 +77,7 @@ class ValueTable:
     def relabelled(self, items: Ints, replacements: Rows, n_ids: int) -> ValueTable:
         """Return the baskets with `items[i]` replaced by the ids in row `i`, and others dropped."""
 
-        def load() -> Sales:
+        def load() -> ValuedRows:
             old = self.sales.renumber(self._positions(items))
             new = replacements.take(old.rows.values)
             rows = Rows(new.offsets[old.rows.offsets], new.values)
@@ -88,13 +88,13 @@ class ValueTable:
     def of_sizes(self, items: Ints, sizes: range) -> ValueTable:
         """Return the baskets in which the number of distinct `items` is in `sizes`."""
 
-        def load() -> Sales:
+        def load() -> ValuedRows:
             held = sorted_rows(self.sales.rows, self._positions(items), len(items)).lengths
             return self.sales.take(np.flatnonzero((sizes.start <= held) & (held < sizes.stop)))
 
         return ValueTable(load, self._n_ids)
 
-    def project(self, items: Ints, min_size: int, sales: Sales | None = None) -> Sales:
+    def project(self, items: Ints, min_size: int, sales: ValuedRows | None = None) -> ValuedRows:
         """Return the baskets restricted to `items`, as positions in it, less those too short."""
         kept = (sales or self.sales).renumber(self._positions(items))
         return kept.take(np.flatnonzero(kept.rows.lengths >= min_size))
