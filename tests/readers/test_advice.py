@@ -2,10 +2,13 @@
 
 import io
 import json
+import pickle
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pandas as pd
 import pytest
@@ -13,7 +16,9 @@ from typer.testing import CliRunner
 
 from ruletide import Fields, InputError, OptionError, read
 from ruletide.cli.app import app
+from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.reader import read_shard
+from ruletide.ingest.reader_group import ReaderGroup
 
 TWO_ITEMS = "Order,Item Name,Product\n1,a,p\n1,b,q\n2,a,p\n"
 RAGGED = "bread,jam\njam\ntea,bread,jam\n"
@@ -119,6 +124,25 @@ def test_advice_says_what_it_gives_from_any_source(save, monkeypatch, kind):
         "Use item='Item Name' (gives 2 baskets of 2 items)\n"
         "  or item='Product' (gives 2 baskets of 2 items)."
     )
+
+
+def test_each_reader_of_a_group_gives_the_same_advice(save):
+    path, barrier, values = save(TWO_ITEMS), Barrier(2, timeout=60), [None, None]
+
+    def message(rank):
+        def all_reduce(reducer, value):
+            values[rank] = value
+            barrier.wait()
+            result = reducer(list(values))
+            barrier.wait()
+            return result
+
+        with pytest.raises(InputError) as raised:
+            read_shard(path, ReadOptions(), ReaderGroup(rank, 2, all_reduce))
+        return pickle.loads(pickle.dumps(raised.value)).message.parts
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(message, [0, 1])) == [message_of(path).parts] * 2
 
 
 def test_advice_is_tried_on_the_top_of_a_large_file(save):

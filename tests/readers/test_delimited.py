@@ -50,6 +50,7 @@ def test_an_ordinary_file_gives_the_clean_result(read_text, way, options):
         ("", "is empty"),
         (" \n\n", "is empty"),
         ("Order,Item\n", "no rows"),
+        ("```csv\na,b\nb,a\n```\n", "line 1: remove the code fence"),
         (MANY + "9,tea, green,x\n", "line 3002: the row has more fields"),
         (MANY + "9,tea, green,\n", "line 3002: the row has more fields"),
         ("Title\n\n" + MANY + "\n9,tea\n", "line 3005: the row has fewer fields"),

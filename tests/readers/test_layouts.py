@@ -21,6 +21,8 @@ LAYOUTS = {
     "long": "Order,Item\n1,bread\n2,jam\n3,tea\n1,jam\n3,jam\n3,bread\n3,tea\n",
     "id on the first line only": "Order,Item\n1,bread\n,jam\n2,jam\n3,tea\n,jam\n,bread\n",
     "long, with no header": "1,bread\n1,jam\n2,jam\n3,tea\n3,jam\n3,bread\n",
+    "long, with only a title": "# Exported: today\n1,bread\n1,jam\n2,jam\n3,tea\n3,jam\n3,bread\n",
+    "long, with a gap": "Kuitti,Tuote\n\n1,bread\n1,jam\n2,jam\n3,tea\n3,jam\n3,bread\n",
     "long, with unknown names": "Kuitti,Tuote\n1,bread\n1,jam\n2,jam\n3,tea\n3,jam\n3,bread\n",
     "long, with numbered lines": "id,order_id/id,name\n"
     + "l1,o1,bread\nl2,o1,jam\nl3,o2,jam\nl4,o3,tea\nl5,o3,jam\nl6,o3,bread\n",
@@ -43,6 +45,7 @@ LAYOUTS = {
     "joined by semicolons": "Order,Items\n1,bread;jam\n2,jam\n3,tea;bread;jam\n",
     "joined, with no id": 'items\n"bread,jam"\njam\n"tea,bread,jam"\n',
     "joined, with no header": '"bread,jam"\njam\n"tea,bread,jam"\n',
+    "joined, under a title": 'Leith\n\nKori\n"bread,jam"\njam\n"tea,bread,jam"\n',
     "joined, by R": '"","itemList"\n"1","bread,jam"\n"2","jam"\n"3","tea,bread,jam"\n',
     "joined, with a quantity": 'Order,Items,Qty\n1,"bread,jam",2\n2,jam,1\n3,"tea,bread,jam",3\n',
     "lists": "Items,Till\n\"['bread', 'jam']\",1\n['jam'],1\n\"['tea', 'bread', 'jam']\",2\n",

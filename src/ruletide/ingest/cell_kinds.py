@@ -44,7 +44,8 @@ def are_times(cells: Sequence[str]) -> bool:
 def are_labels(cells: Sequence[str]) -> bool:
     """Return whether cells could name things, unlike blanks, money, times, or yes and no."""
     filled = [cell for cell in cells if cell.strip()]
-    is_flag = all(map(is_boolean, filled)) and not all(map(str.isdigit, filled))
+    # A few rows may all be of receipt 1, or of product 1.
+    is_flag = sum(map(is_boolean, filled)) > 0.8 * len(filled) and set(filled) != {"1"}
     return bool(filled) and not is_flag and share_matching(filled, f"{_MONEY}|{TIME}") < 0.3
 
 

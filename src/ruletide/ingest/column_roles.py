@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 from ruletide.ingest import cell_kinds
 from ruletide.ingest.advice import Changes, advise
 from ruletide.ingest.cell_kinds import (
     FALSE_CELLS,
     ITEM_SEPARATORS,
+    is_boolean,
     list_separators,
     share_matching,
 )
-from ruletide.ingest.cell_kinds import TRUE_CELLS as TRUE_CELLS
-from ruletide.ingest.cell_kinds import is_boolean as is_boolean
 from ruletide.ingest.column_search import (
     ColumnSearch,
     Key,
@@ -27,23 +24,20 @@ from ruletide.ingest.column_search import (
 )
 from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
-    CUSTOMER,
     SHOP,
     name_matches,
     names_for_role,
     numbered_item_names,
-    ranked_names,
 )
 from ruletide.ingest.options import Layout, ReadOptions
 from ruletide.ingest.table import Report
 from ruletide.ingest.time_roles import time_tags_among
+from ruletide.ingest.wide_tables import categories, columns_less_keys, is_one_hot, share_items
 from ruletide.model.errors import InputError
 from ruletide.model.event_table import DEFAULT_BASKET_SPAN
 from ruletide.model.name_matching import fold
 from ruletide.model.times import Span
 
-#: A column with this many values is not offered as a tag.
-_MAX_TAG_VALUES = 30
 _WHAT_IS_READ = (
     "\nNo reading of these columns was found that gives baskets. Sales need a row for each item, "
     "with its receipt's id; or a row for each basket, with its items or a yes or no for each."
@@ -114,8 +108,8 @@ class RoleGuesser:
                 return self._roles_with_item(items[0])
         found = self._search.named_items()
         has_item = any(not (any(c.sample) and all(map(is_boolean, c.sample))) for c in found)
-        cells = self._columns_less_keys()
-        if cells and (layout == "onehot" or (not layout and not has_item and _is_one_hot(cells))):
+        cells = columns_less_keys(raw, free)
+        if cells and (layout == "onehot" or (not layout and not has_item and is_one_hot(cells))):
             return ColumnRoles("onehot", cells, basket or self._one_hot_id(cells))
         if layout != "long" and (numbered := numbered_item_names([c.name for c in free])):
             return ColumnRoles("baskets", [raw.column(name) for name in numbered], basket)
@@ -123,7 +117,7 @@ class RoleGuesser:
             lists = [column for column in free if column.is_list or _holds_lists(column)]
             if self._options.tag and not cells and not lists:
                 return self._roles_with_tags_alone()
-            is_padded = layout == "baskets" or (not layout and _share_items(cells))
+            is_padded = layout == "baskets" or (not layout and share_items(cells))
             if cells and is_padded and not lists and not self._may_lack_header():
                 return ColumnRoles("baskets", cells, basket, item_separator=separator)
             found = ([] if layout == "baskets" else self._unnamed_items()) or lists
@@ -140,23 +134,6 @@ class RoleGuesser:
         rows = zip(*(column.sample for column in items), strict=True)
         is_long = all(sum(cell.lower() not in FALSE_CELLS for cell in row) < 2 for row in rows)
         return list(keys[0]) if is_long else []
-
-    def _columns_less_keys(self) -> list[RawColumn]:
-        """Return the free columns of a row for each basket, less those that say which basket."""
-        plain = [column for column in self._free if column.name and not column.is_list]
-        names = [column.name for column in plain]
-        keys = {*chain(*ranked_names("basket", names), *ranked_names("time", names))}
-        return [
-            column
-            for column in plain
-            if all(map(is_boolean, column.sample))
-            or not (
-                column.name in keys
-                or name_matches(column.name, f"{CUSTOMER}|{SHOP}")
-                or cell_kinds.are_times(column.sample)
-                or _is_index(column, self._raw.columns)
-            )
-        ]
 
     def _roles_with_tags_alone(self) -> ColumnRoles:
         """Return the roles where a row's tags are its basket. A blank row is none."""
@@ -178,7 +155,7 @@ class RoleGuesser:
 
         are_lists = options.layout is None and not options.quantity and list_separators(cells)
         keys = [self._basket] if options.basket else self._search.named_keys(item)
-        if are_lists and not any(groups_rows(key, item) for key in keys if key):
+        if are_lists and not any(groups_rows(key, key[0]) for key in keys if key):
             return self._roles_with_separator(item, list(keys[0]) if keys else [])
         key = self._basket if options.basket else self._line_id(item, keys)
         quantity = self._quantity_column(item, is_list=False)
@@ -293,30 +270,22 @@ class RoleGuesser:
             )
         counts = _names(filter(self._search.is_count, self._free))
         named = names_for_role("item", list(counts))
-        candidates: list[Changes] = [{"header": 0}] if self._may_lack_header() else []
-        if not candidates and (named or len(self._free) == 2):
-            candidates += [{"item": name} for name in named or counts[-1:]]
-        if not self._may_lack_header():
-            candidates += [{"item": column.name} for column in self._search.most_varied_words()]
-        candidates += [{"layout": "baskets", "header": 0}, {"layout": "onehot"}]
-        if tags := self._categories():
-            candidates.append({"tag": (*self._options.tag, *tags)})
+        layouts: list[Changes] = [{"layout": "baskets", "header": 0}, {"layout": "onehot"}]
+        if self._may_lack_header():
+            candidates = [{"header": 0}, *layouts]
+        else:
+            items = named or counts[-1:] * (len(self._free) == 2)
+            words = _names(self._search.most_varied_words())
+            candidates = [*({"item": name} for name in (*items, *words)), *layouts]
+            cells, tags = columns_less_keys(self._raw, self._free), self._options.tag
+            if len(cells) + len(tags) > 1 and (more := _names(categories(cells))):
+                candidates.append({"tag": (*tags, *more)})
         reason = f", as {named[0]!r} may hold counts" if named else ""
         return self._ambiguous(f"no column is clearly the item{reason}", candidates)
 
     def _ambiguous(self, problem: str, candidates: list[Changes]) -> InputError:
         advice = advise("\nUse {}.", *candidates, otherwise=_WHAT_IS_READ)
         return InputError(f"{self._raw.name}: {problem}. {self._raw.describe_columns()}" + advice)
-
-    def _categories(self) -> tuple[str, ...]:
-        """Return the columns that would have to be tags, if each has a few values that recur."""
-        cells = self._columns_less_keys()
-        words = [column for column in cells if not cell_kinds.are_marks(column.sample)]
-        if not all(cell_kinds.are_labels(column.sample) for column in words):
-            return ()
-        tags = words if _is_one_hot([c for c in cells if c not in words]) else cells
-        are_few = all(len(set(c.sample)) < min(len(c.sample), _MAX_TAG_VALUES) for c in tags)
-        return _names(tags) if are_few and len(cells) + len(self._options.tag) > 1 else ()
 
 
 def naming_id(raw: RawTable, options: ReadOptions, names: tuple[str, ...]) -> Changes:
@@ -338,40 +307,5 @@ def _holds_lists(column: RawColumn) -> bool:
     return bool(list_separators(cells)) or cell_kinds.are_bracketed_lists(cells)
 
 
-def _share_items(columns: list[RawColumn]) -> bool:
-    """Return whether the same items are in each of some columns, as in baskets that were padded."""
-    n_columns = Counter(cell for column in columns for cell in set(column.sample) - {""})
-    filled = [cells for column in columns if (cells := list(filter(None, column.sample)))]
-    are_shared = all(2 * sum(n_columns[c] > 1 for c in cells) >= len(cells) for cells in filled[:3])
-    return len(filled) > 1 and are_shared and cell_kinds.are_item_names([*chain(*filled)])
-
-
 def _separators_in(cells: list[str]) -> list[str]:
     return [mark for mark in ITEM_SEPARATORS if any(mark in cell for cell in cells)]
-
-
-def _is_index(column: RawColumn, columns: list[RawColumn]) -> bool:
-    """Return whether a column numbers the rows. In a few rows, quantities may all differ too."""
-    cells = column.sample
-    if len(set(cells)) < len(cells) or share_matching(cells, r"[^,;|]*\d[^,;|]*") < 1:
-        return False
-    is_rising = all(map(str.isdigit, cells)) and cells == sorted(cells, key=int)
-    are_others_flags = all(
-        is_boolean(cell) for c in columns if c is not column for cell in c.sample
-    )
-    is_first = column is columns[0] and len(columns) > 1
-    return len(cells) > 5 or (is_first and (are_others_flags or (is_rising and len(cells) > 2)))
-
-
-def _is_one_hot(columns: list[RawColumn]) -> bool:
-    """Return whether columns hold yes or no, under names that are not yes or no themselves.
-
-    A few other words are let through, so that the error can name their row. Other numbers would
-    pass for a yes, so they must be among many a no.
-    """
-    if len(columns) < 2 or all(is_boolean(column.name) for column in columns):
-        return False
-    doubtful = [column for column in columns if not cell_kinds.are_marks(column.sample)]
-    cells = Counter(filter(None, chain.from_iterable(column.sample for column in columns)))
-    others = [cell for column in doubtful for cell in column.sample if not is_boolean(cell)]
-    return len(others) < cells.total() / 5 and not any(fold(c)[-1:].isdigit() for c in others)

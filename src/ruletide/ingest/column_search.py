@@ -31,7 +31,6 @@ Key: TypeAlias = tuple[RawColumn, ...]
 _PLAIN_NAME = "name|title|nombre|nome|nom|naam"
 # Any but the midnight that a date gets when it is stored as a timestamp.
 _TIME_OF_DAY = r"(.*[ T])?(?!00:00)\d\d?:\d\d.*"
-#: Rows in larger groups than this, on average, are a shop's or a day's.
 _MAX_MEAN_BASKET = 60
 
 
@@ -99,7 +98,7 @@ class ColumnSearch:
     def unnamed_keys(self) -> list[Key]:
         """Return the columns that look like receipts' numbers: each is on a few rows together."""
         days = [re.split(r"[ T]\d\d?:", cell)[0] for c in self._times[:1] for cell in c.sample]
-        found = []
+        found: list[Key] = []
         for column in self._codes:
             # Numbers may start again each day, but a receipt's rows are all of one day.
             dated = [
@@ -108,9 +107,10 @@ class ColumnSearch:
             n_runs, n_ids = len([*groupby(id_ for id_, _ in dated)]), len(set(dated))
             is_adjacent = abs(n_runs - n_ids) <= 0.05 * n_ids and n_runs < 0.95 * len(dated)
             is_full = 2 * len(dated) > len(column.sample)
-            if is_adjacent and is_full and _MAX_MEAN_BASKET * n_ids >= len(dated):
+            if is_adjacent and is_full and is_size_of_baskets(n_ids, len(dated)):
                 found.append((column,))
-        return _distinct(found)
+        # A day's or a customer's number only gathers receipts.
+        return found[:1] + [key for key in found[1:] if varies_within(found[0], key[0])]
 
     def scattered_keys(self, item: RawColumn) -> list[Key]:
         """Return the columns that could be ids if the rows are in another order than by receipt."""
@@ -183,6 +183,11 @@ def varies_within(key: Key, column: RawColumn) -> bool:
             baskets[above].append(cell)
     several = [cells for cells in baskets.values() if len(cells) > 1]
     return 3 * sum(len(set(cells)) > 1 for cells in several) > len(several)
+
+
+def is_size_of_baskets(n_groups: int, n_rows: int) -> bool:
+    """Return whether rows in so many groups could be baskets, and not shops or days."""
+    return n_rows < 10 or (n_groups > 1 and n_rows <= _MAX_MEAN_BASKET * n_groups)
 
 
 def is_to_the_minute(key: Key) -> bool:

@@ -13,6 +13,7 @@ from ruletide.ingest import cell_kinds
 from ruletide.ingest.advice import Changes
 from ruletide.ingest.assemble import BasketAssembler
 from ruletide.ingest.column_roles import ColumnRoles
+from ruletide.ingest.column_search import is_size_of_baskets
 from ruletide.ingest.database import RawTable, ScratchDatabase, wrap_read_errors
 from ruletide.ingest.formats import open_source, source_name
 from ruletide.ingest.formats.delimited import DelimitedTable, SeparatorError, open_delimited
@@ -131,6 +132,8 @@ class _Baskets:
         if _are_mostly_lists(set(items)):
             return False
         if roles.layout == "long":
+            if "basket" in changes and not is_size_of_baskets(len(self.table), len(items)):
+                return False
             # A file may be sorted by item, so that a basket's other rows are beyond the sample.
             needs_pair = {"basket", "header"} & changes.keys() or ("item" in changes and is_whole)
             return cell_kinds.are_labels(items) and (has_pair or not needs_pair)

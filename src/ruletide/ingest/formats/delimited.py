@@ -49,18 +49,22 @@ def open_delimited(
     if not rows:
         raise InputError(f"{text.name} has no values near its top.")
 
-    header, is_ragged = sniff.find_header(text.name, rows, options)
+    if rows[0].cells[0].startswith("```"):
+        raise InputError(
+            f"{text.name}, line {rows[0].line}: remove the code fence around the rows."
+        )
+
+    header, body, is_ragged = sniff.find_shape(text.name, rows, options)
     if options.header is None and header is not rows[0]:
         report.guessed["header"] = f"on line {header.line}" if header else "absent"
-    body = rows[rows.index(header) + 1 :] if header else rows
-    skip = header.position + 1 if header else rows[0].position
+    skip = header.position + 1 if header else body[0].position
+    if options.header is None and not header:
+        report.notes += _title_notes(text.name, rows, body, is_ragged)
     if not is_ragged:
-        names = header.cells if header else [str(i + 1) for i in range(len(rows[0].cells))]
+        names = header.cells if header else [str(i + 1) for i in range(len(body[0].cells))]
         columns = _sampled_columns(names, body)
         return _open_rectangular(db, text, separator, skip, columns, not options.customer)
     n_keys = sniff.count_leading_keys(body) if body and options.header != 0 else 0
-    if options.header is None:
-        report.notes += _title_notes(text.name, header, body)
     if n_keys:
         example = " and ".join(map(repr, body[0].cells[:n_keys]))
         note = f"Took the start of each line, such as {example}, for its id, time or size."
@@ -68,16 +72,21 @@ def open_delimited(
     return _open_ragged(db, text, separator, skip, n_keys)
 
 
-def _title_notes(name: str, title: sniff.CsvRow | None, body: list[sniff.CsvRow]) -> list[str]:
-    """Return a note on the guess of where the baskets start, if it could be wrong."""
-    if title:
-        note = f"Took line {title.line} of {name} for a title or a header."
-        return [note + advise("If it is a basket, use {}.", {"layout": "baskets", "header": 0})]
-    if len(body) == 1 or sniff.first_row_recurs(body):
-        return []
-    changes = {"layout": "baskets", "header": body[0].line}
-    note = f"Took line {body[0].line} of {name} for a basket."
-    return [note + advise("If it is a title or a header, use {}.", changes)]
+def _title_notes(
+    name: str, rows: list[sniff.CsvRow], body: list[sniff.CsvRow], is_ragged: bool
+) -> list[str]:
+    """Return notes on the guess of where the `body` starts, among `rows` that have no header."""
+    notes: list[str] = []
+    line = body[0].line
+    if body[0] is not rows[0]:
+        note = f"Took what is above line {line} of {name} for a title."
+        whole = [{"layout": "baskets", "header": 0}] if is_ragged else []
+        notes.append(note + advise("If it is a basket, use {}.", *whole))
+    if is_ragged and len(body) > 1 and not sniff.first_row_recurs(body):
+        changes = {"layout": "baskets", "header": line}
+        note = f"Took line {line} of {name} for a basket."
+        notes.append(note + advise("If it is a title or a header, use {}.", changes))
+    return notes
 
 
 def _find_separator(text: TextFile, head: str, options: ReadOptions) -> str:

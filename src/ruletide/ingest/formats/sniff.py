@@ -77,37 +77,54 @@ def likely_separators(head: str, options: ReadOptions) -> list[str]:
     return next((found for found in (named, even, ragged) if len(found) == 1), present)
 
 
-def find_header(name: str, rows: list[CsvRow], options: ReadOptions) -> tuple[CsvRow | None, bool]:
-    """Return the header, if there is one, and whether the other rows are ragged lists of items."""
+class Shape(NamedTuple):
+    """A file's `header`, if any, the rows of its `body`, and whether those are ragged baskets."""
+
+    header: CsvRow | None
+    body: list[CsvRow]
+    is_ragged: bool = False
+
+
+def find_shape(name: str, rows: list[CsvRow], options: ReadOptions) -> Shape:
+    """Return the shape of a file that starts with `rows`. Those above its header are titles."""
     may_be_ragged = options.layout in (None, "baskets") and not options.columns
     declared_ragged = may_be_ragged and bool(options.layout or options.item_separator)
     if options.header == 0:
-        return None, declared_ragged or (may_be_ragged and looks_ragged(rows))
+        return Shape(None, rows, declared_ragged or (may_be_ragged and looks_ragged(rows)))
     if options.header:
         header = next((row for row in rows if row.line == options.header), None)
         if header is None:
             raise InputError(f"{name} has no header on line {options.header}.")
-        return header, declared_ragged and not named_header([header], options)
+        is_ragged = declared_ragged and not named_header([header], options)
+        return Shape(header, _below(header, rows), is_ragged)
     # Columns that the user gives by number would match any row that holds those numbers.
     if options.columns and all(map(str.isdigit, options.columns)) and _is_data(rows[0], rows[1:]):
-        return None, False
+        return Shape(None, rows)
     if header := named_header(rows, options):
-        return header, may_be_ragged and _runs_on(header, rows[rows.index(header) + 1 :])
-    if _has_column_of_lists(rows):
-        return (None if _is_data(rows[0], rows[1:]) else rows[0]), False
-    n_titles = _count_titles(rows) if may_be_ragged else 0
-    if n_titles and (declared_ragged or looks_ragged(rows[n_titles:])):
-        return rows[n_titles - 1], True
+        body = _below(header, rows)
+        return Shape(header, body, may_be_ragged and _runs_on(header, body))
+
     # The names tell nothing, so the header is the first full row. Titles are narrower.
-    usual_width = mode(row.width for row in reversed(rows))
-    header = next(row for row in rows if row.width >= usual_width)
-    body = rows[rows.index(header) + 1 :]
-    cells = {cell for row in body for cell in row.cells[1:]}
-    is_one_hot = any(cells) and all(map(is_boolean, cells))
-    if declared_ragged or (may_be_ragged and not is_one_hot and looks_ragged(rows)):
-        return None, True
-    is_absent = may_be_ragged and header is rows[0] and _is_data(header, body)
-    return (None if is_absent else header), False
+    untitled = rows[_count_titles(rows) :]
+    has_lists = _has_column_of_lists(untitled)
+    usual_width = mode(row.width for row in reversed(untitled))
+    first = next(row for row in untitled if row.width >= usual_width)
+    cells = {cell for row in _below(first, rows) for cell in row.cells[1:]}
+    is_table = has_lists or (any(cells) and all(map(is_boolean, cells)) and not declared_ragged)
+    if may_be_ragged and not is_table and (declared_ragged or looks_ragged(untitled)):
+        return Shape(None, untitled, is_ragged=True)
+    if not _is_data(first, _below(first, rows)):
+        return Shape(first, _below(first, rows))
+    # A header may read like a title.
+    above = [row for row in rows[: rows.index(first)] if row.width >= usual_width]
+    if above or not (may_be_ragged or has_lists):
+        header = above[-1] if above else first
+        return Shape(header, _below(header, rows))
+    return Shape(None, untitled)
+
+
+def _below(row: CsvRow, rows: list[CsvRow]) -> list[CsvRow]:
+    return rows[rows.index(row) + 1 :]
 
 
 def named_header(rows: list[CsvRow], options: ReadOptions) -> CsvRow | None:
