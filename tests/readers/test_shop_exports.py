@@ -7,6 +7,9 @@ from datetime import datetime, timedelta
 import pytest
 
 from ruletide.ingest.field_names import names_for_role
+from ruletide.ingest.options import WindowReadOptions
+from ruletide.ingest.reader import read_shard
+from ruletide.ingest.reader_group import SINGLE_READER
 
 PRODUCTS = ["Bun", "Latte", "Pie", "Salt, Pepper", "Soup", "Tea"]
 SALES = [[0, 1], [1], [2, 4, 5], [0, 1, 3], [5], [2, 4], [1, 5], [0], [0, 2, 5], [1, 4]] * 3
@@ -157,6 +160,19 @@ def test_a_moment_is_a_basket_though_a_later_customer_is_unknown(read_text):
     known = "".join(f"c{n},2026-03-14 {9 + n // 60}:{n % 60:02},a\n" for n in range(600))
     table = read_text("Customer,Time,Item\n" + known + ",2026-03-15 9:00,a\n,2026-03-15 9:00,b\n")
     assert list(table) == [["a"]] * 600 + [["a", "b"]]
+
+
+def test_an_id_that_is_made_of_a_customer_does_not_show_them(save):
+    options = WindowReadOptions(customer="Member_number", keeps_ids=True)
+    table = read_shard(
+        save(export("Member_number:card{buyer}|Date:{date}|Item:{item}")), options, SINGLE_READER
+    )
+    assert len(set(table.ids)) == len(SALES)
+    assert not any("card" in id_ for id_ in table.ids)
+
+
+def test_a_unit_of_measure_is_no_quantity(read_text):
+    assert len(read_text(export("Ticket:{id}|Producto:{item}|Unidades:kg"))) == len(SALES)
 
 
 def test_unknown_columns_in_no_order_are_not_guessed(read_text, refused):

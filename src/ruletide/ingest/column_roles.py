@@ -239,8 +239,9 @@ class RoleGuesser:
         free = [column for column in self._free if column.is_list == is_list and column is not item]
         names = names_for_role("quantity", [column.name for column in free])
         found = [column for column in free if column.name in names]
-        if len(found) > 1:
-            found = [c for c in found if share_matching(c.sample, cell_kinds.NUMBER)] or found
+        # `Units` may say "kg". But a `Qty` that is no number is an error to be told of.
+        numeric = [column for column in found if share_matching(column.sample, cell_kinds.NUMBER)]
+        found = numeric or [c for c in found if name_matches(c.name, ".*(qty|quantit).*")]
         if len(found) > 1:
             problem = f"the quantity could be {' or '.join(repr(c.name) for c in found)}."
             candidates = [{"quantity": name} for name in (*_names(found), "")]

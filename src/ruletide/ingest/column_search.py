@@ -127,6 +127,11 @@ class ColumnSearch:
         """Return what stands for an id where there is none: the moment, or the customer and day."""
         times, full = self._times, [column for column in self._plain if all(column.sample)]
         customers = [column for column in full if name_matches(column.name, CUSTOMER)][:1]
+        # A message may quote a basket's id, but not the id of a customer that the user named.
+        hashed = "CASE WHEN trim({0}) <> '' THEN md5(trim({0})) END"
+        customers = [
+            c if c in self._free else replace(c, sql=hashed.format(c.sql)) for c in customers
+        ]
         if any(share_matching(column.sample, _TIME_OF_DAY) for column in times):
             shops = _distinct((column,) for column in full if name_matches(column.name, SHOP))
             # A customer or a shop only tells moments apart, so it may be missing from later rows.
