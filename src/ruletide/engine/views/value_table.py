@@ -42,7 +42,7 @@ class ValuedRows(NamedTuple):
 
 
 class ValueTable:
-    """Loads some `ValuedRows` at most once, and makes the tables of derived views, which are as lazy.
+    """Loads `ValuedRows` at most once, and makes lazy tables for derived views.
 
     It has rows of its own, since a view merges equal baskets, whose values differ.
     """
