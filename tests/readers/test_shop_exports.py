@@ -86,6 +86,8 @@ EXPORTS = {
     "German": "Datum:{date}|Bon-Nr.:{id}|Art.-Nr.:{code}|Artikelbezeichnung:{item}|Menge:{qty}",
     "Italian": "Data:{date}|Ora:{time}|Numero scontrino:{id}|Prodotto:{item}|Quantità:{qty}",
     "Dutch": "Datum:{date}|Bonnummer:{id}|Artikelnummer:{code}|Omschrijving:{item}|Aantal:{qty}",
+    "unknown names, numbered daily": "Pvm:{date} {time}|Kuitti:{daily}|Tuote:{item}",
+    "an unknown date, numbered daily": "Pvm:{date}|Order:{daily}|Item:{item}",
     "unknown names": "Pvm:{date}|Kuitti:{id}|Ryhmä:{group}|Koodi:{code}|Tuote:{item}|Hinta:{price}",
 }
 BY_CODE = {
@@ -143,6 +145,12 @@ def test_an_export_gives_its_sales(read_text, name):
     assert list(table) == [[labels[product] for product in sale] for sale in SALES]
     has_quantity = "{qty}" in EXPORTS[name]
     assert ("quantity" in table.report.guessed) == has_quantity
+
+
+def test_joined_exports_with_an_id_of_two_columns(read_text):
+    header, *rows = export(EXPORTS["unknown names, numbered daily"]).splitlines()
+    table = read_text("\n".join([header, *rows[:2], header, *rows[2:]]))
+    assert (len(table), table.report.left_out) == (len(SALES), {"a repeated header": 1})
 
 
 def test_a_customers_name_is_not_the_item(read_text):

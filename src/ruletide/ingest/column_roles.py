@@ -210,7 +210,7 @@ class RoleGuesser:
                 sure = [key for key in visits if not (doubtful and is_to_the_minute(key))]
                 keys, doubtful = unnamed or sure, doubtful + visits
         if len(keys) == 1:
-            return keys[0]
+            return keys[0] if self._raw.is_json else search.with_unnamed_day(keys[0])
         choices = " or ".join(repr(key[0].name) for key in keys)
         problem = f"the basket could be {choices}" if keys else "no column is clearly the basket"
         raise self._ambiguous(

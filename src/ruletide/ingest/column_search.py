@@ -31,6 +31,7 @@ Key: TypeAlias = tuple[RawColumn, ...]
 _PLAIN_NAME = "name|title|nombre|nome|nom|naam"
 # Any but the midnight that a date gets when it is stored as a timestamp.
 _TIME_OF_DAY = r"(.*[ T])?(?!00:00)\d\d?:\d\d.*"
+_AFTER_DATE = r"[ T]\d\d?:.*"
 _MAX_MEAN_BASKET = 60
 
 
@@ -97,12 +98,13 @@ class ColumnSearch:
 
     def unnamed_keys(self) -> list[Key]:
         """Return the columns that look like receipts' numbers: each is on a few rows together."""
-        days = [re.split(r"[ T]\d\d?:", cell)[0] for c in self._times[:1] for cell in c.sample]
         found: list[Key] = []
         for column in self._codes:
             # Numbers may start again each day, but a receipt's rows are all of one day.
             dated = [
-                id_ for id_ in zip(column.sample, days or column.sample, strict=True) if id_[0]
+                id_
+                for id_ in zip(column.sample, self._days or column.sample, strict=True)
+                if id_[0]
             ]
             n_runs, n_ids = len([*groupby(id_ for id_, _ in dated)]), len(set(dated))
             is_adjacent = abs(n_runs - n_ids) <= 0.05 * n_ids and n_runs < 0.95 * len(dated)
@@ -111,6 +113,21 @@ class ColumnSearch:
                 found.append((column,))
         # A day's or a customer's number only gathers receipts.
         return found[:1] + [key for key in found[1:] if varies_within(found[0], key[0])]
+
+    def with_unnamed_day(self, key: Key) -> Key:
+        """Return a guessed id with its day, if only the cells tell that a column has dates.
+
+        Numbers may start again each day, and only a time that is named so splits them later.
+        """
+        if len(key) > 1 or not self._times or _ranked("time", self._plain):
+            return key
+        dates, (id_,) = self._times[0], key
+        day = replace(dates, sql=f"regexp_replace({dates.sql}, '{_AFTER_DATE}', '')")
+        # A date that is blank or differs on a receipt's later lines is not the sale's.
+        is_sales = all(dates.sample) and all(id_.sample) and dates is not id_
+        runs = [*groupby(zip(id_.sample, self._days, strict=True))]
+        is_sales = is_sales and len(runs) <= 1.05 * len([*groupby(id_.sample)])
+        return (id_, _optional(day)) if is_sales else key
 
     def scattered_keys(self, item: RawColumn) -> list[Key]:
         """Return the columns that could be ids if the rows are in another order than by receipt."""
@@ -136,7 +153,7 @@ class ColumnSearch:
             shops = _distinct((column,) for column in full if name_matches(column.name, SHOP))
             # A customer or a shop only tells moments apart, so it may be missing from later rows.
             others = [*customers, *(shop for (shop,) in shops)]
-            return [(*times, *(replace(c, sql=f"concat('#', {c.sql})") for c in others))]
+            return [(*times, *map(_optional, others))]
         return [(*customers, *times)] if customers and times else []
 
     @cached_property
@@ -156,6 +173,10 @@ class ColumnSearch:
         times = [column for column in named or self._plain if are_times(column.sample)]
         dates = [c for c in times if share_matching(c.sample, f"({cell_kinds.DATE}).*")]
         return dates[:1] + [column for column in times if dates and column not in dates][:1]
+
+    @cached_property
+    def _days(self) -> list[str]:
+        return [re.sub(_AFTER_DATE, "", cell) for c in self._times[:1] for cell in c.sample]
 
     @cached_property
     def _unexplained(self) -> list[RawColumn]:
@@ -208,6 +229,11 @@ def is_moment_of_several_lines(key: Key) -> bool:
 
 def _has_seconds(key: Key) -> bool:
     return any(share_matching(c.sample, r".*\d:\d\d:(?!00)\d\d.*") > 0.5 for c in key)
+
+
+def _optional(column: RawColumn) -> RawColumn:
+    """Return a part of an id that may be blank. A row with a blank part would have no id."""
+    return replace(column, sql=f"coalesce(nullif(trim({column.sql}), ''), '#')")
 
 
 def _ranked(role: str, columns: Sequence[RawColumn]) -> list[list[RawColumn]]:
