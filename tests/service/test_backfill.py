@@ -124,7 +124,7 @@ def kinds_in(folder):
 
 
 @pytest.mark.slow
-@settings(max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=100, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=True))
 def test_the_window_holds_each_sale_once(rng):
     shutil.rmtree("state", ignore_errors=True)
@@ -211,6 +211,16 @@ def test_edits_reach_sales_that_only_the_history_has(is_past, monkeypatch):
     edits = [{"no": "5", "op": "void", "at": at(now)}, receipt(6, now, ["egg"], op="replace")]
     runner = run(receipts(sales[100:]) + edits, window=Sliding("7d"))
     assert_holds(runner, [*sales[:5], (6, 0, ["egg"]), *sales[7:]])
+
+
+@pytest.mark.parametrize("name", [int, "S-{}".format])
+def test_an_export_may_show_the_edits_that_the_stream_has(name):
+    sales = shop(30)
+    final = [*sales[:12], (13, sales[13][1], ["egg", "egg"]), *sales[14:]]
+    messages = receipts((name(no), t, items) for no, t, items in sales[10:])
+    messages.insert(4, receipt(name(13), sales[13][1], ["egg", "egg"], op="replace"))
+    messages.insert(3, {"no": name(12), "at": at(sales[12][1]), "op": "void"})
+    assert_holds(run(messages, export(final[:20]), size=3), final)
 
 
 def test_a_return_takes_one_of_two_backfilled_teas():

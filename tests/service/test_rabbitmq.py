@@ -125,7 +125,7 @@ def test_rabbit_counts_a_small_menu_exactly_across_crashes(rabbit, name, kind, m
 def test_rabbit_reports_lines_with_money_that_it_cant_tell(
     rabbit, name, is_acknowledged, monkeypatch
 ):
-    publish(rabbit, name, [json.dumps({"no": 1, "sku": "tea", "paid": 2})] * 30)
+    publish(rabbit, name, [json.dumps({"no": 1, "sku": "tea", "paid": 2})] * 30, {})
     fields = Fields(basket="no", item="sku", amount="paid")
     crash(rabbit, name, monkeypatch, is_acknowledged, fields=fields)
     assert finish(rabbit, name, fields=fields) == ((30, 0) if is_acknowledged else (60, 30))
@@ -135,7 +135,7 @@ def test_rabbit_reports_lines_with_money_that_it_cant_tell(
 def test_rabbit_reports_lines_whose_acknowledgement_it_forgot(rabbit, name, n_forgotten):
     lines = [json.dumps({"no": no, "sku": "tea", "qty": 2}) for no in range(120)]
     fields = Fields(basket="no", item="sku")
-    publish(rabbit, name, lines[:110])
+    publish(rabbit, name, lines[:110], {})
     assert finish(rabbit, name, fields=fields) == (110, 0)
     rabbit.publish(name, lines[110 - n_forgotten :])
     with rabbit.channel() as channel:  # after a crash of the broker, all are marked as redelivered

@@ -30,7 +30,7 @@ _N_CACHED_TICKS = 64
 
 
 class StoredHistory(msgspec.Struct):
-    """The baskets that a stream may repeat: the record of kind `history`.
+    """The baskets that a stream may repeat. Records of kind `history` hold it in chunks.
 
     A *tick* is the second, minute or day that the history's times were cut to.
     """

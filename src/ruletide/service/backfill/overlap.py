@@ -65,9 +65,9 @@ class Overlap:
     @staticmethod
     def read(database: StateDatabase, miner: Miner, left_out: dict[str, int]) -> Overlap | None:
         """Return the overlap that a state holds, if any, within a transaction."""
-        if not (found := next(database.get("history", StoredHistory), None)):
+        if not (data := b"".join(chunk for _, chunk in database.get("history", bytes))):
             return None
-        overlap = Overlap(found[1], miner, left_out)
+        overlap = Overlap(msgspec.msgpack.decode(data, type=StoredHistory), miner, left_out)
         evidence, receipts = Evidence(), dict[BasketId, Receipt]()
         for _, changes in database.get("overlap", _Changes):
             evidence = changes.evidence
@@ -86,7 +86,9 @@ class Overlap:
             database.delete("overlap")
         elif not self.is_past:
             if not self._is_stored:
-                database.put("history", self._history.stored)
+                data, size = msgspec.msgpack.encode(self._history.stored), tuning.stored_chunk_bytes
+                for start in range(0, len(data), size):  # SQLite limits the size of a record
+                    database.put("history", data[start : start + size])
             if self._is_changed:
                 database.put("overlap", self._take_changes())
         self._is_stored, self._is_changed = not self.is_past, False
