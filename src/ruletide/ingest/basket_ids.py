@@ -76,6 +76,7 @@ def by_first_appearance(groups: Indices) -> Ints:
 def spread(groups: Indices, values: Indices, n_groups: int) -> Longs:
     """Return each group's greatest value less its least, or 0 if it has none."""
     low, high = np.full(n_groups, FOREVER), np.full(n_groups, NEVER)
+    values = values.astype(np.int64, copy=False)  # `at` is far slower with mixed types
     np.minimum.at(low, groups, values)
     np.maximum.at(high, groups, values)
     return np.where(low > high, 0, high - low)

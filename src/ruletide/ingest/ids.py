@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ruletide.ingest.field_names import SHOP, name_matches
+from ruletide.ingest.field_names import SHOP, TILL, name_matches
 from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.mapping import Fields, relative_name
 from ruletide.model.arrays import Indices
@@ -20,7 +20,6 @@ from ruletide.model.times import FOREVER
 
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _NUMBER_OR_LIST = re.compile(r"\n(?:-?\d*\n|\[)")  # or a blank, among ids on lines of their own
-_TILL = re.compile("till|register|terminal")
 #: What stands between a receipt's number and its outlet, and between a shop and its till.
 _AT, _TILL_AT = " @ ", " / "
 _MAX_OUTLETS = 10_000
@@ -92,7 +91,7 @@ class Outlet(NamedTuple):
         tills: list[str] = []
         for name, cell in zip(names, map(fold, cells), strict=True):
             if cell:
-                (tills if _TILL.search(fold(name)) else shops).append(cell)
+                (tills if name_matches(name, TILL) else shops).append(cell)
         return Outlet(", ".join(shops), ", ".join(tills))
 
     @staticmethod

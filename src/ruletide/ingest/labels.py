@@ -103,8 +103,9 @@ class ItemCodes(dict[Any, int]):
         label = cell if type(cell) is str and cell.isascii() else unpack(pack([cell]))[0]
         if rules.are_split and isinstance(label, str):
             label = (COUNT.sub("", label) if rules.strips_counts else label).strip()
-        matching = (n for n, rule in enumerate(rules.skip, 1) if rule.matches(str(label)))
-        reason = next(matching, 0) if rules.skip else 0
+        reason = 0
+        for number, rule in enumerate(rules.skip, 1):
+            reason = reason or number * rule.matches(str(label))
         if rules.finds_voids and not reason and (item := without_void_mark(str(label))) is not None:
             label, reason = item, len(rules.skip) + 1
         self[cell] = both = reason << 32 | self.spellings.code(label)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import tzinfo
 from typing import Any
 from uuid import UUID
@@ -39,21 +40,30 @@ class EventAssembler:
     ) -> None:
         self._lines, self._roles, self._n_records = lines, lines.roles, len(lines.records)
         self._codes, self._outlets, self._zone = codes, outlets, zone
+        self._ids = self._read_ids()
+        self._ops = self._read_ops()
+        self._has_items = (self._ops != VOID) & (self._ops != CANCEL)
+        self._times = self._read_times(is_needed=self._ops <= LINE)
+        self._numbers = self._numbers_present(self._has_items)
+        lines.check_items(self._has_items)
+
+    def heads(self) -> EventTable:
+        """Return the events' ids, ops and times, with no lines."""
+        times = np.where(self._times == NEVER, _NOT_A_TIME, self._times).view("datetime64[us]")
+        no_lines = np.zeros(self._n_records + 1, np.int64), np.empty(0, np.int32)
+        ops = self._ops if self._ops.any() else None
+        return EventTable(
+            self._codes.spellings.labels, *no_lines, times, True, ids=self._ids, ops=ops
+        )
 
     def assemble(self, arrivals: Longs) -> EventTable:
         """Return the events. A sale with no time has the time tags of its time of arrival."""
-        lines, roles = self._lines, self._roles
+        lines, ops, has_items = self._lines, self._ops, self._has_items
         filtered = [
             (lines.per_line(lines.records.at(field.path))[0].mask(each.test), each.reason)
-            for field, each in roles.filters
+            for field, each in self._roles.filters
         ]
-        ids = self._ids()
-        ops = self._ops(ids)
-        has_items = (ops != VOID) & (ops != CANCEL)
-        times = self._times(is_needed=ops <= LINE)
-        numbers = self._numbers_present(has_items)
-
-        items, reasons = lines.items(self._codes, has_items)
+        items, reasons = lines.items(self._codes)
         sold = Normaliser(lines, items)
         if lines.faults:
             sold.is_kept &= ~self._has_fault[lines.rows]
@@ -61,30 +71,17 @@ class EventAssembler:
         sold.is_voided |= (ops == CANCEL)[lines.rows]
         sold.is_kept &= (ops != VOID)[lines.rows]
         sold.apply_filters(self._codes.rules, reasons, filtered)
-        sold.read_numbers(numbers)
+        sold.read_numbers(self._numbers)
         is_unsold = sold.unsold(lines.rows)
         sold.count_left_out(is_unsold, UNSOLD)
 
         # A return keeps its tags where it may take them from an earlier line.
         edits = (ops == LINE) | (ops == APPEND)
         tags = self._tags(sold.is_kept & (~is_unsold | edits[lines.rows]))
-        walls = (
-            walls_of(np.where(times == NEVER, arrivals, times), self._zone)
-            if roles.time_tags
-            else times
-        )
-        for tag in roles.time_tags:
-            tags.append(self._tag_keys(tag, np.arange(len(walls)), time_tag_column(tag, walls)))
+        tags += self._time_tags(arrivals)
         customers = self._customers()
-        return EventTable(
-            self._codes.spellings.labels,
-            times=np.where(times == NEVER, _NOT_A_TIME, times).view("datetime64[us]"),
-            zoned=True,
-            ids=ids,
-            ops=ops if ops.any() else None,
-            customers=customers,
-            **self._pack(sold, tags, has_items & ~self._has_fault),
-        )
+        packed = self._pack(sold, tags, has_items & ~self._has_fault)
+        return replace(self.heads(), customers=customers, **packed)
 
     @property
     def _has_fault(self) -> Bools:
@@ -104,7 +101,7 @@ class EventAssembler:
                 lines.require(field, has_items)
         return present
 
-    def _ids(self) -> NDArray[Any] | None:
+    def _read_ids(self) -> NDArray[Any] | None:
         roles = self._roles
         parts = [self._id_parts(field) for field in roles.basket]
         if not parts or parts[0].count(None) == self._n_records:
@@ -145,8 +142,8 @@ class EventAssembler:
                 lines.faults.setdefault(row, problem)
         return checked
 
-    def _ops(self, ids: NDArray[Any] | None) -> Bytes:
-        lines, roles = self._lines, self._roles
+    def _read_ops(self) -> Bytes:
+        lines, roles, ids = self._lines, self._roles, self._ids
         has_id = np.zeros(self._n_records, np.bool_) if ids is None else ids != None  # noqa: E711
         is_line = has_id & ~lines.has_list
         ops = np.where(is_line, LINE, SALE)
@@ -172,7 +169,7 @@ class EventAssembler:
                 found |= as_column(self._lines.per_record(field)).mask(each.test)
         return found
 
-    def _times(self, is_needed: Bools) -> Longs:
+    def _read_times(self, is_needed: Bools) -> Longs:
         """Return each record's instant, or `NEVER`."""
         lines, roles = self._lines, self._roles
         is_used = ~self._has_fault if roles.time else np.zeros(self._n_records, np.bool_)
@@ -231,6 +228,13 @@ class EventAssembler:
             wanted = column._replace(codes=column.codes[is_wanted])
             found.append(self._tag_keys(field.name, rows[is_wanted], wanted))
         return found
+
+    def _time_tags(self, arrivals: Longs) -> list[Longs]:
+        if not (tags := self._roles.time_tags):
+            return []
+        walls = walls_of(np.where(self._times == NEVER, arrivals, self._times), self._zone)
+        rows = np.arange(self._n_records)
+        return [self._tag_keys(tag, rows, time_tag_column(tag, walls)) for tag in tags]
 
     def _tag_keys(self, name: str, rows: Indices, column: EncodedColumn) -> Longs:
         """Return a key, of a record and a label's code, for each filled cell of a tag."""

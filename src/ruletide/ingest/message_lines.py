@@ -119,8 +119,8 @@ class MessageLines(Lines):
         """Give a fault to those of some records that lack a field."""
         self.fault(is_needed & self.lacks(field), partial(self._explain_lack, field))
 
-    def items(self, codes: ItemCodes, is_needed: Bools) -> tuple[Ints, Ints]:
-        """Return what `ItemCodes.encode` does for the lines. Some records need no items."""
+    def check_items(self, is_needed: Bools) -> None:
+        """Give a fault to each record whose items are unsound. Some need none."""
         cells, roles = self._items, self.roles
         self.require(roles.item, is_needed)
         self.fault(self.lengths > MAX_ITEMS, lambda _: f"it is oversized: over {MAX_ITEMS:,} items")
@@ -131,17 +131,27 @@ class MessageLines(Lines):
             n_values = np.bincount(self.rows[has_value], minlength=len(self.records))
             is_null = is_needed & self.has_list & (self.lengths > 0) & (n_values == 0)
             self.fault(is_null, lambda _: "an item is text or an int, not null")
-        if cells.kinds <= {str, int} and not self.faults:
-            try:
-                return codes.encode(cells.values)
-            except Rejected:
-                pass
-        return codes.encode(list(map(self._checked_item, self.rows.tolist(), cells.values)))
+        if not cells.kinds <= {str, int}:
+            self._blank_unsound_items()
+
+    def items(self, codes: ItemCodes) -> tuple[Ints, Ints]:
+        """Return what `ItemCodes.encode` does for the lines, once they have been checked."""
+        try:
+            return codes.encode(self._items.values)
+        except Rejected:  # an int or a text that can't be stored
+            self._blank_unsound_items()
+            return codes.encode(self._items.values)
+
+    def _blank_unsound_items(self) -> None:
+        checked = map(self._checked_item, self.rows.tolist(), self._items.values)
+        self._items = self._items._replace(values=list(checked))
 
     def _checked_item(self, row: int, cell: Any) -> Any:
         """Return a cell, or a blank if it has no item or its record has a fault."""
         if type(cell) in NO_VALUE or row in self.faults:
             return ""
+        if type(cell) is str and cell.isascii():
+            return cell
         try:
             pack([cell])
         except Rejected as error:

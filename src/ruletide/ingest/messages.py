@@ -100,13 +100,21 @@ class MessageReader:
     def read(self, messages: Sequence[Any], arrivals: Longs | None = None) -> ReadMessages:
         """Read some messages, given when each arrived. An unreadable one raises nothing."""
         arrivals = np.full(len(messages), now()) if arrivals is None else arrivals
+        return self._read_groups(messages, arrivals)
+
+    def peek(self, messages: Sequence[Any]) -> ReadMessages:
+        """Read only the ids, ops and times of messages that have yet to be applied.
+
+        That is quicker, and does not decide which spelling of a label came first.
+        """
+        return self._read_groups(messages, None)
+
+    def _read_groups(self, messages: Sequence[Any], arrivals: Longs | None) -> ReadMessages:
         faults: dict[int, str] = {}
         groups, tables, report = self._groups(messages, faults), [], Report()
         for mapping, records, rows in groups:
-            own = (
-                {at: faults[row] for at, row in enumerate(rows) if row in faults} if faults else {}
-            )
-            times = arrivals if len(groups) == 1 else arrivals[rows]
+            own = {at: faults[r] for at, r in enumerate(rows) if r in faults} if faults else {}
+            times = arrivals if arrivals is None or len(groups) == 1 else arrivals[rows]
             tables.append(self._read(mapping, records, own, times, report))
             faults |= {rows[at]: fault for at, fault in own.items()}
         if len(groups) > 1:
@@ -145,7 +153,7 @@ class MessageReader:
         mapping: _Mapping,
         records: Records,
         faults: dict[int, str],
-        arrivals: Longs,
+        arrivals: Longs | None,
         report: Report,
     ) -> EventTable:
         if records.attributes is None and mapping.learn(records):
@@ -153,7 +161,10 @@ class MessageReader:
         mapping.use_spellings(self._spellings)
         roles = mapping.roles
         lines = MessageLines(records, roles, faults)
-        table = EventAssembler(lines, mapping.codes, self._outlets, self._zone).assemble(arrivals)
+        assembler = EventAssembler(lines, mapping.codes, self._outlets, self._zone)
+        if arrivals is None:
+            return assembler.heads()
+        table = assembler.assemble(arrivals)
         report.add(lines.report)
         report.add(Report(guessed=roles.guessed, notes=roles.notes))
         rules = BasketRules(

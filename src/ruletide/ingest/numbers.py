@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from ruletide.ingest.mapping import DecimalMark
 
+_PLAIN_INTEGER = re.compile("-?[0-9]{1,18}")
 _SYMBOL = "[$¢£¥₠-₿฿]"
 _CURRENCY_BEFORE = rf"[A-Z]{{0,3}}{_SYMBOL}|[A-Z]{{3}}|(?:[Kk]r|R[spM]?|S/)\.?"
 # CR and DR give a sign that depends on whose books they are, and k and m may be multipliers.
@@ -36,6 +37,8 @@ def is_blank_number(text: str) -> bool:
 @lru_cache(maxsize=1 << 15)
 def parse_number(text: str, mark: DecimalMark) -> Decimal | None:
     """Parse a number such as `1,200.5`, `(2)`, `2-`, `0,90 €` or `2 kg`. Returns None for none."""
+    if _PLAIN_INTEGER.fullmatch(text):
+        return Decimal(text)
     plain = " ".join(text.replace("−", "-").replace("\u2019", "'").split())
     if len(plain) > 60 or not (written := _WRITTEN.fullmatch(plain)):
         return None

@@ -115,9 +115,8 @@ def instant_of(time: object, zone: tzinfo) -> int:
         aware = time if time.tzinfo else time.replace(tzinfo=zone)
         if EARLIEST <= (instant := (aware - EPOCH) // MICROSECOND) < LATEST:
             return instant
-    elif type(time) is int or type(time) is float:
-        if (instant := _epoch_micros(time)) != NEVER:
-            return instant
+    elif (type(time) is int or type(time) is float) and (instant := _epoch_micros(time)) != NEVER:
+        return instant
     *readings, zoned = _parse(time)
     found = set(readings) - {NEVER}
     if len(found) == 1:
