@@ -82,7 +82,7 @@ CASES = {
         (2, {"tea": 2, "bun": 1}),
     ),
     "no flags for usual names": (
-        [{"id": n, "Order ID": n // 2, "Product": item} for n, item in enumerate("abc")],
+        [{"id": n, "Order ID": n // 2 + 1, "Product": item} for n, item in enumerate("abc")],
         "",
         (2, {"a": 1, "b": 1, "c": 1}),
     ),

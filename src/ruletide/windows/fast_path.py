@@ -33,7 +33,7 @@ from ruletide.windows.table_batches import (
 )
 
 
-def runs_of(batch: EventBatch, zone: tzinfo) -> Iterator[tuple[int, EventBatch, Sales | None]]:
+def runs_of(batch: EventBatch, zone: tzinfo) -> Iterator[tuple[int, EventBatch, SaleRun | None]]:
     """Split a batch into runs. Yield the start of each, its events, and its fast form if any.
 
     A message that could not be decoded is a run of its own, so that the rest keep the fast path.
@@ -51,17 +51,17 @@ def runs_of(batch: EventBatch, zone: tzinfo) -> Iterator[tuple[int, EventBatch, 
         yield start, run, _fast_form(run, zone) if is_long else None
 
 
-def _fast_form(batch: EventBatch, zone: tzinfo) -> Sales | None:
+def _fast_form(batch: EventBatch, zone: tzinfo) -> SaleRun | None:
     events = batch.events
     if isinstance(events, EventTable):
         ids = () if events.ids is None else events.ids.tolist()
         ops = [0] if events.ops is None else np.unique(events.ops).tolist()
         kinds = [KINDS[OPS[op]] for op in ops]
         if kinds == [SALE]:
-            return Sales(batch, instants_in(events), ids)
-        return Lines(batch, ids) if kinds == [APPEND] and ids and None not in ids else None
+            return SaleRun(batch, instants_in(events), ids)
+        return LineRun(batch, ids) if kinds == [APPEND] and ids and None not in ids else None
     if not isinstance(events[0], Event):
-        return Sales(batch, np.full(len(events), NEVER), (), events)
+        return SaleRun(batch, np.full(len(events), NEVER), (), events)
     try:
         if set(map(type, events)) != {Event} or not are_plain_sales(events):
             return None
@@ -72,10 +72,10 @@ def _fast_form(batch: EventBatch, zone: tzinfo) -> Sales | None:
     if pack_unchecked(ids) is None:  # they could not be saved
         return None
     has_ids = any(id is not None for id in ids)
-    return Sales(batch, times, ids if has_ids else (), [event.items for event in events])
+    return SaleRun(batch, times, ids if has_ids else (), [event.items for event in events])
 
 
-class Sales:
+class SaleRun:
     """A batch of nothing but sales: a table's rows, or else `lists` of items.
 
     `ids` is empty if no sale has one.
@@ -152,7 +152,7 @@ class Sales:
         return partial(operator.apply_batch, baskets, ids, self._times[run], readings)
 
 
-class Lines(Sales):
+class LineRun(SaleRun):
     """A table of nothing but lines, or appends. Those that make up new baskets go in as arrays.
 
     A line is routine if it only sells, has the tags of its basket's first line, and is near it in

@@ -31,7 +31,7 @@ from ruletide.windows.batches import (
     checked_id,
 )
 from ruletide.windows.clock import KINDS, Reading, StreamClock, tag_of
-from ruletide.windows.fast_path import Sales, runs_of
+from ruletide.windows.fast_path import SaleRun, runs_of
 from ruletide.windows.id_index import Name, NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.table_batches import event_of, event_table, events_in, in_time_order
@@ -371,7 +371,7 @@ class EventProcessor:
             except PluginError as error:
                 self._report_or_raise(error)
 
-    def _add_sales(self, sales: Sales) -> None:
+    def _add_sales(self, sales: SaleRun) -> None:
         """Apply events as arrays, and one by one only those that may be late, repeated or so on."""
         n_events, start = len(sales.batch.events), 0
         while start < n_events:
