@@ -175,7 +175,7 @@ def run(
         keywords |= {"state": False if no_state else state, "fields": ReadOptions.parse(reading)}
         if backfill or backfill_options:
             own = _read_options(backfill_options or [])
-            keywords |= {"backfill": backfill, "backfill_options": own}
+            keywords |= {"backfill": backfill or None, "backfill_options": own}
         runner = (
             ruletide.Runner(source, sinks, **keywords)
             if cluster is None

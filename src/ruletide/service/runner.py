@@ -76,10 +76,7 @@ class Runner(BaseRunner):
     ) -> None:
         super().__init__(source, sinks, keywords)
         miner, options = Miner(window=window, **self._miner_keywords), self._options
-        fields, has_history = (
-            fields or Fields(),
-            backfill is not None and not (type(backfill) is list and not backfill),
-        )
+        fields, has_history = fields or Fields(), backfill is not None
         if backfill_options and not has_history:
             raise OptionError(OptionText("{backfill_options} needs {backfill}"))
         self._is_file = isinstance(source, str | os.PathLike) and not self._source.address.scheme
@@ -94,7 +91,7 @@ class Runner(BaseRunner):
         self._ingestor, self._source_client = ingestor, self._consumer.client
         try:
             self._restore_overlap()
-            if backfill is not None and has_history:
+            if backfill is not None:
                 self._backfill(backfill, fields, backfill_options or {})
         except BaseException:
             self.close()
@@ -124,7 +121,7 @@ class Runner(BaseRunner):
     def _restore_overlap(self) -> None:
         if self._state:
             read = partial(Overlap.read, miner=self.miner, left_out=self._progress.left_out)
-            self._follow(self._state.read(read))
+            self._use_overlap(self._state.read(read))
         if self._ingestor.overlap and not self._options.check_overlap:
             self._ingestor.overlap.end()
             self._is_dirty = True
@@ -141,12 +138,12 @@ class Runner(BaseRunner):
         else:
             history = read_history(source, fields, own, miner.window, self._registry)
             n_before = miner.stats.handled
-            self._follow(fill(miner, history, self._options.check_overlap, progress.left_out))
+            self._use_overlap(fill(miner, history, self._options.check_overlap, progress.left_out))
             progress.n_backfilled = miner.stats.handled - n_before
             self._ingestor.take_spellings_from_window()
             self._is_dirty, self._saved_at = True, -float("inf")
 
-    def _follow(self, overlap: Overlap | None) -> None:
+    def _use_overlap(self, overlap: Overlap | None) -> None:
         """Feed the stream through a backfill's overlap, and save that with each checkpoint."""
         self._ingestor.overlap = overlap
         if overlap and self._state:
@@ -184,9 +181,7 @@ class Runner(BaseRunner):
             log.warning(MAPPING_UNVERIFIED)
             self._is_dirty = self._consumer.is_dirty = False
         self._save_and_acknowledge()
-        return failure or (
-            self._error_if_all_rejected(before) if has_ended and checks_file else None
-        )
+        return self._error_if_all_rejected(before) if has_ended and checks_file else failure
 
     def _error_if_all_rejected(self, before: Stats) -> InputError | None:
         stats = self.miner.stats
