@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ruletide.ingest import table_checks
+from ruletide.ingest.advice import advise
 from ruletide.ingest.basket_ids import by_first_appearance, group_by_id, note_joined_files
 from ruletide.ingest.basket_times import basket_times, line_times
 from ruletide.ingest.cell_kinds import FALSE_CELLS, TRUE_CELLS
@@ -362,9 +363,10 @@ def _one_hot_items(cells: EncodedColumn, lines: LineItems) -> EncodedColumn:
         elif re.fullmatch(r"-?\d*[.,]?\d+", folded):
             items.append(name if float(folded.replace(",", ".")) > 0 else "")
         else:
-            problem = f"{cell!r} in column {name!r} is neither yes nor no. "
-            advice = "If that column is not an item, give it a role, as in {tag}."
-            lines.refuse(cells.codes == code, problem + OptionText(advice, tag=name))
+            problem = f"{cell!r} in column {name!r} is neither yes nor no."
+            as_tag = {"tag": (*lines.options.tag, name)}
+            advice = advise("If that column is not an item, use {}.", as_tag)
+            lines.refuse(cells.codes == code, problem + advice)
     return EncodedColumn(items, cells.codes)
 
 
