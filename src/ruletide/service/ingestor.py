@@ -15,14 +15,13 @@ from ruletide.hooks.source import Batch
 from ruletide.ingest.ids import canonical_id
 from ruletide.ingest.mapping import Fields
 from ruletide.ingest.messages import MessageReader
-from ruletide.ingest.table import Report
 from ruletide.miner import Miner
 from ruletide.model.arrays import Longs
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, PluginError, Rejected
 from ruletide.model.event import Event
 from ruletide.model.event_table import APPEND, LINE, EventTable
-from ruletide.model.option_text import OptionText
+from ruletide.model.option_text import Option, OptionText
 from ruletide.model.times import NEVER, now
 from ruletide.model.tuning import tuning
 from ruletide.service.backfill.overlap import Overlap
@@ -69,9 +68,9 @@ class Ingestor:
             for ids in progress.repeat_ids, progress.unknown_ids:
                 ids[:] = map(canonical_id, ids)
             progress.has_canonical_ids = True
-        arguments = fields, miner.window.zone, miner.window.timed, progress.settled
-        # A source may look ahead, which must not decide which spelling of a label came first.
-        self._reader, self._ahead = MessageReader(*arguments), MessageReader(*arguments)
+        self._reader = MessageReader(
+            fields, miner.window.zone, miner.window.timed, progress.settled
+        )
         self._notes = ReadingLog(warn.log, fields, miner.stats)
         self.take_spellings_from_window()
         # A basket that is later found to be misdated has no message now, so its event is kept.
@@ -81,7 +80,6 @@ class Ingestor:
         """Spell labels as the window does, and forget those that have left it."""
         counts = self.miner.label_counts()
         self._reader.set_spellings(sorted(counts, key=counts.__getitem__, reverse=True))
-        self._ahead.set_spellings(())
         self._max_spellings = 4 * len(counts) + tuning.min_label_sweep
 
     @property
@@ -102,11 +100,12 @@ class Ingestor:
         """
         if isinstance(batch.messages, Baskets):
             return self._apply_table(batch.messages)
-        if max(self._reader.n_spellings, self._ahead.n_spellings) > self._max_spellings:
+        if self._reader.n_spellings > self._max_spellings:
             self.take_spellings_from_window()
-        events, report = self._read(self._reader, batch, trusts_stamps)
-        n_before, raw = self._n_messages, raw or batch.messages
-        times = cast(Longs, events.ingestion_times)
+        n_before, raw, times = self._n_messages, raw or batch.messages, _ingestion_times(batch)
+        with gc_paused():
+            table, faults, report = self._reader.read(batch.messages, times)
+        events = _event_batch(batch, table, faults, times, trusts_stamps)
         is_checking = self.mapping_unverified or (self.check_mapping and not n_before)
         outcomes = self._feed(
             events, has_stamps=trusts_stamps and bool(batch.stamps and all(batch.stamps))
@@ -130,7 +129,7 @@ class Ingestor:
 
     def times_of(self, batch: Batch) -> Sequence[int]:
         """Return when each message happened, but no later than its ingestion time."""
-        times, stamps, _, _, kinds = self._read(self._ahead, batch)[0].votes(self.miner.window.zone)
+        times, stamps, _, _, kinds = self._peek(batch).votes(self.miner.window.zone)
         # A void or replace with no time sorts first, so that it holds up no message behind it.
         untimed = np.where(kinds < EDIT, stamps, NEVER)
         return np.where(times == NEVER, untimed, np.minimum(times, stamps)).tolist()  # type: ignore[no-any-return]
@@ -140,10 +139,10 @@ class Ingestor:
 
         A line or an append that comes twice would count its quantity and its money twice.
         """
-        table: EventTable = self._read(self._ahead, batch)[0].events
+        table: EventTable = self._peek(batch).events
         if table.ids is None:
             return [None] * len(table)
-        if table.ops is None or not self._ahead.has_numbers:
+        if table.ops is None or not self._reader.has_numbers:
             return table.ids.tolist()  # type: ignore[no-any-return]
         return np.where(np.isin(table.ops, (LINE, APPEND)), None, table.ids).tolist()  # type: ignore[no-any-return, call-overload]
 
@@ -156,7 +155,7 @@ class Ingestor:
         """
         window = self.miner.window
         clock = self.miner.part_clock(part) if state is None else StreamClock(window, state)
-        votes = self._read(self._ahead, batch, trusts_stamps)[0].votes(window.zone)
+        votes = self._peek(batch, trusts_stamps).votes(window.zone)
         return clock.read_many(votes, len(clock.state))
 
     def _apply_table(self, table: Baskets) -> int:
@@ -174,21 +173,10 @@ class Ingestor:
             return self.overlap.feed(events, has_stamps, on_error)
         return self.miner.feed(events, on_error)
 
-    def _read(
-        self, reader: MessageReader, batch: Batch, trusts_stamps: bool = True
-    ) -> tuple[EventBatch, Report]:
-        stamps = np.zeros(len(batch.messages), np.int64) if batch.stamps is None else batch.stamps
-        times = np.array(stamps, np.int64)
-        times[times <= 0] = now()
+    def _peek(self, batch: Batch, trusts_stamps: bool = True) -> EventBatch:
         with gc_paused():
-            events, faults, report = reader.read(batch.messages, times)
-        unreadable = {at: Rejected("malformed", fault) for at, fault in faults.items()}
-        for at, error in unreadable.items():
-            error.event = batch.messages[at]
-        clocks = (
-            (batch.clocks.per_message[:, :READING], batch.clocks.per_part) if batch.clocks else ()
-        )
-        return EventBatch(events, times, trusts_stamps, unreadable, *clocks), report
+            table, faults, _ = self._reader.peek(batch.messages)
+        return _event_batch(batch, table, faults, _ingestion_times(batch), trusts_stamps)
 
     def _keep(self, error: Rejected, message: Any, ingestion_time: int) -> None:
         detail = error.detail[:_MAX_DETAIL_CHARS].encode(errors="backslashreplace").decode()
@@ -210,18 +198,30 @@ class Ingestor:
         return self._reader.has_customers or b"customer" in raw.lower()
 
     def _mapping_error(self, last: Rejection, is_undecoded: bool) -> InputError:
-        text = (
-            "the first {} messages are all malformed, so none was consumed. The last was {}: {}. "
-        )
-        text += (
-            "To go on"
-            if is_undecoded
-            else "Say where the fields are with {item}, {basket} and {time}; or to go on"
-        )
-        values = _MAPPING_CHECK_MESSAGES, self._excerpt(last.raw), self.last_detail
-        return InputError(
-            OptionText(text + " regardless, use {check_mapping}.", *values, check_mapping=False)
-        )
+        text = "the first {} messages are all malformed, so none was consumed. The last was {}: {}"
+        detail = OptionText.of([self.last_detail, "" if self.last_detail.endswith(".") else "."])
+        if not (is_undecoded or any(isinstance(part, Option) for part in detail.parts)):
+            text += " Say where the fields are with {item}, {basket} and {time}."
+        text += " To go on regardless, use {check_mapping}."
+        values = _MAPPING_CHECK_MESSAGES, self._excerpt(last.raw), detail
+        return InputError(OptionText(text, *values, check_mapping=False))
+
+
+def _ingestion_times(batch: Batch) -> Longs:
+    """Return each message's stamp, or the time now where it has none."""
+    times = np.array([0] * len(batch.messages) if batch.stamps is None else batch.stamps, np.int64)
+    times[times <= 0] = now()
+    return times
+
+
+def _event_batch(
+    batch: Batch, table: EventTable, faults: dict[int, str], times: Longs, trusts_stamps: bool
+) -> EventBatch:
+    unreadable = {at: Rejected("malformed", fault) for at, fault in faults.items()}
+    for at, error in unreadable.items():
+        error.event = batch.messages[at]
+    clocks = (batch.clocks.per_message[:, :READING], batch.clocks.per_part) if batch.clocks else ()
+    return EventBatch(table, times, trusts_stamps, unreadable, *clocks)
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from ruletide.service.consumer import SourceConsumer
 from ruletide.service.ingestor import MAPPING_UNVERIFIED, Ingestor
 from ruletide.service.retry import log
 from ruletide.service.table_source import (
-    TableSource,
+    TableRowSource,
     check_is_json_lines,
     file_options,
     is_table,
@@ -104,10 +104,10 @@ class Runner(BaseRunner):
         return cast(Miner, self._miner)
 
     def _use_any_table(self, given: Any, fields: Fields, window: Window, has_history: bool) -> None:
-        """Put a `TableSource` in the source's place, if that is a table and not a stream."""
+        """Put a `TableRowSource` in the source's place, if that is a table and not a stream."""
         path, named = self._source.address.path, [] if has_history else file_options(fields)
         if isinstance(given, Baskets):
-            self._source = TableSource(given, fields, window, self._registry, has_history)
+            self._source = TableRowSource(given, fields, window, self._registry, has_history)
         elif not self._is_file:
             refuse_file_options(named)
         elif named or (self._reads_json and is_table(path, fields, self._registry)):
@@ -116,7 +116,7 @@ class Runner(BaseRunner):
                     "only JSON Lines can be followed, and {} is read as a table; leave out {follow}"
                 )
                 raise OptionError(OptionText(text, path))
-            self._source = TableSource(path, fields, window, self._registry, has_history)
+            self._source = TableRowSource(path, fields, window, self._registry, has_history)
 
     def _restore_overlap(self) -> None:
         if self._state:

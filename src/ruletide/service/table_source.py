@@ -32,7 +32,7 @@ from ruletide.windows.window import Window
 _OPEN_DOCUMENT = re.compile(rb"\[|\{|[\[{].*[\[{]|\[\s*[\[{].*,|\[\s*(\{.*\}|\[.*\])")
 
 
-class TableSource(Source):
+class TableRowSource(Source):
     """Gives a table's baskets in the order in which `mine` replays them, as runs of its rows.
 
     `table` is the baskets, or the path to read them from. A file's position is its checksum, the
