@@ -86,7 +86,6 @@ def test_mine_takes_events_with_values():
         ({"customer": ["secret"]}, "a customer is"),
         ({"items": {"a", "b"}, "amounts": [1, 2]}, "no order"),
     ],
-    ids=str,
 )
 def test_bad_values_are_malformed_and_change_nothing(fields, cause):
     miner = Miner()

@@ -97,7 +97,7 @@ class ColumnPlan:
             # A date alone would put a day's sales in one hour.
             found = {evident.names: None} if self._is_timed else {}
             template = "If it is in a column that has no time of day, use {}."
-        otherwise = f"No column was found to hold it. {raw.describe_columns()}"
+        otherwise = OptionText("No column was found for {time}. {}", raw.describe_columns())
         advice = advise(template, *({"time": names} for names in found), otherwise=otherwise)
         return InputError(f"{raw.name}: {user} needs each basket's time." + advice)
 
