@@ -51,6 +51,9 @@ _MILLISECONDS_FROM, _MILLISECONDS_UNTIL = 10**11, 10**13
 _SPREADSHEET_EPOCH = 25569
 #: The 5th and 14th characters tell ISO 8601 from 2026-03-14 15.30, which Python would misread.
 _iso_marks, _ISO_MARKS = itemgetter(slice(4, 14, 9)), {"-:", "-"}
+#: A time as both NumPy and Python read it, and then its zone.
+_USUAL_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(|Z|[-+]\d\d:\d\d)")
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)((?:\d\d){0,3})")
 _NUMBER = re.compile(r"\d+([.,]\d+)?(e\+?\d+)?")
 _CLOCK = r"(\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)?|\d{6}) ?([ap]m)?"
@@ -143,6 +146,8 @@ def _parse_uniform(values: Sequence[Any]) -> tuple[Longs, bool] | None:
     """Parse ISO 8601 texts, datetimes or epoch times at once, or return None for any mixture."""
     kinds = set(map(type, values))
     with suppress(ValueError, OverflowError, TypeError):
+        if kinds == {str} and (parsed := _parse_like_first(values)):
+            return parsed
         if kinds == {str} and set(map(_iso_marks, values)) <= _ISO_MARKS:
             values = list(map(datetime.fromisoformat, values))
         elif kinds and kinds <= {int, float}:
@@ -163,6 +168,22 @@ def _parse_uniform(values: Sequence[Any]) -> tuple[Longs, bool] | None:
             parts = np.rint((seconds - whole) * SECOND)
             return whole.astype(np.int64) * SECOND + parts.astype(np.int64), zoned
     return None
+
+
+def _parse_like_first(texts: Sequence[str]) -> tuple[Longs, bool] | None:
+    """Parse ISO 8601 texts that have one layout and one zone. NumPy is several times as quick."""
+    if not (first := _USUAL_ISO.fullmatch(texts[0])):
+        return None
+    zone, lines = first[1], "\n".join([*texts, ""]).encode()
+    layouts = lines.translate(_DIGITS_TO_ZERO)
+    if layouts != layouts[: len(texts[0]) + 1] * len(texts):
+        return None
+    if zone and lines.count(f"{zone}\n".encode()) < len(texts):
+        return None
+    walls = [text[: -len(zone)] for text in texts] if zone else texts
+    offset = datetime.fromisoformat(texts[0]).utcoffset() or timedelta()
+    micros = np.array(walls, "datetime64[us]").view(np.int64) - offset // MICROSECOND
+    return (micros, bool(zone)) if EARLIEST <= micros.min() <= micros.max() < LATEST else None
 
 
 def _may_be_compact(values: Sequence[Any], micros: Longs) -> bool:
