@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ruletide.model.arrays import Ints, with_capacity
+from ruletide.model.arrays import Ints
 from ruletide.model.event import BasketId
 
 
@@ -125,4 +125,7 @@ class IdIndex:
             self._name_by_slot[slots] = None
 
     def _reserve(self, slots: Ints) -> None:
-        self._name_by_slot = with_capacity(self._name_by_slot, int(slots.max(initial=-1)) + 1, None)
+        n_before, size = len(self._name_by_slot), int(slots.max(initial=-1)) + 1
+        if size > n_before:  # in place, since a copy would touch each name's reference count twice
+            self._name_by_slot.resize(max(size, n_before * 5 // 4), refcheck=False)
+            self._name_by_slot[n_before:] = None
