@@ -23,6 +23,8 @@ _MONEY = r"[-−(]?(\d+[.,](?!0$)\d\d?|[$€£¥] ?-?[\d.,]+|[\d.,]+ ?[$€£¥%
 # How a line starts or ends in XML, JSON, SQL, a log or a program. `size=L` may be an item.
 _MARKUP = r"(?s)[@%<{}]\D.*|.*[{};>:(]|.* = .*|(--|//|/\*|#+ ).*|.*\d\d:\d\d:\d\d\S* \D{4}.*"
 _DECLARATION = re.compile(r"(?i)@relation |@attribute |<\?xml|<!doctype|insert into |create table ")
+#: Only this much of each end of a cell is matched, so that no pattern is slow on a long one.
+_END_LENGTH = 100
 
 
 def is_boolean(cell: str) -> bool:
@@ -33,7 +35,11 @@ def is_boolean(cell: str) -> bool:
 def share_matching(cells: Iterable[str], pattern: str) -> float:
     """Return the share of the filled cells that match a pattern, or 0 if none is filled."""
     counts, matches = Counter(filter(None, map(str.strip, cells))), re.compile(pattern).fullmatch
-    return sum(n for cell, n in counts.items() if matches(cell)) / (counts.total() or 1)
+    return sum(n for cell, n in counts.items() if matches(_ends(cell))) / (counts.total() or 1)
+
+
+def _ends(cell: str) -> str:
+    return cell if len(cell) <= 2 * _END_LENGTH else cell[:_END_LENGTH] + cell[-_END_LENGTH:]
 
 
 def are_times(cells: Sequence[str]) -> bool:
@@ -51,7 +57,7 @@ def are_labels(cells: Sequence[str]) -> bool:
 
 def are_item_names(cells: Sequence[str]) -> bool:
     """Return whether cells from all over some rows are items, and not a table's or a program's."""
-    words = [cell for cell in cells if not re.fullmatch(r"\S*\d\S*", cell)]
+    words = [cell for cell in cells if not re.fullmatch(r"[^\s\d]*\d\S*", cell)]
     # Ids, counts and prices among words are a table's other columns.
     is_mixed = 0.1 * len(cells) < len(words) < 0.85 * len(cells)
     is_flags = 2 * sum(map(is_boolean, words)) > len(cells) or all(map(is_boolean, cells))
@@ -86,16 +92,16 @@ def are_bracketed_lists(cells: Sequence[str]) -> bool:
     return all_bracketed and any(re.search("[,'\"]", cell) for cell in cells)
 
 
-def list_separators(cells: Iterable[str]) -> list[str]:
+def list_separators(cells: Iterable[str], marks: str = ITEM_SEPARATORS) -> list[str]:
     """Return the marks at which many of the distinct cells split into lists of items.
 
     In lists an item turns up in several places. In `tea, green` and `tea, black` it does not.
     """
     distinct = {re.sub(r"\([^()]*\)", "", cell) for cell in set(cells)} - {""}
-    if share_matching(distinct, r"\W*[\d. ]+(,\d+)?\W*") > 0.9:  # The comma is a decimal mark.
+    if share_matching(distinct, r"\W*+\d[\d. ]*+(,\d+)?\W*") > 0.9:  # The comma is a decimal mark.
         return []
     found = []
-    for mark in ITEM_SEPARATORS:
+    for mark in marks:
         lists = [[*map(fold, cell.split(mark))] for cell in distinct if mark in cell]
         if 3 * len(lists) >= len(distinct) > 0:
             places = defaultdict(set, {fold(cell): {-1} for cell in distinct if mark not in cell})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ruletide.ingest.advice import advise
 from ruletide.ingest.cell_kinds import are_times
 from ruletide.ingest.column_roles import ColumnRoles
+from ruletide.ingest.column_search import is_property_of
 from ruletide.ingest.database import RawColumn, RawTable, ScratchDatabase
 from ruletide.ingest.ids import outlet_columns, splits_lines
 from ruletide.ingest.labels import ItemRules, item_pattern
@@ -178,7 +179,7 @@ class ColumnPlan:
         names = (
             f"""CASE WHEN
                 ({column.sql} < '0' OR suffix({column.sql}, '-') OR prefix({column.sql}, '−'))
-                AND regexp_matches({column.sql}, '^ *[-−(].*[1-9]|[1-9].*-$')
+                AND regexp_matches({column.sql}, '^ *[-−(].*[1-9]|[1-9](.*[^.,-])?-$')
                 THEN {self._db.bind(column.name)} END, """
             for column in columns
         )
@@ -206,7 +207,14 @@ def evident_time_of(raw: RawTable, roles: ColumnRoles) -> EvidentTime:
         ]
         for column in _other_columns(raw, roles)
     }
-    return evident_time(samples, _item_name(roles))
+    while True:
+        evident = evident_time(samples, _item_name(roles))
+        # A stream goes by names, and JSON must be read as it would be there.
+        if evident.is_clear or not evident.names or raw.is_json or roles.layout != "long":
+            return evident
+        if not is_property_of(roles.items[0], raw.column(evident.names[0]), tuple(roles.basket)):
+            return evident
+        del samples[evident.names[0]]
 
 
 def outlets_of(

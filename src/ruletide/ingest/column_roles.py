@@ -24,6 +24,7 @@ from ruletide.ingest.column_search import (
 )
 from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
+    MONEY,
     SHOP,
     name_matches,
     names_for_role,
@@ -210,7 +211,7 @@ class RoleGuesser:
                 sure = [key for key in visits if not (doubtful and is_to_the_minute(key))]
                 keys, doubtful = unnamed or sure, doubtful + visits
         if len(keys) == 1:
-            return keys[0] if self._raw.is_json else search.with_unnamed_day(keys[0])
+            return keys[0] if self._raw.is_json else search.with_unread_day(keys[0])
         choices = " or ".join(repr(key[0].name) for key in keys)
         problem = f"the basket could be {choices}" if keys else "no column is clearly the basket"
         raise self._ambiguous(
@@ -275,7 +276,9 @@ class RoleGuesser:
         if self._may_lack_header():
             candidates = [{"header": 0}, *layouts]
         else:
-            items = named or counts[-1:] * (len(self._free) == 2)
+            quantities = names_for_role("quantity", list(counts))
+            codes = [n for n in counts if n not in quantities and not name_matches(n, MONEY)]
+            items = named or [n for n in counts[-1:] if n in codes and len(self._free) == 2]
             words = _names(self._search.most_varied_words())
             candidates = [*({"item": name} for name in (*items, *words)), *layouts]
             cells, tags = columns_less_keys(self._raw, self._free), self._options.tag

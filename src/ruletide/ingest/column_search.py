@@ -16,12 +16,14 @@ from ruletide.ingest.database import RawColumn, RawTable
 from ruletide.ingest.field_names import (
     CUSTOMER,
     MONEY,
+    OTHER_DATE,
     PRODUCT_CODE,
     SHOP,
     name_matches,
     names_for_role,
     ranked_names,
 )
+from ruletide.ingest.times import has_date
 from ruletide.model.name_matching import fold
 
 #: The columns that together are a basket's id.
@@ -114,14 +116,16 @@ class ColumnSearch:
         # A day's or a customer's number only gathers receipts.
         return found[:1] + [key for key in found[1:] if varies_within(found[0], key[0])]
 
-    def with_unnamed_day(self, key: Key) -> Key:
-        """Return a guessed id with its day, if only the cells tell that a column has dates.
+    def with_unread_day(self, key: Key) -> Key:
+        """Return a guessed id with its day, if dates can't be parsed, as `14 mars 2026` can't.
 
-        Numbers may start again each day, and only a time that is named so splits them later.
+        Numbers may start again each day, and only a time that is read splits them later.
         """
-        if len(key) > 1 or not self._times or _ranked("time", self._plain):
+        if len(key) > 1 or not self._times:
             return key
         dates, (id_,) = self._times[0], key
+        if any(map(has_date, dates.sample)) or name_matches(dates.name, OTHER_DATE):
+            return key
         day = replace(dates, sql=f"regexp_replace({dates.sql}, '{_AFTER_DATE}', '')")
         # A date that is blank or differs on a receipt's later lines is not the sale's.
         is_sales = all(dates.sample) and all(id_.sample) and dates is not id_
@@ -209,6 +213,16 @@ def varies_within(key: Key, column: RawColumn) -> bool:
             baskets[above].append(cell)
     several = [cells for cells in baskets.values() if len(cells) > 1]
     return 3 * sum(len(set(cells)) > 1 for cells in several) > len(several)
+
+
+def is_property_of(item: RawColumn, column: RawColumn, key: Key) -> bool:
+    """Return whether a column goes with the item, as its date of release does, and not the sale."""
+    n_items, n_pairs = len(set(item.sample)), len(set(_cells((item, column))))
+    is_fixed = n_pairs == n_items <= 0.8 * len(item.sample)
+    # An id's rows are taken where they are adjacent, since it may come again on another day.
+    rows = pairwise(zip(_cells(key), column.sample, strict=False))
+    changes = [above[1] != below[1] for above, below in rows if above[0] == below[0]]
+    return is_fixed and 3 * sum(changes) > len(changes)
 
 
 def is_size_of_baskets(n_groups: int, n_rows: int) -> bool:

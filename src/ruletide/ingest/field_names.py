@@ -39,10 +39,15 @@ _PRODUCT = (
     "|produkt"
 )
 _LINE = "(order|sale|invoice|pos)?(line|item|lineitem)s?"
-_TILL = "till|register|terminal|pos|caja|tpv|caisse|cassa|kasse|kassa"
+_TILL = (
+    "till|(cash)?register|(pos)?(terminal|device)|pos|workstation|(checkout)?lane|kiosk|caja|tpv"
+    "|caixa|pdv|caisse|cassa|kasse|kassa"
+)
 _STORE = (
     f"shop|store|branch|(sales)?outlet|location|{_TILL}|tienda|sucursal|loja|filial|magasin"
-    "|boutique|negozio|filiale|winkel|filiaal"
+    "|boutique|negozio|filiale|winkel|filiaal|site|restaurante?|ristorante|venue|cafe|local"
+    "|merchant|franchise|establishment|establecimiento|estabelecimento|etablissement|standort"
+    "|niederlassung|vestiging|punto(de)?venta|pointdevente|puntovendita"
 )
 _BUYER = (
     "customer|cust|client|member|user|household|shopper|buyer|cliente|kunde|kunden|klant|klanten"
@@ -64,6 +69,18 @@ MONEY = (
     ".*(price|total|amount|sales|cost|profit|margin|discount|tax|vat|tip|fee|refund|revenue|value"
     "|precio|importe|beneficio|descuento|preco|valor|lucro|desconto|prix|montant|remise|marge"
     "|prezzo|importo|sconto|preis|betrag|umsatz|rabatt|gewinn|prijs|bedrag|korting|winst).*"
+)
+# The date of something other than the sale, or a code that only looks like a date.
+OTHER_DATE = (
+    ".*(ship|deliver|dispatch|fulfil|pickup|arriv|(?<!ven)due|deadline|requi|promis|expect|estimat"
+    "|schedul|birth|dob|expir|bestbefore|useby|sellby|valid|until|updat|modif|edited|chang|cancel"
+    "|void|delet|refund|return|releas|launch|publish|manufact|harvest|stock|added|join|signup|since"
+    "|regist(ered|ration)|hire|first|last|next|previous|renew|export|import|ingest|load|sync"
+    "|receiv|settle|payout|sentat|version|batch|entrega|envio|venc|caduc|nacim|nascim|actualiz"
+    "|atualiz|anul|devol|livraison|expedi|echeance|naissance|peremption|annul|miseajour|consegna"
+    "|spedi|scadenza|nascita|aggiorn|liefer|versand|fallig|geburt|ablauf|haltbar|mhd|ander|storn"
+    f"|lever|verzend|verval|geboorte|gewijzigd|{_BUYER}|{_PRODUCT}|account|employee|supplier"
+    f"|vendor|subscri|promo|coupon).*|exp(date)?|({_STORE}).*(open|creat).*|.*(code|sku|id(?<!paid))"
 )
 # For each role, patterns from the likeliest down.
 _NAMES_BY_ROLE = {

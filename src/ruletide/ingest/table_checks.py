@@ -8,9 +8,10 @@ import numpy as np
 
 from ruletide.ingest.advice import advise
 from ruletide.ingest.basket_ids import LOST_DIGITS, SCIENTIFIC_NOTATION, IdGroups, spread
-from ruletide.ingest.cell_kinds import ITEM_SEPARATORS
+from ruletide.ingest.cell_kinds import ITEM_SEPARATORS, list_separators
 from ruletide.ingest.column_plan import basket_id_column, evident_time_of, outlets_of
 from ruletide.ingest.column_roles import naming_id
+from ruletide.ingest.field_names import name_matches
 from ruletide.ingest.id_replay import CONFLICT, IdReplay
 from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.lines import EncodedColumn
@@ -26,6 +27,7 @@ _DATE_PREFIX = r"^\d+[-/.]\w+[-/.]\d+"
 #: A table up to this long is cheap to scan a second time.
 _SHORT_TABLE_LINES = 100_000
 _MIN_CONFLICTS = 10
+_SEVERAL_ITEMS = "items|products|articles|articulos|productos|produtos|produits|.*list"
 
 
 def check_items_per_cell(lines: LineItems, items: EncodedColumn, groups: IdGroups) -> None:
@@ -35,6 +37,7 @@ def check_items_per_cell(lines: LineItems, items: EncodedColumn, groups: IdGroup
         return
     starts_row = ~groups.no_id & (lines.places <= 1)
     rows_per_basket = np.bincount(baskets[starts_row], minlength=baskets.max(initial=0) + 1)
+    separator = roles.item_separator or ","
     if roles.item_separator:
         is_doubtful = rows_per_basket[baskets] > 1
     else:
@@ -44,6 +47,8 @@ def check_items_per_cell(lines: LineItems, items: EncodedColumn, groups: IdGroup
         lists = {label for label, parts in parts_of.items() if len(parts) > 1}
         if max_rows != 1:
             lists = {label for label in lists if known.issuperset(map(fold, parts_of[label]))}
+        elif not lists and not roles.quantity and _are_split_by_spaces(roles.items[0].name, labels):
+            separator, lists = " ", {label for label in labels if " " in label.strip()}
         # "Salt, Pepper" may be one product among many.
         if max_rows > 1 and len(lists) < len(known) / 10:
             return
@@ -51,12 +56,21 @@ def check_items_per_cell(lines: LineItems, items: EncodedColumn, groups: IdGroup
     # With only a separator given, no id would be guessed, and each row would be a basket.
     ids = tuple(column.name for column in roles.basket)
     named = naming_id(lines.sources[0], lines.options, ids) if roles.is_basket_guessed else {}
-    several = {**named, "item_separator": roles.item_separator or ","}
+    several = {**named, "item_separator": separator}
     problem = f"a cell of {roles.items[0].name!r} could be one item or several."
     advice = advise("For one, use {}.", {"layout": "long"}) + advise(
         "For several, use {}.", several
     )
     lines.refuse(is_doubtful, problem + advice)
+
+
+def _are_split_by_spaces(name: str, labels: list[str]) -> bool:
+    """Return whether cells that are each a whole basket may be lists with spaces between items."""
+    cells = set(map(fold, labels)) - {""}
+    is_named_so = name_matches(name, _SEVERAL_ITEMS) and 2 * sum(" " in c for c in cells) > len(
+        cells
+    )
+    return is_named_so or bool(list_separators(cells, " "))
 
 
 def check_no_rounded_items(lines: LineItems, items: EncodedColumn) -> None:
@@ -92,9 +106,8 @@ def check_outlets_number_receipts(
 def report_replay(lines: LineItems, replay: IdReplay) -> None:
     """Note the ids that were split. Refuse a table in which many sales clash over theirs."""
     readers, name = lines.readers, lines.roles[0].basket[0].name
-    span = Span(min(lines.options.span, FOREVER), calendar=False)
     causes = {
-        f"came again {span} or more later": replay.n_reused,
+        _came_again(lines): replay.n_reused,
         f"is also another {' or '.join(map(repr, lines.plan.outlets))}'s": replay.n_shared,
     }
     for cause, n_own in causes.items():
@@ -123,17 +136,31 @@ def report_replay(lines: LineItems, replay: IdReplay) -> None:
         lines.report.notes.append(advice)
 
 
+def _came_again(lines: LineItems) -> str:
+    return f"came again {Span(min(lines.options.span, FOREVER), calendar=False)} or more later"
+
+
 def note_long_baskets(lines: LineItems, baskets: Indices, times: Longs) -> None:
     """Note if many baskets' lines are over an hour apart, as when each shift starts from 1."""
     is_timed, n_baskets = times != NEVER, baskets.max(initial=-1) + 1
     n_long = lines.readers.count(spread(baskets[is_timed], times[is_timed], n_baskets) >= HOUR)
-    if 10 * n_long > lines.readers.sum(n_baskets) and not lines.options.basket_span:
-        note = (
-            "{} lines an hour or more apart. If the numbers start again within a day, use "
-            "{basket_span}; if two shops share them, give {basket} the shop's column too."
-        )
-        subject = f"{plural(n_long, 'basket')} {'has' if n_long == 1 else 'have'}"
-        lines.report.notes.append(OptionText(note, subject, basket_span="30m"))
+    if 10 * n_long <= lines.readers.sum(n_baskets) or lines.options.basket_span:
+        return
+    notes = lines.report.notes
+    subject = f"{plural(n_long, 'basket')} {'has' if n_long == 1 else 'have'}"
+    for at, earlier in enumerate(notes):
+        if _came_again(lines) in earlier:
+            note = (
+                "{} That is likely if orders stay open, as tabs do: {} lines an hour or more "
+                "apart. If instead the numbers start again within a day, give a shorter {}."
+            )
+            notes[at] = OptionText(note, earlier, subject, Option("basket_span"))
+            return
+    note = (
+        "{} lines an hour or more apart. If the numbers start again within a day, use "
+        "{basket_span}; if two shops share them, give {basket} the shop's column too."
+    )
+    notes.append(OptionText(note, subject, basket_span="30m"))
 
 
 def note_spanning_ids(lines: LineItems, groups: IdGroups) -> None:

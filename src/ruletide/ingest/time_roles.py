@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruletide.ingest.field_names import names_for_role
+from ruletide.ingest.cell_kinds import DATE
+from ruletide.ingest.field_names import OTHER_DATE, name_matches, names_for_role
 from ruletide.ingest.lines import EncodedColumn, Lines
 from ruletide.ingest.mapping import relative_name
 from ruletide.ingest.times import (
@@ -36,6 +38,15 @@ TIME_TAGS: dict[str, Callable[[datetime], str]] = {
 #: Those that a date alone can't give.
 CLOCK_TAGS = {"hour", "daypart"}
 
+_WRITTEN_DATE = re.compile(rf"([^\W\d]{{3,9}},? )?({DATE})(?![-/.]?\d)")
+# Digits such as 20260314 or 1773502200 may be an id, unless the column is named for a time.
+_DIGITS_DATE = re.compile(r"\d{8}")
+_NAMED_FOR_TIME = ".*(date|day|datum|time|timestamp|edat|paidat|created|opened|closed|placed)|ts"
+# Such a day runs past midnight, so a time of day can't be added to it.
+_BUSINESS_DAY = ".*(business|trading|report|fiscal|shift|buchung|geschaft).*"
+#: A code such as 1-1-1001 is a date too, but not of a sale.
+_SALES_FROM, _SALES_UNTIL = 10 * 365 * DAY, 130 * 365 * DAY
+
 
 class EvidentTime(NamedTuple):
     """The column, or the date and time columns, that may say when sales happened."""
@@ -55,17 +66,47 @@ class EvidentTime(NamedTuple):
 
 
 def evident_time(samples: Mapping[str, Sequence[Any]], item: str | None) -> EvidentTime:
-    """Find the time among columns, given by name with a few of their filled cells."""
+    """Find the time among columns, given by name with a few of their filled cells.
+
+    Where none has a usual name, any column of dates will do to tell ids apart, but is not clear.
+    """
     names = [name for name in samples if names_for_role("time", [relative_name(name, item)])]
     dated = [name for name in names if any(map(has_date, samples[name]))]
     clocked = [name for name in names if any(map(has_clock, samples[name]))]
     clocks = [name for name in clocked if name not in dated]
+    if not dated:
+        return _unusual_time(samples, item, clocks)
     if len(dated) == len(clocks) == 1:
         return EvidentTime((dated[0], clocks[0]), has_clock=True, is_clear=True)
     if "time" in dated:  # an event's own field
         return EvidentTime(("time",), has_clock=True, is_clear=True)
     found = [name for name in dated if name in clocked] or dated
-    return EvidentTime(tuple(found[:1]), bool(found) and found[0] in clocked, len(found) == 1)
+    return EvidentTime((found[0],), found[0] in clocked, len(found) == 1)
+
+
+def _unusual_time(
+    samples: Mapping[str, Sequence[Any]], item: str | None, clocks: list[str]
+) -> EvidentTime:
+    dated = [name for name, cells in samples.items() if _may_date_sales(name, cells, item)]
+    for name in dated:
+        if any(map(has_clock, samples[name])):
+            return EvidentTime((name,), has_clock=True)
+    if dated and len(clocks) == 1 and not name_matches(dated[0], _BUSINESS_DAY):
+        return EvidentTime((dated[0], clocks[0]), has_clock=True)
+    return EvidentTime(tuple(dated[:1]))
+
+
+def _may_date_sales(name: str, cells: Sequence[Any], item: str | None) -> bool:
+    """Return whether most of a column's cells are dates, and its name allows them to be sales'."""
+    texts = [cell.isoformat() if isinstance(cell, date) else str(cell).strip() for cell in cells]
+    dates = list(filter(_WRITTEN_DATE.match, texts))
+    if not dates and any(map(_DIGITS_DATE.match, texts)) and name_matches(name, _NAMED_FOR_TIME):
+        dates = list(filter(_DIGITS_DATE.match, texts))
+    if not dates or name_matches(relative_name(name, item), OTHER_DATE):
+        return False
+    readings = np.array([*parse_times(dates).readings.values()])
+    is_recent = ((readings >= _SALES_FROM) & (readings < _SALES_UNTIL)).any(axis=0)
+    return bool(is_recent.sum() > 0.8 * len(texts))
 
 
 def read_times(

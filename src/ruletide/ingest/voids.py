@@ -12,21 +12,40 @@ VOIDED = "voided or cancelled"
 
 _WORD = (
     "void(ed)?|cancell?ed|cancell?ation|cancel|anulad[oa]|cancelad[oa]|annul[ée]e?|annullat[oa]"
-    "|storno|storniert|geannuleerd"
+    "|storno|storniert|geannuleerd|anulaci[oó]n|cancelaci[oó]n|cancelamento|annulation|stornierung"
 )
 _SUBJECT = (
     "(line|lineitem|item|order|transaction|txn|receipt|ticket|check|sale|invoice|bill|record|entry"
     "|event|financial|payment)?"
 )
-_FLAG_COLUMN = f"(is|was)?{_SUBJECT}(is)?({_WORD})(flag|at|on|date|time)?"
-_STATUS_COLUMN = f"{_SUBJECT}(status|state|type)|estado|statut|[ée]tat|stato"
-_YES = r"1(\.0+)?|true|t|yes|y|x|s[ií]|oui|ja"
+_FLAG_COLUMN = (
+    f"(is|was)?{_SUBJECT}(is)?({_WORD})(flag|ind|indicator|kennzeichen|kz|at|on|date|time|datum)?"
+)
+_REASON = "(reason|grund|motivo|motif|reden)"
+_REASON_COLUMN = f"{_SUBJECT}({_WORD})s?{_REASON}(code|name)?|{_REASON}(for|de|di|d)?({_WORD})"
+_TYPE_COLUMN = (
+    f"{_SUBJECT}type|typ|(beleg|bon|buchungs|vorgangs)(art|typ)"
+    "|tipo(de|di)?(documento|ticket|recibo|venta|venda|transaccion|operacion|movimiento)?"
+)
+_STATUS_COLUMN = f"{_SUBJECT}(status|state)|estado|estatus|situacao|statut|etat|stato"
+# As in `wc-cancelled`, `order.cancelled` and `Cancelled by customer`. A request is not yet one.
+_STATUS = (
+    rf"(?!payment)(wc-|{_SUBJECT}s?[-_./: ])?({_WORD})"
+    r"(?!.*(request|pending|fail|reject|denied))"
+    r"([ _](by|por|par|pel[oa]|durch|vom|door)[ _].*| ?[-:(].*)?"
+)
+_NO_REASON = (
+    r"\W*|0(\.0+)?|no|n|none|nil|null|nan|n[/.]?a\.?|#n/a|\\n|false|not applicable|keine?r?|ninguno"
+    rf"|nenhum|aucun|nessuno|geen|(not?|non)[-_ ]({_WORD})|({_WORD})[-_ ](requested|pending)"
+)
+# Access and Visual Basic write true as -1.
+_YES = r"-?1(\.0+)?|true|t|yes|y|x|s[ií]?|sim|oui|ja?|wahr|waar|vrai|vero|verdadei?ro"
 # A column such as "Cancelled at" has a date or an epoch time. Databases write zeros for none.
 _WHEN = r"(?!0000|0001|1970-01-01)(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}.*|\d{9,}(\.\d*)?)"
 
 # A bare "Void" may start a product's name, so it needs brackets, stars, a colon or a dash.
 _MARK_IN_NAME = re.compile(
-    rf"[(\[]\s*({_WORD})\s*[)\]]|\*+\s*({_WORD})\s*\*+|^\s*({_WORD})\s*(:|[-–]\s|$)"
+    rf"[(\[]\s*({_WORD})\s*[)\]]|(?<!\*)\*+\s*({_WORD})\s*\*+|^\s*({_WORD})\s*(:|[-–]\s|$)"
     rf"|\s[-–]\s*({_WORD})\s*$|^\s*voided\s|\svoided\s*$|(?-i:^\s*VOID\s(?=.*[a-z]))",
     re.IGNORECASE,
 )
@@ -35,12 +54,14 @@ _STEMS = re.compile("void|cancel|an+ul|storn")
 
 def is_void_column(name: str) -> bool:
     """Return whether a column may mark voided lines, as `Void?` and `Status` do."""
-    return name_matches(name, f"{_FLAG_COLUMN}|{_STATUS_COLUMN}")
+    return name_matches(name, f"{_FLAG_COLUMN}|{_REASON_COLUMN}|{_STATUS_COLUMN}|{_TYPE_COLUMN}")
 
 
 def says_voided(name: str, cell: str) -> bool:
     """Return whether a cell of such a column marks its line."""
-    pattern = f"{_WORD}|{_YES}|{_WHEN}" if name_matches(name, _FLAG_COLUMN) else _WORD
+    if name_matches(name, _REASON_COLUMN):
+        return not re.fullmatch(_NO_REASON, fold(cell))
+    pattern = f"{_STATUS}|{_YES}|{_WHEN}" if name_matches(name, _FLAG_COLUMN) else _STATUS
     return bool(re.fullmatch(pattern, fold(cell)))
 
 

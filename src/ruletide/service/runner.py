@@ -164,7 +164,7 @@ class Runner(BaseRunner):
                 failure = error
                 break
             if checks_format and batch.messages:
-                check_is_json_lines(batch.messages)
+                check_is_json_lines(batch.messages, self._registry)
                 checks_format = False
             self._apply(batch, read_at)
             if (has_ended := batch.ended) or (until_idle and batch.drained):

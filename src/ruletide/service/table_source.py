@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,9 +25,6 @@ from ruletide.model.option_text import Option, OptionText
 from ruletide.service.retry import log
 from ruletide.windows.table_batches import event_table, in_time_order, rows_between
 from ruletide.windows.window import Window
-
-#: The first line of a JSON value that goes on over several lines.
-_OPEN_DOCUMENT = re.compile(rb"\[|\{|[\[{].*[\[{]|\[\s*[\[{].*,|\[\s*(\{.*\}|\[.*\])")
 
 
 class TableRowSource(Source):
@@ -122,13 +117,16 @@ def refuse_file_options(names: Sequence[str]) -> None:
         raise OptionError(OptionText("{} is for a file, or for {backfill}", Option(name)))
 
 
-def check_is_json_lines(first: Sequence[Any]) -> None:
+def check_is_json_lines(first: Sequence[Any], registry: Registry) -> None:
     """Raise `InputError` if the first lines of stdin are plainly a table's or an array's."""
-    lines = [line.removeprefix(BOM_UTF8).strip() for line in first if isinstance(line, bytes)]
-    is_json = any(line.startswith((b"{", b"[")) for line in lines)
-    if (len(lines) > 1 and not is_json) or (lines and _OPEN_DOCUMENT.fullmatch(lines[0])):
-        text = "stdin is not JSON Lines. To read it as a table, give its type, as in {file_type}."
-        raise InputError(OptionText(text, file_type="json" if is_json else "csv"))
+    lines = [line for line in first if isinstance(line, bytes)]
+    if lines and lines[0].startswith(b"{") and lines[0].rstrip().endswith(b"}"):
+        return  # The readers are slow to import.
+    from ruletide.ingest.formats.stream_or_table import table_type
+
+    if file_type := table_type(lines, registry):
+        text = "stdin is not JSON Lines. To read it as a table, use {file_type}."
+        raise InputError(OptionText(text, file_type=file_type))
 
 
 def given_options(fields: Fields) -> dict[str, Any]:

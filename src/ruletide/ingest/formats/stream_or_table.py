@@ -13,6 +13,23 @@ from ruletide.ingest.formats.json_documents import is_document, is_record_or_lis
 from ruletide.ingest.formats.source_file import decompressed, find_reader
 from ruletide.ingest.formats.text import HEAD_BYTES
 
+#: The first line of a JSON value that goes on over several lines.
+_OPEN_DOCUMENT = re.compile(rb"\[|\{|[\[{].*[\[{]|\[\s*[\[{].*,|\[\s*(\{.*\}|\[.*\])")
+
+
+def table_type(lines: Sequence[bytes], plugins: Any = ()) -> str | None:
+    """Return the file type of a pipe that starts with these lines, if it is plainly a table."""
+    head = b"\n".join(lines)[:HEAD_BYTES]
+    reader = find_reader(find_readers(plugins), "", head)
+    if reader and reader.obj.name != "jsonl" and (len(lines) > 1 or b"\0" in head):
+        return reader.obj.name
+    lines = [line.removeprefix(BOM_UTF8).strip() for line in lines]
+    if lines and _OPEN_DOCUMENT.fullmatch(lines[0]):
+        return "json"
+    if len(lines) < 2 or any(line.startswith((b"{", b"[")) for line in lines):
+        return None
+    return "dat" if re.fullmatch(rb"[\d \r\n]+", head) else "csv"
+
 
 def is_json_lines(path: Path, plugins: Any = (), columns: Sequence[str] = ()) -> bool:
     """Return whether a file is a stream of JSON lines, under whatever name.
