@@ -384,7 +384,7 @@ class WindowOracle:
             lines = [(item, n) for item, n, amount in new.lines if n or amount]
             for basket in holders if lines and not self.n_reused_ids else ():
                 found += [basket] * all(n < 0 and item in basket.products for item, n in lines)
-        elif op not in ("sale", "cancel"):
+        elif op != "sale" and not (op == "cancel" and self.n_reused_ids):
             found += holders
         if found and (op in ("replace", "void", "cancel") or self._is_in_reach(found[0], new.time)):
             return found[0]

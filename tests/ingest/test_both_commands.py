@@ -32,6 +32,7 @@ def line(no, sku, qty=1, **others):
     return {"no": no, "sku": sku, "qty": qty, **others}
 
 
+UUID = "1b4e28ba-2fa1-11d2-883f-0016d3cca427"
 LINES = "--basket no --item sku"
 CASES = {
     "labels": (
@@ -104,6 +105,29 @@ CASES = {
         [line(1, "Soup"), line(1, "Pie"), line(1, "Pie (Voided)", -1)],
         LINES,
         (1, {"Soup": 1}),
+    ),
+    "a voided pair, and then the real sale": (
+        [line(1, "Pie", 1, void=True), line(1, "Pie", -1, void=True), line(1, "Pie")],
+        LINES,
+        (1, {"Pie": 1}),
+    ),
+    "a cancellation a day later": (
+        [
+            {"id": id, "time": f"2026-03-{day}T09:00", "items": [item], "status": status}
+            for id, day, item, status in [(1, 10, "a", ""), (2, 10, "b", ""), (1, 11, "a", "void")]
+        ],
+        "",
+        (1, {"b": 1}),
+    ),
+    "an id that can't come again": (
+        [line(UUID, sku, time=f"2026-03-{day}T09:00") for sku, day in [("a", 10), ("b", 12)]],
+        f"{LINES} --time time",
+        (1, {"a": 1, "b": 1}),
+    ),
+    "a long id that is told to": (
+        [line(UUID, sku, time=f"2026-03-{day}T09:00") for sku, day in [("a", 10), ("b", 12)]],
+        f"{LINES} --basket-span 6h",
+        (2, {"a": 1, "b": 1}),
     ),
     "voided lines kept": ([line(1, "Pie", void=1)], f"{LINES} --keep-voided", (1, {"Pie": 1})),
     "another's status": (
@@ -221,6 +245,21 @@ def test_shops_that_may_share_a_typed_id_are_named(command, tmp_path):
     advice = re.search(r"'store'.* (--basket\S* \w+)\b", log)[1]
     assert n_baskets == 1
     assert baskets_of(command, tmp_path, records, *f"{LINES} {advice}".split())[0] == 2
+
+
+@both
+def test_an_id_that_would_show_a_resend_is_named(command, tmp_path):
+    records = [{"order_id": 5, "items": ["a"]}] * 2
+    assert "use --basket 'order_id'" in baskets_of(command, tmp_path, records)[2]
+    assert baskets_of(command, tmp_path, records, "--basket", "order_id")[0] == 1
+
+
+def test_a_customer_that_is_a_part_of_the_id_is_not_logged(tmp_path):
+    records = [{"card": "SECRET", "day": 1, "items": [item]} for item in "ab"]
+    flags = "--basket card --basket day --customer card"
+    _, _, log = baskets_of("run", tmp_path, records, *flags.split())
+    assert "1 conflict" in log
+    assert "SECRET" not in log.upper()
 
 
 def test_a_field_that_no_message_has_is_named(tmp_path):

@@ -14,7 +14,7 @@ from ruletide.ingest.basket_times import basket_times, line_times
 from ruletide.ingest.cell_kinds import FALSE_CELLS, TRUE_CELLS
 from ruletide.ingest.column_plan import UNIT_SEPARATOR
 from ruletide.ingest.id_replay import CONFLICT, REPLACED, RESENT, UNKNOWN_ID, IdReplay
-from ruletide.ingest.ids import Outlet, canonical_ids, joined_ids, scoped_id
+from ruletide.ingest.ids import Outlet, canonical_ids, joined_ids, note_unused_id, scoped_id
 from ruletide.ingest.labels import BLANK, COUNT, ItemCodes, LabelCodes
 from ruletide.ingest.line_items import LineItems
 from ruletide.ingest.lines import EncodedColumn
@@ -30,7 +30,7 @@ from ruletide.ingest.normalise import (
 from ruletide.ingest.table import Table, plural
 from ruletide.ingest.time_roles import time_tag_column
 from ruletide.ingest.voids import VOIDED
-from ruletide.model.amounts import NO_CUSTOMER
+from ruletide.model.amounts import NO_CUSTOMER, customer_key
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, offsets_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
@@ -96,6 +96,7 @@ class BasketAssembler:
         outlets = self._outlets()
         is_explicit &= ~self._separate(times, outlets, ops, tags)
         self.sold.leave_out(self.sold.unsold(self.baskets), UNSOLD)
+        self.sold.check_sums(self.baskets)
         self._add_notes()
 
         has_item = self._baskets_with(self.sold.has_item & self.is_counted & ~self._is_replaced)
@@ -158,7 +159,7 @@ class BasketAssembler:
         for mask, _ in filtered:
             is_unmatched &= ~mask
         sold.apply_filters(self.plan.item_rules, self._reasons, filtered)
-        sold.read_numbers(self.plan.names)
+        sold.read_numbers(self.plan.names, lambda line: f"{self.baskets[line]} {sold.items[line]}")
         return is_unmatched
 
     def _matches(self, index: int, line_filter: LineFilter) -> Bools:
@@ -188,10 +189,8 @@ class BasketAssembler:
         """Split the ids that several baskets have, and apply corrections. Return what they drop."""
         lines, groups = self.lines, self.groups
         is_dropped = np.zeros_like(self.no_id)
-        is_plain = self.roles.layout == "long" and not {"time", "outlet0", "op"} & {
-            *self.plan.names
-        }
-        if self.roles.basket and not (is_plain and not self.readers.any(ops != LINE)):
+        may_differ = any(name in self.plan.names for name in ("time", "outlet0", "op"))
+        if self.roles.basket and (may_differ or self.roles.layout != "long"):
             table_checks.check_outlets_number_receipts(lines, groups, outlets)
             replay = IdReplay(lines, self.sold, groups, times, outlets, ops, tags)
             replay.run()
@@ -229,6 +228,9 @@ class BasketAssembler:
                 notes.append(
                     f"Took the {role} as {default} in {plural(n, self.report.unit)} that had none."
                 )
+        raw = self.lines.sources[0]
+        if raw.is_json and self.roles.layout != "long" and not self.roles.basket:
+            notes += note_unused_id(self.options, [c.name for c in raw.columns if not c.is_list])
         if "negative" in self.plan.names and "quantity" not in self.plan.names:
             note_negative_columns(self.lines)
 
@@ -340,13 +342,17 @@ class BasketAssembler:
     def _ids(self, kept: Bools, outlets: EncodedColumn) -> dict[str, Any]:
         """Return the kept baskets' ids as a stream of the same sales has them, and its rules."""
         prefixes = self.spellings.tag_prefixes(self.plan.time_tags)
-        found = {"rules": BasketRules(self.options.span, self.plan.splits_ids, *prefixes)}
+        rules = BasketRules(self.options.span, self.plan.splits_ids, *prefixes)
+        found = {"rules": rules._replace(splits_any_id=bool(self.options.basket_span))}
         if not self.groups.table:
             return found
         firsts = np.flatnonzero(self._first_lines() & kept[self.baskets])
         [texts] = self.lines.db.fetch_arrays(f"FROM {self.groups.table}")
         cells = [text.split(UNIT_SEPARATOR) for text in texts[self.groups.numbers[firsts]].tolist()]
         parts = [canonical_ids([*part], {str}) for part in zip(*cells, strict=False)]
+        for at, name in enumerate(self._id_names):
+            if fold(name) == fold(self.options.customer or ""):
+                parts[at] = list(map(customer_key, parts[at]))
         pairs = zip(joined_ids(parts), outlets.codes[firsts].tolist(), strict=True)
         ids = (None if id is None else scoped_id(id, outlets.values[code]) for id, code in pairs)
         return found | {"ids": np.fromiter(ids, object, len(firsts))}

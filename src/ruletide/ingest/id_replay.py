@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ruletide.ingest.basket_ids import IdGroups, spread
 from ruletide.ingest.ids import Outlets, scoped_id
@@ -18,7 +19,7 @@ from ruletide.ingest.voids import VOIDED
 from ruletide.model.amounts import MIN_QUANTITY
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.event import BasketId
-from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, REPLACE, SALE, VOID
+from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, REPLACE, SALE, VOID, BasketRules
 from ruletide.model.times import FOREVER, NEVER
 
 #: Why the lines of an event are left out.
@@ -43,6 +44,9 @@ class _Basket:
     time: int
     number: int  # it rises as baskets are opened
     events: list[_Event] = field(default_factory=list)
+    #: For the first `n_summed` events, by item: its net quantity, and the tags of its lines.
+    sums: dict[int, tuple[float, set[int]]] = field(default_factory=dict)
+    n_summed: int = 0
 
 
 class IdReplay:
@@ -65,6 +69,7 @@ class IdReplay:
     ) -> None:
         self._lines, self._sold, self._groups, self._tags = lines, sold, groups, tags
         self._span = lines.options.span if lines.plan.splits_ids else FOREVER
+        self._rules = BasketRules(splits_any_id=bool(lines.options.basket_span))
         self._outlets = Outlets([])
         self._outlets.add(outlets.values)
         self._events = self._events_to_replay(times, outlets, ops)
@@ -103,7 +108,7 @@ class IdReplay:
         scoped = map(scoped_id, ids.tolist(), suffixes)
         events = list(map(_Event, starts.tolist(), stops.tolist(), scoped, *columns))
         # Corrections hold in the order that they were made. An export may be in any order.
-        if self._lines.sources[0].is_json and (ops[starts] != LINE).any():
+        if self._lines.sources[0].is_json and self._lines.readers.any(ops != LINE):
             return events
         latest: dict[int, int] = {}
         order = []  # a line with no time goes with the one above it
@@ -147,7 +152,7 @@ class IdReplay:
         else:
             if event.op == REPLACE:
                 self._leave_out(basket.events, REPLACED)
-                basket.events.clear()
+                basket.events, basket.sums, basket.n_summed = [], {}, 0
             self._add(event, basket)
 
     def _baskets_of(self, event: _Event) -> list[_Basket]:
@@ -165,11 +170,19 @@ class IdReplay:
             former = self._former.get((id, event.time // self._span + step))
             if former and not self._are_apart(event, former):
                 return former
-        if held is None or event.op not in (SALE, LINE, CANCEL):
+        if held is None or event.op not in (SALE, LINE, CANCEL) or self._is_unique(event):
             return held
-        may_be_refund = event.op == LINE and event.is_return and event.time < self._first_reuse
-        is_refund = may_be_refund and self._sold.items[event.start] in self._items(held.events)
-        return held if is_refund else None
+        if event.op == SALE or event.time >= self._first_reuse:
+            return None
+        is_refund = event.is_return and self._sold.items[event.start] in self._items(held)
+        return held if is_refund or event.op == CANCEL else None
+
+    def _is_unique(self, event: _Event) -> bool:
+        return self._rules.span_for(self._id_texts[self._groups.numbers[event.start]]) == FOREVER
+
+    @cached_property
+    def _id_texts(self) -> NDArray[Any]:
+        return self._lines.db.fetch_arrays(f"FROM {self._groups.table}")[0]
 
     def _are_apart(self, event: _Event, basket: _Basket) -> bool:
         is_timed = NEVER not in (event.time, basket.time)
@@ -178,15 +191,17 @@ class IdReplay:
     def _is_resent(self, event: _Event, held: _Basket | None) -> bool:
         """Return whether an event repeats a basket's sale, or any part of one that was voided."""
         basket = held or self._voided.get(event.id)
+        if basket and len(basket.events) > 1 and not self._lines.sources[0].is_json:
+            return False  # a table's rows have joined, so it is no longer one sale
         if basket and event.op == SALE and event.time in (basket.time, NEVER):
-            return self._items([event]) == self._items(basket.events)
+            return self._items_of(event) == self._items(basket)
         if (
             basket
             and not held
             and event.op in (LINE, APPEND)
             and event.time == basket.time != NEVER
         ):
-            return self._items([event]) <= self._items(basket.events)
+            return self._items_of(event) <= self._items(basket)
         return False
 
     def _open(self, event: _Event, basket: _Basket) -> None:
@@ -213,12 +228,17 @@ class IdReplay:
         for event in events:
             self.left_out[reason][event.start : event.stop] = True
 
-    def _items(self, events: Sequence[_Event]) -> set[int]:
-        """Return the codes of the items that some events sold, and of their tags."""
-        sold, net = self._sold, defaultdict[int, float](float)
-        kept = [at for event in events for at in range(event.start, event.stop) if sold.is_kept[at]]
-        for at in kept:
-            net[sold.items.item(at)] += 1 if sold.quantities is None else sold.quantities.item(at)
-        items = {item for item, quantity in net.items() if quantity >= MIN_QUANTITY}
-        bought = [at for at in kept if sold.items.item(at) in items]
-        return items | {tag.item(at) for tag in self._tags for at in bought}
+    def _items_of(self, event: _Event) -> set[int]:
+        return self._items(_Basket(event.id, event.time, 0, [event]))
+
+    def _items(self, basket: _Basket) -> set[int]:
+        """Return the codes of the items that a basket has sold so far, and of their tags."""
+        sold, sums = self._sold, basket.sums
+        for event in basket.events[basket.n_summed :]:
+            for at in filter(sold.is_kept.item, range(event.start, event.stop)):
+                net, tags = sums.get(item := sold.items.item(at), (0, set()))
+                quantity = 1 if sold.quantities is None else sold.quantities.item(at)
+                sums[item] = net + quantity, tags | {tag.item(at) for tag in self._tags}
+        basket.n_summed = len(basket.events)
+        bought = {item: tags for item, (net, tags) in sums.items() if net >= MIN_QUANTITY}
+        return set(bought).union(*bought.values())

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ruletide.ingest.field_names import SHOP, TILL, name_matches
+from ruletide.ingest.field_names import SHOP, TILL, name_matches, names_for_role
 from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.mapping import Fields, relative_name
 from ruletide.model.arrays import Indices
 from ruletide.model.event import BasketId, Op
 from ruletide.model.name_matching import fold
+from ruletide.model.option_text import Option, OptionText
 from ruletide.model.times import FOREVER
 
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
@@ -130,28 +131,47 @@ class Outlets:
 
     def __init__(self, suffixes: list[str]) -> None:
         self.suffixes = suffixes
-        self._known = set(suffixes)
-        self._others: dict[tuple[str, Op], list[str]] = {}
+        self._known: dict[str, Outlet] = {}
+        self._by_shop: dict[str, list[str]] = {}
+        self._index(suffixes)
 
     def add(self, suffixes: Iterable[str]) -> None:
-        if new := [each for each in dict.fromkeys(suffixes) if each and each not in self._known]:
-            self.suffixes[:] = [*self.suffixes, *new][-_MAX_OUTLETS:]
-            self._known, self._others = set(self.suffixes), {}
+        new = [each for each in dict.fromkeys(suffixes) if each and each not in self._known]
+        self.suffixes += new
+        if len(self.suffixes) > _MAX_OUTLETS:
+            new = self.suffixes[:] = self.suffixes[-_MAX_OUTLETS // 2 :]
+            self._known, self._by_shop = {}, {}
+        self._index(new)
 
     def other_ids(self, id: BasketId, op: Op) -> list[BasketId]:
         """Return the ids of the baskets that an event may mean, if there is none with its own."""
         number, at, place = id.rpartition(_AT) if isinstance(id, str) else ("", "", "")
         own = at + place if at + place in self._known else ""
-        if (others := self._others.get((own, op))) is None:
-            outlet, candidates = Outlet.parse(own), ["", *self.suffixes]
-            others = [s for s in candidates if s != own and outlet.may_mean(Outlet.parse(s), op)]
-            self._others[own, op] = others
-        return [scoped_id(_canonical_part(number) if own else id, each) for each in others]
+        outlet = self._known.get(own, Outlet())
+        if op == "line" and all(outlet):
+            return []
+        near = self._by_shop[outlet.shop] if outlet.shop else self.suffixes
+        others = [s for s in ("", *near) if outlet.may_mean(self._known.get(s, Outlet()), op)]
+        return [scoped_id(_canonical_part(number) if own else id, s) for s in others if s != own]
+
+    def _index(self, suffixes: Iterable[str]) -> None:
+        for suffix in suffixes:
+            self._known[suffix] = outlet = Outlet.parse(suffix)
+            self._by_shop.setdefault(outlet.shop, []).append(suffix)
 
 
 def scoped_id(id: BasketId, suffix: str) -> BasketId:
     """Return the id of a basket, given its receipt's number and its outlet's `suffix`."""
     return f"{id}{suffix}" if suffix else id
+
+
+def note_unused_id(options: Fields, names: list[str]) -> list[str]:
+    """Return a note if whole receipts have no id, though one of these fields may be it."""
+    note = "Sales have no id, so one that is sent again counts again. If {!r} is one, use {}."
+    found = [] if options.basket else names_for_role("basket", names)
+    return [
+        OptionText(note, name, Option("basket", name)) for name in found[:1] if "id" not in names
+    ]
 
 
 def splits_lines(options: Fields, uses_time: bool) -> bool:

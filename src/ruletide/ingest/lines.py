@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ class EncodedColumn(NamedTuple):
     the source types it so, and its decimal mark is a point.
     """
 
-    values: list[Any]  # texts, but in a column of times whatever the source has
+    values: list[Any]  # texts, but a message's numbers and times may stay what they are
     codes: Indices
     is_number: bool = False
 
@@ -47,6 +47,8 @@ class Lines(ABC):
     report: Report
     settled: dict[str, Any]
     readers: ReaderGroup = SINGLE_READER
+    #: The roles whose cells, if they can't be read, are taken for blanks and cost no sale.
+    optional: Collection[str] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -65,12 +67,18 @@ class Lines(ABC):
     def best_readings(self, key: str, failures: Mapping[Reading, Bools]) -> list[Reading]:
         """Return those ways to read a column that fail on the fewest lines.
 
-        If one is the best, it is settled under `key`, and holds for the rest of the stream.
+        A stream's earlier lines count too, as `settled` has them under `key`. So the first to show
+        a reading settles it, and one odd line can't settle it wrongly for good.
         """
-        if self.settled.get(key) in failures:
-            return [self.settled[key]]
-        counts = {reading: self.readers.count(failed) for reading, failed in failures.items()}
-        best = [reading for reading, n in counts.items() if n == min(counts.values())]
-        if len(best) == 1 < len(counts):
-            self.settled[key] = best[0]
-        return best
+        now = {reading: self.readers.count(failed) for reading, failed in failures.items()}
+        before = self.settled.get(key, {})
+        so_far = {reading: n + before.get(reading, 0) for reading, n in now.items()}
+        if len(set(so_far.values())) > 1:
+            self.settled[key] = so_far
+        least = min((so_far[reading], n) for reading, n in now.items())
+        return [reading for reading, n in now.items() if (so_far[reading], n) == least]
+
+    def settled_reading(self, key: str) -> str | None:
+        """Return the way to read a column that has failed least, if any has stood out."""
+        failures: dict[str, int] = self.settled.get(key, {})
+        return min(failures, key=failures.__getitem__, default=None)

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -21,12 +22,14 @@ from ruletide.ingest.records import NO_VALUE, FieldValues
 from ruletide.ingest.schema import Field
 from ruletide.ingest.time_roles import read_times, time_tag_column
 from ruletide.ingest.voids import VOIDED
-from ruletide.model.arrays import Bools, Bytes, Indices, Longs, offsets_of
+from ruletide.model.amounts import customer_key
+from ruletide.model.arrays import Bools, Bytes, Indices, Ints, Longs, offsets_of
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import Rejected
 from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, SALE, VOID, EventTable
+from ruletide.model.name_matching import fold
 from ruletide.model.option_text import Option, OptionText
-from ruletide.model.times import NEVER, instants_of_walls, walls_of
+from ruletide.model.times import NEVER, instants_of_walls, now, walls_of
 
 _OUTLET_IGNORED = "An id is one basket, whatever its {!r}. If each numbers its own, add {}."
 _NOT_A_TIME = np.datetime64("NaT", "us").view(np.int64)
@@ -40,6 +43,8 @@ class EventAssembler:
     ) -> None:
         self._lines, self._roles, self._n_records = lines, lines.roles, len(lines.records)
         self._codes, self._outlets, self._zone = codes, outlets, zone
+        self.report = lines.report
+        self._started = now()
         self._ids = self._read_ids()
         self._ops = self._read_ops()
         self._has_items = (self._ops != VOID) & (self._ops != CANCEL)
@@ -71,7 +76,8 @@ class EventAssembler:
         sold.is_voided |= (ops == CANCEL)[lines.rows]
         sold.is_kept &= (ops != VOID)[lines.rows]
         sold.apply_filters(self._codes.rules, reasons, filtered)
-        sold.read_numbers(self._numbers)
+        sold.read_numbers(self._numbers, partial(self._name_of, items))
+        sold.check_sums(lines.rows)
         is_unsold = sold.unsold(lines.rows)
         sold.count_left_out(is_unsold, UNSOLD)
 
@@ -82,6 +88,13 @@ class EventAssembler:
         customers = self._customers()
         packed = self._pack(sold, tags, has_items & ~self._has_fault)
         return replace(self.heads(), customers=customers, **packed)
+
+    def _name_of(self, items: Ints, line: int) -> str:
+        """Return a text for a line's basket and item that means the same in a later batch."""
+        row = self._lines.rows[line]
+        id = None if self._ids is None else self._ids[row]
+        basket = f"{row} of {self._started}" if id is None else repr(id)
+        return f"{basket} {fold(str(self._codes.spellings.labels[items[line]]))}"
 
     @property
     def _has_fault(self) -> Bools:
@@ -104,6 +117,9 @@ class EventAssembler:
     def _read_ids(self) -> NDArray[Any] | None:
         roles = self._roles
         parts = [self._id_parts(field) for field in roles.basket]
+        if roles.customer in roles.basket:  # an id may be logged
+            at = roles.basket.index(roles.customer)
+            parts[at] = [None if id is None else customer_key(id) for id in parts[at]]
         if not parts or parts[0].count(None) == self._n_records:
             return None
         ids = joined_ids(parts)
@@ -255,8 +271,8 @@ class EventAssembler:
         is_kept = sold.is_kept & has_lines[lines.rows]
         quantities, amounts = sold.quantities, sold.amounts
         is_written_empty = (lines.lengths == 0) & ~self._filtered_records(lambda reason: True)
-        is_whole = is_kept.all() and (is_written_empty | (lines.lengths > 0)).all()
-        if amounts is None and not tags and is_whole and self._are_single(sold):
+        keeps_all = is_kept.all() and (is_written_empty | (lines.lengths > 0)).all()
+        if amounts is None and not tags and keeps_all and self._are_single(sold):
             return {"offsets": offsets_of(lines.lengths), "codes": sold.items}
         rows = lines.rows[is_kept]
         # A basket that cleaning emptied keeps a line of nothing, unlike one written as empty.
@@ -280,6 +296,8 @@ class EventAssembler:
 
 def _checked_id(value: Any) -> Any:
     """Return a value as an id, or None if it can't be one."""
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        return int(value)
     try:
         return unpack(pack([str(value) if isinstance(value, UUID) else value]))[0]
     except Rejected:

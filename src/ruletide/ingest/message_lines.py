@@ -6,6 +6,7 @@ import re
 import reprlib
 from collections.abc import Callable
 from datetime import date, time
+from decimal import Decimal
 from functools import partial
 from itertools import count
 from typing import Any
@@ -39,6 +40,7 @@ class MessageLines(Lines):
     def __init__(self, records: Records, roles: MessageRoles, faults: dict[int, str]) -> None:
         self.records, self.roles, self.faults = records, roles, faults
         self.options, self.settled, self.report = roles.options, roles.settled, Report()
+        self.optional = ["quantity"] * (self.options.quantity is None)
         cells = records.at(roles.item.path)
         if separator := self.options.item_separator:
             cells = cells.expanded(partial(_split, separator), len(records))
@@ -68,22 +70,30 @@ class MessageLines(Lines):
     def column(self, name: str) -> EncodedColumn:
         field = self.roles.numbers[name]
         cells = self.records.at(field.path)
-        column, is_aligned = self.per_line(cells)
+        column, is_aligned = self.per_line(cells, keeps_numbers=True)
         problem = "it has {} items, but not as many of {!r}"
-        self.fault(~is_aligned, lambda row: problem.format(self.lengths[row], field.name))
+        problem += ". To ignore those, use {}"
+        ignore = Option(name, "")
+        self.fault(
+            ~is_aligned, lambda at: OptionText(problem, self.lengths[at], field.name, ignore)
+        )
         if name != "quantity" and cells.rows is not self._items.rows:
             is_single = np.bool_(True) if cells.in_list is None else ~cells.in_list
-            is_shared = (is_single & (self.lengths > 1))[self.rows] & column.filled()
+            is_shared = (is_single & (self.lengths > 1))[self.rows] & column.mask(
+                lambda cell: cell != ""
+            )
             problem = f"it has one {field.name!r} for several items. Name each line's with "
             self.refuse(is_shared, problem + OptionText("{}.", Option(name)))
         return column
 
-    def per_line(self, cells: FieldValues) -> tuple[EncodedColumn, Bools]:
+    def per_line(
+        self, cells: FieldValues, keeps_numbers: bool = False
+    ) -> tuple[EncodedColumn, Bools]:
         """Return a field's value on each line, and the records in which it has one for each.
 
         A single value holds for all of its record's lines.
         """
-        column, is_aligned = as_column(cells), np.ones(len(self.records), np.bool_)
+        column, is_aligned = as_column(cells, keeps_numbers), np.ones(len(self.records), np.bool_)
         if cells.rows is None or cells.in_list is None:
             return column._replace(codes=column.codes[self.rows]), is_aligned
         if cells.rows is self._items.rows:
@@ -177,22 +187,29 @@ class MessageLines(Lines):
         return f"it has no field {field.name!r} (its fields are {names})"
 
 
-def as_column(cells: FieldValues) -> EncodedColumn:
-    """Return cells as the texts that a table of the same records would have."""
+def as_column(cells: FieldValues, keeps_numbers: bool = False) -> EncodedColumn:
+    """Return cells as the texts that a table of the same records would have, or as numbers."""
     values, kinds = cells.values, cells.kinds - NO_VALUE
+    convert = _number_or_text if keeps_numbers else _text
     if not kinds <= {str, int, float}:  # a dict would take True for 1, and takes no dict
-        values = list(map(_text, values))
+        values = list(map(convert, values))
     if not values or values.count(values[0]) == len(values):
         distinct, codes = values[:1], np.zeros(len(values), np.int64)
     else:
         index = dict(zip(distinct := list(dict.fromkeys(values)), count()))
         codes = np.fromiter(map(index.__getitem__, values), np.int64, len(values))
-    return EncodedColumn(list(map(_text, distinct)), codes, is_number=str not in kinds)
+    return EncodedColumn(list(map(convert, distinct)), codes, is_number=str not in kinds)
+
+
+def _number_or_text(value: Any) -> Any:
+    return value if type(value) in (int, float, Decimal) else _text(value)
 
 
 def _text(value: Any) -> str:
-    if type(value) is str:
-        return value
+    if type(value) is str:  # a lone surrogate could not be stored
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if type(value) is float and value.is_integer():  # a dict takes 1.0 for 1
+        return str(int(value))
     if type(value) in NO_VALUE:
         return ""
     if isinstance(value, date | time):

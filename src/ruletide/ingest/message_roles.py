@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from ruletide.ingest.field_names import names_for_role
-from ruletide.ingest.ids import outlet_columns, splits_lines
+from ruletide.ingest.ids import note_unused_id, outlet_columns, splits_lines
 from ruletide.ingest.labels import ItemRules
 from ruletide.ingest.mapping import Fields, relative_name
 from ruletide.ingest.normalise import line_filters
@@ -19,8 +20,8 @@ from ruletide.model.option_text import Option, OptionText
 class MessageRoles:
     """The field for each role, or None. They are found as a table's columns are.
 
-    A guess that decides what a basket or an item is goes into `settled`, and is not made again.
-    `guessed` and `notes` are for the log.
+    The item, the basket and the time are guessed from the usual fields, and are in `guesses`. Once
+    those are put in `settled`, they are not made again. `guessed` and `notes` are for the log.
     """
 
     def __init__(
@@ -28,11 +29,13 @@ class MessageRoles:
     ) -> None:
         self.options, self._schema, self.settled = options, schema, settled
         self.guessed: dict[str, str] = {}
+        self.guesses: dict[str, Any] = {}
         self.notes: list[str] = []
         names = list(schema.fields)
         self._singles = [name for name, field in schema.fields.items() if not field.is_list]
+        self._usual = [name for name in self._singles if name in schema.usual]
 
-        self.item = item = self._field(options.item or self._guess_item(names))
+        self.item = item = self._field(options.item or self._guess_item())
         #: Whether a message with a single item is one line of a receipt, and not a mistake.
         self.takes_lines = bool(options.item) or item.name != "items"
         #: Whether messages are whole receipts, as far as they have shown.
@@ -61,6 +64,8 @@ class MessageRoles:
         must_be_tags = not (self.splits_lines or is_whole)
         outlets = outlet_columns(options, self._singles, item.name, must_be_tags)
         self.outlets = list(map(self._field, outlets)) if self.basket else []
+        if self.outlets:
+            self.guessed["outlet"] = " and ".join(map(repr, outlets))
         others = outlet_columns(options, self._singles, item.name, must_be_tags=False)
         #: Shops that may share numbers, though their ids are taken for one basket's.
         self.other_outlets = [self._field(name) for name in others if name not in outlets]
@@ -88,32 +93,32 @@ class MessageRoles:
             return self._schema.fields.get(default)
         return self._field(typed) if typed else None
 
-    def _guess(self, role: str, found: list[str]) -> str | None:
-        """Return the one name that suggests a role, and keep to it from now on."""
-        if role not in self.settled and len(found) == 1:
-            self.settled[role] = found[0]
-        if name := self.settled.get(role):
-            self.guessed[role] = repr(name)
-        return name
+    def _guess(self, role: str, found: list[str], default: str) -> list[str]:
+        """Return the names that are settled for a role, or else those that suggest it."""
+        if names := self.settled.get(role, found):
+            self.guesses[role] = names
+            if names != [default]:
+                self.guessed[role] = " and ".join(map(repr, names))
+        return names or [default]
 
-    def _guess_item(self, names: list[str]) -> str:
-        if self.settled.get("item", "items" if "items" in names else None) == "items":
-            self.settled["item"] = "items"
-            return "items"
-        # A single item is only worth guessing beside a receipt's id.
-        has_id = any(self.options.basket) or names_for_role("basket", self._singles)
+    def _guess_item(self) -> str:
+        names = [name for name in self._schema.fields if name in self._schema.usual]
         lists = [name for name in names if name not in self._singles]
-        found = names_for_role("item", lists) or (names_for_role("item", names) if has_id else [])
-        is_split = self.options.item_separator and not found
-        return self._guess("item", names_for_role("item", names) if is_split else found) or "items"
+        # A single item is only worth guessing beside a receipt's id, or if it is to be split.
+        has_id = any(self.options.basket) or names_for_role("basket", self._usual)
+        singles = names_for_role("item", names) if has_id or self.options.item_separator else []
+        found = ["items"] if "items" in names else names_for_role("item", lists) or singles
+        return self._guess("item", found if len(found) == 1 else [], "items")[0]
 
-    def _basket_names(self, is_whole: bool) -> tuple[str, ...]:
+    def _basket_names(self, is_whole: bool) -> Sequence[str]:
         if self.options.basket:
             return self.options.basket
-        found = [] if is_whole else names_for_role("basket", self._singles)
+        found = [] if is_whole else names_for_role("basket", self._usual)
         if len(found) > 1 and "basket" not in self.settled:
             self._note_choice("basket", found)
-        return (self._guess("basket", [n for n in found[:1] if n != "id"]) or "id",)
+        if is_whole and self.item.sample is not None and "basket" not in self.settled:
+            self.notes += note_unused_id(self.options, self._usual)
+        return self._guess("basket", found[:1], "id")
 
     def _quantity(self) -> Field | None:
         item, typed = self.item, self.options.quantity
@@ -131,21 +136,19 @@ class MessageRoles:
             self.guessed["quantity"] = repr(found[0])
         return self._field(found[0]) if found else None
 
-    def _time_names(self, is_timed: bool) -> tuple[str, ...]:
+    def _time_names(self, is_timed: bool) -> Sequence[str]:
         if self.options.time:
             return self.options.time
-        samples = {name: [self._schema.fields[name].sample] for name in self._singles}
+        samples = {name: [self._schema.fields[name].sample] for name in self._usual}
         evident = evident_time(samples, self.item.name)
-        if not self.uses_time:
-            return evident.names
-        if evident.will_do(is_timed, self.time_tags):
-            if evident.names != ("time",):
-                self.guessed["time"] = " and ".join(map(repr, evident.names))
-            return evident.names
-        if evident.names and "time" not in samples:
+        if not self.uses_time:  # then it only tells ids apart, and is not worth a mention
+            self.guesses["id time"] = names = self.settled.get("id time") or list(evident.names)
+            return names or ["time"]
+        will_do = evident.will_do(is_timed, self.time_tags)
+        if evident.names and not (will_do or "time" in samples or "time" in self.settled):
             note = "Sales take their time of arrival. If {!r} says when they were made, use {}."
             self.notes.append(OptionText(note, evident.names[0], Option("time", evident.names[0])))
-        return ("time",)
+        return self._guess("time", list(evident.names) if will_do else [], "time")
 
     def _note_choice(self, role: str, found: list[str]) -> None:
         note = "The {} could be {}, and the first is used. For another, use {}."

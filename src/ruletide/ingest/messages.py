@@ -10,6 +10,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
+from functools import partial
 from itertools import compress
 from operator import not_
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from ruletide.ingest.mapping import Fields
 from ruletide.ingest.message_events import EventAssembler
 from ruletide.ingest.message_lines import MessageLines
 from ruletide.ingest.message_roles import MessageRoles
-from ruletide.ingest.records import Attribute, Path, Records
+from ruletide.ingest.records import Attribute, Path, Record, Records
 from ruletide.ingest.schema import Schema
 from ruletide.ingest.table import Report
 from ruletide.ingest.typed_json import DECODE_ERRORS, TypedDecoder
@@ -36,6 +37,7 @@ from ruletide.model.tuning import tuning
 
 #: If a larger share of a batch does not fit the typed decoder, another is made.
 _MAX_UNUSUAL = 1 / 8
+_VALUE_ERRORS = TypeError, ValueError, OverflowError
 _FIELD_OPTIONS = "item", "item_separator", "quantity", "amount", "price", "customer", "op"
 _EVENT_ATTRIBUTES: dict[Path, Attribute] = {(n,): Attribute(n) for n in Event.__struct_fields__}
 _EVERY_FIELD = msgspec.structs.asdict(Event(["item"], 1, 0, "sale", [1], 1, [1]))
@@ -70,7 +72,7 @@ class MessageReader:
         # Lists and events have no other names for their parts.
         unnamed: dict[str, Any] = dict.fromkeys(_FIELD_OPTIONS) | {"basket": (), "time": ()}
         self._plain = _Mapping(msgspec.structs.replace(fields, **unnamed), is_timed, {})
-        self._plain.learn(Records([_EVERY_FIELD]))
+        self._plain.learn([_EVERY_FIELD])
         self._typed: TypedDecoder | None = None
         self._outlets = Outlets(self._settled.setdefault("outlets", []))
         self.set_spellings(())
@@ -100,14 +102,30 @@ class MessageReader:
     def read(self, messages: Sequence[Any], arrivals: Longs | None = None) -> ReadMessages:
         """Read some messages, given when each arrived. An unreadable one raises nothing."""
         arrivals = np.full(len(messages), now()) if arrivals is None else arrivals
-        return self._read_groups(messages, arrivals)
+        return self._read_any(messages, arrivals)
 
     def peek(self, messages: Sequence[Any]) -> ReadMessages:
         """Read only the ids, ops and times of messages that have yet to be applied.
 
         That is quicker, and does not decide which spelling of a label came first.
         """
-        return self._read_groups(messages, None)
+        return self._read_any(messages, None)
+
+    def _read_any(self, messages: Sequence[Any], arrivals: Longs | None) -> ReadMessages:
+        try:
+            return self._read_groups(messages, arrivals)
+        except _VALUE_ERRORS as error:  # a Python value may refuse even to be shown or compared
+            if len(messages) == 1:
+                return self._read_groups([error], arrivals)
+        tables, report = [], Report()
+        faults: dict[int, str] = {}
+        for row, message in enumerate(messages):
+            one = self._read_any([message], None if arrivals is None else arrivals[row : row + 1])
+            tables.append(one.table)
+            if one.faults:
+                faults[row] = one.faults[0]
+            report.add(one.report)
+        return ReadMessages(interleaved(tables, np.arange(len(tables))), faults, report)
 
     def _read_groups(self, messages: Sequence[Any], arrivals: Longs | None) -> ReadMessages:
         faults: dict[int, str] = {}
@@ -156,16 +174,13 @@ class MessageReader:
         arrivals: Longs | None,
         report: Report,
     ) -> EventTable:
-        if records.attributes is None and mapping.learn(records):
-            self._typed = None  # it may skip a field that now has a role
-        mapping.use_spellings(self._spellings)
-        roles = mapping.roles
-        lines = MessageLines(records, roles, faults)
-        assembler = EventAssembler(lines, mapping.codes, self._outlets, self._zone)
+        if records.attributes is None and mapping.schema.has_news(records, mapping.roles.parents):
+            self._learn(mapping, records, faults)
+        assembler, roles = self._assembler(mapping, records, faults), mapping.roles
         if arrivals is None:
             return assembler.heads()
         table = assembler.assemble(arrivals)
-        report.add(lines.report)
+        report.add(assembler.report)
         report.add(Report(guessed=roles.guessed, notes=roles.notes))
         rules = BasketRules(
             self._fields.span,
@@ -173,8 +188,31 @@ class MessageReader:
             *self._spellings.tag_prefixes(roles.time_tags),
             self._outlets.other_ids if self._outlets.suffixes else None,
             remembers_sales=True,
+            splits_any_id=bool(self._fields.basket_span),
         )
         return replace(table, rules=rules)
+
+    def _learn(self, mapping: _Mapping, records: Records, faults: dict[int, str]) -> None:
+        """Take in new fields and settle guesses, but only from the records that prove sound."""
+        self._typed, before = None, mapping.schema.copy()  # it may skip a field that gets a role
+        mapping.learn([each for row, each in enumerate(records.records) if row not in faults])
+        self._assembler(mapping, records, faults)
+        sound = [each for row, each in enumerate(records.records) if row not in faults]
+        if faults:
+            mapping.schema = before
+            mapping.learn(sound)
+        if sound:
+            mapping.roles.settled.update(mapping.roles.guesses)
+        mapping.schema.has_news(
+            records, ()
+        )  # so that a typed decoder minds the fields that it read
+
+    def _assembler(
+        self, mapping: _Mapping, records: Records, faults: dict[int, str]
+    ) -> EventAssembler:
+        mapping.use_spellings(self._spellings)
+        lines = MessageLines(records, mapping.roles, faults)
+        return EventAssembler(lines, mapping.codes, self._outlets, self._zone)
 
 
 class _Group(NamedTuple):
@@ -189,16 +227,15 @@ class _Mapping:
     """The roles of the fields of one kind of message, which follow the fields that have come."""
 
     def __init__(self, fields: Fields, is_timed: bool, settled: dict[str, Any]) -> None:
-        self._schema = Schema()
-        self._arguments = fields, self._schema, is_timed, settled
-        self.roles = MessageRoles(*self._arguments)
+        self.schema = Schema()
+        self._find_roles = partial(MessageRoles, fields, is_timed=is_timed, settled=settled)
+        self.roles = self._find_roles(self.schema)
         self.codes = ItemCodes(LabelCodes(fields.exact_labels), self.roles.item_rules)
 
-    def learn(self, records: Records) -> bool:
-        """Take in the fields of some dicts, and return whether any is new."""
-        if has_new := self._schema.learn(records, self.roles.parents):
-            self.roles = MessageRoles(*self._arguments)
-        return has_new
+    def learn(self, records: Sequence[Record]) -> None:
+        if records:
+            self.schema.learn(records)
+        self.roles = self._find_roles(self.schema)
 
     def use_spellings(self, spellings: LabelCodes) -> None:
         if self.codes.spellings is not spellings or self.codes.rules != self.roles.item_rules:

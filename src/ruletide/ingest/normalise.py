@@ -14,7 +14,15 @@ from ruletide.ingest.lines import EncodedColumn, Lines
 from ruletide.ingest.mapping import DecimalMark, Fields, SkipRule, relative_name
 from ruletide.ingest.numbers import is_blank_number, parse_number
 from ruletide.ingest.voids import VOIDED, is_void_column, says_voided
-from ruletide.model.amounts import MAX_AMOUNT, MIN_QUANTITY, NO_CUSTOMER, customer_key, money_units
+from ruletide.model.amounts import (
+    MAX_AMOUNT,
+    MAX_QUANTITY,
+    MIN_QUANTITY,
+    MONEY_SCALE,
+    NO_CUSTOMER,
+    customer_key,
+    money_units,
+)
 from ruletide.model.arrays import Bools, Floats, Indices, Ints, Longs
 from ruletide.model.errors import Rejected
 from ruletide.model.event_table import OPS
@@ -24,6 +32,8 @@ from ruletide.model.option_text import Option, OptionText
 UNSOLD = "returned, or a quantity of zero or less"
 
 _PLURALS = {"quantity": "quantities", "amount": "amounts", "price": "prices"}
+#: So many of the latest voided lines are remembered, in case another reverses one.
+_MAX_VOIDED = 200
 _TOO_LARGE = np.iinfo(np.int64).min
 #: What exports write where a sale has no known customer.
 _NOBODY = {"null", "none", "nan", "na", "n/a", "-", "guest", "anonymous", "unknown", "walk-in"}
@@ -103,19 +113,31 @@ class Normaliser:
                 self.leave_out(mask, reason)
         self.is_kept &= self.has_item
 
-    def read_numbers(self, roles: Collection[str]) -> None:
-        """Read those of quantity, amount and price that are in `roles`. Leave out voided lines."""
+    def read_numbers(self, roles: Collection[str], name_of: Callable[[int], str]) -> None:
+        """Read those of quantity, amount and price that are in `roles`. Leave out voided lines.
+
+        `name_of` gives a text for a line's basket and item.
+        """
         money = next((role for role in ("amount", "price") if role in roles), None)
         prices = self._read_money(money) if money else None
         if "quantity" in roles:
             column, readings = self._read_decimals("quantity", blank=1)
             self._quantity = column, readings
             self.quantities = _floats(readings[0])[column.codes]
-            # A till may void a line by a second one with a negative quantity, which is a return.
-            self.is_voided &= self.quantities >= 0
+            self._unmark_reversals(self.quantities, name_of)
         self.leave_out(self.is_voided, VOIDED)
         if money and prices:
             self.amounts = self._amounts(money, *prices)
+
+    def check_sums(self, baskets: Indices) -> None:
+        """Refuse an item whose amounts in one basket sum to the limit, before an int64 can wrap."""
+        limit = MAX_AMOUNT * MONEY_SCALE
+        sizes = np.zeros(0) if self.amounts is None else np.abs(self.amounts * 1.0) * self.is_kept
+        if self._lines.readers.any(sizes.sum() >= limit):
+            keys = baskets.astype(np.int64) << 32 | self.items
+            _, groups = np.unique(keys, return_inverse=True)
+            problem = f"an item's amounts in one basket must sum to below {MAX_AMOUNT:,}."
+            self._lines.refuse(np.bincount(groups, sizes)[groups] >= limit, problem)
 
     def unsold(self, baskets: Indices) -> Bools:
         """Return a mask of the kept lines whose quantities, for their basket and item, sum to none.
@@ -136,6 +158,21 @@ class Normaliser:
             self._refuse_as_ambiguous(changes & (first != other), "quantity")
         return is_unsold
 
+    def _unmark_reversals(self, quantities: Floats, name_of: Callable[[int], str]) -> None:
+        """Make a return of a voided line with a negative quantity, unless it undoes a voided one.
+
+        A till may void a line by a second one, and mark that or both.
+        """
+        marked = np.flatnonzero(self.is_voided & self.is_kept).tolist()
+        voided: dict[str, float] = self._lines.settled.setdefault("voided", {}) if marked else {}
+        for line in marked:
+            left = voided.pop(name := name_of(line), 0) + quantities.item(line)
+            self.is_voided[line] = left > -MIN_QUANTITY
+            if left >= MIN_QUANTITY:
+                voided[name] = left
+            if len(voided) > _MAX_VOIDED:
+                del voided[next(iter(voided))]
+
     def _read_money(self, role: str) -> tuple[EncodedColumn, list[Decimal]]:
         column, readings = self._read_decimals(role, blank=0)
         self._refuse_if_ambiguous(role, column, readings)
@@ -145,27 +182,26 @@ class Normaliser:
         """Return a column of numbers, and its distinct values by each mark that it may have."""
         lines = self._lines
         column, typed = lines.column(role), lines.options.decimal
-        self.blanks[role] = self.is_kept & column.mask(is_blank_number), blank
+        is_blank = column.mask(lambda cell: isinstance(cell, str) and is_blank_number(cell))
+        self.blanks[role] = self.is_kept & is_blank, blank
         marks = (".",) if column.is_number else (typed,) if typed else get_args(DecimalMark)
-        parsed = {
-            mark: [
-                Decimal(blank) if is_blank_number(text) else parse_number(text, mark)
-                for text in column.values
-            ]
-            for mark in marks
-        }
+        parsed = {mark: [_parse(cell, mark, blank) for cell in column.values] for mark in marks}
         failures = {
             mark: self.is_kept & np.array([n is None for n in numbers], np.bool_)[column.codes]
             for mark, numbers in parsed.items()
         }
         best = lines.best_readings(f"decimal of {role}", failures)
-        of_money = {lines.settled.get(f"decimal of {each}") for each in ("amount", "price")}
+        of_money = {lines.settled_reading(f"decimal of {each}") for each in ("amount", "price")}
         best = [mark for mark in best if mark in of_money] or best
         problem = OptionText(
             "is not a number. Mend it, or ignore {} with {}.", _PLURALS[role], Option(role, "")
         )
-        lines.refuse(failures[best[0]] & ~self.is_voided, problem, quoting=role)
-        readings = [[number or Decimal(0) for number in parsed[mark]] for mark in best]
+        stand_in = Decimal(blank if role in lines.optional else 0)
+        if role not in lines.optional:
+            lines.refuse(failures[best[0]] & ~self.is_voided, problem, quoting=role)
+        elif failures[best[0]].any():
+            lines.report.notes.append(f"A {role} that is not a number is taken as {blank}.")
+        readings = [[stand_in if n is None else n for n in parsed[mark]] for mark in best]
         return column, readings[:1] if readings[0] == readings[-1] else readings
 
     def _refuse_if_ambiguous(
@@ -218,6 +254,17 @@ def sum_by_key(keys: Longs, *columns: Any) -> list[Any]:
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     sums = (None if each is None else np.add.reduceat(each[order], starts) for each in columns)
     return [keys[starts], *sums]
+
+
+def _parse(cell: Any, mark: DecimalMark, blank: int) -> Decimal | None:
+    """Return a cell's number. One that the source types as a number has a point for its mark."""
+    text = str(cell)
+    number = (
+        Decimal(blank)
+        if is_blank_number(text)
+        else parse_number(text, mark if cell is text else ".")
+    )
+    return number if number is None or number.copy_abs() < MAX_QUANTITY else None
 
 
 def _floats(numbers: list[Decimal]) -> Floats:

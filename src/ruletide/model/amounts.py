@@ -16,6 +16,8 @@ from ruletide.model.name_matching import fold
 MONEY_SCALE = 10_000
 #: One line's money must be less than this, so that a window's sums fit in an int64.
 MAX_AMOUNT = 10**11
+#: A quantity must be less than this, so that whole ones sum exactly.
+MAX_QUANTITY = 10**15
 #: An item is sold if its quantities sum to this or more. Less is rounding, as in 0.1 + 0.2 - 0.3.
 MIN_QUANTITY = 5e-10
 #: The key of a basket with no customer, which counts as a customer of its own.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, get_args
@@ -12,13 +13,19 @@ from numpy.typing import NDArray
 from ruletide.model.arrays import Bytes, Floats, Indices, Rows
 from ruletide.model.baskets import Baskets
 from ruletide.model.event import BasketId, Op
-from ruletide.model.times import HOUR
+from ruletide.model.times import FOREVER, HOUR
 
 #: An `EventTable` holds each op as its index here.
 OPS: tuple[Op, ...] = get_args(Op)
 SALE, LINE, APPEND, REPLACE, VOID, CANCEL = range(len(OPS))
 #: An id that comes again this long after its basket began is another basket's.
 DEFAULT_BASKET_SPAN = 6 * HOUR
+# A UUID, a long number, or a long run that has letters between digits. A running number may be
+# padded with zeros, or follow a shop's name.
+_UNIQUE_ID = re.compile(
+    r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-|(?<!\d)[1-9]\d{11}|(?=[0-9a-z]{14})(\d{1,6}[a-z]{1,6}){3}",
+    re.IGNORECASE,
+)
 
 
 class BasketRules(NamedTuple):
@@ -35,6 +42,13 @@ class BasketRules(NamedTuple):
     other_ids: Callable[[BasketId, Op], Sequence[BasketId]] | None = None
     #: Whether a resend of one of the latest sales is a duplicate after it has left a count window.
     remembers_sales: bool = False
+    #: Whether `span` holds even for ids that are too long to be a till's running numbers.
+    splits_any_id: bool = False
+
+    def span_for(self, id: BasketId) -> int:
+        """Return how long an id lasts. One such as a UUID never comes again."""
+        is_unique = not self.splits_any_id and _UNIQUE_ID.search(str(id))
+        return FOREVER if is_unique else self.span
 
 
 DEFAULT_RULES = BasketRules()

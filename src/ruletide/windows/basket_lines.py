@@ -13,6 +13,7 @@ import msgspec
 
 from ruletide.model.amounts import (
     MAX_AMOUNT,
+    MAX_QUANTITY,
     MIN_QUANTITY,
     MONEY_SCALE,
     customer_key,
@@ -27,9 +28,6 @@ N = TypeVar("N", int, float)
 #: For each tag, the products that it came with, and the tag itself if it came with no line at all.
 #: A tag from the time has None.
 _Tags: TypeAlias = dict[Item, set[Item] | None]
-
-#: A quantity must be less than this, so that whole ones sum exactly.
-_MAX_QUANTITY = 10**15
 
 
 class BasketLines(msgspec.Struct, array_like=True, gc=False):
@@ -178,11 +176,11 @@ def _checked_numbers(name: str, given: Any, n: int, check: Callable[[Any], N]) -
 def _checked_quantity(quantity: object) -> float:
     try:
         is_number = isinstance(quantity, Real | Decimal) and not isinstance(quantity, bool)
-        if is_number and abs(number := float(quantity)) < _MAX_QUANTITY:  # type: ignore[arg-type]
+        if is_number and abs(number := float(quantity)) < MAX_QUANTITY:  # type: ignore[arg-type]
             return number
     except (OverflowError, ValueError):
         pass
-    problem = f"a quantity is a number below {_MAX_QUANTITY:,}, not {reprlib.repr(quantity)}"
+    problem = f"a quantity is a number below {MAX_QUANTITY:,}, not {reprlib.repr(quantity)}"
     raise Rejected("malformed", problem)
 
 

@@ -9,7 +9,7 @@ from ruletide.model.errors import Rejected
 from ruletide.model.event import BasketId, Op
 from ruletide.model.event_table import BasketRules
 from ruletide.model.option_text import OptionText
-from ruletide.model.times import NEVER
+from ruletide.model.times import FOREVER, NEVER
 from ruletide.windows.basket_lines import Content, lines_of
 from ruletide.windows.id_index import FormerId, Name
 from ruletide.windows.staging import Staging
@@ -54,7 +54,7 @@ class IdMatcher:
             staging.rename(id, FormerId(id, held))
 
     def _find(self, id: BasketId, event: _Event, low: int) -> tuple[Name, int] | None:
-        content, time, op, key, rules = event
+        _, time, op, key, rules = event
         staging = self._staging
         name: Name = id
         handle = staging.find(id, low)
@@ -64,19 +64,27 @@ class IdMatcher:
                     name, handle = former, found
                     break
             else:
-                if handle is None or not self._joins_from_afar(content, op, handle, rules):
+                if handle is None or not self._joins_from_afar(id, event, handle):
                     return None
         if op not in EDITS and self._is_out_of_reach(staging.key_at(handle), key):
             return None
         return name, handle
 
-    def _joins_from_afar(self, content: Content, op: Op, handle: int, rules: BasketRules) -> bool:
-        if op != "line" or not rules.splits_lines:
-            return op not in ("sale", "cancel")
-        # Once ids are known to come again, a return is more likely to start another receipt.
-        if self.n_reused_ids:
+    def _joins_from_afar(self, id: BasketId, event: _Event, handle: int) -> bool:
+        content, _, op, _, rules = event
+        if not starts_another(op, rules) or rules.span_for(id) == FOREVER:
+            return True
+        # Once ids are known to come again, a return or a cancel is more likely another receipt's.
+        if op == "sale" or self.n_reused_ids:
             return False
-        return lines_of(content).only_returns(self._staging.lines_at(handle, rules))
+        return op == "cancel" or lines_of(content).only_returns(
+            self._staging.lines_at(handle, rules)
+        )
+
+
+def starts_another(op: Op, rules: BasketRules) -> bool:
+    """Return whether an event that is dated far from its id's basket may be another basket's."""
+    return op in ("sale", "cancel") or (op == "line" and rules.splits_lines)
 
 
 def are_apart(first: int, second: int, span: int) -> bool:
