@@ -88,3 +88,37 @@ def test_void_marks(count, name, kept, marked):
 def test_a_fraction_is_netted(count):
     sold = [("a", "1/2"), ("a", "1/2"), ("a", "-1"), ("b", "1 1/2"), ("b", "-1")]
     assert count([{"Order": 1, "Item": item, "Qty": n} for item, n in sold]) == (1, "b")
+
+
+def test_a_refund_is_no_sale_whatever_its_sign(count):
+    rows = [(1, "Sale", "a", 1), (1, "Sale", "b", 1), (1, "Return", "b", -1), (2, "Refund", "c", 1)]
+    names = "Receipt", "Receipt type", "Item", "Quantity"
+    assert count([dict(zip(names, row, strict=True)) for row in rows]) == (1, "a")
+
+
+@pytest.mark.parametrize("count", ["mine", "run"], indirect=True)
+def test_a_cancelled_payment_leaves_its_sale(count):
+    sale = {"id": 1, "status": "completed", "payment": {"status": "cancelled"}, "items": ["a"]}
+    assert count([sale]) == (1, "a")
+
+
+@pytest.mark.parametrize("options", [{}, {"basket": "Check Number"}, {"tag": "Concept"}])
+def test_ids_that_recur_under_an_unknown_column_are_noted(tmp_path, options):
+    [note] = read_rows(tmp_path, numbered_twice("Concept", "A", "B"), **options).report.notes
+    assert "basket=('Check Number', 'Concept') (gives 4 baskets" in note
+
+
+def test_rows_that_are_sorted_by_category_are_not_noted(tmp_path):
+    groups = {"food": "ab", "drink": "cd"}
+    rows = [(group, n, item) for group, items in groups.items() for n in range(4) for item in items]
+    records = [{"Category": group, "Order": n, "Item": item} for group, n, item in rows]
+    assert not read_rows(tmp_path, records).report.notes
+
+
+@pytest.mark.parametrize("rows", ["", "1,a,1\n1,a,-1\n"])
+def test_a_history_with_no_sales_is_only_a_warning(tmp_path, rows):
+    (history := tmp_path / "history.csv").write_text("Order,Item,Qty\n" + rows)
+    file = write_lines(tmp_path / "sales.jsonl", [{"id": 2, "items": ["b"]}])
+    result, output = invoke("run", file, "--window", "all", "--backfill", history)
+    assert "The history has no sales" in result.stderr
+    assert json.loads(output.read_text(encoding="utf-8"))["n_baskets"] == 1

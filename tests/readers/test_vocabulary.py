@@ -34,7 +34,7 @@ def test_shops_and_tills():
 
 
 def test_a_one_hot_product_may_have_a_shops_name(read_text):
-    assert list(read_text("café,pain,lait\n1,1,0\n1,0,1\n")) == [["café", "pain"], ["café", "lait"]]
+    assert list(read_text("café,pain,lait\n2,1,0\n0,0,1\n")) == [["café", "pain"], ["lait"]]
 
 
 @pytest.mark.parametrize(

@@ -27,12 +27,12 @@ from ruletide.ingest.normalise import (
     op_codes,
     sum_by_key,
 )
+from ruletide.ingest.recurring_ids import note_recurring_ids
 from ruletide.ingest.table import Table, plural
 from ruletide.ingest.time_roles import time_tag_column
 from ruletide.ingest.voids import VOIDED
 from ruletide.model.amounts import NO_CUSTOMER, customer_key
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, offsets_of
-from ruletide.model.errors import InputError
 from ruletide.model.event import Item, item_order
 from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, SALE, VOID, BasketRules
 from ruletide.model.name_matching import fold
@@ -49,7 +49,7 @@ class BasketAssembler:
 
     def __init__(self, lines: LineItems) -> None:
         if not lines.readers.sum(len(lines)):
-            raise InputError(f"{lines.name} has a header but no rows.")
+            raise table_checks.NoBasketsError(f"{lines.name} has a header but no rows.")
         self.lines, self.readers, self.plan = lines, lines.readers, lines.plan
         self.options, self.report, self.roles = lines.options, lines.report, lines.roles[0]
         self.items = self.cells = lines.column("item")
@@ -106,7 +106,7 @@ class BasketAssembler:
         )
         report.baskets = self.readers.count(kept)
         if not report.baskets:
-            raise InputError(f"{lines.name} gave no baskets. " + report.message)
+            raise table_checks.NoBasketsError(f"{lines.name} gave no baskets. " + report.message)
         times = np.where(self.is_counted, times, NEVER)
         earliest, is_zoned = basket_times(lines, self.baskets, kept, times, zoned)
         keys = [self._tag_keys(codes, kept) for codes in tags]
@@ -211,7 +211,8 @@ class BasketAssembler:
                 table_checks.note_long_baskets(
                     lines, self.baskets, np.where(ops == LINE, times, NEVER)
                 )
-        table_checks.note_spanning_ids(lines, groups)
+        if not table_checks.note_spanning_ids(lines, groups):
+            note_recurring_ids(lines, self.baskets, self.no_id)
         note_joined_files(lines, self.baskets, self.no_id)
         return is_dropped
 

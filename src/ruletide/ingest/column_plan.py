@@ -14,7 +14,7 @@ from ruletide.ingest.options import ReadOptions, WindowReadOptions
 from ruletide.ingest.table import Report
 from ruletide.ingest.time_roles import EvidentTime, evident_time, time_tags_among
 from ruletide.ingest.times import has_date
-from ruletide.ingest.voids import VOIDED
+from ruletide.ingest.voids import REFUNDED, VOIDED
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
 from ruletide.model.option_text import Option, OptionText
@@ -137,10 +137,11 @@ class ColumnPlan:
         self.item_rules = rules._replace(finds_voids=rules.finds_voids and has_names)
         columns = {}
         for each in filters:
-            if each.reason == VOIDED and others.count(each.column) > 1:
+            is_guessed = each.reason in (VOIDED, REFUNDED)
+            if is_guessed and others.count(each.column) > 1:
                 continue
             column = raw.column(each.column)
-            if each.reason == VOIDED and column.is_list and roles.layout == "long":
+            if is_guessed and column.is_list and roles.layout == "long":
                 continue
             known = [(fold(other.column), other.reason) for other in self.filters]
             if (key := (fold(each.column), each.reason)) not in known:

@@ -13,7 +13,15 @@ from ruletide.ingest.labels import BLANK, ItemRules
 from ruletide.ingest.lines import EncodedColumn, Lines
 from ruletide.ingest.mapping import DecimalMark, Fields, SkipRule, relative_name
 from ruletide.ingest.numbers import is_blank_number, parse_number
-from ruletide.ingest.voids import VOIDED, is_void_column, says_voided
+from ruletide.ingest.voids import (
+    REFUNDED,
+    VOIDED,
+    is_of_a_payment,
+    is_refund_column,
+    is_void_column,
+    says_refund,
+    says_voided,
+)
 from ruletide.model.amounts import (
     MAX_AMOUNT,
     MAX_QUANTITY,
@@ -59,12 +67,14 @@ def line_filters(
     rules = list(map(SkipRule.parse, options.skip))
     of_items = [rule for rule in rules if fold(rule.column) in item_names]
     filters = [LineFilter(r.column, r.matches, r.reason) for r in rules if r not in of_items]
-    if not options.keep_voided:
-        # A status that is a tag is there to be mined.
-        assigned = set(map(fold, options.columns))
-        for name in names:
-            if is_void_column(own := relative_name(name, item)) and fold(name) not in assigned:
-                filters.append(LineFilter(name, partial(says_voided, own), VOIDED))
+    # A status that is a tag is there to be mined.
+    assigned = set(map(fold, options.columns))
+    for name in names if not options.keep_voided else ():
+        own = relative_name(name, item)
+        if is_void_column(own) and fold(name) not in assigned and not is_of_a_payment(name, item):
+            filters.append(LineFilter(name, partial(says_voided, own), VOIDED))
+            if is_refund_column(own):
+                filters.append(LineFilter(name, says_refund, REFUNDED))
     return filters, of_items
 
 
@@ -84,6 +94,7 @@ class Normaliser:
         #: By role: the kept lines that have no number, and what was taken for it.
         self.blanks: dict[str, tuple[Bools, int]] = {}
         self._lines = lines
+        self._is_refund = np.zeros(len(lines), np.bool_)
         self._quantity: tuple[EncodedColumn, list[list[Decimal]]] | None = None
 
     def leave_out(self, mask: Bools, reason: str, counts_blanks: bool = False) -> None:
@@ -103,12 +114,14 @@ class Normaliser:
     ) -> None:
         """Leave out the lines whose items have a reason, and those in the masks of `filtered`.
 
-        Voided lines are only marked, since their quantities have yet to be read.
+        Voided lines and refunds are only marked, since their quantities have yet to be read.
         """
         by_item = [(reasons == n, reason) for n, reason in enumerate(rules.reasons, 1)]
         for mask, reason in [*by_item, *filtered]:
             if reason == VOIDED:
                 self.is_voided |= mask
+            elif reason == REFUNDED:
+                self._is_refund |= mask
             else:
                 self.leave_out(mask, reason)
         self.is_kept &= self.has_item
@@ -125,7 +138,9 @@ class Normaliser:
             self._quantity = column, readings
             self.quantities = _floats(readings[0])[column.codes]
             self._unmark_reversals(self.quantities, name_of)
+            self._is_refund &= self.quantities > 0  # The others are netted.
         self.leave_out(self.is_voided, VOIDED)
+        self.leave_out(self._is_refund, REFUNDED)
         if money and prices:
             self.amounts = self._amounts(money, *prices)
 

@@ -30,6 +30,10 @@ _MIN_CONFLICTS = 10
 _SEVERAL_ITEMS = "items|products|articles|articulos|productos|produtos|produits|.*list"
 
 
+class NoBasketsError(InputError):
+    """Internal: a table was read, and has no sales."""
+
+
 def check_items_per_cell(lines: LineItems, items: EncodedColumn, groups: IdGroups) -> None:
     """Refuse a guess of one item to a cell, or of several, that the whole table contradicts."""
     roles, baskets, labels = lines.roles[0], groups.numbers, items.values
@@ -163,16 +167,16 @@ def note_long_baskets(lines: LineItems, baskets: Indices, times: Longs) -> None:
     notes.append(OptionText(note, subject, basket_span="30m"))
 
 
-def note_spanning_ids(lines: LineItems, groups: IdGroups) -> None:
-    """Note a typed id that was kept whole, if many of its values occur on several days or shops."""
+def note_spanning_ids(lines: LineItems, groups: IdGroups) -> bool:
+    """Note a typed id that was kept whole if many span several days or shops. Return whether."""
     if lines.plan.splits_ids or lines.options.basket_span or not lines.roles[0].basket:
-        return
+        return False
     readers, rows, ids = lines.readers, lines.positions, groups.numbers
     n_ids = ids.max(initial=-1) + 1
     is_scattered = spread(ids, rows, n_ids) >= np.bincount(ids[lines.places <= 1], minlength=n_ids)
     is_short = readers.sum(len(lines)) <= _SHORT_TABLE_LINES
     if not is_short and 10 * readers.count(is_scattered) <= readers.sum(n_ids):
-        return
+        return False
     raw, roles = lines.sources[0], lines.roles[0]
     days = evident_time_of(raw, roles).names[:1]
     scopes = {day: f"regexp_extract({raw.column(day).sql}, '{_DATE_PREFIX}')" for day in days}
@@ -192,4 +196,5 @@ def note_spanning_ids(lines: LineItems, groups: IdGroups) -> None:
             )
             span = str(Span(DEFAULT_BASKET_SPAN, calendar=False))
             lines.report.notes.append(OptionText(note, n_spanning, n_all, name, basket_span=span))
-            return
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""How tills mark a line as voided or cancelled: in a column, or in the item's name."""
+"""How tills mark a line as voided or as a refund: in a column, or in the item's name."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import re
 from ruletide.ingest.field_names import name_matches
 from ruletide.model.name_matching import fold
 
-#: The reason that a report gives.
-VOIDED = "voided or cancelled"
+#: The reasons that a report gives.
+VOIDED, REFUNDED = "voided or cancelled", "marked as a refund"
 
 _WORD = (
     "void(ed)?|cancell?ed|cancell?ation|cancel|anulad[oa]|cancelad[oa]|annul[ée]e?|annullat[oa]"
@@ -38,6 +38,10 @@ _NO_REASON = (
     r"\W*|0(\.0+)?|no|n|none|nil|null|nan|n[/.]?a\.?|#n/a|\\n|false|not applicable|keine?r?|ninguno"
     rf"|nenhum|aucun|nessuno|geen|(not?|non)[-_ ]({_WORD})|({_WORD})[-_ ](requested|pending)"
 )
+_REFUND = re.compile(
+    "(sales? )?(refund|return)(ed)?|credit (note|memo)|devoluci[oó]n|devolução|reembolso|retoure?"
+    "|remboursement|avoir|reso|rimborso|rückgabe|(rück)?erstattung|gutschrift"
+)
 # Access and Visual Basic write true as -1.
 _YES = r"-?1(\.0+)?|true|t|yes|y|x|s[ií]?|sim|oui|ja?|wahr|waar|vrai|vero|verdadei?ro"
 # A column such as "Cancelled at" has a date or an epoch time. Databases write zeros for none.
@@ -63,6 +67,21 @@ def says_voided(name: str, cell: str) -> bool:
         return not re.fullmatch(_NO_REASON, fold(cell))
     pattern = f"{_STATUS}|{_YES}|{_WHEN}" if name_matches(name, _FLAG_COLUMN) else _STATUS
     return bool(re.fullmatch(pattern, fold(cell)))
+
+
+def is_of_a_payment(path: str, item: str | None) -> bool:
+    """Return whether a field is within one of a sale's payments, which may fail and be retried."""
+    parents = {*path.split(".")[:-1]} - {*(item or "").split(".")[:-1]}
+    return any(name_matches(parent, "payments?") for parent in parents)
+
+
+def is_refund_column(name: str) -> bool:
+    """Return whether a column may tell refunds from sales. A ticket's type may be a return trip."""
+    return name_matches(name, _TYPE_COLUMN) and not name_matches(name, "tickettype")
+
+
+def says_refund(cell: str) -> bool:
+    return bool(_REFUND.fullmatch(fold(cell)))
 
 
 def without_void_mark(label: str) -> str | None:

@@ -24,6 +24,7 @@ def columns_less_keys(raw: RawTable, free: list[RawColumn]) -> list[RawColumn]:
         column
         for column in plain
         if all(map(is_boolean, column.sample))
+        or (name_matches(column.name, "cafe") and cell_kinds.are_marks(column.sample))  # coffee
         or not (
             column.name in keys
             or name_matches(column.name, f"{CUSTOMER}|{SHOP}")

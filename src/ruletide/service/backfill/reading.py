@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ruletide.hooks.registry import Registry
 from ruletide.ingest.database import connect, wrap_read_errors
 from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
@@ -14,6 +16,7 @@ from ruletide.ingest.mapping import Fields, SkipRule
 from ruletide.ingest.options import ReadOptions, WindowReadOptions
 from ruletide.ingest.reader_group import SINGLE_READER
 from ruletide.ingest.table import Report
+from ruletide.ingest.table_checks import NoBasketsError
 from ruletide.ingest.time_roles import TIME_TAGS
 from ruletide.model.baskets import Baskets
 from ruletide.model.errors import InputError, OptionError
@@ -49,6 +52,9 @@ def read_history(
             options = _options_for(list_sources(source)[0], fields, own, registry)
             options["tag"] = tuple(dict.fromkeys([*options["tag"], *filter(None, own_tags)]))
             source = read_table(source, options, window, registry, True, _as_backfill_advice)
+    except NoBasketsError as error:
+        log.warning("%s", _as_backfill_advice(error.message))
+        return Baskets([], np.zeros(1, np.int64), np.zeros(0, np.int32))
     except (InputError, OptionError) as error:
         raise type(error)(_as_backfill_advice(error.message)) from None
     if isinstance(source, EventTable):
