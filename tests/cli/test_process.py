@@ -113,7 +113,7 @@ def test_ctrl_c_within_a_query_of_duckdbs(cli, shop, monkeypatch):
             finally:
                 database.connection.interrupt()
 
-    monkeypatch.setattr(ruletide, "read", read)
+    monkeypatch.setattr("ruletide.ingest.reader.list_sources", read)
     assert not cli("mine", shop, code=130).stderr
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
 

@@ -1,6 +1,7 @@
 """What the live page and the saved one have in common, and what only the saved one does."""
 
 import random
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -43,7 +44,9 @@ def show(request, page, tmp_path):
                 page.goto(servers.enter_context(serve(runner, "0")))
             else:
                 save(page, tmp_path, *closed)
-            expect(page.locator("#n-rules")).to_have_text(f"{len(closed[0].rules):,}")
+            expect(page.locator("#n-rules")).to_have_text(
+                re.compile(rf"^{len(closed[0].rules):,}( of [\d,]+)?$")
+            )
             return closed[0]
 
         yield show

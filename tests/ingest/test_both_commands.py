@@ -219,6 +219,8 @@ def test_numbers_that_start_again_each_day(command, tmp_path, shape):
         (line(1, "a", sum="1,200"), "--amount sum", "--decimal '.'"),
         (line(1, "a", sum="free"), "--amount sum", "'free' is not a number"),
         (line(1, "a", 10**6, each=10**6), "--price each", "100,000,000,000"),
+        (line(1, ["a", "b"], [1, 1], amounts=[1, 2, 3]), "", "--amount ''"),
+        (line(1, ["a", "b"], [1]), "", "--quantity ''"),
         (line(1, ["a", "b"], [1, 1], sum=5), "--amount sum", "'sum'"),
     ],
 )

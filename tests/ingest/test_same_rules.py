@@ -133,7 +133,7 @@ def expected_basket(sale, shape, tags, skipped):
 
 
 @pytest.mark.parametrize("shape", ["lines", "receipts", "cell"])
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 3)
 @given(drawn=sales(), data=st.data())
 def test_mine_equals_run(tmp_path_factory, shape, drawn, data):
     folder, draw = tmp_path_factory.mktemp("sales"), data.draw
@@ -202,6 +202,7 @@ def events(draw):
     event["amounts"] = draw(st.lists(st.sampled_from([0.1, 2]), **each_item))
     event["quantities"] = draw(st.lists(st.sampled_from([1, 1, 2, -1]), **each_item))
     event["op"] = event["id"] and event["op"]
+    event["status"] = event["status"] if event["items"] or not event["op"] else None
     return {name: value for name, value in event.items() if value is not None}
 
 

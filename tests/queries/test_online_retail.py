@@ -35,7 +35,7 @@ def sales_of(data):
                 if invoice not in sales:
                     time = datetime.fromisoformat(when).replace(tzinfo=UTC).timestamp()
                     sales[invoice] = {"id": invoice, "time": time, "items": []}
-                sales[invoice]["items"].append(code)
+                sales[invoice]["items"].append(code.upper())  # 15056bl is 15056BL
     return sorted(sales.values(), key=lambda sale: sale["time"])
 
 

@@ -1,7 +1,10 @@
 """Labels, tags, skipped rows and quantities, and the report that accounts for them."""
 
+import pandas as pd
+import polars as pl
 import pytest
 
+from ruletide import read
 from ruletide.model.errors import InputError
 
 SPELLINGS = "Order,Item\n1,café  LATTE\n2,Cafe\u0301 latte\n3,Cafe\u0301 latte\n3, Café\xa0latte\n"
@@ -59,6 +62,13 @@ def test_the_report_accounts_for_every_row(read_text):
         "Dropped 3 baskets with no item left.",
         "Took the quantity as 1 in 1 row that had none.",
     ]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_null_basket_in_a_frame_is_reported(frame):
+    report = read(frame({"items": [["a"], None, [], ["b"]]})).report
+    assert (report.rows, report.baskets) == (4, 3)
+    assert "Left out 1 row: no basket." in str(report)
 
 
 def netted(*quantities):

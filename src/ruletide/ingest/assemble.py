@@ -28,7 +28,7 @@ from ruletide.ingest.normalise import (
     sum_by_key,
 )
 from ruletide.ingest.recurring_ids import note_recurring_ids
-from ruletide.ingest.table import Table, plural
+from ruletide.ingest.table import NO_BASKET, Table, plural
 from ruletide.ingest.time_roles import time_tag_column
 from ruletide.ingest.voids import VOIDED
 from ruletide.model.amounts import NO_CUSTOMER, customer_key
@@ -87,6 +87,11 @@ class BasketAssembler:
         report.unit = "row" if is_long else "item"
         n_written = len(lines) if is_long else np.count_nonzero(np.bincount(lines.rows[is_written]))
         report.rows = self.readers.sum(n_written)
+        if not is_long and not lines.sources[0].is_text:
+            n_blank = self.readers.count(lines.places <= 1) - report.rows
+            report.rows += n_blank
+            report.left_out |= {NO_BASKET: n_blank} if n_blank else {}
+        table_checks.check_lists_align(lines)
 
         ops = self._ops()
         is_explicit &= self._clean(ops)

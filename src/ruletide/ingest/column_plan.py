@@ -28,8 +28,9 @@ class ColumnPlan:
     """The columns of the SQL table `lines`, whose `names` grow as each source adds its own.
 
     They are `item`, and as needed `basket`, `quantity`, `amount` or `price`, `customer`, `op`,
-    `time`, `clock` and `negative`; and `tag0`, `filter0`, `outlet0` and so on for the members of
-    `tags`, `filters` and `outlets`. Those in `texts` are not typed as numbers in every source.
+    `time`, `clock`, `negative` and `unaligned`; and `tag0`, `filter0`, `outlet0` and so on for the
+    members of `tags`, `filters` and `outlets`. Those in `texts` are not typed as numbers in every
+    source.
     """
 
     def __init__(self, db: ScratchDatabase, options: ReadOptions, report: Report) -> None:
@@ -127,6 +128,8 @@ class ColumnPlan:
                     "{}: {!r} has one value for a whole basket, and {} needs one for each item."
                 )
                 raise InputError(OptionText(problem, raw.name, columns[role].name, Option(role)))
+        if raw.amounts is None and roles.items[0].is_list:
+            columns |= _unaligned_column(roles.items[0], columns)
         return columns
 
     def _filter_columns(self, raw: RawTable, roles: ColumnRoles) -> dict[str, RawColumn]:
@@ -234,6 +237,18 @@ def basket_id_column(columns: list[RawColumn]) -> RawColumn:
 def as_json_number(cell: str) -> object:
     """Return the number whose text is in a cell, as a stream's message would have it."""
     return int(cell) if cell.isdigit() else float(cell) if cell else cell
+
+
+def _unaligned_column(item: RawColumn, columns: dict[str, RawColumn]) -> dict[str, RawColumn]:
+    """Return a column that names any role whose list in a row is not as long as that of items."""
+    parent = item.name.rpartition(".")[0]
+    cases = [
+        f"WHEN len({column.sql}) <> len({item.sql}) THEN '{role}'"
+        for role, column in columns.items()
+        if column.is_list and role in ("quantity", "amount", "price")
+        if not parent or column.name.rpartition(".")[0] != parent  # fields of one line always agree
+    ]
+    return {"unaligned": RawColumn("unaligned", f"CASE {' '.join(cases)} END")} if cases else {}
 
 
 def _item_name(roles: ColumnRoles) -> str | None:

@@ -44,7 +44,8 @@ class RawTable:
     `describe_row` names a row for messages, given its index. `check_scan` raises `InputError` if
     the last scan passed over a broken row. If it `is_verbatim`, its items are tokens, whose
     spelling is left alone. If it `is_json`, its rows are records such as a stream's messages.
-    `amounts` names the column of money, in a format that has one.
+    `amounts` names the column of money, in a format that has one. If it `is_text`, a blank row is
+    only an empty line.
     """
 
     name: str
@@ -55,6 +56,7 @@ class RawTable:
     is_verbatim: bool = False
     is_json: bool = False
     amounts: str | None = None
+    is_text: bool = True
 
     @property
     def column_names(self) -> list[str]:

@@ -8,6 +8,9 @@ from ruletide.model.baskets import Baskets
 from ruletide.model.event_table import EventTable
 from ruletide.model.option_text import OptionText
 
+#: Why a row of a data frame is left out, if it has nothing in place of a basket.
+NO_BASKET = "no basket"
+
 
 @dataclass
 class Report:
@@ -43,7 +46,8 @@ class Report:
         if self.guessed:
             guesses = (f"{name.replace('_', ' ')} {value}" for name, value in self.guessed.items())
             lines.append(f"Guessed: {', '.join(guesses)}.")
-        lines += [f"Left out {plural(n, self.unit)}: {why}." for why, n in self.left_out.items()]
+        for why, n in self.left_out.items():
+            lines.append(f"Left out {plural(n, 'row' if why == NO_BASKET else self.unit)}: {why}.")
         if self.emptied:
             lines.append(f"Dropped {plural(self.emptied, 'basket')} with no item left.")
         return OptionText.of(["\n".join(lines), *("\n" + note for note in self.notes)])

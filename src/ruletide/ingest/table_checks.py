@@ -77,6 +77,15 @@ def _are_split_by_spaces(name: str, labels: list[str]) -> bool:
     return is_named_so or bool(list_separators(cells, " "))
 
 
+def check_lists_align(lines: LineItems) -> None:
+    """Refuse a row whose list of quantities or money is not as long as its list of items."""
+    if "unaligned" in lines.plan.names:
+        column = lines.column("unaligned")
+        for role in filter(None, column.values):
+            problem = "this sale does not have one {} for each item. To ignore those, use {}."
+            lines.refuse(column.mask(role.__eq__), OptionText(problem, role, Option(role, "")))
+
+
 def check_no_rounded_items(lines: LineItems, items: EncodedColumn) -> None:
     """Refuse barcodes that a spreadsheet saved as 5.01235E+12."""
     for label in filter(re.compile(SCIENTIFIC_NOTATION).fullmatch, items.values):

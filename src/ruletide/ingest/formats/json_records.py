@@ -114,7 +114,9 @@ def _open_lines(db: ScratchDatabase, text: TextFile, options: ReadOptions, unit:
             refuse(f"len(list_filter({cells}, {nested})) > 0", problem, raw.relation)
     numbers = set(_number_fields(json.loads(structure if type(shape) is dict else "{}")))
     typed = [replace(each, is_number=each.name in numbers) for each in raw.columns]
-    return replace(raw, columns=typed, describe_row=lambda row: f"{unit} {row + 1}", is_json=True)
+    return replace(
+        raw, columns=typed, describe_row=lambda row: f"{unit} {row + 1}", is_json=True, is_text=True
+    )
 
 
 def _number_fields(shape: Any, *path: str) -> Iterator[str]:

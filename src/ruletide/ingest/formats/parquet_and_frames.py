@@ -58,7 +58,7 @@ def open_relation(
     cells = ", ".join(f"coalesce(({leaf.sql})::VARCHAR, '')" for leaf in leaves)
     rows = db.run(f"SELECT {cells} FROM {relation} LIMIT {SAMPLE_ROWS}")
     sampled = [replace(leaf, sample=[row[i] for row in rows]) for i, leaf in enumerate(leaves)]
-    return RawTable(name, relation, sampled)
+    return RawTable(name, relation, sampled, is_text=False)
 
 
 def _leaf_columns(name: str, sql: str, type_: Any) -> Iterator[RawColumn]:
