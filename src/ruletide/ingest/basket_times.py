@@ -23,7 +23,8 @@ def line_times(lines: LineItems, groups: IdGroups, is_needed: Bools) -> tuple[Lo
     plan = lines.plan
     columns = [lines.column(name) for name in ("time", "clock") if name in plan.names]
     is_used = np.full(len(lines), bool(columns))
-    if not (plan.uses_time or plan.keeps_ids):  # then only the times within one id matter
+    if not (plan.uses_time or plan.keeps_ids or "op" in plan.names):
+        # Then times matter only where they differ within an id.
         ids, n_ids = groups.numbers, groups.numbers.max(initial=0) + 1
         varies = [spread(ids, column.codes, n_ids) > 0 for column in columns]
         is_used &= np.logical_or.reduce([np.zeros(n_ids, np.bool_), *varies])[ids]

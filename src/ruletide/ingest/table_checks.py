@@ -121,7 +121,7 @@ def report_replay(lines: LineItems, replay: IdReplay) -> None:
     readers, name = lines.readers, lines.roles[0].basket[0].name
     causes = {
         _came_again(lines): replay.n_reused,
-        f"is also another {' or '.join(map(repr, lines.plan.outlets))}'s": replay.n_shared,
+        f"also occurs with another {' or '.join(map(repr, lines.plan.outlets))}": replay.n_shared,
     }
     for cause, n_own in causes.items():
         if n := readers.sum(n_own):
