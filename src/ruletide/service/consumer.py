@@ -19,7 +19,7 @@ from ruletide.service.status import Status
 
 #: How long applying one batch should take.
 _TARGET_BATCH_S = 0.5
-_MAX_BATCH_MESSAGES = 4096
+_MAX_BATCH_MESSAGES = 8192
 
 
 class SourceConsumer:
