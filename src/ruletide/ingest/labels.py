@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,8 +85,8 @@ class ItemRules(NamedTuple):
         return [*(rule.reason for rule in self.skip), VOIDED]
 
 
-class ItemCodes(dict[Any, int]):
-    """Judges each distinct cell of items once, and remembers the answer."""
+class ItemCodes:
+    """Judges cells of items. A table gives it each distinct cell once."""
 
     def __init__(self, spellings: LabelCodes, rules: ItemRules) -> None:
         self.spellings, self.rules = spellings, rules
@@ -95,12 +96,12 @@ class ItemCodes(dict[Any, int]):
 
         Raises `Rejected` if a cell can't be stored.
         """
-        both = np.fromiter(map(self.__getitem__, cells), np.int64, len(cells))
-        return both.astype(np.int32), (both >> 32).astype(np.int32)
+        judged = map(self._judge, unpack(pack(list(cells))))
+        both = np.fromiter(chain.from_iterable(judged), np.int32)
+        return both[::2], both[1::2]
 
-    def __missing__(self, cell: Any) -> int:
+    def _judge(self, label: Item) -> tuple[int, int]:
         rules = self.rules
-        label = cell if type(cell) is str and cell.isascii() else unpack(pack([cell]))[0]
         if rules.are_split and isinstance(label, str):
             label = (COUNT.sub("", label) if rules.strips_counts else label).strip()
         reason = 0
@@ -108,5 +109,4 @@ class ItemCodes(dict[Any, int]):
             reason = reason or number * rule.matches(str(label))
         if rules.finds_voids and not reason and (item := without_void_mark(str(label))) is not None:
             label, reason = item, len(rules.skip) + 1
-        self[cell] = both = reason << 32 | self.spellings.code(label)
-        return both
+        return self.spellings.code(label), reason

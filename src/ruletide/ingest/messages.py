@@ -20,7 +20,8 @@ import numpy as np
 
 from ruletide.hooks.source import MAX_MESSAGE_BYTES
 from ruletide.ingest.ids import Outlets
-from ruletide.ingest.labels import ItemCodes, LabelCodes
+from ruletide.ingest.known_items import KnownItems
+from ruletide.ingest.labels import LabelCodes
 from ruletide.ingest.mapping import Fields
 from ruletide.ingest.message_events import EventAssembler
 from ruletide.ingest.message_lines import MessageLines
@@ -230,7 +231,7 @@ class _Mapping:
         self.schema = Schema()
         self._find_roles = partial(MessageRoles, fields, is_timed=is_timed, settled=settled)
         self.roles = self._find_roles(self.schema)
-        self.codes = ItemCodes(LabelCodes(fields.exact_labels), self.roles.item_rules)
+        self.codes = KnownItems(LabelCodes(fields.exact_labels), self.roles.item_rules)
 
     def learn(self, records: Sequence[Record]) -> None:
         if records:
@@ -239,7 +240,7 @@ class _Mapping:
 
     def use_spellings(self, spellings: LabelCodes) -> None:
         if self.codes.spellings is not spellings or self.codes.rules != self.roles.item_rules:
-            self.codes = ItemCodes(spellings, self.roles.item_rules)
+            self.codes = KnownItems(spellings, self.roles.item_rules)
 
 
 def _are_short_bytes(messages: Sequence[Any]) -> bool:

@@ -78,19 +78,25 @@ class Dictionary:
         return None if packed is None else self.encode(packed, len(baskets))
 
     def ids(self, labels: Sequence[Item], learn: bool = False) -> Ints:
-        """Return the id of each label. A new label is added if `learn`, and else is `UNKNOWN`."""
-        return self._encode_basket(pack(labels), learn)
+        """Return the id of each label. A new label is added if `learn`, and else is `UNKNOWN`.
+
+        Raises `Rejected` if one is not an item, though those before it may have been added.
+        """
+        packed = pack_unchecked([labels])  # the kernel checks them, and only `pack` can explain
+        rows = packed and self.encode(packed, 1, learn)
+        return rows.values if rows else self._encode_basket(pack(labels), learn)
 
     def encode_table(self, baskets: Baskets, rows: Rows) -> Rows:
         """Return the ids in some rows of a table, adding only the labels that those rows use."""
-        if len(rows.values) < len(baskets.labels):
+        labels = baskets.labels
+        if len(rows.values) < len(labels):
             codes = np.unique(rows.values).astype(np.int64)
         else:
-            used = np.zeros(len(baskets.labels), np.bool_)
+            used = np.zeros(len(labels), np.bool_)
             used[rows.values] = True
             codes = np.flatnonzero(used)
-        ids = np.empty(len(baskets.labels), np.int32)
-        ids[codes] = self.ids([baskets.labels[code] for code in codes.tolist()], learn=True)
+        ids = np.empty(len(labels), np.int32)
+        ids[codes] = self.ids([labels[code] for code in codes.tolist()], learn=True)
         return Rows(rows.offsets, take(ids, rows.values))
 
     def merge_labels(self, other: Dictionary) -> Ints:
