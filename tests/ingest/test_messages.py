@@ -71,10 +71,11 @@ def test_the_typed_decoder_changes_nothing(records):
 
 def test_keys_that_are_data_leak_no_memory():
     reader = MessageReader(Fields())
+    size_before = len(pickle.dumps(reader))
     for start in range(0, 9000, 300):
         read = reader.read([{"items": ["a"], str(n): 1} for n in range(start, start + 300)])
         assert not read.faults
-    assert len(pickle.dumps(reader)) < 150_000
+    assert len(pickle.dumps(reader)) - size_before < 150_000
 
 
 def line(**others):

@@ -150,7 +150,7 @@ class MessageReader:
             usual, others = self._typed.decode(messages)
             if len(others) <= len(messages) * _MAX_UNUSUAL:
                 fitting = np.delete(np.arange(len(rows)), others).tolist() if others else rows
-                groups.append(_Group(self._mapped, Records(usual, self._typed.attributes), fitting))
+                groups.append(_Group(self._mapped, usual, fitting))
                 rows, messages = others, [messages[row] for row in others]
         parsed = _parse(messages, rows, faults)
         dicts = [isinstance(each, dict) for each in parsed]

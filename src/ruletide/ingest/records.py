@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruletide.model.arrays import Bools, Indices
+from ruletide.model.arrays import Bools, Indices, offsets_of
 
 Record = dict[str, Any]
 #: The keys that lead to a field. A list on the way takes no key.
@@ -38,6 +38,12 @@ class FieldValues(NamedTuple):
     rows: Indices | None = None
     in_list: Bools | None = None
 
+    def layout(self, n_records: int) -> tuple[Indices, Bools]:
+        """Return `rows` and `in_list`, even if the path goes through no list."""
+        if self.rows is None or self.in_list is None:
+            return np.arange(n_records), np.zeros(n_records, np.bool_)
+        return self.rows, self.in_list
+
     def expanded(self, split: Callable[[Any], list[Any] | None], n_records: int) -> FieldValues:
         """Return these values, each replaced by the list, if any, that `split` makes of it."""
         found = list(map(split, self.values))
@@ -49,8 +55,8 @@ class FieldValues(NamedTuple):
         self, n_records: int, is_list: Bools | slice = _ALL, kinds: set[type] | None = None
     ) -> FieldValues:
         """Return the members of these values, which are lists. Only some may have been so."""
-        rows = np.arange(n_records) if self.rows is None else self.rows
-        in_list = np.zeros(n_records, np.bool_) if self.in_list is None else self.in_list.copy()
+        rows, in_list = self.layout(n_records)
+        in_list = in_list.copy()
         in_list[rows[is_list]] = True
         members: list[Any] = reduce(iadd, self.values, [])
         lengths = np.fromiter(map(len, self.values), np.int64, len(rows))
@@ -75,13 +81,15 @@ class Records:
         self, records: Sequence[Any], attributes: Mapping[Path, Attribute] | None = None
     ) -> None:
         self.records, self.attributes = records, attributes
-        self.found: dict[Path, FieldValues] = {(): FieldValues(list(records), {dict})}
+        self.found: dict[Path, FieldValues] = {}
 
     def __len__(self) -> int:
         return len(self.records)
 
     def at(self, path: Path) -> FieldValues:
-        if path not in self.found:
+        if not path and path not in self.found:
+            self.found[path] = FieldValues(list(self.records), {dict})
+        elif path not in self.found:
             parent = self.at(path[:-1])
             attribute = (self.attributes or {}).get(path, Attribute(""))
             if self.attributes is None:
@@ -108,6 +116,23 @@ class Records:
             return list(record)
         top = ((path[0], each.name) for path, each in self.attributes.items() if len(path) == 1)
         return [key for key, name in top if getattr(record, name) is not ABSENT]
+
+
+def joined_columns(
+    parts: Sequence[Mapping[Path, FieldValues]], sizes: Sequence[int]
+) -> dict[Path, FieldValues]:
+    """Return the columns of several batches as one's. Those that shared their `rows` still do."""
+    joined, starts = {}, offsets_of(np.array(sizes))
+    layouts: dict[tuple[int, ...], tuple[Any, Any]] = {(id(None),) * len(parts): (None, None)}
+    for path in parts[0]:
+        columns = [part[path] for part in parts]
+        if (key := tuple(id(each.rows) for each in columns)) not in layouts:
+            rows, in_list = zip(*map(FieldValues.layout, columns, sizes), strict=True)
+            layouts[key] = np.concatenate([*map(np.add, rows, starts)]), np.concatenate(in_list)
+        values: list[Any] = reduce(iadd, (each.values for each in columns), [])
+        kinds = set().union(*(each.kinds for each in columns))
+        joined[path] = FieldValues(values, kinds, *layouts[key])
+    return joined
 
 
 def _items_of(parents: list[Any], key: str) -> list[Any]:

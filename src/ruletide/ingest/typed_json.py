@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from itertools import chain
 from operator import or_
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from ruletide.ingest.records import ABSENT, Attribute, Path, Record
+from ruletide.ingest.records import ABSENT, Attribute, Path, Record, Records, joined_columns
+from ruletide.model.tuning import tuning
 
 _PLAIN = {str, int, float, bool, type(None)}
 #: Where keys are data, such as ids, no Struct would fit for long.
@@ -28,21 +30,40 @@ class TypedDecoder:
     def __init__(self, records: Sequence[Record], paths: Collection[Path]) -> None:
         self._paths, self._parents = set(paths), {path[:-1] for path in paths if path}
         self.attributes: dict[Path, Attribute] = {}
+        self._struct_paths: set[Path] = set()
         self._decode = msgspec.json.Decoder(self._struct_for(records, ())).decode
 
-    def decode(self, messages: Sequence[bytes]) -> tuple[list[Any], list[int]]:
-        """Return the Structs of the messages that fit, and the indices of the others."""
-        records: list[Any] = []
-        others: list[int] = []
-        decoded = map(self._decode, messages)
-        while len(records) + len(others) < len(messages):
-            try:
-                records += decoded  # it keeps those before an error, and goes on after it
-            except DECODE_ERRORS:
-                others.append(len(records) + len(others))
+    def decode(self, messages: Sequence[bytes]) -> tuple[Records, list[int]]:
+        """Return the records of the messages that fit, and the indices of the others.
+
+        It keeps only their columns, so that each few Structs come and go in the processor's cache.
+        """
+        parts, sizes, others = [], [], []
+        for start in range(0, len(messages), tuning.decode_batch):
+            part, misfits = self._decode_part(messages[start : start + tuning.decode_batch])
+            parts.append({path: part.at(path) for path in self._paths - self._struct_paths})
+            sizes.append(len(part))
+            others += [start + at for at in misfits]
+            del part
+        if others:
+            messages = np.delete(np.array(messages, object), others).tolist()
+        records = Records(_DecodedOnDemand(messages, self._decode), self.attributes)
+        records.found |= joined_columns(parts, sizes)
         return records, others
 
+    def _decode_part(self, messages: Sequence[bytes]) -> tuple[Records, list[int]]:
+        structs: list[Any] = []
+        others: list[int] = []
+        decoded = map(self._decode, messages)
+        while len(structs) + len(others) < len(messages):
+            try:
+                structs += decoded  # it keeps those before an error, and goes on after it
+            except DECODE_ERRORS:
+                others.append(len(structs) + len(others))
+        return Records(structs, self.attributes), others
+
     def _struct_for(self, records: Sequence[Record], parent: Path) -> type[msgspec.Struct]:
+        self._struct_paths.add(parent)
         fields: list[Any] = []
         keys = list(dict.fromkeys(chain.from_iterable(records)))[:_MAX_KEYS]
         # msgspec can't give a field a name with quotes, backslashes or control characters.
@@ -73,6 +94,19 @@ class TypedDecoder:
             records = [value for value in values if type(value) is dict]
             types.append(self._struct_for(records, path) if path in self._parents else dict)
         return reduce(or_, types) if types else None
+
+
+class _DecodedOnDemand(Sequence[Any]):
+    """The Structs of some messages, for the rare question that their columns can't answer."""
+
+    def __init__(self, messages: Sequence[bytes], decode: Callable[[Any], Any]) -> None:
+        self._messages, self._decode = messages, decode
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._decode(self._messages[row])
 
 
 def _certain_kinds(values: list[Any]) -> set[type] | None:

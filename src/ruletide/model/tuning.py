@@ -47,6 +47,8 @@ class Tuning:
     min_label_sweep: int = 1024
     #: It takes this many messages to show what a stream's usual one is like.
     min_typed_messages: int = 48
+    #: Messages decoded at once, which keeps their objects in the processor's cache.
+    decode_batch: int = 512
     #: Boundaries in a row with no change, after which a gap in time is skipped.
     max_repeated_boundaries: int = 1000
     #: Baskets encoded at once, which keeps their bytes in the processor's cache.
