@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -67,6 +68,27 @@ def test_the_typed_decoder_changes_nothing(records):
         for batch in usual + [json.dumps(record).encode() for record in records], usual:
             expected = rows_of(plain.read([json.loads(message) for message in batch]))
             assert rows_of(typed.read(batch)) == expected
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(st.lists(RECORDS, min_size=1, max_size=6), st.integers(1, 4))
+def test_decoding_in_parts_changes_nothing(records, size):
+    fields = Fields(basket="no", item="lines.sku", quantity="lines.qty", tag=("lines.sum",))
+    batch = [USUAL, *records]
+    typed, plain = MessageReader(fields), MessageReader(fields)
+    with patch.multiple(tuning, decode_batch=size, min_typed_messages=1):
+        for _ in range(2):
+            read, expected = typed.read([json.dumps(r).encode() for r in batch]), plain.read(batch)
+            assert rows_of(read) == rows_of(expected)
+
+
+def test_looking_ahead_loses_no_field():
+    fields = Fields(tag=("till.name",), skip=("note=test",))
+    sale = {"till": {"name": "a"}, "customer": "c1", "items": ["tea"]}
+    batch = [json.dumps(sale | {"note": note}).encode() for note in ["", "test"] * 30]
+    reader = MessageReader(fields)
+    reader.peek(batch)
+    assert rows_of(reader.read(batch)) == rows_of(MessageReader(fields).read(batch))
 
 
 def test_keys_that_are_data_leak_no_memory():

@@ -85,6 +85,14 @@ class MessageRoles:
         fields = [self.item, *self.basket, *self.time, *self.tags, *self.numbers.values()]
         return {field.path[:n] for field in fields for n in range(len(field.path))}
 
+    @property
+    def paths(self) -> set[Path]:
+        """The paths of all the fields that have a role, and of the records that hold them."""
+        fields = [self.item, self.op, self.customer, *self.basket, *self.time, *self.tags]
+        fields += [*self.numbers.values(), *self.outlets, *self.other_outlets]
+        fields += [field for field, _ in self.filters]
+        return {field.path[: n + 1] for field in fields if field for n in range(len(field.path))}
+
     def _field(self, name: str) -> Field:
         return self._schema.find(name) or Field(name, tuple(name.split(".")))
 

@@ -139,7 +139,7 @@ class MessageReader:
         if len(groups) > 1:
             tables = [interleaved(tables, np.concatenate([rows for *_, rows in groups]))]
         elif groups[0].records.attributes is None and _are_short_bytes(messages):
-            self._typed = _decoder_like(groups[0].records, faults)
+            self._typed = _decoder_like(groups[0].records, faults, self._mapped.roles)
         return ReadMessages(tables[0], faults, report)
 
     def _groups(self, messages: Sequence[Any], faults: dict[int, str]) -> list[_Group]:
@@ -247,10 +247,13 @@ def _are_short_bytes(messages: Sequence[Any]) -> bool:
     return set(map(type, messages)) == {bytes} and max(map(len, messages)) <= MAX_MESSAGE_BYTES
 
 
-def _decoder_like(records: Records, faults: dict[int, str]) -> TypedDecoder | None:
+def _decoder_like(
+    records: Records, faults: dict[int, str], roles: MessageRoles
+) -> TypedDecoder | None:
     """Return a decoder for messages like the sound ones, if there are enough to tell."""
     sound = [record for row, record in enumerate(records.records) if row not in faults]
-    return TypedDecoder(sound, records.found) if len(sound) >= tuning.min_typed_messages else None
+    paths = roles.paths.union(records.found)  # `peek` does not read every role
+    return TypedDecoder(sound, paths) if len(sound) >= tuning.min_typed_messages else None
 
 
 def _parse(messages: Sequence[Any], rows: Sequence[int], faults: dict[int, str]) -> list[Any]:
