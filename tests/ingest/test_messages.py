@@ -163,7 +163,7 @@ def test_a_guessed_quantity_that_is_no_number_costs_no_sale():
     [
         {"items": ["a"] * 10_000, "amounts": [99_999_999_999] * 10_000},
         {"items": ["a"], "amounts": [1e99]},
-        {"items": [np.array(1)]},
+        {"items": [np.array(1.5)]},
         {"items": ["a"], "id": np.array(1)},
         {"items": ["a"], "id": 10**5000},
         {"items": ["a"], "store": {"\ud800": 1}},
