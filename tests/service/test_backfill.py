@@ -223,6 +223,33 @@ def test_an_export_may_show_the_edits_that_the_stream_has(name):
     assert_holds(run(messages, export(final[:20]), size=3), final)
 
 
+def test_an_id_that_finds_only_a_part_of_a_sale_is_not_taken_as_shared():
+    baskets = ["egg"], ["tea"], ["tea", "bun"], ["tea", "bun", "jam"], ["bun", "jam"], ["jam"]
+    sales = [*((no, 7 + no, items) for no, items in enumerate(baskets)), (20, HOUR, ["egg"])]
+    messages = receipts((no + 1, t, items) for no, t, items in sales)
+    assert_holds(run(messages, export(sales, cut=16), size=3), sales)
+
+
+@pytest.mark.parametrize("is_in_stream", [False, True])
+@pytest.mark.parametrize("reused_in", [None, "history", "stream"])
+def test_a_late_cancel_voids_a_backfilled_sale_until_an_id_is_reused(reused_in, is_in_stream):
+    sales = [(1, 7, ["tea"]), (2, 9, ["bun"]), (1 if reused_in else 3, DAY + 7, ["jam"])]
+    export(sales if reused_in == "history" else sales[:2])
+    messages = receipts(sales[0 if is_in_stream else 2 :])
+    messages.append({"no": 2, "at": at(DAY + 9), "op": "cancel"})
+    assert_holds(run(messages), sales if reused_in else sales[::2])
+
+
+@pytest.mark.parametrize("is_in_stream", [False, True])
+@pytest.mark.parametrize("span", [None, "6h"])
+def test_a_late_line_joins_a_backfilled_uuid_unless_a_span_is_given(span, is_in_stream):
+    no = "3f2b8c1e-9d4a-4b6f-8a57-0c1d2e3f4a5b"
+    sales = [(no, 7, ["tea"]), (no, DAY + 7, ["bun"])]
+    fields = Fields(basket="no", item="sku", time="at", amount="paid", basket_span=span)
+    runner = run(lines(sales[0 if is_in_stream else 1 :]), export(sales[:1]), fields)
+    assert_holds(runner, sales if span else [(no, 7, ["tea", "bun"])])
+
+
 def test_a_return_takes_one_of_two_backfilled_teas():
     export([(1, 7, ["tea", "tea", "bun"])])
     returned = {"no": 1, "at": at(60), "sku": "tea", "qty": -1, "paid": -2}

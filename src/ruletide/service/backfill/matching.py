@@ -16,11 +16,11 @@ from ruletide.ingest.ids import parts_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import BasketId, Op
 from ruletide.model.option_text import OptionText
-from ruletide.model.times import DAY, MINUTE, NEVER
+from ruletide.model.times import DAY, FOREVER, MINUTE, NEVER
 from ruletide.service.backfill.history_index import HistoryIndex
 from ruletide.service.backfill.receipts import Receipt
 from ruletide.windows.basket_lines import BasketLines
-from ruletide.windows.id_matching import EDITS
+from ruletide.windows.id_matching import EDITS, are_apart, starts_another
 
 #: This many of the stream's first events decide whether its ids are the history's.
 _MAX_ID_TRIALS = 200
@@ -50,6 +50,7 @@ class Evidence(msgspec.Struct):
     n_found_by_content: int = 0  # and not by id
     is_comparable: bool = False  # some event had an id or a time to go by
     has_bare_ids: bool = False  # its ids are numbers alone, with no shop
+    has_reused_ids: bool = False  # a new basket took the id of an earlier one
     n_baskets: int = 0
     n_inside: int = 0  # baskets that are dated within the history
     n_missing: int = 0  # of those, the ones with no copy
@@ -94,10 +95,22 @@ class CopyFinder:
 
     def reaches_afar(self, event: StreamEvent) -> bool:
         """Return whether an event belongs to the basket with its id, however long ago that was."""
-        if event.op != "line":
-            return event.op not in ("sale", "cancel")
-        is_refund = not (event.lines.is_counted or self._history.ids.are_reused)
-        return is_refund or not self._history.rules.splits_lines
+        if not starts_another(event.op, self._history.rules) or self._span(event) == FOREVER:
+            return True
+        if event.op == "sale" or self._evidence.has_reused_ids or self._history.ids.are_reused:
+            return False
+        return event.op == "cancel" or not event.lines.is_counted
+
+    def is_far(self, event: StreamEvent, time: int) -> bool:
+        """Return whether an event is dated further from a time than its id lasts."""
+        return are_apart(event.time, time, self._span(event))
+
+    def note_new_basket(self, event: StreamEvent, known: Receipt | None) -> None:
+        """Learn whether a basket with no copy takes the id of `known`, or of the history's."""
+        if not self._evidence.has_reused_ids:
+            held = [] if self.has_other_ids else self._with_id(event)
+            times = [known.time] if known else map(self._history.time_at, held)
+            self._evidence.has_reused_ids = any(self.is_far(event, time) for time in times)
 
     def near(self, event: StreamEvent) -> int | None:
         """Return the basket with an event's id that is dated nearest to it, within the span."""
@@ -114,12 +127,14 @@ class CopyFinder:
                     not items <= history.items_at(at),
                 )
             )
-        index = found[0]
+        index, span = found[0], self._span(event)
+        if span == FOREVER:
+            return index
         distance = history.distance(index, event.time)
         if distance and history.stored.tick == DAY:  # just after midnight, the number may be new
             is_part = history.items_of(event.lines) <= history.items_at(index)
-            return index if is_part and distance < history.rules.span else None
-        return index if distance < history.rules.span else None
+            return index if is_part and distance < span else None
+        return index if distance < span else None
 
     def by_id(self, event: StreamEvent) -> int | None:
         """Return the basket that an event's id means, if the history has one."""
@@ -159,6 +174,10 @@ class CopyFinder:
             )
         return found
 
+    def _span(self, event: StreamEvent) -> int:
+        rules = self._history.rules
+        return rules.span if event.id is None else rules.span_for(event.id)
+
     def _with_id(self, event: StreamEvent) -> list[int]:
         """Return the baskets that may have an event's id. An edit must not mean several shops'."""
         groups = [] if event.id is None else self._history.ids.find(event.id)
@@ -187,7 +206,10 @@ class CopyFinder:
             if history.first_unclaimed(same_tick, items.issubset) is not None:
                 evidence.n_found_by_content += 1
                 return
-        evidence.n_found_by_id += fits
+        # Baskets often share a few items by chance, so a whole copy elsewhere outweighs a part.
+        is_partial = is_dated and event.op == "sale" and held != items
+        if fits and not (is_partial and history.unclaimed_like(event.lines, time) is not None):
+            evidence.n_found_by_id += 1
 
 
 def cannot_tell(cause: str) -> InputError:

@@ -19,7 +19,7 @@ from ruletide.service.backfill.receipts import (
 )
 from ruletide.windows.basket_lines import BasketLines
 from ruletide.windows.batches import REMOVALS
-from ruletide.windows.id_matching import EDITS, are_apart
+from ruletide.windows.id_matching import EDITS
 
 _ADDITIONS = "line", "append"
 
@@ -71,11 +71,7 @@ class Rewriter:
         for at, event in reversed([*events.items()]):
             later = following.get(event.id)
             is_added = later and later.op in _ADDITIONS and NEVER < later.time < self._history.end
-            if (
-                later
-                and is_added
-                and not are_apart(event.time, later.time, self._history.rules.span)
-            ):
+            if later and is_added and not self._finder.is_far(event, later.time):
                 continued.add(at)
             following[event.id] = event
         return continued
@@ -95,6 +91,8 @@ class Rewriter:
             receipt, is_new = known, False
         elif opened := self._open(event, may_have_copy=not self._follows_void(event, known)):
             receipt, is_new = opened, True
+            if receipt.copy is None and not receipt.is_old:
+                self._finder.note_new_basket(event, known)
         else:
             if self._is_within_history(event):  # which shows this edit already
                 self._plan.rewrites[at] = []
@@ -125,7 +123,7 @@ class Rewriter:
                 self._update_copy(at, event, receipt)
 
     def _belongs_to(self, event: StreamEvent, receipt: Receipt) -> bool:
-        if are_apart(receipt.time, event.time, self._history.rules.span):
+        if self._finder.is_far(event, receipt.time):
             if not self._finder.reaches_afar(event):
                 return False
             if not self._finder.has_other_ids and self._finder.near(event) not in (
@@ -140,7 +138,7 @@ class Rewriter:
         if not (known and known.is_voided):
             return False
         return self._finder.by_id(event) in (None, known.copy) and not (
-            event.op not in EDITS and are_apart(known.time, event.time, self._history.rules.span)
+            event.op not in EDITS and self._finder.is_far(event, known.time)
         )
 
     def _repeats(self, event: StreamEvent, receipt: Receipt) -> bool:
