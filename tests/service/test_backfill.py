@@ -14,7 +14,7 @@ from itertools import combinations
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from service_kit import MARCH, lines_of, wait_for
 from typer.testing import CliRunner
@@ -126,6 +126,8 @@ def kinds_in(folder):
 @pytest.mark.slow
 @settings(max_examples=100, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.randoms(use_true_random=True))
+@example(random.Random(16179775246477860))
+@example(random.Random(1043))  # single lines fit the baskets of shifted ids by chance
 def test_the_window_holds_each_sale_once(rng):
     shutil.rmtree("state", ignore_errors=True)
     cut = rng.choice([19, 16, 10])  # the export's times have seconds, minutes, or only days

@@ -7,13 +7,14 @@ is one with the same items in the same tick.
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
 from ruletide.ingest.ids import parts_of
-from ruletide.model.errors import InputError
+from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Op
 from ruletide.model.option_text import OptionText
 from ruletide.model.times import DAY, FOREVER, MINUTE, NEVER
@@ -72,7 +73,8 @@ class CopyFinder:
         sales = [event for event in events if event.op not in EDITS]
         if sales and sales[0].id is not None:
             evidence.has_bare_ids = len(parts_of(sales[0].id)) == 1
-        for event in sales if history.stored.ids else ():
+        is_on_trial = history.stored.ids and evidence.n_trials < _MAX_ID_TRIALS
+        for event in self._baskets(sales) if is_on_trial else ():
             if evidence.n_trials == _MAX_ID_TRIALS:
                 break
             self._try_id(event)
@@ -174,6 +176,19 @@ class CopyFinder:
             )
         return found
 
+    def _baskets(self, sales: Collection[StreamEvent]) -> list[StreamEvent]:
+        """Return each basket's first event, with the lines that the batch adds to it."""
+        baskets, latest = list[StreamEvent](), dict[BasketId | None, int]()
+        for event in sales:
+            at = latest.get(event.id)
+            if at is None or event.op == "sale" or self.is_far(event, baskets[at].time):
+                latest[event.id] = len(baskets)
+                baskets.append(event)
+            elif event.lines.is_counted:
+                with suppress(Rejected):  # the rewriter reports it
+                    baskets[at] = baskets[at]._replace(lines=baskets[at].lines.plus(event.lines))
+        return baskets
+
     def _span(self, event: StreamEvent) -> int:
         rules = self._history.rules
         return rules.span if event.id is None else rules.span_for(event.id)
@@ -207,7 +222,7 @@ class CopyFinder:
                 evidence.n_found_by_content += 1
                 return
         # Baskets often share a few items by chance, so a whole copy elsewhere outweighs a part.
-        is_partial = is_dated and event.op == "sale" and held != items
+        is_partial = is_dated and held != items
         if fits and not (is_partial and history.unclaimed_like(event.lines, time) is not None):
             evidence.n_found_by_id += 1
 
