@@ -121,7 +121,8 @@ def ranked_names(role: str, names: list[str]) -> Iterator[list[str]]:
         yield [name for name in names if fold(name) == "name"]
         return
     if role == "basket":  # `customer.id` is not the sale's.
-        names = [n for n in names if not name_matches(n, f"{CUSTOMER}|{SHOP}|{PRODUCT_CODE}")]
+        others = CUSTOMER, SHOP, PRODUCT_CODE
+        names = [n for n in names if not any(name_matches(n, pattern) for pattern in others)]
     for pattern in _NAMES_BY_ROLE[role]:
         if found := [name for name in names if name_matches(name, pattern)]:
             names = [name for name in names if name not in found]

@@ -80,7 +80,7 @@ class Ingestor:
         """Spell labels as the window does, and forget those that have left it."""
         counts = self.miner.label_counts()
         self._reader.set_spellings(sorted(counts, key=counts.__getitem__, reverse=True))
-        self._max_spellings = 4 * len(counts) + tuning.min_label_sweep
+        self._max_spellings = 4 * len(counts) + 32 * tuning.min_label_sweep
 
     @property
     def mapping_unverified(self) -> bool:
