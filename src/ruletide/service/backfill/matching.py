@@ -213,6 +213,8 @@ class CopyFinder:
         is_inside = is_dated and history.stored.oldest_time <= time < history.last_tick
         if index is None and not (is_inside and history.between(*history.tick_around(time))):
             return
+        if index is None and history.stored.tick == DAY and self.shares(event.id):
+            return  # the export may lack this sale, and a whole day often has another like it
         evidence.n_trials += 1
         held = None if index is None else history.items_at(index)
         fits = held is not None and (items <= held or held <= items)
