@@ -128,6 +128,7 @@ def kinds_in(folder):
 @given(st.randoms(use_true_random=True))
 @example(random.Random(16179775246477860))
 @example(random.Random(1354))  # the export lacks one of the stream's first sales
+@example(random.Random(1269))  # an evening's missing sale has the number of the next day's
 @example(random.Random(1043))  # single lines fit the baskets of shifted ids by chance
 def test_the_window_holds_each_sale_once(rng):
     shutil.rmtree("state", ignore_errors=True)

@@ -135,7 +135,8 @@ class CopyFinder:
         distance = history.distance(index, event.time)
         if distance and history.stored.tick == DAY:  # just after midnight, the number may be new
             is_part = history.items_of(event.lines) <= history.items_at(index)
-            return index if is_part and distance < span else None
+            is_after = event.time > history.time_at(index)
+            return index if is_part and is_after and distance < span else None
         return index if distance < span else None
 
     def by_id(self, event: StreamEvent) -> int | None:
