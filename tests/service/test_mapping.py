@@ -41,7 +41,7 @@ def decode(message, **fields):
         (b'\xef\xbb\xbf{"items": []}\r', {}, Event([])),
         ({"id": 5, "op": "void"}, {"time": "at"}, Event(None, 5, None, "void")),
         (RECEIPT, {"item": "lines.sku", "time": ""}, Event(["tea", 7, "tea"])),
-        (RECEIPT, {"item": "lines.sku", "quantity": "lines.n"}, Event([7])),
+        (RECEIPT, {"item": "lines.sku", "quantity": "lines.n", "time": ""}, Event([7])),
         (
             RECEIPT,
             {"item": "lines.sku", "basket": ["store.code", "no"], "time": ["day", "at"]},
@@ -49,7 +49,7 @@ def decode(message, **fields):
         ),
         (
             RECEIPT,
-            {"item": "lines.sku", "tag": ["store.code", "no", "absent"]},
+            {"item": "lines.sku", "tag": ["store.code", "no", "absent"], "time": ""},
             Event(["tea", 7, "store.code=s1", "no=23"]),
         ),
         (
