@@ -171,11 +171,13 @@ def test_a_late_refund_joins_its_basket_until_an_id_is_reused():
     assert (baskets(miner), miner.stats.reused_ids) == (["bun", "jam", "tea"], 2)
 
 
-def test_a_cancel_voids_only_a_basket_that_is_near():
+@pytest.mark.parametrize("are_reused", [False, True])
+def test_a_cancel_voids_a_distant_basket_until_ids_come_again(are_reused):
     miner = Miner(window=Sliding(2))
+    miner.add_many([Event(["jam"], 9, at(0)), Event(["jam"], 9, at(24))] * are_reused)
     miner.add_many([Event(["tea"], 1, at(0)), Event(["bun"], 2, at(0))])
     cancels = [Event(None, id, at(hours), "cancel") for id, hours in [(1, 5), (2, 6), (3, 0)]]
-    assert (miner.feed(cancels), baskets(miner)) == (["applied"] * 3, ["bun"])
+    assert (miner.feed(cancels), baskets(miner)) == (["applied"] * 3, ["bun"] * are_reused)
 
 
 def test_an_event_that_names_no_shop():

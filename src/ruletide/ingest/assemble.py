@@ -58,9 +58,10 @@ class BasketAssembler:
         self.spellings = LabelCodes(self.options.exact_labels or lines.sources[0].is_verbatim)
         order = self._commonest_first(self.items)
         found = ItemCodes(self.spellings, self.plan.item_rules).encode(_at(self.items, order))
-        codes, self._reasons = (each[np.argsort(order)][self.items.codes] for each in found)
+        codes, reasons = (each[np.argsort(order)] for each in found)
+        self._reasons = reasons.astype(np.min_scalar_type(reasons.max(initial=0)))[self.items.codes]
         self._n_item_labels = len(self.spellings.labels)
-        self.sold = Normaliser(lines, codes)
+        self.sold = Normaliser(lines, codes[self.items.codes])
         self.groups = group_by_id(lines, self.sold.has_item)
         self.baskets, self.no_id, is_header, _ = self.groups
         if lines.sources[0].is_json and not self.options.basket and self._id_names == ["id"]:
@@ -112,8 +113,7 @@ class BasketAssembler:
         report.baskets = self.readers.count(kept)
         if not report.baskets:
             raise table_checks.NoBasketsError(f"{lines.name} gave no baskets. " + report.message)
-        times = np.where(self.is_counted, times, NEVER)
-        earliest, is_zoned = basket_times(lines, self.baskets, kept, times, zoned)
+        earliest, is_zoned = basket_times(lines, self.baskets, kept, self.is_counted, times, zoned)
         keys = [self._tag_keys(codes, kept) for codes in tags]
         keys += [self._time_tag_keys(tag, kept, earliest, is_zoned) for tag in self.plan.time_tags]
         columns = self._pack(kept, keys) | (self._ids(kept, outlets) if self.plan.keeps_ids else {})
@@ -301,11 +301,12 @@ class BasketAssembler:
         """Return the labels, offsets, codes and amounts of the kept baskets, each item once."""
         sold, is_kept = self.sold, self.sold.is_kept
         [tag_keys] = sum_by_key(np.concatenate([np.empty(0, np.int64), *tags]))
-        keys = np.concatenate(
-            (self.baskets[is_kept].astype(np.int64) << 32 | sold.items[is_kept], tag_keys)
-        )
-        labels, places = self._sorted_labels(keys.astype(np.int32))
-        keys += places[keys.astype(np.int32)] - keys.astype(np.int32)
+        codes = np.concatenate((sold.items[is_kept], tag_keys.astype(np.int32)))
+        labels, places = self._sorted_labels(codes)
+        keys = np.concatenate((self.baskets[is_kept], tag_keys >> 32), dtype=np.int64)
+        keys <<= 32
+        keys |= places[codes]
+        del codes  # this is the peak of a read's memory
         amounts = (
             None if sold.amounts is None else np.pad(sold.amounts[is_kept], (0, len(tag_keys)))
         )
@@ -325,7 +326,9 @@ class BasketAssembler:
     def _sorted_labels(self, codes: Ints) -> tuple[list[Item], Ints]:
         """Return in order the labels that any reader's `codes` use, and each code's place there."""
         labels = self.spellings.labels
-        used = np.flatnonzero(self.readers.sum(np.bincount(codes, minlength=len(labels)))).tolist()
+        is_used = np.zeros(len(labels), np.bool_)
+        is_used[codes] = True
+        used = np.flatnonzero(self.readers.sum(is_used)).tolist()
         are_integers = all(each.is_integer for roles in self.lines.roles for each in roles.items)
         if are_integers and self.roles.layout != "onehot":
             labels = _as_integers(labels, self._n_item_labels)

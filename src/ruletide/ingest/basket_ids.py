@@ -67,6 +67,15 @@ def note_joined_files(lines: LineItems, baskets: Indices, no_id: Bools) -> None:
             lines.report.notes.append(f"Joined {plural(n, 'basket')} whose id is in several files.")
 
 
+def are_mostly_together(lines: LineItems, groups: Indices) -> bool:
+    """Return whether it is plain that nearly all groups have their lines in one run.
+
+    They are numbered from 0. One of several readers can't tell, as it sees only some rows.
+    """
+    n_groups, n_runs = groups.max(initial=0) + 1, np.count_nonzero(groups[1:] != groups[:-1]) + 1
+    return bool(lines.readers.size == 1 and 10 * (n_runs - n_groups) < n_groups // 2)
+
+
 def by_first_appearance(groups: Indices) -> Ints:
     """Number some groups from 0, in the order of their first lines."""
     _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)

@@ -29,7 +29,7 @@ def line_times(lines: LineItems, groups: IdGroups, is_needed: Bools) -> tuple[Lo
         varies = [spread(ids, column.codes, n_ids) > 0 for column in columns]
         is_used &= np.logical_or.reduce([np.zeros(n_ids, np.bool_), *varies])[ids]
     if not lines.readers.any(is_used):
-        return np.full(len(lines), NEVER), is_used
+        return np.broadcast_to(np.int64(NEVER), len(lines)), is_used
     is_json = lines.sources[0].is_json
     columns = [_used_values(each, is_used, is_json and each.is_number) for each in columns]
     for column in columns:
@@ -42,7 +42,7 @@ def line_times(lines: LineItems, groups: IdGroups, is_needed: Bools) -> tuple[Lo
 
 
 def basket_times(
-    lines: LineItems, baskets: Indices, kept: Bools, times: Longs, zoned: Bools
+    lines: LineItems, baskets: Indices, kept: Bools, is_counted: Bools, times: Longs, zoned: Bools
 ) -> tuple[Longs | None, bool]:
     """Return the earliest time of each kept basket, and whether those are UTC instants.
 
@@ -51,7 +51,7 @@ def basket_times(
     plan, readers = lines.plan, lines.readers
     if not (plan.uses_time or plan.keeps_ids):
         return None, False
-    is_used = kept[baskets] & (times != NEVER)
+    is_used = kept[baskets] & is_counted & (times != NEVER)
     earliest = np.full(len(kept), FOREVER)
     np.minimum.at(earliest, baskets[is_used], times[is_used])
     has_zone = readers.any(is_used & zoned)

@@ -71,7 +71,7 @@ class LineItems(Lines):
     def places(self) -> Ints:
         """Each line's `place`."""
         if self.roles[0].layout == "long":
-            return np.ones(len(self), np.int32)
+            return np.broadcast_to(np.int32(1), len(self))
         return self.db.fetch_arrays("SELECT place::INTEGER FROM lines")[0]
 
     @cached_property

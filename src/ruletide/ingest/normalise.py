@@ -260,10 +260,12 @@ def op_codes(column: EncodedColumn) -> Longs:
 
 
 def sum_by_key(keys: Longs, *columns: Any) -> list[Any]:
-    """Return the distinct keys in order, and each column summed by them. A None stays None."""
+    """Return the distinct keys in order, and each column summed by them. It may sort `keys`."""
     if all(column is None for column in columns):
-        keys = np.sort(keys)
-        return [keys[np.diff(keys, prepend=-1) > 0], *columns]
+        keys.sort()
+        is_new = np.ones(len(keys), np.bool_)
+        is_new[1:] = keys[1:] != keys[:-1]
+        return [keys if is_new.all() else keys[is_new], *columns]
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1))

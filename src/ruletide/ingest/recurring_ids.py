@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ruletide.ingest.advice import advise
+from ruletide.ingest.basket_ids import are_mostly_together
 from ruletide.ingest.column_plan import basket_id_column
 from ruletide.ingest.column_roles import naming_id
 from ruletide.ingest.database import RawColumn
@@ -26,6 +27,8 @@ def note_recurring_ids(lines: LineItems, baskets: Indices, no_id: Bools) -> None
     """
     raw, roles, readers = lines.sources[0], lines.roles[0], lines.readers
     if roles.layout != "long" or not roles.basket or lines.options.span == FOREVER:
+        return
+    if are_mostly_together(lines, baskets):
         return
     in_first = np.flatnonzero(~no_id[: lines.source_offsets[1]])
     baskets, rows = baskets[in_first], lines.positions[in_first]

@@ -7,7 +7,13 @@ import re
 import numpy as np
 
 from ruletide.ingest.advice import advise
-from ruletide.ingest.basket_ids import LOST_DIGITS, SCIENTIFIC_NOTATION, IdGroups, spread
+from ruletide.ingest.basket_ids import (
+    LOST_DIGITS,
+    SCIENTIFIC_NOTATION,
+    IdGroups,
+    are_mostly_together,
+    spread,
+)
 from ruletide.ingest.cell_kinds import ITEM_SEPARATORS, list_separators
 from ruletide.ingest.column_plan import basket_id_column, evident_time_of, outlets_of
 from ruletide.ingest.column_roles import naming_id
@@ -179,6 +185,8 @@ def note_long_baskets(lines: LineItems, baskets: Indices, times: Longs) -> None:
 def note_spanning_ids(lines: LineItems, groups: IdGroups) -> bool:
     """Note a typed id that was kept whole if many span several days or shops. Return whether."""
     if lines.plan.splits_ids or lines.options.basket_span or not lines.roles[0].basket:
+        return False
+    if len(lines) > _SHORT_TABLE_LINES and are_mostly_together(lines, groups.numbers):
         return False
     readers, rows, ids = lines.readers, lines.positions, groups.numbers
     n_ids = ids.max(initial=-1) + 1
