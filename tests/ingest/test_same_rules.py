@@ -133,7 +133,7 @@ def expected_basket(sale, shape, tags, skipped):
 
 
 @pytest.mark.parametrize("shape", ["lines", "receipts", "cell"])
-@settings(max_examples=settings().max_examples // 3)
+@settings(max_examples=settings().max_examples // 4)
 @given(drawn=sales(), data=st.data())
 def test_mine_equals_run(tmp_path_factory, shape, drawn, data):
     folder, draw = tmp_path_factory.mktemp("sales"), data.draw

@@ -71,6 +71,7 @@ def test_the_references_wrapper_works():
     assert rules[0].metrics == {"leverage": 3}
 
 
+@pytest.mark.slow
 def test_the_tutorial_gives_the_output_that_it_shows(tmp_path):
     environment, shown = os.environ | {"PYTHONUTF8": "1"}, []
 

@@ -51,6 +51,7 @@ def on_shards(shares, **query):
         return execute_on_demand(plan, view, WindowBounds(), None)[0]
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples * 2)
 @given(repeated, untyped, limits, st.sampled_from(ALGORITHMS))
 def test_the_count_is_the_least_that_fits_on_one_machine_or_several(

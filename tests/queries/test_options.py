@@ -104,6 +104,7 @@ def test_top_k_stops_short_of_a_blow_up():
         ruletide.mine(baskets, top_k=4)
 
 
+@pytest.mark.slow
 def test_alpha_keeps_its_error_rate_on_independent_items():
     rng, query = np.random.default_rng(0), {"min_count": 1, "max_length": 3, "min_confidence": 0.3}
     baskets = [np.flatnonzero(row).tolist() for row in rng.random((80_000, 15)) < 0.25]

@@ -113,6 +113,7 @@ def test_more_labels_than_two_bytes_hold(tmp_path):
     assert Miner.load(tmp_path).count([40_000, -40_000]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [Sliding(3000), Landmark()], ids=repr)
 def test_checkpoints_cost_what_changed_and_the_folder_stops_growing(tmp_path, window):
     miner, sizes = Miner(window=window), []

@@ -23,5 +23,3 @@ def main() -> None:
         app(prog_name="ruletide")
     except KeyboardInterrupt:
         raise SystemExit(130) from None
-    finally:
-        gc.freeze()  # or the last collection would visit all of numba, just before the process ends

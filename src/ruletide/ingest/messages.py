@@ -204,9 +204,8 @@ class MessageReader:
             mapping.learn(sound)
         if sound:
             mapping.roles.settled.update(mapping.roles.guesses)
-        mapping.schema.has_news(
-            records, ()
-        )  # so that a typed decoder minds the fields that it read
+        # This reads the fields that are still blank, so that a typed decoder will watch them.
+        mapping.schema.has_news(records, ())
 
     def _assembler(
         self, mapping: _Mapping, records: Records, faults: dict[int, str]
