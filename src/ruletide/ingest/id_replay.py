@@ -19,8 +19,8 @@ from ruletide.ingest.voids import VOIDED
 from ruletide.model.amounts import MIN_QUANTITY
 from ruletide.model.arrays import Bools, Indices, Ints, Longs
 from ruletide.model.event import BasketId
-from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, REPLACE, SALE, VOID, BasketRules
-from ruletide.model.times import FOREVER, NEVER
+from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, REPLACE, SALE, VOID, is_unique_id
+from ruletide.model.times import FOREVER, NEVER, are_apart
 
 #: Why the lines of an event are left out.
 RESENT, REPLACED = "a sale that was sent again", "replaced by a later event"
@@ -69,7 +69,6 @@ class IdReplay:
     ) -> None:
         self._lines, self._sold, self._groups, self._tags = lines, sold, groups, tags
         self._span = lines.options.span if lines.plan.splits_ids else FOREVER
-        self._rules = BasketRules(splits_any_id=bool(lines.options.basket_span))
         self._outlets = Outlets([])
         self._outlets.add(outlets.values)
         self._events = self._events_to_replay(times, outlets, ops)
@@ -164,11 +163,11 @@ class IdReplay:
 
     def _find(self, id: BasketId, event: _Event) -> _Basket | None:
         held = self._held.get(id)
-        if held and not self._are_apart(event, held):
+        if held and not are_apart(event.time, held.time, self._span):
             return held
         for step in (-1, 0, 1) if self._former and event.time != NEVER else ():
             former = self._former.get((id, event.time // self._span + step))
-            if former and not self._are_apart(event, former):
+            if former and not are_apart(event.time, former.time, self._span):
                 return former
         if held is None or event.op not in (SALE, LINE, CANCEL) or self._is_unique(event):
             return held
@@ -178,15 +177,13 @@ class IdReplay:
         return held if is_refund or event.op == CANCEL else None
 
     def _is_unique(self, event: _Event) -> bool:
-        return self._rules.span_for(self._id_texts[self._groups.numbers[event.start]]) == FOREVER
+        if self._lines.options.basket_span:
+            return False
+        return is_unique_id(self._id_texts[self._groups.numbers[event.start]])
 
     @cached_property
     def _id_texts(self) -> NDArray[Any]:
         return self._lines.db.fetch_arrays(f"FROM {self._groups.table}")[0]
-
-    def _are_apart(self, event: _Event, basket: _Basket) -> bool:
-        is_timed = NEVER not in (event.time, basket.time)
-        return is_timed and abs(event.time - basket.time) >= self._span
 
     def _is_resent(self, event: _Event, held: _Basket | None) -> bool:
         """Return whether an event repeats a basket's sale, or any part of one that was voided."""

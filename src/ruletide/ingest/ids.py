@@ -24,7 +24,7 @@ _NUMBER_OR_LIST = re.compile(r"\n(?:-?\d*\n|\[)")  # or a blank, among ids on li
 #: What stands between a receipt's number and its outlet, and between a shop and its till.
 _AT, _TILL_AT = " @ ", " / "
 _MAX_OUTLETS = 10_000
-_encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
 _decode_parts = msgspec.json.Decoder(list[int | str]).decode
 
 
@@ -35,7 +35,7 @@ def canonical_id(id: BasketId) -> BasketId:
     """
     if isinstance(id, str) and id.startswith("["):
         with suppress(msgspec.DecodeError):
-            return _encode(list(map(_canonical_part, _decode_parts(id)))).decode()
+            return _encoder.encode(list(map(_canonical_part, _decode_parts(id)))).decode()
     return _canonical_part(id)
 
 
@@ -57,7 +57,7 @@ def joined_ids(parts: Sequence[list[Any]]) -> list[Any]:
     if len(parts) == 1 or not parts[0]:
         return parts[0]
     # As JSON, so that store 1 with receipt 23 is not store 12 with receipt 3.
-    lines = msgspec.json.Encoder().encode_lines(zip(*parts, strict=True))
+    lines = _encoder.encode_lines(zip(*parts, strict=True))
     return lines.decode().split("\n")[:-1]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import tzinfo
 from functools import partial
@@ -46,6 +45,7 @@ class EventAssembler:
         self.report = lines.report
         self._started = now()
         self._ids = self._read_ids()
+        self._is_filtered, self._is_voided = self._filtered_records()
         self._ops = self._read_ops()
         self._has_items = (self._ops != VOID) & (self._ops != CANCEL)
         self._times = self._read_times(is_needed=self._ops <= LINE)
@@ -172,18 +172,20 @@ class EventAssembler:
             ops = np.where(given < 0, ops, given)
             lines.fault((ops != SALE) & ~has_id, lambda row: f"{OPS[ops[row]]} needs an id")
         # A mark on a whole receipt also takes back the sale, if that was sent before.
-        is_marked = self._filtered_records(VOIDED.__eq__) & has_id & (ops != APPEND) & (ops != VOID)
+        is_marked = self._is_voided & has_id & (ops != APPEND) & (ops != VOID)
         if is_marked.any():
             ops[is_marked & (lines.has_list | (lines.lacks(roles.item) & roles.is_whole))] = CANCEL
         return ops.astype(np.uint8)
 
-    def _filtered_records(self, is_wanted: Callable[[str], bool]) -> Bools:
-        """Return the records that are left out as a whole, for a reason that `is_wanted`."""
-        found = np.zeros(self._n_records, np.bool_)
+    def _filtered_records(self) -> tuple[Bools, Bools]:
+        """Return the records that are left out as a whole, and those of them that are voided."""
+        is_filtered, is_voided = np.zeros((2, self._n_records), np.bool_)
         for field, each in self._roles.filters:
-            if is_wanted(each.reason) and not field.is_list:
-                found |= as_column(self._lines.per_record(field)).mask(each.test)
-        return found
+            if not field.is_list:
+                matches = as_column(self._lines.per_record(field)).mask(each.test)
+                is_filtered |= matches
+                is_voided |= matches & (each.reason == VOIDED)
+        return is_filtered, is_voided
 
     def _read_times(self, is_needed: Bools) -> Longs:
         """Return each record's instant, or `NEVER`."""
@@ -270,7 +272,7 @@ class EventAssembler:
         lines = self._lines
         is_kept = sold.is_kept & has_lines[lines.rows]
         quantities, amounts = sold.quantities, sold.amounts
-        is_written_empty = (lines.lengths == 0) & ~self._filtered_records(lambda reason: True)
+        is_written_empty = (lines.lengths == 0) & ~self._is_filtered
         keeps_all = is_kept.all() and (is_written_empty | (lines.lengths > 0)).all()
         if amounts is None and not tags and keeps_all and self._are_single(sold):
             return {"offsets": offsets_of(lines.lengths), "codes": sold.items}

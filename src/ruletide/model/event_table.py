@@ -28,6 +28,11 @@ _UNIQUE_ID = re.compile(
 )
 
 
+def is_unique_id(id: BasketId) -> bool:
+    """Return whether an id is too long to be a till's running number, as a UUID is."""
+    return bool(_UNIQUE_ID.search(str(id)))
+
+
 class BasketRules(NamedTuple):
     """Internal: how the events that share an id make up baskets. The defaults are `Miner.add`'s."""
 
@@ -47,8 +52,7 @@ class BasketRules(NamedTuple):
 
     def span_for(self, id: BasketId) -> int:
         """Return how long an id lasts. One such as a UUID never comes again."""
-        is_unique = not self.splits_any_id and _UNIQUE_ID.search(str(id))
-        return FOREVER if is_unique else self.span
+        return FOREVER if not self.splits_any_id and is_unique_id(id) else self.span
 
 
 DEFAULT_RULES = BasketRules()

@@ -76,6 +76,11 @@ def span_of(value: str | timedelta, name: str | Option) -> Span:
     return span
 
 
+def are_apart(first: int, second: int, span: int) -> bool:
+    """Return whether two times are both known, and are `span` or more apart."""
+    return abs(first - second) >= span and first != NEVER and second != NEVER
+
+
 def now() -> int:
     return time_ns() // 1000
 

@@ -9,7 +9,7 @@ from ruletide.model.errors import Rejected
 from ruletide.model.event import BasketId, Op
 from ruletide.model.event_table import BasketRules
 from ruletide.model.option_text import OptionText
-from ruletide.model.times import FOREVER, NEVER
+from ruletide.model.times import FOREVER, NEVER, are_apart
 from ruletide.windows.basket_lines import Content, lines_of
 from ruletide.windows.id_index import FormerId, Name
 from ruletide.windows.staging import Staging
@@ -85,11 +85,6 @@ class IdMatcher:
 def starts_another(op: Op, rules: BasketRules) -> bool:
     """Return whether an event that is dated far from its id's basket may be another basket's."""
     return op in ("sale", "cancel") or (op == "line" and rules.splits_lines)
-
-
-def are_apart(first: int, second: int, span: int) -> bool:
-    """Return whether two times are both known, and are `span` or more apart."""
-    return abs(first - second) >= span and first != NEVER and second != NEVER
 
 
 def conflict(id: BasketId | None, difference: str) -> Rejected:

@@ -11,7 +11,7 @@ from ruletide.model.arrays import Bools, Longs
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import BasketId, Item, Op
 from ruletide.model.event_table import BasketRules
-from ruletide.model.times import FOREVER, HOUR, NEVER
+from ruletide.model.times import FOREVER, HOUR, NEVER, are_apart
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.basket_columns import BasketColumns
@@ -20,7 +20,7 @@ from ruletide.windows.basket_records import BasketRecord, RecentSales, RecordQue
 from ruletide.windows.basket_store import BasketStore
 from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
 from ruletide.windows.id_index import Name, NewId
-from ruletide.windows.id_matching import EDITS, IdMatcher, are_apart, conflict
+from ruletide.windows.id_matching import EDITS, IdMatcher, conflict
 from ruletide.windows.interrupt_guard import InterruptGuard
 from ruletide.windows.staging import Staging
 from ruletide.windows.window import Window, window_of

@@ -17,10 +17,9 @@ from ruletide.model.event import BasketId
 from ruletide.model.event_table import DEFAULT_RULES, BasketRules
 from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
-from ruletide.model.times import NEVER
+from ruletide.model.times import NEVER, are_apart
 from ruletide.windows.basket_records import BasketRecord
 from ruletide.windows.id_index import FormerId, Name
-from ruletide.windows.id_matching import are_apart
 from ruletide.windows.processor import EventProcessor
 
 

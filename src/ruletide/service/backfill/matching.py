@@ -17,11 +17,11 @@ from ruletide.ingest.ids import parts_of
 from ruletide.model.errors import InputError, Rejected
 from ruletide.model.event import BasketId, Op
 from ruletide.model.option_text import OptionText
-from ruletide.model.times import DAY, FOREVER, MINUTE, NEVER
+from ruletide.model.times import DAY, FOREVER, MINUTE, NEVER, are_apart
 from ruletide.service.backfill.history_index import HistoryIndex
 from ruletide.service.backfill.receipts import Receipt
 from ruletide.windows.basket_lines import BasketLines
-from ruletide.windows.id_matching import EDITS, are_apart, starts_another
+from ruletide.windows.id_matching import EDITS, starts_another
 
 #: This many of the stream's first events decide whether its ids are the history's.
 _MAX_ID_TRIALS = 200
