@@ -58,6 +58,7 @@ from .model.event import Event as Event
 from .model.event import Item as Item
 from .model.event import Op as Op
 from .model.event import Time as Time
+from .model.finding import Finding as Finding
 from .model.itemsets import Itemsets as Itemsets
 from .model.itemsets import Task as Task
 from .model.keywords import QueryKeywords as QueryKeywords

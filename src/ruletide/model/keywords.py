@@ -31,6 +31,8 @@ class QueryKeywords(TypedDict, total=False):
     by: str | None
     taxonomy: Any
     level: str | Iterable[str] | None
+    across: str | None
+    findings: bool | int | None
     itemsets: Literal["all", "closed", "generators", "maximal"] | None
     top_k: int | None
     prune: Literal["redundant"] | None

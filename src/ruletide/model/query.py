@@ -26,6 +26,7 @@ from ruletide.model.rule import CORE_METRICS
 
 DEFAULT_SUPPORT = Fraction(1, 100)
 DEFAULT_COUNT = 5
+DEFAULT_FINDINGS = 50
 DEFAULT_MAX_PATTERNS = 10_000_000
 ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
 _MAX_INT32 = 2**31 - 1
@@ -110,6 +111,13 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     by: Annotated[str | None, about("A tag: a snapshot for each of its values.")] = None
     taxonomy: Annotated[Any, about("A table of products, then ever wider groups.")] = None
     level: Annotated[tuple[str, ...], about("A level of the taxonomy to mine; else all.")] = ()
+    across: Annotated[
+        str | None, about("A level of the taxonomy: keep what joins different groups of it.")
+    ] = None
+    findings: Annotated[
+        bool | Annotated[int, Meta(ge=0)],
+        about("Find bundles and substitutes: the best 50 of each, or that many."),
+    ] = False
     itemsets: Annotated[Kind, about("The itemsets that rules come from.")] = "all"
     top_k: Annotated[Positive | None, about("Only the rules of highest count.")] = None
     prune: Annotated[
@@ -128,6 +136,8 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     ] = DEFAULT_MAX_PATTERNS
 
     def __post_init__(self) -> None:
+        if self.findings is True:  # or else this query would equal one that asks for 1
+            msgspec.structs.force_setattr(self, "findings", DEFAULT_FINDINGS)
         if self.min_support is not None and not 0 < self.min_support <= 1:
             text = "{min_support} is a share of the baskets, above 0 and at most 1, not {:g}"
             text += "; for a number of baskets, use {min_count}" * (self.min_support > 1)
@@ -138,8 +148,10 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if self.min_length and self.max_length and self.min_length > self.max_length:
             text = "{min_length} {} is above {max_length} {}"
             raise OptionError(OptionText(text, self.min_length, self.max_length))
-        if self.level and self.taxonomy is None:
-            raise OptionError(OptionText("{level} names a column of a taxonomy, and none is given"))
+        for name in "level", "across":
+            if getattr(self, name) and self.taxonomy is None:
+                text = "{} names a column of a taxonomy, and none is given"
+                raise OptionError(OptionText(text, Option(name)))
         if self.top_k and self.alpha and self.min_support is None and self.min_count is None:
             text = "{alpha} with {top_k} needs {min_support} or {min_count}, which sets the rules"
             raise OptionError(OptionText(text + " to test"))

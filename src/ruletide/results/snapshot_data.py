@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ruletide.model.event import Item
+from ruletide.model.finding import Finding
 from ruletide.model.option_text import OptionText
 from ruletide.model.rule import Change
 from ruletide.model.window_bounds import WindowBounds
@@ -33,6 +34,8 @@ class SnapshotData:
     hint: str | None = None  #: on demand, why nothing was found and what would find something
     raised: str | None = None  #: why `min_count` is above what the default thresholds come to
     error: str | None = None  #: why a boundary's snapshot has no rules
+    findings: Sequence[Finding] | None = None  #: with the option `findings`
+    findings_hint: str | None = None  #: why there are no findings, or few
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
     option_texts: tuple[OptionText, ...] = ()  #: for `marked`; it is not saved
 
