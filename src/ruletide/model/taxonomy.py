@@ -71,6 +71,13 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         found = self._ancestors.get(str(label))
         return found or self._ancestors.get(str(self.label(self._listed(label))), set())
 
+    def groups_at(self, label: Item, level: str) -> frozenset[str]:
+        """Internal: return the groups of one level that a product or a group lies in."""
+        if level == self.levels[0]:
+            return frozenset(() if self.is_group(label) else [str(label)])
+        around = (str(label), *self.ancestors(label))
+        return frozenset(group for group in around if self._group_labels.get(group) == level)
+
     def is_group(self, label: Item) -> bool:
         """Internal: return whether a label is exactly a group's."""
         return label in self._group_labels

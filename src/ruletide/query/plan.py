@@ -76,6 +76,8 @@ class QueryPlan:
         if query.level:
             levels = [_find_level(name, query.taxonomy) for name in query.level]
             query = query.override({"level": levels})
+        if query.across:
+            query = query.override({"across": _find_level(query.across, query.taxonomy)})
         find_registration(self.algorithms, "algorithm", query.algorithm)
         for name in query.columns:
             find_registration(metrics, "metric", name)
