@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ruletide.model.arrays import Ints, Longs
-from ruletide.model.baskets import Baskets
-from ruletide.model.event import Event
+from ruletide.model.arrays import Floats, Longs
 from ruletide.model.rule import ChangeKind
+from ruletide.simulate.patterns import Substitutes, Variants
+from ruletide.simulate.simulator import CATALOGUE, Simulator
+from ruletide.simulate.skus import SKU_PREFIX, sku_prices, zipf
 
 # Each item's weight among the things that customers pick unprompted.
 MENU = {
@@ -26,10 +25,14 @@ MENU = {
 }  # fmt: skip
 _MENU_ITEMS = list(MENU)
 _MENU_SHARES = np.array(list(MENU.values())) / sum(MENU.values())
-
-FIRST_DAY = np.datetime64("2026-01-05", "us")  # A Monday, so weeks start on days 0, 7, 14...
-_HOUR_S = 3600
-_TRADING_TIMES_S = 7 * _HOUR_S, 11 * _HOUR_S, 18 * _HOUR_S  # opening, peak and closing
+_MENU_PRICES = {
+    "coffee": 2.8, "tea": 2.2, "bread": 1.5, "latte": 3.4, "sandwich": 5.5, "croissant": 2.6,
+    "cake": 3.8, "soup": 5.2, "scone": 2.9, "toast": 2, "hot chocolate": 3.5, "muffin": 2.7,
+    "bagel": 3.2, "salad": 6.5, "porridge": 3.9, "brownie": 3.1, "eggs": 4.8, "cookie": 1.8,
+    "orange juice": 3, "crisps": 1.2, "lemonade": 2.6, "quiche": 5.8, "smoothie": 4.2, "bacon": 2.4,
+    "ice cream": 2.5, "jam": 0.6, "honey": 0.6, "cream cheese": 0.9, "clotted cream": 1.1,
+    "marshmallows": 0.5,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,8 @@ HABITS = (
 
 
 @dataclass(frozen=True)
-class Cafe:
-    """An endless, repeatable stream of baskets. A day depends only on the settings and its number.
+class Cafe(Simulator):
+    """A café, whose `habits` change on known days. It has the keywords of `Simulator` too.
 
     A customer makes `menu_picks` picks from the menu on average, then follows the `habits`.
     With `extra_items` there is a shop too, where they make `extra_picks` more: half one by one,
@@ -97,8 +100,6 @@ class Cafe:
     'toast'
     """
 
-    seed: int = 0
-    baskets_per_day: int = 1000
     habits: tuple[Habit, ...] = HABITS
     menu_picks: float = 2.2
     extra_items: int = 0
@@ -106,50 +107,6 @@ class Cafe:
     bundles: int = 2000
     bundle_size: int = 5
     turnover: float = 0.0
-
-    def days(self, n: int, start_day: int = 0) -> Baskets:
-        """Return the baskets of `n` days, in order, with wall-clock times."""
-        if n == 0:
-            return self.baskets(0)
-        width = len(MENU) + self.extra_items
-        # A slot is a place in the catalogue, and its generation counts its product's replacements.
-        # Counting generations from the oldest one on sale keeps late days as cheap as early ones.
-        oldest = int(start_day * self.turnover)
-        lengths, products, times = [], [], []
-        for day in range(start_day, start_day + n):
-            rng = np.random.default_rng([self.seed, 1, day])
-            times.append(self._times(rng, day))
-            sales = np.concatenate((self._menu_sales(rng, day), self._shop_sales(rng)), axis=1)
-            cells = np.sort(sales[0] * width + sales[1])
-            rows, slots = np.divmod(cells[np.diff(cells, prepend=-1) > 0], width)
-            lengths.append(np.bincount(rows, minlength=self.baskets_per_day))
-            if self.turnover:
-                slots += width * (slots >= len(MENU)) * (self._generation(slots, day) - oldest)
-            products.append(slots.astype(np.int32))
-
-        used, codes = _renumber(np.concatenate(products))
-        labels = [
-            _MENU_ITEMS[product] if product < len(MENU) else f"sku-{product + oldest * width}"
-            for product in used.tolist()
-        ]
-        offsets = np.cumsum(np.concatenate([[0], *lengths]))
-        return Baskets(labels, offsets, codes, np.concatenate(times))
-
-    def baskets(self, n: int) -> Baskets:
-        """Return the first `n` baskets of the stream."""
-        whole = self.days(max(1, -(-n // self.baskets_per_day)))
-        assert whole.times is not None
-        used, codes = _renumber(whole.codes[: whole.offsets[n]])
-        labels = [whole.labels[code] for code in used.tolist()]
-        return Baskets(labels, whole.offsets[: n + 1], codes, whole.times[:n])
-
-    def events(self, days: int | None = None, start_day: int = 0) -> Iterator[Event]:
-        """Yield the baskets as sales with receipt ids, for that many days or for ever."""
-        for day in itertools.islice(itertools.count(start_day), days):
-            baskets = self.days(1, day)
-            assert baskets.times is not None
-            for n, (items, time) in enumerate(zip(baskets, baskets.times.tolist(), strict=True)):
-                yield Event(items, id=f"d{day}-{n:04}", time=time)
 
     def changes(self, min_confidence: float = 0.5) -> list[HabitChange]:
         """Return the planted changes, by day, as mining at `min_confidence` would show them."""
@@ -168,16 +125,46 @@ class Cafe:
         habits = tuple(replace(habit, schedule=habit.schedule[:1]) for habit in self.habits)
         return replace(self, habits=habits, turnover=0.0)
 
-    def _times(self, rng: np.random.Generator, day: int) -> NDArray[np.datetime64]:
-        seconds = np.sort(rng.triangular(*_TRADING_TIMES_S, self.baskets_per_day))
-        return np.asarray(FIRST_DAY + (seconds + day * 24 * _HOUR_S).astype("timedelta64[s]"))
+    @property
+    def _catalogue_size(self) -> int:
+        return len(MENU) + self.extra_items
 
-    def _menu_sales(self, rng: np.random.Generator, day: int) -> Longs:
-        """Return a day's menu sales as a (2, n) array: basket numbers, then catalogue slots."""
-        n = self.baskets_per_day
-        rows = np.repeat(np.arange(n), 1 + rng.poisson(self.menu_picks - 1, n))
+    def _catalogue_prices(self, rng: np.random.Generator) -> Floats:
+        menu = [_MENU_PRICES[item] for item in MENU]
+        return np.concatenate((menu, sku_prices(rng, self.extra_items)))
+
+    def _in_catalogue(self, label: str) -> bool:
+        return label in MENU or label.startswith(SKU_PREFIX)
+
+    def _on_sale(self, slots: Longs, day: int, start_day: int) -> Longs:
+        if not self.turnover:
+            return slots
+        # A slot's generation counts its product's replacements. Counting generations from the
+        # oldest one on sale keeps late days as cheap as early ones.
+        head_start = slots * 0.6180339887 % 1  # The golden ratio spreads the retirements evenly.
+        generations = (day * self.turnover + head_start).astype(np.int64)
+        generations -= int(start_day * self.turnover)
+        return slots + self._catalogue_size * (slots >= len(MENU)) * generations
+
+    def _label(self, product: int, start_day: int) -> str:
+        if product < len(MENU):
+            return _MENU_ITEMS[product]
+        return f"{SKU_PREFIX}{product + int(start_day * self.turnover) * self._catalogue_size}"
+
+    def _pick(self, rng: np.random.Generator, n: int) -> Longs:
+        return rng.choice(len(MENU), n, p=_MENU_SHARES)
+
+    def _sales(self, rng: np.random.Generator, day: int, scales: Floats, listed: Longs) -> Longs:
+        menu = self._menu_sales(rng, day, scales, listed)
+        return np.concatenate((menu, self._shop_sales(rng, scales)), axis=1)
+
+    def _menu_sales(
+        self, rng: np.random.Generator, day: int, scales: Floats, listed: Longs
+    ) -> Longs:
+        n = len(scales)
         bought = np.zeros((len(MENU), n), dtype=bool)
-        bought[rng.choice(len(MENU), len(rows), p=_MENU_SHARES), rows] = True
+        for rows, items in self._picks(rng, self.menu_picks, scales), listed:
+            bought[items, rows] = True
         for habit in self.habits:
             slots = list(map(_MENU_ITEMS.index, habit.antecedent))
             prompted = np.flatnonzero(bought[slots].all(axis=0))
@@ -186,45 +173,39 @@ class Cafe:
                 bought[_MENU_ITEMS.index(item), prompted] = follows
         return np.array(np.divmod(np.flatnonzero(bought), n)[::-1])
 
-    def _shop_sales(self, rng: np.random.Generator) -> Longs:
-        """Return a day's shop sales as two rows: the basket, and the slot. Sales may repeat."""
+    def _shop_sales(self, rng: np.random.Generator, scales: Floats) -> Longs:
         if not self.extra_items:
             return np.empty((2, 0), dtype=np.int64)
-        n, kept = self.baskets_per_day, 0.8  # Shoppers forget a fifth of a bundle.
-        mean_picks = rng.gamma(4, self.extra_picks / 2 / 4, n)  # Some baskets are far bigger.
+        n, kept = len(scales), 0.8  # Shoppers forget a fifth of a bundle.
+        mean_picks = rng.gamma(4, self.extra_picks / 2 / 4, n) * scales  # Some are far bigger.
         single_rows = np.repeat(np.arange(n), rng.poisson(mean_picks))
-        singles = _zipf(rng, self.extra_items, len(single_rows))
+        singles = zipf(rng, self.extra_items, len(single_rows))
         bundle_rows = np.repeat(np.arange(n), rng.poisson(mean_picks / self.bundle_size / kept))
-        bundles = self._bundles[_zipf(rng, self.bundles, len(bundle_rows))]
+        bundles = self._bundles[zipf(rng, self.bundles, len(bundle_rows))]
         taken = rng.random(bundles.shape) < kept
         rows = np.concatenate((single_rows, np.repeat(bundle_rows, taken.sum(axis=1))))
         return np.array((rows, len(MENU) + np.concatenate((singles, bundles[taken]))))
 
     @cached_property
     def _bundles(self) -> Longs:
-        rng = np.random.default_rng([self.seed, 0])
-        products = _zipf(rng, self.extra_items, self.bundles * self.bundle_size)
+        rng = self._rng(CATALOGUE)
+        products = zipf(rng, self.extra_items, self.bundles * self.bundle_size)
         return products.reshape(self.bundles, self.bundle_size)
-
-    def _generation(self, slots: Longs, day: int) -> Longs:
-        """Return how often each slot has had its product replaced by that day."""
-        head_start = slots * 0.6180339887 % 1  # The golden ratio spreads the retirements evenly.
-        return (day * self.turnover + head_start).astype(np.int64)
-
-
-def _zipf(rng: np.random.Generator, n: int, size: int) -> Longs:
-    """Draw ranks below `n`, with chances near 1 / (rank + 5), by inverting that law's integral."""
-    ranks = 5 * np.expm1(rng.random(size) * np.log1p(n / 5))
-    return np.asarray(ranks.clip(max=n - 1), dtype=np.int64)
-
-
-def _renumber(values: Ints) -> tuple[Longs, Ints]:
-    """Return what `np.unique` does with `return_inverse`, without sorting millions of values."""
-    seen = np.zeros(values.max(initial=0) + 1, dtype=bool)
-    seen[values] = True
-    return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[values]
 
 
 # Inputs for benchmarks; vary them with `dataclasses.replace`.
 SPARSE = Cafe(baskets_per_day=10_000, extra_items=20_000)
 DENSE = Cafe(baskets_per_day=10_000, extra_items=50, extra_picks=50, bundles=12, bundle_size=12)
+
+# The café of `ruletide demo`.
+DEMO = Cafe(
+    size_spread=0.6,
+    regulars=0.3,
+    households=400,
+    list_size=2,
+    prices=True,
+    patterns=(
+        Variants(("lemon macaron", "pistachio macaron", "raspberry macaron"), 0.05, 0.6, price=1.9),
+        Substitutes(("still water", "sparkling water"), 0.1, price=1.7),
+    ),
+)
