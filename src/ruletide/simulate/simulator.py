@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -115,9 +115,18 @@ class Simulator(ABC):
         """Return the first `n` baskets of the stream."""
         totals = itertools.accumulate(map(self._baskets_on, itertools.count()))
         days = next(days for days, total in enumerate(totals, 1) if total >= n)
-        first = self.days(days).take(np.arange(n))
-        used, codes = _renumber(first.codes)
-        return replace(first, labels=[first.labels[code] for code in used.tolist()], codes=codes)
+        whole = self.days(days)
+        assert whole.times is not None
+        lines = whole.offsets[n]
+        used, codes = _renumber(whole.codes[:lines])
+        return Baskets(
+            [whole.labels[code] for code in used.tolist()],
+            whole.offsets[: n + 1],
+            codes,
+            whole.times[:n],
+            amounts=None if whole.amounts is None else whole.amounts[:lines],
+            customers=None if whole.customers is None else whole.customers[:n],
+        )
 
     def events(self, days: int | None = None, start_day: int = 0) -> Iterator[Event]:
         """Yield the baskets as sales with receipt ids, for that many days or for ever."""
