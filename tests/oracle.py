@@ -64,6 +64,12 @@ def significant(p_values, alpha, adjust):
     return max(passed, default=-1)
 
 
+def layered_level(alpha, n_items, length):
+    """Webb's level for an itemset."""
+    shares = (2 ** (k - 1) * math.comb(n_items, k) for k in range(2, length + 1))
+    return Fraction(str(alpha)) / max(shares)
+
+
 def with_taxonomy(baskets, taxonomy, level):
     """The baskets at those levels, and the (item, ancestor) pairs."""
     level, counts_as, related = level or taxonomy.levels, {}, set()
@@ -115,7 +121,8 @@ def brute_force(
     top_k=None,
     prune=None,
     alpha=None,
-    adjust="holm",
+    adjust="layered",
+    across=None,
     rules=True,
 ):
     """n, the count needed, itemsets as (items, count), and rules as (left, right, measures)."""
@@ -124,7 +131,7 @@ def brute_force(
         [*side, *(below for below, above in related if above in side)]
         for side in (antecedent, consequent)
     )
-    n = len(baskets)
+    n, n_items = len(baskets), len(set().union(*baskets))
     counts = Counter(subset for basket in baskets for subset in subsets(basket, max_length))
     least = threshold(n, min_support, min_count or (top_k and not min_support and 1) or None)
     frequent = {
@@ -160,8 +167,18 @@ def brute_force(
                 found.append((left, right, measures(count, counts[left], counts[right], n)))
     if alpha:
         p_values = [fisher(v["count"], counts[x], counts[y], n) for x, y, v in found]
-        bar = significant(p_values, alpha, adjust)
-        found = [rule for rule, p in zip(found, p_values, strict=True) if p <= bar]
+        if adjust == "layered":
+            lengths = (len(x + y) for x, y, _ in found)
+            bars = [layered_level(alpha, n_items, k) / (2**k - 2) for k in lengths]
+        else:
+            bars = [significant(p_values, alpha, adjust)] * len(found)
+        found = [rule for rule, p, bar in zip(found, p_values, bars, strict=True) if p <= bar]
+
+    def groups(side):
+        around = {*side, *(above for below, above in related if below in side)}
+        return {label for label in around if str(label).startswith(f"{across}=")}
+
+    found = [rule for rule in found if not (across and groups(rule[0]) & groups(rule[1]))]
     found = [rule for rule in found if rule[2]["confidence"] >= Fraction(str(min_confidence))]
     for name, sign, number in map(str.split, where):
         found = [

@@ -51,7 +51,7 @@ _narrowing = {
     "prune": st.just("redundant"),
     # Odd values, which no p-value of a small table equals.
     "alpha": st.sampled_from([0.0513, 0.3137, 0.9713]),
-    "adjust": st.sampled_from(["holm", "bonferroni", "bh", "none"]),
+    "adjust": st.sampled_from(["layered", "holm", "bonferroni", "bh", "none"]),
     "rules": st.just(False),
     "taxonomy": st.just(TAXONOMY),
 }
@@ -64,6 +64,7 @@ def queries(draw):
         query[name] = draw(_narrowing[name])
     if "taxonomy" in query:
         query["level"] = sorted(draw(st.sets(st.sampled_from(TAXONOMY.levels))))
-    if "alpha" in query or "top_k" not in query or draw(st.booleans()):
+        query["across"] = draw(st.sampled_from([None, "category", "department"]))
+    if query.get("adjust", "layered") != "layered" or "top_k" not in query or draw(st.booleans()):
         query |= draw(thresholds)
     return query

@@ -221,7 +221,7 @@ def test_known_closed_and_maximal_counts(data, name, support, n_closed, n_maxima
         ({"consequent": "whole milk"}, 2_679),
         ({"alpha": 0.01, "adjust": "none"}, 5_594),
         ({"alpha": 0.01, "adjust": "bonferroni"}, 1_178),
-        ({"alpha": 0.01}, 1_192),
+        ({"alpha": 0.01, "adjust": "holm"}, 1_192),
         ({"alpha": 0.01, "adjust": "bh"}, 5_544),
     ],
 )

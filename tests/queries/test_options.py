@@ -117,7 +117,7 @@ def test_alpha_keeps_its_error_rate_on_independent_items():
         return np.mean(fooled)
 
     assert share_fooled("none") > 0.9
-    assert max(map(share_fooled, ["holm", "bonferroni", "bh"])) <= 0.05
+    assert max(map(share_fooled, ["layered", "holm", "bonferroni", "bh"])) <= 0.05
 
 
 @given(st.lists(strategies.baskets, max_size=20), strategies.queries(), strategies.baskets)
@@ -210,7 +210,7 @@ def test_a_share_is_the_number_as_typed(share):
         ({"consequent": []}, "names no item"),
         ({"settings": {"lift": 3}}, "a mapping"),
         ({"level": "category"}, "none is given"),
-        ({"top_k": 5, "alpha": 0.05}, "needs min_support or min_count"),
+        ({"top_k": 5, "alpha": 0.05, "adjust": "holm"}, "needs min_support or min_count"),
         ({"window": 100}, "window is a Landmark"),
         ({"changes": True, "fdr": 5}, "fdr is a share"),
     ],

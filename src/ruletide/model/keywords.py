@@ -37,7 +37,7 @@ class QueryKeywords(TypedDict, total=False):
     top_k: int | None
     prune: Literal["redundant"] | None
     alpha: float | None
-    adjust: Literal["bh", "bonferroni", "holm", "none"] | None
+    adjust: Literal["bh", "bonferroni", "holm", "layered", "none"] | None
     rules: bool | None
     max_patterns: int | None
 

@@ -127,8 +127,9 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         Annotated[float, Meta(gt=0, le=1)] | None, about("Keep rules significant at this level.")
     ] = None
     adjust: Annotated[
-        Literal["holm", "bonferroni", "bh", "none"], about("How alpha allows for many tests.")
-    ] = "holm"
+        Literal["layered", "holm", "bonferroni", "bh", "none"],
+        about("How alpha allows for many tests."),
+    ] = "layered"
     rules: Annotated[bool, about("Make rules, and not only itemsets.")] = True
     max_patterns: Annotated[
         Annotated[int, Meta(ge=1, le=_MAX_INT32)],
@@ -152,9 +153,9 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             if getattr(self, name) and self.taxonomy is None:
                 text = "{} names a column of a taxonomy, and none is given"
                 raise OptionError(OptionText(text, Option(name)))
-        if self.top_k and self.alpha and self.min_support is None and self.min_count is None:
-            text = "{alpha} with {top_k} needs {min_support} or {min_count}, which sets the rules"
-            raise OptionError(OptionText(text + " to test"))
+        if self.top_k and self.adjusts_for_mined_rules and not self.has_stated_support:
+            text = "{adjust} with {top_k} needs {min_support} or {min_count}, which sets the rules"
+            raise OptionError(OptionText(text + " to test", adjust=self.adjust))
         self.conditions  # noqa: B018 - parsed now, so that a bad one is refused early
 
     def override(self, options: Mapping[str, Any]) -> Query:
@@ -172,8 +173,12 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return Query(**values)
 
     def options(self) -> dict[str, Any]:
-        """Return the options that are not at their defaults, as plain values for `override`."""
+        """Return the options that are not at their defaults, as plain values for `override`.
+
+        `alpha` always comes with `adjust`, since a saved `alpha` alone was adjusted by Holm.
+        """
         given = {n: v for n, v in msgspec.structs.asdict(self).items() if v != _FIELDS[n].default}
+        given |= {"adjust": self.adjust} if self.alpha else {}
         return msgspec.json.decode(msgspec.json.encode(given, enc_hook=str))  # type: ignore[no-any-return]
 
     @cached_property
@@ -193,17 +198,27 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return self.level or (self.taxonomy.levels if self.taxonomy else ())
 
     @property
+    def has_stated_support(self) -> bool:
+        """Whether `min_support` or `min_count` is given."""
+        return self.min_support is not None or self.min_count is not None
+
+    @property
     def has_default_support(self) -> bool:
         """Whether no option sets the count, so that it may be raised."""
-        return self.min_support is None and self.min_count is None and not self.top_k
+        return not self.has_stated_support and not self.top_k
+
+    @property
+    def adjusts_for_mined_rules(self) -> bool:
+        """Whether `alpha` tests all the rules that reach the support, confident or not."""
+        return self.alpha is not None and self.adjust != "layered"
 
     @property
     def is_monotone(self) -> bool:
         """Whether a higher count only ever removes results.
 
-        Which sets are maximal, and which rules significant, depends on the count itself.
+        Which sets are maximal depends on the count itself, as do some adjustments of `alpha`.
         """
-        return self.itemsets != "maximal" and self.alpha is None
+        return self.itemsets != "maximal" and not self.adjusts_for_mined_rules
 
     def threshold(self, n_baskets: int) -> int:
         """Return the count that makes an itemset frequent among `n_baskets`."""

@@ -33,7 +33,7 @@ from ruletide.results.snapshot import Snapshot
 ProgressCallback = Callable[[float], None]
 T = TypeVar("T")
 
-#: With the default thresholds, the most rules that `alpha`, `where` and `prune` may choose from.
+#: With the default thresholds, the most rules that filters such as `where` may choose from.
 _MAX_CANDIDATE_RULES = 1_000_000
 #: Where a higher count can give a larger answer, every count up to this is tried in turn.
 _MAX_LINEAR_SEARCH_COUNT = 20
@@ -102,7 +102,8 @@ def _refusal(pattern_kind: str, is_certain: bool, scope: Scope, min_count: int) 
     advice = "Lower {top_k}" if query.top_k else "Raise {min_support} or {min_count}"
     advice += ", set {max_length}"
     if pattern_kind == "rules":
-        advice += ", set {max_consequent}" + ", raise {min_confidence}" * (query.alpha is None)
+        advice += ", set {max_consequent}"
+        advice += ", raise {min_confidence}" * (not query.adjusts_for_mined_rules)
     if len(query.levels) > 1:
         advice += ", choose one level"
     elif query.itemsets == "all":
@@ -167,7 +168,8 @@ def _run_with_default_count(
 def _answer_if_it_fits(plan: QueryPlan, scope: Scope, task: Task, count: int) -> _Answer | None:
     """Return the answer at a count, or None as soon as it is too large for the defaults."""
     query, limit = plan.query, tuning.max_default_results
-    rule_budget = _MAX_CANDIDATE_RULES if query.alpha or query.where or query.prune else limit
+    is_filtered = query.alpha or query.across or query.where or query.prune
+    rule_budget = _MAX_CANDIDATE_RULES if is_filtered else limit
     try:
         lattice, itemsets = find_itemsets(plan, scope, replace(task, min_count=count, budget=limit))
         rules = select_rules(plan, scope, lattice, itemsets, rule_budget)

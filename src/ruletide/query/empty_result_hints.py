@@ -92,6 +92,10 @@ class EmptyResultAdvisor:
             ranges = (_describe_range(c.metric, rules.column(c.metric)) for c in query.conditions)
             template = "No rule passes {where}. Among the {:,} before it, {}."
             return OptionText(template, len(rules), " and ".join(ranges))
+        if query.rules and query.across and (rules := self._rerun(across=None).rules):
+            template = "None of the {:,} rules joins different groups, as {across} asks."
+            return OptionText(template, len(rules), across=query.across)
+        self._relax(across=query.across)  # an advised threshold must give rules that it keeps
         if query.rules and query.alpha and (rules := self._rerun(alpha=None).rules):
             template = "None of the {:,} confident rules is significant at {alpha}."
             return OptionText(template, len(rules), alpha=query.alpha)

@@ -8,16 +8,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ruletide.engine.kernels.ragged_rows import take
+from ruletide.engine.rules.across import sides_share_no_group
 from ruletide.engine.rules.generate import RuleNodes, generate_rules, is_confident
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.rules.measure import RuleArrays, measure
 from ruletide.engine.rules.rank import best_first
 from ruletide.engine.rules.rule_amounts import NoAmounts
-from ruletide.engine.rules.significance import ADJUSTMENTS, upper_tail
+from ruletide.engine.rules.significance import (
+    ADJUSTMENTS,
+    is_significant,
+    layered_rule_log_levels,
+    upper_tail,
+)
 from ruletide.engine.rules.subrules import best_subrule_confidence
-from ruletide.model.arrays import Floats, Indices, Ints
+from ruletide.model.arrays import Bools, Floats, Indices, Ints
 from ruletide.model.errors import OptionError, PluginError
 from ruletide.model.option_text import OptionText
+from ruletide.model.query import Query
 from ruletide.model.rule import CORE_METRICS
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
@@ -37,7 +44,7 @@ class MeasuredRules(NamedTuple):
 def select_rules(
     plan: QueryPlan, scope: Scope, lattice: Lattice, itemsets: Ints, budget: int
 ) -> MeasuredRules:
-    """Return the rules that pass the sides, `alpha`, confidence, `where` and `prune`.
+    """Return the rules that pass the sides, `alpha`, confidence, `across`, `where` and `prune`.
 
     Raises `TooManyPatterns` if there are more than `budget` rules to choose from, and `OptionError`
     if a metric needs amounts that the baskets lack.
@@ -45,14 +52,14 @@ def select_rules(
     query, trie = scope.query, lattice.trie
     itemsets = itemsets if query.rules else itemsets[:0]
     sides = [None if side is None else side[lattice.ids] for side in scope.side_masks]
-    # `alpha` adjusts for every rule tested: adjusting for only the confident lets noise through.
-    tested = query if query.alpha is None else query.override({"min_confidence": 0})
+    # Adjusting for only the confident rules would let noise through.
+    tested = query.override({"min_confidence": 0}) if query.adjusts_for_mined_rules else query
     nodes = generate_rules(lattice, itemsets, tested, budget, sides)
-    if query.alpha is not None:
-        both, left, right = map(trie.count.take, nodes)
-        p_values = ADJUSTMENTS[query.adjust](upper_tail(both, left, right, lattice.view.n))
-        passed = (p_values <= query.alpha) & is_confident(lattice, nodes, query.min_confidence)
-        nodes = nodes.take(np.flatnonzero(passed))
+    if query.alpha and len(nodes.whole):
+        nodes = nodes.take(np.flatnonzero(_passes_alpha(query, query.alpha, lattice, nodes)))
+    if query.across:
+        groups = [query.taxonomy.groups_at(label, query.across) for label in lattice.labels]
+        nodes = nodes.take(np.flatnonzero(sides_share_no_group(lattice, nodes, groups)))
 
     # The core metrics are cheaper to compute once the rules are sorted than to reorder.
     deferred = set(CORE_METRICS) - {query.sort_by, *(c.metric for c in query.conditions)}
@@ -68,6 +75,18 @@ def select_rules(
         passed = rules.metrics["confidence"] > best_subrule_confidence(lattice, rules.nodes)
         rules = rules.take(np.flatnonzero(passed))
     return rules
+
+
+def _passes_alpha(query: Query, alpha: float, lattice: Lattice, nodes: RuleNodes) -> Bools:
+    """Return which rules are significant and confident."""
+    trie, n = lattice.trie, lattice.view.n
+    both, left, right = map(trie.count.take, nodes)
+    if query.adjusts_for_mined_rules:
+        p_values = ADJUSTMENTS[query.adjust](upper_tail(both, left, right, n))
+        return (p_values <= alpha) & is_confident(lattice, nodes, query.min_confidence)
+    lengths = trie.length.take(nodes.whole)
+    levels = layered_rule_log_levels(alpha, lattice.n_items, int(lengths.max()))
+    return is_significant(both, left, right, n, levels.take(lengths))
 
 
 def rank_rules(plan: QueryPlan, lattice: Lattice, rules: MeasuredRules) -> Indices:

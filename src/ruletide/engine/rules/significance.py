@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ruletide.engine.kernels.jit import inline_kernel, kernel
-from ruletide.model.arrays import Floats
+from ruletide.model.arrays import Bools, Floats
 
 
 def upper_tail(hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: ArrayLike) -> Floats:
@@ -30,6 +30,39 @@ def upper_tail(hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: Arra
     return chances
 
 
+def is_significant(
+    hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: int, log_levels: ArrayLike
+) -> Bools:
+    """Return whether the log of `upper_tail` is at most each level, however small both are.
+
+    The levels must be below the log of a half.
+    """
+    tests = np.array(np.broadcast_arrays(hits, drawn, marked, log_levels), np.float64)
+    passed = np.empty(tests.shape[1], np.bool_)
+    _test_upper_tails(tests, float(total), passed)
+    return passed
+
+
+def layered_log_levels(alpha: float, n_items: int, longest: int) -> Floats:
+    """Return the log of the level for an itemset of each length, from 0 to `longest`.
+
+    These are Webb's layered critical values (2008). Pairs get half of `alpha`, triples a quarter,
+    and so on. Each part is shared among all the sets of that length that `n_items` could make. No
+    length has a higher level than the one before.
+    """
+    lengths = np.arange(2, longest + 1)
+    log_n_sets = np.array([_log_choose(n_items, length) for length in lengths.tolist()])
+    levels = math.log(alpha) - (lengths - 1) * math.log(2) - log_n_sets
+    return np.append([-np.inf, -np.inf], np.minimum.accumulate(levels))
+
+
+def layered_rule_log_levels(alpha: float, n_items: int, longest: int) -> Floats:
+    """Return `layered_log_levels` shared among the 2^k - 2 rules of a set of k items."""
+    levels, lengths = layered_log_levels(alpha, n_items, longest), np.arange(2, longest + 1)
+    levels[2:] -= lengths * math.log(2) + np.log1p(-(0.5 ** (lengths - 1)))
+    return levels
+
+
 def holm(p_values: Floats) -> Floats:
     """Return the p-values adjusted by Holm's method, which bounds the family-wise error rate."""
     order = np.argsort(p_values)
@@ -47,6 +80,7 @@ def benjamini_hochberg(p_values: Floats) -> Floats:
     return q_values
 
 
+#: The adjustments that need the p-value of every rule that was mined.
 ADJUSTMENTS: dict[str, Callable[[Floats], Floats]] = {
     "holm": holm,
     "bonferroni": lambda p_values: np.minimum(p_values * len(p_values), 1),
@@ -60,6 +94,37 @@ def _log_choose(n: float, k: float) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
 
+@inline_kernel
+def _log_chance(hits: float, drawn: float, marked: float, total: float) -> float:
+    """Return the log of the chance of exactly `hits`."""
+    ways = _log_choose(marked, hits) + _log_choose(total - marked, drawn - hits)
+    return ways - _log_choose(total, drawn)
+
+
+@inline_kernel
+def _sum_tail(term: float, hits: float, drawn: float, marked: float, total: float) -> float:
+    """Sum the chances of `hits` and more, which is above the mean, if the first is `term`."""
+    tail = 0.0
+    while term > tail * 1e-17:
+        tail += term
+        growth = (marked - hits) * (drawn - hits) / (hits + 1)
+        term *= growth / (total - marked - drawn + hits + 1)
+        hits += 1
+    return tail
+
+
+@kernel
+def _test_upper_tails(tests: Floats, total: float, passed: Bools) -> None:
+    """Fill `passed` with `is_significant` of each column of `tests`."""
+    for row in range(len(passed)):
+        hits, drawn, marked, level = tests[0, row], tests[1, row], tests[2, row], tests[3, row]
+        passed[row] = False
+        if hits * total > drawn * marked:  # or else the chance is a half or more
+            first = _log_chance(hits, drawn, marked, total)
+            if first <= level:
+                passed[row] = first + math.log(_sum_tail(1.0, hits, drawn, marked, total)) <= level
+
+
 @kernel
 def _upper_tails(tables: Floats, chances: Floats) -> None:
     """Fill `chances` with `upper_tail` of each column of `tables`."""
@@ -71,12 +136,6 @@ def _upper_tails(tables: Floats, chances: Floats) -> None:
             hits, marked = drawn - hits + 1, total - marked
         tail = 0.0
         if hits <= drawn and hits <= marked:
-            unmarked = total - marked
-            ways = _log_choose(marked, hits) + _log_choose(unmarked, drawn - hits)
-            term = math.exp(ways - _log_choose(total, drawn))
-            while term > tail * 1e-17:
-                tail += term
-                growth = (marked - hits) * (drawn - hits) / (hits + 1)
-                term *= growth / (unmarked - drawn + hits + 1)
-                hits += 1
+            first = math.exp(_log_chance(hits, drawn, marked, total))
+            tail = _sum_tail(first, hits, drawn, marked, total)
         chances[row] = 1 - tail if below_mean else tail
