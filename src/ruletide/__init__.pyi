@@ -13,6 +13,11 @@ from .hooks.algorithm import Live as Live
 from .hooks.algorithm import Paths as Paths
 from .hooks.algorithm import View as View
 from .hooks.decoder import Decoder as Decoder
+from .hooks.finding_kind import FindingKind as FindingKind
+from .hooks.finding_kind import PairCounts as PairCounts
+from .hooks.finding_kind import Pairs as Pairs
+from .hooks.finding_kind import Ties as Ties
+from .hooks.finding_kind import finding_kind as finding_kind
 from .hooks.metric import Metric as Metric
 from .hooks.metric import MetricKeywords as MetricKeywords
 from .hooks.metric import RuleCounts as RuleCounts
@@ -42,6 +47,7 @@ from .miner import mine as mine
 from .model.arrays import Bools as Bools
 from .model.arrays import Floats as Floats
 from .model.arrays import Indices as Indices
+from .model.arrays import Ints as Ints
 from .model.arrays import Longs as Longs
 from .model.arrays import Rows as Rows
 from .model.baskets import Baskets as Baskets

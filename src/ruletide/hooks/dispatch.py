@@ -20,6 +20,7 @@ import pluggy
 
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.decoder import Decoder
+from ruletide.hooks.finding_kind import FindingKind, finding_kind
 from ruletide.hooks.metric import Metric, as_metric
 from ruletide.hooks.reader import Reader
 from ruletide.hooks.sink import Sink
@@ -27,7 +28,9 @@ from ruletide.hooks.source import Source
 from ruletide.hooks.specs import Hooks
 from ruletide.model.errors import PluginError, RuletideError, TooManyPatterns
 
-T = TypeVar("T", Algorithm, Metric, type[Source], type[Sink], type[Reader], type[Decoder])
+T = TypeVar(
+    "T", Algorithm, Metric, FindingKind, type[Source], type[Sink], type[Reader], type[Decoder]
+)
 
 
 class HookError(PluginError):
@@ -125,6 +128,10 @@ class HookManager(pluggy.PluginManager):
     def metrics(self) -> dict[str, Registration[Metric]]:
         return self.collect("ruletide_metrics")
 
+    @cached_property
+    def finding_kinds(self) -> dict[str, Registration[FindingKind]]:
+        return self.collect("ruletide_finding_kinds")
+
     def call(self, hook: str, **arguments: object) -> Any:
         """Call a hook, and return its results."""
         # If a wrapper yields twice, pluggy raises outside the functions that name the plugin.
@@ -140,7 +147,7 @@ class HookManager(pluggy.PluginManager):
         finally:
             _registrations.reset(token)
         by_name: dict[str, Registration[Any]] = {}
-        kind = hook.removeprefix("ruletide_").removesuffix("s")
+        kind = hook.removeprefix("ruletide_").removesuffix("s").replace("_", " ")
         for obj in chain.from_iterable(results):
             add_registration(by_name, kind, by_id[id(obj)])
         return by_name
@@ -248,6 +255,7 @@ def _as_subclass(base: type, given: Any) -> Any:
 _VALIDATORS: dict[str, Callable[[Any], Any]] = {
     "ruletide_algorithms": _as_algorithm,
     "ruletide_metrics": as_metric,
+    "ruletide_finding_kinds": finding_kind,
     "ruletide_sources": partial(_as_subclass, Source),
     "ruletide_sinks": partial(_as_subclass, Sink),
     "ruletide_readers": partial(_as_subclass, Reader),

@@ -39,7 +39,7 @@ class Registry:
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         self._manager = _manager_of(plugins)
         self.algorithms = self._manager.collect("ruletide_algorithms")
-        self.metrics = self._manager.metrics
+        self.metrics, self.finding_kinds = self._manager.metrics, self._manager.finding_kinds
         #: Whether any plugin implements or wraps `ruletide_snapshot`.
         self.wants_snapshots = "ruletide_snapshot" in self._manager.used_hooks
 

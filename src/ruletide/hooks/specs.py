@@ -9,6 +9,7 @@ import pluggy
 
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.decoder import Decoder
+from ruletide.hooks.finding_kind import FindingKind
 from ruletide.hooks.metric import Metric
 from ruletide.hooks.reader import Reader
 from ruletide.hooks.sink import Sink
@@ -40,6 +41,10 @@ class Hooks(Protocol):
     @hookspec
     def ruletide_metrics(self) -> Iterable[Metric]:
         """Return metrics."""
+
+    @hookspec
+    def ruletide_finding_kinds(self) -> Iterable[FindingKind]:
+        """Return kinds of finding. Their findings follow the bundles and the substitutes."""
 
     @hookspec
     def ruletide_sources(self) -> Iterable[type[Source]]:

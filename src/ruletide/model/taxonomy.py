@@ -76,7 +76,11 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         if level == self.levels[0]:
             return frozenset(() if self.is_group(label) else [str(label)])
         around = (str(label), *self.ancestors(label))
-        return frozenset(group for group in around if self._group_labels.get(group) == level)
+        return frozenset(group for group in around if self.level_of(group) == level)
+
+    def level_of(self, label: Item) -> str | None:
+        """Internal: return the level of a group, or None if the label is not a group's."""
+        return self._group_labels.get(str(label))
 
     def is_group(self, label: Item) -> bool:
         """Internal: return whether a label is exactly a group's."""

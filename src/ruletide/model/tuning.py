@@ -24,6 +24,8 @@ class Tuning:
     #: Itemsets split into rules at once, so that too many rules are noticed early.
     rule_batch: int = 1 << 16
     amount_batch: int = 1 << 19  #: Rules whose amounts are summed at once.
+    #: Items in all the baskets that a thread reads at once to count pairs, which bounds its memory.
+    pair_block_cells: int = 1 << 20
     radix_bits: int = 17  #: Bits in a digit of the radix sort that ranks rules.
     #: Bits of the hash that finds a metric's value among those seen recently.
     recent_value_bits: int = 15

@@ -71,15 +71,8 @@ class _GroupRunner:
         self._limit, self._n_patterns = max(2 * plan.query.max_patterns, tuning.min_group_budget), 0
 
     def run(self, scope: Scope) -> Snapshot:
-        """Return one group's snapshot. Raises `TooManyPatterns` if earlier ones hold too much."""
-        if self._n_patterns > self._limit:
-            template = (
-                "the groups before {!r} already have over {:,} rules and itemsets in all. "
-                "Raise {min_support} or {min_count}, set {max_length}, or raise {max_patterns}."
-            )
-            raise TooManyPatterns(OptionText(template, scope.group, self._limit))
-        snapshot = run_query(self._plan, scope, self._bounds, self._progress)
-        self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
+        """Return one group's snapshot. With findings, a refusal of its rules is its `error`."""
+        snapshot = self._run_with_findings(scope) if scope.query.findings else self._run(scope)
         return (
             replace(snapshot, spellings=spellings) if (spellings := scope.spellings) else snapshot
         )
@@ -93,6 +86,29 @@ class _GroupRunner:
                 return self.run(scope)
         except (TooManyPatterns, PluginError, OptionError) as error:
             return failed_snapshot(self._plan, scope, self._bounds, error)
+
+    def _run(self, scope: Scope) -> Snapshot:
+        """Return one group's rules. Raises `TooManyPatterns` if earlier groups hold too much."""
+        if self._n_patterns > self._limit:
+            template = (
+                "the groups before {!r} already have over {:,} rules and itemsets in all. "
+                "Raise {min_support} or {min_count}, set {max_length}, or raise {max_patterns}."
+            )
+            raise TooManyPatterns(OptionText(template, scope.group, self._limit))
+        snapshot = run_query(self._plan, scope, self._bounds, self._progress)
+        self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
+        return snapshot
+
+    def _run_with_findings(self, scope: Scope) -> Snapshot:
+        from ruletide.query.find_findings import find_findings  # here, since it loads kernels
+
+        try:
+            with _release_memory_if_refused():
+                snapshot = self._run(scope)
+        except TooManyPatterns as error:
+            snapshot = failed_snapshot(self._plan, scope, self._bounds, error)
+        findings, hint = find_findings(self._plan, scope)
+        return replace(snapshot, findings=findings, findings_hint=hint)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import msgspec
 
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.dispatch import Registration, add_registration
+from ruletide.hooks.finding_kind import FindingKind
 from ruletide.hooks.metric import Metric, as_metric
 from ruletide.hooks.registry import Registry, find_registration
 from ruletide.model.errors import OptionError
@@ -24,17 +25,19 @@ Settings = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class QueryPlan:
-    """A checked query, the algorithms and metrics that it may name, and the metrics' settings."""
+    """A checked query, the plugins that it may use, and the metrics' settings."""
 
     algorithms: Mapping[str, Registration[Algorithm]]
     metrics: Mapping[str, Registration[Metric]]
+    finding_kinds: Mapping[str, Registration[FindingKind]]
     settings: Settings
     query: Query = field(default_factory=Query)
 
     @staticmethod
     def of(registry: Registry, settings: Settings | None, options: Mapping[str, Any]) -> QueryPlan:
         """Plan a query. Raises `OptionError` if an option or a setting is invalid."""
-        plan = QueryPlan(registry.algorithms, registry.metrics, settings or {}).override(options)
+        plugins = registry.algorithms, registry.metrics, registry.finding_kinds
+        plan = QueryPlan(*plugins, settings or {}).override(options)
         for name, values in plan.settings.items():
             if name not in plan.metrics:
                 problem = unknown_name_message("metric", name, plan.metrics)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ruletide.cluster.mining.levels import extensions
 from ruletide.engine.kernels.memory import keep_freed_memory
+from ruletide.engine.views.pair_counter import PairCounter, SizeBands
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.dispatch import Registration
@@ -62,6 +63,7 @@ class Shard:
         self._algorithms, self._handles = algorithms, itertools.count()
         self.views: dict[int, BaseView] = {}
         self.proposals: dict[int, Itemsets] = {}
+        self.pair_counters: dict[tuple[int, int], PairCounter] = {}
 
     def open_view(self, view: BaseView, labelled: bool = True) -> ViewSummary:
         """Give a view a handle, and describe it. The view must not change until it is forgotten."""
@@ -74,6 +76,8 @@ class Shard:
         for handle in handles:
             self.views.pop(handle, None)
             self.proposals.pop(handle, None)
+        counters = self.pair_counters.items()
+        self.pair_counters = {key: each for key, each in counters if key[0] in self.views}
 
     def containing(self, handle: int, items: list[int]) -> ViewSummary:
         return self.open_view(self.views[handle].containing(items), labelled=False)
@@ -94,6 +98,18 @@ class Shard:
 
     def count_many(self, handle: int, itemsets: Rows) -> Longs:
         return self.views[handle].count_many(itemsets)
+
+    def open_pair_counter(
+        self, handle: int, key: int, items: Ints, cuts: Sequence[int]
+    ) -> SizeBands:
+        """Keep a counter of the pairs of `items` under `key`, until its view is forgotten."""
+        counter = self._restricted(handle, items[items >= 0]).pair_counter(items, cuts)
+        self.pair_counters[handle, key] = counter
+        return counter.bands
+
+    def count_pairs(self, handle: int, key: int, method: str, *arguments: object) -> object:
+        """Call a method of a counter from `open_pair_counter`."""
+        return getattr(self.pair_counters[handle, key], method)(*arguments)
 
     def has_amounts(self, handle: int) -> bool:
         return self.views[handle].has_amounts

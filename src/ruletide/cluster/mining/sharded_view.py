@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from bisect import bisect
 from collections import defaultdict, deque
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ruletide.cluster.actors import ActorPool, Arguments, ClusterError
+from ruletide.cluster.mining.pair_counter import ShardedPairCounter
 from ruletide.cluster.mining.search import PartitionSearch
 from ruletide.cluster.mining.shard import RemoteView, ViewSummary
 from ruletide.cluster.mining.spellings import Spellings
@@ -29,6 +31,7 @@ from ruletide.model.tuning import tuning
 
 #: Rules are sorted by counts of 32 bits, and confidence multiplies two counts.
 _MAX_BASKETS = 2**31 - 1
+_counter_keys = itertools.count()
 
 
 class ShardSession(AbstractContextManager["ShardSession"]):
@@ -142,6 +145,15 @@ class ShardedView(BaseView):
 
     def count_many(self, itemsets: Rows) -> Longs:
         return self._sum_counts("count_many", itemsets.n, itemsets)
+
+    def pair_counter(self, items: Ints, cuts: Sequence[int]) -> ShardedPairCounter:
+        key = next(_counter_keys)
+
+        def call(*arguments: object) -> list[Any]:
+            return list(self._call("count_pairs", lambda part: (key, *arguments)).values())
+
+        bands = self._call("open_pair_counter", lambda part: (key, part.to_local[items], cuts))
+        return ShardedPairCounter(list(bands.values()), call)
 
     @property
     def has_amounts(self) -> bool:

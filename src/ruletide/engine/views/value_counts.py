@@ -67,18 +67,23 @@ def sum_amounts(sales: ValuedRows, itemsets: Rows, n_items: int) -> Longs:
 
 
 def count_repeats(baskets: Rows, customers: Longs, itemsets: Rows, n_items: int) -> Longs:
-    """Return, for each itemset, the number of its baskets less the number of their customers."""
+    """Return two rows of sums over each itemset's baskets, taken customer by customer.
+
+    The first counts the baskets that follow another of the same customer's, and the second counts
+    all the baskets that they follow.
+    """
     trie, nodes, places = _distinct_itemsets(itemsets, n_items)
     order = np.argsort(customers)  # each customer's baskets then follow one another
     customers = customers[order]
-    repeats, latest = np.zeros(len(nodes), np.int64), np.full(len(nodes), NO_CUSTOMER, np.int64)
+    state = np.zeros((len(nodes), 4), np.int64)
+    state[:, 0] = NO_CUSTOMER
 
     def count(bitmaps: Longs, block: Longs, prefixes: PrefixBitmaps, job: slice) -> None:
-        _count_repeats(trie.nodes, nodes[job], bitmaps, block, prefixes, latest[job], repeats[job])
+        _count_repeats(trie.nodes, nodes[job], bitmaps, block, prefixes, state[job])
 
     for start, stop, bitmaps in _blocks(baskets.take(order), n_items):
         _share_out(partial(count, bitmaps, customers[start:stop]), trie, nodes, stop - start)
-    return repeats[places]
+    return state[places, 2:].T
 
 
 def _distinct_itemsets(itemsets: Rows, n_items: int) -> tuple[ItemsetTrie, Ints, Ints]:
@@ -180,19 +185,25 @@ def _count_repeats(
     bitmaps: Longs,
     customers: Longs,
     prefixes: PrefixBitmaps,
-    latest: Longs,
-    repeats: Longs,
+    state: Longs,
 ) -> None:
-    """Count each itemset's baskets whose customer is that of the one before, which `latest` has."""
+    """Go on counting each itemset's repeats from its row of `state`.
+
+    A row has the latest customer, their earlier baskets, and the two sums of `count_repeats`.
+    """
     for row in range(len(nodes)):
         length = intersect(trie, nodes[row], bitmaps, prefixes)
-        previous, count = latest[row], 0
+        latest, n_earlier = state[row, 0], state[row, 1]
+        n_repeats = n_followed = 0
         for at in range(prefixes.n_words[length]):
             word, first = prefixes.words[length, at], 64 * prefixes.positions[length, at]
             for _ in range(popcount(word)):
-                bit = lowest_bit(word)
+                customer = customers[first + lowest_bit(word)]
                 word &= word - 1
-                count += customers[first + bit] == previous
-                previous = customers[first + bit]
-        latest[row] = previous
-        repeats[row] += count
+                n_earlier = (n_earlier + 1) * (customer == latest)
+                n_repeats += customer == latest
+                n_followed += n_earlier
+                latest = customer
+        state[row, 0], state[row, 1] = latest, n_earlier
+        state[row, 2] += n_repeats
+        state[row, 3] += n_followed

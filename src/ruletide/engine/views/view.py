@@ -14,6 +14,7 @@ from ruletide.engine.kernels.threads import map_on_cores, n_cores
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree
 from ruletide.engine.views.bitmaps import bitmaps_of, count_extensions
+from ruletide.engine.views.pair_counter import LocalPairCounter, PairCounter
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.engine.views.value_counts import count_repeats, sum_amounts
 from ruletide.engine.views.value_table import ValuesProvider, ValueTable
@@ -154,6 +155,15 @@ class BaseView(ABC):
             trie.count[requested] += count_extensions(trie, bases, last_items, bitmaps)
         return trie.count[nodes]
 
+    def pair_counter(self, items: Ints, cuts: Sequence[int]) -> PairCounter:
+        """Return a counter of pairs of positions in `items`, with size bands as `by_size` has.
+
+        `items` must have every id that a basket holds, and may have -1.
+        """
+        header, rows, weights = self.paths()
+        positions = positions_of(items, self.n_ids + 1)[header.items]
+        return LocalPairCounter(row_kernels.renumber(rows, positions), weights, len(items), cuts)
+
     @property
     def has_amounts(self) -> bool:
         return self.values is not None and self.values.sales.amounts is not None
@@ -179,12 +189,16 @@ class BaseView(ABC):
 
         A basket without a customer counts as one. A row may not repeat an item.
         """
-        counts = self.count_many(itemsets)
+        return self.count_visits(itemsets)[0]
+
+    def count_visits(self, itemsets: Rows) -> tuple[Longs, Longs]:
+        """Return `count_customers`, and the sum of the squares of each one's number of baskets."""
+        counts, repeats = self.count_many(itemsets), np.zeros((2, itemsets.n), np.int64)
         if itemsets.n and self.has_customers:
             items, itemsets = self._numbered(itemsets)
             for baskets, customers in self._customer_baskets(items, int(itemsets.lengths.min())):
-                counts -= count_repeats(baskets, customers, itemsets, len(items))
-        return counts
+                repeats += count_repeats(baskets, customers, itemsets, len(items))
+        return counts - repeats[0], counts + 2 * repeats[1]
 
     def _customer_baskets(self, items: Ints, min_size: int) -> Iterator[tuple[Rows, Longs]]:
         """Yield `ValueTable.customer_baskets` in batches. A customer is in only one batch."""

@@ -1,0 +1,72 @@
+"""The built-in kinds of finding: bundles and substitutes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ruletide.hooks.finding_kind import FindingKind, PairCounts, Pairs, Ties, finding_kind
+from ruletide.hooks.registry import hookimpl
+from ruletide.model.arrays import Floats, Indices
+
+#: Two items' company is compared over this many of the commonest items.
+_N_COMPANIONS = 200
+#: Added to each count by chance, so that a rare companion's residual is not mostly noise.
+_COUNT_SMOOTHING = 5
+#: From this likeness up, two items have the same buyers; from the second down, other buyers.
+_SAME_COMPANY, _OTHER_COMPANY = 0.5, -0.2
+_PAIRS_PER_BLOCK = 1 << 13
+
+
+@finding_kind
+def bundle(counts: PairCounts) -> Ties:
+    """Items that are bought together beyond chance."""
+    return Ties(counts.above_chance)
+
+
+@finding_kind
+def substitutes(counts: PairCounts) -> Ties:
+    """Items that are bought instead of each other.
+
+    Two items also miss each other if they are for different shoppers, hours or seasons, but then
+    they keep different company. Where the company is only somewhat alike, the two must avoid each
+    other more surely than either avoids any such item, and the more so the less alike it is.
+    """
+    pairs = counts.below_chance
+    if not len(pairs):
+        return Ties(pairs)
+    likeness, sides = _likeness_of_company(counts, pairs), (pairs.antecedent, pairs.consequent)
+    is_explained, strongest_explained = likeness <= _OTHER_COMPANY, np.zeros(len(counts.items))
+    for side in sides:
+        np.maximum.at(strongest_explained, side[is_explained], pairs.evidence[is_explained])
+    stands_out = pairs.evidence > np.maximum(*(strongest_explained[side] for side in sides))
+    share_kept = pairs.count / np.maximum(pairs.expected, pairs.independent)
+    is_alike_enough = likeness > share_kept - _SAME_COMPANY
+    return Ties(pairs.take((likeness >= _SAME_COMPANY) | stands_out & is_alike_enough))
+
+
+def _likeness_of_company(counts: PairCounts, pairs: Pairs) -> Floats:
+    """Return the cosine between two items' residuals against the commonest other items.
+
+    It is 0 where noise alone could give it.
+    """
+    items, rows = np.unique([pairs.antecedent, pairs.consequent], return_inverse=True)
+    companions = np.arange(min(len(counts.items), _N_COMPANIONS))
+    company = counts.of(items[:, None], companions)
+    smoothed, is_other = company.expected + _COUNT_SMOOTHING, items[:, None] != companions
+    residuals = ((company.count - company.expected) / np.sqrt(smoothed)).reshape(is_other.shape)
+    variances = (company.expected / smoothed).reshape(is_other.shape)
+
+    def likeness(first: Indices, second: Indices) -> Floats:
+        is_compared = is_other[first] & is_other[second]
+        x, y = residuals[first] * is_compared, residuals[second] * is_compared
+        products, norms = np.vecdot(x, y), np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
+        noise = np.sqrt(np.vecdot(variances[first] * is_compared, variances[second]))
+        return np.divide(products, norms, out=np.zeros(len(x)), where=abs(products) > 3 * noise)
+
+    blocks = np.array_split(rows.reshape(2, -1), len(pairs) // _PAIRS_PER_BLOCK + 1, axis=1)
+    return np.concatenate([likeness(*block) for block in blocks])
+
+
+@hookimpl
+def ruletide_finding_kinds() -> list[FindingKind]:
+    return [bundle, substitutes]

@@ -1,0 +1,169 @@
+"""Implements `Pairs`: the counts, tests and money of some pairs of items."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ruletide.engine.findings.chance import ChanceModel, binomial_tail, log_likelihood_ratio
+from ruletide.engine.rules.rule_amounts import as_money
+from ruletide.engine.views.view import BaseView
+from ruletide.model.arrays import Bools, Floats, Indices, Ints, Longs, Rows, read_only
+
+#: An item or a bundle needs this many baskets, and with customers as much independent evidence.
+MIN_COUNT = 5
+#: A count is tested against the odds of chance times one of these, since chance is only a model,
+#: and enough baskets would prove any model wrong.
+_MARGIN_ABOVE, _MARGIN_BELOW = 1.1, 0.8
+_MAX_SHARE = 1 - 1e-9
+
+
+class Catalogue(NamedTuple):
+    """The baskets that pairs are counted in, and their items: for each number, its id and count."""
+
+    view: BaseView
+    ids: Ints
+    counts: Longs
+    chance: ChanceModel
+    has_customers: bool
+
+
+class PairArrays:
+    """Implements `Pairs`, and computes each array on first use."""
+
+    def __init__(self, catalogue: Catalogue, first: Ints, second: Ints, count: Longs) -> None:
+        self.catalogue, self.count = catalogue, read_only(count)
+        self.antecedent = read_only(np.maximum(first, second))
+        self.consequent = read_only(np.minimum(first, second))
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+    def take(self, rows: Indices | Bools) -> PairArrays:
+        taken = object.__new__(PairArrays)
+        vars(taken).update(
+            (name, read_only(value[rows]) if isinstance(value, np.ndarray) else value)
+            for name, value in vars(self).items()
+        )
+        return taken
+
+    @cached_property
+    def confidence(self) -> Floats:
+        return read_only(self.count / self.catalogue.counts[self.antecedent])
+
+    @cached_property
+    def expected(self) -> Floats:
+        return read_only(self.catalogue.chance.expected(self.antecedent, self.consequent))
+
+    @cached_property
+    def independent(self) -> Floats:
+        counts = self.catalogue.counts
+        return read_only(counts[self.antecedent] * counts[self.consequent] / self.catalogue.view.n)
+
+    @cached_property
+    def p_value(self) -> Floats:
+        is_above, share = self.count > self.expected, self._share(self.expected)
+        odds = share / (1 - share) * np.where(is_above, _MARGIN_ABOVE, _MARGIN_BELOW)
+        shares = odds / (1 + odds), self._share(self.independent)
+        share = np.where(is_above, np.maximum(*shares), 1 - np.minimum(*shares))
+        tails: list[Floats] = [
+            np.where(
+                is_above & (hits < MIN_COUNT),
+                1,
+                binomial_tail(np.where(is_above, hits, draws - hits), draws, share),
+            )
+            for hits, draws in self._samples()
+        ]
+        return read_only((len(tails) * np.array(tails).min(axis=0)).clip(max=1))
+
+    @cached_property
+    def evidence(self) -> Floats:
+        # A handful of baskets would otherwise outrank hundreds, where chance gives nearly none.
+        share = self._share(np.maximum(self.expected, np.minimum(self.count / 2, 1)))
+        is_above = self.count > self.expected
+        ratios: list[Floats] = [
+            log_likelihood_ratio(hits, draws, share) * ((hits > draws * share) == is_above)
+            for hits, draws in self._samples()
+        ]
+        return read_only(np.array(ratios).max(axis=0))
+
+    @cached_property
+    def strength(self) -> Floats:
+        """How far the count is on the way from chance to always, or to never: from 0 to 1."""
+        limit = np.where(self.count > self.expected, self._draws, 0)
+        gaps = self.count - self.expected, limit - self.expected
+        return read_only(np.divide(*gaps, out=np.zeros(len(self)), where=gaps[1] != 0))
+
+    @cached_property
+    def customers(self) -> Longs:
+        return read_only(self._visits[:, 0] if self.catalogue.has_customers else self.count)
+
+    @cached_property
+    def amount(self) -> Floats:
+        return read_only(as_money(self._units.sum(axis=1)))
+
+    @cached_property
+    def extra_amount(self) -> Floats:
+        money, baskets = as_money(self._units[:, 1]), self.count.copy()
+        if len(
+            apart := np.flatnonzero(baskets == 0)
+        ):  # then the consequent's usual money stands in
+            items = self.consequent[apart]
+            money[apart] = as_money(self.catalogue.view.sum_amounts(self._itemsets(items)))
+            baskets[apart] = self.catalogue.counts[items]
+        return read_only(money * (self.count - self.expected) / baskets)
+
+    @cached_property
+    def _draws(self) -> Floats:
+        """The baskets in which a pair could be: those of its rarer item that hold anything else."""
+        counts = self.catalogue.chance.item_counts
+        return np.maximum(np.minimum(counts[self.antecedent], counts[self.consequent]), 1)
+
+    def _share(self, count: Floats) -> Floats:
+        return np.clip(count / self._draws, 1 - _MAX_SHARE, _MAX_SHARE)
+
+    def _samples(self) -> list[tuple[Floats, Floats]]:
+        """Return the hits and the draws that may be taken as independent, in one way or two.
+
+        A customer's baskets are alike, so both are divided by the design effect (Rao and Scott).
+        One huge customer, such as a code for all walk-ins, leaves nothing that way. So above chance
+        there is a second: each customer is at most one hit.
+        """
+        if not self.catalogue.has_customers:
+            return [(self.count.astype(float), self._draws)]
+        scale, is_above = 1 / self._design_effect, self.count > self.expected
+        once_each = np.where(is_above, self.customers, self._draws)
+        return [(self.count * scale, self._draws * scale), (once_each, self._draws)]
+
+    @cached_property
+    def _design_effect(self) -> Floats:
+        """For a basket with the pair, the mean number of its customer's baskets that have it.
+
+        It is at least what the two items' own habits imply, which is all that a rare pair shows.
+        """
+        view, sides = self.catalogue.view, np.array([self.antecedent, self.consequent])
+        items, places = np.unique(sides, return_inverse=True)
+        _, squares = view.count_visits(self._itemsets(items))
+        others = (squares / self.catalogue.counts[items] - 1)[places.reshape(sides.shape)]
+        all_others = view.count_visits(Rows.of([[]]))[1][0] / view.n - 1
+        implied = 1 + others[0] * others[1] / (all_others or 1)
+        seen: Floats = self._visits[:, 1] / np.maximum(self.count, 1)
+        np.maximum(implied, seen, out=seen)
+        return seen
+
+    @cached_property
+    def _visits(self) -> Longs:
+        itemsets = self._itemsets(self.antecedent, self.consequent)
+        return np.column_stack(self.catalogue.view.count_visits(itemsets))
+
+    @cached_property
+    def _units(self) -> Longs:
+        """A row for each pair, with its two sides' money in ten-thousandths."""
+        itemsets = self._itemsets(self.antecedent, self.consequent)
+        return self.catalogue.view.sum_amounts(itemsets).reshape(-1, 2)
+
+    def _itemsets(self, *columns: Ints) -> Rows:
+        ids = self.catalogue.ids[np.column_stack(columns).ravel()]
+        return Rows(np.arange(0, len(ids) + 1, len(columns)), ids)
