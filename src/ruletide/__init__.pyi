@@ -82,6 +82,7 @@ from .model.window_bounds import WindowBounds as WindowBounds
 from .results.columns import ChangeList as ChangeList
 from .results.columns import ItemsetList as ItemsetList
 from .results.columns import RuleList as RuleList
+from .results.finding_list import FindingList as FindingList
 from .results.snapshot import Snapshot as Snapshot
 from .service.base_runner import ReloadKeywords as ReloadKeywords
 from .service.base_runner import RunnerKeywords as RunnerKeywords

@@ -8,7 +8,7 @@ import typer
 
 import ruletide
 from ruletide.cli.demo import demo
-from ruletide.cli.flags import command
+from ruletide.cli.flags import FlagCommand, command
 from ruletide.cli.mine import mine
 from ruletide.cli.plugins import plugins
 from ruletide.cli.rejected import rejected
@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 for function in demo, mine, run, snapshot, diff, recommend, rejected, plugins:
-    app.command(cls=RunCommand if function is run else None)(command(function))
+    app.command(cls=RunCommand if function is run else FlagCommand)(command(function))
 
 
 def _show_version(asked: bool) -> None:

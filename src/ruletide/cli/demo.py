@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -34,21 +35,26 @@ def demo(
         float, typer.Option(metavar="NUMBER", help="How many times as fast to play.")
     ] = 1,
 ) -> None:
-    """Watch the rules of a simulated café, whose customers change their habits.
+    """Watch what sells together at a simulated café, whose customers change their habits.
 
-    It needs no data. On a terminal it serves the dashboard too. Rules are sorted by count, unless
-    --sort-by is given.
+    It needs no data. On a terminal it serves the dashboard too. A flag about rules shows those
+    in place of the findings, sorted by count unless --sort-by is given.
     """
     from ruletide.cli.demo_view import DemoView
-    from ruletide.simulate import Cafe
+    from ruletide.cli.findings import is_for_findings_alone
+    from ruletide.simulate import DEMO
 
     if not speed > 0:
         raise OptionError(f"--speed must be above zero, not {speed:g}")
-    cafe, window = Cafe(seed), ruletide.Sliding(f"{_WINDOW_DAYS}d", every="1d")
-    query = {"sort_by": "count"} | query
+    cafe, window = replace(DEMO, seed=seed), ruletide.Sliding(f"{_WINDOW_DAYS}d", every="1d")
+    shows_rules = not is_for_findings_alone(query)
+    if shows_rules:
+        query = {"sort_by": "count"} | query
+    else:  # the rules are still mined whole, for the changes and the dashboard
+        query = {"findings": query.pop("limit", True)} | query
     miner = ruletide.Miner(window=window, changes=True, **plugins.keywords(), **query)
     planted = cafe.changes(float(Query().override(query).min_confidence))
-    view = DemoView(planted, days, _WINDOW_DAYS)
+    view = DemoView(planted, days, _WINDOW_DAYS, shows_rules)
 
     snapshots = _daily_snapshots(cafe, miner, days)
     if is_live(sys.stdout):

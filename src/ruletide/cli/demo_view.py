@@ -1,4 +1,4 @@
-"""What the demo shows: the week's rules, and the changes found beside those that were planted."""
+"""What the demo shows: the week's findings or rules, and the changes planted and found."""
 
 from __future__ import annotations
 
@@ -11,11 +11,19 @@ from rich.progress_bar import ProgressBar
 from rich.rule import Rule
 from rich.text import Text
 
+from ruletide.cli.findings import rules_advice
+from ruletide.cli.terminal import with_flags
 from ruletide.results import display
+from ruletide.results.findings_display import findings_tables
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.text_table import RowLimit, TextColumn, TextTable, wrapping_column
 from ruletide.simulate import HabitChange
 
 _MAX_RULES = 15
+_MIN_LOG_LINES = 4
+_LIVE_SUBSTITUTES = 1
+#: The headings, and the blank line between, of the tables of bundles and substitutes.
+_FINDINGS_HEADING_LINES = 5
 _HEADING_LINES = 10
 
 
@@ -29,9 +37,15 @@ class _LogEntry(NamedTuple):
 
 
 class DemoView:
-    """The demo's live screen: a rich renderable that fits the terminal."""
+    """The demo's live screen: a rich renderable that fits the terminal.
 
-    def __init__(self, planted: Sequence[HabitChange], days: int, window_days: int) -> None:
+    It shows findings if the snapshots have them. Its report has the rules too, if `shows_rules`.
+    """
+
+    def __init__(
+        self, planted: Sequence[HabitChange], days: int, window_days: int, shows_rules: bool
+    ) -> None:
+        self._shows_rules = shows_rules
         self._planted, self._days, self._window_days = planted, days, window_days
         self._snapshot: Snapshot | None = None
         self._log: list[_LogEntry] = []
@@ -54,16 +68,17 @@ class DemoView:
                 self._log.append(entry)
 
     def report(self) -> RenderableType:
-        """Return every change and the final rules, for output that is not a terminal."""
-        assert self._snapshot is not None
-        limit = display.RowLimit(_MAX_RULES, "--where picks out others.")
-        return Group(
-            Text(f"What changed at a simulated café, up to day {self._days}", "bold"),
-            _log_table(self._log),
-            "",
-            Text(self._snapshot.summary, "bold"),
-            display.results_table(self._snapshot, limit),
-        )
+        """Return the last findings, every change and the last rules, for a file or a pipe."""
+        snapshot, limit = self._snapshot, RowLimit(_MAX_RULES, "--where picks out others.")
+        assert snapshot is not None
+        parts: list[RenderableType] = []
+        if snapshot.findings is not None:
+            parts += display.findings_screen(snapshot, RowLimit(None)), ""
+        title = Text(f"What changed at a simulated café, up to day {self._days}", "bold")
+        parts += title, _log_table(self._log), ""
+        if not self._shows_rules:
+            return Group(*parts, Text(with_flags(rules_advice())))
+        return Group(*parts, Text(snapshot.summary, "bold"), display.results_table(snapshot, limit))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         snapshot = self._snapshot
@@ -71,32 +86,49 @@ class DemoView:
             yield Text("The café is opening...", "bold")
             return
         free_lines = max(console.height - _HEADING_LINES, 2)
-        n_rules = min(free_lines // 2, _MAX_RULES)
+        n_rows = min(free_lines // 2, _MAX_RULES)
+        if snapshot.findings is None:
+            count, heading = f"{len(snapshot.rules):,} rules", "Top rules"
+            table = display.results_table(snapshot, RowLimit(n_rows, ""))
+        else:
+            count, heading = f"{len(snapshot.findings):,} findings", "Findings"
+            n_rows = min(max(n_rows, free_lines - _MIN_LOG_LINES), _MAX_RULES)
+            table = _live_findings(snapshot, n_rows + 1)
         yield Text.assemble(
             (f"A simulated café, day {snapshot.sequence} of {self._days}", "bold"),
-            f": {len(snapshot.rules):,} rules from {snapshot.n_baskets:,} baskets",
+            f": {count} from {snapshot.n_baskets:,} baskets",
         )
         yield Text.assemble("The dashboard is at ", (self.dashboard_url, "bold underline"))
         yield ProgressBar(self._days, snapshot.sequence)
         yield ""
-        yield _heading(f"Top rules of the last {self._window_days} days")
-        rules = display.results_table(snapshot, display.RowLimit(n_rules, ""))
-        for line in console.render_lines(rules, options.update_height(n_rules + 1), new_lines=True):
+        yield _heading(f"{heading} of the last {self._window_days} days")
+        for line in console.render_lines(table, options.update_height(n_rows + 1), new_lines=True):
             yield from line
         yield ""
         yield _heading("Changes: planted by the simulator, and found by ruletide")
-        yield _log_table(self._log[n_rules - free_lines :])
+        yield _log_table(self._log[n_rows - free_lines :])
+        if not self._shows_rules:
+            yield Text(with_flags(rules_advice()), "dim")
+
+
+def _live_findings(snapshot: Snapshot, n_lines: int) -> Group:
+    """Return as many findings as fit in some lines, or else why there are none."""
+    if not snapshot.findings:
+        return Group(Text(snapshot.findings_hint or ""))
+    n_bundles = max(n_lines - _FINDINGS_HEADING_LINES - _LIVE_SUBSTITUTES, 1)
+    limit = RowLimit(_LIVE_SUBSTITUTES, "", {"bundle": n_bundles})
+    return findings_tables(snapshot.findings, limit, has_legend=False)
 
 
 def _heading(text: str) -> Rule:
     return Rule(Text(text, "bold"), align="left", style="dim")
 
 
-def _log_table(log: Sequence[_LogEntry]) -> display.TextTable:
-    kinds_column = partial(display.TextColumn, left=True, styles=display.KIND_STYLES)
-    return display.TextTable(
-        display.TextColumn("day", [str(entry.day) for entry in log]),
-        display.wrapping_column("rule", (entry.rule for entry in log)),
+def _log_table(log: Sequence[_LogEntry]) -> TextTable:
+    kinds_column = partial(TextColumn, left=True, styles=display.KIND_STYLES)
+    return TextTable(
+        TextColumn("day", [str(entry.day) for entry in log]),
+        wrapping_column("rule", (entry.rule for entry in log)),
         kinds_column("planted", [entry.planted for entry in log]),
         kinds_column("found", [entry.found for entry in log]),
     )

@@ -110,7 +110,8 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
         str | None, about("The file to write. It is replaced only if all goes well.")
     ] = None
     rows: Annotated[
-        int | None, about("The most rows that a table shows; 0 for all. Default: 50.")
+        int | None,
+        about("The most rows that a table shows; 0 for all. Default: 25 bundles, or 50 rules."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -154,7 +155,7 @@ QueryFlags = Annotated[
         "Query",
         _query_keywords,
         flag_names={"metrics": ("--metric",)},
-        metavars=dict.fromkeys(("algorithm", "metrics", "sort_by", "level"), "NAME")
+        metavars=dict.fromkeys(("algorithm", "metrics", "sort_by", "level", "across"), "NAME")
         | dict.fromkeys(("antecedent", "consequent", "exclude", "given"), "ITEM")
         | {"by": "TAG", "taxonomy": "FILE"},
     ),

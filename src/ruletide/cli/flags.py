@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,11 +20,14 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import msgspec
 import msgspec.inspect as types
 import typer
+from typer.core import TyperCommand
 
 from ruletide.cli.terminal import logging_to_stderr, notify, option_flags, with_flags
 from ruletide.model.errors import InputError, OptionError, RuletideError, TooManyPatterns
 
 _keyword_parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+#: The metavar of a flag that is on or off, and may take a number.
+_OPTIONAL_NUMBER = "[N]"
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ class FlagGroup:
         text = (option.type.extra_json_schema or {})["description"]
         if parsed_as is bool:
             names = (f"{names[0]}/--no-{names[0][2:]}",)
+        elif metavar == _OPTIONAL_NUMBER:
+            text += f" --no-{names[0][2:]} turns it off."
         elif parsed_as == list[str]:
             text += " Repeatable."
         elif get_origin(parsed_as) is Literal:
@@ -81,6 +87,24 @@ class FlagGroup:
         return _keyword_parameter(
             option.name, annotation=Annotated[parsed_as | None, flag], default=None
         )
+
+
+class FlagCommand(TyperCommand):
+    """A command in which a flag that is on or off may take a number, which Typer can't parse."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options: list[Any] = [each for each in self.params if each.param_type_name == "option"]
+        optional = {each.opts[0] for each in options if each.metavar == _OPTIONAL_NUMBER}
+        with_value = {name for each in options if not each.is_flag for name in each.opts}
+        negated = {f"--no-{name[2:]}": name for name in optional}
+        words, at = list(args), 0
+        while at < len(words) and (word := words[at]) != "--":
+            if word in negated:
+                words[at] = f"{negated[word]}=false"
+            elif word in optional and not re.fullmatch(r"-?\d+", "".join(words[at + 1 : at + 2])):
+                words[at] = f"{word}=true"
+            at += 1 + (words[at] in with_value)
+        return super().parse_args(ctx, words)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -143,6 +167,8 @@ def _parsed_type(kind: types.Type) -> tuple[Any, str | None]:
             return _parsed_type(inner)
         case types.BoolType():
             return bool, None
+        case types.UnionType(types=[types.BoolType(), _]):
+            return str, _OPTIONAL_NUMBER
         case types.IntType():
             return int, "N"
         case types.FloatType():

@@ -42,8 +42,12 @@ def mine(
     plugins: groups.PluginFlags,
     cluster: groups.ClusterFlags,
 ) -> None:
-    """Find the rules in sales files. With a window, replay them and give each window's."""
-    from ruletide.cli.writers import open_writer
+    """Find what sells together in sales files. With a window, replay them window by window.
+
+    The table opens with findings. A flag about rules, such as a threshold, lists the rules instead.
+    """
+    from ruletide.cli.findings import raise_if_refused
+    from ruletide.cli.output import open_writer
     from ruletide.hooks.registry import Registry
     from ruletide.query.plan import QueryPlan
 
@@ -62,6 +66,7 @@ def mine(
     reading = reading | {"timezone": windows.timezone}
     inputs = [*files, *filter(None, [query.get("taxonomy")])]
     with open_writer(output, *inputs, series=window.step is not None) as writer:
+        query = query if windows.changes else writer.query_for(query)
         if window.step:
             keywords = windows.keywords() | plugins.keywords() | query
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
@@ -93,6 +98,7 @@ def mine(
                 notify(note, "yellow")
         for snapshot in snapshots:
             writer.snapshot(snapshot)
+    raise_if_refused(snapshots)
 
 
 def _rejection_reporter() -> object:

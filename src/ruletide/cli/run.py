@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 from msgspec.structs import asdict
-from typer.core import TyperCommand
 
 import ruletide
 from ruletide.cli.config import ConfigFlag, reloaded_arguments, sinks_of_flags
 from ruletide.cli.flag_groups import ClusterFlags, PluginFlags, QueryFlags, ReadFlags, WindowFlags
-from ruletide.cli.flags import FlagGroup
+from ruletide.cli.flags import FlagCommand, FlagGroup
 from ruletide.cli.terminal import LogFormat, notify, service_log
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import OptionError, RuletideError
@@ -38,7 +37,7 @@ def _service_flag(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, rich_help_panel="Service", show_default=False, **settings)
 
 
-class RunCommand(TyperCommand):
+class RunCommand(FlagCommand):
     """A command whose `--backfill` takes several files.
 
     With `--log-format json`, it logs errors in its flags or config as JSON too.

@@ -33,23 +33,26 @@ def snapshot(
         str | None, typer.Option(envvar="RULETIDE_TOKEN", metavar="TEXT", help="For a URL.")
     ] = None,
 ) -> None:
-    """Give the rules now, from a running process or from its state.
+    """Give the findings or the rules now, from a running process or from its state.
 
     Query flags override the process's own options.
     """
-    from ruletide.cli.writers import open_writer
+    from ruletide.cli.findings import raise_if_refused
+    from ruletide.cli.output import open_writer
     from ruletide.service.http.client import fetch_snapshots
 
     is_url = "://" in source
     if is_url and (plugins.plugin or plugins.setting):
         raise OptionError("a running process has its own plugins; these are for a state folder")
     with open_writer(output) as writer:
+        query = writer.query_for(query, thresholds_are_saved=True)
         if is_url:
             snapshots = fetch_snapshots(source, query, token)
         else:
             snapshots = _load_miner(source, plugins.keywords()).snapshots(**query)
         for each in snapshots:
             writer.snapshot(each)
+    raise_if_refused(snapshots)
 
 
 def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.BaseMiner:
@@ -76,7 +79,7 @@ def diff(
     group: GroupFlag = None,
 ) -> None:
     """Show how the rules changed between two saved snapshots."""
-    from ruletide.cli.writers import open_writer
+    from ruletide.cli.output import open_writer
     from ruletide.results.diff import check_fdr
 
     check_fdr(fdr)
@@ -103,6 +106,7 @@ def recommend(
 ) -> None:
     """Suggest what to add to a cart, with the rule behind each."""
     from ruletide.results import display
+    from ruletide.results.text_table import format_items
 
     saved = _load_snapshot(snapshot, group)
     labels = {str(label): label for label in saved.rules.sets.labels}  # text wins over an int
@@ -110,7 +114,7 @@ def recommend(
     for item in items:
         if item not in labels and len(by_folded.get(fold(item), ())) != 1:
             advice = did_you_mean(item, labels)
-            notify(f"Not in this snapshot: {display.format_items([item])}.{advice}", "yellow")
+            notify(f"Not in this snapshot: {format_items([item])}.{advice}", "yellow")
     recommendations = saved.recommend([labels.get(item, item) for item in items], k)
     if format == "json":
         typer.echo(msgspec.json.encode({"recommendations": recommendations}))

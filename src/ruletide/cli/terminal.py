@@ -89,7 +89,7 @@ def notify(message: object, style: str | None = None) -> None:
 
     While a service runs it becomes a log line: an error if red, and a warning if yellow.
     """
-    from ruletide.results.display import printable
+    from ruletide.results.text_table import printable
 
     text = with_flags(message)
     if _service_handler:
@@ -158,7 +158,7 @@ class _TextFormatter(logging.Formatter):
     """Formats a record as its time, level and message, with control characters escaped."""
 
     def format(self, record: logging.LogRecord) -> str:
-        from ruletide.results.display import printable
+        from ruletide.results.text_table import printable
 
         lines = [f"{_timestamp(record)} {record.levelname:7} {record.getMessage()}"]
         if record.exc_info:  # indented, so that none of its lines can pass for a record

@@ -1,33 +1,29 @@
-"""Writing the command line's results: a writer for each format, and the file that it writes to."""
+"""Writing the command line's results: what all writers share, and those of the export formats."""
 
 from __future__ import annotations
 
-import os
-import re
-import shutil
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from io import TextIOWrapper
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
+from typing import Any
 
-from ruletide.cli.flag_groups import OutputOptions
-from ruletide.cli.terminal import notify, show, with_flags
+from ruletide.cli.findings import is_for_findings_alone
+from ruletide.cli.terminal import notify
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, RuleStats
-from ruletide.results import dashboard, display
-from ruletide.results.columns import ColumnarList
-from ruletide.results.csv_export import csv_header, csv_pieces
+from ruletide.query.without_rules import without_rules
+from ruletide.results import dashboard
+from ruletide.results.columnar import ColumnarList
+from ruletide.results.csv_export import csv_header, csv_pieces, spreadsheet_text
 from ruletide.results.frames import write_parquet
 from ruletide.results.json_export import changes_pieces, json_pieces
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.text_table import format_items
 
 _MAX_UNMAPPED_SHOWN = 10
 _CHANGE_COLUMNS = [
@@ -40,27 +36,37 @@ _CHANGE_COLUMNS = [
 class Writer(ABC):
     """Writes one snapshot, a `series` of them, or the changes between two."""
 
-    #: Whether people read the output itself, which then shows `Snapshot.raised`.
+    #: Whether people read the output itself, which then shows `raised` and `findings_hint`.
     is_for_people = False
 
     def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
         self.out, self.series, self.rows = out, series, rows
         self._unmapped: set[Item] = set()
 
+    def query_for(
+        self, typed: dict[str, Any], thresholds_are_saved: bool = False
+    ) -> dict[str, Any]:
+        """Return the options to mine with, given the query flags that were typed.
+
+        With `thresholds_are_saved`, they will override the options of a service.
+        """
+        return typed
+
     def snapshot(self, snapshot: Snapshot, hint: str | None = None) -> None:
         """Write a snapshot, and its notes to stderr. A boundary's `hint` is not in its snapshot."""
         self._write_snapshot(snapshot)
         prefix = f"Snapshot {snapshot.sequence}: " * self.series
         prefix += f"In the group {snapshot.group}: " * bool(snapshot.group)
-        if snapshot.raised and not self.is_for_people:
-            notify(prefix + snapshot.marked(snapshot.raised), "yellow")
+        for note in filter(None, (snapshot.findings_hint, snapshot.raised)):
+            if not self.is_for_people:
+                notify(prefix + snapshot.marked(note), "yellow")
         if hint := hint or snapshot.hint:
             notify(prefix + snapshot.marked(hint), "yellow")
         if new := [item for item in snapshot.unmapped if item not in self._unmapped]:
             self._unmapped.update(new)
             shown, hidden = new[:_MAX_UNMAPPED_SHOWN], new[_MAX_UNMAPPED_SHOWN:]
             more = f", and {len(hidden):,} more" * bool(hidden)
-            notify(f"Not in the taxonomy: {display.format_items(shown)}{more}.", "yellow")
+            notify(f"Not in the taxonomy: {format_items(shown)}{more}.", "yellow")
 
     @abstractmethod
     def _write_snapshot(self, snapshot: Snapshot) -> None: ...
@@ -70,36 +76,6 @@ class Writer(ABC):
 
     def close(self) -> None:
         self.out.flush()
-
-    def _leading_columns(self, snapshot: Snapshot) -> dict[str, object]:
-        """Return the columns that tell one snapshot's rows from another's."""
-        names = ["sequence", "start", "end"] * self.series
-        names += ["group"] * (snapshot.group is not None)
-        return {name: getattr(snapshot, name) for name in names}
-
-
-class TableWriter(Writer):
-    """Writes tables for people, of at most `rows` rows each."""
-
-    is_for_people = True
-
-    def _write_snapshot(self, snapshot: Snapshot) -> None:
-        # The hint, and the reason for a failure, go to stderr.
-        raised = snapshot.raised and with_flags(snapshot.marked(snapshot.raised))
-        snapshot = replace(snapshot, hint=None, error=snapshot.error and "failed", raised=raised)
-        prefix = f"Snapshot {snapshot.sequence}: " * self.series
-        show(display.snapshot_table(snapshot, self._limit, prefix), self.out)
-        several = self.series or snapshot.group is not None
-        if several and (snapshot.changes is None or snapshot.changes):
-            show("", self.out)
-
-    def changes(self, changes: Sequence[Change]) -> None:
-        show(display.changes_table(changes, self._limit) if changes else "No changes.", self.out)
-
-    @property
-    def _limit(self) -> display.RowLimit:
-        rows = display.DEFAULT_ROWS if self.rows is None else self.rows or None
-        return display.RowLimit(rows, "--rows 0 shows all, as do --format csv and json.")
 
 
 class JsonWriter(Writer):
@@ -117,7 +93,25 @@ class JsonWriter(Writer):
         self.out.flush()
 
 
-class CsvWriter(Writer):
+class _OneTableWriter(Writer):
+    """Writes one table of each snapshot: its findings, if it has them."""
+
+    def query_for(
+        self, typed: dict[str, Any], thresholds_are_saved: bool = False
+    ) -> dict[str, Any]:
+        if "findings" not in typed or not is_for_findings_alone(typed):
+            return typed
+        has_number = typed["findings"].isdigit() or "limit" not in typed
+        return without_rules(typed if has_number else typed | {"findings": typed["limit"]})
+
+    def _leading_columns(self, snapshot: Snapshot) -> dict[str, object]:
+        """Return the columns that tell one snapshot's rows from another's."""
+        names = ["sequence", "start", "end"] * self.series
+        names += ["group"] * (snapshot.group is not None)
+        return {name: getattr(snapshot, name) for name in names}
+
+
+class CsvWriter(_OneTableWriter):
     """Writes one CSV table, with the rows of every snapshot under one header."""
 
     _wrote_header = False
@@ -127,9 +121,10 @@ class CsvWriter(Writer):
         leading |= {
             name: time.isoformat() for name, time in leading.items() if isinstance(time, datetime)
         }
-        if snapshot.group:  # a quote mark keeps a spreadsheet from taking it for a formula
-            leading["group"] = re.sub(r"^(?=[-=+@\s])", "'", snapshot.group)
-        self._write(snapshot.table if snapshot.changes is None else snapshot.changes, leading)
+        if snapshot.group:
+            leading["group"] = spreadsheet_text(snapshot.group)
+        changes = snapshot.changes if snapshot.findings is None else None
+        self._write(snapshot.exported if changes is None else changes, leading)
 
     def changes(self, changes: Sequence[Change]) -> None:
         self._write(changes, {})
@@ -147,7 +142,7 @@ class CsvWriter(Writer):
         self.out.flush()
 
 
-class ParquetWriter(Writer):
+class ParquetWriter(_OneTableWriter):
     """Writes one Parquet file, once it has every snapshot."""
 
     def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
@@ -157,7 +152,7 @@ class ParquetWriter(Writer):
         self._snapshots: list[Snapshot] = []
 
     def _write_snapshot(self, snapshot: Snapshot) -> None:
-        if snapshot.changes is not None:
+        if snapshot.changes is not None and snapshot.findings is None:
             self.changes(snapshot.changes)
         self._snapshots.append(snapshot)
 
@@ -168,7 +163,8 @@ class ParquetWriter(Writer):
         if self._snapshots:
             with TemporaryDirectory() as folder:
                 file = Path(folder, "rules.parquet")
-                write_parquet([(self._leading_columns(s), s.table) for s in self._snapshots], file)
+                parts = [(self._leading_columns(each), each.exported) for each in self._snapshots]
+                write_parquet(parts, file)
                 self.out.buffer.write(file.read_bytes())
         super().close()
 
@@ -194,65 +190,3 @@ class HtmlWriter(Writer):
         if self._payloads:
             self.out.buffer.write(dashboard.saved_page(self._payloads).encode())
         super().close()
-
-
-_WRITERS: dict[str, type[Writer]] = {
-    "table": TableWriter,
-    "json": JsonWriter,
-    "csv": CsvWriter,
-    "parquet": ParquetWriter,
-    "html": HtmlWriter,
-}
-#: File extensions that imply a format, besides each format's own name.
-_EXTENSION_FORMATS = {"": "table", "txt": "table", "jsonl": "json", "ndjson": "json"}
-
-
-@contextmanager
-def open_writer(output: OutputOptions, *inputs: str, series: bool = False) -> Iterator[Writer]:
-    """Yield a writer as the flags ask. Call it before the work, to refuse a bad path early.
-
-    With no format, the path's extension gives it. `inputs` are files that must not be overwritten.
-    `series` says that a snapshot will be written for each boundary.
-    """
-    path = output.path
-    extension = path.suffix[1:].lower() if path else ""
-    writer = _WRITERS.get(output.format or _EXTENSION_FORMATS.get(extension, extension))
-    if writer is None:
-        raise OptionError(f"the name {str(path)!r} doesn't say which --format to write")
-    with _open_stream(path, inputs) as out, closing(writer(out, series, output.rows)) as opened:
-        yield opened
-
-
-def _open_stream(path: Path | None, inputs: Sequence[str]) -> AbstractContextManager[TextIOWrapper]:
-    """Open stdout, a special file as it is, or a temporary file that will replace `path`."""
-    if path is None:
-        return nullcontext(cast(TextIOWrapper, sys.stdout))
-    if path.exists() and not path.is_file():  # such as a named pipe, which can't be replaced
-        return _create(path, path)
-    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
-        raise OptionError(f"--output {str(path)!r} would overwrite the input")
-    return _replacing(path)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[TextIOWrapper]:
-    """Yield a temporary file beside `path`, which replaces it if the block succeeds."""
-    target = path.resolve()
-    temporary = target.with_name(f".ruletide-{os.urandom(6).hex()}.tmp")
-    try:
-        with _create(temporary, path) as out:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            yield out
-        temporary.replace(target)
-    finally:
-        if temporary.exists():
-            temporary.unlink()
-
-
-def _create(path: Path, shown_as: Path) -> TextIOWrapper:
-    """Open a file for writing. An error names `shown_as`, the path that the user typed."""
-    try:
-        return path.open("w", encoding="utf-8")
-    except OSError as error:
-        raise OptionError(f"can't write --output {str(shown_as)!r}: {error.strerror}") from None

@@ -5,13 +5,11 @@ They hold arrays, and make Python objects only for the rows that are read.
 
 from __future__ import annotations
 
-import operator
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +17,14 @@ from numpy.typing import NDArray
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.rank import lexical_order
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
-from ruletide.model.arrays import Floats, Indices, Ints, Longs, Rows, read_only
+from ruletide.model.arrays import Floats, Indices, Ints, Longs, read_only
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.rule import CORE_METRICS, Change, Itemset, Rule, RuleStats
-from ruletide.model.tuning import tuning
+from ruletide.results.columnar import ColumnarList, ColumnArrays, ItemsetColumn
+from ruletide.results.exports import Exports
 
-T = TypeVar("T")
 SIDES = ("antecedent", "consequent")
 
 
@@ -47,80 +45,11 @@ class LabelledTrie(NamedTuple):
             node = int(is_child.argmax())
         return node
 
-
-class ItemsetColumn(NamedTuple):
-    """A column that has an itemset in each row, as a node of a trie."""
-
-    sets: LabelledTrie
-    nodes: Indices
-
-    def distinct(self) -> tuple[Rows, Indices]:
-        """Return the distinct itemsets, and each row's index among them."""
-        nodes, which = np.unique(self.nodes, return_inverse=True)
-        return self.sets.trie.rows(nodes), which
-
-    def tolist(self) -> list[tuple[Item, ...]]:
-        """Return each row's items. Equal itemsets share one tuple."""
-        rows, which = self.distinct()
-        return list(map(rows.decode(self.sets.labels).__getitem__, which.tolist()))
+    def column(self, nodes: Indices) -> ItemsetColumn:
+        return ItemsetColumn(self.labels, nodes, self.trie.rows)
 
 
-ColumnArrays = dict[str, NDArray[Any] | ItemsetColumn]
-
-
-class ColumnarList(Sequence[T]):
-    """An immutable sequence of records that are stored in columns.
-
-    An index gives one record, and raises `IndexError` if it is out of range. A slice gives a list.
-    It equals any sequence of equal records.
-    """
-
-    @abstractmethod
-    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
-        """Return the given rows as an array, or an `ItemsetColumn`, for each field."""
-
-    @abstractmethod
-    def read(self, rows: slice) -> list[T]:
-        """Return the given rows as records."""
-
-    def lists(self, rows: slice | Indices) -> dict[str, list[Any]]:
-        """Return the given rows as a list of Python values for each field."""
-        return {name: column.tolist() for name, column in self.arrays(rows).items()}
-
-    @overload
-    def __getitem__(self, index: int) -> T: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[T]: ...
-    def __getitem__(self, index: int | slice) -> T | list[T]:
-        if isinstance(index, slice):
-            return self.read(index)
-        row = range(len(self))[operator.index(index)]
-        return self.read(slice(row, row + 1))[0]
-
-    def __iter__(self) -> Iterator[T]:
-        for rows in self.chunks():
-            yield from self.read(rows)
-
-    def __reversed__(self) -> Iterator[T]:
-        for rows in reversed(self.chunks()):
-            yield from reversed(self.read(rows))
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Sequence):
-            return NotImplemented
-        pairs = zip(self, other, strict=True)  # reprs are compared too, so that NaN equals NaN
-        return len(self) == len(other) and all(a == b or repr(a) == repr(b) for a, b in pairs)
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} {type(self).__name__.removesuffix('List').lower()}s>"
-
-    def chunks(self) -> list[slice]:
-        """Return slices that cover the rows, each small enough to convert at once."""
-        size = tuning.export_chunk_rows
-        return [slice(start, start + size) for start in range(0, len(self), size)]
-
-
-class RuleList(ColumnarList[Rule]):
+class RuleList(ColumnarList[Rule], Exports):
     """The rules of a snapshot, best first: an immutable sequence of `Rule`.
 
     >>> import ruletide
@@ -162,8 +91,8 @@ class RuleList(ColumnarList[Rule]):
     def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
         whole, antecedent, consequent = (nodes[rows] for nodes in self.nodes)
         return {
-            "antecedent": ItemsetColumn(self.sets, antecedent),
-            "consequent": ItemsetColumn(self.sets, consequent),
+            "antecedent": self.sets.column(antecedent),
+            "consequent": self.sets.column(consequent),
             "count": self.sets.trie.count.take(whole),
             **{name: values[rows] for name, values in self._metrics.items()},
         }
@@ -187,7 +116,7 @@ class RuleList(ColumnarList[Rule]):
         return list(map(Rule, *core, map(dict, map(zip, repeat(lists), values))))
 
 
-class ItemsetList(ColumnarList[Itemset]):
+class ItemsetList(ColumnarList[Itemset], Exports):
     """The itemsets of a snapshot: an immutable sequence of `Itemset`.
 
     The most frequent come first, and ties are ordered by their items. With a `limit`, it holds only
@@ -217,7 +146,7 @@ class ItemsetList(ColumnarList[Itemset]):
 
     def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
         counts = self.sets.trie.count[self.nodes[rows]]
-        items = ItemsetColumn(self.sets, self.nodes[rows])
+        items = self.sets.column(self.nodes[rows])
         return {"items": items, "count": counts, "support": counts / self._n_baskets}
 
     def read(self, rows: slice) -> list[Itemset]:
@@ -252,7 +181,7 @@ class ChangeList(ColumnarList[Change]):
         for name, column in self.columns.items():
             values = column[rows]
             if name in SIDES:
-                arrays[name] = ItemsetColumn(self.sets, values)
+                arrays[name] = self.sets.column(values)
             else:
                 known = values >= 0 if values.dtype.kind == "i" else values == values
                 arrays[name] = np.where(known, values, np.array(None))

@@ -1,4 +1,4 @@
-"""Rules, itemsets and changes as CSV.
+"""Rules, itemsets, findings and changes as CSV.
 
 Items are written as a JSON array. That keeps commas, quotes and types, and since the cell starts
 with a bracket, no spreadsheet takes an item's name for a formula.
@@ -13,8 +13,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from ruletide.model.arrays import Rows
 from ruletide.model.event import Item
-from ruletide.results.columns import ColumnarList, ItemsetColumn
+from ruletide.results.columnar import ColumnarList, ItemsetColumn
 from ruletide.results.text_columns import Cells, item_cells, join_rows, json_array
 
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
@@ -32,16 +33,25 @@ def csv_pieces(table: ColumnarList[Any], leading: Iterable[object] = ()) -> Iter
         columns, prefix = [], start.encode()
         for column in table.arrays(rows).values():
             if isinstance(column, ItemsetColumn):
-                labels = labels or Cells.of(list(map(_label_text, column.sets.labels)))
-                items = item_cells(column, labels)
-                quote = _quote_marks(column, items)
-                columns += [(prefix, quote), (b"[", items), (b"]", quote)]
+                labels = labels or Cells.of(list(map(_label_text, column.labels)))
+                items = column.rows()
+                cells = item_cells(items, labels)
+                quote = _quote_marks(items, cells)
+                columns += [(prefix, quote), (b"[", cells), (b"]", quote)]
+            elif column.dtype.kind == "U":
+                texts = [_quoted(spreadsheet_text(text)).encode() for text in column.tolist()]
+                columns.append((prefix, Cells.of(texts)))
             else:
-                blank = b"nan" if column.dtype.kind == "f" else b""
+                blank = b"nan" if column.dtype.kind == "f" and type(column) is np.ndarray else b""
                 plain = json_array(column).replace(b'"', b"").replace(b"null", blank)
                 columns.append((prefix, Cells.split(plain)))
             prefix = b","
         yield join_rows(columns, b"\n")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Return text with a quote mark in front, if a spreadsheet could take it for a formula."""
+    return re.sub(r"^(?=[-=+@\s])", "'", text)
 
 
 def _label_text(item: Item) -> bytes:
@@ -49,9 +59,9 @@ def _label_text(item: Item) -> bytes:
     return b"," + msgspec.json.encode(item).replace(b'"', b'""')
 
 
-def _quote_marks(side: ItemsetColumn, items: Cells) -> Cells:
+def _quote_marks(items: Rows, cells: Cells) -> Cells:
     """Return a quote mark for each row, or nothing where the side is a lone int."""
-    needs_quotes = (side.sets.trie.length[side.nodes] > 1) | (items.text[items.starts] == ord('"'))
+    needs_quotes = (items.lengths > 1) | (cells.text[cells.starts] == ord('"'))
     return Cells.of([b"", b'"']).take(needs_quotes.astype(np.intp))
 
 

@@ -1,62 +1,65 @@
-"""Rules and itemsets as data frames and Parquet. Each distinct set of items is converted once."""
+"""A snapshot's tables as data frames and Parquet. Each distinct set of items is converted once."""
 
 from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from ruletide.model.arrays import Floats
 from ruletide.model.errors import InputError, RuletideError
 from ruletide.model.event import Item
-from ruletide.results.columns import ColumnarList, ItemsetColumn, ItemsetList, RuleList
+from ruletide.results.columnar import ColumnarList, ItemsetColumn
 
 _MLXTEND_NAMES = {"antecedent": "antecedents", "consequent": "consequents", "items": "itemsets"}
 
 
-def to_pandas(table: RuleList | ItemsetList, n_baskets: int, mlxtend: bool) -> Any:
+def to_pandas(table: ColumnarList[Any]) -> Any:
     columns, sides = _columns_and_sides(table)
-    for name, side in sides.items():
-        rows, which = side.distinct()
-        tuples = rows.decode(side.sets.labels)
-        columns[name] = np.fromiter(map(frozenset, tuples) if mlxtend else tuples, object)[which]
-    if mlxtend:
-        del columns["count"]
-        supports = {
-            f"{name} support": s.sets.trie.count[s.nodes] / n_baskets for name, s in sides.items()
-        }
-        named = {_MLXTEND_NAMES[name]: columns.pop(name) for name in sides}
-        columns = named | supports | columns if isinstance(table, RuleList) else columns | named
+    columns |= {name: _as_objects(side, tuple) for name, side in sides.items()}
     return _import_optional("pandas").DataFrame(columns)
 
 
-def to_arrow(table: RuleList | ItemsetList) -> Any:
+def to_mlxtend(table: ColumnarList[Any], side_supports: Mapping[str, Floats]) -> Any:
+    """Return rules, with their `side_supports`, or itemsets, as mlxtend's DataFrame has them."""
+    columns, sides = _columns_and_sides(table)
+    named = {_MLXTEND_NAMES[name]: _as_objects(side, frozenset) for name, side in sides.items()}
+    metrics = {name: columns[name] for name in columns if name not in (*sides, "count")}
+    columns = metrics | named if "items" in sides else {**named, **side_supports, **metrics}
+    return _import_optional("pandas").DataFrame(columns)
+
+
+def to_arrow(table: ColumnarList[Any]) -> Any:
     arrow, (columns, sides) = _import_optional("pyarrow"), _columns_and_sides(table)
-    labels, are_ints = _of_one_type(table.sets.labels)
+    labels, are_ints = _of_one_type(_labels(table))
     items = arrow.array(labels, arrow.int64() if are_ints else arrow.large_string())
     for name, side in sides.items():
-        rows = side.sets.trie.rows(side.nodes)
+        rows = side.rows()
         columns[name] = arrow.LargeListArray.from_arrays(rows.offsets, items.take(rows.values))
     return arrow.table(columns)
 
 
-def to_polars(table: RuleList | ItemsetList) -> Any:
+def to_polars(table: ColumnarList[Any]) -> Any:
     polars, (columns, sides) = _import_optional("polars"), _columns_and_sides(table)
-    labels, are_ints = _of_one_type(table.sets.labels)
+    labels, are_ints = _of_one_type(_labels(table))
     items = polars.Series(labels, dtype=polars.Int64 if are_ints else polars.String)
     for name, side in sides.items():
         rows, which = side.distinct()
         owners = np.repeat(np.arange(rows.n), rows.lengths)
         cells = polars.DataFrame({"set": owners, "item": items.gather(rows.values)})
         columns[name] = cells.group_by("set", maintain_order=True).agg("item")["item"].gather(which)
+    for name, column in columns.items():
+        if np.ma.isMaskedArray(column):  # Polars would ignore the mask
+            columns[name] = polars.Series(column.data).scatter(np.flatnonzero(column.mask), None)
     return polars.DataFrame(columns)
 
 
 def write_parquet(
-    parts: Sequence[tuple[Mapping[str, object], RuleList | ItemsetList]],
+    parts: Sequence[tuple[Mapping[str, object], ColumnarList[Any]]],
     path: str | os.PathLike[str],
 ) -> None:
     """Write tables that have the same columns to one Parquet file, one after another.
@@ -66,7 +69,7 @@ def write_parquet(
     """
     import duckdb
 
-    known = list({label: None for _, table in parts for label in table.sets.labels})
+    known = list({label: None for _, table in parts for label in _labels(table)})
     _, are_ints = _of_one_type(known)
     item_type = "BIGINT" if are_ints else "VARCHAR"
     settings: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -74,11 +77,15 @@ def write_parquet(
         db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         for at, (constants, table) in enumerate(parts):
             columns, sides = _columns_and_sides(table)
-            db.register("part", columns | {name: _as_json(side) for name, side in sides.items()})
+            # DuckDB takes no lists from NumPy.
+            columns |= {name: _as_objects(side, _as_json) for name, side in sides.items()}
+            db.register("part", columns)
             leading = "".join(f'? AS "{name}", ' for name in constants)
-            lists = ", ".join(f"{name}::VARCHAR::JSON::{item_type}[] AS {name}" for name in sides)
+            types = {n: "VARCHAR" for n, column in columns.items() if column.dtype.kind == "U"}
+            types |= dict.fromkeys(sides, f"VARCHAR::JSON::{item_type}[]")
+            casts = ", ".join(f"{name}::{cast} AS {name}" for name, cast in types.items())
             verb = "INSERT INTO result" if at else "CREATE TABLE result AS"
-            statement = f"{verb} SELECT {leading} * REPLACE ({lists}) FROM part"
+            statement = f"{verb} SELECT {leading} * REPLACE ({casts}) FROM part"
             db.execute(statement, [*constants.values()])
         try:
             db.table("result").write_parquet(os.path.abspath(path))  # noqa: PTH100
@@ -92,11 +99,19 @@ def _columns_and_sides(table: ColumnarList[Any]) -> tuple[dict[str, Any], dict[s
     return columns, {name: c for name, c in columns.items() if isinstance(c, ItemsetColumn)}
 
 
-def _as_json(side: ItemsetColumn) -> Any:
-    """Return each row's items as JSON text, since DuckDB takes no lists from NumPy."""
+def _labels(table: ColumnarList[Any]) -> Sequence[Item]:
+    """Return the labels that all of a table's itemsets are drawn from."""
+    return next(c.labels for c in table.arrays(slice(0)).values() if isinstance(c, ItemsetColumn))
+
+
+def _as_objects(side: ItemsetColumn, convert: Callable[[tuple[Item, ...]], object]) -> Any:
+    """Return an array of what `convert` makes of each row's items."""
     rows, which = side.distinct()
-    texts = (msgspec.json.encode(items).decode() for items in rows.decode(side.sets.labels))
-    return np.fromiter(texts, object)[which]
+    return np.fromiter(map(convert, rows.decode(side.labels)), object)[which]
+
+
+def _as_json(items: tuple[Item, ...]) -> str:
+    return msgspec.json.encode(items).decode()
 
 
 def _of_one_type(labels: Sequence[Item]) -> tuple[Sequence[Item], bool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache
@@ -17,17 +18,12 @@ from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.model.arrays import Rows, positions_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item
+from ruletide.model.finding import Finding
 from ruletide.model.rule import CORE_METRICS, Change, RuleStats
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
-from ruletide.results.columns import (
-    SIDES,
-    ColumnarList,
-    ItemsetColumn,
-    ItemsetList,
-    LabelledTrie,
-    RuleList,
-)
+from ruletide.results.columnar import ColumnarList, ItemsetColumn
+from ruletide.results.columns import SIDES, ItemsetList, LabelledTrie, RuleList
 from ruletide.results.snapshot_data import SnapshotData
 from ruletide.results.text_columns import Cells, item_cells, join_rows, json_array
 
@@ -39,12 +35,20 @@ _PLACEHOLDER = msgspec.Raw(b"\0")  # a byte that no JSON holds
 _Decode = Callable[[msgspec.Raw], object]
 _Keys = tuple[str, ...]
 _ITEMSET_KEYS = ("items", "count", "support")
+_FINDING_RATIOS = ("confidence", "expected", "ratio", "p_value")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
 #: Keys that are written only when they have a value.
 _OPTIONAL_KEYS = ("total", "group", "hint", "raised", "unmapped")
-_SNAPSHOT_FIELDS = ("n_baskets", "min_count", "min_confidence", "error", *_OPTIONAL_KEYS)
+_SNAPSHOT_FIELDS = (
+    "n_baskets",
+    "min_count",
+    "min_confidence",
+    "error",
+    "findings_hint",
+    *_OPTIONAL_KEYS,
+)
 
 
 class SnapshotHeader(msgspec.Struct, kw_only=True):
@@ -65,11 +69,15 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
     min_confidence: float | None = 0.0
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
+    findings_hint: str | None = None
+    findings: list[dict[str, Any]] | None = None
 
     def snapshot(self, cls: type[S], **others: Any) -> S:
         """Return a `cls` with this header, and its other fields, such as `rules`."""
         fields = {name: getattr(self, name) for name in _SNAPSHOT_FIELDS}
         bounds = WindowBounds(self.sequence, self.partial, self.start, self.end, self.places)
+        if self.findings is not None:
+            fields["findings"] = list(map(_load_finding, self.findings))
         return cls(**fields, **others, bounds=bounds)
 
 
@@ -87,7 +95,30 @@ def header_of(snapshot: SnapshotData) -> dict[str, object]:
     header = {key: getattr(snapshot, key) for key in (*keys, "min_confidence")}
     header |= {"places": snapshot.bounds.places, "metrics": list(snapshot.rules.metrics)}
     optional = {key: getattr(snapshot, key) for key in _OPTIONAL_KEYS}
-    return header | {key: value for key, value in optional.items() if value not in (None, ())}
+    header |= {key: value for key, value in optional.items() if value not in (None, ())}
+    return header | findings_keys(snapshot)
+
+
+def findings_keys(snapshot: SnapshotData) -> dict[str, object]:
+    """Return the JSON keys `findings` and `findings_hint`, or none if they were not asked for."""
+    if snapshot.findings is None:
+        return {}
+    columns = snapshot.findings.lists(slice(None))
+    rows = (map(_strict, row) for row in zip(*columns.values(), strict=True))
+    objects = [dict(zip(columns, row, strict=True)) for row in rows]
+    return {"findings": objects, "findings_hint": snapshot.findings_hint}
+
+
+def _strict(value: object) -> object:
+    return str(value) if value in (math.inf, -math.inf) else value
+
+
+def _load_finding(fields: dict[str, Any]) -> Finding:
+    undefined = {key: math.nan for key in _FINDING_RATIOS if fields.get(key, 0) is None}
+    try:
+        return msgspec.convert(fields | undefined, Finding, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"this is not a snapshot in JSON: in `findings`: {error}") from None
 
 
 def json_pieces(snapshot: SnapshotData, **extra_keys: object) -> Iterator[bytes]:
@@ -130,8 +161,8 @@ def _array_pieces(table: ColumnarList[Any], template: object) -> Iterator[bytes]
         cells = []
         for column in table.arrays(rows).values():
             if isinstance(column, ItemsetColumn):
-                labels = labels or Cells.of([b"," + _encode(item) for item in column.sets.labels])
-                cells.append(item_cells(column, labels))
+                labels = labels or Cells.of([b"," + _encode(item) for item in column.labels])
+                cells.append(item_cells(column.rows(), labels))
             else:
                 cells.append(Cells.split(json_array(column)))
         text = join_rows(list(zip(prefixes, cells, strict=True)), end)

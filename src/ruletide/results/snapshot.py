@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
 from ruletide.model.event import Item
 from ruletide.model.rule import Recommendation
 from ruletide.results import frames
-from ruletide.results.columns import ChangeList
-from ruletide.results.csv_export import csv_header, csv_pieces
+from ruletide.results.columnar import ColumnarList
+from ruletide.results.columns import SIDES, ChangeList
 from ruletide.results.diff import diff
+from ruletide.results.exports import Exports
 from ruletide.results.json_export import json_pieces, load_json
 from ruletide.results.recommend import Recommender
 from ruletide.results.snapshot_data import SnapshotData
 
 if TYPE_CHECKING:
     import pandas
-    import polars
-    import pyarrow
+    from rich.console import Group
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Snapshot(SnapshotData):
+class Snapshot(SnapshotData, Exports):
     """The rules and itemsets of one window, as `mine`, `Miner.snapshot` and boundaries give them.
 
     A snapshot is immutable, and independent of the miner that made it. Two are equal if their JSON
@@ -37,6 +36,10 @@ class Snapshot(SnapshotData):
     boundary has no rules; each is otherwise None. `group`, `unmapped` and `changes` are set by the
     options `by`, `taxonomy` and `changes`. If `limit` left some rules out, `total` is how many
     there are in all.
+
+    With the option `findings`, `findings` has the bundles and substitutes, and `findings_hint` says
+    why there are none. They are then printed first, and are the table that `to_csv` and the like
+    export; `rules` and `itemsets` have the same methods.
 
     >>> import ruletide
     >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
@@ -100,72 +103,28 @@ class Snapshot(SnapshotData):
         """
         return load_json(text, Snapshot)
 
-    def to_csv(self) -> str:
-        """Return `table` as CSV with a header. A side is a JSON array.
-
-        >>> import ruletide
-        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
-        >>> print(snapshot.to_csv())
-        antecedent,consequent,count,support,confidence,lift
-        "[""jam""]","[""tea""]",3,1.0,1.0,1.0
-        "[""tea""]","[""jam""]",3,1.0,1.0,1.0
-        """
-        names = self.table.arrays(slice(0))
-        return b"".join([csv_header(names), *csv_pieces(self.table)]).decode()
-
     def to_pandas(self, mlxtend: bool = False) -> pandas.DataFrame:
-        """Return `table` as a pandas DataFrame, in which a side is a tuple.
+        """Return the table as a pandas DataFrame, in which a side is a tuple.
 
-        With `mlxtend`, a side is a frozenset, and the columns have that library's names. Raises
-        `RuletideError` if pandas is not installed.
+        With `mlxtend` it is the rules or itemsets, even if there are findings: a side is a
+        frozenset, and the columns have that library's names. Raises `RuletideError` if pandas is
+        not installed.
 
         >>> import ruletide
         >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
         >>> snapshot.to_pandas()["antecedent"].tolist()
         [('jam',), ('tea',)]
         """
-        return frames.to_pandas(self.table, self.n_baskets, mlxtend)
+        if not mlxtend:
+            return super().to_pandas()
+        counts, sides = self.rules.sets.trie.count, self.rules.nodes._asdict()
+        supports = {f"{side} support": counts[sides[side]] / self.n_baskets for side in SIDES}
+        return frames.to_mlxtend(self.table, supports)
 
-    def to_polars(self) -> polars.DataFrame:
-        """Return `table` as a Polars DataFrame.
-
-        A side is a list of ints if all items are ints, and otherwise of strings. Raises
-        `RuletideError` if Polars is not installed, and `InputError` if two items, such as `1` and
-        `"1"`, would become the same string.
-
-        >>> import ruletide
-        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
-        >>> snapshot.to_polars()["antecedent"].to_list()
-        [['jam'], ['tea']]
-        """
-        return cast("polars.DataFrame", frames.to_polars(self.table))
-
-    def to_arrow(self) -> pyarrow.Table:
-        """Return `table` as a PyArrow Table.
-
-        A side is a list of ints if all items are ints, and otherwise of strings. Raises
-        `RuletideError` if PyArrow is not installed, and `InputError` if two items, such as `1` and
-        `"1"`, would become the same string.
-
-        >>> import ruletide
-        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
-        >>> snapshot.to_arrow()["antecedent"].to_pylist()
-        [['jam'], ['tea']]
-        """
-        return frames.to_arrow(self.table)
-
-    def to_parquet(self, path: str | os.PathLike[str]) -> None:
-        """Write `table` to a Parquet file, replacing any that is there.
-
-        A side is a list of ints if all items are ints, and otherwise of strings. Raises
-        `InputError` if two items, such as `1` and `"1"`, would become the same string. Raises
-        `OSError` if the file can't be written.
-
-        >>> import ruletide
-        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
-        >>> snapshot.to_parquet("rules.parquet")
-        """
-        frames.write_parquet([({}, self.table)], path)
+    @property
+    def exported(self) -> ColumnarList[Any]:
+        """Internal: the table that the exports hold, apart from JSON."""
+        return self.table if self.findings is None else self.findings
 
     def __eq__(self, other: object) -> bool:
         return self.to_json() == other.to_json() if isinstance(other, Snapshot) else NotImplemented
@@ -177,16 +136,16 @@ class Snapshot(SnapshotData):
         return f"<Snapshot {self.sequence}: {self.summary}>"
 
     def __str__(self) -> str:
-        from ruletide.results.display import as_text  # here, since it loads rich
+        from ruletide.results.text_table import as_text  # here, since it loads rich
 
-        return as_text(self)
+        return as_text(self.__rich__())
 
-    def __rich__(self) -> object:
+    def __rich__(self) -> Group:
         from ruletide.results.display import snapshot_table
 
         return snapshot_table(self)
 
     def _repr_html_(self) -> str:
-        from ruletide.results.display import as_html
+        from ruletide.results.text_table import as_html
 
-        return as_html(self)
+        return as_html(self.__rich__())

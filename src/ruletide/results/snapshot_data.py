@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ruletide.model.event import Item
-from ruletide.model.finding import Finding
 from ruletide.model.option_text import OptionText
 from ruletide.model.rule import Change
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.results.columns import ItemsetList, RuleList
+from ruletide.results.finding_list import FindingList
+
+#: The fields whose text may mention options.
+MESSAGE_FIELDS = ("hint", "raised", "error", "findings_hint")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,19 +37,21 @@ class SnapshotData:
     hint: str | None = None  #: on demand, why nothing was found and what would find something
     raised: str | None = None  #: why `min_count` is above what the default thresholds come to
     error: str | None = None  #: why a boundary's snapshot has no rules
-    findings: Sequence[Finding] | None = None  #: with the option `findings`
+    findings: FindingList | None = None  #: with the option `findings`
     findings_hint: str | None = None  #: why there are no findings, or few
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
     option_texts: tuple[OptionText, ...] = ()  #: for `marked`; it is not saved
 
     def __post_init__(self) -> None:
-        for name in "hint", "raised", "error":  # some serializers refuse a subclass of str
+        if self.findings is not None:  # `replace` may be given any sequence
+            object.__setattr__(self, "findings", FindingList(self.findings))
+        for name in MESSAGE_FIELDS:  # some serializers refuse a subclass of str
             if isinstance(text := getattr(self, name), OptionText):
                 object.__setattr__(self, name, str(text))
                 object.__setattr__(self, "option_texts", (*self.option_texts, text))
 
     def marked(self, text: str) -> str:
-        """Return `hint`, `raised` or `error` as an `OptionText`, if it mentions any option."""
+        """Return a hint, `raised` or `error` as an `OptionText`, if it mentions any option."""
         return next((each for each in self.option_texts if each == text), text)
 
     @property
@@ -71,7 +76,7 @@ class SnapshotData:
 
     @property
     def table(self) -> RuleList | ItemsetList:
-        """The rows that exports hold: the rules, or the itemsets if rules were not asked for."""
+        """The rules, or the itemsets if rules were not asked for."""
         return self.itemsets if self.min_confidence is None else self.rules
 
     @property
@@ -81,13 +86,18 @@ class SnapshotData:
         text = f"{len(self.table):,} of " * bool(self.total)
         text += _format_count(self.total or len(self.table), "rule" if has_rules else "itemset")
         text += f" and {_format_count(len(self.itemsets), 'itemset')}" * has_rules
-        text += f" from {_format_count(self.n_baskets, 'basket')}"
+        return f"{text} from {self.coverage}" + (f": {self.error}" if self.error else "")
+
+    @property
+    def coverage(self) -> str:
+        """How many baskets there are, of which group, and over what time, in words."""
+        text = _format_count(self.n_baskets, "basket")
         if self.group:
             text += f" in the group {self.group}"
         if self.end:
             text += f", {_format_time(self.start)} to" if self.start else ", up to"
             text += f" {_format_time(self.end)} {self.end.tzname()}"
-        return text + " (partial)" * self.partial + (f": {self.error}" if self.error else "")
+        return text + " (partial)" * self.partial
 
 
 def _format_count(number: int, noun: str) -> str:

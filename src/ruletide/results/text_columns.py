@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ruletide.engine.kernels.jit import inline_kernel, kernel
-from ruletide.model.arrays import Bytes, Indices, Longs, offsets_of, read_only
-from ruletide.results.columns import ItemsetColumn
+from ruletide.model.arrays import Bytes, Indices, Longs, Rows, offsets_of, read_only
 
 
 class Cells(NamedTuple):
@@ -47,9 +46,8 @@ def json_array(values: NDArray[Any]) -> bytes:
     return msgspec.json.encode(members)
 
 
-def item_cells(column: ItemsetColumn, labels: Cells) -> Cells:
+def item_cells(rows: Rows, labels: Cells) -> Cells:
     """Return each row's items with commas between. Each of `labels` must begin with its comma."""
-    rows = column.sets.trie.rows(column.nodes)
     text, offsets = _interleave([(b"", labels.take(rows.values))])
     bounds = offsets[rows.offsets]
     return Cells(text, bounds[:-1] + 1, bounds[1:])

@@ -20,7 +20,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Guard
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
-from ruletide.service.http import dashboard, monitoring, rules
+from ruletide.service.http import dashboard, findings, monitoring, rules
 from ruletide.service.http.address import is_loopback
 from ruletide.service.http.limits import AnyRequest
 from ruletide.service.http.snapshot_cache import SnapshotCache
@@ -36,7 +36,7 @@ def create_app(cache: SnapshotCache, token: str | None) -> Litestar:
     """Return the application. With a `token` it demands that, and otherwise a local client."""
     return Litestar(
         [
-            *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend),
+            *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend, findings.findings),
             *(monitoring.stats, monitoring.healthz, monitoring.livez, monitoring.metrics),
             *(dashboard.page, dashboard.open_window, dashboard.closed_window, dashboard.history),
         ],

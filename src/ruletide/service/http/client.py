@@ -14,6 +14,7 @@ import msgspec
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.option_text import Option, OptionText
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.snapshot_data import MESSAGE_FIELDS
 from ruletide.service.http.address import check_token
 
 #: Asks for the key `option_texts`, which has the parts of each text that mentions options.
@@ -35,7 +36,8 @@ def fetch_snapshots(url: str, options: Mapping[str, Any], token: str | None) -> 
     No proxy or redirect is followed, so the token goes only to that host. Raises `OptionError` if
     the URL, the token or the query is refused, and `RuletideError` for any other failure.
     """
-    status, body = _get(url, f"/snapshot?{urlencode(options, doseq=True)}", token)
+    parameters = {name: "" if value is None else value for name, value in options.items()}
+    status, body = _get(url, f"/snapshot?{urlencode(parameters, doseq=True)}", token)
     try:
         if status == 200:
             grouped = body.startswith(b"[")
@@ -52,7 +54,7 @@ def fetch_snapshots(url: str, options: Mapping[str, Any], token: str | None) -> 
 def _texts(document: bytes | msgspec.Raw) -> dict[str, Any]:
     """Return a document's `error`, and as `OptionText`s those of its texts that mention options."""
     body = msgspec.json.decode(document, type=_Body)
-    known = body.option_texts.keys() & {"error", "hint", "raised"}
+    known = body.option_texts.keys() & set(MESSAGE_FIELDS)
     return {"error": body.error} | {key: OptionText.of(body.option_texts[key]) for key in known}
 
 

@@ -36,7 +36,8 @@ async def open_window(
     """Mine the window now, and return its groups and the page's payload for one of them."""
     parameters = {k: v for k, v in request.query_params.dict().items() if k != "group"}
     options = query_options(parameters, cache.query)
-    options |= {"rules": True, "max_patterns": min(MAX_PATTERNS, cache.query.max_patterns)}
+    options |= {"rules": True, "findings": False}
+    options["max_patterns"] = min(MAX_PATTERNS, cache.query.max_patterns)
 
     def answer() -> bytes:
         # With `by` and no baskets yet there are no groups, so show the empty whole.

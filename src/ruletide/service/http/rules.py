@@ -20,12 +20,14 @@ from litestar.params import FromPath, QueryParameter
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
+from ruletide.model.finding import Finding
 from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import Query
 from ruletide.model.rule import Itemset
 from ruletide.results.json_export import json_pieces
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.snapshot_data import MESSAGE_FIELDS
 from ruletide.service.http.client import OPTION_TEXTS_HEADER
 from ruletide.service.http.limits import AnyRequest, stop_if_disconnected
 from ruletide.service.http.snapshot_cache import Cache
@@ -66,10 +68,15 @@ def query_options(parameters: Mapping[str, list[str]], base: Query) -> dict[str,
 
 @dataclass
 class WithQueryOptions(Operation):
-    """An OpenAPI operation that lists the query options among its parameters."""
+    """An OpenAPI operation that lists the query options among its parameters.
+
+    A route's own parameter takes the place of the option of that name.
+    """
 
     def __post_init__(self) -> None:
-        self.parameters = [*(self.parameters or ()), *map(_describe, _FIELDS.values())]
+        own = self.parameters or []
+        names = [each.name for each in own if isinstance(each, Parameter)]
+        self.parameters = [*own, *(_describe(f) for f in _FIELDS.values() if f.name not in names)]
 
 
 def _describe(field: msgspec.structs.FieldInfo) -> Parameter:
@@ -90,7 +97,7 @@ class RuleBody(msgspec.Struct):
 
 
 class SnapshotBody(msgspec.Struct):
-    """The rules and itemsets of one window."""
+    """The rules and itemsets of one window, and its findings if they were asked for."""
 
     sequence: int
     n_baskets: int
@@ -101,6 +108,8 @@ class SnapshotBody(msgspec.Struct):
     error: str | None
     rules: list[RuleBody]
     itemsets: list[Itemset]
+    findings: list[Finding] = []
+    findings_hint: str | None = None
 
 
 class Suggestion(msgspec.Struct):
@@ -186,7 +195,7 @@ def _snapshots_pieces(
     yield b"[" * as_array
     for at, each in enumerate(snapshots):
         yield b"," * bool(at)
-        marked = {name: each.marked(getattr(each, name)) for name in ("hint", "raised", "error")}
+        marked = {name: each.marked(getattr(each, name)) for name in MESSAGE_FIELDS}
         texts = option_texts(request, **marked)
         yield from json_pieces(each, **texts)
     yield b"]" * as_array

@@ -80,7 +80,7 @@ class SnapshotCache:
         if not groups:
             span = f"has {history[0].sequence} to {history[-1].sequence}" if history else "is empty"
             raise NotFoundException(f"there is no snapshot {sequence}; the history {span}")
-        _of_group(groups, group)
+        of_group(groups, group)
         if (stored := self.runner.stored_snapshot(sequence, group)) is None:
             raise NotFoundException(f"snapshot {sequence} has just left the history")
         return stored
@@ -94,7 +94,7 @@ class SnapshotCache:
         with self._latest_lock:
             history = self.runner.history()
             if not history:
-                return _of_group(self._recent_open_window(), group)
+                return of_group(self._recent_open_window(), group)
             sequence = history[-1].sequence
             if sequence != self._latest_sequence:
                 self._latest, self._latest_sequence = {}, sequence
@@ -109,7 +109,7 @@ class SnapshotCache:
         """
         if monotonic() >= self._stale_at:
             try:
-                self._latest, self._failure = self.mine_now({}), None
+                self._latest, self._failure = self.mine_now({"findings": False}), None
             except RuletideError as error:
                 self._failure = str(error)
             self._stale_at = monotonic() + tuning.recommend_max_age_s
@@ -131,7 +131,7 @@ class SnapshotCache:
 Cache = NamedDependency[SnapshotCache]
 
 
-def _of_group(groups: Mapping[str | None, T], group: str | None) -> T:
+def of_group(groups: Mapping[str | None, T], group: str | None) -> T:
     """Return a group's value, or raise an error that says which groups there are."""
     if group in groups:
         return groups[group]
