@@ -122,6 +122,11 @@ class BaseMiner(ABC):
         return self._config.plan.query
 
     @property
+    def finding_kinds(self) -> list[str]:
+        """The names of the kinds of finding that the plugins give."""
+        return list(self._config.plan.finding_kinds)
+
+    @property
     def stats(self) -> Stats:
         """Counts of what became of the events so far."""
         return self._processor.stats
@@ -158,7 +163,7 @@ class BaseMiner(ABC):
 
         `progress` is called with the share of the search that is done. Raises `OptionError` for a
         bad option or for `by`, `TooManyPatterns` if the answer would pass `max_patterns`, and
-        `PluginError` if a metric or an algorithm fails.
+        `PluginError` if a plugin fails. With `findings`, too many patterns give an `error` instead.
         """
         return self._execute(_ungrouped(self._config.plan.override(options)), progress)[0]
 

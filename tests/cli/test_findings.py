@@ -115,7 +115,7 @@ def test_a_flag_about_rules_gives_their_table_after_any_findings(cli, pairs, fla
 def test_how_many_are_shown(cli, pairs, words, n_rows):
     table = cli("mine", *words.split()).stdout
     assert table.count(" + ") == n_rows
-    assert ("--rows 0 shows all." in table) == (n_rows in (3, 4, 25))
+    assert ("(--rows 0 shows all)" in table) == (n_rows in (3, 4, 25))
 
 
 def test_a_bad_number_is_refused(cli, pairs):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -21,9 +21,6 @@ from ruletide.simulate import HabitChange
 
 _MAX_RULES = 15
 _MIN_LOG_LINES = 4
-_LIVE_SUBSTITUTES = 1
-#: The headings, and the blank line between, of the tables of bundles and substitutes.
-_FINDINGS_HEADING_LINES = 5
 _HEADING_LINES = 10
 
 
@@ -93,7 +90,7 @@ class DemoView:
         else:
             count, heading = f"{len(snapshot.findings):,} findings", "Findings"
             n_rows = min(max(n_rows, free_lines - _MIN_LOG_LINES), _MAX_RULES)
-            table = _live_findings(snapshot, n_rows + 1)
+            table = _live_findings(snapshot, lambda t: len(console.render_lines(t)) <= n_rows + 1)
         yield Text.assemble(
             (f"A simulated café, day {snapshot.sequence} of {self._days}", "bold"),
             f": {count} from {snapshot.n_baskets:,} baskets",
@@ -111,13 +108,15 @@ class DemoView:
             yield Text(with_flags(rules_advice()), "dim")
 
 
-def _live_findings(snapshot: Snapshot, n_lines: int) -> Group:
-    """Return as many findings as fit in some lines, or else why there are none."""
+def _live_findings(snapshot: Snapshot, fits: Callable[[Group], bool]) -> Group:
+    """Return as many bundles as fit with the first of each other kind, or why there are none."""
     if not snapshot.findings:
         return Group(Text(snapshot.findings_hint or ""))
-    n_bundles = max(n_lines - _FINDINGS_HEADING_LINES - _LIVE_SUBSTITUTES, 1)
-    limit = RowLimit(_LIVE_SUBSTITUTES, "", {"bundle": n_bundles})
-    return findings_tables(snapshot.findings, limit, has_legend=False)
+    for n_bundles in range(_MAX_RULES, 0, -1):
+        limit = RowLimit(1, "", {"bundle": n_bundles})
+        if fits(tables := findings_tables(snapshot.findings, limit, has_legend=False)):
+            break
+    return tables
 
 
 def _heading(text: str) -> Rule:

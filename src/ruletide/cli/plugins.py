@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def plugins(given: PluginFlags) -> None:
-    """List the algorithms, metrics, sources, sinks, readers and decoders, each with its plugin."""
+    """List the algorithms, metrics, kinds of finding and connectors, each with its plugin."""
     from ruletide.hooks.registry import Registry
 
     registry = Registry(given.plugin)
@@ -30,6 +30,9 @@ def plugins(given: PluginFlags) -> None:
         range=[format_range(metric) for metric in metrics],
         help=[f"{m.help} ({m.source})" if m.source else m.help for m in metrics],
     )
+    print()
+    kinds = registry.finding_kinds
+    _show_listing("finding", kinds, help=[each.obj.help for each in kinds.values()])
     for kind in "source", "sink", "reader", "decoder":
         print()
         _show_listing(kind, getattr(registry, f"{kind}s"))

@@ -20,7 +20,7 @@ from ruletide.results.text_table import DEFAULT_ROWS, RowLimit
 
 _ALL_FINDINGS = 2**31 - 1
 _OPENING_ROWS, _OPENING_BUNDLES = 10, 25
-_MORE_FINDINGS = "--rows 0 shows all."
+_MORE_FINDINGS = "--rows 0 shows all"
 
 
 class TableWriter(Writer):

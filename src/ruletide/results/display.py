@@ -14,7 +14,7 @@ from ruletide.model.arrays import Indices, Ints
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, Recommendation
 from ruletide.results.columns import ItemsetList, RuleList
-from ruletide.results.findings_display import findings_tables
+from ruletide.results.findings_display import FINDINGS_LIMIT, findings_tables
 from ruletide.results.snapshot_data import SnapshotData
 from ruletide.results.text_table import (
     RowLimit,
@@ -44,7 +44,7 @@ def snapshot_table(
     limit, title = limit or RowLimit(), title_prefix + snapshot.summary
     parts: list[RenderableType] = [Text(printable(title), "bold")]
     if snapshot.findings is not None:
-        parts[:0] = findings_screen(snapshot, limit, title_prefix), ""
+        parts[:0] = findings_screen(snapshot, FINDINGS_LIMIT, title_prefix), ""
     if snapshot.raised:
         parts.append(Text(printable(snapshot.raised), "yellow"))
     if snapshot.changes is None:

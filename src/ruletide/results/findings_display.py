@@ -23,6 +23,7 @@ from ruletide.results.text_table import (
     wrapping_column,
 )
 
+FINDINGS_LIMIT = RowLimit(advice="to_csv() has them all")
 #: A kind's heading, and what one and several of its findings are called.
 _WORDS = {
     "bundle": ("Bought together", "bundle", "bundles"),
@@ -30,7 +31,7 @@ _WORDS = {
 }
 _LEGEND = {
     "attach rate": "Attach rate: how often a basket with the first item has the second too.",
-    "extra sales": "Extra sales: the second item's takings beside the first, less chance's share.",
+    "extra sales": "Extra sales: what the second item took in those baskets, over or under chance.",
 }
 _FAMILY_LEGEND = "The figures are for a row's first two items, and not for those in brackets."
 #: Where the width is no limit, a family's further items are named up to this many characters.
@@ -92,7 +93,7 @@ class FindingsTable(TextTable):
         if sum(widths) + 2 * (len(widths) - 1) <= options.max_width:
             yield from super().__rich_console__(console, options)
             return
-        headings = [("", *column.name.rsplit(" ", 1))[-2:] for column in self.columns[1:]]
+        headings = [("", *column.name.split(" ", 1))[-2:] for column in self.columns[1:]]
         cells = [(*top, *c.cells) for top, c in zip(headings, self.columns[1:], strict=True)]
         aligned = [[cell.rjust(2 + max(map(len, each))) for cell in each] for each in cells]
         figures = list(map("".join, zip(*aligned, strict=True)))
@@ -104,10 +105,9 @@ class FindingsTable(TextTable):
 
 
 def findings_tables(
-    findings: Sequence[Finding], limit: RowLimit | None = None, has_legend: bool = True
+    findings: Sequence[Finding], limit: RowLimit = FINDINGS_LIMIT, has_legend: bool = True
 ) -> Group:
     """Return a heading and a table for each kind, and then what the columns mean."""
-    limit = limit or RowLimit()
     parts: list[RenderableType] = []
     legend, has_families = dict[str, None](), False
     for kind, group in groupby(findings, attrgetter("kind")):
@@ -124,7 +124,8 @@ def findings_tables(
 def _heading(kind: str, n_shown: int, n_found: int, advice: str) -> Text:
     title, one, several = _WORDS.get(kind, (printable(kind), "finding", "findings"))
     count = f"{n_shown:,} {one if n_shown == 1 else several}"
-    count = f"the first {count}. {advice}".rstrip() if n_shown < n_found else count
+    if n_shown < n_found:
+        count = f"the first {n_shown:,}" + f" ({advice})" * bool(advice)
     return Text.assemble((title, "bold"), (f": {count}", "dim"))
 
 

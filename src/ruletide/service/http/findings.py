@@ -56,7 +56,7 @@ async def findings(
     options = query_options(parameters, cache.query)
     query = cache.query.override(options)
     options = without_rules(options) | {"findings": limit or query.findings or True}
-    if kind is not None and kind not in (kinds := ("bundle", "substitutes")):
+    if kind is not None and kind not in (kinds := cache.runner.miner.finding_kinds):
         raise OptionError(unknown_name_message("kind", kind, kinds))
 
     def answer() -> bytes:
