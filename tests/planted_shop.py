@@ -2,7 +2,7 @@
 
 import csv
 import json
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -32,7 +32,7 @@ def events():
     ]
 
 
-@cache
+@lru_cache(typed=True)  # or else True would be taken for 1
 def mined(**options):
     return ruletide.mine(events(), **{"findings": True} | options)
 

@@ -59,7 +59,7 @@ def test_an_error_does_not_pass_on_escape_codes(cli):
 
 def test_a_pipe_gets_each_rule_whole_on_one_line(cli, sales):
     name = "very " * 100 + "long"
-    assert f"  {name} → tea  " in cli("mine", sales([[name, "tea"]] * 5)).stdout
+    assert f"  {name} → tea  " in cli("mine", sales([[name, "tea"]] * 5), "--rules").stdout
 
 
 @pytest.mark.parametrize("rows", [1, 5, 30, 100])
@@ -82,7 +82,7 @@ def test_rules_that_do_not_fit_leave_the_best_of_each_consequent(rows):
     [("", 50, True), ("--rows 7", 7, True), ("--rows 0", 180, False), ("--limit 70", 70, False)],
 )
 def test_how_many_rows_a_table_shows(cli, sales, flags, shown, hidden):
-    table = cli("mine", sales([list("abcde")] * 5), *flags.split()).stdout
+    table = cli("mine", sales([list("abcde")] * 5), "--rules", *flags.split()).stdout
     assert table.count("→") == shown
     assert (f"{180 - shown} more are hidden. --rows 0 shows all" in table) == hidden
 

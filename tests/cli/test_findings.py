@@ -163,7 +163,8 @@ def test_across_keeps_the_opening_table(cli, pairs):
     groups = [f"{side}{n},{side if n < 2 else 'rest'}\n" for side in "ab" for n in range(30)]
     Path("groups.csv").write_text("product,aisle\n" + "".join(groups))
     flags = "--taxonomy", "groups.csv", "--level", "product", "--across", "aisle"
-    assert re.findall(r"(?m)^\w(\d+) \+ ", cli("mine", pairs, *flags).stdout) == ["0", "1"]
+    shown = re.findall(r"(?m)^\w(\d+) \+ ", cli("mine", pairs, *flags).stdout)
+    assert sorted(shown) == ["0", "1"]
 
 
 def test_columns_of_money_and_customers_are_pointed_out(cli, planted):
@@ -176,7 +177,8 @@ def test_columns_of_money_and_customers_are_pointed_out(cli, planted):
 def test_a_config_file_takes_a_switch_or_a_number(cli, pairs):
     for value, n_found in ("true", 30), ("1", 1), ("false", 0):
         Path("run.toml").write_text(f'source = "{pairs}"\nwindow = 1200\nfindings = {value}\n')
-        line = cli("run", "--config", "run.toml").stdout.splitlines()[0]
+        cli("run", "--config", "run.toml", "--sink", f"{value}.jsonl")
+        line = Path(f"{value}.jsonl").read_text()
         assert len(json.loads(line).get("findings", [])) == n_found
 
 

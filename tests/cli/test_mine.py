@@ -59,7 +59,7 @@ def test_the_bakery_gives_the_published_rules(cli, data, algorithm):
 
 
 def test_each_format_holds_the_same_rules(cli, shop):
-    assert cli("mine", shop).stdout == (
+    assert cli("mine", shop, "--rules").stdout == (
         "2 rules and 3 itemsets from 10 baskets\n"
         "#  rule         count  support  confidence   lift\n"
         "1  jam → bread      6    0.600       1.000  1.250\n"
@@ -222,7 +222,7 @@ def test_an_item_that_the_taxonomy_lacks_is_reported_once(cli, shop):
 @pytest.mark.parametrize("format", ["table", "csv", "json", "parquet"])
 def test_a_raised_count_is_explained_once_in_any_format(cli, sales, format):
     file = sales([[f"part {n}" for n in range(14)]] * 5 + [["bread", "jam"]] * 9)
-    said = cli("mine", file, "--format", format, "--output", "out").stderr
+    said = cli("mine", file, "--rules", "--format", format, "--output", "out").stderr
     shown = Path("out").read_text("utf-8") if format == "table" else said
     assert "The minimum count was raised from 5 to 6 baskets" in shown
     assert "--max-length 2" in shown

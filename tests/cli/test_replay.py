@@ -145,7 +145,7 @@ def test_diff_refuses_what_holds_no_rules(cli, shop):
 
 
 def test_the_demo_finds_each_planted_change(cli):
-    log, _, rules = cli("demo").stdout.partition("\n\n")
+    log, _, rules = cli("demo", "--rules").stdout.partition("\n\n")
     found_from = log.splitlines()[1].index("found")
     for change in Cafe().changes():
         rule = f"{change.antecedent[0]} → {change.consequent[0]}"
@@ -158,7 +158,8 @@ def test_the_demo_finds_each_planted_change(cli):
 
 
 def test_the_demo_takes_a_seed_and_query_options(cli):
-    first, second = (cli("demo", "--days", 2, "--seed", n, "--limit", 3).stdout for n in (1, 2))
+    words = "demo", "--days", 2, "--rules", "--limit", 3
+    first, second = (cli(*words, "--seed", n).stdout for n in (1, 2))
     assert re.search(r"\b3 of \d+ rules and", first)
     assert "from 2,000 baskets" in first
     assert first != second

@@ -61,7 +61,7 @@ def test_the_servers_own_refusals_have_flags_in_them(cafe):
 
 def test_the_token(start):
     client = start(Miner(min_count=1), [["tea", "cake"]], token="open-sesame")
-    assert "cake" in run(client.url, RULETIDE_TOKEN="open-sesame").stdout
+    assert "cake" in run(client.url, "--rules", RULETIDE_TOKEN="open-sesame").stdout
     refused = run(client.url, "--token", "mistaken")
     assert refused.exit_code == 2
     assert "RULETIDE_TOKEN" in refused.stderr
