@@ -14,7 +14,9 @@ _N_COMPANIONS = 200
 _COUNT_SMOOTHING = 5
 #: From this likeness up, two items have the same buyers; from the second down, other buyers.
 _SAME_COMPANY, _OTHER_COMPANY = 0.5, -0.2
-_PAIRS_PER_BLOCK = 1 << 13
+#: A likeness within this many standard deviations of none is taken as none.
+_MIN_DEVIATIONS = 3
+_PAIRS_PER_BLOCK = 256
 
 
 @finding_kind
@@ -61,7 +63,8 @@ def _likeness_of_company(counts: PairCounts, pairs: Pairs) -> Floats:
         x, y = residuals[first] * is_compared, residuals[second] * is_compared
         products, norms = np.vecdot(x, y), np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
         noise = np.sqrt(np.vecdot(variances[first] * is_compared, variances[second]))
-        return np.divide(products, norms, out=np.zeros(len(x)), where=abs(products) > 3 * noise)
+        is_real = abs(products) > _MIN_DEVIATIONS * noise
+        return np.asarray(np.divide(products, norms, out=np.zeros(len(x)), where=is_real))
 
     blocks = np.array_split(rows.reshape(2, -1), len(pairs) // _PAIRS_PER_BLOCK + 1, axis=1)
     return np.concatenate([likeness(*block) for block in blocks])

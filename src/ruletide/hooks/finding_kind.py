@@ -70,8 +70,8 @@ class PairCounts(Protocol):
     def of(self, first: ArrayLike, second: ArrayLike) -> Pairs:
         """Return the pairs of two arrays of places in `items`, broadcast and then flattened.
 
-        It is quickest if equal values of `first` are adjacent. Raises `IndexError` for a place
-        that `items` does not have.
+        An item's pair with itself has the count 0. It is quickest if pairs with the same rarer item
+        are adjacent. Raises `IndexError` for a place that `items` does not have.
         """
 
 

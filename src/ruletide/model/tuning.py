@@ -24,6 +24,7 @@ class Tuning:
     #: Itemsets split into rules at once, so that too many rules are noticed early.
     rule_batch: int = 1 << 16
     amount_batch: int = 1 << 19  #: Rules whose amounts are summed at once.
+    dense_pair_items: int = 2048  #: The commonest items, whose pairs are counted in a matrix.
     #: Items in all the baskets that a thread reads at once to count pairs, which bounds its memory.
     pair_block_cells: int = 1 << 20
     radix_bits: int = 17  #: Bits in a digit of the radix sort that ranks rules.

@@ -78,7 +78,7 @@ class SignificantTies:
 
     def take_items(self, seed: Seed, has_room: Callable[[Item], bool]) -> tuple[Item, ...]:
         """Return the items of the finding that a seed starts, of those that `has_room` allows."""
-        counts, pairs = self._counts, self._pairs
+        counts = self._counts
 
         def may_join(item: int, untied: list[int]) -> bool:
             if not has_room(counts.items[item]):
@@ -89,8 +89,7 @@ class SignificantTies:
             is_same_side = (others.count > others.expected) == (seed.ratio > 1)
             return is_same_side.all() and all(self._lie_apart(item, other) for other in untied)
 
-        pair = int(pairs.antecedent[seed.row]), int(pairs.consequent[seed.row])
-        return tuple(counts.items[item] for item in self._graph.take_set(*pair, may_join))
+        return tuple(counts.items[item] for item in self._graph.take_set(seed.row, may_join))
 
     def findings(self, items_by_row: dict[int, tuple[Item, ...]]) -> dict[int, Finding]:
         """Return a finding for each seed's row, given its items. All are measured at once."""

@@ -14,7 +14,7 @@ from ruletide.engine.views.pair_counter import CountedPairs, SizeBands
 from ruletide.model.arrays import Bools, Floats, Ints
 
 #: A pair is worth testing if its count is this many standard deviations from chance.
-MIN_DEVIATIONS = 3
+_MIN_DEVIATIONS = 3
 #: Draws from this many are as good as independent, which makes `upper_tail` a binomial's.
 _POPULATION = 2.0**34
 
@@ -51,7 +51,7 @@ class ChanceModel(NamedTuple):
         return expected
 
     def far_from(self, pairs: CountedPairs, side: int) -> CountedPairs:
-        """Return the pairs that are `MIN_DEVIATIONS` above chance (`side` 1) or below it (-1).
+        """Return the pairs that are `_MIN_DEVIATIONS` above chance (`side` 1) or below it (-1).
 
         They are so both with sizes allowed for, and without.
         """
@@ -87,7 +87,7 @@ def _expected(model: ChanceModel, first: int, second: int) -> float:
 @inline_kernel
 def _is_far(count: float, chance: float, draws: float, side: int) -> bool:
     gap = side * (count - chance)
-    return gap > 0 and gap * gap * draws >= MIN_DEVIATIONS**2 * chance * (draws - chance)
+    return gap > 0 and gap * gap * draws >= _MIN_DEVIATIONS**2 * chance * (draws - chance)
 
 
 @inline_kernel

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ruletide.engine.findings.chance import MIN_DEVIATIONS, ChanceModel
+from ruletide.engine.findings.chance import ChanceModel
 from ruletide.engine.findings.pairs import MIN_COUNT, Catalogue, PairArrays
 from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.engine.rules.expected import SIZE_BAND_STARTS
@@ -20,8 +20,8 @@ from ruletide.model.event import Item, label_order
 from ruletide.model.tuning import tuning
 
 _BAND_SIZES = np.array([0, *SIZE_BAND_STARTS], float)
-#: Below this count by chance, even a pair that is in no basket is too near it to be worth testing.
-_MIN_EXPECTED_TO_MISS = MIN_DEVIATIONS**2 / 2
+#: Below this count by chance, even a pair that is in no basket is too near it to be significant.
+_MIN_EXPECTED_TO_MISS = 7
 
 
 class ViewPairCounts:
@@ -40,7 +40,9 @@ class ViewPairCounts:
 
         self._counter = view.pair_counter(np.append(self.ids, ids[~is_common]), SIZE_BAND_STARTS)
         in_bands = self._counter.bands.item_counts[: len(order)]
-        self._work = in_bands @ _BAND_SIZES[: in_bands.shape[1]]  # the cells in each one's baskets
+        #: About how many cells are read to count each item's pairs.
+        self._work = in_bands @ _BAND_SIZES[: in_bands.shape[1]]
+        self._work[: tuning.dense_pair_items] = np.arange(min(len(order), tuning.dense_pair_items))
         self.chance = ChanceModel.of(self._counter.bands, len(order))
         self.catalogue = Catalogue(
             view, self.ids, self.item_counts, self.chance, self.has_customers
@@ -81,17 +83,20 @@ class ViewPairCounts:
         def read(rows: range) -> CountedPairs:
             return self._count(firsts[rows.start : rows.stop], seconds[rows.start : rows.stop])
 
-        return self._read(read, self._work[firsts] * (np.diff(firsts, prepend=-1) != 0))
+        rarer = np.maximum(firsts, seconds)
+        work = self._work[rarer]
+        work[1:][rarer[1:] == rarer[:-1]] = 1
+        work[rarer < tuning.dense_pair_items] = 1
+        return self._read(read, work)
 
     def _count(self, first: Ints, second: Ints) -> CountedPairs:
         return CountedPairs(first, second, self._counter.count(first, second))
 
     def _read(self, read: Callable[[range], CountedPairs], work: Floats) -> PairArrays:
         """Call `read` for runs of positions in `work` that cost about alike, and join the pairs."""
-        done = np.cumsum(work)
-        starts = 1 + np.flatnonzero(np.diff(done // tuning.pair_block_cells))
+        if (total := work.sum()) <= tuning.pair_block_cells:
+            return PairArrays(self.catalogue, *read(range(len(work))))
+        starts = 1 + np.flatnonzero(np.diff(np.cumsum(work) // tuning.pair_block_cells))
         blocks = [range(*ends) for ends in pairwise([0, *starts.tolist(), len(work)])]
-        if len(blocks) == 1:
-            return PairArrays(self.catalogue, *read(blocks[0]))
-        parts = map_on_cores(read, blocks, int(done[-1]) * self._counter.is_thread_safe)
+        parts = map_on_cores(read, blocks, int(total) * self._counter.is_thread_safe)
         return PairArrays(self.catalogue, *map(np.concatenate, zip(*parts, strict=True)))

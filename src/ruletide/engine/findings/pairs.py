@@ -68,7 +68,7 @@ class PairArrays:
         odds = share / (1 - share) * np.where(is_above, _MARGIN_ABOVE, _MARGIN_BELOW)
         shares = odds / (1 + odds), self._share(self.independent)
         share = np.where(is_above, np.maximum(*shares), 1 - np.minimum(*shares))
-        tails: list[Floats] = [
+        tails = [
             np.where(
                 is_above & (hits < MIN_COUNT),
                 1,
@@ -76,18 +76,20 @@ class PairArrays:
             )
             for hits, draws in self._samples()
         ]
-        return read_only((len(tails) * np.array(tails).min(axis=0)).clip(max=1))
+        least: Floats = np.min(tails, axis=0)
+        return read_only((len(tails) * least).clip(max=1))
 
     @cached_property
     def evidence(self) -> Floats:
         # A handful of baskets would otherwise outrank hundreds, where chance gives nearly none.
         share = self._share(np.maximum(self.expected, np.minimum(self.count / 2, 1)))
         is_above = self.count > self.expected
-        ratios: list[Floats] = [
+        ratios = [
             log_likelihood_ratio(hits, draws, share) * ((hits > draws * share) == is_above)
             for hits, draws in self._samples()
         ]
-        return read_only(np.array(ratios).max(axis=0))
+        greatest: Floats = np.max(ratios, axis=0)
+        return read_only(greatest)
 
     @cached_property
     def strength(self) -> Floats:

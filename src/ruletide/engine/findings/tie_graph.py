@@ -2,87 +2,104 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ruletide.engine.findings.pairs import PairArrays
-from ruletide.model.arrays import Floats, offsets_of
+from ruletide.engine.kernels.jit import kernel
+from ruletide.engine.kernels.ragged_rows import transpose
+from ruletide.model.arrays import Floats, Ints, Longs, Rows
 
 #: An item joins a set if its mean score with the members is this share of the first pair's...
 _SHARE_OF_SCORE = 1 / 4
 #: ...or its mean strength this share, since a rare variant's or a bestseller's scores are all low.
 _SHARE_OF_STRENGTH = 3 / 4
+#: The rows of the sums, for each item, over its ties to the members of a set.
+_TIES, _SCORE, _STRENGTH, _BARRED = range(4)
+
+
+class _TakenSet(NamedTuple):
+    members: list[int]
+    near: set[int]  # the members, and the items that are tied to half of them and at least two
 
 
 class TieGraph:
     """Items, the ties between them, and the sets that have been taken from them."""
 
     def __init__(self, pairs: PairArrays, scores: Floats, n_items: int) -> None:
-        ends = np.concatenate([pairs.antecedent, pairs.consequent])
-        order = np.argsort(ends, kind="stable")
-        self._offsets = offsets_of(np.bincount(ends, minlength=n_items)).tolist()
-        self._partners = np.concatenate([pairs.consequent, pairs.antecedent])[order]
-        self._weights = np.column_stack([scores, pairs.strength])[order % max(len(pairs), 1)]
-        self._ties: dict[int, dict[int, list[float]]] = {}
-        self._sets_of = defaultdict[int, list[set[int]]](list)
+        self._ends = np.column_stack([pairs.antecedent, pairs.consequent])
+        self._weights = np.column_stack([scores, pairs.strength])
+        ties = Rows(np.arange(0, self._ends.size + 1, 2), self._ends.ravel())
+        self._ties_of = transpose(ties, n_items)
+        self._sets_of = defaultdict[int, list[_TakenSet]](list)
 
     def is_covered(self, first: int, second: int) -> bool:
         """Return whether a set has one of the two, and has the other or is half tied to it."""
-        return any(
-            outsider in members
-            or len(members & self._ties_of(outsider).keys()) >= max(len(members) / 2, 2)
-            for member, outsider in ((first, second), (second, first))
-            for members in self._sets_of[member]
-        )
+        for member, other in (first, second), (second, first):
+            for taken in self._sets_of[member]:
+                if other in taken.near:
+                    return True
+        return False
 
-    def take_set(
-        self, first: int, second: int, may_join: Callable[[int, list[int]], bool]
-    ) -> list[int]:
-        """Return a tied pair and the items that belong with it, the most strongly tied first.
+    def take_set(self, tie: int, may_join: Callable[[int, list[int]], bool]) -> list[int]:
+        """Return a tie's two items and those that belong with them, the most strongly tied first.
 
         An item must be tied to most of the members. `may_join` is given it and those that it is
         not tied to. No two sets share more than one item.
         """
-        first_score, first_strength = self._ties_of(first)[second]
-        members, barred, n_ties = list[int](), set[int](), Counter[int]()
-        totals, strengths = defaultdict[int, float](float), defaultdict[int, float](float)
+        members, sums = list[int](), np.zeros((4, self._ties_of.n))
 
         def add(member: int) -> None:
             members.append(member)
-            barred.update([member], *self._sets_of[member])
-            for item, (score, strength) in self._ties_of(member).items():
-                totals[item] += score
-                strengths[item] += strength
-            n_ties.update(self._ties_of(member).keys())
+            _add_ties(*self._ties_of, self._ends, self._weights, member, sums)
+            for taken in self._sets_of[member]:
+                sums[_BARRED, taken.members] = True
 
-        def belongs(item: int) -> bool:
-            return (
-                totals[item] >= len(members) * _SHARE_OF_SCORE * first_score
-                or strengths[item] >= len(members) * _SHARE_OF_STRENGTH * first_strength
-            )
-
-        add(first)
-        add(second)
-        while near := [
-            item
-            for item, n in n_ties.items()
-            if 2 * n > len(members) and item not in barred and belongs(item)
-        ]:
-            item = max(near, key=lambda item: (totals[item], -item))
-            if may_join(item, [member for member in members if item not in self._ties_of(member)]):
+        for member in self._ends[tie].tolist():
+            add(member)
+        while (item := _best_candidate(sums, len(members), self._weights, tie)) >= 0:
+            untied = []
+            if sums[_TIES, item] < len(members):
+                tied = set(self._ends[self._ties_of.row(item)].ravel().tolist())
+                untied = [member for member in members if member not in tied]
+            sums[_BARRED, item] = True
+            if may_join(item, untied):
                 add(item)
-            else:
-                barred.add(item)
+        (half_tied,) = (sums[_TIES] >= max(len(members) / 2, 2)).nonzero()
+        taken = _TakenSet(members, {*members, *half_tied.tolist()})
         for member in members:
-            self._sets_of[member].append(set(members))
+            self._sets_of[member].append(taken)
         return members
 
-    def _ties_of(self, item: int) -> dict[int, list[float]]:
-        """Return the score and the strength of each of an item's ties."""
-        if item not in self._ties:
-            ties = slice(self._offsets[item], self._offsets[item + 1])
-            partners, weights = self._partners[ties].tolist(), self._weights[ties].tolist()
-            self._ties[item] = dict(zip(partners, weights, strict=True))
-        return self._ties[item]
+
+@kernel
+def _add_ties(
+    offsets: Longs, ties: Ints, ends: Ints, weights: Floats, member: int, sums: Floats
+) -> None:
+    sums[_BARRED, member] = True
+    for at in range(offsets[member], offsets[member + 1]):
+        tie = ties[at]
+        other = ends[tie, 0] + ends[tie, 1] - member
+        sums[_TIES, other] += 1
+        sums[_SCORE, other] += weights[tie, 0]
+        sums[_STRENGTH, other] += weights[tie, 1]
+
+
+@kernel
+def _best_candidate(sums: Floats, n_members: int, weights: Floats, first_tie: int) -> int:
+    """Return the item with the highest score among those that belong with the members, or -1."""
+    least_score = n_members * _SHARE_OF_SCORE * weights[first_tie, 0]
+    least_strength = n_members * _SHARE_OF_STRENGTH * weights[first_tie, 1]
+    best = -1
+    for item in range(sums.shape[1]):
+        if (
+            2 * sums[_TIES, item] > n_members
+            and not sums[_BARRED, item]
+            and (sums[_SCORE, item] >= least_score or sums[_STRENGTH, item] >= least_strength)
+            and (best < 0 or sums[_SCORE, item] > sums[_SCORE, best])
+        ):
+            best = item
+    return best

@@ -1,11 +1,13 @@
-"""Counts the pairs of items in some baskets, one item at a time, so that no matrix is needed.
+"""Counts the pairs of items in some baskets. Items are numbered from 0, the commonest first.
 
-Items are numbered from 0 to `n_items`. An item's pairs are counted by reading each of its baskets.
+The commonest items' pairs are counted in one pass, in a triangular matrix of bounded size. Any
+other item's pairs are counted when they are asked for, by reading each of its baskets.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from ruletide.engine.kernels.jit import inline_kernel, kernel
 from ruletide.engine.kernels.ragged_rows import transpose
 from ruletide.model.arrays import Ints, Longs, Rows
+from ruletide.model.tuning import tuning
 
 
 class SizeBands(NamedTuple):
@@ -37,16 +40,20 @@ class PairCounter(Protocol):
     is_thread_safe: bool
 
     def count(self, first: Ints, second: Ints) -> Longs:
-        """Count the given pairs. Each run of equal values of `first` reads that item's baskets."""
+        """Count some pairs. An item is never paired with itself, so that count is 0.
+
+        It is quickest if the pairs that have the same rarer item are adjacent.
+        """
 
     def seen(self, items: range, min_count: int) -> CountedPairs:
         """Return the pairs of each of `items` with a lower number that reach `min_count`."""
 
 
 class _Index(NamedTuple):
-    baskets: Rows
+    baskets: Rows  # each in ascending order
     weights: Longs
-    tidlists: Rows
+    n_dense: int  # the items that `triangle` has
+    triangle: Ints
 
 
 class _Scratch(NamedTuple):
@@ -55,86 +62,141 @@ class _Scratch(NamedTuple):
 
 
 class LocalPairCounter:
-    """Implements `PairCounter` for weighted rows that repeat no item."""
+    """Implements `PairCounter` for weighted rows that repeat no item.
+
+    It sorts the rows in place, which is quick if they are nearly in order.
+    """
 
     is_thread_safe = True
 
     def __init__(self, baskets: Rows, weights: Longs, n_items: int, cuts: Sequence[int]) -> None:
-        self._index, self._n_items = _Index(baskets, weights, transpose(baskets, n_items)), n_items
+        n_dense = min(n_items, tuning.dense_pair_items)
+        triangle = np.zeros(_row_start(n_dense), np.int32)
+        self._index, self._n_items = _Index(baskets, weights, n_dense, triangle), n_items
         band_of_size = np.searchsorted(cuts, np.arange(baskets.lengths.max(initial=0) + 1), "right")
         n_bands = int(band_of_size[-1]) + 1
         self.bands = SizeBands(np.zeros(n_bands, np.int64), np.zeros((n_items, n_bands), np.int64))
-        self._reach = np.zeros(n_items, np.int64)  # the size of all of an item's baskets together
-        _count_by_size(self._index, band_of_size, self.bands, self._reach)
+        _count_baskets(self._index, band_of_size, self.bands)
 
     def count(self, first: Ints, second: Ints) -> Longs:
-        pairs = CountedPairs(first, second, np.empty(len(first), np.int64))
-        _count_given(self._index, self._scratch(), pairs)
+        rarer, commoner = np.maximum(first, second), np.minimum(first, second)
+        pairs = CountedPairs(rarer, commoner, np.empty(len(first), np.int64))
+        _count_given(self._index, *self._workspace(rarer.max(initial=0) + 1), pairs)
         return pairs.counts
 
     def seen(self, items: range, min_count: int) -> CountedPairs:
-        room = int(np.minimum(self._reach[items.start : items.stop], items.stop).sum())
+        is_dense = items.stop <= self._index.n_dense
+        room = sum(items) if is_dense else self._reach[items.start : items.stop].sum()
         pairs = CountedPairs(*(np.empty(room, dtype) for dtype in ("i4", "i4", "i8")))
-        size = _count_seen(self._index, self._scratch(), items.start, items.stop, min_count, pairs)
+        workspace, least = self._workspace(items.stop), max(min_count, 1)
+        size = _count_seen(self._index, *workspace, items.start, items.stop, least, pairs)
         return CountedPairs(pairs.first[:size], pairs.second[:size], pairs.counts[:size])
 
-    def _scratch(self) -> _Scratch:
-        return _Scratch(np.zeros(self._n_items, np.int64), np.empty(self._n_items + 1, np.int32))
+    def _workspace(self, n_items: int) -> tuple[Rows, _Scratch]:
+        """Return the tidlists and the scratch space for counting the first `n_items` items."""
+        if n_items <= self._index.n_dense:
+            return _NO_WORKSPACE
+        scratch = _Scratch(np.zeros(n_items, np.int64), np.empty(n_items + 1, np.int32))
+        return self._tidlists, scratch
+
+    @cached_property
+    def _tidlists(self) -> Rows:
+        return transpose(self._index.baskets, self._n_items)
+
+    @cached_property
+    def _reach(self) -> Longs:
+        """For each item, a bound on the number of commoner items that it is seen with."""
+        cells = self._tidlists.sums(self._index.baskets.lengths)
+        return np.minimum(cells, np.arange(self._n_items))
 
 
-@kernel
-def _count_by_size(index: _Index, band_of_size: Longs, bands: SizeBands, reach: Longs) -> None:
-    baskets, weights, _ = index
-    for row in range(len(weights)):
-        start, stop = baskets.offsets[row], baskets.offsets[row + 1]
-        band = band_of_size[stop - start]
-        bands.baskets[band] += weights[row]
-        for at in range(start, stop):
-            bands.item_counts[baskets.values[at], band] += weights[row]
-            reach[baskets.values[at]] += stop - start
+_NO_WORKSPACE = Rows.of([]), _Scratch(np.empty(0, np.int64), np.empty(0, np.int32))
 
 
 @inline_kernel
-def _count_partners(index: _Index, scratch: _Scratch, item: int) -> int:
-    """Count every item in the baskets that hold `item`. Return how many were touched."""
-    baskets, weights, tidlists = index
-    counts, touched = scratch
+def _row_start(item: int) -> int:
+    """Return where an item's pairs with the commoner items start in the triangle."""
+    return item * (item - 1) // 2
+
+
+@kernel
+def _count_baskets(index: _Index, band_of_size: Longs, bands: SizeBands) -> None:
+    """Sort each basket by insertion, and add it to `bands` and to the triangle."""
+    (offsets, items), weights, n_dense, triangle = index
+    for row in range(len(weights)):
+        start, stop, weight = offsets[row], offsets[row + 1], weights[row]
+        band = band_of_size[stop - start]
+        bands.baskets[band] += weight
+        for at in range(start, stop):
+            item, place = items[at], at
+            bands.item_counts[item, band] += weight
+            while place > start and items[place - 1] > item:
+                items[place] = items[place - 1]
+                place -= 1
+            items[place] = item
+        for at in range(start + 1, stop):
+            if items[at] >= n_dense:
+                break
+            row_start = _row_start(items[at])
+            for earlier in range(start, at):
+                triangle[row_start + items[earlier]] += weight
+
+
+@inline_kernel
+def _count_partners(index: _Index, tidlists: Rows, scratch: _Scratch, item: int) -> int:
+    """Count the commoner items in the baskets that hold `item`. Return how many were touched."""
+    (offsets, items), (counts, touched) = index.baskets, scratch
     n_touched = 0
     for entry in range(tidlists.offsets[item], tidlists.offsets[item + 1]):
         row = tidlists.values[entry]
-        weight = weights[row]
-        for at in range(baskets.offsets[row], baskets.offsets[row + 1]):
-            partner = baskets.values[at]
+        for at in range(offsets[row], offsets[row + 1]):
+            partner = items[at]
+            if partner == item:
+                break
             touched[n_touched] = partner
             n_touched += counts[partner] == 0
-            counts[partner] += weight
+            counts[partner] += index.weights[row]
     return n_touched
 
 
 @kernel
-def _count_given(index: _Index, scratch: _Scratch, pairs: CountedPairs) -> None:
-    at = 0
-    while at < len(pairs.first):
-        item = pairs.first[at]
-        n_touched = _count_partners(index, scratch, item)
-        while at < len(pairs.first) and pairs.first[at] == item:
-            pairs.counts[at] = scratch.counts[pairs.second[at]]
-            at += 1
-        for entry in range(n_touched):
-            scratch.counts[scratch.touched[entry]] = 0
+def _count_given(index: _Index, tidlists: Rows, scratch: _Scratch, pairs: CountedPairs) -> None:
+    """Fill in the counts of pairs whose first item is the rarer."""
+    in_scratch, n_touched = -1, 0
+    for at in range(len(pairs.counts)):
+        item, partner = pairs.first[at], pairs.second[at]
+        if item == partner:
+            pairs.counts[at] = 0
+        elif item < index.n_dense:
+            pairs.counts[at] = index.triangle[_row_start(item) + partner]
+        else:
+            if item != in_scratch:
+                for entry in range(n_touched):
+                    scratch.counts[scratch.touched[entry]] = 0
+                in_scratch, n_touched = item, _count_partners(index, tidlists, scratch, item)
+            pairs.counts[at] = scratch.counts[partner]
 
 
 @kernel
 def _count_seen(
-    index: _Index, scratch: _Scratch, start: int, stop: int, min_count: int, pairs: CountedPairs
+    index: _Index,
+    tidlists: Rows,
+    scratch: _Scratch,
+    start: int,
+    stop: int,
+    min_count: int,
+    pairs: CountedPairs,
 ) -> int:
     size = 0
     for item in range(start, stop):
-        for entry in range(_count_partners(index, scratch, item)):
-            partner = scratch.touched[entry]
-            if partner < item and scratch.counts[partner] >= min_count:
-                pairs.first[size], pairs.second[size] = item, partner
-                pairs.counts[size] = scratch.counts[partner]
+        is_dense = item < index.n_dense
+        for entry in range(item if is_dense else _count_partners(index, tidlists, scratch, item)):
+            if is_dense:
+                partner, count = entry, index.triangle[_row_start(item) + entry]
+            else:
+                partner = scratch.touched[entry]
+                count, scratch.counts[partner] = scratch.counts[partner], 0
+            if count >= min_count:
+                pairs.first[size], pairs.second[size], pairs.counts[size] = item, partner, count
                 size += 1
-            scratch.counts[partner] = 0
     return size
