@@ -152,9 +152,16 @@ def _compare(
                 expected.pop(subset, None)
             elif kind == "generators" and same_baskets:
                 expected.pop(items, None)
-    found = {frozenset(itemset.items): itemset.count for itemset in snapshot.itemsets}
+    if kind == "self-sufficient":  # the statistical tests are not the algorithm's work
+        query: dict[str, Any] = {"itemsets": kind, "max_length": max_length, "exclude": exclude}
+        expected = _counts_of(mine(baskets, min_count=min_count, rules=False, **query))
+    found = _counts_of(snapshot)
     if wrong := {items for items, _ in found.items() ^ expected.items()}:
         items = min(wrong, key=lambda items: (len(items), sorted(map(repr, items))))
         require(items in expected, f"it gives {set(items)}, which does not qualify")
         require(items in found, f"it misses {set(items)}, whose count is {expected[items]}")
         raise AssertionError(f"it counts {found[items]} of {set(items)}, not {expected[items]}")
+
+
+def _counts_of(snapshot: Snapshot) -> dict[frozenset[Any], int]:
+    return {frozenset(itemset.items): itemset.count for itemset in snapshot.itemsets}

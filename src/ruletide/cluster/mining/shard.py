@@ -12,6 +12,7 @@ import numpy as np
 from ruletide.cluster.mining.levels import extensions
 from ruletide.engine.kernels.memory import keep_freed_memory
 from ruletide.engine.views.pair_counter import PairCounter, SizeBands
+from ruletide.engine.views.subset_counts import SubsetRequest
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.dispatch import Registration
@@ -110,6 +111,9 @@ class Shard:
     def count_pairs(self, handle: int, key: int, method: str, *arguments: object) -> object:
         """Call a method of a counter from `open_pair_counter`."""
         return getattr(self.pair_counters[handle, key], method)(*arguments)
+
+    def count_subsets(self, handle: int, request: SubsetRequest) -> Longs:
+        return self.views[handle].count_subsets(request)
 
     def has_amounts(self, handle: int) -> bool:
         return self.views[handle].has_amounts

@@ -21,6 +21,7 @@ from ruletide.cluster.mining.search import PartitionSearch
 from ruletide.cluster.mining.shard import RemoteView, ViewSummary
 from ruletide.cluster.mining.spellings import Spellings
 from ruletide.engine.tree.dictionary import Dictionary
+from ruletide.engine.views.subset_counts import SubsetRequest
 from ruletide.engine.views.value_counts import check_total
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows
@@ -154,6 +155,11 @@ class ShardedView(BaseView):
 
         bands = self._call("open_pair_counter", lambda part: (key, part.to_local[items], cuts))
         return ShardedPairCounter(list(bands.values()), call)
+
+    def count_subsets(self, request: SubsetRequest) -> Longs:
+        visible = request.renumber(self._blank_hidden(np.arange(self.n_ids, dtype=np.int32)))
+        counts = self._call("count_subsets", lambda part: (visible.renumber(part.to_local),))
+        return np.add.reduce(list(counts.values()))  # type: ignore[no-any-return]
 
     @property
     def has_amounts(self) -> bool:

@@ -15,6 +15,7 @@ from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.tree.fptree import FPTree
 from ruletide.engine.views.bitmaps import bitmaps_of, count_extensions
 from ruletide.engine.views.pair_counter import LocalPairCounter, PairCounter
+from ruletide.engine.views.subset_counts import SubsetRequest, add_subset_counts
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.engine.views.value_counts import count_repeats, sum_amounts
 from ruletide.engine.views.value_table import ValuesProvider, ValueTable
@@ -163,6 +164,22 @@ class BaseView(ABC):
         header, rows, weights = self.paths()
         positions = positions_of(items, self.n_ids + 1)[header.items]
         return LocalPairCounter(row_kernels.renumber(rows, positions), weights, len(items), cuts)
+
+    def count_subsets(self, request: SubsetRequest) -> Longs:
+        """Count each itemset's subsets, in the baskets that hold none of its excluded sets.
+
+        There is a row for each itemset. The bits of a column's number choose the subset's items.
+        """
+        items, numbers = self._numbers(Rows.concatenate([request.itemsets, request.excluded]))
+        request, length = request.renumber(numbers), len(request.itemsets.row(0))
+        counts = np.zeros((request.itemsets.n, 1 << length), np.int64)
+        counts[:, 0] = self.n
+        rows, weights = self.project(items)
+        baskets = row_kernels.renumber(rows, numbers[items])
+        for bitmaps in bitmaps_of(baskets, weights, len(items) + 1):
+            words = np.empty((length + 1, bitmaps.shape[1]), np.int64)
+            add_subset_counts(request, bitmaps, words, counts)
+        return counts
 
     @property
     def has_amounts(self) -> bool:
