@@ -34,6 +34,7 @@ from ruletide import (
 )
 from ruletide.cli.app import app
 from ruletide.model.tuning import tuning
+from ruletide.service.state_folder import read_rejections
 from ruletide.state.database import StateDatabase
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -130,6 +131,10 @@ def kinds_in(folder):
 @example(random.Random(1354))  # the export lacks one of the stream's first sales
 @example(random.Random(1269))  # an evening's missing sale has the number of the next day's
 @example(random.Random(1043))  # single lines fit the baskets of shifted ids by chance
+@example(random.Random(1049))  # in these four the first sales fit other sales of the same day
+@example(random.Random(1812))
+@example(random.Random(1975))
+@example(random.Random(2025))
 def test_the_window_holds_each_sale_once(rng):
     shutil.rmtree("state", ignore_errors=True)
     cut = rng.choice([19, 16, 10])  # the export's times have seconds, minutes, or only days
@@ -232,6 +237,88 @@ def test_an_id_that_finds_only_a_part_of_a_sale_is_not_taken_as_shared():
     sales = [*((no, 7 + no, items) for no, items in enumerate(baskets)), (20, HOUR, ["egg"])]
     messages = receipts((no + 1, t, items) for no, t, items in sales)
     assert_holds(run(messages, export(sales, cut=16), size=3), sales)
+
+
+def days_with_other_ids(shift):
+    """Export three days without times. Return the sales, and a stream that renumbers them."""
+    sales = shop(50, gap=2 * HOUR)
+    sales[:4] = [(no, t, ["tea"]) for no, t, _ in sales[:4]]  # so the first ids fit by chance
+    export(sales[:2] + sales[3:36], cut=10)
+    renumbered = [(no + shift, t, items) for no, t, items in sales]
+    return sales, renumbered
+
+
+BY_DATE = {"backfill_options": OWN | {"time": "Date"}}
+
+
+@pytest.mark.parametrize("n_first", [1, 3, 9])
+@pytest.mark.parametrize("shift", [0, 1, 40])
+@pytest.mark.parametrize("form", [receipts, lines])
+def test_sales_wait_until_the_ids_are_known_to_be_shared_or_not(form, shift, n_first, caplog):
+    sales, renumbered = days_with_other_ids(shift)
+    messages, fields = form(renumbered), LINES if form is lines else WHOLE
+    messages.insert(2, {"no": renumbered[1][0], "at": at(sales[1][1]), "op": "void"})
+    run(messages[:n_first], fields=fields, size=1, **BY_DATE)
+    assert "too few to show whether the stream's ids are the history's" in caplog.text
+    runner = run(messages, fields=fields, size=2, **BY_DATE)
+    assert_holds(runner, [sales[0], *sales[2:]])
+    assert runner.miner.stats.handled == 35 + len(messages)
+    assert "held" not in kinds_in("state")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_line_that_fits_another_sale_of_its_minute_waits_too(first):
+    baskets = ["egg"], ["jam", "bun"], ["jam"], ["tea"], ["egg", "tea"]
+    sales = [*((no, 7 + no, items) for no, items in enumerate(baskets)), (9, HOUR, ["egg"])]
+    messages = lines((no + 1 if no else 8, t, items) for no, t, items in sales[first:])
+    run(messages[: 2 - first], export(sales, cut=16), LINES)
+    assert_holds(run(messages, fields=LINES), sales)
+
+
+def test_a_first_sale_in_several_batches_finds_the_copy_with_its_money():
+    sales = [(1, 7, ["jam", "egg", "egg"]), (2, 8, ["bun"]), (3, 9, ["jam", *["egg"] * 3])]
+    sales.append((4, HOUR, ["tea"]))
+    messages = lines((f"S-{no}", t, items) for no, t, items in sales)
+    export([sales[2], *sales[:2], sales[3]], cut=16)
+    assert_holds(run(messages, fields=LINES, size=1), sales)
+
+
+def test_sales_that_wait_are_fed_if_no_later_run_will_have_them():
+    sales, renumbered = days_with_other_ids(0)
+    Path("live.jsonl").write_text("\n".join(map(json.dumps, receipts(renumbered[:5]))))
+    runner = Runner("live.jsonl", backfill="past.csv", fields=WHOLE, **BY_DATE)
+    runner.run()
+    assert_holds(runner, sales[:36])
+
+
+def test_sales_that_wait_are_fed_if_the_overlap_is_no_longer_checked():
+    sales, renumbered = days_with_other_ids(100)
+    run(receipts(renumbered[:2]), **BY_DATE)
+    assert_holds(run(receipts(renumbered[:2]), check_overlap=False), [*sales[:2] * 2, *sales[3:36]])
+
+
+def test_a_sale_that_waited_is_kept_if_it_is_rejected():
+    sales, _ = days_with_other_ids(0)
+    messages = [*receipts(sales[:2]), receipt(1, sales[1][1], ["jam"]), "?", *receipts(sales[2:])]
+    runner = run(messages, size=2, **BY_DATE)
+    assert_holds(runner, sales)
+    with StateDatabase("state", write=False) as state, state.transaction() as tables:
+        kept = [(each.reason, b"jam" in each.raw) for _, each in read_rejections(tables)]
+    assert kept == [("malformed", False), ("conflict", True)]
+
+
+def test_ids_that_point_both_ways_are_refused():
+    past = [(1, 7, ["tea"]), (2, 8, ["bun"]), (3, 9, ["jam"]), (4, 9, ["egg"]), (5, DAY, ["egg"])]
+    export(past, cut=10)
+    messages = receipts([*past[:2], (3, 9, ["egg"]), (6, 2 * DAY, ["tea"])])
+    with pytest.raises(InputError, match=r"only dates, and some of the stream's ids find the same"):
+        run(messages, **BY_DATE)
+
+
+def test_new_ids_on_the_last_day_of_dates_are_new_sales_and_the_log_says_so(caplog):
+    sales = shop(20)
+    assert_holds(run(receipts(sales[12:]), export(sales[:12], cut=10), **BY_DATE), sales)
+    assert "with ids that the history lacks, so its sales are counted as new" in caplog.text
 
 
 @pytest.mark.parametrize("is_in_stream", [False, True])

@@ -1,4 +1,4 @@
-"""A customer's id appears in nothing that a run logs, sends or serves."""
+"""A customer's id appears in nothing that a run logs, sends, serves or lists."""
 
 import json
 import logging
@@ -7,8 +7,10 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from service_kit import MARCH, running, wait_for
+from typer.testing import CliRunner
 
 from ruletide import ClusterRunner, Fields, InputError, Runner, Tumbling
+from ruletide.cli.app import app
 from ruletide.service.http import serve
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -53,6 +55,33 @@ def test_in_one_process(caplog):
     assert CARD not in "".join([*shown, caplog.text, Path("out.jsonl").read_text()])
 
 
+def listed(words):
+    return CliRunner().invoke(app, f"rejected {words}", catch_exceptions=False)
+
+
+@pytest.mark.parametrize("field", ["card", "customer"])
+def test_rejections_are_listed_without_ids_and_exported_whole(field):
+    first = json.dumps({"card": CARD, "no": 207, "at": "soon"})  # within a table's excerpt
+    sales, bad = (
+        [*map(sale, range(100))],
+        [*BAD, first, sale(208, at={"card": CARD, "": "x" * 2000})],
+    )
+    sales, bad = ([each.replace('"card"', f'"{field}"') for each in some] for some in (sales, bad))
+    named = {"customer": field} if field == "card" else {}
+    fields = Fields(basket="no", item="lines.sku", time="at", **named)
+    Runner(sales + bad, fields=fields, window=Tumbling("1h"), state="state").run()
+    Runner(["{"], window=Tumbling("1h"), state="state").run()  # a later run may not name them
+
+    for words in "state", "state --format json":
+        assert "4929" not in listed(words).output
+        assert "conflict" in listed(words).stdout
+        assert "--show-customers" in listed(words).stderr
+    whole = listed("state --format json --show-customers").stdout.splitlines()
+    exported = listed("state --format raw").stdout.splitlines()
+    assert exported == [json.loads(line)["raw"] for line in whole]
+    assert {BAD[0].replace('"card"', f'"{field}"'), *bad[-2:]} <= set(exported)
+
+
 @pytest.mark.parametrize("n_messages", [3, 100])
 def test_when_the_mapping_is_wrong(n_messages, caplog):
     Path("live.jsonl").write_text("\n".join(map(sale, range(n_messages))))
@@ -70,4 +99,4 @@ def test_on_a_cluster(redis, name, caplog, capfd):
     runner.run()
     assert "rejected a message as conflict" in caplog.text
     shown = [caplog.text, *capfd.readouterr(), repr(runner.status()), Path("out.jsonl").read_text()]
-    assert CARD not in "".join(shown)
+    assert CARD not in "".join([*shown, listed("ruletide-state --format json").output])

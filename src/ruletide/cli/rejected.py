@@ -17,6 +17,7 @@ import typer
 
 from ruletide.cli.terminal import notify, show
 from ruletide.model.errors import Reason
+from ruletide.service.customer_ids import may_show_customer, without_records
 from ruletide.service.options import DEFAULT_STATE
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _MAX_ROWS = 50
 _PREVIEW_BYTES = 80
+_HIDDEN = b"(hidden)"
 
 
 def rejected(
@@ -35,19 +37,28 @@ def rejected(
         Literal["table", "json", "raw"],
         typer.Option(help="The latest as a table; all as JSON Lines; or the messages, one a line."),
     ] = "table",
+    show_customers: Annotated[
+        bool,
+        typer.Option(
+            "--show-customers",
+            help="Show messages that may hold a customer's id. --format raw always does.",
+        ),
+    ] = False,
 ) -> None:
     """List or export the messages that a run refused. It may still be running."""
     from ruletide.cluster.streaming.layout import local_shard_folders
-    from ruletide.service.state_folder import read_rejections
+    from ruletide.service.state_folder import read_progress, read_rejections
     from ruletide.state.database import StateDatabase
 
     latest: deque[tuple[int, Rejection]] = deque(maxlen=_MAX_ROWS)
-    n_found = n_evicted = 0
+    n_found = n_evicted = n_hidden = 0
+    hides_customers, has_customers = format != "raw" and not show_customers, False
     with ExitStack() as stack:
         tables = []
         for folder in local_shard_folders(state) or [Path(state)]:
             database = stack.enter_context(StateDatabase(folder, write=False))
             table = read_rejections(stack.enter_context(database.transaction()))
+            has_customers |= read_progress(database).has_customers
             for number, oldest in islice(table, 1):
                 n_evicted += number - 1
                 tables.append(chain([oldest], (rejection for _, rejection in table)))
@@ -56,6 +67,11 @@ def rejected(
             if reason not in (None, rejection.reason):
                 continue
             n_found += 1
+            if hides_customers and may_show_customer(rejection.raw, has_customers):
+                rejection = rejection._replace(
+                    detail=without_records(rejection.detail), raw=_HIDDEN
+                )
+                n_hidden += 1
             if format == "table":
                 latest.append((number, rejection))
             else:
@@ -65,6 +81,12 @@ def rejected(
         _show_table(latest)
     shown = f", the latest {len(latest)} shown" * (0 < len(latest) < n_found)
     notify(f"Rejections: {n_found:,} stored{shown}; {n_evicted:,} evicted for room.", "dim")
+    if n_hidden:
+        notify(
+            f"Hidden, as they may hold a customer's id: {n_hidden:,}. --show-customers shows them, "
+            "and --format raw exports them whole.",
+            "dim",
+        )
 
 
 def _as_json(number: int, rejection: Rejection) -> bytes:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
@@ -25,6 +24,7 @@ from ruletide.model.option_text import Option, OptionText
 from ruletide.model.times import NEVER, now
 from ruletide.model.tuning import tuning
 from ruletide.service.backfill.overlap import Overlap
+from ruletide.service.customer_ids import may_show_customer, without_records
 from ruletide.service.reading_log import ReadingLog
 from ruletide.service.retry import RateLimitedLogger
 from ruletide.service.state_folder import Rejection, StoredProgress, raw_bytes
@@ -35,7 +35,6 @@ from ruletide.windows.processor import EventProcessor, Outcome
 #: If this many messages open a stream and all are malformed, the mapping is taken to be wrong.
 _MAPPING_CHECK_MESSAGES = 100
 _MAX_DETAIL_CHARS = 1000
-_RECORD = re.compile(r"\{.*\}")
 MAPPING_UNVERIFIED = OptionText(
     "every message so far was malformed, so none was consumed; mend the mapping, or consume them "
     "with {check_mapping}",
@@ -73,8 +72,12 @@ class Ingestor:
         )
         self._notes = ReadingLog(warn.log, fields, miner.stats)
         self.take_spellings_from_window()
-        # A basket that is later found to be misdated has no message now, so its event is kept.
-        miner.report_strays_to(lambda error: self._keep(error, error.event, now()))
+        miner.report_strays_to(self._keep_event)
+
+    def use_overlap(self, overlap: Overlap) -> None:
+        """Feed the stream through a backfill's overlap."""
+        self.overlap = overlap
+        overlap.on_rejected, overlap.on_error = self._keep_event, self._on_plugin_error
 
     def take_spellings_from_window(self) -> None:
         """Spell labels as the window does, and forget those that have left it."""
@@ -159,33 +162,38 @@ class Ingestor:
         return clock.read_many(votes, len(clock.state))
 
     def _apply_table(self, table: Baskets) -> int:
-        """Feed the rows of a table. One that is rejected has no message, so its event is kept."""
+        """Feed the rows of a table."""
         for outcome in self._feed(EventBatch(table), has_stamps=False):
             if isinstance(outcome, Rejected):
-                self._keep(outcome, outcome.event, now())
+                self._keep_event(outcome)
         return now()
 
     def _feed(self, events: EventBatch, has_stamps: bool) -> list[Outcome]:
-        def on_error(error: PluginError) -> None:
-            self.warn(str(error))
-
         if self.overlap and not self.overlap.is_past:
-            return self.overlap.feed(events, has_stamps, on_error)
-        return self.miner.feed(events, on_error)
+            return self.overlap.feed(events, has_stamps)
+        return self.miner.feed(events, self._on_plugin_error)
+
+    def _on_plugin_error(self, error: PluginError) -> None:
+        self.warn(str(error))
 
     def _peek(self, batch: Batch, trusts_stamps: bool = True) -> EventBatch:
         with gc_paused():
             table, faults, _ = self._reader.peek(batch.messages)
         return _event_batch(batch, table, faults, _ingestion_times(batch), trusts_stamps)
 
+    def _keep_event(self, error: Rejected) -> None:
+        """Keep an event that has no message: a table's row, or one that is rejected later."""
+        self._keep(error, error.event, now())
+
     def _keep(self, error: Rejected, message: Any, ingestion_time: int) -> None:
         detail = error.detail[:_MAX_DETAIL_CHARS].encode(errors="backslashreplace").decode()
         raw = raw_bytes(message)
+        self._progress.has_customers |= self._reader.has_customers
         self.rejected.append(Rejection(ingestion_time, error.reason, detail, raw))
         self.last_detail = error.detail if detail == error.detail else detail  # with its options
         if self._may_show_customer(raw):  # a value that is quoted may be a record that holds one
             self.last_detail = OptionText.of(
-                _RECORD.sub("{...}", part) if isinstance(part, str) else part
+                without_records(part) if isinstance(part, str) else part
                 for part in OptionText.of([self.last_detail]).parts
             )
         self.warn(f"rejected {self._excerpt(raw)} as {error.reason}: " + self.last_detail)
@@ -195,7 +203,7 @@ class Ingestor:
         return "a message" if self._may_show_customer(raw) else repr(raw[:200])
 
     def _may_show_customer(self, raw: bytes) -> bool:
-        return self._reader.has_customers or b"customer" in raw.lower()
+        return may_show_customer(raw, self._progress.has_customers)
 
     def _mapping_error(self, last: Rejection, is_undecoded: bool) -> InputError:
         text = "the first {} messages are all malformed, so none was consumed. The last was {}: {}"

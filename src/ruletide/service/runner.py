@@ -145,7 +145,8 @@ class Runner(BaseRunner):
 
     def _use_overlap(self, overlap: Overlap | None) -> None:
         """Feed the stream through a backfill's overlap, and save that with each checkpoint."""
-        self._ingestor.overlap = overlap
+        if overlap:
+            self._ingestor.use_overlap(overlap)
         if overlap and self._state:
             self._state.write_more = overlap.write
 
@@ -174,7 +175,12 @@ class Runner(BaseRunner):
         if (remaining := self._consumer.read_remaining()).messages:
             self._apply(remaining, now())
         has_position = self._consumer.position is not None
-        if not self._state and (has_ended or not has_position or self._source.is_destructive):
+        is_final = not self._state and (
+            has_ended or not has_position or self._source.is_destructive
+        )
+        if overlap := self._ingestor.overlap:
+            overlap.note_stop(is_final)
+        if is_final:
             self._flush()
         would_consume = has_position and (self._state or self._source.is_broker)
         if would_consume and self._ingestor.mapping_unverified:
@@ -201,6 +207,8 @@ class Runner(BaseRunner):
 
     def _apply(self, batch: Batch, read_at: int) -> None:
         self._consumer.apply(batch)
+        if (overlap := self._ingestor.overlap) and (batch.drained or batch.ended):
+            self._is_dirty |= overlap.note_idle()
         with self._warn.suppress_plugin_errors():
             if batch.messages:
                 self._note_messages(self._consumer.ingestion_time)

@@ -59,6 +59,7 @@ class StoredProgress(msgspec.Struct):
     settled: dict[str, Any] = {}  # what the reader of messages has guessed, as plain values
     left_out: dict[str, int] = {}  # the lines that the reader left out, by reason
     has_canonical_ids: bool = False  # the window's ids are in the form that messages are read into
+    has_customers: bool = False  # rejected messages may hold customers' ids, under any name
     n_backfilled: int | None = None  # the baskets that were fed from history, if there was one
     layout: Any = None  # a coordinator's: how the source is shared among the shards
     shard: tuple[str, int] | None = None  # a shard's: that layout's id, and its own number

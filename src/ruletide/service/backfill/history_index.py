@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ruletide.model.arrays import Longs
 from ruletide.model.event import BasketId, Item
-from ruletide.model.event_table import DEFAULT_RULES, BasketRules
+from ruletide.model.event_table import DEFAULT_RULES, BasketRules, EventTable
 from ruletide.model.times import DAY, MINUTE, NEVER, SECOND, instant_of_wall, wall_of
 from ruletide.service.backfill.history_ids import HistoryIds
 from ruletide.windows.basket_lines import BasketLines
@@ -25,7 +25,7 @@ from ruletide.windows.history import History
 #: its index. Its own id may be one that the stream gives to another basket.
 _FIRST_PRIVATE_ID = -(1 << 62)
 _COLUMN_TYPES = dict.fromkeys(("offsets", "amounts", "customers", "times"), "<i8")
-_COLUMN_TYPES |= {"codes": "<i4", "quantities": "<f8"}
+_COLUMN_TYPES |= {"codes": "<i4", "quantities": "<f8", "ops": "u1"}
 _N_CACHED_TICKS = 64
 
 
@@ -60,11 +60,7 @@ class StoredHistory(msgspec.Struct):
             labels=list(table.labels),
             tags=table.rules.tags,
             time_tags=table.rules.time_tags,
-            columns={
-                name: np.asarray(column).astype(type).tobytes()
-                for name, type in _COLUMN_TYPES.items()
-                if (column := getattr(table, name)) is not None
-            },
+            columns=columns_as_bytes(table),
             ids=[] if ids is None else ids[n_skipped:].tolist(),
             n_skipped=n_skipped,
             n_expired=history.n_expired - n_skipped,
@@ -87,7 +83,7 @@ class HistoryIndex:
         self.rules = DEFAULT_RULES._replace(tags=stored.tags, time_tags=stored.time_tags)
         self.ids = HistoryIds(stored.ids)
         self.claims: dict[int, BasketId | None] = {}
-        columns = {n: np.frombuffer(data, _COLUMN_TYPES[n]) for n, data in stored.columns.items()}
+        columns = columns_from_bytes(stored.columns)
         self._columns, self.n_baskets = columns, len(columns["offsets"]) - 1
         self._times: list[int] = columns["times"].tolist() if self.has_times else []
         self._by_content = lru_cache(_N_CACHED_TICKS)(self._index_tick)
@@ -203,6 +199,19 @@ class HistoryIndex:
 
     def _end_of_day(self, start: int) -> int:
         return instant_of_wall(wall_of(start, self._zone) + DAY, self._zone)
+
+
+def columns_as_bytes(table: EventTable) -> dict[str, bytes]:
+    """Return the columns of numbers that a table has, as they are stored."""
+    return {
+        name: np.asarray(column).astype(type).tobytes()
+        for name, type in _COLUMN_TYPES.items()
+        if (column := getattr(table, name)) is not None
+    }
+
+
+def columns_from_bytes(stored: dict[str, bytes]) -> dict[str, Any]:
+    return {name: np.frombuffer(data, _COLUMN_TYPES[name]) for name, data in stored.items()}
 
 
 def private_ids(n_baskets: int) -> NDArray[Any]:

@@ -7,24 +7,21 @@ is one with the same items in the same tick.
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
 from ruletide.ingest.ids import parts_of
-from ruletide.model.errors import InputError, Rejected
+from ruletide.model.errors import InputError
 from ruletide.model.event import BasketId, Op
 from ruletide.model.option_text import OptionText
 from ruletide.model.times import DAY, FOREVER, MINUTE, NEVER, are_apart
 from ruletide.service.backfill.history_index import HistoryIndex
-from ruletide.service.backfill.receipts import Receipt
+from ruletide.service.backfill.receipts import Receipt, have_same_values
 from ruletide.windows.basket_lines import BasketLines
 from ruletide.windows.id_matching import EDITS, starts_another
 
-#: This many of the stream's first events decide whether its ids are the history's.
-_MAX_ID_TRIALS = 200
 #: Any of the history's last this many baskets may have been cut short, as tills work side by side.
 _N_OPEN_BASKETS = 16
 #: How long before the stream's first line its basket may have begun.
@@ -46,9 +43,10 @@ class Evidence(msgspec.Struct):
 
     first_time: int = NEVER  # of its first event that has one
     last_time: int = NEVER  # of its latest
-    n_trials: int = 0  # events that were looked for both by id and by content
+    n_trials: int = 0  # baskets that were looked for both by id and by content
     n_found_by_id: int = 0
     n_found_by_content: int = 0  # and not by id
+    n_contradicted: int = 0  # of those, the ones whose id found another sale
     is_comparable: bool = False  # some event had an id or a time to go by
     has_bare_ids: bool = False  # its ids are numbers alone, with no shop
     has_reused_ids: bool = False  # a new basket took the id of an earlier one
@@ -56,6 +54,15 @@ class Evidence(msgspec.Struct):
     n_inside: int = 0  # baskets that are dated within the history
     n_missing: int = 0  # of those, the ones with no copy
     n_past: int = 0  # events in a row that were well past the history
+
+    @property
+    def lead(self) -> int:
+        """Above 0 if the ids seem to be the history's, and below 0 if they seem not to be.
+
+        An export often lacks a sale, and an id often fits by chance, but a shared id seldom finds
+        another sale.
+        """
+        return 2 * self.n_found_by_id - self.n_found_by_content - 3 * self.n_contradicted
 
 
 class CopyFinder:
@@ -73,11 +80,6 @@ class CopyFinder:
         sales = [event for event in events if event.op not in EDITS]
         if sales and sales[0].id is not None:
             evidence.has_bare_ids = len(parts_of(sales[0].id)) == 1
-        is_on_trial = history.stored.ids and evidence.n_trials < _MAX_ID_TRIALS
-        for event in self._baskets(sales) if is_on_trial else ():
-            if evidence.n_trials == _MAX_ID_TRIALS:
-                break
-            self._try_id(event)
         if sales and not evidence.is_comparable:
             evidence.is_comparable = any(map(self._is_comparable, sales))
             if not evidence.is_comparable:
@@ -87,13 +89,13 @@ class CopyFinder:
 
     def shares(self, id: BasketId | None) -> bool:
         """Return whether an id of the stream would be the same sale's in the history."""
-        lead = self._evidence.n_found_by_id - self._evidence.n_found_by_content
+        lead = self._evidence.lead
         return id is not None and (lead > 0 if lead else self._history.ids.has_like(id))
 
     @property
     def has_other_ids(self) -> bool:
         """Whether the stream has shown that its ids are not the history's."""
-        return self._evidence.n_found_by_content > self._evidence.n_found_by_id
+        return self._evidence.lead < 0
 
     def reaches_afar(self, event: StreamEvent) -> bool:
         """Return whether an event belongs to the basket with its id, however long ago that was."""
@@ -157,10 +159,12 @@ class CopyFinder:
         history, items = self._history, self._history.items_of(lines)
         if not lines.is_counted:
             return None
-        if receipt.copy is not None and items == history.items_at(receipt.copy):
-            return receipt.copy
-        start, end = history.tick_around(receipt.time)
         found = history.unclaimed_like(lines, receipt.time)
+        if receipt.copy is not None and items == history.items_at(receipt.copy):
+            # A first basket with less money than its copy would be taken to have lost lines.
+            twin = history.lines_at(found) if receipt.is_first and found is not None else None
+            return found if twin and have_same_values(twin, lines, items) else receipt.copy
+        start, end = history.tick_around(receipt.time)
         if found is None and receipt.is_first:  # the stream may begin within a basket
             if receipt.copy is None or not items <= history.items_at(receipt.copy):
                 nearby = history.between(start - _MAX_SCANNING_TIME, end)
@@ -177,19 +181,6 @@ class CopyFinder:
             )
         return found
 
-    def _baskets(self, sales: Collection[StreamEvent]) -> list[StreamEvent]:
-        """Return each basket's first event, with the lines that the batch adds to it."""
-        baskets, latest = list[StreamEvent](), dict[BasketId | None, int]()
-        for event in sales:
-            at = latest.get(event.id)
-            if at is None or event.op == "sale" or self.is_far(event, baskets[at].time):
-                latest[event.id] = len(baskets)
-                baskets.append(event)
-            elif event.lines.is_counted:
-                with suppress(Rejected):  # the rewriter reports it
-                    baskets[at] = baskets[at]._replace(lines=baskets[at].lines.plus(event.lines))
-        return baskets
-
     def _span(self, event: StreamEvent) -> int:
         rules = self._history.rules
         return rules.span if event.id is None else rules.span_for(event.id)
@@ -203,31 +194,6 @@ class CopyFinder:
         history = self._history
         is_dated = history.has_times and (event.time != NEVER or event.stamp >= history.end)
         return is_dated or self.shares(event.id)
-
-    def _try_id(self, event: StreamEvent) -> None:
-        """Count an event for the ids if they find its copy, or against if only its content does."""
-        history, evidence, time = self._history, self._evidence, event.time
-        is_dated = history.has_times and time != NEVER
-        if event.id is None or not event.lines.is_counted:
-            return
-        items, index = history.items_of(event.lines), self.near(event)
-        is_inside = is_dated and history.stored.oldest_time <= time < history.last_tick
-        if index is None and not (is_inside and history.between(*history.tick_around(time))):
-            return
-        if index is None and history.stored.tick == DAY and self.shares(event.id):
-            return  # the export may lack this sale, and a whole day often has another like it
-        evidence.n_trials += 1
-        held = None if index is None else history.items_at(index)
-        fits = held is not None and (items <= held or held <= items)
-        if is_dated and (index is None or not fits or history.distance(index, time)):
-            same_tick = history.between(*history.tick_around(time))
-            if history.first_unclaimed(same_tick, items.issubset) is not None:
-                evidence.n_found_by_content += 1
-                return
-        # Baskets often share a few items by chance, so a whole copy elsewhere outweighs a part.
-        is_partial = is_dated and held != items
-        if fits and not (is_partial and history.unclaimed_like(event.lines, time) is not None):
-            evidence.n_found_by_id += 1
 
 
 def cannot_tell(cause: str) -> InputError:
