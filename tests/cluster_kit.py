@@ -10,8 +10,12 @@ import pytest
 from ruletide import ClusterTable, InputError, read
 from ruletide.cluster.actors import ActorHost, ActorPool, WorkerLost
 from ruletide.cluster.mining.shard import Shard
+from ruletide.cluster.mining.sharded_view import ShardSession
 from ruletide.hooks.registry import Registry
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
+from ruletide.query.execute import execute_on_demand
+from ruletide.query.plan import QueryPlan
 
 
 class LocalActorPool(ActorPool):
@@ -60,6 +64,16 @@ class ListShard(Shard):
 
     def n_open_views(self):
         return len(self.views)
+
+
+def on_shards(shares, **query):
+    """The snapshot of a query over shards that each hold one list of baskets."""
+    pool = LocalActorPool(ListShard, lambda shard: (shares[shard],), len(shares))
+    pool.respawn()
+    with ShardSession(pool) as session:
+        view = session.view(pool.call("open"))
+        plan = QueryPlan.of(Registry(), None, query)
+        return execute_on_demand(plan, view, WindowBounds(), None)[0]
 
 
 def local_table(files, size, before_call=lambda pool: None, **options):

@@ -31,6 +31,7 @@ _TINY = {
     "top_k_probe_budget": -3,
     "max_targeted_items": 2,
     "rule_batch": 7,
+    "subset_batch": 16,
     "export_chunk_rows": 50,
     "updates_per_compaction": 3,
     "candidate_batch": 1,

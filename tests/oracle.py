@@ -70,6 +70,36 @@ def layered_level(alpha, n_items, length):
     return Fraction(str(alpha)) / max(shares)
 
 
+def self_sufficient(baskets, frequent, alpha):
+    """The self-sufficient sets among the frequent ones, by the definition in Webb (2010)."""
+    distinct = Counter(map(frozenset, baskets))
+    n_items, found = len(set().union(*distinct)), []
+
+    def count(items, among=distinct):
+        return sum(times for basket, times in among.items() if basket >= set(items))
+
+    def is_productive(items, among):
+        n, both, level = (
+            count((), among),
+            count(items, among),
+            layered_level(alpha, n_items, len(items)),
+        )
+        return all(
+            fisher(both, count(part, among), count(items - set(part), among), n) <= level
+            for part in subsets(items, len(items) - 1)
+        )
+
+    for items in sorted((set(items) for items in frequent if len(items) > 1), key=len)[::-1]:
+        parts = map(set, subsets(items, len(items) - 1))
+        if any(count(part) == count(part - {item}) for part in parts for item in part):
+            continue
+        added = [superset - items for superset in found if superset > items]
+        rest = {b: times for b, times in distinct.items() if not any(b >= more for more in added)}
+        if is_productive(items, distinct) and is_productive(items, rest):
+            found.append(items)
+    return set(map(in_order, found))
+
+
 def with_taxonomy(baskets, taxonomy, level):
     """The baskets at those levels, and the (item, ancestor) pairs."""
     level, counts_as, related = level or taxonomy.levels, {}, set()
@@ -140,9 +170,14 @@ def brute_force(
         if count >= least and not any(set(pair) <= set(items) for pair in related)
     }
 
+    is_tested = itemsets == "self-sufficient"
+    sufficient = self_sufficient(baskets, frequent, alpha or 0.05) if is_tested else ()
+
     def is_wanted(items, count):
         own = set(items)
-        if itemsets == "generators":
+        if is_tested:
+            fits = items in sufficient
+        elif itemsets == "generators":
             fits = count < n and all(
                 counts[s] > count for s in subsets(items, len(items) - 1) if s != items
             )
@@ -165,7 +200,7 @@ def brute_force(
                 and set(right) <= set(consequent or right)
             ):
                 found.append((left, right, measures(count, counts[left], counts[right], n)))
-    if alpha:
+    if alpha and not (is_tested and adjust == "layered"):
         p_values = [fisher(v["count"], counts[x], counts[y], n) for x, y, v in found]
         if adjust == "layered":
             lengths = (len(x + y) for x, y, _ in found)
@@ -209,9 +244,24 @@ def brute_force(
     return n, least, sets if rules else sets[:limit], sorted(found, key=best_first)[:limit]
 
 
+def with_top_k_floor(baskets, options):
+    """Add the count among whose sets `top_k` judges self-sufficient ones, if none is stated."""
+    is_stated = options.get("min_support") or options.get("min_count")
+    if options.get("itemsets") != "self-sufficient" or not options.get("top_k") or is_stated:
+        return options
+    scope = {name: options.get(name, ()) for name in ("taxonomy", "level", "given", "exclude")}
+    singles = brute_force(baskets, min_count=1, max_length=1, **scope)[2]
+    count = max((own for _, own in singles), default=0)
+    while (count := max(1, count * 3 // 4)) > 1:
+        _, _, sets, rules = brute_force(baskets, **options | {"min_count": count, "limit": None})
+        if len(rules if options.get("rules", True) else sets) >= options["top_k"]:
+            break
+    return options | {"min_count": count}
+
+
 def assert_exact(snapshot, baskets, **options):
     """Every row, every number and the order are those of brute force."""
-    n, min_count, itemsets, rules = brute_force(baskets, **options)
+    n, min_count, itemsets, rules = brute_force(baskets, **with_top_k_floor(baskets, options))
     assert snapshot.error is None
     assert snapshot.n_baskets == n
     assert snapshot.min_count == min_count

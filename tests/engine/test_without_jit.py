@@ -40,6 +40,11 @@ def outputs():
         lines += snapshot.to_json(), snapshot.to_csv()
         assert ruletide.Snapshot.from_json(snapshot.to_json()) == snapshot
 
+    sets = [[*"abc"]] * 25 + [[*"ab"], [*"ac"], [*"bc"]] * 4 + baskets[:90]
+    query = {"itemsets": "self-sufficient", "min_count": 4}
+    assert_exact(snapshot := ruletide.mine(sets, **query), sets, **query)
+    lines.append(snapshot.to_csv())
+
     # More than 64 baskets, so that bitmaps use their sign bit and a second word.
     for algorithm in ALGORITHMS:
         window, snapshots = ruletide.Sliding(100, every=10), []

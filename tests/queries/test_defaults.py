@@ -4,20 +4,15 @@ from unittest.mock import patch
 
 import pytest
 import strategies
-from cluster_kit import ListShard, LocalActorPool
+from cluster_kit import on_shards
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import ALGORITHMS, assert_exact, least_fitting_count
 
 import ruletide
 from ruletide.builtin.algorithms import incremental
-from ruletide.cluster.mining.sharded_view import ShardSession
-from ruletide.hooks.registry import Registry
 from ruletide.model.tuning import tuning
-from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import least_that_fits
-from ruletide.query.execute import execute_on_demand
-from ruletide.query.plan import QueryPlan
 
 # At most 20 baskets, so that every count above the default of 5 is among those tried in turn.
 repeated = st.lists(st.tuples(strategies.baskets, st.integers(1, 7)), min_size=3, max_size=7).map(
@@ -40,15 +35,6 @@ def assert_least(snapshot, baskets, most, **query):
     assert_exact(snapshot, baskets, min_count=count, **query)
     assert (snapshot.raised is not None) == (count > 5)
     assert count == 5 or f"from 5 to {count} baskets" in snapshot.raised
-
-
-def on_shards(shares, **query):
-    pool = LocalActorPool(ListShard, lambda shard: (shares[shard],), len(shares))
-    pool.respawn()
-    with ShardSession(pool) as session:
-        view = session.view(pool.call("open"))
-        plan = QueryPlan.of(Registry(), None, query)
-        return execute_on_demand(plan, view, WindowBounds(), None)[0]
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import numpy as np
 from ruletide.model.arrays import Ints, Longs, Rows
 from ruletide.model.errors import TooManyPatterns
 
-Kind = Literal["all", "closed", "maximal", "generators"]
+Kind = Literal["all", "closed", "maximal", "generators", "self-sufficient"]
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class QueryKeywords(TypedDict, total=False):
     level: str | Iterable[str] | None
     across: str | None
     findings: bool | int | None
-    itemsets: Literal["all", "closed", "generators", "maximal"] | None
+    itemsets: Literal["all", "closed", "generators", "maximal", "self-sufficient"] | None
     top_k: int | None
     prune: Literal["redundant"] | None
     alpha: float | None

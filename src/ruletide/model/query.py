@@ -27,6 +27,7 @@ from ruletide.model.rule import CORE_METRICS
 DEFAULT_SUPPORT = Fraction(1, 100)
 DEFAULT_COUNT = 5
 DEFAULT_FINDINGS = 50
+DEFAULT_ALPHA = 0.05  # for self-sufficient itemsets
 DEFAULT_MAX_PATTERNS = 10_000_000
 ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
 _MAX_INT32 = 2**31 - 1
@@ -124,7 +125,8 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         Literal["redundant"] | None, about("Drop a rule if a shorter one is as confident.")
     ] = None
     alpha: Annotated[
-        Annotated[float, Meta(gt=0, le=1)] | None, about("Keep rules significant at this level.")
+        Annotated[float, Meta(gt=0, le=1)] | None,
+        about("Keep rules significant at this level. Self-sufficient itemsets default to 0.05."),
     ] = None
     adjust: Annotated[
         Literal["layered", "holm", "bonferroni", "bh", "none"],
@@ -216,9 +218,10 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def is_monotone(self) -> bool:
         """Whether a higher count only ever removes results.
 
-        Which sets are maximal depends on the count itself, as do some adjustments of `alpha`.
+        Which sets are maximal or self-sufficient depends on which supersets reach the count.
         """
-        return self.itemsets != "maximal" and not self.adjusts_for_mined_rules
+        depends_on_supersets = self.itemsets in ("maximal", "self-sufficient")
+        return not (depends_on_supersets or self.adjusts_for_mined_rules)
 
     def threshold(self, n_baskets: int) -> int:
         """Return the count that makes an itemset frequent among `n_baskets`."""

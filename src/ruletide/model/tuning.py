@@ -23,6 +23,7 @@ class Tuning:
     bitmap_block_words: int = 1 << 22  #: Words of bitmap that are made for one block of baskets.
     #: Itemsets split into rules at once, so that too many rules are noticed early.
     rule_batch: int = 1 << 16
+    subset_batch: int = 1 << 20  #: Subsets listed at once, to test self-sufficient itemsets.
     amount_batch: int = 1 << 19  #: Rules whose amounts are summed at once.
     dense_pair_items: int = 2048  #: The commonest items, whose pairs are counted in a matrix.
     #: Items in all the baskets that a thread reads at once to count pairs, which bounds its memory.

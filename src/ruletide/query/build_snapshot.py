@@ -65,6 +65,8 @@ def run_query(
     if query.has_default_support:
         return _run_with_default_count(plan, scope, bounds, task)
     answer = _answer_top_k if query.top_k and query.is_monotone else _answer_or_refuse
+    if query.itemsets == "self-sufficient" and not query.has_stated_support:
+        answer = _answer_top_k_in_steps
     return _snapshot(plan, scope, bounds, answer(plan, scope, task))
 
 
@@ -146,6 +148,19 @@ def _answer_top_k(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:
             return answer
         too_few_at, budget = count, min(task.budget, max(budget, 16 * len(answer.itemsets)))
         too_many_at = too_many_at if too_many_at < count else 0
+
+
+def _answer_top_k_in_steps(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:
+    """Lower the minimum count by a quarter at a time, until there are `top_k` results.
+
+    This is for results that depend on the count, so the counts that are tried depend on no budget.
+    """
+    count, k = int(scope.view.item_counts.max(initial=0)), plan.query.top_k or 0
+    while True:
+        count = max(task.min_count, count * 3 // 4)
+        answer = _answer_or_refuse(plan, scope, replace(task, min_count=count))
+        if answer.n_results(plan.query) >= k or count == task.min_count:
+            return answer
 
 
 def _run_with_default_count(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
 from ruletide.model.option_text import Option, OptionText
+from ruletide.model.query import DEFAULT_ALPHA
 from ruletide.model.rule import Rule
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import run_query
@@ -21,6 +23,7 @@ from ruletide.results.snapshot import Snapshot
 
 #: A hint is not worth a large search.
 _MAX_HINT_PATTERNS = 200_000
+_NO_THRESHOLD = "No threshold would give any: no basket holds enough of the items allowed."
 
 
 def with_hint(plan: QueryPlan, scope: Scope, snapshot: Snapshot) -> Snapshot:
@@ -100,14 +103,24 @@ class EmptyResultAdvisor:
             template = "None of the {:,} confident rules is significant at {alpha}."
             return OptionText(template, len(rules), alpha=query.alpha)
 
-        self._relax(alpha=None, where=None, prune=None, sort_by=None, metrics=None)
+        # Self-sufficient sets are always tested, so advice must hold at the query's own level.
+        alpha = query.alpha if query.itemsets == "self-sufficient" else None
+        self._relax(alpha=alpha, where=None, prune=None, sort_by=None, metrics=None)
         for best in self._rerun(min_confidence=0, max_consequent=1, limit=1).rules:
             asked = Option("min_confidence", _Share(f"{float(query.min_confidence):g}"))
             template = "No rule reaches {}; {min_confidence} would give some."
             return OptionText(template, asked, min_confidence=_round_down(best.confidence))
-        return None if self._was_raised else self._support_hint()
+        if self._was_raised:
+            return None
+        if query.itemsets != "self-sufficient":
+            return self._support_hint() or _NO_THRESHOLD
+        with suppress(TooManyPatterns):
+            if hint := self._support_hint():
+                return hint
+        template = "No itemset that meets the other options is self-sufficient at {alpha}."
+        return OptionText(template, alpha=alpha or DEFAULT_ALPHA)
 
-    def _support_hint(self) -> str:
+    def _support_hint(self) -> str | None:
         """Halve the minimum count until something is found, and advise that result's support."""
         query, count = self._query, self._min_count
         shortest = max(query.min_length or 1, 1 + query.rules)
@@ -124,7 +137,7 @@ class EmptyResultAdvisor:
                     template += " with {min_confidence}"
                     advised["min_confidence"] = _round_down(best.confidence)
                 return OptionText(template + " would give some.", self._min_count, **advised)
-        return "No threshold would give any: no basket holds enough of the items allowed."
+        return None
 
     def _relax(self, **options: Any) -> None:
         self._plan = self._plan.override(options)

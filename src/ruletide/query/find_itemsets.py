@@ -10,13 +10,14 @@ import numpy as np
 from ruletide.engine.kernels.jit import kernel
 from ruletide.engine.rules.filters import of_kind, without_ancestor_pairs
 from ruletide.engine.rules.lattice import Lattice
+from ruletide.engine.rules.self_sufficient import self_sufficient
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.algorithm import Algorithm
 from ruletide.hooks.dispatch import Registration
 from ruletide.model.arrays import Bools, Ints, Longs
 from ruletide.model.errors import SearchTooLarge, TooManyPatterns
 from ruletide.model.itemsets import Itemsets, Task
-from ruletide.model.query import DEFAULT_MAX_PATTERNS
+from ruletide.model.query import DEFAULT_ALPHA, DEFAULT_MAX_PATTERNS
 from ruletide.model.tuning import tuning
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
@@ -25,6 +26,8 @@ from ruletide.query.scope import Scope
 _MAXIMAL_COST = 10
 #: Unlike closed and maximal sets, these kinds don't depend on the items that a set leaves out.
 _SELF_CONTAINED_KINDS = ("all", "generators")
+#: Whether a set is a candidate for these kinds depends only on its own subsets.
+_PRUNED_BY_SUBSETS = (*_SELF_CONTAINED_KINDS, "self-sufficient")
 
 _BAD_PARENT, _BAD_ITEM, _BAD_COUNT = range(1, 4)
 _FAULTS = {
@@ -44,7 +47,7 @@ def find_itemsets(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, I
     across_levels = len(query.levels) > 1
     is_narrowed = task.kind != "all" or query.antecedent or query.consequent or query.min_length
     if across_levels or is_narrowed:
-        kind = "all" if across_levels else task.kind
+        kind = "all" if across_levels and task.kind not in _PRUNED_BY_SUBSETS else task.kind
         allowance = 2 * task.budget
         if kind == "maximal" and not query.max_length:
             allowance = min(allowance, max(tuning.search_slack, task.budget // _MAXIMAL_COST))
@@ -63,7 +66,10 @@ def find_itemsets(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, I
     budget = DEFAULT_MAX_PATTERNS if query.has_default_support else query.max_patterns
     lattice = Lattice(found, scope.view, budget)
 
-    nodes = of_kind(lattice, lattice.members, task.kind)
+    if task.kind == "self-sufficient":
+        nodes = self_sufficient(lattice, lattice.members, query.alpha or DEFAULT_ALPHA)
+    else:
+        nodes = of_kind(lattice, lattice.members, task.kind)
     if query.antecedent or query.consequent:
         nodes = nodes[_fits_sides(lattice, nodes, scope)]
     if query.min_length:
@@ -105,7 +111,7 @@ def _mine_for_sides(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
     view, parts, subtask = view.as_table(), [], replace(task, progress=lambda share: None)
     for done, target in enumerate(targets.tolist()):
         target_view = view.containing([target])
-        if task.kind in _SELF_CONTAINED_KINDS:
+        if task.kind in _PRUNED_BY_SUBSETS:
             target_view = target_view.without(targets[:done])
         rest = _mine(plan, target_view, replace(subtask, max_length=task.max_length - 1))
         parts.append(rest.with_prefix([target], target_view.n))

@@ -84,6 +84,8 @@ def _passes_alpha(query: Query, alpha: float, lattice: Lattice, nodes: RuleNodes
     if query.adjusts_for_mined_rules:
         p_values = ADJUSTMENTS[query.adjust](upper_tail(both, left, right, n))
         return (p_values <= alpha) & is_confident(lattice, nodes, query.min_confidence)
+    if query.itemsets == "self-sufficient":  # every split of these has passed already
+        return np.ones(len(both), np.bool_)
     lengths = trie.length.take(nodes.whole)
     levels = layered_rule_log_levels(alpha, lattice.n_items, int(lengths.max()))
     return is_significant(both, left, right, n, levels.take(lengths))

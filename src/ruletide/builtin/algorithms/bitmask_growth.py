@@ -2,7 +2,8 @@
 
 An item that all of a base's baskets hold is a *perfect extension*, and is left out of the search.
 When mining all itemsets, each one found below is copied with that item added. A closed or maximal
-itemset always includes it, and a generator never does.
+itemset always includes it, and a generator never does. A non-redundant itemset, whose proper
+subsets are all generators, may have it only as the last item added.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from ruletide.algorithm_api import Ints, Longs, inline_kernel
 MAX_ITEMS = 63
 FOUND_FULL = -1
 STACK_FULL = -2
-ALL, GENERATORS, CLOSED, MAXIMAL = range(4)
+ALL, GENERATORS, NON_REDUNDANT, CLOSED, MAXIMAL = range(5)
 
 # A frame's columns: where its paths start and stop, its itemset's entry and bits, the first entry
 # that it made, the items still to try, and the perfect extensions still to copy.
@@ -120,6 +121,10 @@ def _enter(
         perfect = 0  # copying could make sets too long
     frame[_FIRST] = frame[_ENTRY] = size - 1
     frame[_TO_TRY], frame[_TO_COPY] = frequent & ~perfect, perfect if goal.kind == ALL else 0
+    while goal.kind == NON_REDUNDANT and perfect:
+        found.parent[size], found.item[size] = frame[_ENTRY], stack.items[api.lowest_bit(perfect)]
+        found.count[size] = total
+        size, perfect = size + 1, perfect & (perfect - 1)
     if goal.kind < CLOSED:
         return size
 

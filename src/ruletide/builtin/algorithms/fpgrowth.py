@@ -13,9 +13,15 @@ from ruletide import Itemsets, Rows, Task, View
 from ruletide import algorithm_api as api
 from ruletide.algorithm_api import Header, Ints, Longs, Paths, inline_kernel, kernel
 from ruletide.builtin.algorithms import bitmask_growth as masks
-from ruletide.builtin.algorithms.bitmask_growth import ALL, CLOSED, GENERATORS, MAXIMAL
+from ruletide.builtin.algorithms.bitmask_growth import ALL, CLOSED, MAXIMAL, NON_REDUNDANT
 
-_KINDS = {"all": ALL, "generators": GENERATORS, "closed": CLOSED, "maximal": MAXIMAL}
+_KINDS = {
+    "all": ALL,
+    "generators": masks.GENERATORS,
+    "self-sufficient": NON_REDUNDANT,  # the statistical tests come afterwards
+    "closed": CLOSED,
+    "maximal": MAXIMAL,
+}
 _TOO_WIDE = -3
 _JOBS_PER_CORE = 4
 #: An item's paths are scattered in memory, so each is prefetched this many iterations early.
@@ -135,7 +141,13 @@ class _Search:
         base = Paths(Header(items, counts[items]), rows, weights)
         task = replace(self._task, progress=lambda fraction: None)
         search = _Search(base, task, self._budget, self._depth + 1)
-        return search.run(len(to_try)).with_prefix(prefix, count)
+        found = search.run(len(to_try))
+        if kind == NON_REDUNDANT:
+            perfect = frequent[is_perfect]
+            self._budget.add(len(perfect))
+            leaves = Itemsets.from_rows(Rows(np.arange(len(perfect) + 1), perfect), count)
+            found = Itemsets.concatenate([found, leaves])
+        return found.with_prefix(prefix, count)
 
 
 @kernel

@@ -122,6 +122,9 @@ class LevelwiseSearch:
         rows, in_tail = np.flatnonzero(is_new), ~is_perfect & is_new[tail_rows]
         added, parents = added.take(rows), parents[rows]
         entries = self._record(level.entries[parents], added, totals[rows])
+        if task.kind == "self-sufficient":  # a perfect extension may be the last item added
+            ends = _singletons(tails.values[is_perfect])
+            self._record(entries[tail_rows[is_perfect]], ends, counts[is_perfect])
         sets = _hstack(level.sets.take(parents), added)
         next_level = _Level(sets, entries, _filter(tails, in_tail).take(rows), counts[in_tail])
         self._schedule(next_level, np.flatnonzero(to_expand[in_tail]))

@@ -24,7 +24,7 @@ from ruletide.model.itemsets import Itemsets, Task
 #: A shard may propose this many sets beyond the budget, or beyond `_MAX_SKEW` times another's.
 _PROPOSAL_SLACK = 50_000
 _MAX_SKEW = 8
-#: Closed, maximal and generator sets are picked from all the frequent ones, up to this many.
+#: The kinds of itemsets other than "all" are picked from all the frequent ones, up to this many.
 _MAX_SETS_TO_CONDENSE = 1_000_000
 
 
@@ -59,7 +59,7 @@ class PartitionSearch:
             pair_task = replace(padded, max_length=min(task.max_length, 2))
             pairs = replace(self, is_incremental=False).by_proposals(pair_task, allow_skew=True)
             found = LevelwiseSearch(self.view, self.count_extensions, task).run(pairs)
-        elif task.kind != "all":
+        elif task.kind not in ("all", "self-sufficient"):  # the query itself tests the latter
             lattice = Lattice(found, self.view)
             nodes = of_kind(lattice, lattice.members, task.kind)
             rows = lattice.trie.rows(nodes).renumber(lattice.ids)

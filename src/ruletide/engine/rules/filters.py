@@ -15,7 +15,7 @@ from ruletide.model.itemsets import Itemsets, Kind
 
 
 def of_kind(lattice: Lattice, nodes: Ints, kind: Kind) -> Ints:
-    """Return the nodes of one kind. `nodes` may be any family that includes all of that kind."""
+    """Return the nodes of any kind but self-sufficient. `nodes` must include all of that kind."""
     if kind == "all" or not len(nodes):
         return nodes
     trie = lattice.trie

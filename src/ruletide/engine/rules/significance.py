@@ -31,15 +31,15 @@ def upper_tail(hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: Arra
 
 
 def is_significant(
-    hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: int, log_levels: ArrayLike
+    hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: ArrayLike, log_levels: ArrayLike
 ) -> Bools:
     """Return whether the log of `upper_tail` is at most each level, however small both are.
 
-    The levels must be below the log of a half.
+    The arguments broadcast to any shape. The levels must be below the log of a half.
     """
-    tests = np.array(np.broadcast_arrays(hits, drawn, marked, log_levels), np.float64)
-    passed = np.empty(tests.shape[1], np.bool_)
-    _test_upper_tails(tests, float(total), passed)
+    tests = np.array(np.broadcast_arrays(hits, drawn, marked, total, log_levels), np.float64)
+    passed = np.empty(tests.shape[1:], np.bool_)
+    _test_upper_tails(tests.reshape(len(tests), -1), passed.reshape(-1))
     return passed
 
 
@@ -114,11 +114,11 @@ def _sum_tail(term: float, hits: float, drawn: float, marked: float, total: floa
 
 
 @kernel
-def _test_upper_tails(tests: Floats, total: float, passed: Bools) -> None:
+def _test_upper_tails(tests: Floats, passed: Bools) -> None:
     """Fill `passed` with `is_significant` of each column of `tests`."""
     for row in range(len(passed)):
-        hits, drawn, marked, level = tests[0, row], tests[1, row], tests[2, row], tests[3, row]
-        passed[row] = False
+        hits, drawn, marked, total = tests[0, row], tests[1, row], tests[2, row], tests[3, row]
+        level, passed[row] = tests[4, row], False
         if hits * total > drawn * marked:  # or else the chance is a half or more
             first = _log_chance(hits, drawn, marked, total)
             if first <= level:
