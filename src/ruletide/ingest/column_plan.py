@@ -14,6 +14,7 @@ from ruletide.ingest.options import ReadOptions, WindowReadOptions
 from ruletide.ingest.table import Report
 from ruletide.ingest.time_roles import EvidentTime, evident_time, time_tags_among
 from ruletide.ingest.times import has_date
+from ruletide.ingest.unused_columns import unused_value_columns
 from ruletide.ingest.voids import REFUNDED, VOIDED
 from ruletide.model.errors import InputError
 from ruletide.model.name_matching import fold
@@ -67,6 +68,8 @@ class ColumnPlan:
         columns |= self._filter_columns(raw, roles) | self._outlet_columns(raw, roles)
         if roles.unused_numeric:
             columns["negative"] = self._first_negative_column(roles.unused_numeric)
+        if roles.layout == "long":
+            self._report.unused = unused_value_columns(raw, columns)
         if not item.is_list and (nested := [c.name for c in columns.values() if c.is_list]):
             raise InputError(f"{raw.name}: {nested[0]!r} holds lists, but the items do not.")
         self.texts.update(name for name, column in columns.items() if not column.is_number)

@@ -19,7 +19,8 @@ class Report:
     `rows` and `baskets` are the numbers read and made. `left_out` counts by reason, in `unit`s:
     rows, or items where a row holds a whole basket. `emptied` is the number of baskets that lost
     all their items that way, and were dropped. `guessed` has the value chosen for each option that
-    was left open, and `notes` has any other remarks.
+    was left open, and `notes` has any other remarks. `unused` has the column that `amount`, `price`
+    or `customer` could name, where there is an evident one and the option was not given.
 
     >>> import ruletide
     >>> from pathlib import Path
@@ -38,6 +39,7 @@ class Report:
     left_out: dict[str, int] = field(default_factory=dict)
     guessed: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unused: dict[str, str] = field(default_factory=dict)
 
     @property
     def message(self) -> OptionText:
