@@ -33,8 +33,8 @@ def check_commands() -> None:
     assert "--min-support" in command("mine", "--help")
     rows = (f"{order},{item}\n" for order in range(9) for item in ("tea", "cake"))
     Path("sales.csv").write_text("Order,Item\n" + "".join(rows))
-    assert "cake → tea" in command("mine", "sales.csv")
-    assert "cake → tea" in command("mine", "sales.csv", "--workers", 2)
+    assert "cake → tea" in command("mine", "sales.csv", "--rules")
+    assert "cake → tea" in command("mine", "sales.csv", "--rules", "--workers", 2)
     command("mine", "sales.csv", "--output", "rules.html")
     assert "plotly.js v" in Path("rules.html").read_text("utf-8")
 

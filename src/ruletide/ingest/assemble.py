@@ -30,11 +30,11 @@ from ruletide.ingest.normalise import (
 from ruletide.ingest.recurring_ids import note_recurring_ids
 from ruletide.ingest.table import NO_BASKET, Table, plural
 from ruletide.ingest.time_roles import time_tag_column
-from ruletide.ingest.voids import VOIDED
-from ruletide.model.amounts import NO_CUSTOMER, customer_key
+from ruletide.ingest.voids import VOIDED, cancel_marked
+from ruletide.model.amounts import NO_CUSTOMER
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, offsets_of
 from ruletide.model.event import Item, item_order
-from ruletide.model.event_table import APPEND, CANCEL, LINE, OPS, SALE, VOID, BasketRules
+from ruletide.model.event_table import CANCEL, LINE, OPS, SALE, VOID, BasketRules
 from ruletide.model.name_matching import fold
 from ruletide.model.option_text import OptionText
 from ruletide.model.times import NEVER, walls_of, zone_of
@@ -148,12 +148,10 @@ class BasketAssembler:
             (self._matches(i, each), each.reason) for i, each in enumerate(self.plan.filters)
         ]
         if self.lines.sources[0].is_json and self.roles.layout != "long":
-            # A mark on a whole receipt also takes back the sale, if that was sent before.
-            is_whole = ~self.groups.no_id & (ops != APPEND) & (ops != VOID)
             lists = [column.name for column in self.lines.sources[0].columns if column.is_list]
             for (mask, reason), each in zip(filtered, self.plan.filters, strict=True):
                 if reason == VOIDED and each.column not in lists:
-                    ops[mask & is_whole] = CANCEL
+                    cancel_marked(ops, mask, ~self.groups.no_id)
         if self.roles.layout == "long":
             sold.leave_out(~sold.has_item & (ops < VOID), "no item", counts_blanks=True)
         sold.leave_out(self.groups.is_header, "a repeated header")
@@ -359,10 +357,8 @@ class BasketAssembler:
         [texts] = self.lines.db.fetch_arrays(f"FROM {self.groups.table}")
         cells = [text.split(UNIT_SEPARATOR) for text in texts[self.groups.numbers[firsts]].tolist()]
         parts = [canonical_ids([*part], {str}) for part in zip(*cells, strict=False)]
-        for at, name in enumerate(self._id_names):
-            if fold(name) == fold(self.options.customer or ""):
-                parts[at] = list(map(customer_key, parts[at]))
-        pairs = zip(joined_ids(parts), outlets.codes[firsts].tolist(), strict=True)
+        is_customer = [fold(name) == fold(self.options.customer or "") for name in self._id_names]
+        pairs = zip(joined_ids(parts, is_customer), outlets.codes[firsts].tolist(), strict=True)
         ids = (None if id is None else scoped_id(id, outlets.values[code]) for id, code in pairs)
         return found | {"ids": np.fromiter(ids, object, len(firsts))}
 

@@ -13,6 +13,7 @@ import numpy as np
 from ruletide.ingest.field_names import SHOP, TILL, name_matches, names_for_role
 from ruletide.ingest.lines import EncodedColumn
 from ruletide.ingest.mapping import Fields, relative_name
+from ruletide.model.amounts import customer_key
 from ruletide.model.arrays import Indices
 from ruletide.model.event import BasketId, Op
 from ruletide.model.name_matching import fold
@@ -52,8 +53,15 @@ def canonical_ids(ids: list[Any], kinds: set[type]) -> list[Any]:
     return [None if id == "" else id for id in canonical]
 
 
-def joined_ids(parts: Sequence[list[Any]]) -> list[Any]:
-    """Return one id for each row of some columns of canonical ids."""
+def joined_ids(parts: Sequence[list[Any]], is_customer: Sequence[bool]) -> list[Any]:
+    """Return one id for each row of some columns of canonical ids.
+
+    A column that `is_customer` is hashed, since a basket's id may be logged.
+    """
+    parts = [
+        [None if id is None else customer_key(id) for id in part] if is_hashed else part
+        for part, is_hashed in zip(parts, is_customer, strict=False)
+    ]
     if len(parts) == 1 or not parts[0]:
         return parts[0]
     # As JSON, so that store 1 with receipt 23 is not store 12 with receipt 3.

@@ -20,8 +20,7 @@ from ruletide.ingest.normalise import UNSOLD, Normaliser, customer_keys, op_code
 from ruletide.ingest.records import NO_VALUE, FieldValues
 from ruletide.ingest.schema import Field
 from ruletide.ingest.time_roles import read_times, time_tag_column
-from ruletide.ingest.voids import VOIDED
-from ruletide.model.amounts import customer_key
+from ruletide.ingest.voids import VOIDED, cancel_marked
 from ruletide.model.arrays import Bools, Bytes, Indices, Ints, Longs, offsets_of
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import Rejected
@@ -117,12 +116,9 @@ class EventAssembler:
     def _read_ids(self) -> NDArray[Any] | None:
         roles = self._roles
         parts = [self._id_parts(field) for field in roles.basket]
-        if roles.customer in roles.basket:  # an id may be logged
-            at = roles.basket.index(roles.customer)
-            parts[at] = [None if id is None else customer_key(id) for id in parts[at]]
         if not parts or parts[0].count(None) == self._n_records:
             return None
-        ids = joined_ids(parts)
+        ids = joined_ids(parts, [field == roles.customer for field in roles.basket])
         if roles.outlets:
             cells = (as_column(self._lines.per_record(field)) for field in roles.outlets)
             suffixes, codes = Outlet.suffixes([field.name for field in roles.outlets], list(cells))
@@ -171,10 +167,9 @@ class EventAssembler:
             lines.fault(is_unknown, lambda row: problem.format(names[column.codes[row]]))
             ops = np.where(given < 0, ops, given)
             lines.fault((ops != SALE) & ~has_id, lambda row: f"{OPS[ops[row]]} needs an id")
-        # A mark on a whole receipt also takes back the sale, if that was sent before.
-        is_marked = self._is_voided & has_id & (ops != APPEND) & (ops != VOID)
-        if is_marked.any():
-            ops[is_marked & (lines.has_list | (lines.lacks(roles.item) & roles.is_whole))] = CANCEL
+        if self._is_voided.any():
+            is_whole = lines.has_list | (lines.lacks(roles.item) & roles.is_whole)
+            cancel_marked(ops, self._is_voided & is_whole, has_id)
         return ops.astype(np.uint8)
 
     def _filtered_records(self) -> tuple[Bools, Bools]:

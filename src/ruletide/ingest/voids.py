@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import re
+from typing import Any
+
+from numpy.typing import NDArray
 
 from ruletide.ingest.field_names import name_matches
+from ruletide.model.arrays import Bools
+from ruletide.model.event_table import APPEND, CANCEL, VOID
 from ruletide.model.name_matching import fold
 
 #: The reasons that a report gives.
@@ -90,3 +95,8 @@ def without_void_mark(label: str) -> str | None:
         return None
     rest, n_marks = _MARK_IN_NAME.subn("", label)
     return rest if n_marks else None
+
+
+def cancel_marked(ops: NDArray[Any], is_marked: Bools, has_id: Bools) -> None:
+    """Make each whole receipt that is marked as void a `cancel`, in case it was sent before."""
+    ops[is_marked & has_id & (ops != APPEND) & (ops != VOID)] = CANCEL

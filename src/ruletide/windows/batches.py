@@ -21,7 +21,7 @@ from ruletide.model.event_table import OPS, EventTable
 from ruletide.model.matrices import refuse_one_hot
 from ruletide.model.times import FOREVER, NEVER, now
 from ruletide.windows.basket_lines import checked_lines
-from ruletide.windows.clock import KINDS, MALFORMED, READING, SALE, Votes, tag_of
+from ruletide.windows.clock import KINDS, MALFORMED, READING, WHOLE, Votes, tag_of
 from ruletide.windows.table_batches import event_table, instants_in, rows_between
 
 _KIND_OF_OP = np.array([KINDS[op] for op in OPS])
@@ -94,7 +94,7 @@ class EventBatch(NamedTuple):
         return Votes(times, ingestion_times, arrivals, tags, kinds)
 
     def _table_votes(self, table: EventTable) -> Votes:
-        kinds = np.full(len(table), SALE) if table.ops is None else _KIND_OF_OP[table.ops]
+        kinds = np.full(len(table), WHOLE) if table.ops is None else _KIND_OF_OP[table.ops]
         kinds[[*self.unreadable]] = MALFORMED
         ids = repeat(None) if table.ids is None else table.ids.tolist()
         tags = np.fromiter(map(tag_of, ids), np.int64, len(table))
@@ -152,7 +152,7 @@ def _kinds(events: Sequence[Event]) -> Longs:
             if set(map(type, baskets)) == {list}:
                 pack([*chain.from_iterable(baskets)])  # type: ignore[arg-type]
                 pack([event.id for event in events if event.id is not None])
-                return np.full(len(events), SALE)
+                return np.full(len(events), WHOLE)
     kinds = np.full(len(events), MALFORMED)
     for at, event in enumerate(events):
         with suppress(Rejected, TypeError, KeyError):

@@ -48,9 +48,9 @@ _MAX_SCORE = 16
 ) = range(9)
 _PENDING = _TAGS + 5  # from here on: the votes that are ahead of the clock, ascending
 READING = TIMED + 1
-#: What an event does: it may start a basket, or it only changes one, or it is malformed.
-SALE, APPEND, EDIT, MALFORMED = range(4)
-KINDS = {"sale": SALE, "line": APPEND, "append": APPEND}
+#: What an event is: a whole sale, or a part of one, which may start it; a change; or malformed.
+WHOLE, PART, EDIT, MALFORMED = range(4)
+KINDS = {"sale": WHOLE, "line": PART, "append": PART}
 KINDS |= dict.fromkeys(("replace", "void", "cancel"), EDIT)
 
 Reading = tuple[int, int, int]
@@ -71,7 +71,7 @@ class Votes(NamedTuple):
     ingestion_times: Longs  # FOREVER for none
     arrivals: Longs  # by a trusted clock: the broker's, or this machine's
     tags: Longs  # from `tag_of`
-    kinds: Longs  # SALE, APPEND, EDIT or MALFORMED
+    kinds: Longs  # WHOLE, PART, EDIT or MALFORMED
 
 
 class StreamClock:
@@ -181,7 +181,7 @@ def _read(
     elif clock[TIMED] > 0:
         is_live, is_untimed = has_started and clock[_LIVE] > 0, True
         time, is_vote = received if is_live else clock[_PRESENT], is_vote and is_live
-        if kind == SALE and not has_started:  # later, a stream that has had times keeps them
+        if kind == WHOLE and not has_started:  # later, a stream that has had times keeps them
             clock[TIMED] -= 1
     else:
         time = received
@@ -209,7 +209,7 @@ def _read(
 @inline_kernel
 def _has_voted(clock: Longs, tag: int, kind: int) -> bool:
     """Return whether this basket has just voted, as with a receipt's lines or a retry."""
-    for at in range(_TAGS, _TAGS + 1 if kind == SALE else _PENDING):
+    for at in range(_TAGS, _TAGS + 1 if kind == WHOLE else _PENDING):
         if tag and clock[at] == tag:
             return True
     return False
@@ -219,7 +219,7 @@ def _has_voted(clock: Longs, tag: int, kind: int) -> bool:
 def _note_voter(clock: Longs, tag: int, kind: int) -> None:
     """Remember a voter's tag. Several are kept, since receipts' lines may be interleaved."""
     clock[_TAGS] = tag
-    if kind != SALE:
+    if kind != WHOLE:
         for at in range(_PENDING - 1, _TAGS, -1):
             clock[at] = clock[at - 1]
 

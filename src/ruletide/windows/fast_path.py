@@ -22,7 +22,7 @@ from ruletide.model.times import HOUR, NEVER
 from ruletide.model.tuning import tuning
 from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.batches import EventBatch, are_plain_sales
-from ruletide.windows.clock import APPEND, KINDS, SALE, Votes, tag_of
+from ruletide.windows.clock import KINDS, PART, WHOLE, Votes, tag_of
 from ruletide.windows.operator import WindowOperator, length_until
 from ruletide.windows.table_batches import (
     are_tags,
@@ -57,9 +57,9 @@ def _fast_form(batch: EventBatch, zone: tzinfo) -> SaleRun | None:
         ids = () if events.ids is None else events.ids.tolist()
         ops = [0] if events.ops is None else np.unique(events.ops).tolist()
         kinds = [KINDS[OPS[op]] for op in ops]
-        if kinds == [SALE]:
+        if kinds == [WHOLE]:
             return SaleRun(batch, instants_in(events), ids)
-        return LineRun(batch, ids) if kinds == [APPEND] and ids and None not in ids else None
+        return LineRun(batch, ids) if kinds == [PART] and ids and None not in ids else None
     if not isinstance(events[0], Event):
         return SaleRun(batch, np.full(len(events), NEVER), (), events)
     try:
@@ -128,7 +128,7 @@ class SaleRun:
         tags = np.zeros_like(times)
         if self._ids:  # they must all differ, so only the first can repeat the one before it
             tags[0] = tag_of(self._ids[run.start])
-        return self._arrivals.take(run).votes_of(times, tags, np.full(len(times), SALE))
+        return self._arrivals.take(run).votes_of(times, tags, np.full(len(times), WHOLE))
 
     def _length(self, operator: WindowOperator, start: int, readings: Longs) -> int:
         """Return how many to take of the events from `start` that the clock finds routine."""
@@ -189,7 +189,7 @@ class LineRun(SaleRun):
 
     def _votes(self, run: slice) -> Votes:
         times = self._times[run]
-        kinds = np.full(len(times), APPEND)
+        kinds = np.full(len(times), PART)
         return self._arrivals.take(run).votes_of(times, self._tags[run], kinds)
 
     def _length(self, operator: WindowOperator, start: int, readings: Longs) -> int:
