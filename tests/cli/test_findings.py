@@ -52,6 +52,7 @@ def test_the_table_opens_with_findings(cli, planted):
     assert (int(together), int(by_chance)) == (pasta.count, round(pasta.expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "baskets",
     [
@@ -75,6 +76,7 @@ def test_a_small_shop_is_told_so(cli, shop):
     assert hint in cli("mine", shop, "--findings", "--format", "csv").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -122,6 +124,7 @@ def test_a_bad_number_is_refused(cli, pairs):
     assert "--findings can't be '-1'" in cli("mine", pairs, "--findings", "-1", code=2).stderr
 
 
+@pytest.mark.slow
 def test_exports_have_findings_only_if_typed(cli, planted):
     for name in "json", "csv":
         assert "bundle" not in cli("mine", planted, "--format", name).stdout
@@ -135,11 +138,13 @@ def test_exports_have_findings_only_if_typed(cli, planted):
     assert duckdb.read_parquet("found.parquet").pl().to_dicts() == document["findings"]
 
 
+@pytest.mark.slow
 def test_the_page_is_the_same_with_findings(cli, pairs):
     words = "mine", pairs, "--format", "html"
     assert cli(*words, "--findings").stdout == cli(*words).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["out.txt", "out.csv", "out.json"])
 def test_refused_rules_leave_the_findings(cli, pairs, output):
     result = cli("mine", pairs, "--findings", "--max-patterns", 5, "--output", output, code=2)
@@ -147,6 +152,7 @@ def test_refused_rules_leave_the_findings(cli, pairs, output):
     assert "b29" in Path(output).read_text()
 
 
+@pytest.mark.slow
 def test_each_window_and_group_has_its_own(cli, planted):
     words = "mine", planted, "--window", 2000, "--tag", "store", "--by", "store"
     result = cli(*words)
@@ -159,6 +165,7 @@ def test_each_window_and_group_has_its_own(cli, planted):
     assert "Findings" not in cli(*words, "--changes").stdout
 
 
+@pytest.mark.slow
 def test_across_keeps_the_opening_table(cli, pairs):
     groups = [f"{side}{n},{side if n < 2 else 'rest'}\n" for side in "ab" for n in range(30)]
     Path("groups.csv").write_text("product,aisle\n" + "".join(groups))
@@ -167,6 +174,7 @@ def test_across_keeps_the_opening_table(cli, pairs):
     assert sorted(shown) == ["0", "1"]
 
 
+@pytest.mark.slow
 def test_columns_of_money_and_customers_are_pointed_out(cli, planted):
     assert "--price Price and --customer Customer would add" in cli("mine", planted).stderr
     assert "--price" not in cli("mine", planted, *VALUES[:2]).stderr
@@ -174,6 +182,7 @@ def test_columns_of_money_and_customers_are_pointed_out(cli, planted):
         assert "would add" not in cli("mine", planted, *flags).stderr
 
 
+@pytest.mark.slow
 def test_a_config_file_takes_a_switch_or_a_number(cli, pairs):
     for value, n_found in ("true", 30), ("1", 1), ("false", 0):
         Path("run.toml").write_text(f'source = "{pairs}"\nwindow = 1200\nfindings = {value}\n')
@@ -182,6 +191,7 @@ def test_a_config_file_takes_a_switch_or_a_number(cli, pairs):
         assert len(json.loads(line).get("findings", [])) == n_found
 
 
+@pytest.mark.slow
 def test_the_demo_opens_with_findings(cli):
     report = cli("demo", "--days", 7).stdout
     assert report.startswith("Findings from ")

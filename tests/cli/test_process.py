@@ -120,7 +120,7 @@ def test_ctrl_c_within_a_query_of_duckdbs(cli, shop, monkeypatch):
 
 def test_a_table_suits_the_terminals_encoding_and_an_export_is_utf8(spawn, sales):
     file = sales([["café", "抹茶"]] * 5)
-    table, _ = spawn("mine", file, PYTHONIOENCODING="latin-1").communicate()
+    table, _ = spawn("mine", file, "--rules", PYTHONIOENCODING="latin-1").communicate()
     assert r"café -> \u62b9\u8336".encode("latin-1") in table
     export, _ = spawn("mine", file, "--format", "csv", PYTHONIOENCODING="latin-1").communicate()
     assert '"[""café""]","[""抹茶""]"'.encode() in export

@@ -64,6 +64,7 @@ def test_a_snapshot_has_them_even_if_its_rules_are_refused(shop):
     assert "max_patterns" in snapshot.error
 
 
+@pytest.mark.slow
 def test_the_history_has_them_and_the_dashboard_is_unchanged(start):
     window = Sliding(len(events()) - 1, every=len(events()) - 1)
     plain, found = (start(Miner(window=window, findings=f), events()) for f in (False, True))
@@ -79,6 +80,7 @@ def test_the_route_is_described(shop):
     assert [names.count(name) for name in ("kind", "group", "limit", "across")] == [1] * 4
 
 
+@pytest.mark.slow
 def test_the_snapshot_command_opens_with_them(shop, tmp_path):
     shop.runner.miner.save(tmp_path)
     for source in shop.url, str(tmp_path):

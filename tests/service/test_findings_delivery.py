@@ -14,7 +14,7 @@ import ruletide
 from ruletide import Runner, Tumbling
 from ruletide.cli.app import app
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 SIZE = 1500
 
 
@@ -53,7 +53,6 @@ def test_a_reload_turns_them_on_and_off():
     assert ["findings" in each for each in shelf.got] == [False, True, False]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("server", ["redis", "kafka"])
 def test_a_broker_gets_them(request, server, name):
     broker = request.getfixturevalue(server)
@@ -61,7 +60,6 @@ def test_a_broker_gets_them(request, server, name):
     assert findings_in(broker.received(name)) == expected()
 
 
-@pytest.mark.slow
 def test_unsent_findings_survive_a_kill(redis, webhook, name):
     redis.publish(name, messages()[: 2 * SIZE])
     command = [RULETIDE, "run", redis.address(name), "--window", str(SIZE), "--findings"]
@@ -77,7 +75,6 @@ def test_unsent_findings_survive_a_kill(redis, webhook, name):
     assert findings_in(webhook.received()) == expected()
 
 
-@pytest.mark.slow
 def test_a_cluster_gives_one_processs_findings(redis):
     client_library("distributed", "dask")
     from ruletide.cluster.connection import connect

@@ -47,6 +47,13 @@ def rules_advice(snapshot: Snapshot | None = None) -> OptionText:
     return OptionText.of(["To list the rules, add", *words])
 
 
+def unused_columns_advice(unused: Mapping[str, str]) -> OptionText:
+    """Return a sentence on what findings would gain from the columns in `Report.unused`."""
+    flags = [part for each in unused.items() for part in (" and ", Option(*each))][1:]
+    gains = ["how many customers buy it" if n == "customer" else "what it is worth" for n in unused]
+    return OptionText.of([*flags, f" would add to each finding {' and '.join(gains)}."])
+
+
 def raise_if_refused(snapshots: list[Snapshot]) -> None:
     """Raise the error of a snapshot on demand, which has findings where it would have failed."""
     for each in snapshots:

@@ -46,7 +46,7 @@ def mine(
 
     The table opens with findings. A flag about rules, such as a threshold, lists the rules instead.
     """
-    from ruletide.cli.findings import raise_if_refused
+    from ruletide.cli.findings import raise_if_refused, unused_columns_advice
     from ruletide.cli.output import open_writer
     from ruletide.hooks.registry import Registry
     from ruletide.query.plan import QueryPlan
@@ -84,7 +84,7 @@ def mine(
         # As `ruletide.mine` does, but with the plan checked before the files are read.
         plan = QueryPlan.of(Registry(plugins.plugin), plugins.settings(), query)
         with ExitStack() as stack:
-            table: ruletide.Baskets | ruletide.ClusterTable
+            table: ruletide.Table | ruletide.ClusterTable
             if cluster is None:
                 table = _read(files, reading, plugins.plugin)
             else:
@@ -99,6 +99,9 @@ def mine(
         for snapshot in snapshots:
             writer.snapshot(snapshot)
     raise_if_refused(snapshots)
+    unused = {name: column for name, column in table.report.unused.items() if name not in reading}
+    if unused and writer.is_for_people and any(each.findings for each in snapshots):
+        notify(unused_columns_advice(unused), "dim")
 
 
 def _rejection_reporter() -> object:
@@ -113,7 +116,7 @@ def _rejection_reporter() -> object:
     return SimpleNamespace(ruletide_rejected=ruletide_rejected)
 
 
-def _read(files: list[str], reading: dict[str, Any], plugins: Sequence[str]) -> ruletide.Baskets:
+def _read(files: list[str], reading: dict[str, Any], plugins: Sequence[str]) -> ruletide.Table:
     """Read the files with a progress bar, and report how they were read."""
     from ruletide.ingest.options import WindowReadOptions
     from ruletide.ingest.reader import read_shard

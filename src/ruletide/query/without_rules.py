@@ -17,5 +17,6 @@ _NO_RULES = {"min_count": 2**31 - 1, "limit": 0, "rules": False}
 def without_rules(options: Mapping[str, Any]) -> dict[str, Any]:
     """Return overrides for any query: those of `options` that findings use, and no rules."""
     kept = {name: value for name, value in options.items() if name in _FINDINGS_OPTIONS}
-    others = (n for n in Query.__struct_fields__ if n not in (*_FINDINGS_OPTIONS, "max_patterns"))
-    return dict.fromkeys(others) | _NO_RULES | kept
+    reset = dict.fromkeys(n for n in Query.__struct_fields__ if n not in _FINDINGS_OPTIONS)
+    del reset["max_patterns"]  # a service refuses a request that would raise its own
+    return reset | _NO_RULES | kept

@@ -63,7 +63,8 @@ def findings_screen(snapshot: SnapshotData, limit: RowLimit, title_prefix: str =
     if snapshot.findings:
         parts += "", findings_tables(snapshot.findings, limit)
     if snapshot.findings_hint or not snapshot.findings:
-        parts.append(Text(printable(snapshot.findings_hint or "There are none.")))
+        reason = snapshot.findings_hint or snapshot.error or "There are none."
+        parts.append(Text(printable(reason)))
     return Group(*parts)
 
 

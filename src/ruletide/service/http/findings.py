@@ -8,7 +8,6 @@ from typing import Annotated
 
 import msgspec
 from litestar import Response, get
-from litestar.exceptions import InternalServerException
 from litestar.openapi import ResponseSpec
 from litestar.params import QueryParameter
 
@@ -69,8 +68,6 @@ async def findings(
 
 
 def _body(snapshot: Snapshot, kind: str | None) -> dict[str, object]:
-    if snapshot.error:
-        raise InternalServerException(snapshot.error)
     wanted = FindingList(each for each in snapshot.findings or () if kind in (None, each.kind))
     window = {key: getattr(snapshot, key) for key in _WINDOW_KEYS}
     return window | findings_keys(replace(snapshot, findings=wanted))
