@@ -12,8 +12,9 @@ from ruletide.model.arrays import Floats, Indices
 _N_COMPANIONS = 200
 #: Added to each count by chance, so that a rare companion's residual is not mostly noise.
 _COUNT_SMOOTHING = 5
-#: From this likeness up, two items have the same buyers; from the second down, other buyers.
-_SAME_COMPANY, _OTHER_COMPANY = 0.5, -0.2
+#: From the first likeness up, two items have the same buyers. Below the second there is no sign
+#: that they do, and from the third down they have other buyers.
+_SAME_COMPANY, _SIMILAR_COMPANY, _OTHER_COMPANY = 0.5, 0.15, -0.2
 #: A likeness within this many standard deviations of none is taken as none.
 _MIN_DEVIATIONS = 3
 _PAIRS_PER_BLOCK = 256
@@ -30,20 +31,23 @@ def substitutes(counts: PairCounts) -> Ties:
     """Items that are bought instead of each other.
 
     Two items also miss each other if they are for different shoppers, hours or seasons, but then
-    they keep different company. Where the company is only somewhat alike, the two must avoid each
-    other more surely than either avoids any such item, and the more so the less alike it is.
+    they keep different company, and miss many other items too.
     """
     pairs = counts.below_chance
     if not len(pairs):
         return Ties(pairs)
-    likeness, sides = _likeness_of_company(counts, pairs), (pairs.antecedent, pairs.consequent)
-    is_explained, strongest_explained = likeness <= _OTHER_COMPANY, np.zeros(len(counts.items))
-    for side in sides:
-        np.maximum.at(strongest_explained, side[is_explained], pairs.evidence[is_explained])
-    stands_out = pairs.evidence > np.maximum(*(strongest_explained[side] for side in sides))
-    share_kept = pairs.count / np.maximum(pairs.expected, pairs.independent)
-    is_alike_enough = likeness > share_kept - _SAME_COMPANY
-    return Ties(pairs.take((likeness >= _SAME_COMPANY) | stands_out & is_alike_enough))
+    likeness = _likeness_of_company(counts, pairs)
+    share_of_chance = pairs.count / np.maximum(pairs.expected, pairs.independent)
+
+    # The evidence that each item misses items of other company, apart from this pair's.
+    misses = pairs.evidence * ((likeness < _SIMILAR_COMPANY) & (share_of_chance < 1 / 2))
+    sides = np.array([pairs.antecedent, pairs.consequent])
+    other_misses = np.bincount(sides.ravel(), np.tile(misses, 2))[sides].max(axis=0) - misses
+    stands_out = 2 * pairs.evidence > other_misses
+
+    # The oftener the two do meet, the more alike their company must be.
+    is_alike = likeness > np.maximum(share_of_chance - _SAME_COMPANY, _OTHER_COMPANY)
+    return Ties(pairs.take((likeness >= _SAME_COMPANY) | stands_out & is_alike))
 
 
 def _likeness_of_company(counts: PairCounts, pairs: Pairs) -> Floats:

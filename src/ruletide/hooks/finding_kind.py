@@ -59,9 +59,10 @@ class PairCounts(Protocol):
     item_counts: Longs
     has_amounts: bool
     has_customers: bool
-    #: The pairs in at least 5 baskets that are three standard deviations above chance, or more.
+    #: The pairs in at least 5 baskets that are above both `expected` and `independent`, by three
+    #: standard deviations and by a third in the odds.
     above_chance: Pairs
-    #: The pairs that are as far below it, with those that are in no basket.
+    #: The pairs that are as far below both, with those that are in no basket.
     below_chance: Pairs
 
     def frequent(self, min_count: int) -> Pairs:

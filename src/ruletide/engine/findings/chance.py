@@ -13,8 +13,9 @@ from ruletide.engine.rules.significance import upper_tail
 from ruletide.engine.views.pair_counter import CountedPairs, SizeBands
 from ruletide.model.arrays import Bools, Floats, Ints
 
-#: A pair is worth testing if its count is this many standard deviations from chance.
-_MIN_DEVIATIONS = 3
+#: A pair is worth testing if its count is this many standard deviations from chance, and worth
+#: telling if its odds differ from chance by this factor.
+_MIN_DEVIATIONS, _MIN_ODDS_RATIO = 3, 4 / 3
 #: Draws from this many are as good as independent, which makes `upper_tail` a binomial's.
 _POPULATION = 2.0**34
 
@@ -51,7 +52,7 @@ class ChanceModel(NamedTuple):
         return expected
 
     def far_from(self, pairs: CountedPairs, side: int) -> CountedPairs:
-        """Return the pairs that are `_MIN_DEVIATIONS` above chance (`side` 1) or below it (-1).
+        """Return the pairs that are far above chance (`side` 1), or far below it (-1).
 
         They are so both with sizes allowed for, and without.
         """
@@ -86,8 +87,12 @@ def _expected(model: ChanceModel, first: int, second: int) -> float:
 
 @inline_kernel
 def _is_far(count: float, chance: float, draws: float, side: int) -> bool:
-    gap = side * (count - chance)
-    return gap > 0 and gap * gap * draws >= _MIN_DEVIATIONS**2 * chance * (draws - chance)
+    higher, lower = (count, chance) if side > 0 else (chance, count)
+    return (
+        higher > lower
+        and (higher - lower) ** 2 * draws >= _MIN_DEVIATIONS**2 * chance * (draws - chance)
+        and higher * (draws - lower) >= _MIN_ODDS_RATIO * lower * (draws - higher)
+    )
 
 
 @inline_kernel

@@ -14,9 +14,9 @@ from ruletide.model.arrays import Bools, Floats, Indices, Ints, Longs, Rows, rea
 
 #: An item or a bundle needs this many baskets, and with customers as much independent evidence.
 MIN_COUNT = 5
-#: A count is tested against the odds of chance times one of these, since chance is only a model,
-#: and enough baskets would prove any model wrong.
-_MARGIN_ABOVE, _MARGIN_BELOW = 1.1, 0.8
+#: A count is tested against odds that differ from chance by this factor, since chance is only a
+#: model, and enough baskets would prove any model wrong.
+_MARGIN = 1.1
 _MAX_SHARE = 1 - 1e-9
 
 
@@ -65,7 +65,7 @@ class PairArrays:
     @cached_property
     def p_value(self) -> Floats:
         is_above, share = self.count > self.expected, self._share(self.expected)
-        odds = share / (1 - share) * np.where(is_above, _MARGIN_ABOVE, _MARGIN_BELOW)
+        odds = share / (1 - share) * np.where(is_above, _MARGIN, 1 / _MARGIN)
         shares = odds / (1 + odds), self._share(self.independent)
         share = np.where(is_above, np.maximum(*shares), 1 - np.minimum(*shares))
         tails = [
