@@ -66,14 +66,14 @@ class ListShard(Shard):
         return len(self.views)
 
 
-def on_shards(shares, **query):
-    """The snapshot of a query over shards that each hold one list of baskets."""
+def on_shards(shares, plugins=(), **query):
+    """The snapshots of a query over shards that each hold one of `shares`."""
     pool = LocalActorPool(ListShard, lambda shard: (shares[shard],), len(shares))
     pool.respawn()
     with ShardSession(pool) as session:
+        plan = QueryPlan.of(Registry(plugins), None, query)
         view = session.view(pool.call("open"))
-        plan = QueryPlan.of(Registry(), None, query)
-        return execute_on_demand(plan, view, WindowBounds(), None)[0]
+        return execute_on_demand(plan, view, WindowBounds(), None)
 
 
 def local_table(files, size, before_call=lambda pool: None, **options):

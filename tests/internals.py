@@ -32,6 +32,8 @@ _TINY = {
     "max_targeted_items": 2,
     "rule_batch": 7,
     "subset_batch": 16,
+    "dense_pair_items": 3,
+    "pair_block_cells": 16,
     "export_chunk_rows": 50,
     "updates_per_compaction": 3,
     "candidate_batch": 1,

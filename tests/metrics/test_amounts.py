@@ -6,13 +6,12 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from cluster_kit import ListShard, LocalActorPool
+from cluster_kit import on_shards
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import TAXONOMY
 
 import ruletide
-from ruletide.cluster.mining.sharded_view import ShardSession
 from ruletide.hooks.registry import Registry
 from ruletide.model.arrays import Rows
 from ruletide.model.tuning import tuning
@@ -50,14 +49,6 @@ def as_baskets(sales):
     return ruletide.Baskets(
         labels, offsets, codes, amounts=np.array(units, np.int64), customers=customers
     )
-
-
-def on_shards(shares, **query):
-    pool = LocalActorPool(ListShard, lambda shard: (shares[shard],), len(shares))
-    pool.respawn()
-    with ShardSession(pool) as session:
-        plan, view = QueryPlan.of(Registry(), None, query), session.view(pool.call("open"))
-        return execute_on_demand(plan, view, WindowBounds(), None)
 
 
 def in_one_process(baskets, **query):

@@ -74,6 +74,6 @@ def _likeness_of_company(counts: PairCounts, pairs: Pairs) -> Floats:
     return np.concatenate([likeness(*block) for block in blocks])
 
 
-@hookimpl
+@hookimpl(tryfirst=True)
 def ruletide_finding_kinds() -> list[FindingKind]:
     return [bundle, substitutes]

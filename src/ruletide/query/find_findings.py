@@ -38,9 +38,13 @@ def find_findings(plan: QueryPlan, scope: Scope) -> tuple[tuple[Finding, ...], s
         [SignificantTies(kind, counts, scope, len(levels)) for counts in levels]
         for kind in plan.finding_kinds.values()
     ]
-    # The kinds take turns, so that none uses up an item before another's best finding has it.
-    uses = Counter[Item]()
-    choices = (islice(_choose(ties, scope, uses), scope.query.findings) for ties in kinds)
+    # The first two kinds make the first screen, so they share the limit on an item's findings.
+    # They take turns, so that neither uses an item up before the other's best finding has it.
+    shared, limit = Counter[Item](), scope.query.findings
+    choices = [
+        islice(_choose(ties, scope, shared if at < 2 else Counter()), limit)
+        for at, ties in enumerate(kinds)
+    ]
     by_kind = zip(*zip_longest(*choices), strict=True)
     findings = [each for chosen in by_kind for each in _measured(list(filter(None, chosen)))]
     if findings:
@@ -135,6 +139,8 @@ def _why_none(scope: Scope, levels: Sequence[ViewPairCounts], any_significant: b
         return OptionText(f"No finding fits {' and '.join(f'{{{name}}}' for name in names)}.")
     if not n:
         return "There are no baskets."
+    if not levels and scope.view.item_counts.any():
+        return "The baskets hold only tags, which are items such as 'name=value', and no products."
     if not any(len(counts.chance.baskets) for counts in levels):
         return "No basket has two items, so none are bought together."
     if max(map(_expected_of_bestsellers, levels)) < _MIN_EXPECTED:
