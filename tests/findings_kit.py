@@ -58,7 +58,7 @@ def visits(sales):
 
 
 def found(sales, **options):
-    baskets = as_baskets(sales) if sales and isinstance(sales[0], Sale) else sales
+    baskets = as_baskets(sales) if isinstance(next(iter(sales), None), Sale) else sales
     return ruletide.mine(baskets, **{"findings": True, "max_length": 1} | options).findings
 
 

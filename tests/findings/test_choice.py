@@ -6,7 +6,18 @@ from decimal import Decimal
 from itertools import combinations
 
 import pytest
-from findings_kit import FILLERS, Sale, as_baskets, found, plugin_of, random_sales, sets_of
+from cluster_kit import on_shards
+from findings_kit import (
+    FILLERS,
+    Sale,
+    as_baskets,
+    found,
+    holding,
+    plugin_of,
+    random_sales,
+    sets_of,
+    visits,
+)
 
 import ruletide
 
@@ -42,7 +53,7 @@ def test_thresholds_change_nothing():
 
 def test_a_family_of_variants_is_one_finding_however_unevenly_they_sell():
     rng, mugs = random.Random(0), {f"mug {n}": 0.9 * 0.75**n for n in range(8)}
-    baskets = [rng.sample(MANY, rng.choice([1, 2, 4, 8])) for _ in range(8000)]
+    baskets = [rng.sample(MANY, min(1 + int(rng.expovariate(1 / 4)), 40)) for _ in range(8000)]
     for basket in baskets[:500]:
         basket += [mug for mug, share in mugs.items() if rng.random() < share]
     assert sets_of(found(baskets)) == [set(mugs)]
@@ -94,12 +105,15 @@ def test_a_regular_s_list_is_no_finding_but_a_habit_of_many_is():
     assert {"kale", "tofu"} <= set().union(*sets_of(found([Sale(s.lines) for s in sales])))
 
 
-def test_one_code_for_all_walk_ins_does_not_hide_what_other_customers_do():
-    sales = random_sales(0, 3000, together=[("gin", "tonic")], customers=2000)
-    sales = [
-        Sale(sale.lines, 9999 if at % 3 == 0 else sale.customer) for at, sale in enumerate(sales)
-    ]
-    assert sets_of(found(sales)) == [{"gin", "tonic"}]
+@pytest.mark.parametrize("n_shards", [0, 3])
+def test_one_code_for_most_baskets_does_not_hide_what_other_customers_do(n_shards):
+    sales = random_sales(0, 3000, [("gin", "tonic")], [("big", "small")], customers=2000)
+    sales = [Sale(sale.lines, 9999 if at % 3 else sale.customer) for at, sale in enumerate(sales)]
+    shares = [as_baskets(sales[shard::n_shards]) for shard in range(n_shards)]
+    findings = on_shards(shares, findings=True)[0].findings if shares else found(sales)
+    assert [set(finding.items) for finding in findings] == [{"gin", "tonic"}, {"big", "small"}]
+    both = holding(sales, "gin", "tonic")
+    assert (findings[0].count, findings[0].customers) == (len(both), len(visits(both)))
 
 
 @pytest.mark.parametrize("metric", ["extra_amount", "amount", "count", "customers"])
@@ -119,59 +133,63 @@ def test_sorting(metric):
 
 
 def test_sorting_by_money_needs_money():
-    with pytest.raises(ruletide.OptionError, match="needs money"):
+    with pytest.raises(ruletide.OptionError, match="no basket has an amount"):
         found(with_hub(2), sort_by="extra_amount")
 
 
-class TestTaxonomy:
-    GROUPS = {
-        "dog food": ["beef tin", "lamb tin"],
-        "frosting": ["pink icing", "white icing"],
-        "cake mix": ["lemon mix", "plain mix"],
-    }  # fmt: skip
-    TAXONOMY = ruletide.Taxonomy(
-        ["product", "type"],
-        [[product, group] for group, products in GROUPS.items() for product in products]
-        + [[filler, f"filler {filler}"] for filler in MANY],
-    )
+GROUPS = {
+    "dog food": ["beef tin", "lamb tin"],
+    "frosting": ["pink icing", "white icing"],
+    "cake mix": ["lemon mix", "plain mix"],
+}
+TAXONOMY = ruletide.Taxonomy(
+    ["product", "type"],
+    [[product, group] for group, products in GROUPS.items() for product in products]
+    + [[filler, f"filler {filler}"] for filler in MANY],
+)
 
-    @pytest.fixture(scope="class")
-    def baskets(self):
-        rng = random.Random(0)
-        baskets = [rng.sample(MANY, rng.choice([1, 2, 3, 6])) for _ in range(3000)]
-        for basket in baskets[:200]:
-            basket += self.GROUPS["dog food"]
-        for basket in baskets[200:400]:
-            basket += [rng.choice(self.GROUPS[group]) for group in ("frosting", "cake mix")]
-        return baskets
 
-    def test_a_level_equals_mining_its_groups(self, baskets):
-        at_level = [
-            [label for item in basket for label in self.TAXONOMY.labels_at(item, ["type"])]
-            for basket in baskets
-        ]
-        renamed = [[label.replace("=", " ") for label in basket] for basket in at_level]
-        [finding], [plain] = found(baskets, taxonomy=self.TAXONOMY, level="type"), found(renamed)
-        assert set(finding.items) == {"type=frosting", "type=cake mix"}
-        assert (finding.count, finding.expected) == (plain.count, plain.expected)
+@pytest.fixture(scope="module")
+def baskets():
+    rng = random.Random(0)
+    baskets = [rng.sample(MANY, rng.choice([1, 2, 3, 6])) for _ in range(3000)]
+    for basket in baskets[:200]:
+        basket += GROUPS["dog food"]
+    for basket in baskets[200:400]:
+        basket += [rng.choice(GROUPS[group]) for group in ("frosting", "cake mix")]
+    return baskets
 
-    def test_one_level_does_not_mirror_another(self, baskets):
-        assert sorted(map(sorted, sets_of(found(baskets, taxonomy=self.TAXONOMY)))) == [
-            ["beef tin", "lamb tin"],
-            ["type=cake mix", "type=frosting"],
-        ]
 
-    @pytest.mark.parametrize("level", ["product", None])
-    def test_across_drops_what_lies_within_a_group(self, baskets, level):
-        findings = found(baskets, taxonomy=self.TAXONOMY, level=level, across="type")
-        assert findings
-        for finding in findings:
-            assert all(len({*finding.items} & {*group}) < 2 for group in self.GROUPS.values())
+def test_a_level_equals_mining_its_groups(baskets):
+    at_level = [
+        [label for item in basket for label in TAXONOMY.labels_at(item, ["type"])]
+        for basket in baskets
+    ]
+    renamed = [[label.replace("=", " ") for label in basket] for basket in at_level]
+    [finding], [plain] = found(baskets, taxonomy=TAXONOMY, level="type"), found(renamed)
+    assert set(finding.items) == {"type=frosting", "type=cake mix"}
+    assert (finding.count, finding.expected) == (plain.count, plain.expected)
 
-    def test_it_says_so_when_across_leaves_nothing(self, baskets):
-        options = {"findings": True, "taxonomy": self.TAXONOMY, "across": "type"}
-        snapshot = ruletide.mine(baskets[:200] + baskets[400:], **options)
-        assert snapshot.findings_hint == "No finding fits across."
+
+def test_one_level_does_not_mirror_another(baskets):
+    assert sorted(map(sorted, sets_of(found(baskets, taxonomy=TAXONOMY)))) == [
+        ["beef tin", "lamb tin"],
+        ["type=cake mix", "type=frosting"],
+    ]
+
+
+@pytest.mark.parametrize("level", ["product", None])
+def test_across_drops_what_lies_within_a_group(baskets, level):
+    findings = found(baskets, taxonomy=TAXONOMY, level=level, across="type")
+    assert findings
+    for finding in findings:
+        assert all(len({*finding.items} & {*group}) < 2 for group in GROUPS.values())
+
+
+def test_it_says_so_when_across_leaves_nothing(baskets):
+    options = {"findings": True, "taxonomy": TAXONOMY, "across": "type"}
+    snapshot = ruletide.mine(baskets[:200] + baskets[400:], **options)
+    assert snapshot.findings_hint == "No finding fits across."
 
 
 @pytest.mark.parametrize(

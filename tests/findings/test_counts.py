@@ -140,8 +140,14 @@ def test_the_p_value_allows_for_every_pair():
     rank = sum(count >= counts[finding.items[0]] for count in counts.values())
     weight = 1 / (rank * (rank - 1)) / sum(1 / r for r in range(2, len(counts) + 1)) / 2
     alone = plain_p_value(sales, "gin", "tonic", finding.expected)
-    assert finding.p_value == pytest.approx(alone / weight, 1e-3, 0)
-    assert not found(sales, alpha=finding.p_value / 2)
+
+    def above(counts):
+        return ruletide.Ties(counts.above_chance)
+
+    plain = found(sales, plugins=[plugin_of(above)])[-1]
+    assert plain.p_value == pytest.approx(alone / weight, 1e-3, 0)
+    assert plain.p_value <= finding.p_value  # a bundle's also allows for the room that others take
+    assert not found(sales, alpha=plain.p_value / 2)
 
 
 @few
@@ -176,7 +182,7 @@ def test_groups_given_and_exclude_equal_mining_those_baskets():
     miner = ruletide.Miner(**query)
     miner.add_many(as_baskets(tagged))
     by_shop = {shop: found(sales) for shop, sales in shops.items()}
-    assert {shop: each.findings for shop, each in miner.snapshots().items()} == by_shop
+    assert {each.group: each.findings for each in miner.snapshots()} == by_shop
     sharded = on_shards([as_baskets(tagged[:700]), as_baskets(tagged[700:])], **query)
     assert {each.group: each.findings for each in sharded} == by_shop
 

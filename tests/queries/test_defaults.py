@@ -46,7 +46,7 @@ def test_the_count_is_the_least_that_fits_on_one_machine_or_several(
     with at_most(most):
         snapshot = ruletide.mine(baskets, algorithm=algorithm, **query)
         assert_least(snapshot, baskets, most, **query)
-        assert on_shards([baskets[:6], baskets[6::2], baskets[7::2]], **query) == snapshot
+        assert on_shards([baskets[:6], baskets[6::2], baskets[7::2]], **query) == [snapshot]
 
 
 @settings(max_examples=settings().max_examples // 4)

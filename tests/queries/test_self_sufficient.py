@@ -56,9 +56,9 @@ def test_a_window_and_a_cluster_give_the_same(baskets, query):
     miner.add_many(baskets)
     assert_exact(miner.snapshot(), baskets, **query)
     alone = ruletide.mine(baskets, **query)
-    assert on_shards(shares, **query) == alone
+    assert on_shards(shares, **query) == [alone]
     with patch.object(PartitionSearch, "by_proposals", return_value=None):  # level by level
-        assert on_shards(shares, **query) == alone
+        assert on_shards(shares, **query) == [alone]
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -80,7 +80,7 @@ def test_a_superset_explains_its_subsets():
     assert sets_of(FIRES) == [("fire", *CAUSES)]
     assert sets_of(FIRES, max_length=2) == [*product(["fire"], CAUSES)]
     assert sets_of(FIRES, antecedent="fuel", consequent="fire") == []
-    assert on_shards([FIRES[:99], FIRES[99:]], **KIND) == ruletide.mine(FIRES, **KIND)
+    assert on_shards([FIRES[:99], FIRES[99:]], **KIND) == [ruletide.mine(FIRES, **KIND)]
 
 
 def test_each_group_is_judged_in_its_own_baskets():

@@ -30,10 +30,12 @@ class Pairs(Protocol):
     count: Longs
     confidence: Floats
     expected: Floats  #: what `count` would be by chance, in baskets of the same sizes
-    independent: Floats  #: what it would be by chance if sizes did not matter
-    #: The chance of a count this far from both of those, on its side. Customers are allowed for.
+    ratio: Floats  #: `count` over `expected`, or 1 if both are 0
+    independent: Floats  #: what `count` would be by chance if sizes did not matter
+    #: The chance of a count this far from `expected` and `independent`, with customers allowed for.
     p_value: Floats
     #: The log-likelihood ratio of `count` against `expected`, which weighs size against strength.
+    #: It is less if few customers are behind the count.
     evidence: Floats
     customers: Longs  #: a basket with no customer counts as one
     amount: Floats  #: the money on both items' lines, in the baskets that hold both; else 0
@@ -42,12 +44,18 @@ class Pairs(Protocol):
     def __len__(self) -> int:
         """Return the number of pairs."""
 
+    def p_value_against(self, expected: Floats) -> Floats:
+        """Return `p_value` with other counts by chance. The side that is tested stays the same."""
+
     def take(self, rows: Indices | Bools) -> Pairs:
         """Return the pairs at some positions, or those for which a mask is true."""
 
 
 class PairCounts(Protocol):
     """The argument of a kind of finding: a window's items, and the counts of any pairs of them.
+
+    The baskets of a customer who made over a fiftieth of them are left out, as they would drown
+    out the rest. A finding's figures are then counted in all the baskets.
 
     >>> import ruletide
     >>> def with_the_bestseller(counts: ruletide.PairCounts) -> ruletide.Pairs:

@@ -19,7 +19,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     >>> import ruletide
     >>> baskets = [["tea", "jam"], ["bun", "egg"], ["egg", "ham"], ["bun", "ham"]] * 50
     >>> print(ruletide.mine(baskets, findings=True).findings[0])
-    bundle: jam, tea (count 50, 6.9 times chance)
+    bundle: jam, tea (count 50, 8.7 times chance)
     """
 
     kind: str

@@ -28,6 +28,7 @@ from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
 from ruletide.query.select_rules import MeasuredRules, rank_rules, select_rules, with_all_metrics
 from ruletide.results import columns
+from ruletide.results.finding_list import FindingList
 from ruletide.results.snapshot import Snapshot
 
 ProgressCallback = Callable[[float], None]
@@ -73,11 +74,12 @@ def run_query(
 def failed_snapshot(
     plan: QueryPlan, scope: Scope, bounds: WindowBounds, error: RuletideError
 ) -> Snapshot:
-    """Return a snapshot that has no rules, and carries the error's message."""
+    """Return a snapshot that has no rules or findings, and carries the error's message."""
     lattice = Lattice(Itemsets.empty(), scope.view)
     rules = select_rules(plan, scope, lattice, lattice.members, 0)
     answer = _Answer(plan.query.threshold(scope.view.n), lattice, lattice.members, rules)
-    return replace(_snapshot(plan, scope, bounds, answer), error=error.message)
+    findings = FindingList(()) if plan.query.findings else None
+    return replace(_snapshot(plan, scope, bounds, answer), error=error.message, findings=findings)
 
 
 def _answer_or_refuse(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:

@@ -28,7 +28,7 @@ _NO_THRESHOLD = "No threshold would give any: no basket holds enough of the item
 
 def with_hint(plan: QueryPlan, scope: Scope, snapshot: Snapshot) -> Snapshot:
     """Return the snapshot, with a `hint` if it is empty and the reason is quick to find."""
-    if snapshot.table or plan.query.limit == 0:
+    if snapshot.table or snapshot.error or plan.query.limit == 0:
         return snapshot
     try:
         hint = _no_baskets_hint(scope) or EmptyResultAdvisor(plan, scope, snapshot).hint()

@@ -9,7 +9,7 @@ from traceback import clear_frames
 
 from ruletide.engine.kernels.memory import release_freed_memory
 from ruletide.engine.views.view import BaseView
-from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
+from ruletide.model.errors import OptionError, PluginError, RuletideError, TooManyPatterns
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
@@ -18,6 +18,7 @@ from ruletide.query.build_snapshot import ProgressCallback, failed_snapshot, run
 from ruletide.query.empty_result_hints import BoundaryHints, with_hint
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
+from ruletide.results.finding_list import FindingList
 from ruletide.results.snapshot import Snapshot
 
 
@@ -72,19 +73,25 @@ class _GroupRunner:
 
     def run(self, scope: Scope) -> Snapshot:
         """Return one group's snapshot. With findings, a refusal of its rules is its `error`."""
-        snapshot = self._run_with_findings(scope) if scope.query.findings else self._run(scope)
-        return (
-            replace(snapshot, spellings=spellings) if (spellings := scope.spellings) else snapshot
-        )
+        if scope.query.findings:
+            return self._with_findings(scope, self._run_or_fail(scope, TooManyPatterns))
+        return self._run(scope)
 
     def run_or_fail(self, scope: Scope) -> Snapshot:
-        """Return one group's snapshot, or one that has only an `error`."""
+        """Return one group's snapshot. If its rules or its findings fail, it has an `error`."""
         if self._progress:
             self._progress(0)
+        snapshot = self._run_or_fail(scope, TooManyPatterns, PluginError, OptionError)
+        try:
+            return self._with_findings(scope, snapshot) if scope.query.findings else snapshot
+        except (PluginError, OptionError) as error:
+            return failed_snapshot(self._plan, scope, self._bounds, error)
+
+    def _run_or_fail(self, scope: Scope, *errors: type[RuletideError]) -> Snapshot:
         try:
             with _release_memory_if_refused():
-                return self.run(scope)
-        except (TooManyPatterns, PluginError, OptionError) as error:
+                return self._run(scope)
+        except errors as error:
             return failed_snapshot(self._plan, scope, self._bounds, error)
 
     def _run(self, scope: Scope) -> Snapshot:
@@ -97,18 +104,15 @@ class _GroupRunner:
             raise TooManyPatterns(OptionText(template, scope.group, self._limit))
         snapshot = run_query(self._plan, scope, self._bounds, self._progress)
         self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
-        return snapshot
+        return (
+            replace(snapshot, spellings=spellings) if (spellings := scope.spellings) else snapshot
+        )
 
-    def _run_with_findings(self, scope: Scope) -> Snapshot:
-        from ruletide.query.find_findings import find_findings  # here, since it loads kernels
+    def _with_findings(self, scope: Scope, snapshot: Snapshot) -> Snapshot:
+        from ruletide.query.findings.find import find_findings  # here, since it loads kernels
 
-        try:
-            with _release_memory_if_refused():
-                snapshot = self._run(scope)
-        except TooManyPatterns as error:
-            snapshot = failed_snapshot(self._plan, scope, self._bounds, error)
         findings, hint = find_findings(self._plan, scope)
-        return replace(snapshot, findings=findings, findings_hint=hint)
+        return replace(snapshot, findings=FindingList(findings), findings_hint=hint)
 
 
 @contextmanager

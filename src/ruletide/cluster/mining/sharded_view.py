@@ -203,6 +203,9 @@ class ShardedView(BaseView):
         ids = self._blank_hidden(np.array(items, np.int32))
         return self._subview(self._call("containing", lambda part: (part.to_local[ids].tolist(),)))
 
+    def without_customers(self, customers: Longs) -> BaseView:
+        return self._subview(self._call("without_customers", lambda part: (customers,)))
+
     def relabelled(self, items: Ints, labels: Sequence[Sequence[Item]]) -> BaseView:
         def arguments(part: RemoteView) -> Arguments:
             pairs = zip(part.to_local[items].tolist(), labels, strict=True)

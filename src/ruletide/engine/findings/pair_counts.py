@@ -15,7 +15,7 @@ from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.engine.rules.expected import SIZE_BAND_STARTS
 from ruletide.engine.views.pair_counter import CountedPairs
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Floats, Ints, offsets_of, read_only
+from ruletide.model.arrays import Floats, Ints, offsets_of, positions_of, read_only
 from ruletide.model.event import Item, label_order
 from ruletide.model.tuning import tuning
 
@@ -88,6 +88,11 @@ class ViewPairCounts:
         work[1:][rarer[1:] == rarer[:-1]] = 1
         work[rarer < tuning.dense_pair_items] = 1
         return self._read(read, work)
+
+    def recount(self, pairs: PairArrays) -> PairArrays:
+        """Count pairs that were found in some of these baskets."""
+        places = positions_of(self.ids, self.catalogue.view.n_ids)[pairs.catalogue.ids]
+        return self.of(places[pairs.antecedent], places[pairs.consequent])
 
     def _count(self, first: Ints, second: Ints) -> CountedPairs:
         return CountedPairs(first, second, self._counter.count(first, second))

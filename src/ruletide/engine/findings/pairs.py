@@ -17,6 +17,8 @@ MIN_COUNT = 5
 #: A count is tested against odds that differ from chance by this factor, since chance is only a
 #: model, and enough baskets would prove any model wrong.
 _MARGIN = 1.1
+#: A pair that rests on this many customers, who each buy it often, has half its evidence.
+_FEW_CUSTOMERS = 20
 _MAX_SHARE = 1 - 1e-9
 
 
@@ -58,13 +60,21 @@ class PairArrays:
         return read_only(self.catalogue.chance.expected(self.antecedent, self.consequent))
 
     @cached_property
+    def ratio(self) -> Floats:
+        ones = np.ones(len(self))
+        return read_only(np.divide(self.count, self.expected, ones, where=self.expected > 0))
+
+    @cached_property
     def independent(self) -> Floats:
         counts = self.catalogue.counts
         return read_only(counts[self.antecedent] * counts[self.consequent] / self.catalogue.view.n)
 
     @cached_property
     def p_value(self) -> Floats:
-        is_above, share = self.count > self.expected, self._share(self.expected)
+        return self.p_value_against(self.expected)
+
+    def p_value_against(self, expected: Floats) -> Floats:
+        is_above, share = self.count > self.expected, self._share(expected)
         odds = share / (1 - share) * np.where(is_above, _MARGIN, 1 / _MARGIN)
         shares = odds / (1 + odds), self._share(self.independent)
         share = np.where(is_above, np.maximum(*shares), 1 - np.minimum(*shares))
@@ -83,13 +93,11 @@ class PairArrays:
     def evidence(self) -> Floats:
         # A handful of baskets would otherwise outrank hundreds, where chance gives nearly none.
         share = self._share(np.maximum(self.expected, np.minimum(self.count / 2, 1)))
-        is_above = self.count > self.expected
-        ratios = [
-            log_likelihood_ratio(hits, draws, share) * ((hits > draws * share) == is_above)
-            for hits, draws in self._samples()
-        ]
-        greatest: Floats = np.max(ratios, axis=0)
-        return read_only(greatest)
+        evidence = log_likelihood_ratio(self.count.astype(float), self._draws, share)
+        if self.catalogue.has_customers:
+            baskets = np.maximum(np.maximum(self.count, self.expected), 1)
+            evidence /= 1 + (self._design_effect - 1) * _FEW_CUSTOMERS / baskets
+        return read_only(evidence)
 
     @cached_property
     def strength(self) -> Floats:
@@ -130,8 +138,8 @@ class PairArrays:
         """Return the hits and the draws that may be taken as independent, in one way or two.
 
         A customer's baskets are alike, so both are divided by the design effect (Rao and Scott).
-        One huge customer, such as a code for all walk-ins, leaves nothing that way. So above chance
-        there is a second: each customer is at most one hit.
+        That leaves little of a pair whose items are on some regulars' lists, however many others
+        buy it. So above chance there is a second way: each customer is at most one hit.
         """
         if not self.catalogue.has_customers:
             return [(self.count.astype(float), self._draws)]

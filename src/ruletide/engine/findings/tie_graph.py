@@ -13,12 +13,14 @@ from ruletide.engine.kernels.jit import kernel
 from ruletide.engine.kernels.ragged_rows import transpose
 from ruletide.model.arrays import Floats, Ints, Longs, Rows
 
-#: An item joins a set if its mean score with the members is this share of the first pair's...
-_SHARE_OF_SCORE = 1 / 4
-#: ...or its mean strength this share, since a rare variant's or a bestseller's scores are all low.
-_SHARE_OF_STRENGTH = 3 / 4
-#: The rows of the sums, for each item, over its ties to the members of a set.
-_TIES, _SCORE, _STRENGTH, _BARRED = range(4)
+#: An item that is tied to most of a set joins it with this share of the set's standard tie's score,
+#: in the mean, or with this share of its strength, since a bestseller's scores are all low.
+_SHARE_OF_SCORE, _SHARE_OF_STRENGTH = 1 / 4, 3 / 4
+#: A rare variant has few ties. It joins the set that has its best, with this share of the standard
+#: tie's log ratio to chance.
+_SHARE_OF_LOG_RATIO = 3 / 4
+#: The columns of the ties' weights, and the rows of each item's sums over its ties to a set.
+_SCORE, _STRENGTH, _LOG_RATIO, _TIES, _HAS_BEST_TIE, _BARRED = range(6)
 
 
 class _TakenSet(NamedTuple):
@@ -27,11 +29,12 @@ class _TakenSet(NamedTuple):
 
 
 class TieGraph:
-    """Items, the ties between them, and the sets that have been taken from them."""
+    """Items, the ties between them with the best first, and the sets that have been taken."""
 
     def __init__(self, pairs: PairArrays, scores: Floats, n_items: int) -> None:
         self._ends = np.column_stack([pairs.antecedent, pairs.consequent])
-        self._weights = np.column_stack([scores, pairs.strength])
+        log_ratios = np.abs(np.log((pairs.count + 0.5) / (pairs.expected + 0.5)))
+        self._weights = np.column_stack([scores, pairs.strength, log_ratios])
         ties = Rows(np.arange(0, self._ends.size + 1, 2), self._ends.ravel())
         self._ties_of = transpose(ties, n_items)
         self._sets_of = defaultdict[int, list[_TakenSet]](list)
@@ -44,13 +47,17 @@ class TieGraph:
                     return True
         return False
 
+    def sets_with(self, item: int) -> list[list[int]]:
+        """Return the members of each set that has been taken and has the item."""
+        return [taken.members for taken in self._sets_of[item]]
+
     def take_set(self, tie: int, may_join: Callable[[int, list[int]], bool]) -> list[int]:
         """Return a tie's two items and those that belong with them, the most strongly tied first.
 
-        An item must be tied to most of the members. `may_join` is given it and those that it is
-        not tied to. No two sets share more than one item.
+        `may_join` is given an item, and the members that it is not tied to. No two sets share more
+        than one item.
         """
-        members, sums = list[int](), np.zeros((4, self._ties_of.n))
+        members, sums = list[int](), np.zeros((_BARRED + 1, self._ties_of.n))
 
         def add(member: int) -> None:
             members.append(member)
@@ -60,7 +67,9 @@ class TieGraph:
 
         for member in self._ends[tie].tolist():
             add(member)
-        while (item := _best_candidate(sums, len(members), self._weights, tie)) >= 0:
+        # A weak tie between two items that each have a strong one must not let everything in.
+        standard = self._weights[max(self._ties_of.row(member)[0] for member in members)]
+        while (item := _best_candidate(sums, len(members), standard)) >= 0:
             untied = []
             if sums[_TIES, item] < len(members):
                 tied = set(self._ends[self._ties_of.row(item)].ravel().tolist())
@@ -83,23 +92,25 @@ def _add_ties(
     for at in range(offsets[member], offsets[member + 1]):
         tie = ties[at]
         other = ends[tie, 0] + ends[tie, 1] - member
+        for weight in range(weights.shape[1]):
+            sums[weight, other] += weights[tie, weight]
         sums[_TIES, other] += 1
-        sums[_SCORE, other] += weights[tie, 0]
-        sums[_STRENGTH, other] += weights[tie, 1]
+        sums[_HAS_BEST_TIE, other] += ties[offsets[other]] == tie
 
 
 @kernel
-def _best_candidate(sums: Floats, n_members: int, weights: Floats, first_tie: int) -> int:
+def _best_candidate(sums: Floats, n_members: int, standard: Floats) -> int:
     """Return the item with the highest score among those that belong with the members, or -1."""
-    least_score = n_members * _SHARE_OF_SCORE * weights[first_tie, 0]
-    least_strength = n_members * _SHARE_OF_STRENGTH * weights[first_tie, 1]
+    least_score = n_members * _SHARE_OF_SCORE * standard[_SCORE]
+    least_strength = n_members * _SHARE_OF_STRENGTH * standard[_STRENGTH]
+    least_log_ratio = _SHARE_OF_LOG_RATIO * standard[_LOG_RATIO]
     best = -1
     for item in range(sums.shape[1]):
-        if (
-            2 * sums[_TIES, item] > n_members
-            and not sums[_BARRED, item]
-            and (sums[_SCORE, item] >= least_score or sums[_STRENGTH, item] >= least_strength)
-            and (best < 0 or sums[_SCORE, item] > sums[_SCORE, best])
-        ):
+        n_ties, score = sums[_TIES, item], sums[_SCORE, item]
+        if n_ties < 2 or sums[_BARRED, item] or (best >= 0 and score <= sums[_SCORE, best]):
+            continue
+        is_strong = score >= least_score or sums[_STRENGTH, item] >= least_strength
+        is_variant = sums[_LOG_RATIO, item] >= n_ties * least_log_ratio
+        if (is_strong and 2 * n_ties > n_members) or (is_variant and sums[_HAS_BEST_TIE, item]):
             best = item
     return best

@@ -94,6 +94,17 @@ class ValueTable:
 
         return ValueTable(load, self._n_ids)
 
+    def without_customers(self, customers: Longs) -> ValueTable:
+        """Return the baskets that are not those customers'."""
+
+        def load() -> ValuedRows:
+            keys = self.sales.customers
+            if keys is None:
+                return self.sales
+            return self.sales.take(np.flatnonzero(~np.isin(keys, customers)))
+
+        return ValueTable(load, self._n_ids)
+
     def project(self, items: Ints, min_size: int, sales: ValuedRows | None = None) -> ValuedRows:
         """Return the baskets restricted to `items`, as positions in it, less those too short."""
         kept = (sales or self.sales).renumber(self._positions(items))

@@ -217,6 +217,24 @@ class BaseView(ABC):
                 repeats += count_repeats(baskets, customers, itemsets, len(items))
         return counts - repeats[0], counts + 2 * repeats[1]
 
+    def busiest_customers(self, min_baskets: int) -> tuple[Longs, Longs]:
+        """Return the customers who have at least `min_baskets`, and how many each has."""
+        found = [np.empty((2, 0), np.int64)]
+        for _, customers in self._customer_baskets(np.array([-1], np.int32), 0):
+            totals = np.array(np.unique(customers, return_counts=True))
+            found.append(totals[:, totals[1] >= min_baskets])
+        customers, n_baskets = np.concatenate(found, axis=1)
+        return customers, n_baskets
+
+    def without_customers(self, customers: Longs) -> BaseView:
+        """Return a view of the baskets that are not those customers'."""
+        if not self.values:
+            return self
+        values = self.values.without_customers(customers)
+        view = TableView(values.sales.rows, self.dictionary, n_ids=self.n_ids)
+        view.values = values
+        return view.without(self.item_counts == 0)
+
     def _customer_baskets(self, items: Ints, min_size: int) -> Iterator[tuple[Rows, Longs]]:
         """Yield `ValueTable.customer_baskets` in batches. A customer is in only one batch."""
         if self.values:

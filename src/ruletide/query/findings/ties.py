@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ruletide.engine.findings.false_discovery import adjusted_p_values
 from ruletide.engine.findings.pair_counts import ViewPairCounts
 from ruletide.engine.findings.pairs import PairArrays
 from ruletide.engine.findings.tie_graph import TieGraph
-from ruletide.engine.rules.significance import benjamini_hochberg
 from ruletide.hooks.dispatch import Registration
 from ruletide.hooks.finding_kind import FindingKind, PairCounts, Ties
 from ruletide.model.arrays import Bools, Floats
 from ruletide.model.event import Item
 from ruletide.model.finding import Finding
+from ruletide.query.findings.levels import Level
 from ruletide.query.scope import Scope
 
 DEFAULT_ALPHA = 0.05
-#: The values of `sort_by` that order findings too.
-_SORTABLE = ("count", "customers", "amount", "extra_amount")
 _SEEDS_PER_BATCH = 512
+_SURE = 2  # standard deviations
 
 
 class Seed(NamedTuple):
     """A tie that may start a finding. `ratio` is its count over chance."""
 
-    rank_value: float
+    score: float
     row: int
     antecedent: Item
     consequent: Item
@@ -43,38 +44,52 @@ class SignificantTies:
     """
 
     def __init__(
-        self, kind: Registration[FindingKind], counts: ViewPairCounts, scope: Scope, n_levels: int
+        self, kind: Registration[FindingKind], level: Level, scope: Scope, n_levels: int
     ) -> None:
-        self._name, self._counts, self._scope = kind.obj.name, counts, scope
+        self._name, self._counts, self._scope = kind.obj.name, level.counts, scope
         with kind.wrap_errors("kind of finding"):
-            pairs, scores, p_values = _validated(kind.obj.find(cast(PairCounts, counts)), counts)
-        p_values = _adjusted(pairs, p_values * n_levels, len(counts.items))
+            ties = kind.obj.find(cast(PairCounts, level.tested))
+            pairs, scores, p_values = _validated(ties, level.tested)
+        p_values = adjusted_p_values(pairs, p_values * n_levels, len(level.tested.items))
         rows = np.flatnonzero(p_values <= (scope.query.alpha or DEFAULT_ALPHA))
-        self.n_significant = len(rows)
+        pairs, p_values = pairs.take(rows), p_values[rows]
+        scores = pairs.evidence if scores is None else scores[rows]
+        self.n_significant, is_kept = len(rows), np.ones(len(rows), np.bool_)
+        if level.tested is not level.counts:
+            is_above, pairs = pairs.ratio > 1, level.counts.recount(pairs)
+            is_kept &= (pairs.ratio > 1) == is_above
         if scope.query.across:
-            sides = pairs.antecedent[rows].tolist(), pairs.consequent[rows].tolist()
-            rows = rows[np.fromiter(map(self._lie_apart, *sides), np.bool_, len(rows))]
-        self._pairs, self._p_values = pairs.take(rows), p_values[rows]
-        self._scores = self._pairs.evidence if scores is None else scores[rows]
-        self._graph = TieGraph(self._pairs, self._scores, len(counts.items))
+            sides = pairs.antecedent.tolist(), pairs.consequent.tolist()
+            is_kept &= np.fromiter(map(self._lie_apart, *sides), np.bool_, len(rows))
+        rows = np.lexsort((pairs.antecedent, pairs.consequent, -scores))
+        rows = rows[is_kept[rows]]
+        self._pairs, self._scores, self._p_values = pairs.take(rows), scores[rows], p_values[rows]
+        self._graph = TieGraph(self._pairs, self._scores, len(level.counts.items))
 
     def seeds(self) -> Iterator[Seed]:
         """Yield the ties that fit the sides, best first, less those that a finding now covers."""
-        pairs, items, sort_by = self._pairs, self._counts.items, self._scope.query.sort_by
-        values = self._scores
-        if sort_by in _SORTABLE:
-            values = getattr(pairs, sort_by) * 1.0
-            if sort_by == "extra_amount":  # for substitutes, the money that is not spent
-                values = np.where(pairs.count < pairs.expected, -values, values)
-        order = np.lexsort((pairs.antecedent, pairs.consequent, -self._scores, -values))
-        order = order[self._fit_sides()[order]]
-        columns = values, pairs.antecedent, pairs.consequent, _ratio(pairs)
+        pairs, items, order = self._pairs, self._counts.items, np.flatnonzero(self._fit_sides())
+        columns = self._scores, pairs.antecedent, pairs.consequent, pairs.ratio
         for start in range(0, len(order), _SEEDS_PER_BATCH):
             rows = order[start : start + _SEEDS_PER_BATCH]
             batch = zip(rows.tolist(), *(column[rows].tolist() for column in columns), strict=True)
-            for row, value, first, second, ratio in batch:
+            for row, score, first, second, ratio in batch:
                 if not self._graph.is_covered(first, second):
-                    yield Seed(value, row, items[first], items[second], ratio, self)
+                    yield Seed(score, row, items[first], items[second], ratio, self)
+
+    def extends_a_finding(self, seed: Seed) -> bool:
+        """Return whether a seed ties an item to a family that it goes with as a whole anyway."""
+        pair = int(self._pairs.antecedent[seed.row]), int(self._pairs.consequent[seed.row])
+        for member, outsider in pair, pair[::-1]:
+            for family in self._graph.sets_with(member):
+                if len(family) > 2:
+                    pairs = self._counts.of(outsider, [item for item in family if item != member])
+                    count, expected = pairs.count.sum(), pairs.expected.sum()
+                    side, halfway = np.sign(seed.ratio - 1), expected * math.sqrt(seed.ratio)
+                    is_far = side * (count - expected) > _SURE * math.sqrt(expected)
+                    if is_far and side * (count - halfway) >= 0:
+                        return True
+        return False
 
     def take_items(self, seed: Seed, has_room: Callable[[Item], bool]) -> tuple[Item, ...]:
         """Return the items of the finding that a seed starts, of those that `has_room` allows."""
@@ -85,9 +100,9 @@ class SignificantTies:
                 return False
             if not untied:
                 return True
-            others = counts.of(item, untied)
-            is_same_side = (others.count > others.expected) == (seed.ratio > 1)
-            return is_same_side.all() and all(self._lie_apart(item, other) for other in untied)
+            pairs = counts.of(item, untied)
+            agrees = (np.sign(pairs.count - pairs.expected) == np.sign(seed.ratio - 1)).all()
+            return agrees and all(self._lie_apart(item, other) for other in untied)
 
         return tuple(counts.items[item] for item in self._graph.take_set(seed.row, may_join))
 
@@ -95,7 +110,7 @@ class SignificantTies:
         """Return a finding for each seed's row, given its items. All are measured at once."""
         rows = np.fromiter(items_by_row, np.intp)
         pairs, counts, absent = self._pairs.take(rows), self._counts, np.full(len(rows), None)
-        columns = pairs.count, pairs.confidence, pairs.expected, _ratio(pairs), self._p_values[rows]
+        columns = pairs.count, pairs.confidence, pairs.expected, pairs.ratio, self._p_values[rows]
         customers = pairs.customers if counts.has_customers else absent
         money = (pairs.amount, pairs.extra_amount) if counts.has_amounts else (absent, absent)
         values = zip(*(column.tolist() for column in (*columns, customers, *money)), strict=True)
@@ -121,24 +136,6 @@ class SignificantTies:
         )
         first, second = self._pairs.antecedent, self._pairs.consequent
         return left[first] & right[second] | left[second] & right[first]
-
-
-def _ratio(pairs: PairArrays) -> Floats:
-    """Return each count over chance, which is 1 where chance gives no basket, and none is seen."""
-    return np.divide(pairs.count, pairs.expected, np.ones(len(pairs)), where=pairs.expected > 0)
-
-
-def _adjusted(pairs: PairArrays, p_values: Floats, n_items: int) -> Floats:
-    """Return the least false discovery rate at which each pair is reported, out of all pairs.
-
-    This is Benjamini and Hochberg's method with weights (Genovese, Roeder and Wasserman). The pairs
-    whose rarer item is the `r`th commonest share a weight that falls as 1 / r, so that a long tail
-    of products does not hide what goes on among the bestsellers. Half is for each side of chance.
-    """
-    total_weight = 2 * (1 / np.arange(2, n_items + 1)).sum()
-    n_commoner = pairs.antecedent.astype(float)
-    weighted = p_values * n_commoner * (n_commoner + 1) * total_weight
-    return benjamini_hochberg(weighted / max(len(pairs), 1))
 
 
 def _validated(ties: object, counts: ViewPairCounts) -> tuple[PairArrays, Floats | None, Floats]:
