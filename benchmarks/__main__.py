@@ -9,6 +9,7 @@ import sys
 SUITES = [
     "boundary",
     "cold",
+    "findings",
     "feeding",
     "algorithms",
     "queries",
