@@ -1,18 +1,27 @@
+import gc
 import os
 import signal
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.testing
 from hypothesis import HealthCheck, settings
 
 # Seeded and quick by default. `--hypothesis-profile thorough` searches afresh, and for longer.
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=100, **_common)
+settings.register_profile("brief", derandomize=True, max_examples=25, **_common)
 settings.register_profile("thorough", derandomize=False, max_examples=1500, **_common)
 settings.load_profile("quick")
 
 # A shell starts a background job deaf to Ctrl-C, which several tests press.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The collector would spend a twelfth of the time on imported modules and collected tests.
+gc.set_threshold(20_000)
+# Typer would build the options again for each call, a large part of a small one's time.
+typer.testing._get_command = cache(typer.testing._get_command)
 
 SLOW_FIXTURES = {"redis", "rabbit", "kafka", "broker", "browser", "data"}
 
@@ -23,6 +32,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    # Slow files go first, so that no worker is left alone with one at the end.
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    waiting = {item.path for item in items if SLOW_FIXTURES.intersection(item.fixturenames)}
+    items.sort(key=lambda item: (item.path not in waiting, item.path not in slow))
 
 
 @pytest.fixture(scope="session")

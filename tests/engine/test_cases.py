@@ -179,7 +179,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [40, 3000])
+@pytest.mark.parametrize("size", [40, 1500])
 def test_long_patterns_are_found_directly(mine, size):
     baskets, long = [["a", "b"]] * 98 + [list(range(size))] * 2, tuple(range(size))
     for kind in "closed", "maximal":

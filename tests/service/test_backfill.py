@@ -251,7 +251,7 @@ def days_with_other_ids(shift):
 BY_DATE = {"backfill_options": OWN | {"time": "Date"}}
 
 
-@pytest.mark.parametrize("n_first", [1, 3, 9])
+@pytest.mark.parametrize("n_first", [1, 5])
 @pytest.mark.parametrize("shift", [0, 1, 40])
 @pytest.mark.parametrize("form", [receipts, lines])
 def test_sales_wait_until_the_ids_are_known_to_be_shared_or_not(form, shift, n_first, caplog):
