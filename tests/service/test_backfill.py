@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from service_kit import MARCH, lines_of, wait_for
+from service_kit import MARCH, catch_up, lines_of, wait_for
 from typer.testing import CliRunner
 
 import ruletide
@@ -281,6 +281,18 @@ def test_a_first_sale_in_several_batches_finds_the_copy_with_its_money():
     messages = lines((f"S-{no}", t, items) for no, t, items in sales)
     export([sales[2], *sales[:2], sales[3]], cut=16)
     assert_holds(run(messages, fields=LINES, size=1), sales)
+
+
+def test_sales_of_several_streams_wait_too(redis, name):
+    sales, renumbered = days_with_other_ids(1)
+    address = f"{redis.address(name)}0&stream={name}1"
+    for some in renumbered[:6], renumbered[6:]:
+        for part in 0, 1:
+            redis.publish(f"{name}{part}", map(json.dumps, receipts(some[part::2])))
+        options = {"fields": WHOLE, "state": "state", "window": Sliding("30d", every="1d")}
+        runner = catch_up(address, backfill="past.csv", **options, **BY_DATE)
+    assert_holds(runner, sales)
+    assert (runner.miner.stats.duplicates, runner.miner.stats.rejected) == (35, 0)
 
 
 def test_sales_that_wait_are_fed_if_no_later_run_will_have_them():

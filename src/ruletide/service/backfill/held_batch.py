@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.event import BasketId, Item
-from ruletide.model.event_table import EventTable
+from ruletide.model.event_table import BasketRules, EventTable
 from ruletide.service.backfill.history_index import columns_as_bytes, columns_from_bytes
 from ruletide.windows.batches import EventBatch
 
@@ -19,6 +21,7 @@ class HeldBatch(msgspec.Struct):
     ids: list[BasketId | None] | None
     columns: dict[str, bytes]
     is_zoned: bool
+    rules: dict[str, Any]
     ingestion_times: list[int] | None
     is_trusted: bool
     has_stamps: bool
@@ -31,6 +34,7 @@ class HeldBatch(msgspec.Struct):
             None if table.ids is None else table.ids.tolist(),
             columns_as_bytes(table),
             table.zoned,
+            table.rules._replace(other_ids=None)._asdict(),  # the next batch has that function
             None if times is None else times.tolist(),
             batch.is_trusted,
             has_stamps,
@@ -42,6 +46,7 @@ class HeldBatch(msgspec.Struct):
         if "times" in columns:
             columns["times"] = columns["times"].view("datetime64[us]")
         ids = None if self.ids is None else np.array(self.ids, object)
-        table = EventTable(labels=self.labels, ids=ids, zoned=self.is_zoned, **columns)
+        rules = BasketRules(**self.rules)
+        table = EventTable(labels=self.labels, ids=ids, zoned=self.is_zoned, rules=rules, **columns)
         times = None if self.ingestion_times is None else np.array(self.ingestion_times, np.int64)
         return EventBatch(table, times, self.is_trusted)

@@ -85,7 +85,9 @@ class Overlap:
         overlap._use(evidence, receipts)
         overlap._held = [held for _, held in database.get("held", HeldBatch)]
         for held in overlap._held:
-            overlap._trial.add(overlap._events_of(held.as_batch(), held.has_stamps).values())
+            batch = held.as_batch()
+            overlap._history.adopt(batch.events.rules)
+            overlap._trial.add(overlap._events_of(batch, held.has_stamps).values())
         overlap._is_stored = True
         return overlap
 
@@ -120,7 +122,8 @@ class Overlap:
         if self._trial.needs_more():
             rows = list(events)
             readable = batch._replace(events=batch.events.take(np.array(rows, np.int64)))
-            self._held.append(HeldBatch.of(_rows_of(readable, rows, {}), has_stamps))
+            if rows:
+                self._held.append(HeldBatch.of(_rows_of(readable, rows, {}), has_stamps))
             return self._apply(batch, events, Plan({at: [] for at in rows}))
         self._release()
         plan = self._plan(batch, events)
@@ -165,11 +168,11 @@ class Overlap:
     def _feed_held(self) -> None:
         while self._held:
             held, self._is_changed = self._held.pop(0), True
-            events = self._events_of(batch := held.as_batch(), held.has_stamps)
-            outcomes = self._apply(
-                batch, events, Plan() if self.is_past else self._plan(batch, events)
-            )
-            self._miner.count_duplicates(-len(outcomes))
+            batch = held.as_batch()
+            events = self._events_of(batch, held.has_stamps)
+            plan = Plan() if self.is_past else self._plan(batch, events)
+            outcomes = self._apply(batch, events, plan)
+            self._miner.count_duplicates(-len(outcomes))  # as they were counted while held
             for outcome in outcomes:
                 if isinstance(outcome, Rejected):
                     self.on_rejected(outcome)
