@@ -77,6 +77,9 @@ from .model.rule import Itemset as Itemset
 from .model.rule import Recommendation as Recommendation
 from .model.rule import Rule as Rule
 from .model.rule import RuleStats as RuleStats
+from .model.story import Story as Story
+from .model.story import StoryKind as StoryKind
+from .model.story import StretchCounts as StretchCounts
 from .model.taxonomy import Taxonomy as Taxonomy
 from .model.window_bounds import WindowBounds as WindowBounds
 from .results.columns import ChangeList as ChangeList

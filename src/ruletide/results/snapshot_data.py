@@ -9,6 +9,7 @@ from datetime import datetime
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
 from ruletide.model.rule import Change
+from ruletide.model.story import Story
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.results.columns import ItemsetList, RuleList
 from ruletide.results.finding_list import FindingList
@@ -39,6 +40,7 @@ class SnapshotData:
     error: str | None = None  #: why a boundary's snapshot has no rules
     findings: FindingList | None = None  #: with the option `findings`
     findings_hint: str | None = None  #: why there are no findings, or few
+    news: Sequence[Story] | None = None  #: at a boundary, with `changes=True`
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
     option_texts: tuple[OptionText, ...] = ()  #: for `marked`; it is not saved
 

@@ -1,0 +1,1 @@
+"""From two stretches of baskets to the stories that set them apart."""
