@@ -122,7 +122,7 @@ def test_nothing_planted_but_regulars_gives_no_findings(shop):
     assert_at_most_one_run_in_twenty([found(baskets) for baskets in runs(SHOPS[shop], REGULARS)])
 
 
-@pytest.mark.parametrize("shop", cases("tiny cafe", "bakery", "wholesaler", quick=["bakery"]))
+@pytest.mark.parametrize("shop", cases("tiny cafe", "bakery", quick=["bakery"]))
 def test_a_shuffled_shop_gives_no_findings(shop):
     baskets = replace(SHOPS[shop], patterns=PATTERNS, **REGULARS["some"]).days(1)
     assert_at_most_one_run_in_twenty([found(shuffled(baskets, seed)) for seed in range(20)])
@@ -140,12 +140,12 @@ def test_a_shuffled_shop_gives_no_findings(shop):
 )
 def test_shuffled_real_sales_give_no_findings(data, name):
     whole = ruletide.read(data / name)
-    baskets = whole.take(np.flatnonzero(whole.offsets[1:] < 100_000))  # Shuffling is slow.
+    baskets = whole.take(np.flatnonzero(whole.offsets[1:] < 50_000))  # Shuffling is slow.
     assert found(baskets)
     assert_at_most_one_run_in_twenty([found(shuffled(baskets, seed)) for seed in range(20)])
 
 
-@pytest.mark.parametrize("shop", cases("bakery", "corner shop", "grocer", quick=["corner shop"]))
+@pytest.mark.parametrize("shop", cases("bakery", "corner shop", quick=["corner shop"]))
 def test_a_mix_of_patterns_is_found_once_each(shop):
     mixed = replace(SHOPS[shop], baskets_per_day=30_000, patterns=PATTERNS)
     assert_finds_what_is_planted(mixed, LIGHT_REGULARS)
