@@ -87,6 +87,7 @@ from .results.columns import ItemsetList as ItemsetList
 from .results.columns import RuleList as RuleList
 from .results.finding_list import FindingList as FindingList
 from .results.snapshot import Snapshot as Snapshot
+from .results.story_list import StoryList as StoryList
 from .service.base_runner import ReloadKeywords as ReloadKeywords
 from .service.base_runner import RunnerKeywords as RunnerKeywords
 from .service.runner import Runner as Runner

@@ -1,4 +1,4 @@
-"""Rules, itemsets, findings and changes as CSV.
+"""Rules, itemsets, findings, stories and changes as CSV.
 
 Items are written as a JSON array. That keeps commas, quotes and types, and since the cell starts
 with a bracket, no spreadsheet takes an item's name for a formula.
@@ -39,7 +39,7 @@ def csv_pieces(table: ColumnarList[Any], leading: Iterable[object] = ()) -> Iter
                 quote = _quote_marks(items, cells)
                 columns += [(prefix, quote), (b"[", cells), (b"]", quote)]
             elif column.dtype.kind == "U":
-                texts = [_quoted(spreadsheet_text(text)).encode() for text in column.tolist()]
+                texts = [_quoted(spreadsheet_text(t or "")).encode() for t in column.tolist()]
                 columns.append((prefix, Cells.of(texts)))
             else:
                 blank = b"nan" if column.dtype.kind == "f" and type(column) is np.ndarray else b""

@@ -39,12 +39,14 @@ def snapshot_table(
 ) -> Group:
     """Return a snapshot's summary, above its changes if those were tracked, or else its results.
 
-    Any findings come before all that.
+    Any news, and then any findings, come before all that.
     """
     limit, title = limit or RowLimit(), title_prefix + snapshot.summary
     parts: list[RenderableType] = [Text(printable(title), "bold")]
     if snapshot.findings is not None:
         parts[:0] = findings_screen(snapshot, FINDINGS_LIMIT, title_prefix), ""
+    if snapshot.news:
+        parts[:0] = snapshot.news.__rich__(), ""
     if snapshot.raised:
         parts.append(Text(printable(snapshot.raised), "yellow"))
     if snapshot.changes is None:

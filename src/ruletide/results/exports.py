@@ -1,4 +1,4 @@
-"""The methods that export a table, which a snapshot and its rules, itemsets and findings share."""
+"""The methods that export a table, which a snapshot and its tables share."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ class _Items(NamedTuple):
         word = "or" if finding.kind == "substitutes" else "+"
         first, second = finding.antecedent, finding.consequent
         others = [[item] for item in finding.items if item not in (*first, *second)]
-        names = [_name(each, word) for each in (first, second, *others)]
+        names = [format_side(each, word) for each in (first, second, *others)]
         return _Items(names[0], f"{word} {names[1]}", names[2:])
 
     def with_others(self, start: str, width: int) -> str:
@@ -133,10 +133,10 @@ def _figure_columns(findings: Sequence[Finding]) -> Iterator[TextColumn]:
     counts = [f"{each.count:,}" for each in findings]
     if findings[0].kind == "substitutes":
         yield TextColumn("baskets with both", counts)
-        yield TextColumn("chance would give", [_rounded(each.expected) for each in findings])
+        yield TextColumn("chance would give", [format_ratio(each.expected) for each in findings])
     else:
         yield TextColumn("baskets", counts)
-        yield TextColumn("times chance", [_rounded(each.ratio) for each in findings])
+        yield TextColumn("times chance", [format_ratio(each.ratio) for each in findings])
         yield TextColumn("attach rate", [_percent(each.confidence) for each in findings])
         if any(each.customers is not None for each in findings):
             yield TextColumn("customers", [_or_blank(each.customers, ",") for each in findings])
@@ -145,7 +145,7 @@ def _figure_columns(findings: Sequence[Finding]) -> Iterator[TextColumn]:
         yield TextColumn("extra sales", [_or_blank(each.extra_amount, spec) for each in findings])
 
 
-def _rounded(value: float) -> str:
+def format_ratio(value: float) -> str:
     return f"{value:,.1f}" if value < 9.95 else f"{value:,.0f}"
 
 
@@ -158,7 +158,7 @@ def _or_blank(value: float | None, spec: str) -> str:
     return "" if value is None else format(value, spec)
 
 
-def _name(items: Sequence[Item], word: str) -> str:
+def format_side(items: Sequence[Item], word: str) -> str:
     """Return one side of a pair, in quotes if it holds the word that joins the pair."""
     text = format_items(items)
     return f'"{text}"' if f" {word} " in text and text[0] != '"' else text

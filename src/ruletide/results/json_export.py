@@ -25,6 +25,7 @@ from ruletide.model.window_bounds import WindowBounds
 from ruletide.results.columnar import ColumnarList, ItemsetColumn
 from ruletide.results.columns import SIDES, ItemsetList, LabelledTrie, RuleList
 from ruletide.results.snapshot_data import SnapshotData
+from ruletide.results.story_json import StoryObject, load_stories, story_objects
 from ruletide.results.text_columns import Cells, item_cells, join_rows, json_array
 
 S = TypeVar("S", bound=SnapshotData)
@@ -69,6 +70,7 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
     min_confidence: float | None = 0.0
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
+    news: list[StoryObject] | None = None
     findings_hint: str | None = None
     findings: list[dict[str, Any]] | None = None
 
@@ -78,6 +80,8 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
         bounds = WindowBounds(self.sequence, self.partial, self.start, self.end, self.places)
         if self.findings is not None:
             fields["findings"] = list(map(_load_finding, self.findings))
+        if self.news is not None:
+            fields["news"] = load_stories(self.news, others["changes"] or ())
         return cls(**fields, **others, bounds=bounds)
 
 
@@ -96,7 +100,13 @@ def header_of(snapshot: SnapshotData) -> dict[str, object]:
     header |= {"places": snapshot.bounds.places, "metrics": list(snapshot.rules.metrics)}
     optional = {key: getattr(snapshot, key) for key in _OPTIONAL_KEYS}
     header |= {key: value for key, value in optional.items() if value not in (None, ())}
-    return header | findings_keys(snapshot)
+    return header | news_keys(snapshot) | findings_keys(snapshot)
+
+
+def news_keys(snapshot: SnapshotData) -> dict[str, object]:
+    """Return the JSON key `news`, or none if changes are not tracked."""
+    news = snapshot.news
+    return {} if news is None else {"news": story_objects(news, snapshot.changes or ())}
 
 
 def findings_keys(snapshot: SnapshotData) -> dict[str, object]:

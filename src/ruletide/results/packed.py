@@ -19,6 +19,7 @@ from ruletide.model.tuning import tuning
 from ruletide.results.columns import SIDES, ChangeList, ItemsetList, LabelledTrie, RuleList
 from ruletide.results.json_export import SnapshotHeader, header_of, json_pieces
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.story_json import StoryObject
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
@@ -60,6 +61,11 @@ class PackedSnapshot(NamedTuple):
         """Yield the snapshot's JSON in pieces."""
         yield from json_pieces(self.snapshot())
 
+    def news(self) -> list[StoryObject] | None:
+        """Return the snapshot's news as its JSON has it, without unpacking the arrays."""
+        head = msgspec.json.decode(self.description, type=_Description).head
+        return msgspec.json.decode(head, type=SnapshotHeader).news
+
     def snapshot(self) -> Snapshot:
         """Unpack the snapshot."""
         description, arrays = msgspec.json.decode(self.description, type=_Description), self.arrays
@@ -85,6 +91,9 @@ class JsonText(NamedTuple):
 
     def pieces(self) -> Iterator[bytes]:
         yield self.text
+
+    def news(self) -> None:
+        return None
 
     def snapshot(self) -> Snapshot:
         return Snapshot.from_json(self.text)

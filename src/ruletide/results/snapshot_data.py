@@ -9,10 +9,11 @@ from datetime import datetime
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
 from ruletide.model.rule import Change
-from ruletide.model.story import Story
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.results.columns import ItemsetList, RuleList
 from ruletide.results.finding_list import FindingList
+from ruletide.results.story_list import StoryList
+from ruletide.results.wording import format_count, format_time
 
 #: The fields whose text may mention options.
 MESSAGE_FIELDS = ("hint", "raised", "error", "findings_hint")
@@ -40,13 +41,15 @@ class SnapshotData:
     error: str | None = None  #: why a boundary's snapshot has no rules
     findings: FindingList | None = None  #: with the option `findings`
     findings_hint: str | None = None  #: why there are no findings, or few
-    news: Sequence[Story] | None = None  #: at a boundary, with `changes=True`
+    news: StoryList | None = None  #: at a boundary, with `changes=True`
     changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
     option_texts: tuple[OptionText, ...] = ()  #: for `marked`; it is not saved
 
     def __post_init__(self) -> None:
         if self.findings is not None:  # `replace` may be given any sequence
             object.__setattr__(self, "findings", FindingList(self.findings))
+        if self.news is not None:
+            object.__setattr__(self, "news", StoryList(self.news))
         for name in MESSAGE_FIELDS:  # some serializers refuse a subclass of str
             if isinstance(text := getattr(self, name), OptionText):
                 object.__setattr__(self, name, str(text))
@@ -86,25 +89,17 @@ class SnapshotData:
         """One line that says what was found, in how many baskets, and over what time."""
         has_rules = self.min_confidence is not None
         text = f"{len(self.table):,} of " * bool(self.total)
-        text += _format_count(self.total or len(self.table), "rule" if has_rules else "itemset")
-        text += f" and {_format_count(len(self.itemsets), 'itemset')}" * has_rules
+        text += format_count(self.total or len(self.table), "rule" if has_rules else "itemset")
+        text += f" and {format_count(len(self.itemsets), 'itemset')}" * has_rules
         return f"{text} from {self.coverage}" + (f": {self.error}" if self.error else "")
 
     @property
     def coverage(self) -> str:
         """How many baskets there are, of which group, and over what time, in words."""
-        text = _format_count(self.n_baskets, "basket")
+        text = format_count(self.n_baskets, "basket")
         if self.group:
             text += f" in the group {self.group}"
         if self.end:
-            text += f", {_format_time(self.start)} to" if self.start else ", up to"
-            text += f" {_format_time(self.end)} {self.end.tzname()}"
+            text += f", {format_time(self.start)} to" if self.start else ", up to"
+            text += f" {format_time(self.end)} {self.end.tzname()}"
         return text + " (partial)" * self.partial
-
-
-def _format_count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _format_time(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(":00")

@@ -18,7 +18,7 @@ import numpy as np
 
 from ruletide.hooks.sink import Delivery, Sink, snapshot_name
 from ruletide.model.errors import RuletideError
-from ruletide.results.json_export import changes_pieces, findings_keys
+from ruletide.results.json_export import changes_pieces, findings_keys, news_keys
 from ruletide.results.packed import JsonText, PackedSnapshot, StoredSnapshot
 from ruletide.results.snapshot import Snapshot
 from ruletide.service.status import Boundary
@@ -103,7 +103,7 @@ class OutboxEntry:
     def _changes_pieces(self, stored: StoredSnapshot) -> Iterator[bytes]:
         snapshot = stored.snapshot()
         yield self.summary[:-1]
-        if keys := findings_keys(snapshot):
+        if keys := news_keys(snapshot) | findings_keys(snapshot):
             yield b"," + msgspec.json.encode(keys)[1:-1]
         yield b',"changes":'
         yield from changes_pieces(snapshot.changes or ())

@@ -1,0 +1,76 @@
+"""The base of the short tables that are kept as records: findings and stories."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from ruletide.model.arrays import Indices, Rows
+from ruletide.results.columnar import ColumnarList, ColumnArrays, ItemsetColumn
+from ruletide.results.exports import Exports
+
+if TYPE_CHECKING:
+    from rich.console import Group
+
+T = TypeVar("T")
+
+
+class ColumnType(NamedTuple):
+    """The type of a column's values, which is `tuple` for items, and whether one may be None."""
+
+    type: type
+    is_nullable: bool = False
+
+
+class RecordList(ColumnarList[T], Exports):
+    """An immutable sequence of records, which prints and exports as a table."""
+
+    _COLUMNS: ClassVar[Mapping[str, ColumnType]]
+
+    def __init__(self, records: Iterable[T] = (), /) -> None:
+        self._records = tuple(records)
+
+    @abstractmethod
+    def _cells(self, record: T) -> Mapping[str, Any]:
+        """Return a record's value for each of `_COLUMNS`."""
+
+    @abstractmethod
+    def __rich__(self) -> Group: ...
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def read(self, rows: slice) -> list[T]:
+        return list(self._records[rows])
+
+    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
+        cells = list(map(self._cells, self._records))
+        sides = [name for name, column in self._COLUMNS.items() if column.type is tuple]
+        items = (item for each in cells for name in sides for item in each[name])
+        ids = {label: at for at, label in enumerate(dict.fromkeys(items))}
+        chosen = [cells[row] for row in np.arange(len(self))[rows]]
+        arrays: ColumnArrays = {}
+        for name, (dtype, is_nullable) in self._COLUMNS.items():
+            values = [each[name] for each in chosen]
+            if name in sides:
+                sets = Rows.of([[ids[item] for item in each] for each in values])
+                arrays[name] = ItemsetColumn(tuple(ids), np.arange(sets.n), sets.take)
+            elif is_nullable:
+                mask = np.array([value is None for value in values], np.bool_)
+                arrays[name] = np.ma.array([value or dtype() for value in values], dtype, mask=mask)
+            else:
+                arrays[name] = np.array(values, dtype)
+        return arrays
+
+    def __str__(self) -> str:
+        from ruletide.results.text_table import as_text  # here, since it loads rich
+
+        return as_text(self.__rich__())
+
+    def _repr_html_(self) -> str:
+        from ruletide.results.text_table import as_html
+
+        return as_html(self.__rich__())
