@@ -22,6 +22,13 @@ def test_a_wider_level_keeps_fewer_and_an_unlisted_product_clashes_with_nothing(
     assert sides(across="department") == [("unlisted", "litter")]
 
 
+def test_a_listed_product_is_its_own_group():
+    shop = ruletide.Taxonomy(["product", "category"], [[1, "Dog"]])
+    labels = 1, "1", "unlisted", "store=a", "category=Dog"
+    assert [list(shop.groups_at(label, "product")) for label in labels] == [[1], ["1"], [], [], []]
+    assert sides([[1, "1"]] * 2, taxonomy=shop, across="product") == [(1, "1"), ("1", 1)]
+
+
 def test_it_comes_before_top_k_and_limit():
     assert sides(across="category", top_k=1, min_count=None) == [("litter", "kibble")]
     assert sides(across="category", limit=1) == [("unlisted", "litter")]

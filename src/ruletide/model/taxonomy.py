@@ -71,10 +71,10 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         found = self._ancestors.get(str(label))
         return found or self._ancestors.get(str(self.label(self._listed(label))), set())
 
-    def groups_at(self, label: Item, level: str) -> frozenset[str]:
+    def groups_at(self, label: Item, level: str) -> frozenset[Item]:
         """Internal: return the groups of one level that a product or a group lies in."""
         if level == self.levels[0]:
-            return frozenset(() if self.is_group(label) else [str(label)])
+            return frozenset([label] if label in self and not self.is_group(label) else ())
         around = (str(label), *self.ancestors(label))
         return frozenset(group for group in around if self.level_of(group) == level)
 

@@ -11,13 +11,14 @@ from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.trie import EMPTY, Nodes
 from ruletide.model.arrays import Bools, Longs, Rows
+from ruletide.model.event import Item
 
 
 def sides_share_no_group(
-    lattice: Lattice, rules: RuleNodes, groups: Sequence[Collection[str]]
+    lattice: Lattice, rules: RuleNodes, groups: Sequence[Collection[Item]]
 ) -> Bools:
     """Return which rules have no group on both sides. `groups` has those of each item."""
-    numbers: dict[str, int] = {}
+    numbers: dict[Item, int] = {}
     rows = Rows.of([[numbers.setdefault(group, len(numbers)) for group in own] for own in groups])
     passed = np.ones(len(rules.whole), np.bool_)
     _clear_shared(lattice.trie.nodes, rules, rows, np.full(len(numbers), -1, np.int64), passed)
