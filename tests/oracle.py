@@ -128,6 +128,30 @@ def narrowed(baskets, taxonomy, level, given, exclude):
     return with_taxonomy(kept, taxonomy, level) if taxonomy else (kept, set())
 
 
+def groups_of(baskets, by, min_baskets=1, given=(), **options):
+    """Each group's options in place of `by`, by its value, and how many groups are too small."""
+    chosen = [name for name in given if str(name).startswith(f"{by}=")]
+    given = [name for name in given if name not in chosen]
+    scope = options.get("taxonomy"), options.get("level"), given, options.get("exclude", ())
+    sizes = Counter(x for basket in narrowed(baskets, *scope)[0] for x in set(basket))
+    tags = sorted(x for x in sizes if str(x).startswith(f"{by}=") and x in (chosen or sizes))
+    kept = [tag for tag in tags if sizes[tag] >= min_baskets]
+    groups = {tag[len(by) + 1 :]: options | {"given": [*given, tag]} for tag in kept}
+    return groups, len(tags) - len(kept)
+
+
+def assert_groups_exact(snapshots, baskets, **options):
+    """There is an exact snapshot for each group, or else one of no baskets."""
+    groups, n_left_out = groups_of(baskets, **options)
+    assert [snapshot.group for snapshot in snapshots] == ([*groups] or [""])
+    for snapshot in snapshots:
+        assert snapshot.groups_left_out == (n_left_out or None)
+        if groups:
+            assert_exact(snapshot, baskets, **groups[snapshot.group])
+        else:
+            assert (snapshot.n_baskets, snapshot.error) == (0, None)
+
+
 def brute_force(
     baskets,
     *,

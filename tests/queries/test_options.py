@@ -1,4 +1,4 @@
-"""Options beyond what the state machines cover: groups, taxonomies from files, hints, mistakes."""
+"""Options beyond what the state machines cover: taxonomies from files, hints, mistakes."""
 
 import re
 from decimal import Decimal
@@ -10,49 +10,10 @@ import pytest
 import strategies
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import assert_exact, with_taxonomy
+from oracle import with_taxonomy
 
 import ruletide
 from ruletide.simulate import Cafe
-
-tagged = st.builds(
-    list.__add__,
-    strategies.baskets,
-    st.lists(st.sampled_from(["store=1", "store=a=b"]), min_size=1, max_size=2),
-)
-
-
-@given(st.lists(tagged, min_size=6, max_size=20), strategies.queries())
-def test_by_is_given_each_value_in_turn(baskets, query):
-    miner, snapshots = ruletide.Miner(window=ruletide.Sliding(6, every=1), by="store", **query), []
-    miner.subscribe(snapshots.append)
-    miner.add_many(baskets)
-    window, given = baskets[-6:], query.pop("given", [])
-    plain = ruletide.mine(
-        window,
-        given=given,
-        min_count=1,
-        max_length=1,
-        taxonomy=query.get("taxonomy"),
-        level=query.get("level"),
-    )
-    tags = sorted(s.items[0] for s in plain.itemsets if str(s.items[0]).startswith("store="))
-    last = [snapshot for snapshot in snapshots if snapshot.sequence == len(baskets) - 5]
-    for groups in miner.snapshots(), last:
-        assert [s.group for s in groups] == ([tag[6:] for tag in tags] or [""])
-        for snapshot, tag in zip(groups, tags, strict=False):
-            assert_exact(snapshot, window, given=[*given, tag], **query)
-
-
-def test_a_tag_that_no_basket_has():
-    miner, snapshots = ruletide.Miner(window=ruletide.Tumbling(2), by="stoer"), []
-    miner.subscribe(snapshots.append)
-    miner.add_many([["a", "store=1"]] * 3)
-    assert "did you mean 'store'" in snapshots[0].error
-    with pytest.raises(ruletide.OptionError, match="did you mean 'store'"):
-        miner.snapshots()
-    with pytest.raises(ruletide.OptionError, match=r"use Miner\.snapshots"):
-        miner.snapshot()
 
 
 @pytest.mark.parametrize("form", ["csv", "semicolons", "frame"])
@@ -209,6 +170,7 @@ def test_a_share_is_the_number_as_typed(share):
         ({"given": [None]}, "given: an item is text or an int"),
         ({"consequent": []}, "names no item"),
         ({"settings": {"lift": 3}}, "a mapping"),
+        ({"min_baskets": 5}, "so it needs by"),
         ({"level": "category"}, "none is given"),
         ({"top_k": 5, "alpha": 0.05, "adjust": "holm"}, "needs min_support or min_count"),
         ({"window": 100}, "window is a Landmark"),

@@ -42,6 +42,7 @@ class Writer(ABC):
     def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
         self.out, self.series, self.rows = out, series, rows
         self._unmapped: set[Item] = set()
+        self._groups_left_out: int | None = None
 
     def query_for(
         self, typed: dict[str, Any], thresholds_are_saved: bool = False
@@ -56,6 +57,9 @@ class Writer(ABC):
         """Write a snapshot, and its notes to stderr. A boundary's `hint` is not in its snapshot."""
         self._write_snapshot(snapshot)
         prefix = f"Snapshot {snapshot.sequence}: " * self.series
+        if (left_out := snapshot.groups_left_out) and left_out != self._groups_left_out:
+            notify(f"{prefix}Groups left out by --min-baskets: {left_out:,}.", "yellow")
+        self._groups_left_out = left_out
         prefix += f"In the group {snapshot.group}: " * bool(snapshot.group)
         for note in filter(None, (snapshot.findings_hint, snapshot.raised)):
             if not self.is_for_people:

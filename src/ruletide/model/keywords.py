@@ -29,6 +29,7 @@ class QueryKeywords(TypedDict, total=False):
     given: str | int | Iterable[str | int] | None
     loose_items: bool | None
     by: str | None
+    min_baskets: int | None
     taxonomy: Any
     level: str | Iterable[str] | None
     across: str | None

@@ -110,6 +110,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     given: Annotated[tuple[Item, ...], about("Mine only baskets with this item or group.")] = ()
     loose_items: Annotated[bool, about("Let the text 39 in these options name the int 39.")] = False
     by: Annotated[str | None, about("A tag: a snapshot for each of its values.")] = None
+    min_baskets: Annotated[Positive | None, about("Leave out groups with fewer baskets.")] = None
     taxonomy: Annotated[Any, about("A table of products, then ever wider groups.")] = None
     level: Annotated[tuple[str, ...], about("A level of the taxonomy to mine; else all.")] = ()
     across: Annotated[
@@ -155,6 +156,8 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             if getattr(self, name) and self.taxonomy is None:
                 text = "{} names a column of a taxonomy, and none is given"
                 raise OptionError(OptionText(text, Option(name)))
+        if self.min_baskets and self.by is None:
+            raise OptionError(OptionText("{min_baskets} leaves out small groups, so it needs {by}"))
         if self.top_k and self.adjusts_for_mined_rules and not self.has_stated_support:
             text = "{adjust} with {top_k} needs {min_support} or {min_count}, which sets the rules"
             raise OptionError(OptionText(text + " to test", adjust=self.adjust))
@@ -168,6 +171,8 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if not options:
             return self
         values = msgspec.structs.asdict(self)
+        if options.get("by", self.by) is None:  # the least size of a group goes with the groups
+            values["min_baskets"] = None
         for name, value in options.items():
             if name not in _FIELDS:
                 raise OptionError(unknown_name_message("option", name, _FIELDS))

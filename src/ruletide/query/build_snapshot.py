@@ -275,6 +275,7 @@ def _snapshot(
         min_confidence=float(query.min_confidence) if query.rules else None,
         bounds=bounds,
         group=scope.group,
+        groups_left_out=scope.groups_left_out or None,
         unmapped=scope.unmapped,
         raised=raised,
         total=total if query.limit is not None and query.limit < total else None,

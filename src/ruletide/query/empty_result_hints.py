@@ -70,9 +70,13 @@ def _no_baskets_hint(scope: Scope) -> str | None:
     """Return a hint if there are no baskets, or none with the items that the query requires."""
     if not scope.whole_view.n:
         return "There are no baskets."
-    for option in "given", "antecedent", "consequent":
+    if not scope.view.n and scope.groups_left_out:
+        return OptionText("No group reaches {min_baskets}.", min_baskets=scope.query.min_baskets)
+    if not scope.view.n and (notes := name_notes(scope.query, scope.names, "given")):
+        return notes[0]
+    for option in "antecedent", "consequent":
         notes = name_notes(scope.query, scope.names, option)
-        if notes and (option == "given" or len(notes) == len(getattr(scope.query, option))):
+        if notes and len(notes) == len(getattr(scope.query, option)):
             return notes[0]
     return None if scope.view.n else "No basket holds all of the given items."
 

@@ -46,6 +46,18 @@ class Names:
         """The view's labels, in the order of its header table."""
         return self._view.labels(self._view.header().items)
 
+    @cached_property
+    def chosen_groups(self) -> dict[str, list[Item]]:
+        """The labels in `given` that are values of the tag `by`, by those values."""
+        by, given = self._query.by, self._query.given
+        return {} if by is None else tags_by_value(by, self.labels(given))
+
+    @cached_property
+    def given(self) -> list[Item]:
+        """The labels in `given` that narrow the baskets: all that choose no group."""
+        chosen = {label for labels in self.chosen_groups.values() for label in labels}
+        return [label for label in self.labels(self._query.given) if label not in chosen]
+
     def all_labels(self, item: Item) -> list[Item]:
         """Return an item's own label, and those of all the groups that it is in."""
         taxonomy = self._taxonomy
@@ -58,7 +70,7 @@ class Names:
 
     @cached_property
     def _dropping(self) -> set[Item]:
-        return set(self.labels((*self._query.given, *self._query.exclude)))
+        return {*self.given, *self.labels(self._query.exclude)}
 
     def _find(self, name: Item) -> list[Item]:
         taxonomy = self._taxonomy

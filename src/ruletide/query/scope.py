@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,24 +28,36 @@ class Scope:
     unmapped: tuple[Item, ...] = ()  #: the products that the taxonomy does not list
     group: str | None = None  #: the value of the tag `by`
     tags: Mapping[str, Item] = field(default_factory=dict)  #: the label of each value of `by`
+    groups_left_out: int = 0  #: for having fewer than `min_baskets`
     #: Masks of the ids allowed in the antecedent and in the consequent. None allows all.
     side_masks: tuple[Bools | None, Bools | None] = None, None
 
     @staticmethod
     def of(query: Query, whole: BaseView, settled: Mapping[Item, Item] | None = None) -> Scope:
         """Apply a query's `taxonomy`, `given` and `exclude` to a view. See `Names` on `settled`."""
+        scope = Scope.before_given(query, whole, settled)
+        view, given = scope.view, scope.names.given
+        return scope.over(view.containing(view.ids(given).tolist()) if given else view)
+
+    @staticmethod
+    def before_given(
+        query: Query, whole: BaseView, settled: Mapping[Item, Item] | None = None
+    ) -> Scope:
+        """Apply only `taxonomy` and `exclude`. The labels in `given` stay, to choose baskets by."""
         names, view, unmapped = Names(query, whole, settled or {}), whole, []
-        given, excluded = names.labels(query.given), names.labels(query.exclude)
+        excluded = names.labels(query.exclude)
         if taxonomy := query.taxonomy:
             view = _rolled_up(query, view, names)
             unlisted = (item for item in names.items if item not in taxonomy)
             unmapped = list({item for item in unlisted if not tag_name(item)} - {*excluded})
-        if given:
-            view = view.containing(view.ids(given).tolist())
-        if excluded:
-            ids = view.ids(excluded)
+        if hidden := [label for label in excluded if label not in names.given]:
+            ids = view.ids(hidden)
             view = view.without(ids[ids >= 0])
-        scope = Scope(query, view, whole, names, tuple(sorted(unmapped, key=item_order)))
+        return Scope(query, view, whole, names, tuple(sorted(unmapped, key=item_order)))
+
+    def over(self, chosen: BaseView) -> Scope:
+        """Complete a scope from `before_given`, with the baskets that were chosen from its view."""
+        scope, query = replace(self, view=chosen), self.query
         if query.by is not None:
             scope = scope._with_tags(query.by)
         masks = scope._mask(query.antecedent), scope._mask(query.consequent)
@@ -65,22 +77,29 @@ class Scope:
     def groups(self) -> list[Scope]:
         """Return a scope for each value of the tag `by`, in the order of the values.
 
-        With no `by` or no baskets, return only this scope. Raises what `check_tag` does.
+        `given` and `min_baskets` choose among them. With no `by`, return only this scope, and with
+        no group, one that has no baskets. Raises what `check_tag` does.
         """
         self.check_tag()
         if self.query.by is None or not self.view.n:
             return [self]
-        table = replace(self, view=self.view.as_table())
-        return [table.in_group(value) for value in self.tags]
+        sizes, least = self._group_sizes(), self.query.min_baskets or 1
+        kept = [value for value, size in sizes.items() if size >= least]
+        table = replace(self, view=self.view.as_table(), groups_left_out=len(sizes) - len(kept))
+        return list(map(table.in_group, kept)) or [replace(table, view=table.view.containing([-1]))]
+
+    def _group_sizes(self) -> dict[str, int]:
+        """Return the number of baskets in each group, or in each that `given` chooses."""
+        ids, chosen = self.view.ids([*self.tags.values()]), self.names.chosen_groups
+        sizes = zip(self.tags, self.view.item_counts[ids].tolist(), strict=True)
+        return {value: size for value, size in sizes if not chosen or value in chosen}
 
     def in_group(self, group: str | None) -> Scope:
         """Return this scope narrowed to the baskets whose tag `by` has that value, if any."""
         if group is None:
             return self
-        view, tag = self.view, self.tags.get(group)
-        if tag not in self.names.labels(self.query.given):  # or else every basket has it
-            view = view.containing([-1] if tag is None else view.ids([tag]).tolist())
-        return replace(self, view=view, group=group)
+        ids = self.view.ids([self.tags[group]]).tolist() if group in self.tags else [-1]
+        return replace(self, view=self.view.containing(ids), group=group)
 
     def not_live(self) -> Scope:
         """Return this scope without `view.live`, so extra runs can't alter an algorithm's state."""
@@ -99,12 +118,8 @@ class Scope:
 
     def _with_tags(self, by: str) -> Scope:
         """Return this scope with `tags`, and with one label for each of them in its view."""
-        view, ids = self.view, self.view.header().items
-        labels, given = view.labels(ids), self.names.labels(self.query.given)
-        tags = dict(sorted((tags_by_value(by, labels) | tags_by_value(by, given)).items()))
-        merged = {other: first for first, *others in tags.values() for other in others}
-        if merged:
-            view = view.relabelled(ids, [[merged.get(label, label)] for label in labels])
+        tags = dict(sorted(tags_by_value(by, self.view.labels(self.view.header().items)).items()))
+        view = merged(self.view, tags.values())
         return replace(self, view=view, group="", tags={v: each[0] for v, each in tags.items()})
 
     def _why_no_tag(self, by: str) -> str:
@@ -132,13 +147,22 @@ class Scope:
         return allowed[:-1]
 
 
+def merged(view: BaseView, alike: Iterable[Sequence[Item]]) -> BaseView:
+    """Return the view with the labels in each of `alike` replaced by the first of them."""
+    firsts = {other: first for first, *others in alike for other in others}
+    if not firsts:
+        return view
+    ids = view.header().items
+    return view.relabelled(ids, [[firsts.get(label, label)] for label in view.labels(ids)])
+
+
 def _rolled_up(query: Query, view: BaseView, names: Names) -> BaseView:
     """Return the view with its products as what they count as at the query's levels.
 
     A product that `given` or `exclude` stands for counts at no level. It becomes only the labels
     in `given` that stand for it, by which `containing` then finds its baskets.
     """
-    given, levels = names.labels(query.given), query.levels
+    given, levels = names.given, query.levels
     labels = [
         [label for label in given if label in dropping]
         if (dropping := names.dropped_by(item))

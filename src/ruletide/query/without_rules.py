@@ -8,7 +8,16 @@ from typing import Any
 from ruletide.model.query import Query
 
 #: The options that choose the baskets and items, and so mean the same to findings as to rules.
-SCOPE_OPTIONS = ("exclude", "given", "loose_items", "by", "taxonomy", "level", "across")
+SCOPE_OPTIONS = (
+    "exclude",
+    "given",
+    "loose_items",
+    "by",
+    "min_baskets",
+    "taxonomy",
+    "level",
+    "across",
+)
 _FINDINGS_OPTIONS = (*SCOPE_OPTIONS, "findings", "antecedent", "consequent", "sort_by", "alpha")
 #: No item reaches this count, so there is nothing to search, and `limit` turns the hint off.
 _NO_RULES = {"min_count": 2**31 - 1, "limit": 0, "rules": False}

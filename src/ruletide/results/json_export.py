@@ -41,7 +41,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
 #: Keys that are written only when they have a value.
-_OPTIONAL_KEYS = ("total", "group", "hint", "raised", "unmapped")
+_OPTIONAL_KEYS = ("total", "group", "groups_left_out", "hint", "raised", "unmapped")
 _SNAPSHOT_FIELDS = (
     "n_baskets",
     "min_count",
@@ -64,6 +64,7 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
     error: str | None = None
     total: _Count | None = None
     group: str | None = None
+    groups_left_out: _Count | None = None
     hint: str | None = None
     raised: str | None = None
     unmapped: tuple[Item, ...] = ()

@@ -31,6 +31,7 @@ class SnapshotData:
     bounds: WindowBounds
     total: int | None = None  #: if `limit` cut `table` short, how many rows it had before
     group: str | None = None  #: with `by`, the tag's value; blank if the window has none
+    groups_left_out: int | None = None  #: if any groups had fewer than `min_baskets`, how many
     unmapped: tuple[Item, ...] = ()  #: the items that the taxonomy doesn't list
     #: Under a taxonomy, the labels that a product in a cart counts as. It is not kept in JSON.
     counts_as: Callable[[Item], list[Item]] | None = None

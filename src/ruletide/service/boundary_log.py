@@ -62,12 +62,15 @@ def _log_summary(snapshots: Sequence[Snapshot], seconds: float) -> None:
         "min_count": min(counts),
         "seconds": round(seconds, 6),
     }
+    if first.groups_left_out:
+        fields["groups_left_out"] = first.groups_left_out
     if first.findings is not None:
         fields["n_findings"] = sum(len(snapshot.findings or ()) for snapshot in snapshots)
     window = f"sales {places[0] + 1:,} to {places[1]:,}" if places else f"{start or 'up'} to {end}"
     parts = [
         window + " (partial)" * first.partial,
         *[f"{n_groups:,} groups"] * bool(n_groups),
+        *([f"{first.groups_left_out:,} small groups left out"] if first.groups_left_out else []),
         f"{fields['n_baskets']:,} baskets",
         *([f"{fields['n_findings']:,} findings"] if "n_findings" in fields else []),
         f"{fields['n_rules']:,} rules",

@@ -83,6 +83,9 @@ class Shard:
     def containing(self, handle: int, items: list[int]) -> ViewSummary:
         return self.open_view(self.views[handle].containing(items), labelled=False)
 
+    def lacking(self, handle: int, items: list[int]) -> ViewSummary:
+        return self.open_view(self.views[handle].lacking(items), labelled=False)
+
     def without_customers(self, handle: int, customers: Longs) -> ViewSummary:
         return self.open_view(self.views[handle].without_customers(customers), labelled=False)
 

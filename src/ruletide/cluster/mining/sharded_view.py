@@ -200,8 +200,14 @@ class ShardedView(BaseView):
         return view
 
     def containing(self, items: Sequence[int]) -> BaseView:
+        return self._selected("containing", items)
+
+    def lacking(self, items: Sequence[int]) -> BaseView:
+        return self._selected("lacking", items)
+
+    def _selected(self, method: str, items: Sequence[int]) -> BaseView:
         ids = self._blank_hidden(np.array(items, np.int32))
-        return self._subview(self._call("containing", lambda part: (part.to_local[ids].tolist(),)))
+        return self._subview(self._call(method, lambda part: (part.to_local[ids].tolist(),)))
 
     def without_customers(self, customers: Longs) -> BaseView:
         return self._subview(self._call("without_customers", lambda part: (customers,)))

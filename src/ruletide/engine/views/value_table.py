@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
@@ -14,6 +14,12 @@ from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, positi
 
 #: Returns a view's baskets with their values. The rows may be in any order, and may repeat an id.
 ValuesProvider = Callable[[], BasketValues]
+
+
+def selected_rows(tidlists: Iterable[Indices], n_rows: int, holding: bool) -> Indices:
+    """Return the rows that are in all the tidlists if `holding`, and otherwise the other rows."""
+    rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
+    return rows if holding else np.delete(np.arange(n_rows), rows)
 
 
 class ValuedRows(NamedTuple):
@@ -62,12 +68,12 @@ class ValueTable:
     def sales(self) -> ValuedRows:
         return self._load()
 
-    def containing(self, items: Sequence[int]) -> ValueTable:
-        """Return the baskets that hold all of `items`, with those items removed."""
+    def selected(self, items: Sequence[int], holding: bool) -> ValueTable:
+        """Return the baskets that hold all of `items`, or else the others, less those items."""
 
         def load() -> ValuedRows:
             tidlists = [self._tidlists.row(item if item >= 0 else self._n_ids) for item in items]
-            rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
+            rows = selected_rows(tidlists, self.sales.rows.n, holding)
             others = np.arange(self._n_ids + 1, dtype=np.int32)
             others[list(items)] = -1
             return self.sales.take(rows).renumber(others)

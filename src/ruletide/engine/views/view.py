@@ -18,7 +18,7 @@ from ruletide.engine.views.pair_counter import LocalPairCounter, PairCounter
 from ruletide.engine.views.subset_counts import SubsetRequest, add_subset_counts
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
 from ruletide.engine.views.value_counts import count_repeats, sum_amounts
-from ruletide.engine.views.value_table import ValuesProvider, ValueTable
+from ruletide.engine.views.value_table import ValuesProvider, ValueTable, selected_rows
 from ruletide.hooks.algorithm import Header, Live, Paths
 from ruletide.model.arrays import Bools, Indices, Ints, Longs, Rows, offsets_of, positions_of
 from ruletide.model.event import Item
@@ -62,6 +62,10 @@ class BaseView(ABC):
     def containing(self, items: Sequence[int]) -> BaseView:
         """Return a view of the baskets that hold all of `items`, with those items removed."""
         return self.as_table().containing(items)
+
+    def lacking(self, items: Sequence[int]) -> BaseView:
+        """Return a view of the baskets that `containing` leaves out, with those items removed."""
+        return self.as_table().lacking(items)
 
     def without(self, hidden: Indices | Bools, follow: bool = True) -> BaseView:
         """Return a view with the `hidden` items removed. It keeps `live` only if `follow`."""
@@ -300,13 +304,18 @@ class TableView(BaseView):
         return self
 
     def containing(self, items: Sequence[int]) -> BaseView:
+        return self._selected(items, holding=True)
+
+    def lacking(self, items: Sequence[int]) -> BaseView:
+        return self._selected(items, holding=False)
+
+    def _selected(self, items: Sequence[int], holding: bool) -> BaseView:
         baskets, others = self._baskets, np.arange(self._n_ids, dtype=np.int32)
         others[[item for item in items if item >= 0]] = -1
-        tidlists = map(self._rows_containing, items)
-        rows = reduce(partial(np.intersect1d, assume_unique=True), tidlists)
+        rows = selected_rows(map(self._rows_containing, items), baskets.n, holding)
         part = row_kernels.renumber(baskets.take(rows), others)
         view = TableView(part, self.dictionary, self._weights[rows], self._n_ids)
-        view.values = self.values and self.values.containing(items)
+        view.values = self.values and self.values.selected(items, holding)
         return view
 
     def _rows_containing(self, item: int) -> Indices:
