@@ -35,10 +35,10 @@ def test_by_is_given_each_value_in_turn(baskets, query, chosen, least):
 
 def test_the_changes_of_chosen_groups():
     baskets = [
-        ["tea", ["jam", "bun"][at % 5 % 2], f"store={'abacd'[at % 7 % 5]}", *["card"] * (at % 4)]
+        ["tea", ["jam", "bun"][at % 5 % 2], f"store={'ababc'[at % 7 % 5]}", *["card"] * (at % 4)]
         for at in range(60)
     ]
-    query = {"by": "store", "given": ["store=a", "card", "store=b"], "min_baskets": 3}
+    query = {"by": "store", "given": ["store=a", "card", "store=b"], "min_baskets": 4}
     window, heard = ruletide.Sliding(12, every=4), []
     miner = ruletide.Miner(window=window, changes=True, fdr=None, min_count=1, **query)
     miner.subscribe(heard.append)
