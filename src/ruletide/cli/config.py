@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 
 from ruletide.cli import flag_groups as groups
 from ruletide.cli.flag_groups import PluginOptions, WindowOptions
+from ruletide.hooks.sink import split_prefix
 from ruletide.model.errors import OptionError
 from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.query import Query
@@ -97,7 +98,7 @@ ConfigFlag = Annotated[
 def sinks_of_flags(sink: list[str] | None, http: str | None, windows: WindowOptions) -> list[str]:
     """Return the addresses that snapshots go to."""
     sinks = list(sink or ([] if http else ["-"]))
-    if not any(each.startswith("changes:") for each in sinks):
+    if not any(split_prefix(each)[0] for each in sinks):
         windows.check_fdr()
     return sinks
 

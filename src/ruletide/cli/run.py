@@ -19,6 +19,7 @@ from ruletide.cli.config import ConfigFlag, reloaded_arguments, sinks_of_flags
 from ruletide.cli.flag_groups import ClusterFlags, PluginFlags, QueryFlags, ReadFlags, WindowFlags
 from ruletide.cli.flags import FlagCommand, FlagGroup
 from ruletide.cli.terminal import LogFormat, notify, service_log
+from ruletide.hooks.sink import split_prefix
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.name_matching import unknown_name_message
@@ -98,7 +99,8 @@ def run(
         _service_flag(
             metavar="ADDRESS",
             help="Where snapshots go: -, FILE, FOLDER/, redis://, kafka:// or https://. With "
-            "changes: in front, only the changes. Repeatable. Default: -, unless --http is given.",
+            "changes: in front, only the news and the changes; with news:, those only when there "
+            "is news. Repeatable. Default: -, unless --http is given.",
         ),
     ] = None,
     state: Annotated[
@@ -163,7 +165,7 @@ def run(
     if shards is not None and cluster is None:
         raise OptionError("--shards needs --cluster or --workers")
     sinks = sinks_of_flags(sink, http, windows)
-    if not http and all(each.startswith("changes:") for each in sinks):
+    if not http and all(split_prefix(each)[0] for each in sinks):
         run_options.setdefault("history", 0)  # nothing would read the whole snapshots
 
     with ExitStack() as stack:

@@ -131,8 +131,10 @@ class Sink(ABC):
     - `label`: its name in logs and the key of its saved progress, so stable and free of secrets.
     - `may_be_shared`: other runs may write to the same destination, so `last_sequence` is checked
       only when the sink is new to the state.
-    - `changes_only`: its bodies hold the changes, without the rules and itemsets. `changes:` in
-      front of its address sets this.
+    - `changes_only`: its bodies hold the news and the changes, without the rules and itemsets.
+      `changes:` in front of its address sets this.
+    - `news_only`: as `changes_only`, but it is not sent a snapshot that has neither news nor an
+      error. `news:` in front of its address sets this.
     - `reads_snapshot`: false promises that it never reads `Delivery.snapshot`. With `changes_only`,
       the runner then need not keep the rules for it.
 
@@ -150,6 +152,7 @@ class Sink(ABC):
     aliases: ClassVar[tuple[str, ...]] = ()
     may_be_shared: ClassVar[bool] = False
     changes_only: bool = False
+    news_only: bool = False
     reads_snapshot: bool = True
 
     def __init__(self, address: Address) -> None:
@@ -193,6 +196,12 @@ class Sink(ABC):
 
         The runner calls this after a failure and at the end. It ignores any exception.
         """
+
+
+def split_prefix(address: str) -> tuple[str, str]:
+    """Return the `changes:` or `news:` that a sink's address starts with, or "", and the rest."""
+    match = re.match(r"changes:|news:(?!//)", address)  # news:// would be a plugin's scheme
+    return (match[0], address[match.end() :]) if match else ("", address)
 
 
 def split_into_pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ruletide.model.option_text import OptionText
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.wording import format_count
 from ruletide.service.retry import log
 
 
@@ -66,6 +67,9 @@ def _log_summary(snapshots: Sequence[Snapshot], seconds: float) -> None:
         fields["groups_left_out"] = first.groups_left_out
     if first.findings is not None:
         fields["n_findings"] = sum(len(snapshot.findings or ()) for snapshot in snapshots)
+    n_stories = sum(len(snapshot.news or ()) for snapshot in snapshots)
+    if first.news is not None:
+        fields["n_stories"] = n_stories
     window = f"sales {places[0] + 1:,} to {places[1]:,}" if places else f"{start or 'up'} to {end}"
     parts = [
         window + " (partial)" * first.partial,
@@ -73,6 +77,7 @@ def _log_summary(snapshots: Sequence[Snapshot], seconds: float) -> None:
         *([f"{first.groups_left_out:,} small groups left out"] if first.groups_left_out else []),
         f"{fields['n_baskets']:,} baskets",
         *([f"{fields['n_findings']:,} findings"] if "n_findings" in fields else []),
+        *[format_count(n_stories, "story", "stories")] * (first.news is not None),
         f"{fields['n_rules']:,} rules",
         f"count {min(counts):,}" + f" to {max(counts):,}" * (max(counts) > min(counts)),
         f"{seconds:.3f} s",

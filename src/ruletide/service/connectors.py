@@ -10,11 +10,9 @@ from typing import Any
 from ruletide.hooks.address import Address
 from ruletide.hooks.dispatch import Registration
 from ruletide.hooks.registry import Registry, find_registration
-from ruletide.hooks.sink import Sink
+from ruletide.hooks.sink import Sink, split_prefix
 from ruletide.hooks.source import Source
 from ruletide.model.errors import OptionError
-
-_CHANGES_PREFIX = "changes:"
 
 
 def make_source(given: Any, registry: Registry, follow: bool) -> Source:
@@ -41,6 +39,8 @@ def make_sinks(given: Any, registry: Registry) -> list[Sink]:
     """
     is_many = isinstance(given, Iterable) and not isinstance(given, str)
     sinks = [_make_sink(each, registry) for each in (given if is_many else [given])]
+    for sink in sinks:
+        sink.changes_only |= sink.news_only
     labels = [sink.label for sink in sinks]
     for label in labels:
         if labels.count(label) > 1:
@@ -53,12 +53,14 @@ def _make_sink(given: Any, registry: Registry) -> Sink:
         return given
     if not isinstance(given, str | os.PathLike):
         raise OptionError(f"a sink is an address or a Sink, not a {type(given).__name__}")
-    address = Address(os.fspath(given).removeprefix(_CHANGES_PREFIX))
+    prefix, written = split_prefix(os.fspath(given))
+    address = Address(written)
     name = address.scheme or ("stdout" if address.path == "-" else "file")
     if name == "file" and (address.path.endswith("/") or Path(address.path).is_dir()):
         name = "folder"
     sink: Sink = _instantiate(registry.sinks, "sink", name, address)
-    sink.changes_only |= os.fspath(given).startswith(_CHANGES_PREFIX)
+    sink.changes_only |= prefix == "changes:"
+    sink.news_only |= prefix == "news:"
     return sink
 
 

@@ -22,8 +22,8 @@ from ruletide.service.status import Boundary
 from ruletide.state.checkpointer import read_header
 from ruletide.state.database import StateDatabase
 
-#: By a renumbered sink's label: its last sequence then, and the last entry that it had been sent.
-_Renumbered = dict[str, tuple[int, int]]
+#: By the label of a sink that was renumbered, and has been given nothing since: its last sequence.
+_Renumbered = dict[str, int]
 _SinkAhead = tuple[Sink, int]  # with its last sequence
 
 
@@ -44,6 +44,7 @@ class Outbox:
         self._history_length, self._max_unsent = history, max_unsent
         self._sequence = 0  # of the latest boundary
         self._renumbered: _Renumbered = {}
+        self._saved_renumbered: _Renumbered = {}
         self._saved_labels: set[str] = set()  # of the sinks that the state was saved with
         #: By label. A sink's worker holds it, so that its successor waits for a send in progress.
         self.sink_locks: defaultdict[str, Lock] = defaultdict(Lock)
@@ -77,6 +78,7 @@ class Outbox:
             delete_entries(database, max(map(self._records.pop, dropped)))
         for entry in self.waiting:
             self._records[entry.number] = entry.store(database)
+        self._write_renumbered(database)
 
     def publish(self) -> None:
         """Release the waiting entries, and wake the sinks' workers."""
@@ -108,21 +110,22 @@ class Outbox:
         header = read_header(database)
         self._sequence = header.operator["n_emitted"] if header else 0
         self._renumbered = next((saved for _, saved in database.get("renumbered", _Renumbered)), {})
+        self._saved_renumbered = dict(self._renumbered)
 
     def set_sinks(self, sinks: Sequence[Sink]) -> None:
         """Replace the sinks, as a restart would. If it raises `OptionError`, nothing changes."""
         new = [sink for sink in sinks if sink.label not in self.sent]
-        self._refuse_sinks_ahead(new, self._progress_for(sinks))
+        self._refuse_sinks_ahead(new)
         with self._changed:
             self.sent, self._sinks = self._progress_for(sinks), sinks
 
     def check_sequences(self) -> None:
         """Raise `OptionError` if a sink already holds a sequence that this run has yet to reach."""
-        self._refuse_sinks_ahead(self._sinks, self.sent)
+        self._refuse_sinks_ahead(self._sinks)
 
     def renumber(self) -> None:
         """Accept the sinks that `check_sequences` would refuse, and set their snapshots aside."""
-        ahead = list(self._sinks_ahead(self._sinks, self.sent))
+        ahead = list(self._sinks_ahead(self._sinks))
         for sink, last_sequence in ahead:
             message = "%s held snapshots up to %d; the next is %d"
             log.warning(message, sink.label, last_sequence, self._sequence + 1)
@@ -130,17 +133,27 @@ class Outbox:
                 sink.set_aside()
             except OSError as error:
                 raise OptionError(f"{sink.label} can't be renumbered: {error}") from error
-            self._renumbered[sink.label] = last_sequence, self.sent[sink.label]
+            self._renumbered[sink.label] = last_sequence
         if ahead and self._database:
             with self._database.transaction():
-                self._database.delete("renumbered")
-                self._database.put("renumbered", self._renumbered)
+                self._write_renumbered(self._database)
 
     def mark_sent(self, sink: Sink, entry: OutboxEntry) -> None:
-        """Record that a sink has this entry and all earlier ones."""
+        """Record that a sink has this entry and all earlier ones, apart from those it skips."""
+        is_given = entry.delivery(sink) and not entry.is_skipped_by(sink)
         with self._changed:
+            if is_given:
+                self._renumbered.pop(sink.label, None)
             if sink.label in self.sent:  # it may have been swapped out meanwhile
                 self.sent[sink.label] = entry.number
+
+    def _write_renumbered(self, database: StateDatabase) -> None:
+        with self._changed:
+            renumbered = dict(self._renumbered)
+        if renumbered != self._saved_renumbered:
+            database.delete("renumbered")
+            database.put("renumbered", renumbered)
+            self._saved_renumbered = renumbered
 
     def _keep_or_spill(self, packed: PackedSnapshot) -> PackedSnapshot:
         """Return the snapshot, with its arrays moved to disk if the memory budget is spent.
@@ -210,8 +223,8 @@ class Outbox:
                 lambda: self._entries_after(self.sent.get(sink.label, self.n_released)), timeout
             )
 
-    def _refuse_sinks_ahead(self, sinks: Sequence[Sink], sent: Mapping[str, int]) -> None:
-        for sink, last_sequence in self._sinks_ahead(sinks, sent):
+    def _refuse_sinks_ahead(self, sinks: Sequence[Sink]) -> None:
+        for sink, last_sequence in self._sinks_ahead(sinks):
             cause = "this run would number its own from 1"
             if self._sequence:
                 cause = f"this state is older, and would go on from {self._sequence + 1}"
@@ -221,7 +234,7 @@ class Outbox:
                 + OptionText("{renumber}.", renumber=True)
             )
 
-    def _sinks_ahead(self, sinks: Sequence[Sink], sent: Mapping[str, int]) -> Iterator[_SinkAhead]:
+    def _sinks_ahead(self, sinks: Sequence[Sink]) -> Iterator[_SinkAhead]:
         """Yield each sink that holds a later sequence than this run's, unless it was renumbered.
 
         A snapshot is saved before it is sent, so only another run can put a sink ahead.
@@ -232,6 +245,6 @@ class Outbox:
             with suppress(OSError):  # the same fault will show in health once the sink is opened
                 last_sequence = sink.last_sequence() or 0
                 # A renumbered sink stays ahead until it is sent something, even across a restart.
-                is_accepted = self._renumbered.get(sink.label) == (last_sequence, sent[sink.label])
+                is_accepted = self._renumbered.get(sink.label) == last_sequence
                 if last_sequence > self._sequence and not is_accepted:
                     yield sink, last_sequence

@@ -80,6 +80,12 @@ class OutboxEntry:
         pieces = stored.pieces if is_body else partial(self._changes_pieces, stored)
         return Delivery(self.sequence, self.boundary.group, pieces, self._load_snapshot)
 
+    def is_skipped_by(self, sink: Sink) -> bool:
+        """Return whether the sink takes only news, and this snapshot has neither news nor error."""
+        if not (sink.news_only and self.changes) or self.boundary.error:
+            return False
+        return self.changes.news() == []
+
     def notice(self, reason: str) -> Delivery:
         """Return the delivery that replaces this snapshot in a sink that refused it."""
         body = self.notice_prefix + msgspec.json.encode(reason) + b"}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from itertools import chain
+from operator import attrgetter
 from threading import Event, Thread
 
 from ruletide.hooks.sink import Refused, Sink, last_body_pieces, parse_sequence, snapshot_name
@@ -19,6 +20,7 @@ _STOP_TIMEOUT_S = 0.2
 _UNVERIFIED_RETRY_S = 30.0
 #: Keeps a refusal's notice short.
 _MAX_REASON_CHARS = 400
+_SINK_SETTINGS = attrgetter("address.text", "changes_only", "news_only")
 
 
 class SinkWorker(Thread):
@@ -92,7 +94,9 @@ class SinkWorker(Thread):
         """Wait briefly for an unsent entry, and send the oldest one."""
         for entry in self._outbox.unsent(self.sink, _WAKE_INTERVAL_S)[:1]:
             self._last_attempted = max(self._last_attempted, entry.number)
-            if delivery := entry.delivery(self.sink):
+            if entry.is_skipped_by(self.sink):
+                self._clear_refusals(entry)
+            elif delivery := entry.delivery(self.sink):
                 try:
                     self.sink.send(delivery)
                 except Refused as refusal:
@@ -196,4 +200,4 @@ def _is_same_sink(old: Sink, new: Sink) -> bool:
     """Return whether two sinks with one label have the same address, or else are one object."""
     if not new.address.text:
         return old is new
-    return (old.address.text, old.changes_only) == (new.address.text, new.changes_only)
+    return _SINK_SETTINGS(old) == _SINK_SETTINGS(new)
