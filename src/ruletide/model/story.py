@@ -76,7 +76,8 @@ class Episode(msgspec.Struct, frozen=True):
     items: tuple[Item, ...]
     sign: Literal[-1, 1]
     usual: StretchCounts  #: before it began
-    #: Keys of the window: where its stretch started, and the boundary at which it ended, if it has.
+    first: StretchCounts  #: in the stretch that showed it
+    #: The window's keys at the boundary where it was seen, and at the one where it ended, if any.
     start: int
     end: int | None = None
     lasted: bool = False

@@ -8,19 +8,27 @@ from ruletide.engine.findings.pairs import PairArrays
 from ruletide.model.arrays import Floats
 
 
+def weights_of(pairs: PairArrays, n_items: int) -> Floats:
+    """Return each pair's share of the error rate, on one side of chance.
+
+    The pairs whose rarer item is the `r`th commonest share a weight that falls as 1 / r, so that a
+    long tail of products does not hide what goes on among the bestsellers.
+    """
+    total = 2 * (1 / np.arange(2, n_items + 1)).sum()
+    n_commoner = pairs.antecedent.astype(float)
+    weights: Floats = 1 / (n_commoner * (n_commoner + 1) * total)
+    return weights
+
+
 def adjusted_p_values(pairs: PairArrays, p_values: Floats, n_items: int) -> Floats:
     """Return the least false discovery rate at which each pair is reported.
 
-    This is Benjamini and Hochberg's method with weights (Genovese, Roeder and Wasserman). The pairs
-    whose rarer item is the `r`th commonest share a weight that falls as 1 / r, so that a long tail
-    of products does not hide what goes on among the bestsellers. Half is for each side of chance.
+    This is Benjamini and Hochberg's method with weights (Genovese, Roeder and Wasserman).
 
     A pair counts as a discovery only if no better one has either of its items. A family of twenty
     variants is one finding, and must not loosen the test as 190 would.
     """
-    total_weight = 2 * (1 / np.arange(2, n_items + 1)).sum()
-    n_commoner = pairs.antecedent.astype(float)
-    weighted = p_values * n_commoner * (n_commoner + 1) * total_weight
+    weighted = p_values / weights_of(pairs, n_items)
     order = np.lexsort((pairs.antecedent, pairs.consequent, weighted))
     sides, places = (pairs.antecedent[order], pairs.consequent[order]), np.arange(len(order))
     first_place = np.full(n_items, len(order))

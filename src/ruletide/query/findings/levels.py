@@ -8,7 +8,9 @@ import numpy as np
 
 from ruletide.engine.findings.pair_counts import ViewPairCounts
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Ints
+from ruletide.model.arrays import Ints, Longs
+from ruletide.model.event import Item
+from ruletide.model.query import Query
 from ruletide.query.names import tag_name
 from ruletide.query.scope import Scope
 
@@ -25,34 +27,39 @@ class Level(NamedTuple):
 
 
 def levels_of(scope: Scope) -> list[Level]:
-    """Count the pairs of each taxonomy level apart, since all would add to a basket's size."""
-    view, tested, levels = scope.view, _without_heavy_customers(scope.view), []
-    for others in _ids_outside_each_level(scope):
+    """Count the pairs of each taxonomy level."""
+    view, levels = scope.view, []
+    tested = view.without_customers(heavy) if len(heavy := heavy_customers(view)) else view
+    for others in ids_outside_each_level(view, scope.query).values():
         counts = ViewPairCounts(view.without(others))
         is_whole = tested is view
         levels.append(Level(counts, counts if is_whole else ViewPairCounts(tested.without(others))))
     return levels
 
 
-def _without_heavy_customers(view: BaseView) -> BaseView:
-    """Return the baskets less those of a staff card, a code for walk-ins and the like."""
+def heavy_customers(view: BaseView) -> Longs:
+    """Return the customers to leave out of tests: a staff card or a code for walk-ins, say."""
     if not view.has_customers:
-        return view
+        return np.empty(0, np.int64)
     customers, n_baskets = view.busiest_customers(max(view.n // _HEAVY_CUSTOMER, _MIN_HEAVY) + 1)
-    if not len(customers) or n_baskets.sum() > view.n * _MAX_SHARE_LEFT_OUT:
-        return view
-    return view.without_customers(customers)
+    return customers[:0] if n_baskets.sum() > view.n * _MAX_SHARE_LEFT_OUT else customers
 
 
-def _ids_outside_each_level(scope: Scope) -> list[Ints]:
-    """Return, for each taxonomy level that has items, the ids of the other levels and the tags."""
-    view, taxonomy, levels = scope.view, scope.query.taxonomy, scope.query.levels
+def ids_outside_each_level(view: BaseView, query: Query) -> dict[int, Ints]:
+    """Return, by `level_number`, the ids of the tags and of the other levels.
+
+    Levels are tested apart, since a product and its groups would each add to a basket's size.
+    """
     ids = view.header().items
-    labels = view.labels(ids)
-    level_of = np.zeros(len(ids), np.int64)
-    for at in [at for at, label in enumerate(labels) if isinstance(label, str) and "=" in label]:
-        if taxonomy and (level := taxonomy.level_of(labels[at])) in levels:
-            level_of[at] = sorted(levels, key=taxonomy.levels.index).index(level)
-        elif tag_name(labels[at]):
-            level_of[at] = -1
-    return [ids[level_of != level] for level in sorted({*level_of.tolist()} - {-1})]
+    labels, numbers = view.labels(ids), np.zeros(len(ids), np.int64)
+    named = [at for at, label in enumerate(labels) if isinstance(label, str) and "=" in label]
+    numbers[named] = [level_number(labels[at], query) for at in named]
+    return {number: ids[numbers != number] for number in np.unique(numbers).tolist() if number >= 0}
+
+
+def level_number(label: Item, query: Query) -> int:
+    """Return the place of an item's level among those mined, from the finest, or -1 for a tag."""
+    taxonomy = query.taxonomy
+    if taxonomy and (level := taxonomy.level_of(label)) in query.levels:
+        return sorted(query.levels, key=taxonomy.levels.index).index(level)
+    return -1 if tag_name(label) else 0

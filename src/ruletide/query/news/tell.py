@@ -1,0 +1,116 @@
+"""A boundary's news: the stories that begin or end there, given those that have been told."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from ruletide.model.event import Item
+from ruletide.model.story import Episode, Story, ToldStory
+from ruletide.query.execute import scoped_view
+from ruletide.query.news import episodes
+from ruletide.query.news.comparison import Comparison, explained_by
+from ruletide.query.news.moves import Move
+from ruletide.query.news.stories import moved_together, story_of, with_changes
+from ruletide.query.plan import QueryPlan
+from ruletide.results.snapshot import Snapshot
+from ruletide.windows.stretches import StretchBounds, Stretches
+
+
+def with_news(
+    plan: QueryPlan,
+    snapshots: Sequence[Snapshot],
+    stretches: Stretches,
+    told: Sequence[ToldStory],
+    fdr: float | None,
+) -> tuple[list[Snapshot], list[ToldStory]]:
+    """Return a boundary's snapshots with their `news`, and the new record of what has been told."""
+    before, recent, bounds = stretches
+    if not (bounds.is_complete and before.n and recent.n):
+        return [dataclasses.replace(each, news=()) for each in snapshots], list(told)
+    spellings = dict(pair for snapshot in snapshots for pair in snapshot.spellings)
+    earlier, later = (scoped_view(plan, view, spellings) for view in (before, recent))
+    told_in = defaultdict(list)
+    for each in told:
+        told_in[each.group].append(each)
+
+    # A group that has no snapshot has left the window, and its stories go with it.
+    results, record = [], []
+    for snapshot in snapshots:
+        group = snapshot.group
+        comparison = Comparison(plan.query, earlier(group), later(group), fdr)
+        kept, ended = _follow(told_in[group], comparison, bounds)
+        begun = _begin(kept, comparison, bounds, group)
+        record += kept
+        news = with_changes([*begun, *ended], snapshot.changes or ())
+        results.append(dataclasses.replace(snapshot, news=news))
+    return results, record
+
+
+def _follow(
+    told: Sequence[ToldStory], comparison: Comparison, bounds: StretchBounds
+) -> tuple[list[ToldStory], list[Story]]:
+    """Return the stories that are still to be remembered, and an `ended` for each that ends here.
+
+    A story ends when its first item or pair has, and half of those that it was told with.
+    """
+    kept, ended = [], []
+    for each in told:
+        story, has_ended = each.story, each.has_ended
+        parts = [episodes.follow(episode, comparison, bounds) for episode in each.episodes]
+        is_over = [part.end is not None for part in parts if {*part.items} <= {*story.items}]
+        if not has_ended and is_over[0] and 2 * sum(is_over) >= len(is_over):
+            _, after = comparison.counts(parts[0].items)
+            fields = {"was": story.kind, "lasted": parts[0].lasted, "p_value": None}
+            ended.append(replace(story, kind="ended", after=after, **fields))
+            has_ended = True
+        if has_ended:  # an episode can echo until it has left the window
+            parts = [p for p in parts if p.end is None or (not p.lasted and p.end > bounds.low)]
+        if parts:
+            kept.append(replace(each, episodes=tuple(parts), has_ended=has_ended))
+    return kept, ended
+
+
+def _begin(
+    told: list[ToldStory], comparison: Comparison, bounds: StretchBounds, group: str | None
+) -> list[Story]:
+    """Return the new stories, and add them to `told`. What joins an open story is no news."""
+    open_in = {
+        (episode.items, episode.sign): at
+        for at, each in enumerate(told)
+        for episode in each.episodes
+        if episode.end is None and not each.has_ended
+    }
+    in_order = sorted((part for each in told for part in each.episodes), key=attrgetter("start"))
+    past = {frozenset(episode.items): episode for episode in in_order}  # the latest of each
+    going_on = {key for key, episode in past.items() if episode.end is None}
+    moves, stories = _without_repeats(comparison, past), []
+    for together, known in moved_together(comparison, moves, open_in):
+        new = [move for move in together if frozenset(move.key) not in going_on]
+        parts = tuple(episodes.begin(move, comparison, bounds) for move in new)
+        if known:
+            at = open_in[known[0], together[0].sign]
+            told[at] = replace(told[at], episodes=told[at].episodes + parts)
+        elif new:
+            stories.append(story_of(comparison, new, bounds.since))
+            told.append(ToldStory(group, stories[-1], parts))
+    return stories
+
+
+def _without_repeats(comparison: Comparison, past: dict[frozenset[Item], Episode]) -> list[Move]:
+    """Return what moved, less the returns from past episodes and the items that they explain."""
+
+    def is_return(move: Move) -> bool:
+        episode = past.get(frozenset(move.key))
+        return episode is not None and episodes.is_return(move, episode, comparison)
+
+    moves = comparison.moves()
+    returns = list(filter(is_return, moves))
+    links = [move for move in returns if len(move.key) == 2]
+    returns += [move for move in moves if len(move.key) == 1 and explained_by(links, move)]
+    dropped = set(returns)
+    return [move for move in moves if move not in dropped]
