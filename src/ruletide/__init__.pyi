@@ -40,9 +40,12 @@ from .ingest.reader import read as read
 from .ingest.table import Report as Report
 from .ingest.table import Table as Table
 from .miner import BaseMiner as BaseMiner
+from .miner import BatchCompareKeywords as BatchCompareKeywords
+from .miner import CompareKeywords as CompareKeywords
 from .miner import MineKeywords as MineKeywords
 from .miner import Miner as Miner
 from .miner import MinerKeywords as MinerKeywords
+from .miner import compare as compare
 from .miner import mine as mine
 from .model.arrays import Bools as Bools
 from .model.arrays import Floats as Floats

@@ -34,6 +34,7 @@ from ruletide.query.plan import QueryPlan, Settings
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.results.diff import check_fdr
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.story_list import StoryList
 from ruletide.state.checkpointer import Checkpointer, require_header
 from ruletide.state.database import StateDatabase
 from ruletide.state.records import Role
@@ -65,6 +66,17 @@ class MinerKeywords(MineKeywords, total=False):
     changes: bool
     #: The false discovery rate for those changes: 0.05 by default, or None for no test.
     fdr: float | None
+
+
+class CompareKeywords(QueryKeywords, total=False):
+    """The keywords of `Miner.compare`: the query options, of which `given` is needed, and `fdr`."""
+
+    #: The error rate of the tests: the miner's by default, and otherwise 0.05.
+    fdr: float | None
+
+
+class BatchCompareKeywords(CompareKeywords, MineKeywords, total=False):
+    """The keywords of `compare`: those of `Miner.compare`, and the plugins that they may use."""
 
 
 class _Config(NamedTuple):
@@ -172,6 +184,27 @@ class BaseMiner(ABC):
     ) -> list[Snapshot]:
         """Return one snapshot for each value of the tag `by`. It raises what `snapshot` does."""
         return self._execute(self._config.plan.override(options), progress)
+
+    def compare(
+        self, *, progress: ProgressCallback | None = None, **keywords: Unpack[CompareKeywords]
+    ) -> StoryList:
+        """Return the stories that set the baskets with `given` apart from the rest of the window.
+
+        In each, `before` is the rest and `after` the given baskets. Several values of one tag mean
+        any of them. Raises `OptionError` for a bad option, for a name that no basket holds, and if
+        either side has no baskets; and `PluginError` if a plugin fails.
+
+        >>> import ruletide
+        >>> miner = ruletide.Miner()
+        >>> miner.add_many([["store=a", "tea"], ["store=b", "jam"], ["store=c", "jam"]] * 50)
+        >>> [str(story) for story in miner.compare(given="store=a") if story.kind == "rose"]
+        ['rose: tea (0 of 100 baskets, then 50 of 50)']
+        """
+        from ruletide.query.compare import ComparisonPlan  # here, since it loads kernels
+
+        comparison = ComparisonPlan.of(self._config.plan, keywords, self._config.fdr)
+        with self._current_view(is_brief=False) as (bounds, view):
+            return comparison.run(view, bounds, progress)
 
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
         """Internal: return what saves this miner to `database` as it goes, and restores it."""
@@ -424,12 +457,42 @@ def mine(
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
     config = _Config.of(keywords)
     plan = _ungrouped(config.plan)
+    return execute_on_demand(plan, view_of(baskets, config.registry), WindowBounds(), progress)[0]
+
+
+def compare(
+    baskets: Iterable[Iterable[Item] | Event],
+    *,
+    progress: ProgressCallback | None = None,
+    **keywords: Unpack[BatchCompareKeywords],
+) -> StoryList:
+    """Return the stories that set the baskets with `given` apart from the others.
+
+    Raises `InputError` if a basket is malformed, and otherwise what `Miner.compare` raises.
+
+    >>> import ruletide
+    >>> baskets = [["store=a", "tea"], ["store=b", "jam"], ["store=c", "jam"]] * 50
+    >>> sorted((story.kind, story.items) for story in ruletide.compare(baskets, given="store=a"))
+    [('fell', ('jam',)), ('rose', ('tea',))]
+    """
+    from ruletide.query.compare import ComparisonPlan
+
+    options: dict[str, Any] = dict(keywords)
+    registry = Registry(options.pop("plugins", ()))
+    plan = QueryPlan.of(registry, options.pop("settings", None), {})
+    return ComparisonPlan.of(plan, options).run(
+        view_of(baskets, registry), WindowBounds(), progress
+    )
+
+
+def view_of(baskets: Iterable[Iterable[Item] | Event], registry: Registry) -> BaseView:
+    """Return a view of a batch. Raises `InputError` if a basket is malformed."""
     view: BaseView | None = batch_view(baskets)
     if view is None:  # they are events, or some are malformed
         operator = operator_for(Landmark())
-        EventProcessor(operator, bool, config.registry.notify_rejected).add_many(baskets)
+        EventProcessor(operator, bool, registry.notify_rejected).add_many(baskets)
         _, view = operator.current_view(detached=False)
-    return execute_on_demand(plan, view, WindowBounds(), progress)[0]
+    return view
 
 
 def checked_window(window: object) -> Window:

@@ -27,7 +27,7 @@ def execute_on_demand(
 ) -> list[Snapshot]:
     """Return a snapshot for each group, with a hint in any that is empty. A failure is raised."""
     scopes, runner = Scope.of(plan.query, view).groups(), _GroupRunner(plan, bounds, progress)
-    with _release_memory_if_refused():
+    with release_memory_if_refused():
         return [with_hint(plan, scope, runner.run(scope)) for scope in scopes]
 
 
@@ -89,7 +89,7 @@ class _GroupRunner:
 
     def _run_or_fail(self, scope: Scope, *errors: type[RuletideError]) -> Snapshot:
         try:
-            with _release_memory_if_refused():
+            with release_memory_if_refused():
                 return self._run(scope)
         except errors as error:
             return failed_snapshot(self._plan, scope, self._bounds, error)
@@ -116,7 +116,7 @@ class _GroupRunner:
 
 
 @contextmanager
-def _release_memory_if_refused() -> Iterator[None]:
+def release_memory_if_refused() -> Iterator[None]:
     try:
         yield
     except TooManyPatterns as error:

@@ -32,6 +32,7 @@ from ruletide.ingest.options import ReadOptions
 from ruletide.ingest.reader import read_shard
 from ruletide.ingest.reader_group import ReaderGroup, Reducer
 from ruletide.ingest.table import Report
+from ruletide.miner import CompareKeywords
 from ruletide.model.errors import InputError, OptionError
 from ruletide.model.event import Item, item_order
 from ruletide.model.keywords import QueryKeywords, ReadKeywords
@@ -42,6 +43,7 @@ from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.query.execute import execute_on_demand
 from ruletide.query.plan import QueryPlan, Settings
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.story_list import StoryList
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -97,6 +99,7 @@ class ClusterTable(AbstractContextManager["ClusterTable"]):
         self._fingerprints: dict[str, object] = {}
         self._lock, self._is_loaded = Lock(), False
         with ExitStack() as stack:
+            self._resources: ExitStack | None = stack
             client = stack.enter_context(connect(cluster))
             self._pool = DaskActorPool(
                 client, FileShard, lambda rank: (self._config, rank, self._reduced)
@@ -105,7 +108,7 @@ class ClusterTable(AbstractContextManager["ClusterTable"]):
             self._config = _ReadConfig(paths, Path.cwd(), read_options, self._pool.size, serialized)
             labels = self._with_view(lambda view: view.labels(view.header().items))
             self.labels = sorted(labels, key=item_order)
-            self._resources: ExitStack | None = stack.pop_all()
+            self._resources = stack.pop_all()
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -140,14 +143,26 @@ class ClusterTable(AbstractContextManager["ClusterTable"]):
         """Return one snapshot for each value of the tag `by`. Raises as `snapshot` does."""
         return self.answer(self._plan.override(options), progress)
 
+    def compare(
+        self, *, progress: ProgressCallback | None = None, **keywords: Unpack[CompareKeywords]
+    ) -> StoryList:
+        """Return the stories that set the baskets with `given` apart from the others.
+
+        Raises `ClusterError` as `snapshot` does, and otherwise what `Miner.compare` raises.
+        """
+        from ruletide.query.compare import ComparisonPlan  # here, since it loads kernels
+
+        comparison = ComparisonPlan.of(self._plan, keywords)
+        return self._with_view(lambda view: comparison.run(view, WindowBounds(), progress))
+
     def answer(self, plan: QueryPlan, progress: ProgressCallback | None = None) -> list[Snapshot]:
         """Internal: return a snapshot for each group of a query that is already planned."""
-        if not self._resources:
-            raise ClusterError("this table is closed")
         return self._with_view(lambda view: execute_on_demand(plan, view, WindowBounds(), progress))
 
     def _with_view(self, work: Callable[[BaseView], T]) -> T:
         """Return `work(view)`. If a worker is lost, read its shard again and start afresh."""
+        if not self._resources:
+            raise ClusterError("this table is closed")
         with self._lock:
             for attempt in range(1, _MAX_ATTEMPTS + 1):
                 try:
