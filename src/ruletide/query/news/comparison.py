@@ -13,7 +13,8 @@ from ruletide.model.event import Item, item_order
 from ruletide.model.query import Query
 from ruletide.model.story import StretchCounts
 from ruletide.query.findings.levels import heavy_customers, ids_outside_each_level, level_number
-from ruletide.query.news.moves import Move, Sign, explains, item_moves, link_moves
+from ruletide.query.news.links import with_links
+from ruletide.query.news.moves import Move, Sign, explains, item_moves
 from ruletide.query.news.stretch_table import Key, StretchTable
 
 DEFAULT_LEVEL = 0.05
@@ -39,8 +40,9 @@ class Comparison:
         moves: list[Move] = []
         for before, after in self._tested.values():
             if before.n_lines and after.n_lines:
-                items = item_moves(before, after, self.level)
-                moves += *items, *link_moves(before, after, self.level, items)
+                moves += with_links(
+                    before, after, self.level, item_moves(before, after, self.level)
+                )
         return sorted(moves, key=lambda move: (-move.evidence, *map(item_order, move.key)))
 
     def counts(self, key: Key) -> tuple[StretchCounts, StretchCounts]:
@@ -97,9 +99,7 @@ class Comparison:
 
 def explained_by(links: Sequence[Move], item: Move) -> Move | None:
     """Return the first link that accounts for an item's move, if any does."""
-    return next(
-        (link for link in links if item.key[0] in link.key and explains(link, item.excess)), None
-    )
+    return next((link for link in links if explains(link, item)), None)
 
 
 def _by_level(query: Query, views: Sequence[BaseView]) -> dict[int, _Tables]:

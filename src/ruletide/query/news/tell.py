@@ -18,7 +18,11 @@ from ruletide.query.news.moves import Move
 from ruletide.query.news.stories import moved_together, story_of, with_changes
 from ruletide.query.plan import QueryPlan
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.story_list import StoryList
 from ruletide.windows.stretches import StretchBounds, Stretches
+
+#: A move whose kind is unclear waits for a later boundary, until its p-value is this small.
+_TOO_CLEAR_TO_WAIT = 1e-15
 
 
 def with_news(
@@ -31,7 +35,7 @@ def with_news(
     """Return a boundary's snapshots with their `news`, and the new record of what has been told."""
     before, recent, bounds = stretches
     if not (bounds.is_complete and before.n and recent.n):
-        return [dataclasses.replace(each, news=()) for each in snapshots], list(told)
+        return [dataclasses.replace(each, news=StoryList(())) for each in snapshots], list(told)
     spellings = dict(pair for snapshot in snapshots for pair in snapshot.spellings)
     earlier, later = (scoped_view(plan, view, spellings) for view in (before, recent))
     told_in = defaultdict(list)
@@ -47,7 +51,7 @@ def with_news(
         begun = _begin(kept, comparison, bounds, group)
         record += kept
         news = with_changes([*begun, *ended], snapshot.changes or ())
-        results.append(dataclasses.replace(snapshot, news=news))
+        results.append(dataclasses.replace(snapshot, news=StoryList(news)))
     return results, record
 
 
@@ -102,7 +106,7 @@ def _begin(
 
 
 def _without_repeats(comparison: Comparison, past: dict[frozenset[Item], Episode]) -> list[Move]:
-    """Return what moved, less the returns from past episodes and the items that they explain."""
+    """Return what moved, less what is unclear, and the returns from past episodes."""
 
     def is_return(move: Move) -> bool:
         episode = past.get(frozenset(move.key))
@@ -112,5 +116,5 @@ def _without_repeats(comparison: Comparison, past: dict[frozenset[Item], Episode
     returns = list(filter(is_return, moves))
     links = [move for move in returns if len(move.key) == 2]
     returns += [move for move in moves if len(move.key) == 1 and explained_by(links, move)]
-    dropped = set(returns)
+    dropped = {*returns, *(m for m in moves if m.is_unclear and m.p_value > _TOO_CLEAR_TO_WAIT)}
     return [move for move in moves if move not in dropped]

@@ -1,0 +1,121 @@
+"""Finds the pairs of items that go together more or less, whatever they sell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ruletide.engine.findings.false_discovery import weights_of
+from ruletide.engine.findings.pairs import PairArrays
+from ruletide.model.arrays import Floats, Longs
+from ruletide.query.news.moves import MARGIN, Move, Sign, explains, moves_of
+from ruletide.query.news.shares import Shares, evidence_of_move, p_moved
+from ruletide.query.news.stretch_table import StretchTable
+
+#: The level of a test that only confirms another, and so is not adjusted.
+_CONFIRMING_LEVEL = 0.003
+#: A consequent that seldom sells alone can hardly show whether it is in season. Its rule's move is
+#: then a link if the p-value for a link is below the first, and that for a season above the second.
+_LIKELY_LINK, _UNLIKELY_SEASON = 0.25, 0.05
+#: A pair's ratio to chance may move against a link by this factor.
+_RATIO_TOLERANCE = 1.2
+#: An item that has this share of its sales with another has none of its own to compare with.
+_ALWAYS = 0.95
+
+
+class _Rules(NamedTuple):
+    """Pairs as rules, in one stretch."""
+
+    both: Longs
+    antecedent: Longs
+    consequent: Longs
+    n: int
+    design_effect: Floats
+
+    def shares(self, hits: Longs, trials: Longs) -> Shares:
+        return Shares.of(hits, trials).deflated(self.design_effect)
+
+
+def with_links(
+    before: StretchTable, after: StretchTable, level: float, items: Sequence[Move]
+) -> list[Move]:
+    """Return the moves of `items`, and those of the pairs, at the family-wise error rate `level`.
+
+    A pair that explains an item's move needs only to be confirmed, so that the story is of the
+    right kind whichever test passes first.
+    """
+    by_item, links = {move.key[0]: move for move in items}, []
+    for link in *_candidates(before, after, level, 1), *_candidates(before, after, level, -1):
+        explained = [item for item in link.key if item in by_item and explains(link, by_item[item])]
+        if link.is_unclear:
+            by_item.update((item, by_item[item]._replace(is_unclear=True)) for item in explained)
+        elif explained or link.p_value <= level:
+            links.append(link._replace(p_value=min(link.p_value, 1)))
+    return [*by_item.values(), *links]
+
+
+def _candidates(before: StretchTable, after: StretchTable, level: float, sign: Sign) -> list[Move]:
+    """Return the pairs whose tie may have moved one way, by tests that are not adjusted.
+
+    A link moves a pair's count, and not against its ratio to chance. A season seldom does.
+    """
+    if not (before.common_items() and after.common_items()):
+        return []
+    loose, tied = (before, after)[::sign]
+    strong, places = tied.pairs.above_chance, loose.places(tied.pairs.items)
+    strong = strong.take((places[strong.antecedent] >= 0) & (places[strong.consequent] >= 0))
+    weak = loose.pairs.of(places[strong.antecedent], places[strong.consequent])
+    lines = Shares.of(weak.count, loose.n_lines), Shares.of(strong.count, tied.n_lines)
+    has_moved = p_moved(*lines, 1, margin=1) <= _CONFIRMING_LEVEL
+    has_moved &= strong.ratio * _RATIO_TOLERANCE >= weak.ratio
+    if not has_moved.any():
+        return []
+    strong, weak = strong.take(has_moved), weak.take(has_moved)
+
+    # Each pair is tested as a rule both ways round.
+    rows = np.tile(np.arange(len(strong)), 2)
+    left, right = np.array(
+        [[strong.antecedent, strong.consequent], [strong.consequent, strong.antecedent]]
+    ).reshape(2, -1)
+    keys = [(tied.pairs.items[i], tied.pairs.items[j]) for i, j in zip(left, right, strict=True)]
+
+    def rules(table: StretchTable, pairs: PairArrays, counts: Longs) -> _Rules:
+        effects = table.design_effects(keys[: len(pairs)])
+        return _Rules(pairs.count[rows], counts[left], counts[right], table.n, effects[rows])
+
+    low = rules(loose, weak, loose.pairs.item_counts[places])
+    high = rules(tied, strong, tied.pairs.item_counts)
+    confidences = low.shares(low.both, low.antecedent), high.shares(high.both, high.antecedent)
+    p_values = 2 * p_moved(*confidences, 1, MARGIN)
+    adjusted = p_values / weights_of(strong, len(tied.pairs.items))[rows]
+    p_link, p_season = _explanations(low, high)
+    is_likely = (adjusted <= level) & (p_link <= _LIKELY_LINK) & (p_season > _UNLIKELY_SEASON)
+    is_link, is_season = (p_link <= _CONFIRMING_LEVEL) | is_likely, p_season <= _CONFIRMING_LEVEL
+
+    old, new = (low, high)[::sign]
+    excess = new.both - old.both * after.n_lines / before.n_lines
+    moves = moves_of(
+        keys, [sign] * len(keys), adjusted, evidence_of_move(*confidences), excess, ~is_link
+    )
+    kept = np.flatnonzero((p_values <= _CONFIRMING_LEVEL) & (is_link | ~is_season))
+    in_order = sorted((moves[row] for row in kept), key=lambda m: (not m.is_unclear, m.evidence))
+    return [*{frozenset(move.key): move for move in in_order}.values()]  # the clearer of the two
+
+
+def _explanations(low: _Rules, high: _Rules) -> tuple[Floats, Floats]:
+    """Return the p-values that a consequent gained most with its antecedent, and gained alone."""
+    low_alone, high_alone = (
+        Shares.of(each.consequent - each.both, each.n - each.antecedent) for each in (low, high)
+    )
+    # The pair's count in `low`, had the antecedent been as common there as in `high`.
+    odds = [each.antecedent / np.maximum(each.n - each.antecedent, 1) for each in (low, high)]
+    usual = low.both * odds[1] / odds[0]
+    split = Shares.of(
+        usual / np.maximum(usual + low_alone.hits, 1) * low.consequent, low.consequent
+    )
+    seen = high.shares(high.both, high.consequent)
+    p_link = p_moved(split.deflated(low.design_effect), seen, 1, margin=1)
+    p_link[(low.both >= _ALWAYS * low.consequent) & (high.both >= _ALWAYS * high.consequent)] = 0
+    return p_link, p_moved(low_alone, high_alone, 1, margin=1)
