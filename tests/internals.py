@@ -61,7 +61,7 @@ def store_of(miner):
 
 def values_in(miner, detached=False):
     """Each basket of the window on demand, as its money by item and its customer's key, or 0s."""
-    _, view = miner._operator.current_view(detached)
+    view = miner._operator.current_views(detached)[1].whole
     if view.values is None:
         header, rows, weights = view.paths()
         baskets = rows.take(np.arange(rows.n).repeat(weights)).decode(view.labels(header.items))

@@ -24,14 +24,15 @@ from ruletide.model.event import Amount, BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
-from ruletide.model.times import NEVER, datetime_of
+from ruletide.model.rule import CORE_METRICS
+from ruletide.model.times import NEVER, Span, datetime_of
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
 from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.query.empty_result_hints import BoundaryHints
 from ruletide.query.execute import execute_at_boundary, execute_on_demand, scoped_view
 from ruletide.query.plan import QueryPlan, Settings
-from ruletide.results.change_tracker import ChangeTracker
+from ruletide.results.change_tracker import ChangeTracker, NetViews
 from ruletide.results.diff import check_fdr
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
@@ -44,8 +45,10 @@ from ruletide.windows.history import History
 from ruletide.windows.id_index import NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
+from ruletide.windows.recent import checked_recent, compares_windows
+from ruletide.windows.stretches import WindowViews
 from ruletide.windows.time_operators import operator_for
-from ruletide.windows.window import Landmark, Window, window_of
+from ruletide.windows.window import Landmark, Size, Window, window_of
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
 
@@ -66,6 +69,9 @@ class MinerKeywords(MineKeywords, total=False):
     changes: bool
     #: The false discovery rate for those changes: 0.05 by default, or None for no test.
     fdr: float | None
+    #: The stretch that is tested against the rest of the window, of the same kind as its size. By
+    #: default it is a quarter of the window, or the step if that is longer.
+    recent: Size | None
 
 
 class CompareKeywords(QueryKeywords, total=False):
@@ -79,22 +85,28 @@ class BatchCompareKeywords(CompareKeywords, MineKeywords, total=False):
     """The keywords of `compare`: those of `Miner.compare`, and the plugins that they may use."""
 
 
-class _Config(NamedTuple):
-    """`MinerKeywords`, checked."""
+class MinerConfig(NamedTuple):
+    """Internal: `MinerKeywords`, checked."""
 
     registry: Registry
     plan: QueryPlan
     changes: bool
     fdr: float | None
+    recent: int | Span | None
+    keeps_past: bool  # whether the window before is needed
 
     @staticmethod
-    def of(keywords: Mapping[str, Any]) -> _Config:
+    def of(window: Window, keywords: Mapping[str, Any]) -> MinerConfig:
         options = dict(keywords)
         registry, settings = Registry(options.pop("plugins", ())), options.pop("settings", None)
         changes, fdr = options.pop("changes", False), options.pop("fdr", 0.05)
         if changes:
             check_fdr(fdr)
-        return _Config(registry, QueryPlan.of(registry, settings, options), changes, fdr)
+        recent = checked_recent(window, options.pop("recent", None))
+        plan = QueryPlan.of(registry, settings, options)
+        reads_stretches = changes or any(name not in CORE_METRICS for name in plan.query.columns)
+        keeps_past = reads_stretches and compares_windows(window, recent)
+        return MinerConfig(registry, plan, changes, fdr, recent, keeps_past)
 
 
 class BaseMiner(ABC):
@@ -112,9 +124,9 @@ class BaseMiner(ABC):
     def __init__(self, operator: WindowOperator, keywords: MinerKeywords) -> None:
         """Internal: users make a `Miner`."""
         self.window = operator.window
-        self._config = config = _Config.of(keywords)
         self._subscribers: list[Callable[[Snapshot], object]] = []
         self._operator = operator
+        self._configure(config := MinerConfig.of(self.window, keywords))
         self._processor = EventProcessor(
             operator, self._publish, lambda error: self._config.registry.notify_rejected(error)
         )
@@ -132,6 +144,11 @@ class BaseMiner(ABC):
     def query(self) -> Query:
         """The query options that snapshots have, unless a call overrides them."""
         return self._config.plan.query
+
+    @property
+    def keeps_past(self) -> bool:
+        """Internal: whether each window is kept until the next has been tested against it."""
+        return self._config.keeps_past
 
     @property
     def finding_kinds(self) -> list[str]:
@@ -217,22 +234,22 @@ class BaseMiner(ABC):
         """Internal: return the miner that is saved in `database`, within a transaction."""
         header = require_header(database)
         saved: dict[str, Any] = {"window": window_of(header.window), "changes": header.changes}
-        saved |= {"fdr": header.fdr} if header.changes else {}
+        saved |= {"recent": header.recent} | ({"fdr": header.fdr} if header.changes else {})
         miner = cls(**saved | header.options | arguments)
         miner.checkpointer(database).restore()
         return miner
 
     @contextmanager
-    def reconfiguring(self, **keywords: Unpack[MinerKeywords]) -> Iterator[None]:
+    def reconfiguring(self, **keywords: Unpack[MinerKeywords]) -> Iterator[MinerConfig]:
         """Internal, for a reload: replace all the miner's keywords, keeping its window and baskets.
 
         They are checked on entry, and take effect only if the block ends with no error.
         """
-        config = _Config.of(keywords)
-        yield
+        config = MinerConfig.of(self.window, keywords)
+        yield config
         with self._processor.lock:
             is_same_query = config.plan.query.options() == self.query.options()
-            self._config = config
+            self._configure(config)
             if not config.changes:
                 self._tracker = None
                 self._operator.store.unfollow_net_change()
@@ -241,19 +258,41 @@ class BaseMiner(ABC):
             else:  # the snapshots of another query can't be compared with the new ones
                 self._tracker = ChangeTracker(self._operator, config.fdr)
 
+    def _configure(self, config: MinerConfig) -> None:
+        self._config, self._operator.recent = config, config.recent
+        self._operator.past.set_kept(config.keeps_past)
+
     @abstractmethod
-    def _current_view(
+    def _current_views(
         self, is_brief: bool
-    ) -> AbstractContextManager[tuple[WindowBounds, BaseView]]:
+    ) -> AbstractContextManager[tuple[WindowBounds, WindowViews]]:
         """Hold the window on demand steady. If `is_brief`, the stream may be made to wait."""
 
     @abstractmethod
-    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
-        """Return the snapshots of the boundary that is firing, with their changes."""
+    def _boundary_views(self) -> AbstractContextManager[tuple[WindowViews, NetViews]]:
+        """Offer the window that is firing. What is mined from it is void if the exit raises."""
+
+    @contextmanager
+    def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
+        with self._current_views(is_brief) as (bounds, views):
+            yield bounds, views.whole
 
     def _execute(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
-        with self._current_view(is_brief=False) as (bounds, view):
-            return execute_on_demand(plan, view, bounds, progress)
+        with self._current_views(is_brief=False) as (bounds, views):
+            return execute_on_demand(plan, views.whole, bounds, progress, views.stretches)
+
+    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
+        """Return the snapshots of the boundary that is firing, with their changes."""
+        plan, tracker = self._config.plan, self._tracker
+        with self._boundary_views() as (views, net_change):
+            snapshots = compared = execute_at_boundary(
+                plan, views.whole, bounds, self.on_progress, self.hints, views.stretches
+            )
+            if tracker:
+                compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
+        if tracker:
+            tracker.set_baseline(bounds.sequence, snapshots)
+        return compared
 
     def _publish(self, bounds: WindowBounds) -> bool:
         """Mine a boundary for the subscribers and hooks. Return False if there are none."""
@@ -277,8 +316,8 @@ class Miner(BaseMiner):
     """Keeps a window of baskets, and gives its exact rules on demand or at each boundary.
 
     `window` is a `Landmark` (the default), `Tumbling` or `Sliding`. The other keywords are the
-    query options, such as `min_support`, and `plugins`, `settings`, `changes` and `fdr`. Raises
-    `OptionError` for a bad one, and `PluginError` if a plugin can't be loaded.
+    query options, such as `min_support`, and `plugins`, `settings`, `changes`, `fdr` and `recent`.
+    Raises `OptionError` for a bad one, and `PluginError` if a plugin can't be loaded.
 
     One thread may feed it while others take snapshots.
 
@@ -417,25 +456,21 @@ class Miner(BaseMiner):
             return cls.from_database(database, **keywords, **({"window": window} if window else {}))
 
     @contextmanager
-    def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
+    def _current_views(self, is_brief: bool) -> Iterator[tuple[WindowBounds, WindowViews]]:
         with self._processor.lock:
             # Any thread but the feeding one mines a copy, so as not to hold the stream up.
             detached = not is_brief and self._processor.feeding_thread != get_ident()
-            found = self._operator.current_view(detached)
+            found = self._operator.current_views(detached)
             if not detached:
                 yield found
                 return
         yield found
 
-    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
-        plan, tracker, view = self._config.plan, self._tracker, self._operator.store.live_view()
-        snapshots = execute_at_boundary(plan, view, bounds, self.on_progress, self.hints)
-        if not tracker:
-            return snapshots
-        try:
-            return tracker.compare(snapshots, tracker.net_change, partial(scoped_view, plan))
-        finally:
-            tracker.set_baseline(bounds.sequence, snapshots)
+    @contextmanager
+    def _boundary_views(self) -> Iterator[tuple[WindowViews, NetViews]]:
+        operator, keys = self._operator, self._operator.next_keys
+        views = WindowViews.of(*operator.read(*keys, detached=False), operator.cutter(*keys))
+        yield views, operator.store.net_views
 
 
 def mine(
@@ -453,9 +488,9 @@ def mine(
     >>> snapshot.rules[0].antecedent, snapshot.rules[0].consequent, snapshot.rules[0].confidence
     (('jam',), ('bread',), 1.0)
     """
-    for name in keywords.keys() & {"window", "changes", "fdr"}:
+    for name in keywords.keys() & {"window", "changes", "fdr", "recent"}:
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
-    config = _Config.of(keywords)
+    config = MinerConfig.of(Landmark(), keywords)
     plan = _ungrouped(config.plan)
     return execute_on_demand(plan, view_of(baskets, config.registry), WindowBounds(), progress)[0]
 
@@ -491,7 +526,7 @@ def view_of(baskets: Iterable[Iterable[Item] | Event], registry: Registry) -> Ba
     if view is None:  # they are events, or some are malformed
         operator = operator_for(Landmark())
         EventProcessor(operator, bool, registry.notify_rejected).add_many(baskets)
-        _, view = operator.current_view(detached=False)
+        view = operator.current_views(detached=False)[1].whole
     return view
 
 

@@ -54,7 +54,7 @@ def test_a_detached_view_keeps_its_values_as_the_window_moves_on():
     miner = Miner(window=Sliding(1))
     miner.add(["tea"], amounts=[1], customer="ann")
     store = store_of(miner)
-    view = store.table_view(store.low, store.high, detached=True)
+    view = store.copy(store.low, store.high, detached=True).view()
     miner.add_many([Event(["jam"], amounts=[7], customer="bo")] * 9)
     store_of(miner)
     assert (view.values.sales.amounts.tolist(), view.values.sales.customers.tolist()) == (

@@ -20,12 +20,20 @@ from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
 from ruletide.results.finding_list import FindingList
 from ruletide.results.snapshot import Snapshot
+from ruletide.windows.stretches import Stretches
 
 
 def execute_on_demand(
-    plan: QueryPlan, view: BaseView, bounds: WindowBounds, progress: ProgressCallback | None
+    plan: QueryPlan,
+    view: BaseView,
+    bounds: WindowBounds,
+    progress: ProgressCallback | None,
+    stretches: Callable[[], Stretches] | None = None,
 ) -> list[Snapshot]:
-    """Return a snapshot for each group, with a hint in any that is empty. A failure is raised."""
+    """Return a snapshot for each group, with a hint in any that is empty. A failure is raised.
+
+    With no `stretches`, the baskets are a batch, as for `Stretches.of_batch`.
+    """
     scopes, runner = Scope.of(plan.query, view).groups(), _GroupRunner(plan, bounds, progress)
     with release_memory_if_refused():
         return [with_hint(plan, scope, runner.run(scope)) for scope in scopes]
@@ -37,6 +45,7 @@ def execute_at_boundary(
     bounds: WindowBounds,
     progress: ProgressCallback | None = None,
     hints: BoundaryHints | None = None,
+    stretches: Callable[[], Stretches] | None = None,
 ) -> list[Snapshot]:
     """Return a snapshot for each group. A failure goes in its `error`, so the stream goes on."""
     ungrouped = Scope.of(plan.query, view)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from ruletide.engine.views.view import BaseView, TableView
+from ruletide.engine.views.view import BaseView
 from ruletide.model.event import Item
 from ruletide.results.diff import changes_between
 from ruletide.results.snapshot import Snapshot
@@ -14,6 +14,8 @@ from ruletide.windows.operator import WindowOperator
 #: Takes some baskets and `Snapshot.spellings`, and returns a function that restricts those baskets
 #: as a group's query does.
 Scoper = Callable[[BaseView, Mapping[Item, Item]], Callable[[str | None], BaseView]]
+#: Returns views of the baskets that were added since the last boundary, and of those removed.
+NetViews = Callable[[], Sequence[BaseView]]
 
 
 class ChangeTracker:
@@ -24,16 +26,10 @@ class ChangeTracker:
         self.net = operator.store.follow_net_change()
         self.baseline: list[Snapshot] = []
         self.sequence = 0  #: of the boundary that `net` is measured from
-        self._store = operator.store
         self._only_grows = operator.window.size is None
 
-    def net_change(self) -> Sequence[BaseView]:
-        """Return views of the baskets added, and of those removed, since the last boundary."""
-        both = self._store.read(self.net.added), self.net.removed
-        return [TableView(baskets, self._store.dictionary) for baskets in both]
-
     def compare(
-        self, snapshots: list[Snapshot], net_change: Callable[[], Sequence[BaseView]], scope: Scoper
+        self, snapshots: list[Snapshot], net_change: NetViews, scope: Scoper
     ) -> list[Snapshot]:
         """Return the snapshots with `changes` set. They are empty where there is no earlier one.
 

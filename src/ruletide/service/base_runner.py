@@ -119,7 +119,7 @@ class BaseRunner(ABC):
         self._is_stopping = True
 
     def reload(self, **arguments: Unpack[ReloadKeywords]) -> Future[None]:
-        """Ask `run` to change query options, `sinks`, `plugins`, `settings`, `changes` or `fdr`.
+        """Ask `run` to change `sinks`, or any keyword of its miner but the window.
 
         An option that is left out keeps its value, and None restores a query option's default. Any
         thread or signal handler may call it. The change is made between two batches, and the future
@@ -232,7 +232,7 @@ class BaseRunner(ABC):
             self._sinks = self._sink_workers.replace(sinks)
         self._arguments_given, self._is_dirty = given, True
 
-    def _reconfiguring(self, keywords: MinerKeywords) -> AbstractContextManager[None]:
+    def _reconfiguring(self, keywords: MinerKeywords) -> AbstractContextManager[object]:
         """Call `Miner.reconfiguring`. A subclass may add to it."""
         return self.miner.reconfiguring(**keywords)
 

@@ -14,10 +14,11 @@ from ruletide.model.amounts import NO_CUSTOMER
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.errors import OptionError, StateError
 from ruletide.model.query import Query
-from ruletide.model.times import NEVER
+from ruletide.model.times import NEVER, Span
 from ruletide.model.tuning import tuning
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.database import StateDatabase
+from ruletide.state.past_windows import read_past, write_past
 from ruletide.state.records import (
     ADDED,
     DETAILED,
@@ -84,6 +85,7 @@ class Checkpointer:
         self._segments: deque[_StoredSegment] = deque()
         self._n_stored = self._n_removed_parts = self._compared_with = 0
         self._is_incremental = False
+        self._past: object = None  # the closed windows that are stored
         # For each record of tombstones: its number, and `n_added` when it was written.
         self._tombstones: deque[tuple[int, int]] = deque()
         #: After `restore`: the saved baskets that this miner's window is too short to hold.
@@ -135,6 +137,8 @@ class Checkpointer:
         added = self._restore_baskets(segments, header)
         if not header.clocks:
             operator.infer_clock()
+        if operator.past.is_kept and header.window == operator.window.spec:
+            self._past = operator.past.copies = read_past(self.database)
         # Snapshots that were made under another window or query can't be compared with new ones.
         unchanged = (header.window, header.options) == (operator.window.spec, self._options)
         if tracker and unchanged:
@@ -188,6 +192,9 @@ class Checkpointer:
             self._n_stored, slots = 0, store.timeline.slots
         self._write_comparison(is_incremental)
         self._write_tombstones(is_incremental)
+        if not is_incremental or operator.past.copies is not self._past:
+            write_past(database, operator.past.copies)
+            self._past = operator.past.copies
         for start in range(0, len(slots), tuning.segment_baskets):
             self._write_segment(slots[start : start + tuning.segment_baskets])
 
@@ -204,6 +211,7 @@ class Checkpointer:
             role=self._role,
             clocks={name: clock.state.tolist() for name, clock in operator.clocks.items()},
             recent_sales=[*operator.recent_sales],
+            recent=str(operator.recent) if isinstance(operator.recent, Span) else operator.recent,
         )
         database.delete("miner")
         database.put("miner", header)

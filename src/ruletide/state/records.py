@@ -40,6 +40,7 @@ class StateHeader(msgspec.Struct, kw_only=True):
     role: Role = "alone"
     clocks: dict[str, list[int]] = {}  # the fields of each `StreamClock`
     recent_sales: list[BasketRecord] = []
+    recent: int | str | None = None
 
 
 class StoredItems(msgspec.Struct):

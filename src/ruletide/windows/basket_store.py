@@ -19,6 +19,7 @@ from ruletide.model.event import Item
 from ruletide.model.times import FOREVER, NEVER
 from ruletide.model.tuning import tuning
 from ruletide.windows.basket_columns import BasketColumns
+from ruletide.windows.basket_copy import BasketCopy
 from ruletide.windows.changelog import DirtySlots, LogCursor, NetChange
 from ruletide.windows.timeline import Timeline
 from ruletide.windows.value_store import ValueStore
@@ -163,15 +164,15 @@ class BasketStore:
         values = self._counted_values if self._has_values else None
         return TreeView(self.counted, self.dictionary, self, values=values)
 
-    def table_view(self, low: int, high: int, detached: bool) -> TableView:
-        """Return a view of the keys `[low, high)`. If `detached`, it shares no state."""
+    def copy(self, low: int, high: int, detached: bool) -> BasketCopy:
+        """Return the baskets with keys in `[low, high)`. If `detached`, they share no state."""
         slots, blocks = self._read_blocks(self.timeline.between(low, high))
         values = None
         if self._has_values:
             copy = partial(self.values.copy, slots, blocks)
             values = copy() if detached else lambda: copy()()
         dictionary = self.dictionary.copy() if detached else self.dictionary
-        return TableView(blocks, dictionary, values=values)
+        return BasketCopy(take(self.keys, slots), blocks, dictionary, values)
 
     def read_columns(self, slots: Ints) -> tuple[Ints, BasketColumns, int]:
         """Return what `read_any` does, with all else that is kept of the baskets."""
@@ -225,6 +226,12 @@ class BasketStore:
     def unfollow_net_change(self) -> None:
         self._net_change = None
 
+    def net_views(self) -> list[TableView]:
+        """Return views of the added and the removed baskets of the net change that is followed."""
+        assert self._net_change
+        both = self.read(self._net_change.added), self._net_change.removed
+        return [TableView(baskets, self.dictionary) for baskets in both]
+
     def _new_slots(self, n: int) -> Ints:
         n_reused = min(n, len(self._free))
         reused, self._free = self._free[:n_reused], self._free[n_reused:]
@@ -242,7 +249,10 @@ class BasketStore:
         return self.values.copy(*self._read_blocks(self.counted.slots()))()
 
     def _read_blocks(self, slots: Ints) -> tuple[Ints, list[Rows]]:
-        """Return those of the slots that are in a tree, reordered, and their baskets in blocks."""
+        """Return those of the slots that are in a tree, and their baskets in blocks.
+
+        Slots that are in the order of their keys stay so, since waiting baskets have later keys.
+        """
 
         def read(slots: Ints) -> tuple[Ints, Rows]:
             slots, baskets, n_held = self.read_any(slots)

@@ -16,6 +16,7 @@ from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.basket_lines import BasketLines, Content
 from ruletide.windows.id_index import Name
 from ruletide.windows.operator import WindowOperator
+from ruletide.windows.recent import WindowExtent
 from ruletide.windows.window import Tumbling, Window
 
 
@@ -49,6 +50,14 @@ class CountOperator(WindowOperator):
         n_started = np.cumsum(firsts == np.arange(len(firsts)))
         ages: Longs = n_started - n_started[firsts]
         return ages < self._capacity
+
+    def _extent(self, low: int, high: int) -> WindowExtent:
+        return WindowExtent(low, self._position, 0, self._position)
+
+    def _window_before(self, extent: WindowExtent) -> tuple[int, int]:
+        size, step = cast(int, self._size), cast(int, self._step)
+        low = (extent.low - size) // step * step
+        return low, low + size
 
     def _assign_keys(self, times: Longs, readings: Longs, is_counted: Bools | None) -> Longs:
         n_before = np.arange(len(times) + 1) if is_counted is None else offsets_of(is_counted)
@@ -137,5 +146,8 @@ class CountOperator(WindowOperator):
             self.commit()
             self._emit(self.current_window()[0])
             self._due += self._step
-            if isinstance(self.window, Tumbling):
+            is_tumbling = isinstance(self.window, Tumbling)
+            # A sliding window on demand overlaps this one for a while yet.
+            self.past.note_closed(self._low, self._position, keeps_previous=not is_tumbling)
+            if is_tumbling:
                 self._low = self._position

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ruletide.engine.views.view import BaseView
@@ -11,7 +12,7 @@ from ruletide.model.arrays import Bools, Longs
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import BasketId, Item, Op
 from ruletide.model.event_table import BasketRules
-from ruletide.model.times import FOREVER, HOUR, NEVER, are_apart
+from ruletide.model.times import FOREVER, HOUR, NEVER, Span, are_apart
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.windows.basket_columns import BasketColumns
@@ -22,7 +23,10 @@ from ruletide.windows.clock import TIMED, Reading, StreamClock, Votes
 from ruletide.windows.id_index import Name, NewId
 from ruletide.windows.id_matching import EDITS, IdMatcher, conflict
 from ruletide.windows.interrupt_guard import InterruptGuard
+from ruletide.windows.past_windows import PastWindows
+from ruletide.windows.recent import WindowExtent, compares_windows, cut_between, cut_within
 from ruletide.windows.staging import Staging
+from ruletide.windows.stretches import Between, StretchBounds, WindowViews
 from ruletide.windows.window import Window, window_of
 
 #: A landmark window never expires a tombstone, so only this many of the latest are kept.
@@ -45,6 +49,9 @@ class WindowOperator(ABC):
     def __init__(self, window: Window) -> None:
         self.window = window
         self.store = BasketStore()
+        self.past = PastWindows(self.store)
+        #: The length of the recent stretch, or None for the default.
+        self.recent: int | Span | None = None
         self.guard = InterruptGuard()
         self.n_emitted = self.n_untimed = self.n_distant_lines = 0
         self.staging = Staging(self.store)
@@ -256,13 +263,44 @@ class WindowOperator(ABC):
         if self.store.has_unemitted_changes and self.store.counted.n_baskets:
             self._emit(self.current_window()[0]._replace(partial=True))
 
-    def current_view(self, detached: bool) -> tuple[WindowBounds, BaseView]:
-        """Return the window on demand. A `detached` view stays valid as the window changes."""
-        self.commit()
+    def current_views(self, detached: bool) -> tuple[WindowBounds, WindowViews]:
+        """Return the window on demand. `detached` views stay valid as the window changes."""
         bounds, low, high = self.current_window()
+        return bounds, WindowViews.of(*self.read(low, high, detached), self.cutter(low, high))
+
+    def read(self, low: int, high: int, detached: bool) -> tuple[BaseView, Between]:
+        """Return a view of the keys `[low, high)`, and a reader of it and of the window before."""
+        self.commit()
         if detached or (low, high) != (self._low, self._high):
-            return bounds, self.store.table_view(low, high, detached)
-        return bounds, self.store.live_view()
+            copy = self.store.copy(low, high, detached)
+            return copy.view(), self.past.added_to(copy.between, low)
+
+        def between(start: int, stop: int) -> BaseView:
+            return self.store.copy(start, stop, detached=False).view()
+
+        return self.store.live_view(), self.past.added_to(between, low)
+
+    @property
+    def next_keys(self) -> tuple[int, int]:
+        """The keys `[low, high)` of the window that is firing, or else of the next to fire."""
+        return self._low, self._high
+
+    def cutter(self, low: int, high: int) -> Callable[[], StretchBounds]:
+        """Return what finds the stretches of the window `[low, high)`, as the stream is now."""
+        extent = self._extent(low, high)
+        if extent.high == NEVER:  # the stream has no time yet
+            return partial(StretchBounds, NEVER, NEVER, NEVER, 0, False)
+        if compares_windows(self.window, self.recent):
+            return lambda: cut_between(self.window, extent, self._window_before(extent))
+        return partial(cut_within, self.window, self.recent, extent)
+
+    @abstractmethod
+    def _extent(self, low: int, high: int) -> WindowExtent:
+        """Return the keys of a window, with those of the stream so far."""
+
+    def _window_before(self, extent: WindowExtent) -> tuple[int, int]:
+        """Return the keys of the last boundary's window that came before this one."""
+        raise NotImplementedError
 
     @abstractmethod
     def current_window(self) -> tuple[WindowBounds, int, int]:

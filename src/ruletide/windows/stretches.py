@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
-from ruletide.engine.views.view import BaseView
+from ruletide.engine.tree.dictionary import Dictionary
+from ruletide.engine.views.view import BaseView, TableView
+from ruletide.model.arrays import Rows
+
+#: Returns a view of the baskets with keys in `[low, high)`, all of one window.
+Between = Callable[[int, int], BaseView]
 
 
 class StretchBounds(NamedTuple):
@@ -17,11 +24,41 @@ class StretchBounds(NamedTuple):
     since: datetime | int  #: `cut`, as a time or a place in the stream
     #: Whether the recent stretch has its whole length, and the stream had run that long before it.
     is_complete: bool
+    first: int = 0  #: `low`, or the start of the stream if that is later
+    #: Set if the stretches are two windows: where the earlier one ends, at or before `cut`.
+    before_end: int | None = None
 
 
 class Stretches(NamedTuple):
-    """Views of the recent baskets, and of those before them, with their customers."""
+    """Views of the recent baskets, and of those before them, with their amounts and customers."""
 
     before: BaseView
     recent: BaseView
     bounds: StretchBounds
+
+    @staticmethod
+    def of(bounds: StretchBounds, between: Between) -> Stretches:
+        end = bounds.cut if bounds.before_end is None else bounds.before_end
+        before, recent = between(bounds.low, end), between(bounds.cut, bounds.high)
+        return Stretches(before, recent, bounds if before.n else bounds._replace(is_complete=False))
+
+    @staticmethod
+    def of_batch(view: BaseView) -> Stretches:
+        """Return the stretches of baskets that are in no stream, so that all are recent."""
+        return Stretches(empty_view(), view, StretchBounds(0, 0, view.n, 0, False))
+
+
+class WindowViews(NamedTuple):
+    """A window's baskets: all of them, a range of them, or, made on first use, its stretches."""
+
+    whole: BaseView
+    between: Between
+    stretches: Callable[[], Stretches]
+
+    @staticmethod
+    def of(whole: BaseView, between: Between, cut: Callable[[], StretchBounds]) -> WindowViews:
+        return WindowViews(whole, between, cache(lambda: Stretches.of(cut(), between)))
+
+
+def empty_view() -> BaseView:
+    return TableView(Rows.of([]), Dictionary())

@@ -41,6 +41,7 @@ from ruletide.windows.clock import (
 from ruletide.windows.count_operator import CountOperator
 from ruletide.windows.id_index import Name, id_of
 from ruletide.windows.operator import WindowOperator, length_until
+from ruletide.windows.recent import WindowExtent
 from ruletide.windows.schedule import BoundarySchedule, subtract_span
 from ruletide.windows.window import Window
 
@@ -90,6 +91,7 @@ class _TimeOperator(WindowOperator):
         #: If a line started the newest basket: its key, and the two above as they were before it.
         self._before_newest: tuple[int, ...] | None = None
         self._last_boundary = NEVER
+        self._started = NEVER  # where stream time started, if that is known
         self._due = NEVER + 1  # reaching it starts the clock, or fires a boundary
 
     @property
@@ -123,6 +125,13 @@ class _TimeOperator(WindowOperator):
         times = self.store.times[self.store.timeline.slots]
         if self._stream_time != NEVER and _has_times(times):
             self.clock().resume(self._stream_time)
+
+    def _extent(self, low: int, high: int) -> WindowExtent:
+        first = min(self._earliest, self.frontier().earliest)
+        if first + self._stray_gap < self._started:  # it is a stray, which a landmark keeps
+            first = self._started
+        reached = high if high <= self._stream_time else min(high, self._time_on_demand() + 1)
+        return WindowExtent(low, high, first, reached)
 
     def _time_on_demand(self) -> int:
         """Return the stream's likely present, which may be ahead of stream time."""
@@ -171,11 +180,13 @@ class _TimeOperator(WindowOperator):
     def _dump_position(self) -> dict[str, int]:
         position = {"clock": self._stream_time, "passed": self._last_boundary}
         position |= zip(_BEFORE_NEWEST, self._before_newest or (), strict=False)
+        position |= {"started": self._started} if self._started != NEVER else {}
         return position | {"earliest": self._earliest, "latest": self._latest}
 
     def _restore_position(self, position: Mapping[str, int], old: Window) -> bool:
         self._earliest, self._last_boundary = position["earliest"], position["passed"]
         self._latest = position.get("latest", position["clock"])
+        self._started = position.get("started", NEVER)
         self._before_newest = tuple(position[n] for n in _BEFORE_NEWEST if n in position) or None
         if position["clock"] != NEVER:
             # A boundary that was still waiting must yet fire, even if the grace is now shorter.
@@ -219,6 +230,7 @@ class _TimeOperator(WindowOperator):
         """Start stream time from the waiting baskets, and remove the strays among them."""
         stream_start = StreamStart.of(*self.first_baskets(), clock, self._stray_gap)
         self._remove_early_strays(stream_start)
+        self._started = stream_start.start
         # A straggler from before the start needs a boundary of its own, but not in a landmark.
         self._start_stream_time(stream_start.start, self.window.grace if self._size else 0)
 
@@ -316,6 +328,10 @@ class HoppingTimeOperator(_TimeOperator):
         start, end = self._schedule.start(index), self._schedule.end(index)
         return self._bounds(start, end, is_open=True), start, end
 
+    def _window_before(self, extent: WindowExtent) -> tuple[int, int]:
+        index = self._schedule.first_after(extent.high - 1) - 1
+        return self._schedule.start(index), self._schedule.end(index)
+
     def _start_stream_time(self, time: int, grace: int) -> None:
         self._open_window(self._schedule.first_after(max(time - grace, self._last_boundary)))
         self._stream_time = time
@@ -353,6 +369,7 @@ class HoppingTimeOperator(_TimeOperator):
         n_baskets = self._n_counted
         self._n_unchanged = self._n_unchanged + 1 if n_baskets == self._n_before else 0
         was_sent = self._earliest < self._high and self._emit(self._bounds(self._low, self._high))
+        self.past.note_closed(self._low, self._high)
         index = self._schedule.first_after(self._high)
         is_long_gap = min(limit, self._next_key) - self._high > self._stray_gap
         is_repetitive = self._n_unchanged >= tuning.max_repeated_boundaries

@@ -43,8 +43,8 @@ class Window:
     def __init__(self, size: Size | None, every: Size | None, timing: Timing) -> None:
         for name in timing.keys() - Timing.__annotations__:
             raise OptionError(f"a window takes grace, timezone and origin, not {name!r}")
-        self.size = None if size is None else _size(size, "a window's size")
-        self.step = None if every is None else _size(every, Option("every"))
+        self.size = None if size is None else checked_size(size, "a window's size")
+        self.step = None if every is None else checked_size(every, Option("every"))
         if self.size and self.step and type(self.size) is not type(self.step):
             raise OptionError(
                 f"a window's size ({size!r}) and step ({every!r}) must both be numbers of "
@@ -145,7 +145,8 @@ def window_of(spec: Mapping[str, Any]) -> Window:
     return kinds[arguments.pop("kind")](**arguments)
 
 
-def _size(value: Size, name: str | Option) -> int | Span:
+def checked_size(value: Size, name: str | Option) -> int | Span:
+    """Return a number of baskets or a span. Raises `OptionError`, which calls the value `name`."""
     counted = value.isdecimal() if isinstance(value, str) else isinstance(value, Integral)
     size = int(value) if counted and not isinstance(value, bool) else span_of(value, name)  # type: ignore[arg-type]
     if (size.micros if isinstance(size, Span) else size) <= 0:

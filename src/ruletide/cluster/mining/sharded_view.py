@@ -86,6 +86,10 @@ class ShardSession(AbstractContextManager["ShardSession"]):
         key = part.shard, part.handle
         self._finalizers.append(weakref.finalize(part, self._unused.append, key))
 
+    def forget_on_exit(self, shard: int, handle: int) -> None:
+        """Have a shard forget what it holds under a handle, once the session is over."""
+        self._finalizers.append(weakref.finalize(self, self._unused.append, (shard, handle)))
+
     def _respelled(self, shard: int, summary: ViewSummary, spellings: Spellings) -> ViewSummary:
         labels = list(map(spellings.shown, summary.labels or ()))
         if len(set(labels)) == len(labels):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -29,12 +28,12 @@ from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.event import Item
 from ruletide.model.window_bounds import WindowBounds
-from ruletide.query.execute import execute_at_boundary, scoped_view
-from ruletide.results.snapshot import Snapshot
+from ruletide.results.change_tracker import NetViews
 from ruletide.service.status import Unavailable
 from ruletide.state.checkpointer import Checkpointer, read_header, require_header
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import Stats
+from ruletide.windows.stretches import StretchBounds, WindowViews
 from ruletide.windows.time_operators import Frontier
 from ruletide.windows.window import Window, window_of
 
@@ -177,33 +176,51 @@ class CoordinatorMiner(BaseMiner):
                 raise
 
     @contextmanager
-    def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
+    def _current_views(self, is_brief: bool) -> Iterator[tuple[WindowBounds, WindowViews]]:
         with self._supervisor.querying() as pool, ShardSession(pool) as session:
             with self._processor.lock:  # so that no boundary passes before each shard has its copy
                 bounds, low, high = self._operator.current_window()
-                summaries = pool.call("open_copy", low, high)
-            yield bounds, session.view(summaries, _carried(self.spellings, summaries))
+                cut = self._operator.cutter(low, high)
+                opened = pool.call("open_window", (low, high))
+            yield bounds, self._views_of(session, opened, cut)[0]
 
-    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
-        shards, tracker, plan = self._supervisor, self._tracker, self._config.plan
+    @contextmanager
+    def _boundary_views(self) -> Iterator[tuple[WindowViews, NetViews]]:
+        shards, operator = self._supervisor, self._operator
         with ShardSession(shards.pool) as session:
-            summaries = shards.call("open_window")
-            spellings = _carried(self.spellings, summaries)
+            opened, cut = shards.call("open_window", None), operator.cutter(*operator.next_keys)
+            views, spellings = self._views_of(session, opened, cut)
 
             def net_change() -> list[BaseView]:
                 added, removed = zip(*shards.call("open_net_change"), strict=True)
                 earlier = _carried(self.spellings, removed)
                 return [session.view(added, spellings), session.view(removed, earlier)]
 
-            view = session.view(summaries, spellings)
-            snapshots = execute_at_boundary(plan, view, bounds, self.on_progress, self.hints)
-            compared = snapshots
-            if tracker:
-                compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
+            yield views, net_change
         self.spellings = spellings
-        if tracker:
-            tracker.set_baseline(bounds.sequence, snapshots)
-        return compared
+
+    def _views_of(
+        self,
+        session: ShardSession,
+        opened: Sequence[tuple[ViewSummary, int]],
+        cut: Callable[[], StretchBounds],
+    ) -> tuple[WindowViews, Spellings | None]:
+        """Return the views and the spellings of a window, given each shard's `open_window`."""
+        summaries, handles = zip(*opened, strict=True)
+        for shard, handle in enumerate(handles):
+            session.forget_on_exit(shard, handle)
+        earlier = self.spellings
+        spellings = _carried(earlier, summaries)
+
+        def between(low: int, high: int) -> BaseView:
+            requests = {shard: (handle, low, high) for shard, handle in enumerate(handles)}
+            replies = session.call_selected("open_between", requests)
+            parts = [replies[shard] for shard in requests]
+            # The window before may have items that this one lacks.
+            known = spellings and earlier and Spellings([*earlier.labels, *spellings.labels])
+            return session.view(parts, _carried(known, parts))
+
+        return WindowViews.of(session.view(summaries, spellings), between, cut), spellings
 
 
 def _carried(spellings: Spellings | None, summaries: Sequence[ViewSummary]) -> Spellings | None:
@@ -262,16 +279,16 @@ def load_saved_cluster(
         own, *others = [stack.enter_context(_open_pinned(each)) for each in (Path(state), *shards)]
         arguments |= {"supervisor": supervisor, "exact_labels": _read_spellings(own) is None}
         miner = CoordinatorMiner.from_database(own, plugins=plugins, **arguments)
-        loaded = [_load_shard(database, Registry(plugins)) for database in others]
+        loaded = [_load_shard(database, miner.keeps_past, Registry(plugins)) for database in others]
     times, frontiers = zip(*(shard.progress() for shard in loaded), strict=True)
     miner.observe(frontiers, max(times))
     supervisor.pool, supervisor.problem = _InProcessPool(loaded), None
     return miner
 
 
-def _load_shard(database: StateDatabase, registry: Registry) -> WindowShard:
+def _load_shard(database: StateDatabase, keeps_past: bool, registry: Registry) -> WindowShard:
     header = require_header(database)
-    shard = WindowShard(window_of(header.window), header.changes, registry)
+    shard = WindowShard(window_of(header.window), header.changes, keeps_past, registry)
     shard.checkpointer(database).restore()
     return shard
 

@@ -104,7 +104,7 @@ class ClusterRunner(BaseRunner):
             self._supervisor, window, fields.exact_labels, **self._miner_keywords
         )
         self._new_config = partial(ShardConfig, source, fields, self._options)
-        self._config = self._shard_config(self._miner_keywords)
+        self._config = self._shard_config(self._miner_keywords, miner.keeps_past)
         self._source_client = ReconnectingClient(self._source, lambda: None)
         self._status = Status(events=miner.stats, window=repr(miner.window), window_baskets=0)
         self._earliest_head: tuple[int, int] | None = None  # the next message's time, and its shard
@@ -137,13 +137,14 @@ class ClusterRunner(BaseRunner):
         with connect(self._cluster) as client:
             yield DaskActorPool(client, StreamShard, arguments, size, self._workers_for)
 
-    def _shard_config(self, keywords: MinerKeywords) -> ShardConfig:
-        return self._new_config(serialize_plugins(keywords["plugins"]), keywords["changes"])
+    def _shard_config(self, keywords: MinerKeywords, keeps_past: bool) -> ShardConfig:
+        plugins = serialize_plugins(keywords["plugins"])
+        return self._new_config(plugins, keywords["changes"], keeps_past)
 
     @contextmanager
     def _reconfiguring(self, keywords: MinerKeywords) -> Iterator[None]:
-        config = self._shard_config(keywords)
-        with super()._reconfiguring(keywords):
+        with self.miner.reconfiguring(**keywords) as checked:
+            config = self._shard_config(keywords, checked.keeps_past)
             yield
         if config != self._config:
             self._config, self._earliest_head = config, None

@@ -69,6 +69,7 @@ class ShardConfig:
     options: RunOptions = field(repr=False)  # the decoder's address may hold a password
     plugins: list[SerializedPlugin]
     changes: bool
+    keeps_past: bool
 
 
 class ShardReport(NamedTuple):
@@ -103,7 +104,7 @@ class StreamShard(WindowShard):
         position: CoordinatorPosition,
     ) -> None:
         registry, options = Registry(deserialize_plugins(config.plugins)), config.options
-        super().__init__(window_of(layout.window), config.changes, registry)
+        super().__init__(window_of(layout.window), config.changes, config.keeps_past, registry)
         log, self._logged = logging.Logger("shard", logging.INFO), BufferingHandler(1000)
         log.addHandler(self._logged)
         warn, check = RateLimitedLogger(log), options.check_mapping

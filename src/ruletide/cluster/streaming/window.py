@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.checkpointer import Checkpointer
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import EventProcessor
+from ruletide.windows.stretches import Between
 from ruletide.windows.time_operators import Frontier, HoppingTimeOperator, StreamStart
 from ruletide.windows.window import Window
 
@@ -77,6 +78,9 @@ class ShardOperator(_SplitOperator):
         """Move the window on to the coordinator's position."""
         if self._stream_time == NEVER and position.stream_start:
             self._remove_early_strays(position.stream_start)
+        if position.last_boundary > self._last_boundary:
+            self.commit()
+            self.past.note_closed(self._low, self._high)
         self._stream_time = max(self._stream_time, position.stream_time)
         self.n_emitted = position.n_emitted
         self._open_window(self._schedule.first_after(position.last_boundary))
@@ -148,9 +152,11 @@ class CoordinatorOperator(_SplitOperator):
 class WindowShard(Shard):
     """Holds a shard's part of the window, and offers views of it to the coordinator's search."""
 
-    def __init__(self, window: Window, changes: bool, registry: Registry) -> None:
+    def __init__(self, window: Window, changes: bool, keeps_past: bool, registry: Registry) -> None:
         super().__init__(registry.algorithms)
         self._operator = operator = ShardOperator(window)
+        operator.past.set_kept(keeps_past)
+        self._readers: dict[int, Between] = {}
         # A shard's operator fires no boundary, so that callback is never called.
         self._processor = EventProcessor(operator, lambda _: True, registry.notify_rejected)
         # Only the baskets that were added and removed are tracked; the coordinator compares.
@@ -171,22 +177,29 @@ class WindowShard(Shard):
             self._tracker.set_baseline(position.n_emitted, [])
         self._operator.follow(position)
 
-    def open_window(self) -> ViewSummary:
-        """Offer the live window, so that an algorithm can carry its counts between boundaries."""
-        return self.open_view(self._operator.store.live_view())
+    def open_window(self, keys: tuple[int, int] | None) -> tuple[ViewSummary, int]:
+        """Offer a copy of the window with those keys, and a handle for `open_between`.
+
+        With none, offer the live window, so that an algorithm can carry its counts on.
+        """
+        operator, handle = self._operator, next(self._handles)
+        view, self._readers[handle] = operator.read(*keys or operator.next_keys, bool(keys))
+        return self.open_view(view), handle
+
+    def open_between(self, handle: int, low: int, high: int) -> ViewSummary:
+        """Offer a part of a window that is open, or of the window before it."""
+        return self.open_view(self._readers[handle](low, high))
 
     def open_net_change(self) -> list[ViewSummary]:
         """Offer the baskets that were added since the last boundary, and those removed."""
-        assert self._tracker
-        return list(map(self.open_view, self._tracker.net_change()))
+        return list(map(self.open_view, self._operator.store.net_views()))
 
-    def open_copy(self, low: int, high: int) -> ViewSummary:
-        """Offer a copy of the baskets with keys in `[low, high)`, for a query on demand."""
-        self._operator.commit()
-        return self.open_view(self._operator.store.table_view(low, high, detached=True))
+    def forget(self, handles: Iterable[int]) -> None:
+        super().forget(forgotten := set(handles))
+        self._readers = {at: each for at, each in self._readers.items() if at not in forgotten}
 
     def forget_all(self) -> None:
-        self.forget([*self.views])
+        self.forget([*self.views, *self._readers])
 
     def propose(
         self, handle: int, items: Ints, algorithm: str, limits: tuple[int, int, int], follow: bool

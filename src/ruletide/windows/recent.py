@@ -1,0 +1,92 @@
+"""The option `recent`, and where it cuts a window into its two stretches."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import NamedTuple
+
+from ruletide.model.errors import OptionError
+from ruletide.model.option_text import Option, OptionText
+from ruletide.model.times import Span, datetime_of
+from ruletide.windows.schedule import subtract_span
+from ruletide.windows.stretches import StretchBounds
+from ruletide.windows.window import Size, Tumbling, Window, checked_size
+
+#: By default the window is this many times as long as the recent stretch.
+_PARTS = 4
+
+
+class WindowExtent(NamedTuple):
+    """The keys `[low, high)` of a window, and those `[first, reached)` of the stream so far."""
+
+    low: int
+    high: int
+    first: int
+    reached: int
+
+
+def checked_recent(window: Window, given: Size | None) -> int | Span | None:
+    """Return the length that a caller gave. Raises `OptionError` unless it suits the window."""
+    if given is None:
+        return None
+    recent = checked_size(given, Option("recent"))
+    if not window.step:
+        text = "{recent} needs a window with boundaries, and {} has none; set {every}"
+        raise OptionError(OptionText(text, window))
+    if isinstance(recent, Span) != window.timed:
+        kind = "a span of time" if window.timed else "a number of baskets"
+        raise OptionError(OptionText("{recent} must be {} for {}, not {!r}", kind, window, given))
+    if window.size:
+        spare = _length(window.size) - _length(recent)
+        if spare < 0 or not (spare or isinstance(window, Tumbling)):
+            text = (
+                "{recent} is tested against the rest of the window, so it must be shorter than {}, "
+                "not {!r}"
+            )
+            raise OptionError(OptionText(text, window, given))
+    return recent
+
+
+def compares_windows(window: Window, recent: int | Span | None) -> bool:
+    """Return whether the recent stretch is the whole window, so the earlier one is another."""
+    length = recent or window.step
+    return bool(window.size and length and _length(length) >= _length(window.size))
+
+
+def cut_within(window: Window, recent: int | Span | None, extent: WindowExtent) -> StretchBounds:
+    """Split a window into its recent stretch and the rest."""
+    low, high, first, reached = extent
+    start = min(max(low, first), reached)
+    length = recent or _default_length(window, high - start)
+    cut = subtract_span(high, length, window.zone) if isinstance(length, Span) else high - length
+    is_filling = not window.size or first > low or (not window.timed and high - low < window.size)  # type: ignore[operator]
+    least = (start + reached + 1) // 2 if is_filling else low
+    is_complete = cut >= least and reached == high
+    cut = max(cut, least)
+    return StretchBounds(low, cut, high, _since(window, cut), is_complete, first=start)
+
+
+def cut_between(window: Window, extent: WindowExtent, before: tuple[int, int]) -> StretchBounds:
+    """Set a window against the one before, which has the keys `before`."""
+    low, high, first, reached = extent
+    is_whole = reached == high and (window.timed or high - low == window.size)
+    is_complete = is_whole and first <= before[0]
+    since = _since(window, low)
+    return StretchBounds(before[0], low, high, since, is_complete, before[0], min(before[1], low))
+
+
+def _default_length(window: Window, n_keys: int) -> int | Span:
+    """Return a quarter of the window, or of a landmark's `n_keys`; or the step if it is longer."""
+    quarter = max(_length(window.size or n_keys) // _PARTS, 1)
+    if window.step and _length(window.step) >= quarter:
+        return window.step
+    is_calendar = isinstance(window.size, Span) and window.size.calendar
+    return Span(quarter, is_calendar) if window.timed else quarter
+
+
+def _length(size: int | Span) -> int:
+    return size.micros if isinstance(size, Span) else size
+
+
+def _since(window: Window, key: int) -> datetime | int:
+    return datetime_of(key, window.zone) if window.timed else key
