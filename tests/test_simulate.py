@@ -18,6 +18,9 @@ from ruletide.simulate import (
     Bundle,
     Cafe,
     Habit,
+    HeavyCustomer,
+    Link,
+    Season,
     Shop,
     Substitutes,
     Variants,
@@ -330,6 +333,84 @@ def test_a_weekly_rhythm_peaks_on_saturday_and_keeps_the_mean_number_of_baskets(
     assert [day.mean() for day in days] == pytest.approx(means, rel=0.05)
 
 
+def shifted(shift, *items):
+    """Which baskets have each item, in the same day without the shift and with it."""
+    cafe = Cafe(baskets_per_day=10_000, size_spread=0.6)
+    return [holders(each.days(1), *items) for each in (cafe, replace(cafe, shifts=(shift,)))]
+
+
+@pytest.mark.parametrize(
+    "shift",
+    [
+        Season(("tea", "a"), 2, start=1, end=3),
+        Season(("tea",), 0.2, along=("a",), weekdays=(1, 2)),
+        Link(("a", "tea"), 0.5, start=1, end=3),
+        HeavyCustomer(("tea",), 0.1, start=1, end=3),
+    ],
+)
+def test_a_shift_alters_only_its_own_products_on_its_own_days(shift):
+    plain = replace(SHOP, prices=True, patterns=(Bundle(("a", "b"), 0.1),))
+    cafe = replace(plain, shifts=(shift,))
+    altered = [
+        (old.time.weekday(), {*old.items} ^ {*new.items})
+        for old, new in zip(plain.events(4), cafe.events(4), strict=True)
+        if old != new
+    ]
+    assert {day for day, _ in altered} == {1, 2}
+    assert {item for _, items in altered for item in items} == {*shift.products}
+    assert list(cafe.days(4)) == [event.items for event in cafe.events(4)]
+
+
+@pytest.mark.parametrize("factor", [0.3, 3])
+def test_a_season_multiplies_sales_and_keeps_the_ties_that_go_along(factor):
+    old, new = shifted(Season(("eggs",), factor, along=("toast",)), "eggs", "toast")
+    assert new[0].sum() == pytest.approx(factor * old[0].sum(), rel=0.15)
+    assert new[1][new[0]].mean() == pytest.approx(0.8, abs=0.1)
+    old, new = shifted(Season(("eggs",), factor), "eggs", "toast")
+    assert (old[1] == new[1]).all()
+
+
+def test_a_season_stops_at_every_basket():
+    assert shifted(Season(("coffee",), 100), "coffee")[1].all()
+
+
+@pytest.mark.parametrize("extra_sales", [True, False])
+def test_a_link_adds_its_items_or_moves_them(extra_sales):
+    old, new = shifted(Link(("quiche", "salad"), 0.6, extra_sales), "quiche", "salad")
+    assert new[1][old[0] & ~old[1]].mean() == pytest.approx(0.6, abs=0.1)
+    assert (new[1].sum() > old[1].sum()) == extra_sales
+    assert new[1].sum() >= old[1].sum()
+
+
+def test_a_heavy_customer_is_new_and_always_buys_the_items():
+    shop = Shop(regulars=0.5, households=9, shifts=(HeavyCustomer(("sku-900",), 0.1),))
+    theirs = [event for event in shop.events(1) if event.customer == 10]
+    assert len(theirs) == pytest.approx(100, abs=30)
+    assert all("sku-900" in event.items for event in theirs)
+
+
+def test_the_simulator_tells_the_stories_that_it_planted():
+    shifts = (
+        Season(("tea",), 0.5, along=("cake",), start=9, end=20),
+        Season(("quiche",), 0, end=5),
+        Season(("eggs",), 3, weekdays=(5, 6)),
+        Link(("tea", "muffin"), 0.5, end=50),
+        Link(("tea", "cookie"), 0.5, start=30),
+        HeavyCustomer(("bacon",), 0.1, start=3),
+    )
+    cafe = Cafe(habits=HABITS[5:7], shifts=shifts)
+    assert cafe.planted_stories() == [
+        (5, "rose", ("quiche",), None),
+        (9, "fell", ("tea", "cake"), 20),
+        (28, "linked", ("soup", "bread"), None),
+        (30, "linked", ("tea", "cookie"), None),
+        (42, "unlinked", ("porridge", "honey"), None),
+        (50, "unlinked", ("tea", "muffin"), None),
+    ]
+    assert cafe.steady().planted_stories() == []
+    assert cafe.steady().shifts == tuple(replace(shift, end=None) for shift in shifts[1:4])
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -342,6 +423,12 @@ def test_a_weekly_rhythm_peaks_on_saturday_and_keeps_the_mean_number_of_baskets(
         (lambda: Shop(patterns=PATTERNS * 2), "'cake mix' is taken"),
         (lambda: Shop(patterns=(Bundle(("a", "sku-1"), 0.1),)), "'sku-1' is taken"),
         (lambda: Cafe(patterns=(Substitutes(("a", "b"), 0.1, companion="tea"),)), "'tea' is taken"),
+        (lambda: Season("tea", 2), "a tuple of different items"),
+        (lambda: Season(("tea",), 2, start=5, end=5), "Season.end must be at least 6"),
+        (lambda: Season(("tea",), 2, weekdays=(7,)), "weekdays must be from 0 to 6"),
+        (lambda: Link(("tea",), 0.5), "two or more items"),
+        (lambda: Shop(shifts=(Season(("tea",), 2),)), "'tea' doesn't"),
+        (lambda: replace(SHOP, shifts=(Season(("sku-40",), 2),)), "'sku-40' doesn't"),
     ],
 )
 def test_bad_settings_are_refused(make, message):

@@ -2,6 +2,7 @@
 
 from ruletide.simulate.cafe import DEMO, DENSE, HABITS, MENU, SPARSE, Cafe, Habit, HabitChange
 from ruletide.simulate.patterns import PATTERNS, Bundle, Pattern, Planted, Substitutes, Variants
+from ruletide.simulate.shifts import HeavyCustomer, Link, PlantedStory, Season, Shift
 from ruletide.simulate.shop import Shop
 from ruletide.simulate.simulator import FIRST_DAY, Simulator
 
@@ -17,8 +18,13 @@ __all__ = [
     "Cafe",
     "Habit",
     "HabitChange",
+    "HeavyCustomer",
+    "Link",
     "Pattern",
     "Planted",
+    "PlantedStory",
+    "Season",
+    "Shift",
     "Shop",
     "Simulator",
     "Substitutes",

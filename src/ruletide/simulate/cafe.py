@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ruletide.model.arrays import Floats, Longs
 from ruletide.model.rule import ChangeKind
 from ruletide.simulate.patterns import Substitutes, Variants
+from ruletide.simulate.shifts import PlantedStory
 from ruletide.simulate.simulator import CATALOGUE, Simulator
 from ruletide.simulate.skus import SKU_PREFIX, sku_prices, zipf
 
@@ -120,10 +122,19 @@ class Cafe(Simulator):
                     changes.append(HabitChange(day, habit.antecedent, habit.consequent, kind))
         return sorted(changes)
 
+    def planted_stories(self) -> list[PlantedStory]:
+        """Return the stories that the news should tell, by day, those of the habits too."""
+        of_habits = [
+            PlantedStory(day, "linked" if kind == "strengthened" else "unlinked", left + right)
+            for day, left, right, kind in self.changes(min_confidence=0)
+        ]
+        return sorted(super().planted_stories() + of_habits, key=attrgetter("day"))
+
     def steady(self) -> Cafe:
-        """Return a copy of this café whose habits and products never change."""
+        """Return a copy of this café whose habits, products and shifts never change."""
         habits = tuple(replace(habit, schedule=habit.schedule[:1]) for habit in self.habits)
-        return replace(self, habits=habits, turnover=0.0)
+        shifts = tuple(replace(shift, end=None) for shift in self.shifts if shift.start == 0)
+        return replace(self, habits=habits, shifts=shifts, turnover=0.0)
 
     @property
     def _catalogue_size(self) -> int:
@@ -135,6 +146,10 @@ class Cafe(Simulator):
 
     def _in_catalogue(self, label: str) -> bool:
         return label in MENU or label.startswith(SKU_PREFIX)
+
+    @property
+    def _n_lasting(self) -> int:
+        return len(MENU) if self.turnover else self._catalogue_size
 
     def _on_sale(self, slots: Longs, day: int, start_day: int) -> Longs:
         if not self.turnover:

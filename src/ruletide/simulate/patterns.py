@@ -151,10 +151,16 @@ class Substitutes(Pattern):
 def _choose(rng: np.random.Generator, weights: Longs, share: float) -> Bools:
     """Mark that share of the baskets on average, drawn by weight and without replacement."""
     chosen = np.zeros(len(weights), dtype=bool)
-    if count := rng.binomial(len(weights), share):
-        keys = weights / rng.standard_exponential(len(weights))
-        chosen[np.argpartition(keys, -count)[-count:]] = True
+    chosen[by_weight(rng, weights, rng.binomial(len(weights), share))] = True
     return chosen
+
+
+def by_weight(rng: np.random.Generator, weights: Longs, count: int) -> Longs:
+    """Draw that many baskets by weight, without replacement."""
+    if not count:
+        return np.empty(0, dtype=np.int64)
+    keys = weights / rng.standard_exponential(len(weights))
+    return np.argpartition(keys, -count)[-count:]
 
 
 # Some of each kind, for a grocer.

@@ -1,4 +1,4 @@
-"""What every simulated stream shares: days, basket sizes, regulars, patterns and prices."""
+"""What every simulated stream shares: days, basket sizes, regulars, patterns, shifts and prices."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from ruletide.model.errors import OptionError
 from ruletide.model.event import Event
 from ruletide.simulate.checks import check_range
 from ruletide.simulate.patterns import Pattern, Planted
+from ruletide.simulate.shifts import HeavyCustomer, PlantedStory, Shift, shifted
 
 FIRST_DAY = np.datetime64("2026-01-05", "us")  # A Monday, so weeks start on days 0, 7, 14...
 _HOUR_S = 3600
@@ -29,7 +31,7 @@ _LIST_KEPT = 0.8  # The chance that a regular buys an item on their list.
 _REGULARS_PICKS = 0.5  # A regular's chance picks, as a share of a walk-in's.
 
 # Each has its own random stream, so that turning one feature on leaves the others' draws alone.
-CATALOGUE, _PICKS, _SIZES, _HOUSEHOLDS, _VISITS, _PATTERNS, _PRICES = range(7)
+CATALOGUE, _PICKS, _SIZES, _HOUSEHOLDS, _VISITS, _PATTERNS, _PRICES, _SHIFTS = range(8)
 
 
 class _Day(NamedTuple):
@@ -51,6 +53,7 @@ class Simulator(ABC):
     - `regulars`: the share of baskets that come from `households`, some of which visit far more
       than others. Each has a fixed list of up to `list_size` products, and is a `customer`.
     - `patterns`: the `Bundle`, `Variants` and `Substitutes` to plant. Large baskets get more.
+    - `shifts`: each `Season`, `Link` and `HeavyCustomer` to plant, in the order they apply.
     - `prices`: whether lines have amounts.
     - `weekly`: how far a Saturday's number and size of baskets are above the mean, as a share.
 
@@ -68,6 +71,7 @@ class Simulator(ABC):
     households: int = 500
     list_size: int = 6
     patterns: tuple[Pattern, ...] = ()
+    shifts: tuple[Shift, ...] = ()
     prices: bool = False
     weekly: float = 0.0
 
@@ -79,6 +83,9 @@ class Simulator(ABC):
         for name, count in Counter(self._planted_products).items():
             if count > 1 or self._in_catalogue(name):
                 raise OptionError(f"a pattern needs products of its own, and {name!r} is taken")
+        for name in (product for shift in self.shifts for product in shift.products):
+            if name not in self._lasting_slots:
+                raise OptionError(f"a shift needs products that stay on sale, and {name!r} doesn't")
 
     def days(self, n: int, start_day: int = 0) -> Baskets:
         """Return the baskets of `n` days, in order, with wall-clock times."""
@@ -92,7 +99,7 @@ class Simulator(ABC):
             times.append(day.times)
             on_sale = self._on_sale(day.slots - len(planted), number, start_day) + len(planted)
             products.append(on_sale.astype(np.int32))
-            if self.regulars:
+            if self.regulars or any(isinstance(shift, HeavyCustomer) for shift in self.shifts):
                 customers.append(day.customers)
             if self.prices:
                 amounts.append(self._slot_prices[day.slots])
@@ -143,6 +150,10 @@ class Simulator(ABC):
         """Return the findings that the `patterns` should give."""
         return [planted for pattern in self.patterns for planted in pattern.planted()]
 
+    def planted_stories(self) -> list[PlantedStory]:
+        """Return the stories that the news should tell, by day."""
+        return sorted((s for shift in self.shifts for s in shift.planted()), key=attrgetter("day"))
+
     @abstractmethod
     def _catalogue_prices(self, rng: np.random.Generator) -> Floats:
         """Return the price of each slot in the catalogue."""
@@ -170,6 +181,11 @@ class Simulator(ABC):
 
         `scales` multiplies each basket's picks. `listed` has the sales from regulars' lists.
         """
+
+    @property
+    def _n_lasting(self) -> int:
+        """The number of the catalogue's first slots whose products are never replaced."""
+        return self._catalogue_size
 
     def _on_sale(self, slots: Longs, day: int, start_day: int) -> Longs:
         """Return a number for the product that is in each slot on that day."""
@@ -206,6 +222,11 @@ class Simulator(ABC):
             bought = np.concatenate([pattern.sell(rng, sizes) for pattern in self.patterns])
             slots, rows = np.nonzero(bought)
             cells = np.sort(np.concatenate((cells, rows * width + slots)))
+        for place, shift in enumerate(self.shifts):
+            if shift.is_in_force(day):
+                own = [self._lasting_slots[product] for product in shift.products]
+                cells, theirs = shifted(shift, self._rng(_SHIFTS, day, place), cells, own, n, width)
+                customers[theirs] = self.households + 1 + place
         rows, slots = np.divmod(cells, width)
         return _Day(times, customers, np.bincount(rows, minlength=n), slots)
 
@@ -232,6 +253,12 @@ class Simulator(ABC):
     @cached_property
     def _planted_products(self) -> list[str]:
         return [product for pattern in self.patterns for product in pattern.products]
+
+    @cached_property
+    def _lasting_slots(self) -> dict[str, int]:
+        """The slot of each product that is never replaced, the patterns' too."""
+        catalogue = (self._label(slot, 0) for slot in range(self._n_lasting))
+        return {label: slot for slot, label in enumerate((*self._planted_products, *catalogue))}
 
     @cached_property
     def _slot_prices(self) -> Longs:
