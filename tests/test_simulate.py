@@ -357,7 +357,8 @@ def test_a_shift_alters_only_its_own_products_on_its_own_days(shift):
         if old != new
     ]
     assert {day for day, _ in altered} == {1, 2}
-    assert {item for _, items in altered for item in items} == {*shift.products}
+    own = shift.products[1:] if isinstance(shift, Link) else shift.products
+    assert {item for _, items in altered for item in items} == {*own}
     assert list(cafe.days(4)) == [event.items for event in cafe.events(4)]
 
 
