@@ -45,7 +45,7 @@ from ruletide.windows.history import History
 from ruletide.windows.id_index import NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
-from ruletide.windows.recent import checked_recent, compares_windows
+from ruletide.windows.recent import checked_recent, compares_windows, recent_length
 from ruletide.windows.stretches import WindowViews
 from ruletide.windows.time_operators import operator_for
 from ruletide.windows.window import Landmark, Size, Window, window_of
@@ -133,6 +133,8 @@ class BaseMiner(ABC):
         self._tracker = ChangeTracker(operator, config.fdr) if config.changes else None
         #: How long the latest boundary's snapshots took to mine.
         self.mining_seconds: float | None = None
+        #: Internal: whether the stream has been long enough, at any boundary, to test for news.
+        self.has_tested = False
         #: Called with the share that is done, as a boundary is mined.
         self.on_progress: ProgressCallback = lambda share: None
         #: Called with all of a boundary's snapshots and `mining_seconds`, before the subscribers.
@@ -149,6 +151,16 @@ class BaseMiner(ABC):
     def keeps_past(self) -> bool:
         """Internal: whether each window is kept until the next has been tested against it."""
         return self._config.keeps_past
+
+    @property
+    def tracks_changes(self) -> bool:
+        """Whether each boundary's snapshot has `news` and `changes`."""
+        return self._config.changes
+
+    @property
+    def recent_length(self) -> int | Span | None:
+        """Internal: the length of the recent stretch, or None if it grows with the stream."""
+        return recent_length(self.window, self._config.recent)
 
     @property
     def finding_kinds(self) -> list[str]:
@@ -289,6 +301,7 @@ class BaseMiner(ABC):
                 plan, views.whole, bounds, self.on_progress, self.hints, views.stretches
             )
             if tracker:
+                self.has_tested |= views.stretches().bounds.is_complete
                 compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
         if tracker:
             tracker.set_baseline(bounds.sequence, snapshots)

@@ -192,9 +192,9 @@ def test_a_config_file_takes_a_switch_or_a_number(cli, pairs):
 
 
 @pytest.mark.slow
-def test_the_demo_opens_with_findings(cli):
+def test_the_demo_shows_findings_below_the_news(cli):
     report = cli("demo", "--days", 7).stdout
-    assert report.startswith("Findings from ")
+    assert re.match(r"News from .*\nNone yet. .* day 15.\n\nFindings from ", report)
     assert "extra sales" in report
     assert report.endswith(f"{ADVICE}--rules\n")
     assert "Findings" not in cli("demo", "--days", 1, "--rules").stdout

@@ -152,6 +152,6 @@ def test_long_work_has_a_bar_on_stderr_with_the_log_above_it(on_terminal, shop):
 def test_the_demo_is_live_on_a_terminal_and_logs_to_stderr(on_terminal):
     shown, said = on_terminal("demo", "--days", 16, "--speed", 100, *slowly(0, 0))
     assert {int(day) for day in re.findall(r"day (\d+) of 16", shown)} == set(range(1, 17))
-    assert "hot chocolate → marshmallows" in shown
+    assert "Planted: people who buy hot chocolate" in shown
     assert "halfway" in said
     assert "halfway" not in shown

@@ -75,7 +75,7 @@ def test_csv_says_which_window_a_row_is_from(cli, cafe):
 
 
 def test_the_planted_change_is_shown(cli, cafe):
-    table = cli("mine", cafe, *WEEKS, "--changes").stdout
+    table = cli("mine", cafe, *WEEKS, "--changes", "--rules").stdout
     before, _, third_week = table.partition("Snapshot 3: ")
     assert "marshmallows" not in before
     assert re.search(r"^hot chocolate → marshmallows +appeared +0.\d+ → 0.\d+ ", third_week, re.M)
@@ -142,19 +142,6 @@ def test_diff_refuses_what_holds_no_rules(cli, shop):
     assert "made with --no-rules" in cli("diff", "itemsets.json", "itemsets.json", code=2).stderr
     assert f"{shop}: this is not a snapshot" in cli("diff", shop, shop, code=2).stderr
     assert "can't read none" in cli("diff", "none", shop, code=2).stderr
-
-
-def test_the_demo_finds_each_planted_change(cli):
-    log, _, rules = cli("demo", "--rules").stdout.partition("\n\n")
-    found_from = log.splitlines()[1].index("found")
-    for change in Cafe().changes():
-        rule = f"{change.antecedent[0]} → {change.consequent[0]}"
-        rows = re.findall(rf"^ *\d+  {rule} +{change.kind}$", log, re.M)
-        planted, found = rows[:2]
-        assert planted.index(change.kind) < found.index(change.kind) == found_from
-        assert change.day + 1 == int(planted[:3]) <= int(found[:3]) <= change.day + 7
-    assert "from 7,000 baskets" in rules
-    assert "croissant → coffee" in rules
 
 
 def test_the_demo_takes_a_seed_and_query_options(cli):

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import ruletide
+from ruletide.cli.compare import compare
 from ruletide.cli.demo import demo
 from ruletide.cli.flags import FlagCommand, command
 from ruletide.cli.mine import mine
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for function in demo, mine, run, snapshot, diff, recommend, rejected, plugins:
+for function in demo, mine, run, snapshot, compare, diff, recommend, rejected, plugins:
     app.command(cls=RunCommand if function is run else FlagCommand)(command(function))
 
 

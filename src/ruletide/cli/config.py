@@ -22,7 +22,8 @@ from ruletide.service.options import RunOptions, refuse_fixed
 
 _PATH_KEY = "ruletide.config"
 _OVERRIDING_SOURCES = ("COMMANDLINE", "ENVIRONMENT")
-_RELOADABLE = {*Query.__struct_fields__, *PluginOptions.__struct_fields__, "sink", "changes", "fdr"}
+_TEST_OPTIONS = ("changes", "fdr", "recent")
+_RELOADABLE = {*Query.__struct_fields__, *PluginOptions.__struct_fields__, "sink", *_TEST_OPTIONS}
 #: These have had their effect once the run has started, so a change to them is ignored.
 _STARTUP_ONLY = {"config", "drop_baskets", "renumber", "backfill", "backfill_options"}
 _DEFAULTS = asdict(WindowOptions()) | asdict(RunOptions())
@@ -120,8 +121,7 @@ def reloaded_arguments(context: typer.Context) -> dict[str, Any]:
         **dict.fromkeys(Query.__struct_fields__),  # one that has left the file is reset
         **query,
         **plugins.keywords(),
-        "changes": windows.changes,
-        "fdr": windows.fdr,
+        **{name: getattr(windows, name) for name in _TEST_OPTIONS},
         "sinks": sinks_of_flags(new["sink"], new["http"], windows),
     }
 

@@ -15,13 +15,13 @@ import ruletide
 from ruletide.cli.flag_groups import PluginFlags, QueryFlags
 from ruletide.cli.terminal import console_on, is_live, notify, show
 from ruletide.model.errors import OptionError, RuletideError
-from ruletide.model.query import Query
 
 if TYPE_CHECKING:
     from ruletide.cli.demo_view import DemoView
     from ruletide.simulate import Cafe
 
-_WINDOW_DAYS = 7
+#: The news compares its last week with the three before.
+_WINDOW_DAYS = 28
 _DAY_LENGTH_S = 0.3
 _DEFAULT_PORT = "8000"
 
@@ -37,8 +37,8 @@ def demo(
 ) -> None:
     """Watch what sells together at a simulated café, whose customers change their habits.
 
-    It needs no data. On a terminal it serves the dashboard too. A flag about rules shows those
-    in place of the findings, sorted by count unless --sort-by is given.
+    It needs no data, and tells each change as news. On a terminal it serves the dashboard too. A
+    flag about rules shows those in place of the findings, by count unless --sort-by is given.
     """
     from ruletide.cli.demo_view import DemoView
     from ruletide.cli.findings import is_for_findings_alone
@@ -50,11 +50,10 @@ def demo(
     shows_rules = not is_for_findings_alone(query)
     if shows_rules:
         query = {"sort_by": "count"} | query
-    else:  # the rules are still mined whole, for the changes and the dashboard
+    else:  # the rules are still mined whole, for the dashboard
         query = {"findings": query.pop("limit", True)} | query
     miner = ruletide.Miner(window=window, changes=True, **plugins.keywords(), **query)
-    planted = cafe.changes(float(Query().override(query).min_confidence))
-    view = DemoView(planted, days, _WINDOW_DAYS, shows_rules)
+    view = DemoView(cafe.changes(min_confidence=0), days, _WINDOW_DAYS, shows_rules)
 
     snapshots = _daily_snapshots(cafe, miner, days)
     if is_live(sys.stdout):

@@ -1,10 +1,9 @@
-"""What the demo shows: the week's findings or rules, and the changes planted and found."""
+"""What the demo shows: the news beside the changes that were planted, and findings or rules."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.progress_bar import ProgressBar
@@ -15,22 +14,13 @@ from ruletide.cli.findings import rules_advice
 from ruletide.cli.terminal import with_flags
 from ruletide.results import display
 from ruletide.results.findings_display import findings_tables
+from ruletide.results.news_display import DiaryEntry
 from ruletide.results.snapshot import Snapshot
-from ruletide.results.text_table import RowLimit, TextColumn, TextTable, wrapping_column
+from ruletide.results.text_table import RowLimit, format_items
 from ruletide.simulate import HabitChange
 
 _MAX_RULES = 15
-_MIN_LOG_LINES = 4
-_HEADING_LINES = 10
-
-
-class _LogEntry(NamedTuple):
-    """A change to a rule. Its kind is in `planted` if the simulator made it, or else in `found`."""
-
-    day: int
-    rule: str
-    planted: str = ""
-    found: str = ""
+_HEADING_LINES = 9
 
 
 class DemoView:
@@ -45,34 +35,25 @@ class DemoView:
         self._shows_rules = shows_rules
         self._planted, self._days, self._window_days = planted, days, window_days
         self._snapshot: Snapshot | None = None
-        self._log: list[_LogEntry] = []
+        self._log: list[DiaryEntry] = []
         self.dashboard_url = ""
 
     def update(self, snapshot: Snapshot) -> None:
-        """Take a day's snapshot, and log the changes that were planted and found on that day."""
+        """Take a day's snapshot, and log its news and the changes that were planted that day."""
         self._snapshot, day = snapshot, snapshot.sequence
-        self._log += [
-            _LogEntry(day, display.format_rule(each.antecedent, each.consequent), planted=each.kind)
-            for each in self._planted
-            if each.day + 1 == day  # the simulator counts from 0
-        ]
-        # A change is found again each day until the window has slid past it, so log it only once.
-        recent = {entry[1:] for entry in self._log if entry.day > day - self._window_days}
-        for change in snapshot.changes or ():
-            rule = display.format_rule(change.antecedent, change.consequent)
-            entry = _LogEntry(day, rule, found=change.kind)
-            if entry[1:] not in recent:
-                self._log.append(entry)
+        # The simulator counts its days from 0.
+        notes = [_planted_note(each) for each in self._planted if each.day + 1 == day]
+        if snapshot.news or notes:
+            self._log.append(DiaryEntry(f"day {day:>2}", snapshot.news or (), notes))
 
     def report(self) -> RenderableType:
-        """Return the last findings, every change and the last rules, for a file or a pipe."""
+        """Return all the news, and the last findings and rules, for a file or a pipe."""
         snapshot, limit = self._snapshot, RowLimit(_MAX_RULES, "--where picks out others.")
         assert snapshot is not None
-        parts: list[RenderableType] = []
+        title = Text(f"News from a simulated café, up to day {self._days}", "bold")
+        parts: list[RenderableType] = [title, self._diary(), ""]
         if snapshot.findings is not None:
             parts += display.findings_screen(snapshot, RowLimit(None)), ""
-        title = Text(f"What changed at a simulated café, up to day {self._days}", "bold")
-        parts += title, _log_table(self._log), ""
         if not self._shows_rules:
             return Group(*parts, Text(with_flags(rules_advice())))
         return Group(*parts, Text(snapshot.summary, "bold"), display.results_table(snapshot, limit))
@@ -83,13 +64,14 @@ class DemoView:
             yield Text("The café is opening...", "bold")
             return
         free_lines = max(console.height - _HEADING_LINES, 2)
-        n_rows = min(free_lines // 2, _MAX_RULES)
+        news = console.render_lines(self._diary(), options, pad=False, new_lines=True)
+        news = news[-max(free_lines // 2, free_lines - _MAX_RULES) :]
+        n_rows = min(free_lines - len(news), _MAX_RULES)
         if snapshot.findings is None:
             count, heading = f"{len(snapshot.rules):,} rules", "Top rules"
             table = display.results_table(snapshot, RowLimit(n_rows, ""))
         else:
             count, heading = f"{len(snapshot.findings):,} findings", "Findings"
-            n_rows = min(max(n_rows, free_lines - _MIN_LOG_LINES), _MAX_RULES)
             table = _live_findings(snapshot, lambda t: len(console.render_lines(t)) <= n_rows + 1)
         yield Text.assemble(
             (f"A simulated café, day {snapshot.sequence} of {self._days}", "bold"),
@@ -98,14 +80,19 @@ class DemoView:
         yield Text.assemble("The dashboard is at ", (self.dashboard_url, "bold underline"))
         yield ProgressBar(self._days, snapshot.sequence)
         yield ""
+        yield _heading("News, beside the changes that the simulator planted")
+        yield from chain.from_iterable(news)
+        yield ""
         yield _heading(f"{heading} of the last {self._window_days} days")
         for line in console.render_lines(table, options.update_height(n_rows + 1), new_lines=True):
             yield from line
-        yield ""
-        yield _heading("Changes: planted by the simulator, and found by ruletide")
-        yield _log_table(self._log[n_rows - free_lines :])
         if not self._shows_rules:
             yield Text(with_flags(rules_advice()), "dim")
+
+    def _diary(self) -> RenderableType:
+        if self._log:
+            return Group(*self._log)
+        return Text(f"None yet. The first habit changes on day {self._planted[0].day + 1}.", "dim")
 
 
 def _live_findings(snapshot: Snapshot, fits: Callable[[Group], bool]) -> Group:
@@ -123,11 +110,7 @@ def _heading(text: str) -> Rule:
     return Rule(Text(text, "bold"), align="left", style="dim")
 
 
-def _log_table(log: Sequence[_LogEntry]) -> TextTable:
-    kinds_column = partial(TextColumn, left=True, styles=display.KIND_STYLES)
-    return TextTable(
-        TextColumn("day", [str(entry.day) for entry in log]),
-        wrapping_column("rule", (entry.rule for entry in log)),
-        kinds_column("planted", [entry.planted for entry in log]),
-        kinds_column("found", [entry.found for entry in log]),
-    )
+def _planted_note(change: HabitChange) -> str:
+    more = "more" if change.kind == "strengthened" else "less"
+    sides = map(format_items, (change.antecedent, change.consequent))
+    return "(Planted: people who buy {} now add {} {} often.)".format(*sides, more)

@@ -33,9 +33,15 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
     origin: Annotated[
         str | None, about("A time at which a window ends. Default: a Monday, 00:00.")
     ] = None
-    changes: Annotated[bool, about("Say what changed since the window before.")] = False
+    changes: Annotated[
+        bool, about("Tell the news, and which rules changed. With --no-rules, only the news.")
+    ] = False
+    recent: Annotated[
+        str | None,
+        about("What is tested against the rest of the window. Default: a quarter, or the step."),
+    ] = None
     fdr: Annotated[
-        float, about("The false discovery rate of changes; 1 shows every difference.")
+        float, about("The false discovery rate of news and changes; 1 shows every difference.")
     ] = 0.05
 
     def build(self) -> Window:
@@ -48,6 +54,8 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
                 raise OptionError(
                     "--changes compares windows, so it needs --window SIZE or --every"
                 )
+            if self.recent and self.every is None:
+                raise OptionError("--recent needs --window SIZE or --every")
             return Landmark(self.every, **timing)
         if self.every is None:
             return Tumbling(self.window, **timing)
@@ -60,7 +68,8 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     def keywords(self) -> dict[str, Any]:
         """Return these flags as keywords for `Miner`."""
-        return {"window": self.build(), "changes": self.changes, "fdr": self.fdr}
+        tests = {"changes": self.changes, "fdr": self.fdr, "recent": self.recent}
+        return {"window": self.build(), **tests}
 
 
 class PluginOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -117,6 +126,11 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.rows or 0) < 0:
             raise OptionError(f"--rows takes a number of rows, or 0 for all, not {self.rows}")
+
+    def limited_by(self, query: dict[str, Any]) -> OutputOptions:
+        """Return these options, with the query's `limit` as the rows unless those were typed."""
+        has_limit = self.rows is None and query.get("limit", 0) > 0
+        return msgspec.structs.replace(self, rows=query["limit"]) if has_limit else self
 
     @property
     def path(self) -> Path | None:
@@ -178,7 +192,8 @@ WindowFlags = Annotated[
     FlagGroup(
         WindowOptions,
         "Windows",
-        metavars={"window": "SIZE", "every": "STEP", "grace": "SPAN", "origin": "TIME"},
+        metavars={"every": "STEP", "grace": "SPAN", "origin": "TIME"}
+        | dict.fromkeys(("window", "recent"), "SIZE"),
     ),
 ]
 #: What `cluster.connection.connect` takes, or None for one process.

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from msgspec.structs import replace
 
 import ruletide
 from ruletide.cli import flag_groups as groups
@@ -44,7 +43,8 @@ def mine(
 ) -> None:
     """Find what sells together in sales files. With a window, replay them window by window.
 
-    The table opens with findings. A flag about rules, such as a threshold, lists the rules instead.
+    The table opens with findings, or with --changes the news. A flag about rules, such as a
+    threshold, lists the rules.
     """
     from ruletide.cli.findings import raise_if_refused, unused_columns_advice
     from ruletide.cli.output import open_writer
@@ -58,20 +58,19 @@ def mine(
             "files. Leave out --cluster or --workers, or stream them to `ruletide run`"
         )
     windows.check_fdr()
-    if windows.changes and query.get("rules") is False:
-        raise OptionError("--changes compares rules, so it can't go with --no-rules")
-    if output.rows is None and query.get("limit", 0) > 0:
-        output = replace(output, rows=query["limit"])
+    if windows.fdr == 1:  # it asks for every difference between the rules
+        query = {"rules": True} | query
+    output = output.limited_by(query)
 
     reading = reading | {"timezone": windows.timezone}
     inputs = [*files, *filter(None, [query.get("taxonomy")])]
-    with open_writer(output, *inputs, series=window.step is not None) as writer:
-        query = query if windows.changes else writer.query_for(query)
+    with open_writer(output, *inputs, series=bool(window.step), changes=windows.changes) as writer:
+        query = writer.query_for_changes(query) if windows.changes else writer.query_for(query)
         if window.step:
             keywords = windows.keywords() | plugins.keywords() | query
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
             miner = ruletide.Miner(**keywords)
-            baskets = _read(files, reading | {"is_timed": window.timed}, plugins.plugin)
+            baskets = read_files(files, reading | {"is_timed": window.timed}, plugins.plugin)
             if not window.timed and "time" not in reading:  # times read for a tag set no order
                 baskets = dataclasses.replace(baskets, times=None)
             for note in (notes := _check_names(miner.query, baskets.labels)):
@@ -86,7 +85,7 @@ def mine(
         with ExitStack() as stack:
             table: ruletide.Table | ruletide.ClusterTable
             if cluster is None:
-                table = _read(files, reading, plugins.plugin)
+                table = read_files(files, reading, plugins.plugin)
             else:
                 with progress("Reading"):
                     table = ruletide.ClusterTable(files, cluster, **plugins.keywords(), **reading)
@@ -116,7 +115,7 @@ def _rejection_reporter() -> object:
     return SimpleNamespace(ruletide_rejected=ruletide_rejected)
 
 
-def _read(files: list[str], reading: dict[str, Any], plugins: Sequence[str]) -> ruletide.Table:
+def read_files(files: list[str], reading: dict[str, Any], plugins: Sequence[str]) -> ruletide.Table:
     """Read the files with a progress bar, and report how they were read."""
     from ruletide.ingest.options import WindowReadOptions
     from ruletide.ingest.reader import read_shard
@@ -158,7 +157,7 @@ def _replay(
     miner.hints = hints = BoundaryHints(for_each=writer.is_for_people)
     # Output that reaches the terminal, even through a pipe, would be mixed up with a progress bar.
     to_file = writer.out.seekable() and not writer.out.isatty()
-    with progress("Replaying", to_file) as on_progress:
+    with writer.replaying(miner), progress("Replaying", to_file) as on_progress:
 
         @miner.subscribe
         def write(snapshot: ruletide.Snapshot) -> None:

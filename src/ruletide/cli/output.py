@@ -11,6 +11,7 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import cast
 
+from ruletide.cli.diary_writer import DiaryWriter
 from ruletide.cli.flag_groups import OutputOptions
 from ruletide.cli.table_writer import TableWriter
 from ruletide.cli.writers import CsvWriter, HtmlWriter, JsonWriter, ParquetWriter, Writer
@@ -28,17 +29,21 @@ _EXTENSION_FORMATS = {"": "table", "txt": "table", "jsonl": "json", "ndjson": "j
 
 
 @contextmanager
-def open_writer(output: OutputOptions, *inputs: str, series: bool = False) -> Iterator[Writer]:
+def open_writer(
+    output: OutputOptions, *inputs: str, series: bool = False, changes: bool = False
+) -> Iterator[Writer]:
     """Yield a writer as the flags ask. Call it before the work, to refuse a bad path early.
 
     With no format, the path's extension gives it. `inputs` are files that must not be overwritten.
-    `series` says that a snapshot will be written for each boundary.
+    `series` says that a snapshot will be written for each boundary, and `changes` that it has news.
     """
     path = output.path
     extension = path.suffix[1:].lower() if path else ""
     writer = _WRITERS.get(output.format or _EXTENSION_FORMATS.get(extension, extension))
     if writer is None:
         raise OptionError(f"the name {str(path)!r} doesn't say which --format to write")
+    if changes and writer is TableWriter:
+        writer = DiaryWriter
     with _open_stream(path, inputs) as out, closing(writer(out, series, output.rows)) as opened:
         yield opened
 

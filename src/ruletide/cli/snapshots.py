@@ -11,13 +11,16 @@ import msgspec
 import typer
 
 import ruletide
-from ruletide.cli.flag_groups import OutputFlags, PluginFlags, QueryFlags
+from ruletide.cli.flag_groups import OutputFlags, PluginFlags, PluginOptions, QueryFlags
 from ruletide.cli.terminal import notify, option_flags, show
 from ruletide.model.errors import InputError, OptionError
 from ruletide.model.name_matching import by_folded_text, did_you_mean, fold, unknown_name_message
 
 GroupFlag = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Which group, of a file saved with --by.")
+]
+TokenFlag = Annotated[
+    str | None, typer.Option(envvar="RULETIDE_TOKEN", metavar="TEXT", help="For a URL.")
 ]
 
 
@@ -29,9 +32,7 @@ def snapshot(
     query: QueryFlags,
     output: OutputFlags,
     plugins: PluginFlags,
-    token: Annotated[
-        str | None, typer.Option(envvar="RULETIDE_TOKEN", metavar="TEXT", help="For a URL.")
-    ] = None,
+    token: TokenFlag = None,
 ) -> None:
     """Give the findings or the rules now, from a running process or from its state.
 
@@ -41,21 +42,26 @@ def snapshot(
     from ruletide.cli.output import open_writer
     from ruletide.service.http.client import fetch_snapshots
 
-    is_url = "://" in source
-    if is_url and (plugins.plugin or plugins.setting):
-        raise OptionError("a running process has its own plugins; these are for a state folder")
+    is_remote = is_url(source, plugins)
     with open_writer(output) as writer:
         query = writer.query_for(query, thresholds_are_saved=True)
-        if is_url:
+        if is_remote:
             snapshots = fetch_snapshots(source, query, token)
         else:
-            snapshots = _load_miner(source, plugins.keywords()).snapshots(**query)
+            snapshots = load_miner(source, plugins.keywords()).snapshots(**query)
         for each in snapshots:
             writer.snapshot(each)
     raise_if_refused(snapshots)
 
 
-def _load_miner(state: str, arguments: dict[str, Any]) -> ruletide.BaseMiner:
+def is_url(source: str, plugins: PluginOptions) -> bool:
+    """Return whether the source is a running process. Raises `OptionError` if so, with plugins."""
+    if "://" in source and (plugins.plugin or plugins.setting):
+        raise OptionError("a running process has its own plugins; these are for a state folder")
+    return "://" in source
+
+
+def load_miner(state: str, arguments: dict[str, Any]) -> ruletide.BaseMiner:
     """Return a miner of the baskets in a state folder, whether one process's or a cluster's."""
     from ruletide.cluster.streaming.layout import local_shard_folders
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from io import TextIOWrapper
 from typing import Any
 
+from rich.console import Group
 from rich.text import Text
 
 from ruletide.cli.findings import is_for_findings_alone, rules_advice
@@ -16,6 +17,7 @@ from ruletide.model.rule import Change
 from ruletide.query.without_rules import without_rules
 from ruletide.results import display
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.story_list import StoryList
 from ruletide.results.text_table import DEFAULT_ROWS, RowLimit
 
 _ALL_FINDINGS = 2**31 - 1
@@ -64,7 +66,7 @@ class TableWriter(Writer):
                 self._richest = max(snapshot, self._richest or snapshot, key=_n_findings)
             if snapshot.error or not self._shows_rules:
                 return
-        rules = replace(snapshot, findings=None)
+        rules = replace(snapshot, findings=None, news=None)
         show(display.snapshot_table(rules, self._limit, prefix), self.out)
         several = self.series or snapshot.group is not None
         if several and (snapshot.changes is None or snapshot.changes):
@@ -72,6 +74,16 @@ class TableWriter(Writer):
 
     def changes(self, changes: Sequence[Change]) -> None:
         show(display.changes_table(changes, self._limit) if changes else "No changes.", self.out)
+
+    def stories(self, stories: StoryList) -> None:
+        shown, lines = stories[: self._limit.rows], []
+        if n_hidden := len(stories) - len(shown):
+            lines.append(Text(f"And {n_hidden:,} more. {self._limit.advice}", "dim"))
+        table = StoryList(shown) if stories else "Nothing sets these baskets apart from the rest."
+        show(Group(table, *lines), self.out)
+        if changes := list(dict.fromkeys(each for story in stories for each in story.changes)):
+            show(Text("\nThe rules that differ, from the rest to here", "bold"), self.out)
+            self.changes(changes)
 
     def close(self) -> None:
         if self._richest and self._richest.n_baskets:

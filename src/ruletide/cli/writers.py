@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from io import TextIOWrapper
 from itertools import chain
@@ -11,21 +12,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import msgspec
+
 from ruletide.cli.findings import is_for_findings_alone
 from ruletide.cli.terminal import notify
+from ruletide.miner import BaseMiner
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, RuleStats
 from ruletide.query.without_rules import without_rules
 from ruletide.results import dashboard
 from ruletide.results.columnar import ColumnarList
+from ruletide.results.columns import ItemsetList, RuleList
 from ruletide.results.csv_export import csv_header, csv_pieces, spreadsheet_text
 from ruletide.results.frames import write_parquet
 from ruletide.results.json_export import changes_pieces, json_pieces
+from ruletide.results.record_list import RecordList
 from ruletide.results.snapshot import Snapshot
+from ruletide.results.story_json import ComparisonBody
+from ruletide.results.story_list import StoryList
 from ruletide.results.text_table import format_items
 
 _MAX_UNMAPPED_SHOWN = 10
+_NO_PARQUET = "changes can be written as a table, JSON or CSV, but not as Parquet"
 _CHANGE_COLUMNS = [
     *Change.__struct_fields__[:3],
     *(f"{name}_{when}" for when in ("before", "after") for name in RuleStats.__struct_fields__),
@@ -34,7 +43,7 @@ _CHANGE_COLUMNS = [
 
 
 class Writer(ABC):
-    """Writes one snapshot, a `series` of them, or the changes between two."""
+    """Writes one snapshot, a `series` of them, the changes between two, or a comparison."""
 
     #: Whether people read the output itself, which then shows `raised` and `findings_hint`.
     is_for_people = False
@@ -52,6 +61,14 @@ class Writer(ABC):
         With `thresholds_are_saved`, they will override the options of a service.
         """
         return typed
+
+    def query_for_changes(self, typed: dict[str, Any]) -> dict[str, Any]:
+        """Return the options to replay with under `--changes`, given the query flags."""
+        return typed
+
+    def replaying(self, miner: BaseMiner) -> AbstractContextManager[None]:
+        """Return a context within which this miner's boundaries are written."""
+        return nullcontext()
 
     def snapshot(self, snapshot: Snapshot, hint: str | None = None) -> None:
         """Write a snapshot, and its notes to stderr. A boundary's `hint` is not in its snapshot."""
@@ -78,6 +95,9 @@ class Writer(ABC):
     @abstractmethod
     def changes(self, changes: Sequence[Change]) -> None: ...
 
+    @abstractmethod
+    def stories(self, stories: StoryList) -> None: ...
+
     def close(self) -> None:
         self.out.flush()
 
@@ -91,6 +111,9 @@ class JsonWriter(Writer):
     def changes(self, changes: Sequence[Change]) -> None:
         self._line(chain([b'{"changes":'], changes_pieces(changes), [b"}"]))
 
+    def stories(self, stories: StoryList) -> None:
+        self._line([msgspec.json.encode(ComparisonBody(list(stories)))])
+
     def _line(self, pieces: Iterable[bytes]) -> None:
         for piece in chain(pieces, [b"\n"]):
             self.out.buffer.write(piece)
@@ -98,7 +121,7 @@ class JsonWriter(Writer):
 
 
 class _OneTableWriter(Writer):
-    """Writes one table of each snapshot: its findings, if it has them."""
+    """Writes one table of each snapshot."""
 
     def query_for(
         self, typed: dict[str, Any], thresholds_are_saved: bool = False
@@ -107,6 +130,17 @@ class _OneTableWriter(Writer):
             return typed
         has_number = typed["findings"].isdigit() or "limit" not in typed
         return without_rules(typed if has_number else typed | {"findings": typed["limit"]})
+
+    def query_for_changes(self, typed: dict[str, Any]) -> dict[str, Any]:
+        return without_rules(typed) if typed.get("rules") is False else typed
+
+    def _table(self, snapshot: Snapshot) -> Sequence[Any]:
+        """Return its findings; or else its changes, which with no rules are only the news."""
+        if snapshot.findings is not None or snapshot.changes is None:
+            return snapshot.exported
+        if snapshot.min_confidence is None and snapshot.news is not None:
+            return snapshot.news
+        return snapshot.changes
 
     def _leading_columns(self, snapshot: Snapshot) -> dict[str, object]:
         """Return the columns that tell one snapshot's rows from another's."""
@@ -127,11 +161,13 @@ class CsvWriter(_OneTableWriter):
         }
         if snapshot.group:
             leading["group"] = spreadsheet_text(snapshot.group)
-        changes = snapshot.changes if snapshot.findings is None else None
-        self._write(snapshot.exported if changes is None else changes, leading)
+        self._write(self._table(snapshot), leading)
 
     def changes(self, changes: Sequence[Change]) -> None:
         self._write(changes, {})
+
+    def stories(self, stories: StoryList) -> None:
+        self._write(stories, {})
 
     def _write(self, table: Sequence[object], leading: Mapping[str, object]) -> None:
         """Write a table's rows. A boundary with nothing to compare has `()` for its changes."""
@@ -153,22 +189,25 @@ class ParquetWriter(_OneTableWriter):
         if out.isatty():
             raise OptionError("Parquet is not for a terminal; name a file with --output")
         super().__init__(out, series, rows)
-        self._snapshots: list[Snapshot] = []
+        self._parts: list[tuple[Mapping[str, object], ColumnarList[Any]]] = []
 
     def _write_snapshot(self, snapshot: Snapshot) -> None:
-        if snapshot.changes is not None and snapshot.findings is None:
-            self.changes(snapshot.changes)
-        self._snapshots.append(snapshot)
+        table = self._table(snapshot)
+        if not isinstance(table, RuleList | ItemsetList | RecordList):
+            raise OptionError(f"{_NO_PARQUET}. With --no-rules, it holds the news")
+        self._parts.append((self._leading_columns(snapshot), table))
 
     def changes(self, changes: Sequence[Change]) -> None:
-        raise OptionError("changes can be written as a table, JSON or CSV, but not as Parquet")
+        raise OptionError(_NO_PARQUET)
+
+    def stories(self, stories: StoryList) -> None:
+        self._parts.append(({}, stories))
 
     def close(self) -> None:
-        if self._snapshots:
+        if self._parts:
             with TemporaryDirectory() as folder:
                 file = Path(folder, "rules.parquet")
-                parts = [(self._leading_columns(each), each.exported) for each in self._snapshots]
-                write_parquet(parts, file)
+                write_parquet(self._parts, file)
                 self.out.buffer.write(file.read_bytes())
         super().close()
 
@@ -189,6 +228,9 @@ class HtmlWriter(Writer):
 
     def changes(self, changes: Sequence[Change]) -> None:
         raise OptionError("--format html shows snapshots; for changes, use mine --changes")
+
+    def stories(self, stories: StoryList) -> None:
+        raise OptionError("--format html shows snapshots, and not a comparison")
 
     def close(self) -> None:
         if self._payloads:

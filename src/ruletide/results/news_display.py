@@ -22,24 +22,26 @@ from ruletide.results.text_table import (
 )
 from ruletide.results.wording import format_time
 
-STORY_STYLES = {"rose": "green", "fell": "red", "linked": "cyan", "unlinked": "yellow"}
+_KIND_STYLES = {"rose": "green", "fell": "red", "linked": "cyan", "unlinked": "yellow"}
 #: A story's further items are named up to this many characters, and the rest are counted.
 _MAX_OTHERS_WIDTH = 70
 _MIN_SENTENCE_WIDTH = 20
 
 
 class DiaryEntry(NamedTuple):
-    """A rich renderable: a date, and beside it a sentence for each story."""
+    """A rich renderable: a date, and beside it a sentence for each story, and then any notes."""
 
     when: str
     stories: Sequence[Story]
+    notes: Sequence[str] = ()
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         margin = Text.assemble((encodable(printable(self.when), options), "bold"), "  ")
         width = max(options.max_width - margin.cell_len, _MIN_SENTENCE_WIDTH)
-        for story in self.stories:
-            lead, rest = (encodable(printable(part), options) for part in _sentence_parts(story))
-            text = Text.assemble((lead, STORY_STYLES.get(story.kind, "")), rest)
+        parts = [(_KIND_STYLES.get(each.kind, ""), _sentence_parts(each)) for each in self.stories]
+        for style, texts in (*parts, *(("dim", (note, "")) for note in self.notes)):
+            lead, rest = (encodable(printable(each), options) for each in texts)
+            text = Text.assemble((lead, style), rest)
             for line in text.wrap(console, width):
                 line.rstrip()
                 yield Text.assemble(margin, line, no_wrap=True, overflow="ignore")
@@ -52,7 +54,7 @@ def stories_table(stories: Sequence[Story]) -> Group:
         return Group(Text("There is no news."))
     starts = [each.since + 1 if isinstance(each.since, int) else each.since for each in stories]
     dates = TextColumn("since", [format_moment(at) if at else "" for at in starts], left=True)
-    kinds = TextColumn("kind", [each.kind for each in stories], left=True, styles=STORY_STYLES)
+    kinds = TextColumn("kind", [each.kind for each in stories], left=True, styles=_KIND_STYLES)
     sentences = wrapping_column("story", map(sentence, stories))
     return Group(TextTable(*[dates] * any(starts), kinds, sentences))
 

@@ -22,6 +22,12 @@ class StoryObject(Story, frozen=True, gc=False):
     changes: tuple[_Row | Change, ...] = ()  # type: ignore[assignment]
 
 
+class ComparisonBody(msgspec.Struct):
+    """The stories of a comparison. In each, `before` is the rest and `after` the given baskets."""
+
+    stories: list[Story]
+
+
 def story_objects(stories: Sequence[Story], changes: Iterable[Change]) -> list[StoryObject]:
     """Return stories for a document that lists `changes`."""
     own = {change for story in stories for change in story.changes}

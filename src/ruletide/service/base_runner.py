@@ -162,7 +162,11 @@ class BaseRunner(ABC):
 
     def history(self) -> list[Boundary]:
         """Return a summary of each snapshot in the bounded history, oldest first."""
-        return [entry.boundary for entry in self._outbox.history() if entry.whole]
+        return [boundary for boundary, _ in self.stored_history()]
+
+    def stored_history(self) -> list[tuple[Boundary, StoredSnapshot]]:
+        """Internal: return each summary in the history with its snapshot, oldest first."""
+        return [(entry.boundary, entry.whole) for entry in self._outbox.history() if entry.whole]
 
     def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         """Return a boundary's snapshot in its stored form, or None if it has left the history."""

@@ -102,6 +102,9 @@ class RunnerStatusView(Protocol):
     def history(self) -> list[Boundary]:
         """Return the summaries of the snapshots in the history, oldest first."""
 
+    def stored_history(self) -> list[tuple[Boundary, StoredSnapshot]]:
+        """Return each summary in the history with its snapshot, oldest first."""
+
     def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         """Return a boundary's snapshot, or None if it has left the history."""
 

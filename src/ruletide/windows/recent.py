@@ -47,6 +47,11 @@ def checked_recent(window: Window, given: Size | None) -> int | Span | None:
     return recent
 
 
+def recent_length(window: Window, recent: int | Span | None) -> int | Span | None:
+    """Return the length of the recent stretch, or None for a landmark's default, which grows."""
+    return recent or (_default_length(window, 0) if window.size else None)
+
+
 def compares_windows(window: Window, recent: int | Span | None) -> bool:
     """Return whether the recent stretch is the whole window, so the earlier one is another."""
     length = recent or window.step

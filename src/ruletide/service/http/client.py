@@ -1,12 +1,12 @@
-"""The HTTP client with which `ruletide snapshot` asks a running process for its rules."""
+"""The HTTP client with which the command line asks a running process for its results."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
@@ -15,7 +15,11 @@ from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.option_text import Option, OptionText
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.snapshot_data import MESSAGE_FIELDS
+from ruletide.results.story_json import ComparisonBody
+from ruletide.results.story_list import StoryList
 from ruletide.service.http.address import check_token
+
+T = TypeVar("T")
 
 #: Asks for the key `option_texts`, which has the parts of each text that mentions options.
 OPTION_TEXTS_HEADER = "Ruletide-Option-Texts"
@@ -33,16 +37,33 @@ class _Body(msgspec.Struct):
 def fetch_snapshots(url: str, options: Mapping[str, Any], token: str | None) -> list[Snapshot]:
     """Return the process's snapshot now, or one for each group, with `options` overriding its own.
 
-    No proxy or redirect is followed, so the token goes only to that host. Raises `OptionError` if
-    the URL, the token or the query is refused, and `RuletideError` for any other failure.
+    Raises `OptionError` if the URL, the token or the query is refused, and `RuletideError` for any
+    other failure.
     """
+    return _fetch(url, "/snapshot", options, token, _load_snapshots)
+
+
+def fetch_comparison(url: str, options: Mapping[str, Any], token: str | None) -> StoryList:
+    """Return the stories of a comparison in the process's window. Raises as `fetch_snapshots`."""
+    decode = msgspec.json.Decoder(ComparisonBody).decode
+    return StoryList(_fetch(url, "/compare", options, token, decode).stories)
+
+
+def _load_snapshots(body: bytes) -> list[Snapshot]:
+    grouped = body.startswith(b"[")
+    documents = msgspec.json.decode(body, type=list[msgspec.Raw]) if grouped else [body]
+    return [replace(Snapshot.from_json(bytes(d)), **_texts(d)) for d in documents]
+
+
+def _fetch(
+    url: str, route: str, options: Mapping[str, Any], token: str | None, load: Callable[[bytes], T]
+) -> T:
+    """Load a route's answer. No proxy or redirect is followed, so the token goes to one host."""
     parameters = {name: "" if value is None else value for name, value in options.items()}
-    status, body = _get(url, f"/snapshot?{urlencode(parameters, doseq=True)}", token)
+    status, body = _get(url, f"{route}?{urlencode(parameters, doseq=True)}", token)
     try:
         if status == 200:
-            grouped = body.startswith(b"[")
-            documents = msgspec.json.decode(body, type=list[msgspec.Raw]) if grouped else [body]
-            return [replace(Snapshot.from_json(bytes(d)), **_texts(d)) for d in documents]
+            return load(body)
         reason = _texts(body)["error"]
     except ValueError:
         raise RuletideError(f"what answers there is not ruletide (HTTP status {status})") from None

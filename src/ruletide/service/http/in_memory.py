@@ -30,6 +30,9 @@ class InMemoryRunner:
     def history(self) -> list[Boundary]:
         return [entry for entry, _ in self._kept.copy()]
 
+    def stored_history(self) -> list[tuple[Boundary, StoredSnapshot]]:
+        return list(self._kept.copy())
+
     def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         by_key = {(entry.sequence, entry.group): kept for entry, kept in self._kept.copy()}
         return by_key.get((sequence, group))

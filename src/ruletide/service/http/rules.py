@@ -28,6 +28,7 @@ from ruletide.model.rule import Itemset
 from ruletide.results.json_export import json_pieces
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.snapshot_data import MESSAGE_FIELDS
+from ruletide.results.story_json import StoryObject
 from ruletide.service.http.client import OPTION_TEXTS_HEADER
 from ruletide.service.http.limits import AnyRequest, stop_if_disconnected
 from ruletide.service.http.snapshot_cache import Cache
@@ -97,7 +98,7 @@ class RuleBody(msgspec.Struct):
 
 
 class SnapshotBody(msgspec.Struct):
-    """The rules and itemsets of one window, and its findings if they were asked for."""
+    """The rules and itemsets of one window, and its news and findings if they were asked for."""
 
     sequence: int
     n_baskets: int
@@ -108,6 +109,7 @@ class SnapshotBody(msgspec.Struct):
     error: str | None
     rules: list[RuleBody]
     itemsets: list[Itemset]
+    news: list[StoryObject] = []
     findings: list[Finding] = []
     findings_hint: str | None = None
 
