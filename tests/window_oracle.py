@@ -34,6 +34,8 @@ class Window:
     partial: bool = False
     #: For each basket: its money by item, and its customer.
     values: list[tuple[dict, object]] = field(default_factory=list, compare=False)
+    #: For each basket: the time that it counts at, the time that it was given, and its place.
+    keys: list[tuple] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ class Basket:
 
 
 def window_of(baskets, *bounds):
-    return Window([b.items for b in baskets], *bounds, values=[b.values for b in baskets])
+    values, keys = [b.values for b in baskets], [(b.time, b.given_time, b.place) for b in baskets]
+    return Window([b.items for b in baskets], *bounds, values=values, keys=keys)
 
 
 def wall_time(instant, zone):

@@ -32,10 +32,13 @@ from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.query.empty_result_hints import BoundaryHints
 from ruletide.query.execute import execute_at_boundary, execute_on_demand, scoped_view
 from ruletide.query.plan import QueryPlan, Settings
+from ruletide.query.trends.count import count_trend
+from ruletide.query.trends.request import Named, TrendKeywords, TrendRequest
 from ruletide.results.change_tracker import ChangeTracker, NetViews
 from ruletide.results.diff import check_fdr
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
+from ruletide.results.trend import Trend
 from ruletide.state.checkpointer import Checkpointer, require_header
 from ruletide.state.database import StateDatabase
 from ruletide.state.records import Role
@@ -46,6 +49,7 @@ from ruletide.windows.id_index import NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
 from ruletide.windows.recent import checked_recent, compares_windows, recent_length
+from ruletide.windows.steps import copy_window
 from ruletide.windows.stretches import WindowViews
 from ruletide.windows.time_operators import operator_for
 from ruletide.windows.window import Landmark, Size, Window, window_of
@@ -235,6 +239,28 @@ class BaseMiner(ABC):
         with self._current_view(is_brief=False) as (bounds, view):
             return comparison.run(view, bounds, progress)
 
+    def trend(
+        self,
+        items: Named,
+        step: Size | None = None,
+        *,
+        consequent: Named | None = None,
+        **options: Unpack[TrendKeywords],
+    ) -> Trend:
+        """Return an itemset's exact count in each step of the window now, frequent or not.
+
+        With `consequent` it is the trend of the rule from `items`. `step` is a span or a number of
+        baskets: by default the window's own, or one that suits its length. Raises `OptionError`
+        for a bad argument, or for too many steps.
+
+        >>> import ruletide
+        >>> miner = ruletide.Miner(window=ruletide.Sliding(4, every=2))
+        >>> miner.add_many([["tea"], ["tea"], ["tea", "jam"], ["tea"], ["jam"], ["bun"]])
+        >>> [(point.start, point.end, point.count) for point in miner.trend(["Tea"])]
+        [(2, 4, 2), (4, 6, 0)]
+        """
+        return self._trend(TrendRequest.of(self._config.plan, items, step, consequent, options))
+
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
         """Internal: return what saves this miner to `database` as it goes, and restores it."""
         return Checkpointer(
@@ -288,6 +314,11 @@ class BaseMiner(ABC):
     def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
         with self._current_views(is_brief) as (bounds, views):
             yield bounds, views.whole
+
+    def _trend(self, request: TrendRequest) -> Trend:
+        with self._processor.lock:
+            extent, baskets = copy_window(self._operator)
+        return count_trend(request, extent, baskets)
 
     def _execute(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
         with self._current_views(is_brief=False) as (bounds, views):

@@ -12,6 +12,7 @@ TOKEN = "open-sesame"
 PRIVATE = [
     *("/snapshot", "/snapshots", "/snapshots/1", "/recommend?item=a", "/stats", "/healthz"),
     *("/metrics", "/dashboard/rules", "/dashboard/rules/1", "/dashboard/history"),
+    "/trend",
     "/schema/openapi.json",
 ]
 

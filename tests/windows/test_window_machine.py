@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from internals import check_store, quorum_of, store_of, tiny_batches
 from oracle import ALGORITHMS, assert_exact
 from table_kit import assert_values, batch_of
+from trend_oracle import assert_aligned, assert_counts
 from window_oracle import MINUTE, Days, Rules, WindowOracle, nominal
 
 import ruletide
@@ -240,6 +241,26 @@ class WindowMachine(RuleBasedStateMachine):
     def sales(self, sales):
         given = [(items, id, self.at(move), "sale") for items, id, move in sales]
         self.feed_events(given)
+
+    @rule(
+        sides=st.lists(st.sampled_from("abcde"), min_size=1, max_size=3, unique=True),
+        n_left=st.integers(1, 2),
+        given=st.sampled_from([(), (), ("a",), ("s=1",)]),
+        step=st.sampled_from([None, 1, 3, *SPANS]),
+    )
+    def trend(self, sides, n_left, given, step):
+        window, (items, consequent) = self.model.now(), (sides[:n_left], sides[n_left:])
+        times = [time for _, time, _ in window.keys if time]
+        is_far_apart = times and max(times) - min(times) > timedelta(days=100)
+        if is_far_apart or (self.model.timed if isinstance(step, int) else not times):
+            step = None
+        trend = self.miners[-1].trend(items, spelled(step), consequent=consequent, given=given)
+        which = 0 if self.model.timed else 1 if isinstance(trend.step, str) else 2
+        keyed = [(keys[which], b) for keys, b in zip(window.keys, window.baskets, strict=True)]
+        keyed = [(key, basket) for key, basket in keyed if key is not None]
+        assert_counts(trend, keyed, items, consequent, given)
+        if step in SPANS:
+            assert_aligned(trend, step, self.model.origin, self.zone.key)
 
     @rule(restart=st.booleans())
     def checkpoint(self, restart):

@@ -15,6 +15,7 @@ from ruletide.cli.plugins import plugins
 from ruletide.cli.rejected import rejected
 from ruletide.cli.run import RunCommand, run
 from ruletide.cli.snapshots import diff, recommend, snapshot
+from ruletide.cli.trend import trend
 
 app = typer.Typer(
     add_completion=False,
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for function in demo, mine, run, snapshot, compare, diff, recommend, rejected, plugins:
+for function in demo, mine, run, snapshot, trend, compare, diff, recommend, rejected, plugins:
     app.command(cls=RunCommand if function is run else FlagCommand)(command(function))
 
 

@@ -37,18 +37,23 @@ def open_writer(
     With no format, the path's extension gives it. `inputs` are files that must not be overwritten.
     `series` says that a snapshot will be written for each boundary, and `changes` that it has news.
     """
-    path = output.path
-    extension = path.suffix[1:].lower() if path else ""
-    writer = _WRITERS.get(output.format or _EXTENSION_FORMATS.get(extension, extension))
-    if writer is None:
-        raise OptionError(f"the name {str(path)!r} doesn't say which --format to write")
+    path, writer = output.path, _WRITERS[format_of(output)]
     if changes and writer is TableWriter:
         writer = DiaryWriter
-    with _open_stream(path, inputs) as out, closing(writer(out, series, output.rows)) as opened:
+    with open_stream(path, inputs) as out, closing(writer(out, series, output.rows)) as opened:
         yield opened
 
 
-def _open_stream(path: Path | None, inputs: Sequence[str]) -> AbstractContextManager[TextIOWrapper]:
+def format_of(output: OutputOptions) -> str:
+    """Return the format that was asked for, or else the one that the path's extension implies."""
+    extension = output.path.suffix[1:].lower() if output.path else ""
+    format = output.format or _EXTENSION_FORMATS.get(extension, extension)
+    if format not in _WRITERS:
+        raise OptionError(f"the name {str(output.path)!r} doesn't say which --format to write")
+    return format
+
+
+def open_stream(path: Path | None, inputs: Sequence[str]) -> AbstractContextManager[TextIOWrapper]:
     """Open stdout, a special file as it is, or a temporary file that will replace `path`."""
     if path is None:
         return nullcontext(cast(TextIOWrapper, sys.stdout))

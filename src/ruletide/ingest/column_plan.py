@@ -37,6 +37,7 @@ class ColumnPlan:
     def __init__(self, db: ScratchDatabase, options: ReadOptions, report: Report) -> None:
         self._db, self._options, self._report = db, options, report
         self._is_timed = isinstance(options, WindowReadOptions) and options.is_timed
+        self._takes_dates = isinstance(options, WindowReadOptions) and options.takes_dates
         self.keeps_ids = isinstance(options, WindowReadOptions) and options.keeps_ids
         self.names: list[str] = []
         self.texts: set[str] = set()
@@ -57,6 +58,7 @@ class ColumnPlan:
             self.time_tags = time_tags_among(options.tag, raw.column_names)
             self.tags = [raw.column(tag).name for tag in options.tag if tag not in self.time_tags]
             self.uses_time = self._is_timed or any(options.time) or bool(self.time_tags)
+            self.uses_time |= self._takes_dates and evident_time_of(raw, roles).is_clear
             are_sales = raw.is_json and roles.layout != "long"
             self.splits_ids = are_sales or splits_lines(options, self.uses_time)
         item = self._item_column(roles)
@@ -81,7 +83,8 @@ class ColumnPlan:
         if not names and (self.uses_time or self.keeps_ids or (roles.basket and self.splits_ids)):
             evident = evident_time_of(raw, roles)
             names = evident.names
-            if self.uses_time and evident.will_do(self._is_timed, self.time_tags):
+            needs_clock = self._is_timed and not self._takes_dates
+            if self.uses_time and evident.will_do(needs_clock, self.time_tags):
                 self._report.guessed["time"] = " and ".join(map(repr, names))
             elif self.uses_time:
                 names = ()
@@ -94,7 +97,7 @@ class ColumnPlan:
         return dict(zip(("time", "clock"), columns, strict=False))
 
     def _no_time(self, raw: RawTable, evident: EvidentTime) -> InputError:
-        user = "a window of time" if self._is_timed else f"the tag {self.time_tags[0]!r}"
+        user = "a window or step of time" if self._is_timed else f"the tag {self.time_tags[0]!r}"
         others = [(c.name,) for c in raw.columns if are_times(c.sample) and has_date(c.sample[0])]
         found = dict.fromkeys(filter(None, [evident.names, *others]))
         template = "Use {}."

@@ -84,6 +84,8 @@ class WindowReadOptions(ReadOptions, frozen=True, kw_only=True):
 
     #: The window goes by time, so an evident column of times is used though none was named.
     is_timed: bool = False
+    #: An evident column is used if there is one, even of dates with no time of day.
+    takes_dates: bool = False
     #: The table is to have its baskets' ids, as a stream of the same sales would.
     keeps_ids: bool = False
 

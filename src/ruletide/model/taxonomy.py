@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from zlib import crc32
 
 import msgspec
 
@@ -91,6 +92,11 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         level, _, value = str(name).partition("=")
         by_label = self._groups_by_name.get((fold(level), fold(value)))
         return by_label or self._groups_by_name.get((None, fold(str(name))), [])
+
+    @cached_property
+    def checksum(self) -> int:
+        """Internal: a number that is the same for equal taxonomies, in any process."""
+        return crc32(msgspec.json.encode(self, enc_hook=str, order="sorted"))
 
     def _listed(self, product: Item) -> str:
         """Return a product as the table spells it, which may differ from the till's spelling."""

@@ -61,6 +61,7 @@ class Tuning:
     max_default_results: int = 100_000
     #: Rules and itemsets that the groups of `by` may hold in all, however low `max_patterns` is.
     min_group_budget: int = 20_000_000
+    max_trend_steps: int = 100_000  #: A trend of more steps is refused.
     #: Itemsets beyond k at which `top_k` first gives up on a threshold.
     top_k_probe_budget: int = 20_000
     #: With more items than this on a side, one search of everything beats one for each.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ruletide.model.event import Item
 from ruletide.model.name_matching import did_you_mean
@@ -18,7 +18,7 @@ def name_notes(query: Query, names: Names, option: str) -> list[str]:
     """Return a note for each name in an option that no basket holds, or that no rule can have."""
     if not (asked := getattr(query, option)):
         return []
-    held = kept = mined = dict.fromkeys(x for item in names.items for x in names.all_labels(item))
+    held = kept = mined = _held(names)
     if option in ("antecedent", "consequent"):
         items = [item for item in names.items if not names.dropped_by(item)]
         kept = mined = dict.fromkeys(x for item in items for x in names.all_labels(item))
@@ -28,13 +28,12 @@ def name_notes(query: Query, names: Names, option: str) -> list[str]:
 
     notes: list[str] = []
     for name in asked:
-        label, matches = names.label(name), names.matches(name)
+        label = names.label(name)
         subject = OptionText("{!r}, which {} names", name, Option(option))
-        if len(matches) > 1:
-            notes.append(subject + f", may be {' or '.join(sorted(map(repr, matches)))}.")
+        if len(matches := names.matches(name)) > 1:
+            notes.append(subject + ", " + _may_be(matches))
         elif label not in held:
-            advice = _suggestion(query, name, held) if len(notes) < _MAX_SUGGESTIONS else ""
-            notes.append("No basket holds " + subject + "." + advice)
+            notes.append("No basket holds " + subject + "." + _advice(query, name, held, notes))
         elif label not in kept:
             notes.append(
                 subject + OptionText(", is left out of the rules by {given} or {exclude}.")
@@ -45,8 +44,30 @@ def name_notes(query: Query, names: Names, option: str) -> list[str]:
     return notes
 
 
-def _suggestion(query: Query, name: Item, held: Iterable[Item]) -> str:
+def unmatched_notes(query: Query, names: Names, unmatched: Sequence[Item]) -> list[str]:
+    """Return a note for each of some names that stand for no label, or for several."""
+    held = _held(names) if unmatched else {}
+    notes: list[str] = []
+    for name in unmatched:
+        if len(matches := names.matches(name)) > 1:
+            notes.append(f"{name!r} {_may_be(matches)}")
+        else:
+            notes.append(f"No basket holds {name!r}.{_advice(query, name, held, notes)}")
+    return notes
+
+
+def _held(names: Names) -> dict[Item, None]:
+    return dict.fromkeys(label for item in names.items for label in names.all_labels(item))
+
+
+def _may_be(matches: Iterable[Item]) -> str:
+    return f"may be {' or '.join(sorted(map(repr, matches)))}."
+
+
+def _advice(query: Query, name: Item, held: Iterable[Item], earlier_notes: Sequence[str]) -> str:
     """Return a sentence, with a leading space, on what an unknown name may have meant."""
+    if len(earlier_notes) >= _MAX_SUGGESTIONS:
+        return ""
     groups = filter(query.taxonomy.is_group, held) if query.taxonomy else ()
     near = did_you_mean(name, [*held, *(str(group).partition("=")[2] for group in groups)])
     return near or " Name several items one by one, not in one text." * ("," in str(name))

@@ -55,6 +55,8 @@ def to_polars(table: ColumnarList[Any]) -> Any:
     for name, column in columns.items():
         if np.ma.isMaskedArray(column):  # Polars would ignore the mask
             columns[name] = polars.Series(column.data).scatter(np.flatnonzero(column.mask), None)
+        elif column.dtype == object:  # times, which it would keep as objects
+            columns[name] = polars.Series(column.tolist())
     return polars.DataFrame(columns)
 
 

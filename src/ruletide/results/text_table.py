@@ -138,5 +138,7 @@ def encodable(text: str, options: ConsoleOptions) -> str:
     """Return the text with whatever the console can't encode replaced."""
     if not options.ascii_only:
         return text
-    in_bytes = text.replace("→", "->").encode(options.encoding, "backslashreplace")
+    in_bytes = (
+        text.replace("→", "->").replace("■", "#").encode(options.encoding, "backslashreplace")
+    )
     return in_bytes.decode(options.encoding)

@@ -32,12 +32,13 @@ from ruletide.results.snapshot import Snapshot
 from ruletide.service.boundary_log import failure_of, log_boundary
 from ruletide.service.connectors import make_sinks, make_source
 from ruletide.service.decoding import BatchDecoder
+from ruletide.service.history import scope_of
 from ruletide.service.options import ArgumentLoader, ReloadQueue, RunOptions
 from ruletide.service.outbox import Outbox
 from ruletide.service.retry import POLL_INTERVAL_S, RateLimitedLogger, ReconnectingClient, log
 from ruletide.service.sink_workers import SinkWorkers
 from ruletide.service.state_folder import Rejection, ServiceState, StoredProgress, default_folder
-from ruletide.service.status import Boundary, RecentMessages, Status
+from ruletide.service.status import Boundary, HistoryEntry, RecentMessages, Status
 
 StateFolder = str | os.PathLike[str] | Literal[False] | None
 #: A sink's address or a `Sink`, or several of them.
@@ -162,11 +163,13 @@ class BaseRunner(ABC):
 
     def history(self) -> list[Boundary]:
         """Return a summary of each snapshot in the bounded history, oldest first."""
-        return [boundary for boundary, _ in self.stored_history()]
+        return [entry.boundary for entry in self.stored_history()]
 
-    def stored_history(self) -> list[tuple[Boundary, StoredSnapshot]]:
+    def stored_history(self) -> list[HistoryEntry]:
         """Internal: return each summary in the history with its snapshot, oldest first."""
-        return [(entry.boundary, entry.whole) for entry in self._outbox.history() if entry.whole]
+        return [
+            HistoryEntry(e.boundary, e.whole, e.scope) for e in self._outbox.history() if e.whole
+        ]
 
     def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
         """Return a boundary's snapshot in its stored form, or None if it has left the history."""
@@ -285,7 +288,7 @@ class BaseRunner(ABC):
 
     def _on_boundary(self, snapshot: Snapshot) -> None:
         self._note_progress()
-        self._outbox.add(snapshot)
+        self._outbox.add(snapshot, scope_of(self._miner.query))
         self._is_dirty = True
 
     @property

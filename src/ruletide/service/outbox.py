@@ -55,7 +55,7 @@ class Outbox:
         self._spill: SpillFile | None = None
         self._free_bytes = tuning.outbox_memory_bytes  # for entries added before the next release
 
-    def add(self, snapshot: Snapshot) -> None:
+    def add(self, snapshot: Snapshot, scope: int | None = None) -> None:
         """Pack a boundary's snapshot into a new entry, which waits for `publish`."""
         self._sequence = snapshot.sequence
         needs_whole = self._history_length or any(
@@ -69,7 +69,8 @@ class Outbox:
             packed = self._keep_or_spill(pack_snapshot(snapshot, changes_only=not needs_whole))
         number = self.n_released + len(self.waiting) + 1
         forms = packed if needs_whole else None, packed if needs_changes else None
-        self.waiting.append(OutboxEntry(number, msgspec.json.encode(Boundary.of(snapshot)), *forms))
+        summary = msgspec.json.encode(Boundary.of(snapshot))
+        self.waiting.append(OutboxEntry(number, summary, *forms, scope))
 
     def write(self, database: StateDatabase) -> None:
         """Store the waiting entries and delete the dropped ones, within a transaction."""

@@ -25,8 +25,8 @@ from ruletide.service.status import Boundary
 from ruletide.state.database import StateDatabase
 from ruletide.state.snapshots import delete_snapshots, get_snapshots, put_snapshot
 
-#: Stored with an entry's arrays: its number, its summary, and whether it has `whole` and `changes`.
-_EntryHeader = tuple[int, bytes, bool, bool]
+#: Stored with an entry's arrays: its number, summary, whether it has each form, and its scope.
+_EntryHeader = tuple[int, bytes, bool, bool, int | None]
 
 
 class _Format1Entry(msgspec.Struct):
@@ -50,6 +50,7 @@ class OutboxEntry:
     summary: bytes  # a `Boundary`, as JSON
     whole: StoredSnapshot | None
     changes: StoredSnapshot | None
+    scope: int | None = None  # as in `HistoryEntry`
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -95,7 +96,8 @@ class OutboxEntry:
         """Store a new entry within a transaction, and return its record's number."""
         packed = self.whole or self.changes or PackedSnapshot.of(b"", {})
         assert isinstance(packed, PackedSnapshot)
-        header: _EntryHeader = self.number, self.summary, bool(self.whole), bool(self.changes)
+        forms = bool(self.whole), bool(self.changes)
+        header: _EntryHeader = self.number, self.summary, *forms, self.scope
         return put_snapshot(database, "entry", packed, msgspec.msgpack.encode(header))
 
     def _load_snapshot(self) -> Snapshot:
@@ -127,10 +129,11 @@ def get_entries(
         whole, changes = (JsonText(text) if text else None for text in (old.whole, old.changes))
         yield record, OutboxEntry(old.number, old.summary, whole, changes)
     for record, packed, header in get_snapshots(database, "entry"):
-        number, summary, has_whole, has_changes = msgspec.msgpack.decode(header, type=_EntryHeader)
+        fields: _EntryHeader = msgspec.msgpack.decode(header, type=_EntryHeader)
+        number, summary, has_whole, has_changes, scope = fields
         packed = keep_or_spill(packed)
         forms = packed if has_whole else None, packed if has_changes else None
-        yield record, OutboxEntry(number, summary, *forms)
+        yield record, OutboxEntry(number, summary, *forms, scope)
 
 
 def delete_entries(database: StateDatabase, up_to: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -91,6 +91,15 @@ class Boundary(msgspec.Struct, frozen=True, kw_only=True):
         return Boundary(**shared, n_rules=len(snapshot.rules))
 
 
+class HistoryEntry(NamedTuple):
+    """The snapshot of one boundary and group in the history, still packed."""
+
+    boundary: Boundary
+    stored: StoredSnapshot
+    #: The `scope_of` the query that mined it. State format 1 did not keep that.
+    scope: int | None
+
+
 class RunnerStatusView(Protocol):
     """What the HTTP API reads from a runner, on any thread, without waiting for mining."""
 
@@ -102,7 +111,7 @@ class RunnerStatusView(Protocol):
     def history(self) -> list[Boundary]:
         """Return the summaries of the snapshots in the history, oldest first."""
 
-    def stored_history(self) -> list[tuple[Boundary, StoredSnapshot]]:
+    def stored_history(self) -> list[HistoryEntry]:
         """Return each summary in the history with its snapshot, oldest first."""
 
     def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:

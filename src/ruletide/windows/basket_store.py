@@ -21,6 +21,7 @@ from ruletide.model.tuning import tuning
 from ruletide.windows.basket_columns import BasketColumns
 from ruletide.windows.basket_copy import BasketCopy
 from ruletide.windows.changelog import DirtySlots, LogCursor, NetChange
+from ruletide.windows.keyed_baskets import KeyedBaskets
 from ruletide.windows.timeline import Timeline
 from ruletide.windows.value_store import ValueStore
 
@@ -173,6 +174,12 @@ class BasketStore:
             values = copy() if detached else lambda: copy()()
         dictionary = self.dictionary.copy() if detached else self.dictionary
         return BasketCopy(take(self.keys, slots), blocks, dictionary, values)
+
+    def keyed_copy(self, low: int, high: int) -> KeyedBaskets:
+        """Return the baskets with keys in `[low, high)`, sharing no state with the store."""
+        slots, blocks = self._read_blocks(self.timeline.between(low, high))
+        keys, times = take(self.keys, slots), take(self.times, slots)
+        return KeyedBaskets(blocks, self.dictionary.copy(), keys, times)
 
     def read_columns(self, slots: Ints) -> tuple[Ints, BasketColumns, int]:
         """Return what `read_any` does, with all else that is kept of the baskets."""

@@ -14,6 +14,7 @@ from ruletide.cluster.actors import ActorHost, ActorPool, Arguments, ClusterErro
 from ruletide.cluster.mining.shard import ViewSummary
 from ruletide.cluster.mining.sharded_view import ShardSession
 from ruletide.cluster.mining.spellings import Spellings
+from ruletide.cluster.streaming.trend import ShardedStepCounter
 from ruletide.cluster.streaming.window import (
     CoordinatorOperator,
     CoordinatorPosition,
@@ -28,11 +29,15 @@ from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.event import Item
 from ruletide.model.window_bounds import WindowBounds
+from ruletide.query.trends.count import count_trend
+from ruletide.query.trends.request import TrendRequest
 from ruletide.results.change_tracker import NetViews
+from ruletide.results.trend import Trend
 from ruletide.service.status import Unavailable
 from ruletide.state.checkpointer import Checkpointer, read_header, require_header
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import Stats
+from ruletide.windows.steps import Extent
 from ruletide.windows.stretches import StretchBounds, WindowViews
 from ruletide.windows.time_operators import Frontier
 from ruletide.windows.window import Window, window_of
@@ -183,6 +188,15 @@ class CoordinatorMiner(BaseMiner):
                 cut = self._operator.cutter(low, high)
                 opened = pool.call("open_window", (low, high))
             yield bounds, self._views_of(session, opened, cut)[0]
+
+    def _trend(self, request: TrendRequest) -> Trend:
+        if self.spellings:  # by which 1 and "1" are one item
+            request = request._replace(query=replace(request.query, loose_items=True))
+        with self._supervisor.querying() as pool, ShardSession(pool) as session:
+            with self._processor.lock:
+                extent = Extent.of(self._operator)
+                opened = pool.call("open_keyed_copy", extent.low, extent.high)
+            return count_trend(request, extent, ShardedStepCounter(session, opened, self.spellings))
 
     @contextmanager
     def _boundary_views(self) -> Iterator[tuple[WindowViews, NetViews]]:

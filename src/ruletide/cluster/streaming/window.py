@@ -18,6 +18,7 @@ from ruletide.model.times import FOREVER, NEVER
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.checkpointer import Checkpointer
 from ruletide.state.database import StateDatabase
+from ruletide.windows.keyed_baskets import Contents, KeyedBaskets, StepQuery
 from ruletide.windows.processor import EventProcessor
 from ruletide.windows.stretches import Between
 from ruletide.windows.time_operators import Frontier, HoppingTimeOperator, StreamStart
@@ -162,6 +163,7 @@ class WindowShard(Shard):
         # Only the baskets that were added and removed are tracked; the coordinator compares.
         self._tracker = ChangeTracker(operator, None) if changes else None
         self._carried = np.empty(0, np.int32)  # the items that the last boundary was mined with
+        self._keyed_copies: dict[int, KeyedBaskets] = {}  # by the handle of a view of each
 
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
         current = Query(), self._tracker
@@ -197,6 +199,19 @@ class WindowShard(Shard):
     def forget(self, handles: Iterable[int]) -> None:
         super().forget(forgotten := set(handles))
         self._readers = {at: each for at, each in self._readers.items() if at not in forgotten}
+        self._keyed_copies = {at: c for at, c in self._keyed_copies.items() if at in self.views}
+
+    def open_keyed_copy(self, low: int, high: int) -> tuple[ViewSummary, Contents]:
+        """Offer a copy of the keys `[low, high)`, in which `count_steps` can count a trend."""
+        self._operator.commit()
+        copy = self._operator.store.keyed_copy(low, high)
+        summary = self.open_view(copy.view())
+        if summary.n:
+            self._keyed_copies[summary.handle] = copy
+        return summary, copy.contents()._replace(labels=[])  # the summary has them
+
+    def count_steps(self, handle: int, query: StepQuery) -> Longs:
+        return self._keyed_copies[handle].count_steps(query)
 
     def forget_all(self) -> None:
         self.forget([*self.views, *self._readers])

@@ -20,7 +20,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Guard
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
-from ruletide.service.http import dashboard, findings, monitoring, news, rules
+from ruletide.service.http import dashboard, findings, monitoring, news, rules, trend
 from ruletide.service.http.address import is_loopback
 from ruletide.service.http.limits import AnyRequest
 from ruletide.service.http.snapshot_cache import SnapshotCache
@@ -37,7 +37,7 @@ def create_app(cache: SnapshotCache, token: str | None) -> Litestar:
     return Litestar(
         [
             *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend, findings.findings),
-            *(news.news, news.compare),
+            *(news.news, news.compare, trend.trend),
             *(monitoring.stats, monitoring.healthz, monitoring.livez, monitoring.metrics),
             *(dashboard.page, dashboard.open_window, dashboard.closed_window, dashboard.history),
         ],

@@ -8,7 +8,8 @@ from contextlib import suppress
 from ruletide.miner import Miner
 from ruletide.results.packed import StoredSnapshot, pack_snapshot
 from ruletide.results.snapshot import Snapshot
-from ruletide.service.status import Boundary, Status
+from ruletide.service.history import scope_of
+from ruletide.service.status import Boundary, HistoryEntry, Status
 
 
 class InMemoryRunner:
@@ -16,7 +17,7 @@ class InMemoryRunner:
 
     def __init__(self, miner: Miner, keep: int = 100) -> None:
         self.miner = miner
-        self._kept: deque[tuple[Boundary, StoredSnapshot]] = deque(maxlen=keep)
+        self._kept: deque[HistoryEntry] = deque(maxlen=keep)
         self._status = Status.of(miner.window, miner.window_status())
         miner.subscribe(self._keep)
 
@@ -28,14 +29,15 @@ class InMemoryRunner:
         return self._status
 
     def history(self) -> list[Boundary]:
-        return [entry for entry, _ in self._kept.copy()]
+        return [entry.boundary for entry in self._kept.copy()]
 
-    def stored_history(self) -> list[tuple[Boundary, StoredSnapshot]]:
+    def stored_history(self) -> list[HistoryEntry]:
         return list(self._kept.copy())
 
     def stored_snapshot(self, sequence: int, group: str | None = None) -> StoredSnapshot | None:
-        by_key = {(entry.sequence, entry.group): kept for entry, kept in self._kept.copy()}
+        by_key = {(entry.sequence, entry.group): kept for entry, kept, _ in self._kept.copy()}
         return by_key.get((sequence, group))
 
     def _keep(self, snapshot: Snapshot) -> None:
-        self._kept.append((Boundary.of(snapshot), pack_snapshot(snapshot)))
+        scope = scope_of(self.miner.query)
+        self._kept.append(HistoryEntry(Boundary.of(snapshot), pack_snapshot(snapshot), scope))

@@ -51,13 +51,14 @@ async def news(
         if not history:
             return NewsBody([], 0, None, None)
         if group is not None:
-            of_group({boundary.group: boundary for boundary, _ in history}, group)
-        for boundary, stored in history:
+            of_group({entry.boundary.group: entry for entry in history}, group)
+        for boundary, stored, _ in history:
             if boundary.sequence > after and group in (None, boundary.group):
                 told = {key: getattr(boundary, key) for key in ("sequence", "group", "end")}
                 stories += (BoundaryStory(**asdict(each), **told) for each in stored.news() or ())
         stories.sort(key=lambda each: -each.sequence)
-        return NewsBody(stories[:limit], len(stories), *(history[at][0].sequence for at in (0, -1)))
+        first, last = (history[at].boundary.sequence for at in (0, -1))
+        return NewsBody(stories[:limit], len(stories), first, last)
 
     return await cache.reading.run(answer, request)
 
