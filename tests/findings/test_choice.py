@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from decimal import Decimal
 from itertools import combinations
+from unittest.mock import patch
 
 import pytest
 from cluster_kit import on_shards
@@ -20,6 +21,7 @@ from findings_kit import (
 )
 
 import ruletide
+from ruletide.model.tuning import tuning
 
 MANY = list(range(40))
 
@@ -76,6 +78,47 @@ def test_substitutes_are_not_joined_by_the_bundle_that_they_share():
     assert sets_of(findings, "substitutes") == [{"penne", "fusilli"}]
 
 
+def planted(n, extra, mean_size=4):
+    rng = random.Random(0)
+    sizes = (min(1 + int(rng.expovariate(1 / (mean_size - 0.5))), 40) for _ in range(n))
+    return [[*rng.sample(MANY, size), *extra(rng)] for size in sizes]
+
+
+def test_a_bundle_is_told_with_each_of_its_alternatives():
+    def extra(rng):
+        return ["printer", "paper", rng.choice(["ink A", "ink B"])] * (rng.random() < 0.08)
+
+    bundles = sorted(map(sorted, sets_of(found(planted(8000, extra)))))
+    assert bundles == [["ink A", "paper", "printer"], ["ink B", "paper", "printer"]]
+
+
+def test_substitutes_may_each_have_an_accessory():
+    def extra(rng):
+        brand = rng.choice("AB")
+        return [f"razor {brand}", *[f"blades {brand}"] * (rng.random() < 0.1)] * (
+            rng.random() < 0.4
+        )
+
+    assert sets_of(found(planted(8000, extra)), "substitutes") == [{"razor A", "razor B"}]
+
+
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_a_set_that_alone_makes_its_baskets_large_is_found(size):
+    kit = [f"part {n}" for n in range(size)]
+    [finding] = found([[item] for item in MANY] * 100 + [kit] * 200)
+    assert (set(finding.items), finding.count) == (set(kit), 200)
+    assert finding.ratio > 3
+
+
+def test_too_many_pairs_are_refused():
+    orders = [[f"{order} {line}" for line in range(100)] for order in range(4)] * 12
+    limits = patch.multiple(tuning, max_pairs=1000, pair_block_cells=1000)
+    with limits, pytest.raises(ruletide.TooManyPatterns, match="over 1,000 pairs"):
+        found(orders, min_count=99)
+    with pytest.raises(ruletide.OptionError, match="findings"):
+        found(orders, findings=10**20)
+
+
 def test_items_for_different_shoppers_are_not_substitutes():
     rng = random.Random(0)
     baskets = [rng.sample(MANY[:25] if at % 2 else MANY[15:], 5) for at in range(6000)]
@@ -89,6 +132,7 @@ def test_no_item_floods_the_list_and_no_pair_is_told_twice(n_pairs):
     assert uses.most_common(1) == [("slicing", 3)]
     pairs = [frozenset(pair) for each in findings for pair in combinations(each.items, 2)]
     assert len(pairs) == len(set(pairs))
+    assert sum("slicing" in items for items in sets_of(findings)) == (6 if n_pairs else 3)
     assert sum("left" in str(items) for items in sets_of(findings)) == n_pairs
 
 
@@ -107,8 +151,8 @@ def test_a_regular_s_list_is_no_finding_but_a_habit_of_many_is():
 
 @pytest.mark.parametrize("n_shards", [0, 3])
 def test_one_code_for_most_baskets_does_not_hide_what_other_customers_do(n_shards):
-    sales = random_sales(0, 3000, [("gin", "tonic")], [("big", "small")], customers=2000)
-    sales = [Sale(sale.lines, 9999 if at % 3 else sale.customer) for at, sale in enumerate(sales)]
+    sales = random_sales(0, 8000, [("gin", "tonic")], [("big", "small")], customers=2000)
+    sales = [Sale(sale.lines, 9999 if at % 12 else sale.customer) for at, sale in enumerate(sales)]
     shares = [as_baskets(sales[shard::n_shards]) for shard in range(n_shards)]
     findings = on_shards(shares, findings=True)[0].findings if shares else found(sales)
     assert [set(finding.items) for finding in findings] == [{"gin", "tonic"}, {"big", "small"}]
@@ -152,7 +196,7 @@ TAXONOMY = ruletide.Taxonomy(
 @pytest.fixture(scope="module")
 def baskets():
     rng = random.Random(0)
-    baskets = [rng.sample(MANY, rng.choice([1, 2, 3, 6])) for _ in range(3000)]
+    baskets = planted(3000, lambda rng: [])
     for basket in baskets[:200]:
         basket += GROUPS["dog food"]
     for basket in baskets[200:400]:
@@ -203,8 +247,12 @@ def test_it_says_so_when_across_leaves_nothing(baskets):
         (as_baskets(random_sales(0, 60)), "too few baskets (60)"),
         (as_baskets(random_sales(0, 2000)), "more than chance explains."),
         (as_baskets(random_sales(0, 2000, customers=99)), "chance explains across customers."),
+        (
+            as_baskets([Sale(sale.lines, 7) for sale in random_sales(0, 60)]),
+            "too few customers (1)",
+        ),
     ],
-    ids=["none", "empty", "single", "tags", "one", "few", "random", "customers"],
+    ids=["none", "empty", "single", "tags", "one", "few", "random", "customers", "one customer"],
 )
 def test_the_hint(baskets, hint):
     snapshot = ruletide.mine(baskets, findings=True)
@@ -257,8 +305,9 @@ class TestAnotherKind:
             (lambda counts: ruletide.Ties(counts.of(0, len(FILLERS) + 99)), "IndexError"),
             (lambda counts: ruletide.Ties(counts.of(0, 1), [1, 2]), "score must be a number"),
             (lambda counts: ruletide.Ties(counts.of(0, 1), p_value=float("nan")), "p_value"),
+            (lambda counts: ruletide.Ties(counts.of(0, 1), p_value=-1), "from 0 to 1"),
         ],
-        ids=["no ties", "own pairs", "no such item", "too many scores", "not a number"],
+        ids=["no ties", "own pairs", "no such item", "too many scores", "not a number", "negative"],
     )
     def test_a_mistake_names_the_kind(self, find, problem):
         plugin = plugin_of(ruletide.FindingKind("mine", find))

@@ -19,6 +19,8 @@ _COUNT_SMOOTHING = 5
 _SAME_COMPANY, _SIMILAR_COMPANY, _OTHER_COMPANY = 0.5, 0.15, -0.2
 #: A difference of fewer standard deviations than this is taken as noise.
 _MIN_DEVIATIONS = 3
+#: A companion is an accessory if this share of it is sold with the item, at twice chance.
+_ACCESSORY = 1 / 3
 _PAIRS_PER_BLOCK = 256
 
 
@@ -86,6 +88,9 @@ def _likeness_of_company(counts: PairCounts, pairs: Pairs) -> Floats:
     companions, sold = np.arange(min(len(counts.items), _N_COMPANIONS)), counts.item_counts[items]
     company, is_other = counts.of(items[:, None], companions), items[:, None] != companions
     seen, expected = (each.reshape(is_other.shape) for each in (company.count, company.expected))
+    # A minor accessory of an item's own, such as a razor's blades, says little about who buys it.
+    is_accessory = seen >= np.maximum(_ACCESSORY * counts.item_counts[companions], 2 * expected)
+    is_other &= ~is_accessory | (2 * np.vecdot(seen, is_accessory) > sold)[:, None]
     scales = 1 / np.sqrt(expected + _COUNT_SMOOTHING)
     residuals = (seen - expected) * scales
     noise = np.sqrt(expected * np.maximum(1 - expected / sold[:, None], 0)) * scales

@@ -117,7 +117,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         str | None, about("A level of the taxonomy: keep what joins different groups of it.")
     ] = None
     findings: Annotated[
-        bool | Annotated[int, Meta(ge=0)],
+        bool | Annotated[int, Meta(ge=0, le=_MAX_INT32)],
         about("Find bundles and substitutes: the best 50 of each, or that many."),
     ] = False
     itemsets: Annotated[Kind, about("The itemsets that rules come from.")] = "all"

@@ -28,6 +28,7 @@ class Tuning:
     dense_pair_items: int = 2048  #: The commonest items, whose pairs are counted in a matrix.
     #: Items in all the baskets that a thread reads at once to count pairs, which bounds its memory.
     pair_block_cells: int = 1 << 20
+    max_pairs: int = 10_000_000  #: Pairs of items that findings and news may hold at once.
     radix_bits: int = 17  #: Bits in a digit of the radix sort that ranks rules.
     #: Bits of the hash that finds a metric's value among those seen recently.
     recent_value_bits: int = 15

@@ -93,7 +93,7 @@ class _GroupRunner:
         snapshot = self._run_or_fail(scope, TooManyPatterns, PluginError, OptionError)
         try:
             return self._with_findings(scope, snapshot) if scope.query.findings else snapshot
-        except (PluginError, OptionError) as error:
+        except (TooManyPatterns, PluginError, OptionError) as error:
             return failed_snapshot(self._plan, scope, self._bounds, error)
 
     def _run_or_fail(self, scope: Scope, *errors: type[RuletideError]) -> Snapshot:

@@ -16,12 +16,18 @@ from ruletide.engine.rules.expected import SIZE_BAND_STARTS
 from ruletide.engine.views.pair_counter import CountedPairs
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Floats, Ints, offsets_of, positions_of, read_only
+from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Item, label_order
+from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
 
 _BAND_SIZES = np.array([0, *SIZE_BAND_STARTS], float)
 #: Below this count by chance, even a pair that is in no basket is too near it to be significant.
 _MIN_EXPECTED_TO_MISS = 7
+_TOO_MANY = (
+    "over {:,} pairs of items stand out, as when very long orders repeat. Leave those orders out, "
+    "or group the products with a {taxonomy}"
+)
 
 
 class ViewPairCounts:
@@ -103,5 +109,13 @@ class ViewPairCounts:
             return PairArrays(self.catalogue, *read(range(len(work))))
         starts = 1 + np.flatnonzero(np.diff(np.cumsum(work) // tuning.pair_block_cells))
         blocks = [range(*ends) for ends in pairwise([0, *starts.tolist(), len(work)])]
-        parts = map_on_cores(read, blocks, int(total) * self._counter.is_thread_safe)
+        sizes: list[int] = []
+
+        def read_within_limit(block: range) -> CountedPairs:
+            sizes.append(len((pairs := read(block)).counts))
+            if sum(sizes) > tuning.max_pairs:
+                raise TooManyPatterns(OptionText(_TOO_MANY, tuning.max_pairs))
+            return pairs
+
+        parts = map_on_cores(read_within_limit, blocks, int(total) * self._counter.is_thread_safe)
         return PairArrays(self.catalogue, *map(np.concatenate, zip(*parts, strict=True)))

@@ -19,6 +19,8 @@ _SHARE_OF_SCORE, _SHARE_OF_STRENGTH = 1 / 4, 3 / 4
 #: A rare variant has few ties. It joins the set that has its best, with this share of the standard
 #: tie's log ratio to chance.
 _SHARE_OF_LOG_RATIO = 3 / 4
+#: A larger set is not told again for an alternative, since the two would be nearly the same.
+_MAX_SET_WITH_ALTERNATIVES = 4
 #: The columns of the ties' weights, and the rows of each item's sums over its ties to a set.
 _SCORE, _STRENGTH, _LOG_RATIO, _TIES, _HAS_BEST_TIE, _BARRED = range(6)
 
@@ -26,6 +28,7 @@ _SCORE, _STRENGTH, _LOG_RATIO, _TIES, _HAS_BEST_TIE, _BARRED = range(6)
 class _TakenSet(NamedTuple):
     members: list[int]
     near: set[int]  # the members, and the items that are tied to half of them and at least two
+    alternatives: set[int]  # those that would be strong members, but don't go with one of them
 
 
 class TieGraph:
@@ -47,41 +50,53 @@ class TieGraph:
                     return True
         return False
 
-    def sets_with(self, item: int) -> list[list[int]]:
-        """Return the members of each set that has been taken and has the item."""
-        return [taken.members for taken in self._sets_of[item]]
+    def sets_to_extend(self, member: int, outsider: int) -> list[list[int]]:
+        """Return the members of each set that has one item and might have the other."""
+        return [each.members for each in self._sets_of[member] if outsider not in each.alternatives]
 
     def take_set(self, tie: int, may_join: Callable[[int, list[int]], bool]) -> list[int]:
         """Return a tie's two items and those that belong with them, the most strongly tied first.
 
-        `may_join` is given an item, and the members that it is not tied to. No two sets share more
-        than one item.
+        `may_join` is given an item, and the members that it is not tied to. Two sets share a pair
+        only if they differ in an alternative, as a printer and paper with either of two inks do.
         """
-        members, sums = list[int](), np.zeros((_BARRED + 1, self._ties_of.n))
+        members, alternatives = list[int](), set[int]()
+        sums = np.zeros((_BARRED + 1, self._ties_of.n))
 
         def add(member: int) -> None:
             members.append(member)
             _add_ties(*self._ties_of, self._ends, self._weights, member, sums)
             for taken in self._sets_of[member]:
-                sums[_BARRED, taken.members] = True
+                if taken.alternatives.isdisjoint(self._ends[tie].tolist()):
+                    sums[_BARRED, taken.members] = True
 
         for member in self._ends[tie].tolist():
             add(member)
         # A weak tie between two items that each have a strong one must not let everything in.
         standard = self._weights[max(self._ties_of.row(member)[0] for member in members)]
         while (item := _best_candidate(sums, len(members), standard)) >= 0:
-            untied = []
-            if sums[_TIES, item] < len(members):
-                tied = set(self._ends[self._ties_of.row(item)].ravel().tolist())
-                untied = [member for member in members if member not in tied]
+            scores = self._scores_of(item) if sums[_TIES, item] < len(members) else None
+            untied = [member for member in members if scores and member not in scores]
             sums[_BARRED, item] = True
             if may_join(item, untied):
                 add(item)
+            elif scores and len(untied) == 1:
+                weakest = min(scores[member] for member in members if member in scores)
+                if weakest >= standard[_SCORE] * _SHARE_OF_SCORE:
+                    alternatives.add(item)
+        if len(members) > _MAX_SET_WITH_ALTERNATIVES:
+            alternatives.clear()
         (half_tied,) = (sums[_TIES] >= max(len(members) / 2, 2)).nonzero()
-        taken = _TakenSet(members, {*members, *half_tied.tolist()})
+        taken = _TakenSet(members, {*members, *half_tied.tolist()} - alternatives, alternatives)
         for member in members:
             self._sets_of[member].append(taken)
         return members
+
+    def _scores_of(self, item: int) -> dict[int, float]:
+        """Return the score of each of an item's ties, by the item at its other end."""
+        ties = self._ties_of.row(item)
+        others, scores = self._ends[ties].sum(axis=1) - item, self._weights[ties, _SCORE]
+        return dict(zip(others.tolist(), scores.tolist(), strict=True))
 
 
 @kernel

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -29,21 +30,32 @@ def choose(
     levels: Sequence[SignificantTies], scope: Scope, uses: Counter[Item]
 ) -> Iterator[Chosen]:
     """Yield each finding's seed and items, best first, and count each item's findings in `uses`."""
-    query, n_chosen = scope.query, 0
-    named = {*scope.names.labels((*query.antecedent, *query.consequent))}
-
-    def has_room(item: Item) -> bool:
-        return uses[item] < _USES_PER_PAGE * (n_chosen // _PAGE + 1) or item in named
-
+    query = scope.query
+    room = _Room(uses, {*scope.names.labels((*query.antecedent, *query.consequent))})
     if query.sort_by in _SORTABLE:
-        candidates = _sorted(list(_by_score(levels, query.taxonomy, lambda item: True)), scope)
+        candidates = _sorted(list(_by_score(levels, query.taxonomy, _Room(Counter()))), scope)
     else:
-        candidates = _by_score(levels, query.taxonomy, has_room)
+        candidates = _by_score(levels, query.taxonomy, room)
     for seed, members in candidates:
-        if has_room(seed.antecedent) and has_room(seed.consequent):
-            uses.update(items := tuple(filter(has_room, members)))
-            n_chosen += 1
+        if room.fits(seed.antecedent) and room.fits(seed.consequent):
+            room.add(items := tuple(filter(room.fits, members)))
             yield seed, items
+
+
+class _Room:
+    """Limits how many findings an item is in, unless it is one of those that were `asked_for`."""
+
+    def __init__(self, uses: Counter[Item], asked_for: Container[Item] = ()) -> None:
+        self._uses, self._asked_for, self._n_findings = uses, asked_for, 0
+        self.limit = _USES_PER_PAGE
+
+    def fits(self, item: Item) -> bool:
+        return self._uses[item] < self.limit or item in self._asked_for
+
+    def add(self, items: Sequence[Item]) -> None:
+        self._uses.update(items)
+        self._n_findings += 1
+        self.limit = _USES_PER_PAGE * (self._n_findings // _PAGE + 1)
 
 
 def measured(chosen: list[Chosen]) -> list[Finding]:
@@ -56,19 +68,21 @@ def measured(chosen: list[Chosen]) -> list[Finding]:
 
 
 def _by_score(
-    levels: Sequence[SignificantTies], taxonomy: Taxonomy, has_room: Callable[[Item], bool]
+    levels: Sequence[SignificantTies], taxonomy: Taxonomy, room: _Room
 ) -> Iterator[Chosen]:
-    """Grow a set from each tie that no earlier set accounts for, among the items that have room."""
-    mirrors = _Mirrors(taxonomy) if len(levels) > 1 else None
-    for seed in heapq.merge(*(ties.seeds() for ties in levels), key=lambda seed: -seed.score):
-        if not (has_room(seed.antecedent) and has_room(seed.consequent)):
-            continue
-        if (mirrors and mirrors.repeats(seed)) or seed.ties.extends_a_finding(seed):
-            continue
-        items = seed.ties.take_items(seed, has_room)
-        if mirrors:
-            mirrors.add(seed, items)
-        yield seed, items
+    """Grow a set from each tie that no earlier set accounts for. One with no room waits for it."""
+    mirrors, waiting, limit = _Mirrors(taxonomy) if len(levels) > 1 else None, [], room.limit
+    seeds: Iterator[Seed] = heapq.merge(*(ties.seeds() for ties in levels), key=lambda s: -s.score)
+    while seed := next(seeds, None):
+        if not (room.fits(seed.antecedent) and room.fits(seed.consequent)):
+            waiting.append(seed)
+        elif not ((mirrors and mirrors.repeats(seed)) or seed.ties.extends_a_finding(seed)):
+            items = seed.ties.take_items(seed, room.fits)
+            if mirrors:
+                mirrors.add(seed, items)
+            yield seed, items
+            if room.limit > limit:
+                seeds, waiting, limit = chain(waiting, seeds), [], room.limit
 
 
 def _sorted(chosen: list[Chosen], scope: Scope) -> Iterator[Chosen]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ruletide.engine.findings.pair_counts import ViewPairCounts
+from ruletide.model.arrays import Rows
 from ruletide.model.option_text import Option, OptionText
 from ruletide.query.scope import Scope
 
 #: A shop is too small if chance gives fewer baskets than this to a pair of its bestsellers, since
 #: twice as many would not be significant. The pair is the fifth and the sixth.
 _MIN_EXPECTED, _BESTSELLERS = 20, 6
+_MIN_CUSTOMERS = 20
 _FILTERS = ("across", "antecedent", "consequent")
 
 
@@ -26,9 +28,12 @@ def why_none(scope: Scope, levels: Sequence[ViewPairCounts], any_significant: bo
         return "The baskets hold only tags, which are items such as 'name=value', and no products."
     if not any(len(counts.chance.baskets) for counts in levels):
         return "No basket has two items, so none are bought together."
+    if (n_customers := scope.view.count_customers(Rows.of([[]]))[0]) < min(n, _MIN_CUSTOMERS):
+        return f"There are too few customers ({n_customers:,}) for a finding to hold across them."
     if max(map(_expected_of_bestsellers, levels)) < _MIN_EXPECTED:
+        counted = f"{n:,}" if levels[0].n == n else f"{levels[0].n:,} without the largest customers"
         return (
-            f"There are too few baskets ({n:,}) to tell what is bought together from chance. "
+            f"There are too few baskets ({counted}) to tell what is bought together from chance. "
             "A longer period may show it."
         )
     text = "Nothing is bought together, or instead of something else, more than chance explains"

@@ -15,8 +15,10 @@ from ruletide.query.names import tag_name
 from ruletide.query.scope import Scope
 
 #: A customer with more than one basket in so many, and than so many in all, is left out of the
-#: tests. None is if that would leave out nearly everything.
-_HEAVY_CUSTOMER, _MIN_HEAVY, _MAX_SHARE_LEFT_OUT = 50, 20, 0.9
+#: tests.
+_HEAVY_CUSTOMER, _MIN_HEAVY = 50, 20
+#: None is if so many such customers have this share of the baskets: they are then the shop's trade.
+_MANY_HEAVY, _MOST_BASKETS = 10, 0.9
 
 
 class Level(NamedTuple):
@@ -42,7 +44,8 @@ def heavy_customers(view: BaseView) -> Longs:
     if not view.has_customers:
         return np.empty(0, np.int64)
     customers, n_baskets = view.busiest_customers(max(view.n // _HEAVY_CUSTOMER, _MIN_HEAVY) + 1)
-    return customers[:0] if n_baskets.sum() > view.n * _MAX_SHARE_LEFT_OUT else customers
+    are_the_trade = len(customers) >= _MANY_HEAVY and n_baskets.sum() > view.n * _MOST_BASKETS
+    return customers[:0] if are_the_trade or n_baskets.sum() == view.n else customers
 
 
 def ids_outside_each_level(view: BaseView, query: Query) -> dict[int, Ints]:

@@ -78,10 +78,12 @@ class SignificantTies:
                     yield Seed(score, row, items[first], items[second], ratio, self)
 
     def extends_a_finding(self, seed: Seed) -> bool:
-        """Return whether a seed ties an item to a family that it goes with as a whole anyway."""
+        """Return whether a seed ties an item to a finding that it goes with as a whole anyway."""
         pair = int(self._pairs.antecedent[seed.row]), int(self._pairs.consequent[seed.row])
+        if self._graph.is_covered(*pair):
+            return True
         for member, outsider in pair, pair[::-1]:
-            for family in self._graph.sets_with(member):
+            for family in self._graph.sets_to_extend(member, outsider):
                 if len(family) > 2:
                     pairs = self._counts.of(outsider, [item for item in family if item != member])
                     count, expected = pairs.count.sum(), pairs.expected.sum()
@@ -154,6 +156,8 @@ def _validated(ties: object, counts: ViewPairCounts) -> tuple[PairArrays, Floats
 
     scores = None if ties.score is None else column("score", ties.score)
     p_values = pairs.p_value if ties.p_value is None else column("p_value", ties.p_value)
+    if len(pairs) and not 0 <= p_values.min() <= p_values.max() <= 1:
+        raise ValueError("its p_value must be from 0 to 1")
     if (is_pair := pairs.antecedent != pairs.consequent).all():
         return pairs, scores, p_values
     return pairs.take(is_pair), None if scores is None else scores[is_pair], p_values[is_pair]

@@ -14,8 +14,9 @@ from ruletide.windows.stretches import StretchBounds
 _GOING_ON_LEVEL, _GOING_ON_MARGIN = 0.05, 1.2
 #: With fewer trials than this share of those that it began with, as when a shop is shut, it waits.
 _MIN_SHARE_OF_TRIALS = 1 / 3
-#: It can become the usual once it has been for this many recent stretches, or all the rest.
-_STRETCHES_TO_LAST = 3
+#: It can become the usual after this many times the earlier stretch, so that a short season does
+#: not. That stretch counts as three recent ones at most, since a landmark's only grows.
+_TIME_TO_LAST = 5 / 3
 #: The way back is news only if it goes this surely past how things were before.
 _OVERSHOOT_LEVEL = 1e-5
 
@@ -30,8 +31,8 @@ def follow(episode: Episode, comparison: Comparison, bounds: StretchBounds) -> E
         return episode
     counts = episode.usual, episode.first, *comparison.tested_counts(episode.items)
     usual, first, before, recent = map(Shares.in_counts, counts)
-    time_to_last = min(bounds.cut - bounds.low, _STRETCHES_TO_LAST * (bounds.high - bounds.cut))
-    is_old = bounds.cut - episode.start >= time_to_last
+    earlier = min(bounds.cut - bounds.low, 3 * (bounds.high - bounds.cut))
+    is_old = bounds.cut - episode.start >= _TIME_TO_LAST * earlier
     if not is_old and recent.trials < _MIN_SHARE_OF_TRIALS * first.trials:
         return episode
     if not _differs(usual, recent, episode.sign):

@@ -19,8 +19,11 @@ _CONFIRMING_LEVEL = 0.003
 #: A consequent that seldom sells alone can hardly show whether it is in season. Its rule's move is
 #: then a link if the p-value for a link is below the first, and that for a season above the second.
 _LIKELY_LINK, _UNLIKELY_SEASON = 0.25, 0.05
-#: A pair's ratio to chance may move against a link by this factor.
-_RATIO_TOLERANCE = 1.2
+#: A pair's ratio to chance must move with its link by this factor. If one item is mostly sold with
+#: the other, the ratio can hardly move, and need only not go far the other way.
+_RATIO_GAIN, _RATIO_GAIN_IF_CONFIDENT = 1.1, 0.85
+#: Where an item is so scarce that the stronger tie would give fewer baskets, a tie can't be judged.
+_MIN_COUNT_TO_MISS = 3
 #: An item that has this share of its sales with another has none of its own to compare with.
 _ALWAYS = 0.95
 
@@ -59,7 +62,7 @@ def with_links(
 def _candidates(before: StretchTable, after: StretchTable, level: float, sign: Sign) -> list[Move]:
     """Return the pairs whose tie may have moved one way, by tests that are not adjusted.
 
-    A link moves a pair's count, and not against its ratio to chance. A season seldom does.
+    A link moves a pair's count and its ratio to chance the same way, which a season does not.
     """
     if not (before.common_items() and after.common_items()):
         return []
@@ -69,7 +72,9 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     weak = loose.pairs.of(places[strong.antecedent], places[strong.consequent])
     lines = Shares.of(weak.count, loose.n_lines), Shares.of(strong.count, tied.n_lines)
     has_moved = p_moved(*lines, 1, margin=1) <= _CONFIRMING_LEVEL
-    has_moved &= strong.ratio * _RATIO_TOLERANCE >= weak.ratio
+    least_gain = np.where(strong.confidence >= 1 / 2, _RATIO_GAIN_IF_CONFIDENT, _RATIO_GAIN)
+    has_moved &= strong.ratio >= least_gain * weak.ratio
+    has_moved &= strong.ratio * weak.expected >= _MIN_COUNT_TO_MISS
     if not has_moved.any():
         return []
     strong, weak = strong.take(has_moved), weak.take(has_moved)

@@ -15,6 +15,8 @@ Sign = Literal[-1, 1]
 
 #: Real sales wander by more than chance, so a move must be surely beyond this factor.
 MARGIN = 1.5
+#: They seldom wander by this factor, so an item that is seen to needs only to have surely moved.
+_LEAP = 2.5
 #: A shop's typical growth is the median among this many of its bestsellers.
 _N_TYPICAL = 25
 
@@ -42,14 +44,17 @@ def item_moves(before: StretchTable, after: StretchTable, level: float) -> list[
     typical = np.median(new.share[top] / old.share[top]) if len(top) > 2 else 1
     usual = old.scaled(np.where(signs > 0, max(typical, 1), min(typical, 1)))
 
+    shares = np.array([usual.share, new.share])
+    margins = np.where(shares.max(axis=0) >= _LEAP * shares.min(axis=0), 1, MARGIN)
+
     n_tests = 2 * len(labels)
-    rows = np.flatnonzero(n_tests * p_moved(usual, new, signs, MARGIN) <= level)
+    rows = np.flatnonzero(n_tests * p_moved(usual, new, signs, margins) <= level)
     keys = [(labels[row],) for row in rows]
     deflated = (
         usual.take(rows).deflated(before.design_effects(keys)),
         new.take(rows).deflated(after.design_effects(keys)),
     )
-    p_values = n_tests * p_moved(*deflated, signs[rows], MARGIN)
+    p_values = n_tests * p_moved(*deflated, signs[rows], margins[rows])
     excess = new.hits[rows] - old.share[rows] * after.n_lines
     moves = moves_of(keys, signs[rows].tolist(), p_values, evidence_of_move(*deflated), excess)
     return [move for move in moves if move.p_value <= level]

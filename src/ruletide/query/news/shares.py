@@ -43,7 +43,7 @@ class Shares(NamedTuple):
         return Shares(np.minimum(self.hits * factors, self.trials), self.trials)
 
 
-def p_moved(before: Shares, after: Shares, signs: ArrayLike, margin: float) -> Floats:
+def p_moved(before: Shares, after: Shares, signs: ArrayLike, margin: Floats | float) -> Floats:
     """Return the p-value of each share's rise (sign 1) or fall (-1) by `margin`, in the odds.
 
     It is Fisher's exact test, against the higher side's hits as they would be without the margin.
