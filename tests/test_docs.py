@@ -11,7 +11,11 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{n}.md" for n in ("queries", "windows", "results", "migrating"))]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{n}.md" for n in ("queries", "windows", "results", "trends", "migrating")),
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -54,3 +54,10 @@ def test_without_times_the_steps_are_of_baskets(cli, shop):
 )
 def test_refusals(cli, flags, words):
     assert words in cli("trend", dated(""), "tea", *flags, code=2).stderr
+
+
+def test_steps_of_baskets_keep_the_files_order_unless_a_time_is_named(cli):
+    Path("late.csv").write_text("Order,Item,Date\n1,jam,2026-03-09\n2,tea,2026-03-01")
+    words = "trend", "late.csv", "jam", "--step", 1, "--format", "json"
+    assert counts(cli(*words, "--tag", "weekday")) == [1, 0]
+    assert counts(cli(*words, "--time", "Date")) == [0, 1]

@@ -176,7 +176,7 @@ def test_openapi_lists_the_routes_and_the_options(cafe):
     routes = (
         "/ /snapshot /snapshots /snapshots/{sequence} /recommend /stats /healthz /livez /metrics"
     )
-    assert set(paths) == {*routes.split(), "/findings", "/news", "/compare"}
+    assert set(paths) == {*routes.split(), "/findings", "/news", "/compare", "/trend"}
     described = {p["name"] for p in paths["/snapshot"]["get"]["parameters"] if p["description"]}
     assert described == set(Query.__struct_fields__) - {"taxonomy"}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from io import TextIOWrapper
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -82,6 +83,8 @@ def trend(
     reading = reading | {"timezone": options.timezone} | _use_of_times(request.step)
     with open_stream(output.path, [file, *filter(None, [options.taxonomy])]) as out:
         baskets = read_files([file], reading, plugins.plugin)
+        if isinstance(request.step, int) and "time" not in reading:
+            baskets = replace(baskets, times=None)  # times that were read for a tag set no order
         _write(batch_trend(request, window, baskets), format, out)
     if request.step is None and baskets.times is None:
         notify(OptionText("The steps are of baskets. For days, name a column with {time}."), "dim")
