@@ -29,12 +29,13 @@ def adjusted_p_values(pairs: PairArrays, p_values: Floats, n_items: int) -> Floa
     variants is one finding, and must not loosen the test as 190 would.
     """
     weighted = p_values / weights_of(pairs, n_items)
-    order = np.lexsort((pairs.antecedent, pairs.consequent, weighted))
+    rows = np.flatnonzero(weighted < n_items / 2)  # there can't be more discoveries than that
+    order = rows[np.lexsort((pairs.antecedent[rows], pairs.consequent[rows], weighted[rows]))]
     sides, places = (pairs.antecedent[order], pairs.consequent[order]), np.arange(len(order))
     first_place = np.full(n_items, len(order))
     for side in sides:
         np.minimum.at(first_place, side, places)
     n_discoveries = np.cumsum(np.minimum(first_place[sides[0]], first_place[sides[1]]) == places)
-    adjusted = np.empty(len(order))
+    adjusted = np.ones(len(pairs))
     adjusted[order[::-1]] = np.minimum.accumulate((weighted[order] / n_discoveries)[::-1])
     return np.minimum(adjusted, 1)

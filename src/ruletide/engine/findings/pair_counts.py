@@ -15,7 +15,7 @@ from ruletide.engine.kernels.threads import map_on_cores
 from ruletide.engine.rules.expected import SIZE_BAND_STARTS
 from ruletide.engine.views.pair_counter import CountedPairs
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Floats, Ints, offsets_of, positions_of, read_only
+from ruletide.model.arrays import Floats, Ints, Longs, offsets_of, positions_of, read_only
 from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Item, label_order
 from ruletide.model.option_text import OptionText
@@ -94,6 +94,11 @@ class ViewPairCounts:
         work[1:][rarer[1:] == rarer[:-1]] = 1
         work[rarer < tuning.dense_pair_items] = 1
         return self._read(read, work)
+
+    def against_chance(self, item: int, others: Sequence[int]) -> tuple[Longs, Floats]:
+        """Return an item's count with each of a few others, and by chance, quicker than `of`."""
+        pair = np.full(len(others), item, np.int32), np.array(others, np.int32)
+        return self._counter.count(*pair), self.chance.expected(*pair)
 
     def recount(self, pairs: PairArrays) -> PairArrays:
         """Count pairs that were found in some of these baskets."""

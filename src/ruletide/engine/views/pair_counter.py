@@ -73,8 +73,10 @@ class LocalPairCounter:
         n_dense = min(n_items, tuning.dense_pair_items)
         triangle = np.zeros(_row_start(n_dense), np.int32)
         self._index, self._n_items = _Index(baskets, weights, n_dense, triangle), n_items
-        band_of_size = np.searchsorted(cuts, np.arange(baskets.lengths.max(initial=0) + 1), "right")
+        longest = int(baskets.lengths.max(initial=0))
+        band_of_size = np.searchsorted(cuts, np.arange(longest + 1), "right")
         n_bands = int(band_of_size[-1]) + 1
+        self._size_limits = np.array([*cuts[: n_bands - 1], longest])
         self.bands = SizeBands(np.zeros(n_bands, np.int64), np.zeros((n_items, n_bands), np.int64))
         _count_baskets(self._index, band_of_size, self.bands)
 
@@ -106,7 +108,7 @@ class LocalPairCounter:
     @cached_property
     def _reach(self) -> Longs:
         """For each item, a bound on the number of commoner items that it is seen with."""
-        cells = self._tidlists.sums(self._index.baskets.lengths)
+        cells: Longs = self.bands.item_counts @ self._size_limits
         return np.minimum(cells, np.arange(self._n_items))
 
 

@@ -85,9 +85,9 @@ class SignificantTies:
         for member, outsider in pair, pair[::-1]:
             for family in self._graph.sets_to_extend(member, outsider):
                 if len(family) > 2:
-                    pairs = self._counts.of(outsider, [item for item in family if item != member])
-                    count, expected = pairs.count.sum(), pairs.expected.sum()
-                    side, halfway = np.sign(seed.ratio - 1), expected * math.sqrt(seed.ratio)
+                    others = [item for item in family if item != member]
+                    count, expected = map(np.sum, self._counts.against_chance(outsider, others))
+                    side, halfway = 1 if seed.ratio > 1 else -1, expected * math.sqrt(seed.ratio)
                     is_far = side * (count - expected) > _SURE * math.sqrt(expected)
                     if is_far and side * (count - halfway) >= 0:
                         return True
@@ -102,8 +102,8 @@ class SignificantTies:
                 return False
             if not untied:
                 return True
-            pairs = counts.of(item, untied)
-            agrees = (np.sign(pairs.count - pairs.expected) == np.sign(seed.ratio - 1)).all()
+            seen, expected = counts.against_chance(item, untied)
+            agrees = bool((seen > expected if seed.ratio > 1 else seen < expected).all())
             return agrees and all(self._lie_apart(item, other) for other in untied)
 
         return tuple(counts.items[item] for item in self._graph.take_set(seed.row, may_join))

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from ruletide.model.errors import TooManyPatterns
 from ruletide.model.event import Item
 from ruletide.model.story import Episode, Story, ToldStory
 from ruletide.query.execute import scoped_view
@@ -47,8 +48,12 @@ def with_news(
     for snapshot in snapshots:
         group = snapshot.group
         comparison = Comparison(plan.query, earlier(group), later(group), fdr)
-        kept, ended = _follow(told_in[group], comparison, bounds)
-        begun = _begin(kept, comparison, bounds, group)
+        try:
+            kept, ended = _follow(told_in[group], comparison, bounds)
+            begun = _begin(kept, comparison, bounds, group)
+        except TooManyPatterns as error:
+            kept, begun, ended = told_in[group], [], []
+            snapshot = dataclasses.replace(snapshot, error=snapshot.error or error.message)
         record += kept
         news = with_changes([*begun, *ended], snapshot.changes or ())
         results.append(dataclasses.replace(snapshot, news=StoryList(news)))
