@@ -76,7 +76,7 @@ class Episode(msgspec.Struct, frozen=True):
     items: tuple[Item, ...]
     sign: Literal[-1, 1]
     usual: StretchCounts  #: before it began
-    first: StretchCounts  #: in the stretch that showed it
+    peak: StretchCounts  #: the furthest from that
     #: The window's keys at the boundary where it was seen, and at the one where it ended, if any.
     start: int
     end: int | None = None

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from msgspec.structs import replace
 
-from ruletide.model.story import Episode
+from ruletide.model.story import Episode, StretchCounts
+from ruletide.model.times import DAY
 from ruletide.query.news.comparison import Comparison
 from ruletide.query.news.moves import MARGIN, Move
 from ruletide.query.news.shares import Shares, p_moved
@@ -17,8 +20,9 @@ _MIN_SHARE_OF_TRIALS = 1 / 3
 #: It can become the usual after this many times the earlier stretch, so that a short season does
 #: not. That stretch counts as three recent ones at most, since a landmark's only grows.
 _TIME_TO_LAST = 5 / 3
-#: The way back is news only if it goes this surely past how things were before.
-_OVERSHOOT_LEVEL = 1e-5
+#: The way back, or a weekly repeat, is news only if it goes this surely past what was seen before.
+_BEYOND_LEVEL = 1e-5
+_WEEK, _WEEKS_REMEMBERED = 7 * DAY, 4
 
 
 def begin(move: Move, comparison: Comparison, bounds: StretchBounds) -> Episode:
@@ -29,29 +33,67 @@ def follow(episode: Episode, comparison: Comparison, bounds: StretchBounds) -> E
     """Return the episode, with its `end` set if it ends at this boundary."""
     if episode.end is not None:
         return episode
-    counts = episode.usual, episode.first, *comparison.tested_counts(episode.items)
-    usual, first, before, recent = map(Shares.in_counts, counts)
+    counts = episode.usual, episode.peak, *comparison.tested_counts(episode.items)
+    usual, peak, before, recent = map(Shares.in_counts, counts)
     earlier = min(bounds.cut - bounds.low, 3 * (bounds.high - bounds.cut))
     is_old = bounds.cut - episode.start >= _TIME_TO_LAST * earlier
-    if not is_old and recent.trials < _MIN_SHARE_OF_TRIALS * first.trials:
+    if not is_old and recent.trials < _MIN_SHARE_OF_TRIALS * peak.trials:
         return episode
     if not _differs(usual, recent, episode.sign):
         return replace(episode, end=bounds.high)
     if is_old and not (_differs(before, recent, 1) or _differs(before, recent, -1)):
-        lasted = abs(recent.share - usual.share) > abs(first.share - usual.share) / 2
+        lasted = abs(recent.share - usual.share) > abs(peak.share - usual.share) / 3
         return replace(episode, end=bounds.high, lasted=bool(lasted))
-    return episode
+    return (
+        replace(episode, peak=counts[-1])
+        if episode.sign * (recent.share - peak.share) > 0
+        else episode
+    )
+
+
+def is_remembered(episode: Episode, bounds: StretchBounds) -> bool:
+    """Return whether an episode is open, can echo as it leaves the window, or may recur weekly."""
+    if episode.end is None or episode.lasted:
+        return episode.end is None
+    is_recent = bounds.high - episode.end < _WEEKS_REMEMBERED * _WEEK
+    return episode.end > bounds.low or (is_recent and _may_be_weekly(episode, bounds))
+
+
+def recurrence(
+    move: Move, episode: Episode, comparison: Comparison, bounds: StretchBounds
+) -> Episode | None:
+    """Return an episode moved on to this week, if a move is only that same time of the week again.
+
+    A recent stretch that is not whole weeks sets weekends against weekdays.
+    """
+    if move.sign != episode.sign or episode.end is None or not _may_be_weekly(episode, bounds):
+        return None
+    shift = (bounds.high - episode.start + DAY) // _WEEK * _WEEK
+    if bounds.high > episode.end + shift + DAY or _is_beyond(
+        episode.peak, move, episode, comparison
+    ):
+        return None
+    return replace(episode, start=episode.start + shift, end=episode.end + shift)
 
 
 def is_return(move: Move, episode: Episode, comparison: Comparison) -> bool:
     """Return whether a move is only the way back from an episode that the window still holds."""
     if move.sign == episode.sign or episode.lasted:
         return False
-    if episode.end is None:
-        return True
+    return episode.end is None or not _is_beyond(episode.usual, move, episode, comparison)
+
+
+def _is_beyond(counts: StretchCounts, move: Move, episode: Episode, comparison: Comparison) -> bool:
     _, recent = comparison.tested_counts(episode.items)
-    usual, now = Shares.in_counts(episode.usual), Shares.in_counts(recent)
-    return bool(p_moved(usual, now, move.sign, MARGIN)[0] > _OVERSHOOT_LEVEL)
+    p_values = p_moved(Shares.in_counts(counts), Shares.in_counts(recent), move.sign, MARGIN)
+    return bool(p_values[0] <= _BEYOND_LEVEL)
+
+
+def _may_be_weekly(episode: Episode, bounds: StretchBounds) -> bool:
+    is_short = episode.end is not None and episode.end - episode.start < _WEEK - DAY
+    return (
+        is_short and isinstance(bounds.since, datetime) and bounds.high - bounds.cut < _WEEK - DAY
+    )
 
 
 def _differs(before: Shares, after: Shares, sign: int) -> bool:

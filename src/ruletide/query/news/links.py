@@ -71,7 +71,8 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     strong = strong.take((places[strong.antecedent] >= 0) & (places[strong.consequent] >= 0))
     weak = loose.pairs.of(places[strong.antecedent], places[strong.consequent])
     lines = Shares.of(weak.count, loose.n_lines), Shares.of(strong.count, tied.n_lines)
-    has_moved = p_moved(*lines, 1, margin=1) <= _CONFIRMING_LEVEL
+    baskets = Shares.of(weak.count, loose.n), Shares.of(strong.count, tied.n)
+    has_moved = np.maximum(p_moved(*lines, 1, 1), p_moved(*baskets, 1, 1)) <= _CONFIRMING_LEVEL
     least_gain = np.where(strong.confidence >= 1 / 2, _RATIO_GAIN_IF_CONFIDENT, _RATIO_GAIN)
     has_moved &= strong.ratio >= least_gain * weak.ratio
     has_moved &= strong.ratio * weak.expected >= _MIN_COUNT_TO_MISS
@@ -94,10 +95,13 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     high = rules(tied, strong, tied.pairs.item_counts)
     confidences = low.shares(low.both, low.antecedent), high.shares(high.both, high.antecedent)
     p_values = 2 * p_moved(*confidences, 1, MARGIN)
-    adjusted = p_values / weights_of(strong, len(tied.pairs.items))[rows]
+    weights = weights_of(strong, len(tied.pairs.items))[rows]
+    adjusted = p_values / weights
     p_link, p_season = _explanations(low, high)
     is_likely = (adjusted <= level) & (p_link <= _LIKELY_LINK) & (p_season > _UNLIKELY_SEASON)
-    is_link, is_season = (p_link <= _CONFIRMING_LEVEL) | is_likely, p_season <= _CONFIRMING_LEVEL
+    # A season moves the confidence of all its item's rules, so then this test must be adjusted.
+    is_season = p_season <= _CONFIRMING_LEVEL
+    is_link = is_likely | (p_link <= np.where(is_season, level * weights, _CONFIRMING_LEVEL))
 
     old, new = (low, high)[::sign]
     excess = new.both - old.both * after.n_lines / before.n_lines

@@ -77,8 +77,8 @@ def _follow(
             fields = {"was": story.kind, "lasted": parts[0].lasted, "p_value": None}
             ended.append(replace(story, kind="ended", after=after, **fields))
             has_ended = True
-        if has_ended:  # an episode can echo until it has left the window
-            parts = [p for p in parts if p.end is None or (not p.lasted and p.end > bounds.low)]
+        if has_ended:
+            parts = [part for part in parts if episodes.is_remembered(part, bounds)]
         if parts:
             kept.append(replace(each, episodes=tuple(parts), has_ended=has_ended))
     return kept, ended
@@ -88,6 +88,7 @@ def _begin(
     told: list[ToldStory], comparison: Comparison, bounds: StretchBounds, group: str | None
 ) -> list[Story]:
     """Return the new stories, and add them to `told`. What joins an open story is no news."""
+    moves = _without_recurrences(comparison.moves(), told, comparison, bounds)
     open_in = {
         (episode.items, episode.sign): at
         for at, each in enumerate(told)
@@ -97,7 +98,7 @@ def _begin(
     in_order = sorted((part for each in told for part in each.episodes), key=attrgetter("start"))
     past = {frozenset(episode.items): episode for episode in in_order}  # the latest of each
     going_on = {key for key, episode in past.items() if episode.end is None}
-    moves, stories = _without_repeats(comparison, past), []
+    moves, stories = _without_returns(moves, past, comparison), []
     for together, known in moved_together(comparison, moves, open_in):
         new = [move for move in together if frozenset(move.key) not in going_on]
         parts = tuple(episodes.begin(move, comparison, bounds) for move in new)
@@ -110,14 +111,31 @@ def _begin(
     return stories
 
 
-def _without_repeats(comparison: Comparison, past: dict[frozenset[Item], Episode]) -> list[Move]:
-    """Return what moved, less what is unclear, and the returns from past episodes."""
+def _without_recurrences(
+    moves: list[Move], told: list[ToldStory], comparison: Comparison, bounds: StretchBounds
+) -> list[Move]:
+    """Return the moves that are not a weekly rhythm, and move its episodes in `told` on."""
+    move_of, recurring = {frozenset(move.key): move for move in moves}, set()
+    for at, each in enumerate(told):
+        parts = list(each.episodes)
+        for place, episode in enumerate(parts):
+            move = move_of.get(frozenset(episode.items))
+            if move and (again := episodes.recurrence(move, episode, comparison, bounds)):
+                parts[place] = again
+                recurring.add(move)
+        told[at] = replace(each, episodes=tuple(parts))
+    return [move for move in moves if move not in recurring]
+
+
+def _without_returns(
+    moves: list[Move], past: dict[frozenset[Item], Episode], comparison: Comparison
+) -> list[Move]:
+    """Return the moves, less those that are unclear, and the returns from past episodes."""
 
     def is_return(move: Move) -> bool:
         episode = past.get(frozenset(move.key))
         return episode is not None and episodes.is_return(move, episode, comparison)
 
-    moves = comparison.moves()
     returns = list(filter(is_return, moves))
     links = [move for move in returns if len(move.key) == 2]
     returns += [move for move in moves if len(move.key) == 1 and explained_by(links, move)]
