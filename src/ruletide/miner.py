@@ -28,13 +28,14 @@ from ruletide.model.rule import CORE_METRICS
 from ruletide.model.times import NEVER, Span, datetime_of
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
+from ruletide.query.boundary import NetViews, with_rule_changes
 from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.query.empty_result_hints import BoundaryHints
-from ruletide.query.execute import execute_at_boundary, execute_on_demand, scoped_view
+from ruletide.query.execute import execute_at_boundary, execute_on_demand
 from ruletide.query.plan import QueryPlan, Settings
 from ruletide.query.trends.count import count_trend
 from ruletide.query.trends.request import Named, TrendKeywords, TrendRequest
-from ruletide.results.change_tracker import ChangeTracker, NetViews
+from ruletide.results.change_tracker import ChangeTracker, have_same_news
 from ruletide.results.diff import check_fdr
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
@@ -286,15 +287,19 @@ class BaseMiner(ABC):
         config = MinerConfig.of(self.window, keywords)
         yield config
         with self._processor.lock:
-            is_same_query = config.plan.query.options() == self.query.options()
+            was, tracker = self._config, self._tracker
+            options = config.plan.query.options(), was.plan.query.options()
             self._configure(config)
             if not config.changes:
                 self._tracker = None
                 self._operator.store.unfollow_net_change()
-            elif self._tracker and is_same_query:
-                self._tracker.fdr = config.fdr
-            else:  # the snapshots of another query can't be compared with the new ones
-                self._tracker = ChangeTracker(self._operator, config.fdr)
+                return
+            told = tracker.told if tracker else []
+            # The snapshots of another query can't be compared with the new ones.
+            if not tracker or options[0] != options[1]:
+                tracker = self._tracker = ChangeTracker(self._operator, config.fdr)
+            has_same_news = config.recent == was.recent and have_same_news(*options)
+            tracker.fdr, tracker.told = config.fdr, told if has_same_news else []
 
     def _configure(self, config: MinerConfig) -> None:
         self._config, self._operator.recent = config, config.recent
@@ -324,18 +329,23 @@ class BaseMiner(ABC):
         with self._current_views(is_brief=False) as (bounds, views):
             return execute_on_demand(plan, views.whole, bounds, progress, views.stretches)
 
-    def _mine_boundary(self, bounds: WindowBounds) -> list[Snapshot]:
-        """Return the snapshots of the boundary that is firing, with their changes."""
+    def _mine_boundary(self, bounds: WindowBounds, is_heard: bool = True) -> list[Snapshot]:
+        """Return the firing boundary's snapshots, with changes and news if it `is_heard`."""
         plan, tracker = self._config.plan, self._tracker
         with self._boundary_views() as (views, net_change):
-            snapshots = compared = execute_at_boundary(
+            snapshots = execute_at_boundary(
                 plan, views.whole, bounds, self.on_progress, self.hints, views.stretches
             )
-            if tracker:
-                self.has_tested |= views.stretches().bounds.is_complete
-                compared = tracker.compare(snapshots, net_change, partial(scoped_view, plan))
-        if tracker:
-            tracker.set_baseline(bounds.sequence, snapshots)
+            if not tracker:
+                return snapshots
+            compared, told = snapshots, tracker.told
+            if is_heard:
+                from ruletide.query.news.tell import with_news  # here, since it loads kernels
+
+                compared = with_rule_changes(plan, snapshots, views, net_change, tracker)
+                compared, told = with_news(plan, compared, views.stretches(), told, tracker.fdr)
+        tracker.set_baseline(bounds.sequence, snapshots)
+        tracker.told = told
         return compared
 
     def _publish(self, bounds: WindowBounds) -> bool:
@@ -461,7 +471,8 @@ class Miner(BaseMiner):
 
     def backfill(self, history: History) -> None:
         """Internal: fill a fresh window. Of the past boundaries, only `changes` keep a trace."""
-        history.feed_to(self._processor, self._mine_boundary if self._tracker else None)
+        mine = partial(self._mine_boundary, is_heard=False)
+        history.feed_to(self._processor, mine if self._tracker else None)
 
     def count_duplicates(self, n_events: int) -> None:
         """Internal: count events that were not fed, since the window has them already."""

@@ -59,15 +59,15 @@ def test_a_steady_stream_is_quiet(cafe, window, options):
     assert sum(bool(snapshot.changes) for snapshot in heard) <= len(heard) / 20
 
 
-def test_only_the_unshared_baskets_are_tested():
+def test_the_recent_stretch_is_tested_against_the_rest():
     def block(both):
         return [["a", "b"]] * both + [["a"]] * (100 - both)
 
     stream = block(60) + block(75) * 8 + block(90)
-    first, second = boundaries(stream, Sliding(900, every=100), consequent="b")
+    first, second = boundaries(stream, Sliding(900, every=100), consequent="b", recent=100)
     [change] = second.changes
     assert (first.changes, change.before.count, change.after.count) == ((), 660, 690)
-    assert change.p_value == pytest.approx(2 * fisher(90, 100, 150, 200))
+    assert change.p_value == pytest.approx(2 * fisher(90, 100, 690, 900))
 
 
 def test_a_rule_that_appears_by_its_support_alone():

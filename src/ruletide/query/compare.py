@@ -16,13 +16,14 @@ from ruletide.model.query import Query
 from ruletide.model.rule import Change
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import ProgressCallback, run_query
+from ruletide.query.changes import changes_apart
 from ruletide.query.execute import release_memory_if_refused
 from ruletide.query.name_notes import name_notes
 from ruletide.query.names import tag_name, tags_by_value
 from ruletide.query.news.stories import stories_between, with_changes
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope, merged
-from ruletide.results.diff import changes_between, check_fdr
+from ruletide.results.diff import check_fdr
 from ruletide.results.story_list import StoryList
 
 _log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ class ComparisonPlan(NamedTuple):
         except TooManyPatterns as error:
             _log.warning("The stories have no rule changes, since %s", error.message)
             return ()
-        return changes_between(older, newer, given.view, rest.view, False, self.fdr)
+        return changes_apart(older, newer, rest.view, given.view, self.fdr)
 
 
 def _sides(query: Query, whole: BaseView) -> tuple[Scope, Scope]:

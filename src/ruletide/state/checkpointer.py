@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -14,9 +14,10 @@ from ruletide.model.amounts import NO_CUSTOMER
 from ruletide.model.arrays import Ints, Longs
 from ruletide.model.errors import OptionError, StateError
 from ruletide.model.query import Query
+from ruletide.model.story import ToldStory
 from ruletide.model.times import NEVER, Span
 from ruletide.model.tuning import tuning
-from ruletide.results.change_tracker import ChangeTracker
+from ruletide.results.change_tracker import ChangeTracker, have_same_news
 from ruletide.state.database import StateDatabase
 from ruletide.state.past_windows import read_past, write_past
 from ruletide.state.records import (
@@ -32,6 +33,7 @@ from ruletide.state.records import (
     StoredNumbers,
 )
 from ruletide.state.snapshots import read_baseline, write_baseline
+from ruletide.state.told import read_told, write_told
 from ruletide.windows.basket_records import BasketRecord
 from ruletide.windows.clock import StreamClock
 from ruletide.windows.processor import EventProcessor
@@ -86,6 +88,7 @@ class Checkpointer:
         self._n_stored = self._n_removed_parts = self._compared_with = 0
         self._is_incremental = False
         self._past: object = None  # the closed windows that are stored
+        self._told: Sequence[ToldStory] = []  # likewise
         # For each record of tombstones: its number, and `n_added` when it was written.
         self._tombstones: deque[tuple[int, int]] = deque()
         #: After `restore`: the saved baskets that this miner's window is too short to hold.
@@ -137,8 +140,8 @@ class Checkpointer:
         added = self._restore_baskets(segments, header)
         if not header.clocks:
             operator.infer_clock()
-        if operator.past.is_kept and header.window == operator.window.spec:
-            self._past = operator.past.copies = read_past(self.database)
+        if header.window == operator.window.spec:
+            self._restore_past(header)
         # Snapshots that were made under another window or query can't be compared with new ones.
         unchanged = (header.window, header.options) == (operator.window.spec, self._options)
         if tracker and unchanged:
@@ -151,6 +154,21 @@ class Checkpointer:
         self._dirty_slots.take()
         self._is_incremental = unchanged and header.changes == bool(tracker)
         return True
+
+    def _restore_past(self, header: StateHeader) -> None:
+        """Restore the closed windows, and the stories that were told if they still apply."""
+        operator, tracker = self._operator, self._tracker
+        if operator.past.is_kept:
+            self._past = operator.past.copies = read_past(self.database)
+        if tracker:
+            self._told = read_told(self.database, operator.window.zone)
+            if header.recent == self._recent and have_same_news(header.options, self._options):
+                tracker.told = self._told
+
+    @property
+    def _recent(self) -> int | str | None:
+        recent = self._operator.recent
+        return str(recent) if isinstance(recent, Span) else recent
 
     def _restore_baskets(self, segments: list[tuple[int, Segment]], header: StateHeader) -> Ints:
         """Insert each slot's latest basket. Return the slots added since the last comparison."""
@@ -192,9 +210,7 @@ class Checkpointer:
             self._n_stored, slots = 0, store.timeline.slots
         self._write_comparison(is_incremental)
         self._write_tombstones(is_incremental)
-        if not is_incremental or operator.past.copies is not self._past:
-            write_past(database, operator.past.copies)
-            self._past = operator.past.copies
+        self._write_past(is_incremental)
         for start in range(0, len(slots), tuning.segment_baskets):
             self._write_segment(slots[start : start + tuning.segment_baskets])
 
@@ -211,7 +227,7 @@ class Checkpointer:
             role=self._role,
             clocks={name: clock.state.tolist() for name, clock in operator.clocks.items()},
             recent_sales=[*operator.recent_sales],
-            recent=str(operator.recent) if isinstance(operator.recent, Span) else operator.recent,
+            recent=self._recent,
         )
         database.delete("miner")
         database.put("miner", header)
@@ -254,6 +270,14 @@ class Checkpointer:
             for baskets in tracker.net.removed_parts[self._n_removed_parts :]:
                 database.put("went", StoredItems.of(baskets, self._operator.store.dictionary))
                 self._n_removed_parts += 1
+
+    def _write_past(self, is_incremental: bool) -> None:
+        copies, told = self._operator.past.copies, self._tracker.told if self._tracker else []
+        if not is_incremental or copies is not self._past:
+            write_past(self.database, copies)
+        if not is_incremental or told != self._told:
+            write_told(self.database, told)
+        self._past, self._told = copies, told
 
     def _write_tombstones(self, is_incremental: bool) -> None:
         tombstones, stored = self._operator.tombstones, self._tombstones

@@ -66,7 +66,9 @@ class History:
             size, step = cast(int, window.size or len(self.table)), cast(int, window.step or 0)
             return {"n_places": max(0, len(self.table) - size - step)}
         step = cast(Span, window.step).micros if window.step else 0
-        return {"clock": self.last_time - 2 * step, "earliest": cast(Longs, self.times).item(0)}
+        times = cast(Longs, self.times)
+        started, _ = cluster_around(times, len(times) // 2, STRAY_GAP)
+        return {"clock": self.last_time - 2 * step, "earliest": times.item(0), "started": started}
 
     def _n_before(self, key: int, window: Window) -> int:
         return int(cast(Longs, self.times).searchsorted(key)) if window.timed else key

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ruletide.model.errors import OptionError
 from ruletide.model.option_text import Option, OptionText
-from ruletide.model.times import Span, datetime_of
+from ruletide.model.times import DAY, Span, datetime_of
 from ruletide.windows.schedule import subtract_span
 from ruletide.windows.stretches import StretchBounds
 from ruletide.windows.window import Size, Tumbling, Window, checked_size
@@ -65,19 +65,27 @@ def cut_within(window: Window, recent: int | Span | None, extent: WindowExtent) 
     length = recent or _default_length(window, high - start)
     cut = subtract_span(high, length, window.zone) if isinstance(length, Span) else high - length
     is_filling = not window.size or first > low or (not window.timed and high - low < window.size)  # type: ignore[operator]
-    least = (start + reached + 1) // 2 if is_filling else low
-    is_complete = cut >= least and reached == high
-    cut = max(cut, least)
-    return StretchBounds(low, cut, high, _since(window, cut), is_complete, first=start)
+    if is_filling and not _had_begun(window, start, cut - (reached - cut), cut):
+        cut = (start + reached + 1) // 2
+        return StretchBounds(low, cut, high, _since(window, cut), False, start)
+    return StretchBounds(low, cut, high, _since(window, cut), reached == high, start)
 
 
 def cut_between(window: Window, extent: WindowExtent, before: tuple[int, int]) -> StretchBounds:
     """Set a window against the one before, which has the keys `before`."""
     low, high, first, reached = extent
     is_whole = reached == high and (window.timed or high - low == window.size)
-    is_complete = is_whole and first <= before[0]
+    is_complete = is_whole and _had_begun(window, first, *before)
     since = _since(window, low)
     return StretchBounds(before[0], low, high, since, is_complete, before[0], min(before[1], low))
+
+
+def _had_begun(window: Window, first: int, low: int, high: int) -> bool:
+    """Return whether a stream whose `first` key is given covers the stretch `[low, high)`.
+
+    A shop's first sale comes some hours into the day.
+    """
+    return first <= low + (min((high - low) // 2, DAY) if window.timed else 0)
 
 
 def _default_length(window: Window, n_keys: int) -> int | Span:

@@ -28,6 +28,10 @@ class StretchBounds(NamedTuple):
     #: Set if the stretches are two windows: where the earlier one ends, at or before `cut`.
     before_end: int | None = None
 
+    @property
+    def before_keys(self) -> tuple[int, int]:
+        return self.low, self.cut if self.before_end is None else self.before_end
+
 
 class Stretches(NamedTuple):
     """Views of the recent baskets, and of those before them, with their amounts and customers."""
@@ -38,8 +42,7 @@ class Stretches(NamedTuple):
 
     @staticmethod
     def of(bounds: StretchBounds, between: Between) -> Stretches:
-        end = bounds.cut if bounds.before_end is None else bounds.before_end
-        before, recent = between(bounds.low, end), between(bounds.cut, bounds.high)
+        before, recent = between(*bounds.before_keys), between(bounds.cut, bounds.high)
         return Stretches(before, recent, bounds if before.n else bounds._replace(is_complete=False))
 
     @staticmethod
@@ -57,7 +60,8 @@ class WindowViews(NamedTuple):
 
     @staticmethod
     def of(whole: BaseView, between: Between, cut: Callable[[], StretchBounds]) -> WindowViews:
-        return WindowViews(whole, between, cache(lambda: Stretches.of(cut(), between)))
+        read = cache(between)
+        return WindowViews(whole, read, cache(lambda: Stretches.of(cut(), read)))
 
 
 def empty_view() -> BaseView:

@@ -29,9 +29,9 @@ from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.event import Item
 from ruletide.model.window_bounds import WindowBounds
+from ruletide.query.boundary import NetViews
 from ruletide.query.trends.count import count_trend
 from ruletide.query.trends.request import TrendRequest
-from ruletide.results.change_tracker import NetViews
 from ruletide.results.trend import Trend
 from ruletide.service.status import Unavailable
 from ruletide.state.checkpointer import Checkpointer, read_header, require_header

@@ -1,0 +1,55 @@
+"""Compares each of a boundary's snapshots with its group's at the boundary before."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from ruletide.engine.views.view import BaseView
+from ruletide.model.story import Episode
+from ruletide.query.changes import GroupBaskets, changes_at_boundary
+from ruletide.query.execute import scoped_view
+from ruletide.query.plan import QueryPlan
+from ruletide.results.change_tracker import ChangeTracker
+from ruletide.results.snapshot import Snapshot
+from ruletide.windows.stretches import WindowViews
+
+#: Returns views of the baskets that were added since the last boundary, and of those removed.
+NetViews = Callable[[], Sequence[BaseView]]
+
+
+def with_rule_changes(
+    plan: QueryPlan,
+    snapshots: Sequence[Snapshot],
+    views: WindowViews,
+    net_change: NetViews,
+    tracker: ChangeTracker,
+) -> list[Snapshot]:
+    """Return the snapshots with `changes` set. They are empty where there is no earlier one."""
+    baseline = {s.group: s for s in tracker.baseline if not s.error}
+    compared = [replace(s, changes=()) for s in snapshots]
+    pairs = {pair for each in (*tracker.baseline, *snapshots) for pair in each.spellings}
+    # If a name now stands for another label, the two boundaries answer different queries.
+    if not baseline or len(spellings := dict(pairs)) < len(pairs):
+        return compared
+    scoped = partial(scoped_view, plan, spellings=spellings)
+    added, removed = map(scoped, net_change())
+    between = cache(lambda low, high: scoped(views.between(low, high)))
+    episodes = defaultdict[str | None, list[Episode]](list)
+    for told in tracker.told:
+        episodes[told.group] += told.episodes
+
+    def baskets_of(group: str | None) -> GroupBaskets:
+        in_group = cache(lambda low, high: between(low, high)(group))
+        return GroupBaskets(views.stretches().bounds, in_group, added(group), removed(group))
+
+    for at, newer in enumerate(snapshots):
+        if (group := newer.group) in baseline and not newer.error:
+            older = baseline[group]
+            changes = changes_at_boundary(
+                older, newer, baskets_of(group), episodes[group], tracker.fdr
+            )
+            compared[at] = replace(newer, changes=changes)
+    return compared
