@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import combinations, product
+from itertools import chain, combinations, product
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ruletide.query.news.stretch_table import Key, StretchTable
 DEFAULT_LEVEL = 0.05
 #: Two items that moved are joined if they are a bundle at this unadjusted level.
 _BUNDLE_LEVEL = 1e-3
+_CONFIDENT = 0.4
 
 _Tables = tuple[StretchTable, StretchTable]
 
@@ -55,13 +56,15 @@ class Comparison:
         before, after = self._tested[level_number(key[0], self._query)]
         return before.measure(key), after.measure(key)
 
-    def joins(self, keys: Collection[Key], sign: Sign) -> Iterator[tuple[Key, Key]]:
+    def joins(
+        self, keys: Collection[Key], sign: Sign, told: Collection[Key]
+    ) -> Iterator[tuple[Key, Key]]:
         """Yield the pairs of keys that are one story, if they moved the same way.
 
         Items are if they are a bundle, or one is the other's group. Links are if they share an
         item, and their other two are a bundle, or if each item of one is the other's or its group.
         """
-        bundles = self._bundles({item for key in keys for item in key}, sign)
+        bundles = self._bundles({item for key in keys for item in key}, sign, {*chain(*told)})
         for pair in bundles:
             if all((item,) in keys for item in pair):
                 first, second = pair
@@ -76,18 +79,20 @@ class Comparison:
                 if (ends := frozenset(one) ^ frozenset(other)) in bundles or not ends:
                     yield one, other
 
-    def _bundles(self, items: Collection[Item], sign: Sign) -> set[frozenset[Item]]:
-        """Return the pairs of these items that go together, in the stretch where they sell more."""
-        bundles: set[frozenset[Item]] = set()
+    def _bundles(self, items: set[Item], sign: Sign, told: set[Item]) -> set[frozenset[Item]]:
+        """Return the pairs of these items that go together, in the stretch where they sell more.
+
+        Any two items that surge on the same days do. What joins an item that has been `told` is
+        never told itself, so that pair must be confident, or go together in the other stretch too.
+        """
+        bundles = set()
         for tables in self._tested.values():
-            if not (labels := (table := tables[sign > 0]).common_items()):
-                continue
-            is_wanted = np.fromiter((label in items for label in labels), np.bool_, len(labels))
-            pairs = table.pairs.above_chance
-            pairs = pairs.take(is_wanted[pairs.antecedent] & is_wanted[pairs.consequent])
-            pairs = pairs.take(pairs.p_value <= _BUNDLE_LEVEL)
-            ends = zip(pairs.antecedent.tolist(), pairs.consequent.tolist(), strict=True)
-            bundles.update(frozenset((labels[first], labels[second])) for first, second in ends)
+            low, high = (_bundles_among(items, table) for table in tables[::sign])
+            bundles |= {
+                pair
+                for pair, confidence in high.items()
+                if pair.isdisjoint(told) or pair in low or confidence >= _CONFIDENT
+            }
         return bundles
 
     def _at_wider_levels(self, key: Key) -> list[Key]:
@@ -100,6 +105,19 @@ class Comparison:
 def explained_by(links: Sequence[Move], item: Move) -> Move | None:
     """Return the first link that accounts for an item's move, if any does."""
     return next((link for link in links if explains(link, item)), None)
+
+
+def _bundles_among(items: set[Item], table: StretchTable) -> dict[frozenset[Item], float]:
+    """Return the pairs of some items that are surely above chance, with their confidences."""
+    if not (labels := table.common_items()):
+        return {}
+    is_wanted = np.fromiter((label in items for label in labels), np.bool_, len(labels))
+    pairs = table.pairs.above_chance
+    pairs = pairs.take(is_wanted[pairs.antecedent] & is_wanted[pairs.consequent])
+    pairs = pairs.take(pairs.p_value <= _BUNDLE_LEVEL)
+    ends = zip(pairs.antecedent.tolist(), pairs.consequent.tolist(), strict=True)
+    keys = (frozenset((labels[first], labels[second])) for first, second in ends)
+    return dict(zip(keys, pairs.confidence.tolist(), strict=True))
 
 
 def _by_level(query: Query, views: Sequence[BaseView]) -> dict[int, _Tables]:

@@ -44,11 +44,8 @@ def follow(episode: Episode, comparison: Comparison, bounds: StretchBounds) -> E
     if is_old and not (_differs(before, recent, 1) or _differs(before, recent, -1)):
         lasted = abs(recent.share - usual.share) > abs(peak.share - usual.share) / 3
         return replace(episode, end=bounds.high, lasted=bool(lasted))
-    return (
-        replace(episode, peak=counts[-1])
-        if episode.sign * (recent.share - peak.share) > 0
-        else episode
-    )
+    is_peak = episode.sign * (recent.share - peak.share) > 0
+    return replace(episode, peak=counts[-1]) if is_peak else episode
 
 
 def is_remembered(episode: Episode, bounds: StretchBounds) -> bool:
@@ -69,9 +66,8 @@ def recurrence(
     if move.sign != episode.sign or episode.end is None or not _may_be_weekly(episode, bounds):
         return None
     shift = (bounds.high - episode.start + DAY) // _WEEK * _WEEK
-    if bounds.high > episode.end + shift + DAY or _is_beyond(
-        episode.peak, move, episode, comparison
-    ):
+    is_in_step = bounds.high <= episode.end + shift + DAY
+    if not is_in_step or _is_beyond(episode.peak, move, episode, comparison):
         return None
     return replace(episode, start=episode.start + shift, end=episode.end + shift)
 
@@ -90,10 +86,9 @@ def _is_beyond(counts: StretchCounts, move: Move, episode: Episode, comparison: 
 
 
 def _may_be_weekly(episode: Episode, bounds: StretchBounds) -> bool:
-    is_short = episode.end is not None and episode.end - episode.start < _WEEK - DAY
-    return (
-        is_short and isinstance(bounds.since, datetime) and bounds.high - bounds.cut < _WEEK - DAY
-    )
+    if episode.end is None or not isinstance(bounds.since, datetime):
+        return False
+    return max(episode.end - episode.start, bounds.high - bounds.cut) < _WEEK - DAY
 
 
 def _differs(before: Shares, after: Shares, sign: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ruletide.engine.findings.false_discovery import weights_of
 from ruletide.engine.findings.pairs import PairArrays
-from ruletide.model.arrays import Floats, Longs
+from ruletide.model.arrays import Floats, Indices, Longs
 from ruletide.query.news.moves import MARGIN, Move, Sign, explains, moves_of
 from ruletide.query.news.shares import Shares, evidence_of_move, p_moved
 from ruletide.query.news.stretch_table import StretchTable
@@ -60,31 +60,19 @@ def with_links(
 
 
 def _candidates(before: StretchTable, after: StretchTable, level: float, sign: Sign) -> list[Move]:
-    """Return the pairs whose tie may have moved one way, by tests that are not adjusted.
-
-    A link moves a pair's count and its ratio to chance the same way, which a season does not.
-    """
+    """Return the pairs whose tie may have moved one way, by tests that are not adjusted."""
     if not (before.common_items() and after.common_items()):
         return []
     loose, tied = (before, after)[::sign]
-    strong, places = tied.pairs.above_chance, loose.places(tied.pairs.items)
-    strong = strong.take((places[strong.antecedent] >= 0) & (places[strong.consequent] >= 0))
-    weak = loose.pairs.of(places[strong.antecedent], places[strong.consequent])
-    lines = Shares.of(weak.count, loose.n_lines), Shares.of(strong.count, tied.n_lines)
-    baskets = Shares.of(weak.count, loose.n), Shares.of(strong.count, tied.n)
-    has_moved = np.maximum(p_moved(*lines, 1, 1), p_moved(*baskets, 1, 1)) <= _CONFIRMING_LEVEL
-    least_gain = np.where(strong.confidence >= 1 / 2, _RATIO_GAIN_IF_CONFIDENT, _RATIO_GAIN)
-    has_moved &= strong.ratio >= least_gain * weak.ratio
-    has_moved &= strong.ratio * weak.expected >= _MIN_COUNT_TO_MISS
-    if not has_moved.any():
+    places = loose.places(tied.pairs.items)
+    weak, strong = _moved_pairs(loose, tied, places)
+    if not len(strong):
         return []
-    strong, weak = strong.take(has_moved), weak.take(has_moved)
 
     # Each pair is tested as a rule both ways round.
     rows = np.tile(np.arange(len(strong)), 2)
-    left, right = np.array(
-        [[strong.antecedent, strong.consequent], [strong.consequent, strong.antecedent]]
-    ).reshape(2, -1)
+    left = np.concatenate([strong.antecedent, strong.consequent])
+    right = np.roll(left, len(strong))
     keys = [(tied.pairs.items[i], tied.pairs.items[j]) for i, j in zip(left, right, strict=True)]
 
     def rules(table: StretchTable, pairs: PairArrays, counts: Longs) -> _Rules:
@@ -102,6 +90,9 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     # A season moves the confidence of all its item's rules, so then this test must be adjusted.
     is_season = p_season <= _CONFIRMING_LEVEL
     is_link = is_likely | (p_link <= np.where(is_season, level * weights, _CONFIRMING_LEVEL))
+    # Two seasons on the same few days make their items meet often, though not most of the time.
+    are_both_seasons = is_season.reshape(2, -1).all(axis=0) & (strong.confidence < 1 / 2)
+    is_link &= ~are_both_seasons[rows]
 
     old, new = (low, high)[::sign]
     excess = new.both - old.both * after.n_lines / before.n_lines
@@ -111,6 +102,25 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     kept = np.flatnonzero((p_values <= _CONFIRMING_LEVEL) & (is_link | ~is_season))
     in_order = sorted((moves[row] for row in kept), key=lambda m: (not m.is_unclear, m.evidence))
     return [*{frozenset(move.key): move for move in in_order}.values()]  # the clearer of the two
+
+
+def _moved_pairs(
+    loose: StretchTable, tied: StretchTable, places: Indices
+) -> tuple[PairArrays, PairArrays]:
+    """Return, in each stretch, the pairs whose count and ratio to chance are higher in `tied`.
+
+    A season does not raise both. `places` has each of `tied`'s items' place in `loose`.
+    """
+    strong = tied.pairs.above_chance
+    strong = strong.take((places[strong.antecedent] >= 0) & (places[strong.consequent] >= 0))
+    weak = loose.pairs.of(places[strong.antecedent], places[strong.consequent])
+    least_gain = np.where(strong.confidence >= 1 / 2, _RATIO_GAIN_IF_CONFIDENT, _RATIO_GAIN)
+    has_moved = strong.ratio >= least_gain * weak.ratio
+    has_moved &= strong.ratio * weak.expected >= _MIN_COUNT_TO_MISS
+    for low, high in (loose.n, tied.n), (loose.n_lines, tied.n_lines):
+        shares = Shares.of(weak.count, low), Shares.of(strong.count, high)
+        has_moved &= p_moved(*shares, 1, margin=1) <= _CONFIRMING_LEVEL
+    return weak.take(has_moved), strong.take(has_moved)
 
 
 def _explanations(low: _Rules, high: _Rules) -> tuple[Floats, Floats]:

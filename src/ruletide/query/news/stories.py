@@ -55,7 +55,7 @@ def moved_together(
             explained.add((move.key, move.sign))
     for sign in {move.sign for move in moves}:
         keys = {node[0] for node in parents.keys() - explained if node[1] == sign}
-        for one, other in comparison.joins(keys, sign):
+        for one, other in comparison.joins(keys, sign, [key for key, way in known if way == sign]):
             parents[root((one, sign))] = root((other, sign))
 
     groups = defaultdict[object, tuple[list[Move], list[Key]]](lambda: ([], []))
