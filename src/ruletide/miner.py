@@ -342,6 +342,7 @@ class BaseMiner(ABC):
             if is_heard:
                 from ruletide.query.news.tell import with_news  # here, since it loads kernels
 
+                self.has_tested |= views.stretches().bounds.is_complete
                 compared = with_rule_changes(plan, snapshots, views, net_change, tracker)
                 compared, told = with_news(plan, compared, views.stretches(), told, tracker.fdr)
         tracker.set_baseline(bounds.sequence, snapshots)

@@ -71,13 +71,8 @@ class DiaryWriter(TableWriter):
             return f"{format_count(n_begun, 'story', 'stories')} began, and {n_ended:,} ended."
         if miner.has_tested:
             return "There is no news: nothing moved by more than chance would."
-        step = miner.window.step
-        assert step
-        return (
-            f"There is no news: the sales are too short to test, which takes a boundary with "
-            f"{_in_words(miner.recent_length or step)} of sales and as much again before them. "
-            f"Try a shorter {'--window' if miner.window.size else '--every'}."
-        )
+        flag = "--window" if miner.window.size else "--every"
+        return f"There is no news: the sales are too short to be tested. Try a shorter {flag}."
 
 
 def _title(miner: BaseMiner) -> str:

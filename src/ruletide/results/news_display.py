@@ -11,7 +11,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.text import Text
 
 from ruletide.model.event import Item
-from ruletide.model.story import Story, StretchCounts
+from ruletide.model.story import Story
 from ruletide.results.findings_display import format_ratio, format_side
 from ruletide.results.text_table import (
     TextColumn,
@@ -93,27 +93,31 @@ def _sentence_parts(story: Story) -> tuple[str, str]:
 
 
 def _counts(story: Story, is_link: bool, is_up: bool) -> str:
-    """Return the counts of both stretches, in terms that move the way that the story says."""
-    before, after = story.before, story.after
+    """Return the counts of both stretches, as the plainest share that moves as the story says."""
+    after, before = story.after, story.before
     is_over = story.kind == "ended" and not story.lasted
-    word, end = "up from" if is_up else "down from", ""
-    if is_over or story.since is None:
-        word, end = "against", " before" * is_over
+    word = "against" if is_over or story.since is None else "up from" if is_up else "down from"
+    word, end = f", {word} {before.count:,}", " before" * is_over
+
+    def agrees(total_after: float, total_before: float) -> bool:
+        gain = after.count / max(total_after, 1) - before.count / max(total_before, 1)
+        return is_over or (gain > 0 if is_up else gain < 0)
+
+    if is_link and after.item_counts and before.item_counts:
+        for at, (now, then) in enumerate(zip(after.item_counts, before.item_counts, strict=True)):
+            if agrees(now, then):
+                first, second = (format_side([story.items[i]], "and") for i in (at, 1 - at))
+                share = f"{after.count:,} of the {now:,} baskets with {first}"
+                return f"{second} is in {share}{word} of {then:,}{end}"
     if is_link:
-        return f"both in {_of_pair(after, ' baskets')}, {word} {_of_pair(before)}{end}"
-    if is_over or (after.support > before.support) == is_up:
-        shares = [f"{each.count:,} of {each.n_baskets:,}" for each in (after, before)]
-        return f"in {shares[0]} baskets, {word} {shares[1]}{end}"
-    # The baskets changed size, and it is the share of their items that was tested.
-    shares = [f"{each.count:,} of {each.n_lines:,}" for each in (after, before)]
-    return f"{shares[0]} items in baskets, {word} {shares[1]}"
-
-
-def _of_pair(counts: StretchCounts, unit: str = "") -> str:
-    text = f"{counts.count:,} of {counts.n_baskets:,}{unit}"
-    if not (counts.count and counts.expected):
-        return text
-    return f"{text} ({format_ratio(counts.count / counts.expected)} times chance)"
+        now_by_chance, then_by_chance = (format_ratio(c.expected or 0) for c in (after, before))
+        share = f"{after.count:,} baskets where chance gives {now_by_chance}"
+        return f"both in {share}, against {before.count:,} where it gave {then_by_chance}"
+    if agrees(after.n_baskets, before.n_baskets):
+        return (
+            f"in {after.count:,} of {after.n_baskets:,} baskets{word} of {before.n_baskets:,}{end}"
+        )
+    return f"{after.count:,} of the {after.n_lines:,} items in baskets{word} of {before.n_lines:,}"
 
 
 def _shortened(items: Sequence[Item]) -> str:
