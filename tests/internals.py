@@ -61,7 +61,26 @@ def store_of(miner):
 
 def values_in(miner, detached=False):
     """Each basket of the window on demand, as its money by item and its customer's key, or 0s."""
-    view = miner._operator.current_views(detached)[1].whole
+    return values_of(miner._operator.current_views(detached)[1].whole)
+
+
+def stretches_in(miner, detached=False):
+    """What returns the stretches of the window on demand."""
+    return miner._operator.current_views(detached)[1].stretches
+
+
+def stretches_at_boundary(miner):
+    """For a subscriber: the stretches' baskets as `values_of` has them, and their bounds."""
+    with miner._boundary_views() as (views, _):
+        before, recent, bounds = views.stretches()
+        return values_of(before), values_of(recent), bounds
+
+
+def told_by(miner):
+    return miner._tracker.told
+
+
+def values_of(view):
     if view.values is None:
         header, rows, weights = view.paths()
         baskets = rows.take(np.arange(rows.n).repeat(weights)).decode(view.labels(header.items))

@@ -46,8 +46,12 @@ def tally(baskets):
 
 def assert_values(miner, window, detached=False):
     """The window on demand has the baskets of an oracle's, each with its money and customer."""
+    assert_same_values(values_in(miner, detached), window.values)
+
+
+def assert_same_values(found, values):
     expected = [
         ({item: amount * MONEY_SCALE for item, amount in money.items()}, customer_key(customer))
-        for money, customer in window.values
+        for money, customer in values
     ]
-    assert tally(values_in(miner, detached)) == tally(expected)
+    assert tally(found) == tally(expected)

@@ -6,7 +6,7 @@ zone by their wall time; wall times are naive.
 """
 
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from functools import cache
@@ -36,6 +36,8 @@ class Window:
     values: list[tuple[dict, object]] = field(default_factory=list, compare=False)
     #: For each basket: the time that it counts at, the time that it was given, and its place.
     keys: list[tuple] = field(default_factory=list, compare=False)
+    #: Set for a boundary's window: how many places were taken, or the earliest time, by then.
+    so_far: object = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -241,6 +243,7 @@ class WindowOracle:
         self.grace = grace
 
         self.emitted = []
+        self.closed = {}  # By count: each boundary's window, by the place where it ends.
         self.baskets = []  # A basket's index here is its place.
         self.placeless = []  # Those that sold nothing, and have no place.
         self.newest = None  # The last to be counted, while it may yet give its place back.
@@ -335,6 +338,36 @@ class WindowOracle:
     def now(self):
         """What a snapshot on demand holds."""
         return window_of(*self._open_window())
+
+    @property
+    def so_far(self):
+        if self.timed:
+            return min((basket.time for basket in self.baskets), default=None)
+        return len(self.baskets)
+
+    def window_before(self, window, so_far):
+        """The last boundary's window that ended before this one began, as it was then."""
+        if self.timed:
+            k = self._first_boundary_after(window.end - MINUTE) - 1
+            return window_of(self._between(self._start(k), min(self._end(k), window.start)))
+        first = so_far - self.size
+        if self.kind == "tumbling":
+            first = self.fired_at if window.so_far is None else so_far - 1
+        return self.closed.get(
+            max((end for end in self.closed if end <= first), default=0), Window([])
+        )
+
+    def usual_cut(self, window, so_far, recent):
+        """Where the recent stretch starts, as a time or a place, if the stream is old enough."""
+        if not self.timed:
+            return so_far - (recent or max((self.size or so_far) // 4, self.step or 1))
+        quarter = (nominal(self.size) or window.end - so_far) // 4
+        if not recent and nominal(self.step) >= quarter:
+            recent = self.step
+        if not isinstance(recent or self.size, Days):
+            return window.end - (recent or quarter)
+        wall = highest_wall_time(window.end, self.zone) - nominal(recent or quarter)
+        return first_instant(wall, self.zone)
 
     def advance(self, time):
         self.own_clock.advance(time)
@@ -479,7 +512,7 @@ class WindowOracle:
     def _emit(self, baskets, start, end, partial):
         if not baskets and self.emitted and not self.emitted[-1].baskets:
             return
-        self.emitted.append(window_of(baskets, start, end, partial))
+        self.emitted.append(replace(window_of(baskets, start, end, partial), so_far=self.so_far))
         self.last_emitted, self.edited = baskets, False
         for basket in baskets:
             basket.ever_emitted = True
@@ -492,6 +525,7 @@ class WindowOracle:
             first = self.size or self.step
             if places >= first and (places - first) % self.step == 0:
                 self._emit(*self._open_window(), partial=False)
+                self.closed[places] = self.now()
                 self.fired_at, self.newest = places, None
 
     # Time windows

@@ -15,6 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from internals import quorum_of
+from news_stream import message_of, seasons
 from oracle import assert_exact
 from service_kit import MARCH, running, sale, stored_json, wait_for
 from stream_kit import TOPICS, Crash, LocalRunner, Plugin
@@ -156,6 +157,24 @@ def test_it_equals_one_process(topic, window, query, faults, between_checkpoints
         listed = (cli("rejected", state, *flags) for state in states)
         of_one, of_many = (sorted((row["reason"], row["raw"]) for row in rows) for rows in listed)
         assert of_one == of_many
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "window", [Sliding("8d", "1d", timezone="Europe/London"), Tumbling("2d")], ids=repr
+)
+def test_its_news_is_that_of_one_process(window):
+    messages = [(MUCH_LATER, message_of(each)) for each in seasons(24)]
+    TOPICS["sales"] = [messages[part::3] for part in range(3)]
+    options = {"window": window, "changes": True, "history": 100, "min_confidence": 0.2}
+    options["fields"] = ruletide.Fields(customer="customer")
+    expected = bodies(alone(**options))
+    snapshots = [*map(Snapshot.from_json, expected)]
+    assert {"rose", "ended"} <= {story.kind for each in snapshots for story in each.news}
+    assert any(each.changes for each in snapshots)
+    victims = itertools.cycle([None, 0, 1])
+    losses = {step: next(victims) for step in range(100, 5000, 211)}
+    assert bodies(shared(losses, shards=2, **options)) == expected
 
 
 @some

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from news_stream import message_of, seasons
 from service_kit import Kafka, Rabbit, Redis, lines_of, new_name, untidy_day, wait_for
 
 from ruletide import Miner
@@ -147,3 +148,31 @@ def test_twenty_kills_and_a_broker_restart_change_nothing(broker, launcher, webh
     if isinstance(broker, Kafka):  # merging by time made nothing late that was not
         late = [raw for reason, raw in rejections(calm) if reason == "late"]
         assert all(b"late" in raw for raw in late)
+
+
+def test_twenty_kills_leave_the_same_news(redis, launcher, tmp_path):
+    name, rng = new_name(), random.Random(0)
+    redis.publish(name, [*map(message_of, seasons(110))])
+    command = ["run", redis.address(name), "--window", "8d", "--every", "1d", "--recent", "3d"]
+    command += ["--timezone", "Europe/London", "--customer", "customer"]
+    command += ["--sink", "news:news.jsonl", "--sink", "changes:changes.jsonl"]
+    calm, rough = tmp_path / "calm", tmp_path / "rough"
+    calm.mkdir()
+    rough.mkdir()
+    (rough / "gate.py").write_text(GATE)
+    for kill in range(N_KILLS):
+        n_sent = len(lines_of(rough / "changes.jsonl"))
+        (rough / "last").write_text(str(n_sent + 4))
+        launcher.start(rough, *command, "--plugin", "gate.py")
+        wait_for(lambda n=n_sent: len(lines_of(rough / "changes.jsonl")) > n, nap=0.002)
+        time.sleep(rng.uniform(0, 0.004 if kill % 2 else 0.05))
+        assert launcher.kill() == -signal.SIGKILL
+    for folder in calm, rough:
+        launcher.start(folder, *command, "--until-idle")
+        assert launcher.wait() == 0
+    for file in "news.jsonl", "changes.jsonl":
+        assert lines_of(rough / file) == lines_of(calm / file)
+    kinds = [
+        each["kind"] for line in lines_of(calm / "news.jsonl") for each in json.loads(line)["news"]
+    ]
+    assert min(kinds.count("rose"), kinds.count("ended")) > 10

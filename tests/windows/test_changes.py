@@ -88,3 +88,42 @@ def test_each_group_has_its_own_changes():
         ("strengthened", 60, 95)
     ]
     assert (south.group, len(south.changes)) == ("S", 0)
+
+
+def pairs(both, alone, n=200):
+    return [["a", "b"]] * both + [["a"]] * alone + [["c"]] * (n - both - alone)
+
+
+@pytest.mark.parametrize("every", [200, 1400])
+@pytest.mark.parametrize("usual", [10, 60], ids=["appears", "strengthens"])
+def test_a_burst_has_no_echo(usual, every):
+    def day(number):
+        both = 95 if 42 <= number < 49 else usual + number * 7 % 5
+        return pairs(both, 100 - both)
+
+    stream = [basket for number in range(91) for basket in day(number)]
+    heard = boundaries(stream, Sliding(5600, every=every), consequent="b", min_confidence=0.25)
+    told = [(s.bounds.places[1] // 200, change.kind) for s in heard for change in s.changes]
+    assert told
+    assert all(42 < day <= 49 and kind in ("appeared", "strengthened") for day, kind in told)
+
+
+def test_a_rule_whose_count_fell_did_not_strengthen():
+    stream = pairs(75, 75) * 4 + pairs(72, 8)
+    _, snapshot = boundaries(stream, Sliding(800, every=200), consequent="b", fdr=None)
+    [change] = snapshot.changes
+    assert (change.kind, change.before.count, change.after.count) == ("strengthened", 300, 297)
+    assert change.p_value == 1
+
+
+@pytest.mark.parametrize("window", [Tumbling(3000), Sliding(12_000, every=3000)], ids=repr)
+@pytest.mark.parametrize(
+    ("buyers", "walk_ins", "is_change"), [(1, 0, False), (40, 0, True), (40, 1500, True)]
+)
+def test_one_customer_is_no_change(window, buyers, walk_ins, is_change):
+    usual = [
+        ruletide.Event(["tea"], customer=at if at >= walk_ins else "walk-in") for at in range(3000)
+    ]
+    new = [ruletide.Event(["gin", "lime"], customer=f"new {at % buyers}") for at in range(40)]
+    *_, last = boundaries(usual * 4 + usual[40:] + new, window, min_count=20)
+    assert {change.kind for change in last.changes} == ({"appeared"} if is_change else set())

@@ -10,11 +10,19 @@ import strategies
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-from internals import check_store, quorum_of, store_of, tiny_batches
+from internals import (
+    check_store,
+    quorum_of,
+    store_of,
+    stretches_at_boundary,
+    stretches_in,
+    tiny_batches,
+    values_of,
+)
 from oracle import ALGORITHMS, assert_exact
-from table_kit import assert_values, batch_of
+from table_kit import assert_same_values, assert_values, batch_of
 from trend_oracle import assert_aligned, assert_counts
-from window_oracle import MINUTE, Days, Rules, WindowOracle, nominal
+from window_oracle import MINUTE, STRAY_GAP, Days, Rules, WindowOracle, nominal
 
 import ruletide
 from ruletide.state.database import StateDatabase
@@ -98,8 +106,9 @@ class WindowMachine(RuleBasedStateMachine):
         query=strategies.thresholds,
         quorum=st.sampled_from([1, 2, 3, 3, 5, 16]),
         rules=st.sampled_from(RULES),
+        recent=st.sampled_from([None, None, 0, 1, 4]),
     )
-    def start(self, window, scene, query, quorum, rules):
+    def start(self, window, scene, query, quorum, rules, recent):
         self.patches.enter_context(quorum_of(quorum))
         (kind, shape, timing), (zone, self.time), self.query = window, scene, query
         self.zone = ZoneInfo(zone)
@@ -121,13 +130,22 @@ class WindowMachine(RuleBasedStateMachine):
         shape = {name: spelled(size) for name, size in shape.items()}
         window = KINDS[kind](**shape, **timing, timezone=zone)
         self.arguments = {"window": window, "plugins": [Refusals()], "changes": True, "fdr": None}
-        self.heard = [[] for _ in ALGORITHMS]
+        self.recent = (
+            recent if recent is None else SPANS[recent] if self.model.timed else recent + 1
+        )
+        size = self.model.size
+        if not self.model.step or (self.recent and size and nominal(self.recent) >= nominal(size)):
+            self.recent = None
+        self.arguments["recent"] = spelled(self.recent)
+        self.heard, self.stretches = [[] for _ in ALGORITHMS], []
         self.miners = list(map(self.make, ALGORITHMS, self.heard))
         self.checkpointer = self.miners[-1].checkpointer(self.database)
 
     def make(self, algorithm, heard):
         miner = ruletide.Miner(algorithm=algorithm, **self.arguments, **self.query)
         miner.subscribe(heard.append)
+        if algorithm == ALGORITHMS[-1]:
+            miner.subscribe(lambda _: self.stretches.append(stretches_at_boundary(miner)))
         return miner
 
     def at(self, move):
@@ -235,6 +253,8 @@ class WindowMachine(RuleBasedStateMachine):
             assert in_utc(snapshot) == (window.start, window.end)
             assert miner.count(["a"]) == sum("a" in b for b in window.baskets)
             assert_values(miner, window, detached=resort)
+        before, recent, bounds = stretches_in(miner, detached=resort)()
+        self.assert_stretches(values_of(before), values_of(recent), bounds, window)
         check_store(self.miners[0])
 
     @rule(sales=st.lists(st.tuples(baskets, st.none() | st.integers(0, 30), moves), max_size=9))
@@ -282,6 +302,27 @@ class WindowMachine(RuleBasedStateMachine):
         for miner in self.miners:
             miner.flush()
 
+    def assert_stretches(self, before, recent, bounds, window):
+        model = self.model
+        so_far = model.so_far if window.so_far is None else window.so_far
+        if model.timed and not window.end:
+            assert before == recent == []
+        elif (
+            model.size and model.step and nominal(self.recent or model.step) >= nominal(model.size)
+        ):
+            assert_same_values(before, model.window_before(window, so_far).values)
+            assert_same_values(recent, window.values)
+        else:
+            cut = bounds.since.astimezone(UTC) if model.timed else bounds.since
+            keyed = [
+                *zip((k[0 if model.timed else 2] for k in window.keys), window.values, strict=True)
+            ]
+            assert_same_values(before, [values for key, values in keyed if key < cut])
+            assert_same_values(recent, [values for key, values in keyed if key >= cut])
+            has_stray = model.timed and so_far and cut - so_far > STRAY_GAP / 4
+            if bounds.is_complete and (model.step or not model.timed) and not has_stray:
+                assert cut == model.usual_cut(window, so_far, self.recent)
+
     @invariant()
     def boundaries_agree(self):
         first, *others = self.heard
@@ -292,6 +333,7 @@ class WindowMachine(RuleBasedStateMachine):
             assert in_utc(snapshot) == (window.start, window.end)
             assert (snapshot.sequence, snapshot.partial) == (at + 1, window.partial)
             assert all(other[at] == snapshot for other in others)
+            self.assert_stretches(*self.stretches[at], window)
             if at:
                 assert_changes(snapshot, first[at - 1], window, self.model.emitted[at - 1])
         self.n_checked = len(first)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Bools, Floats, Indices
+from ruletide.model.arrays import Bools, Floats, Indices, Longs, Rows
 from ruletide.model.story import Episode
 from ruletide.results.columns import ChangeList
 from ruletide.results.diff import ChangeTest
@@ -103,30 +104,33 @@ def _are_echoes(
 ) -> Bools:
     """Return which changes are owed to a burst or a dip in the earlier stretch.
 
-    A third of that stretch is *like* the recent one if it shows under half the change. If the first
-    is, things are only back to usual. If the last is, a burst may be leaving, or a change may have
-    lasted. It is taken for a burst if the news has told of one, or if the middle is alike too and
-    the rule crossed no threshold.
+    Two sets of baskets are *alike* if they differ by under half the change. Nothing is new if the
+    baskets that came are like those that went, or the recent stretch is like the first third of the
+    earlier one. If it is like the last third, a burst may be leaving, or a change may have lasted.
+    That is taken for a burst if the news has told of one, or if the middle is alike too and the
+    rule crossed no threshold.
     """
+    union, by_support = test.union, test.by_support[rows]
     first, cut = baskets.bounds.first, baskets.bounds.cut
     third, signs = (cut - first) // 3, np.where(test.rose[rows], 1, -1)
 
-    def share(counts: RuleCounts) -> Floats:
-        hits, trials = counts.shares(test.by_support[rows])
-        with np.errstate(invalid="ignore"):  # with no trials it is NaN, which shows no echo
-            return np.asarray(hits / trials)
+    def gain(old: RuleCounts, new: RuleCounts) -> Floats:
+        with np.errstate(invalid="ignore"):  # with no trials it is NaN, and nothing is alike
+            was, now = np.divide(*old.shares(by_support)), np.divide(*new.shares(by_support))
+        return np.asarray(signs * (now - was))
 
-    rest, views = test.old.take(rows), (baskets.between(k, k + third) for k in (first, cut - third))
-    oldest, newest = (test.union.count_rules(view, rows) for view in views)
-    halfway = (share(rest) + share(test.new.take(rows))) / 2
+    thirds = baskets.between(first, first + third), baskets.between(cut - third, cut)
+    views = *thirds, baskets.added, baskets.removed
+    oldest, newest, came, went = (union.count_rules(view, rows) for view in views)
+    rest, recent = test.old.take(rows), test.new.take(rows)
+    half = gain(rest, recent) / 2
     like_first, like_middle, like_last = (
-        signs * (share(counts) - halfway) > 0
-        for counts in (oldest, rest.less(oldest).less(newest), newest)
+        gain(part, recent) < half for part in (oldest, rest.less(oldest).less(newest), newest)
     )
     passing = [each for each in episodes if not each.lasted]
-    is_return = _follow(test, rows, passing, sign=-1)
-    is_return |= test.union.holding_any(rows, [each.items for each in passing if each.end])
-    return np.asarray(like_first | like_last & (is_return | like_middle & test.stayed[rows]))
+    is_burst = _follow(test, rows, passing, sign=-1) | like_middle & test.stayed[rows]
+    is_burst |= union.holding_any(rows, [each.items for each in passing if each.end])
+    return np.asarray((gain(went, came) < half) | like_first | like_last & is_burst)
 
 
 def _follow(test: ChangeTest, rows: Indices, episodes: Sequence[Episode], sign: int) -> Bools:
@@ -146,19 +150,29 @@ def _allow_for_customers(test: ChangeTest, rows: Indices, old: BaseView, new: Ba
 
     if len(heavy := np.union1d(heavy_customers(old), heavy_customers(new))):
         old, new = old.without_customers(heavy), new.without_customers(heavy)
-    test.require(rows, _independent_shares(test, rows, old), _independent_shares(test, rows, new))
+    test.require(rows, *_independent_shares(test, rows, (old, new)))
 
 
-def _independent_shares(test: ChangeTest, rows: Indices, view: BaseView) -> Shares:
-    """Return some rules' hits and trials in a view, divided by their design effects.
+def _independent_shares(test: ChangeTest, rows: Indices, views: Sequence[BaseView]) -> list[Shares]:
+    """Return some rules' hits and trials in each view, divided by their design effects.
 
-    For a basket with an itemset, that is the mean number of its customer's baskets that have it.
+    For a basket with an itemset, that is the mean number of its customer's baskets that have it. A
+    view takes its own, or that of all the views if it is greater: one with no hits shows none.
     """
-    counts = test.union.count_rules(view, rows)
-    squares = test.union.count_rules(view, rows, lambda sets: view.count_visits(sets)[1])
-    of_whole, of_antecedent, _ = np.divide(squares, np.maximum(counts, 1))
-    effects = np.maximum(of_whole, np.where(test.by_support[rows], 1, of_antecedent))
-    return np.asarray(counts.shares(test.by_support[rows]) / np.maximum(effects, 1))
+    union, by_support = test.union, test.by_support[rows]
+    counts = [union.count_rules(view, rows) for view in views]
+    squares = [union.count_rules(view, rows, partial(_sums_of_squares, view)) for view in views]
+    pooled = np.sum(squares, axis=0) / np.maximum(np.sum(counts, axis=0), 1)
+    shares = []
+    for own, own_squares in zip(counts, squares, strict=True):
+        of_whole, of_antecedent, _ = np.maximum(own_squares / np.maximum(own, 1), pooled).clip(1)
+        effects = np.where(by_support, of_whole, np.maximum(of_whole, of_antecedent))
+        shares.append(own.shares(by_support) / effects)
+    return shares
+
+
+def _sums_of_squares(view: BaseView, itemsets: Rows) -> Longs:
+    return view.count_visits(itemsets)[1]
 
 
 def _candidates(test: ChangeTest, fdr: float | None) -> Indices:
