@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
 from functools import partial
 from threading import get_ident
 from time import perf_counter
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, Unpack
+from typing import Any, ClassVar, Self, TypeVar, Unpack
 
 from msgspec.structs import astuple
 
@@ -24,7 +24,6 @@ from ruletide.model.event import Amount, BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
-from ruletide.model.rule import CORE_METRICS
 from ruletide.model.times import NEVER, Span, datetime_of
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
@@ -32,11 +31,11 @@ from ruletide.query.boundary import NetViews, with_rule_changes
 from ruletide.query.build_snapshot import ProgressCallback
 from ruletide.query.empty_result_hints import BoundaryHints
 from ruletide.query.execute import execute_at_boundary, execute_on_demand
+from ruletide.query.miner_config import MinerConfig
 from ruletide.query.plan import QueryPlan, Settings
 from ruletide.query.trends.count import count_trend
 from ruletide.query.trends.request import Named, TrendKeywords, TrendRequest
 from ruletide.results.change_tracker import ChangeTracker, have_same_news
-from ruletide.results.diff import check_fdr
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
 from ruletide.results.trend import Trend
@@ -49,7 +48,7 @@ from ruletide.windows.history import History
 from ruletide.windows.id_index import NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
-from ruletide.windows.recent import checked_recent, compares_windows, recent_length
+from ruletide.windows.recent import recent_length
 from ruletide.windows.steps import copy_window
 from ruletide.windows.stretches import WindowViews
 from ruletide.windows.time_operators import operator_for
@@ -88,30 +87,6 @@ class CompareKeywords(QueryKeywords, total=False):
 
 class BatchCompareKeywords(CompareKeywords, MineKeywords, total=False):
     """The keywords of `compare`: those of `Miner.compare`, and the plugins that they may use."""
-
-
-class MinerConfig(NamedTuple):
-    """Internal: `MinerKeywords`, checked."""
-
-    registry: Registry
-    plan: QueryPlan
-    changes: bool
-    fdr: float | None
-    recent: int | Span | None
-    keeps_past: bool  # whether the window before is needed
-
-    @staticmethod
-    def of(window: Window, keywords: Mapping[str, Any]) -> MinerConfig:
-        options = dict(keywords)
-        registry, settings = Registry(options.pop("plugins", ())), options.pop("settings", None)
-        changes, fdr = options.pop("changes", False), options.pop("fdr", 0.05)
-        if changes:
-            check_fdr(fdr)
-        recent = checked_recent(window, options.pop("recent", None))
-        plan = QueryPlan.of(registry, settings, options)
-        reads_stretches = changes or any(name not in CORE_METRICS for name in plan.query.columns)
-        keeps_past = reads_stretches and compares_windows(window, recent)
-        return MinerConfig(registry, plan, changes, fdr, recent, keeps_past)
 
 
 class BaseMiner(ABC):

@@ -85,9 +85,7 @@ def _test_within(
     test, late = ChangeTest(union, (rest, recent), split_newer=True), np.empty(0, np.intp)
     if baskets.removed.n:  # or else every count grows
         # A link can fill the window before its rules cross a threshold.
-        links = [
-            each for each in episodes if len(each.items) == 2 and (not each.end or each.lasted)
-        ]
+        links = [e for e in episodes if len(e.items) == 2 and (e.end is None or e.lasted)]
         late = np.flatnonzero(~test.stayed)
         late = late[_follow(test, late, links, sign=1)]
         test.run(late, union.count_rules(baskets.removed, late), recent.take(late))
@@ -129,7 +127,7 @@ def _are_echoes(
     )
     passing = [each for each in episodes if not each.lasted]
     is_burst = _follow(test, rows, passing, sign=-1) | like_middle & test.stayed[rows]
-    is_burst |= union.holding_any(rows, [each.items for each in passing if each.end])
+    is_burst |= union.holding_any(rows, [each.items for each in passing if each.end is not None])
     return np.asarray((gain(went, came) < half) | like_first | like_last & is_burst)
 
 
