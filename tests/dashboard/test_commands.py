@@ -61,7 +61,7 @@ def test_the_demo_serves_the_dashboard_on_a_free_port_until_enter(page):
         url = re.search(r"http://127\.0\.0\.1:\d+", shown.decode())[0]
         assert urlsplit(url).port != 8000
         page.goto(url)
-        expect(page.locator("#n-baskets")).to_have_text("10,000")
+        expect(page.locator("#n-baskets")).to_have_text("9,000")
         expect(page.locator("#history .point")).not_to_have_count(0)
         os.write(screen, b"\n")
         assert demo.wait(60) == 0

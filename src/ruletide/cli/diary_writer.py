@@ -14,7 +14,7 @@ from ruletide.cli.findings import is_for_findings_alone
 from ruletide.cli.table_writer import TableWriter
 from ruletide.cli.terminal import show
 from ruletide.model.times import DAY, Span
-from ruletide.query.without_rules import SCOPE_OPTIONS, without_rules
+from ruletide.query.without_rules import without_rules
 from ruletide.results.news_display import DiaryEntry, format_moment
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.wording import format_count
@@ -33,11 +33,8 @@ class DiaryWriter(TableWriter):
         self._advises_rules = False
 
     def query_for_changes(self, typed: dict[str, Any]) -> dict[str, Any]:
-        if typed.get("rules") is False:
-            typed = {name: typed[name] for name in typed.keys() & {*SCOPE_OPTIONS, "findings"}}
-        elif is_for_findings_alone(typed):
-            self._advises_rules = True
-        else:
+        self._advises_rules = is_for_findings_alone(typed)
+        if not self._advises_rules and typed.get("rules", True):
             return typed
         self._shows_rules = False
         return without_rules(self.query_for(typed) if "findings" in typed else typed)
