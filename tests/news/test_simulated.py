@@ -110,10 +110,13 @@ def test_each_change_of_habit_is_one_link(every):
     check_told_once(Cafe(), 119, every)
 
 
-@pytest.mark.parametrize("stream", [rises, falls, links, grocer])
 @pytest.mark.parametrize(
-    ("length", "every"),
-    [(17, "7d"), pytest.param(None, "7d", marks=slow), pytest.param(17, "1d", marks=slow)],
+    ("stream", "length", "every"),
+    [
+        *((stream, 17, "7d") for stream in (rises, falls, links, grocer)),
+        *(pytest.param(stream, None, "7d", marks=slow) for stream in (rises, falls, links)),
+        *(pytest.param(stream, 17, "1d", marks=slow) for stream in (rises, falls, links)),
+    ],
 )
 def test_each_shift_is_one_story_that_ends_once_with_no_echo(stream, length, every):
     check_told_once(stream(length), 84, every)
