@@ -128,6 +128,44 @@ def narrowed(baskets, taxonomy, level, given, exclude):
     return with_taxonomy(kept, taxonomy, level) if taxonomy else (kept, set())
 
 
+def sides_of(baskets, given, taxonomy=None, level=(), exclude=()):
+    """The rest and the given baskets of a comparison, as it sees them."""
+    tags = {}
+    for name in given:
+        tag, is_tag, _ = str(name).partition("=")
+        is_tag = is_tag and not (taxonomy and tag in taxonomy.levels)
+        tags.setdefault((tag,) if is_tag else name, []).append(name)
+    values = {x for b in baskets for x in b if "=" in str(x) and (x.partition("=")[0],) in tags}
+    sides = [], []
+    for basket in baskets:
+        held = {name for name in given if narrowed([basket], taxonomy, level, [name], ())[0]}
+        sides[all(held & {*names} for names in tags.values())].append(basket)
+    dropped = {*given, *exclude, *values}
+    return [[*map(set, narrowed(side, taxonomy, level, (), dropped)[0])] for side in sides]
+
+
+def assert_compared_exactly(stories, baskets, given, taxonomy=None, level=(), exclude=()):
+    """Every count in the stories, and in their changes, is that of brute force."""
+    rest, chosen = sides_of(baskets, given, taxonomy, level, exclude)
+    for when, side in ("before", rest), ("after", chosen):
+
+        def count(*items, side=side):
+            return sum(map({*items}.issubset, side))
+
+        for story in stories:
+            counts, is_link = getattr(story, when), story.kind in ("linked", "unlinked")
+            items = story.items[: 1 + is_link]
+            assert (counts.count, counts.n_baskets) == (count(*items), len(side))
+            assert counts.item_counts == (tuple(map(count, items)) if is_link else None)
+            if not taxonomy:
+                assert counts.n_lines == sum("=" not in str(x) for b in side for x in b)
+            for change in story.changes:
+                stats = getattr(change, when)
+                assert stats.count == count(*change.antecedent, *change.consequent)
+                assert stats.antecedent_count == count(*change.antecedent)
+                assert change.p_value is not None
+
+
 def groups_of(baskets, by, min_baskets=1, given=(), **options):
     """Each group's options in place of `by`, by its value, and how many groups are too small."""
     chosen = [name for name in given if str(name).startswith(f"{by}=")]

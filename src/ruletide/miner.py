@@ -48,9 +48,9 @@ from ruletide.windows.history import History
 from ruletide.windows.id_index import NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
-from ruletide.windows.recent import recent_length
+from ruletide.windows.recent import compares_windows, recent_length
 from ruletide.windows.steps import copy_window
-from ruletide.windows.stretches import WindowViews
+from ruletide.windows.stretches import WindowViews, refuse_stretches
 from ruletide.windows.time_operators import operator_for
 from ruletide.windows.window import Landmark, Size, Window, window_of
 
@@ -301,8 +301,10 @@ class BaseMiner(ABC):
         return count_trend(request, extent, baskets)
 
     def _execute(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
+        is_lost = not self.keeps_past and compares_windows(self.window, self._config.recent)
         with self._current_views(is_brief=False) as (bounds, views):
-            return execute_on_demand(plan, views.whole, bounds, progress, views.stretches)
+            stretches = refuse_stretches if is_lost else views.stretches
+            return execute_on_demand(plan, views.whole, bounds, progress, stretches)
 
     def _mine_boundary(self, bounds: WindowBounds, is_heard: bool = True) -> list[Snapshot]:
         """Return the firing boundary's snapshots, with changes and news if it `is_heard`."""

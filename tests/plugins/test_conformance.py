@@ -43,12 +43,22 @@ def in_bands(r):
     )
 
 
+def in_stretch(t):
+    counts = t.n11 + 2 * t.n10 + 3 * t.n01 + 5 * t.n00 + 7 * t.customers
+    money = t.amount + 2 * t.antecedent_amount + t.weighted_consequent_amount({"bread": 3}, 5)
+    items = t.antecedent_sum(t.item_counts, 0) + t.consequent_sum(t.item_amounts, 0)
+    return counts + money + items + t.count_many([["tea", "jam"]])[0] + t.has_customers
+
+
 READINGS = {
     "sums": lambda r: r.antecedent_sum({"bread": 2, 1: 3}, 7) - r.consequent_sum({"coffee": 5}),
     "any itemset": lambda r: r.count_many([["jam", 1], ["unheard of"], []]) @ [1, 10, 100],
     "items": lambda r: 100 * r.rarest_item_count + r.commonest_item_count + len(r.item_counts),
     "subrules": lambda r: r.subrule_confidence,
     "bands": in_bands,
+    "stretches": lambda r: in_stretch(r.before) + 100 * in_stretch(r.recent),
+    "times": lambda r: r.count * ((r.end - r.start) / (r.end - r.recent_start)),
+    "other metrics": lambda r: r.metric("lift") + r.metric("count") * r.metric("amount"),
 }
 
 

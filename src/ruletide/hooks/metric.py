@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Protocol, TypedDict, Unpack, overload
 
@@ -101,6 +102,20 @@ class RuleCounts(RuleTables, Protocol):
     #: -inf if the antecedent is one item.
     subrule_confidence: Floats
     settings: Mapping[str, Any]  #: the settings that were given under this metric's name
+
+    #: The same rules, frequent there or not, in the window's recent stretch and in the one before.
+    before: RuleTables
+    recent: RuleTables
+    recent_start: datetime | int | None  #: a time, or a place in the stream; None with no stream
+    start: datetime | None  #: the snapshot's own
+    end: datetime | None
+    group: str | None
+
+    def metric(self, name: str) -> Floats:
+        """Return the values of another metric, which has its own settings and is computed once.
+
+        Raises `OptionError` if there is no such metric, or if it would end up using itself.
+        """
 
     def by_size(self, cuts: Sequence[int]) -> Iterable[tuple[range, RuleTables]]:
         """Return, for each band of basket size, its sizes and the rules counted in its baskets.

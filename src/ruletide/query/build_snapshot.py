@@ -22,7 +22,6 @@ from ruletide.model.itemsets import Itemsets, Task
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.model.tuning import tuning
-from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.find_itemsets import find_itemsets
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
@@ -54,9 +53,7 @@ class _Answer(NamedTuple):
         return len(self.rules.nodes.whole if query.rules else self.itemsets)
 
 
-def run_query(
-    plan: QueryPlan, scope: Scope, bounds: WindowBounds, progress: ProgressCallback | None = None
-) -> Snapshot:
+def run_query(plan: QueryPlan, scope: Scope, progress: ProgressCallback | None = None) -> Snapshot:
     """Return a query's snapshot. Raises `TooManyPatterns`, `PluginError` or `OptionError`."""
     keep_freed_memory()
     query, view = plan.query, scope.view
@@ -64,22 +61,20 @@ def run_query(
     task = Task(query.threshold(view.n), max_length, query.max_patterns, query.itemsets)
     task = replace(task, progress=progress) if progress else task
     if query.has_default_support:
-        return _run_with_default_count(plan, scope, bounds, task)
+        return _run_with_default_count(plan, scope, task)
     answer = _answer_top_k if query.top_k and query.is_monotone else _answer_or_refuse
     if query.itemsets == "self-sufficient" and not query.has_stated_support:
         answer = _answer_top_k_in_steps
-    return _snapshot(plan, scope, bounds, answer(plan, scope, task))
+    return _snapshot(plan, scope, answer(plan, scope, task))
 
 
-def failed_snapshot(
-    plan: QueryPlan, scope: Scope, bounds: WindowBounds, error: RuletideError
-) -> Snapshot:
+def failed_snapshot(plan: QueryPlan, scope: Scope, error: RuletideError) -> Snapshot:
     """Return a snapshot that has no rules or findings, and carries the error's message."""
     lattice = Lattice(Itemsets.empty(), scope.view)
     rules = select_rules(plan, scope, lattice, lattice.members, 0)
     answer = _Answer(plan.query.threshold(scope.view.n), lattice, lattice.members, rules)
     findings = FindingList(()) if plan.query.findings else None
-    return replace(_snapshot(plan, scope, bounds, answer), error=error.message, findings=findings)
+    return replace(_snapshot(plan, scope, answer), error=error.message, findings=findings)
 
 
 def _answer_or_refuse(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:
@@ -165,9 +160,7 @@ def _answer_top_k_in_steps(plan: QueryPlan, scope: Scope, task: Task) -> _Answer
             return answer
 
 
-def _run_with_default_count(
-    plan: QueryPlan, scope: Scope, bounds: WindowBounds, task: Task
-) -> Snapshot:
+def _run_with_default_count(plan: QueryPlan, scope: Scope, task: Task) -> Snapshot:
     """Return the snapshot at the default count, or at the least higher one whose answer fits."""
     query, raised = plan.query, None
     answer = _answer_if_it_fits(plan, scope, task, task.min_count)
@@ -179,7 +172,7 @@ def _run_with_default_count(
     for kind, size in ("itemsets", len(answer.itemsets)), ("rules", answer.n_results(query)):
         if size > query.max_patterns:
             raise _refusal(kind, True, scope, answer.min_count)
-    return _snapshot(plan, scope, bounds, answer, raised)
+    return _snapshot(plan, scope, answer, raised)
 
 
 def _answer_if_it_fits(plan: QueryPlan, scope: Scope, task: Task, count: int) -> _Answer | None:
@@ -255,7 +248,7 @@ def _describe_longest_itemset(plan: QueryPlan, scope: Scope, task: Task) -> str 
 
 
 def _snapshot(
-    plan: QueryPlan, scope: Scope, bounds: WindowBounds, answer: _Answer, raised: str | None = None
+    plan: QueryPlan, scope: Scope, answer: _Answer, raised: str | None = None
 ) -> Snapshot:
     """Apply `top_k`, sorting and `limit` to an answer, and build its snapshot."""
     query, (min_count, lattice, itemsets, rules) = plan.query, answer
@@ -267,13 +260,14 @@ def _snapshot(
     limits = [n for n in (query.limit, query.top_k) if n is not None and not query.rules]
     sets = columns.LabelledTrie(lattice.labels, lattice.trie)
     total = len(order) if query.rules else len(itemsets[: query.top_k])
+    kept = with_all_metrics(plan, scope, lattice, rules, order[: query.limit])
     return Snapshot(
-        rules=columns.RuleList(sets, *with_all_metrics(plan, lattice, rules, order[: query.limit])),
+        rules=columns.RuleList(sets, *kept),
         itemsets=columns.ItemsetList(sets, itemsets, scope.view.n, min(limits, default=None)),
         n_baskets=scope.view.n,
         min_count=min_count,
         min_confidence=float(query.min_confidence) if query.rules else None,
-        bounds=bounds,
+        bounds=scope.bounds,
         group=scope.group,
         groups_left_out=scope.groups_left_out or None,
         unmapped=scope.unmapped,

@@ -5,8 +5,10 @@ from __future__ import annotations
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ruletide.engine.rules.measure import GroupStretches
 from ruletide.engine.views.view import BaseView
 from ruletide.model.errors import OptionError, TooManyPatterns
 from ruletide.model.event import Item
@@ -55,29 +57,28 @@ class ComparisonPlan(NamedTuple):
         self, view: BaseView, bounds: WindowBounds, progress: ProgressCallback | None
     ) -> StoryList:
         """Return the stories. Raises `OptionError` if either side has no baskets."""
-        rest, given = _sides(self.plan.query, view)
+        rest, given = _sides(self.plan.query, view, bounds)
         stories = stories_between(self.plan.query, rest.view, given.view, (), self.fdr)
         if stories and self.plan.query.rules:
-            stories = with_changes(stories, self._changes(rest, given, bounds, progress))
+            stories = with_changes(stories, self._changes(rest, given, progress))
         return StoryList(stories)
 
     def _changes(
-        self, rest: Scope, given: Scope, bounds: WindowBounds, progress: ProgressCallback | None
+        self, rest: Scope, given: Scope, progress: ProgressCallback | None
     ) -> Sequence[Change]:
         """Return how the two sides' rules differ, or nothing if either's are refused."""
+        report = progress or (lambda share: None)
         try:
             with release_memory_if_refused():
-                older = run_query(self.plan, rest, bounds, progress and (lambda x: progress(x / 2)))
-                newer = run_query(
-                    self.plan, given, bounds, progress and (lambda x: progress(0.5 + x / 2))
-                )
+                older = run_query(self.plan, rest, lambda share: report(share / 2))
+                newer = run_query(self.plan, given, lambda share: report((1 + share) / 2))
         except TooManyPatterns as error:
             _log.warning("The stories have no rule changes, since %s", error.message)
             return ()
         return changes_apart(older, newer, rest.view, given.view, self.fdr)
 
 
-def _sides(query: Query, whole: BaseView) -> tuple[Scope, Scope]:
+def _sides(query: Query, whole: BaseView, bounds: WindowBounds) -> tuple[Scope, Scope]:
     """Return the scopes of the rest and of the given baskets, neither with any given tag."""
     scope = Scope.before_given(query, whole)
     for note in name_notes(query, scope.names, "given"):
@@ -85,14 +86,16 @@ def _sides(query: Query, whole: BaseView) -> tuple[Scope, Scope]:
     alternatives, other_values = _alternatives(scope)
     view = merged(scope.view, alternatives).as_table()
     wanted = view.ids([first for first, *_ in alternatives]).tolist()
-    rest, given = view.lacking(wanted), view.containing(wanted)
+    rest, given = view.selected(wanted, holding=False), view.containing(wanted)
     if not given.n:
         raise OptionError(OptionText("No basket holds all that {given} names."))
     if not rest.n:
         text = "All {:,} baskets hold what {given} names, so none is left to compare them with."
         raise OptionError(OptionText(text, given.n))
     hidden = view.ids(other_values)
-    return scope.over(rest.without(hidden)), scope.over(given.without(hidden))
+    sides = GroupStretches(rest.without(hidden), given.without(hidden), None)
+    scope = replace(scope, bounds=bounds, stretches_of=lambda group: sides)
+    return scope.over(sides.before), scope.over(sides.recent)
 
 
 def _alternatives(scope: Scope) -> tuple[list[list[Item]], list[Item]]:

@@ -14,7 +14,6 @@ from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import DEFAULT_ALPHA
 from ruletide.model.rule import Rule
-from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import run_query
 from ruletide.query.name_notes import name_notes
 from ruletide.query.plan import QueryPlan
@@ -149,7 +148,7 @@ class EmptyResultAdvisor:
     def _rerun(self, **options: Any) -> Snapshot:
         """Relax more options, for this and all later runs, and run the query."""
         self._relax(**options)
-        return run_query(self._plan, replace(self._scope, query=self._plan.query), WindowBounds())
+        return run_query(self._plan, replace(self._scope, query=self._plan.query))
 
 
 def _describe_range(metric: str, values: Any) -> str:

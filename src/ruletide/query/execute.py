@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from traceback import clear_frames
 
 from ruletide.engine.kernels.memory import release_freed_memory
+from ruletide.engine.rules.measure import GroupStretches
 from ruletide.engine.views.view import BaseView
 from ruletide.model.errors import OptionError, PluginError, RuletideError, TooManyPatterns
 from ruletide.model.event import Item
@@ -32,9 +34,9 @@ def execute_on_demand(
 ) -> list[Snapshot]:
     """Return a snapshot for each group, with a hint in any that is empty. A failure is raised.
 
-    With no `stretches`, the baskets are a batch, as for `Stretches.of_batch`.
+    With no `stretches`, the baskets are a batch.
     """
-    scopes, runner = Scope.of(plan.query, view).groups(), _GroupRunner(plan, bounds, progress)
+    scopes, runner = _scope(plan, view, bounds, stretches).groups(), _GroupRunner(plan, progress)
     with release_memory_if_refused():
         return [with_hint(plan, scope, runner.run(scope)) for scope in scopes]
 
@@ -48,13 +50,13 @@ def execute_at_boundary(
     stretches: Callable[[], Stretches] | None = None,
 ) -> list[Snapshot]:
     """Return a snapshot for each group. A failure goes in its `error`, so the stream goes on."""
-    ungrouped = Scope.of(plan.query, view)
+    ungrouped = _scope(plan, view, bounds, stretches)
     try:
         scopes = ungrouped.groups()
     except OptionError as error:
-        scopes, snapshots = [ungrouped], [failed_snapshot(plan, ungrouped, bounds, error)]
+        scopes, snapshots = [ungrouped], [failed_snapshot(plan, ungrouped, error)]
     else:
-        snapshots = list(map(_GroupRunner(plan, bounds, progress).run_or_fail, scopes))
+        snapshots = list(map(_GroupRunner(plan, progress).run_or_fail, scopes))
     if hints:
         hints.update(plan, scopes, snapshots)
     return snapshots
@@ -71,13 +73,38 @@ def scoped_view(
     return lambda group: scope.in_group(group).view
 
 
+def _scope(
+    plan: QueryPlan, view: BaseView, bounds: WindowBounds, stretches: Callable[[], Stretches] | None
+) -> Scope:
+    """Return the query's scope in a window, whose stretches are narrowed only if a metric asks."""
+    scope = replace(Scope.of(plan.query, view), bounds=bounds)
+    return replace(scope, stretches_of=stretches and _ScopedStretches(plan, scope, stretches))
+
+
+class _ScopedStretches:
+    """Gives a group's stretches, and keeps the latest group's, since a query may run many times."""
+
+    def __init__(self, plan: QueryPlan, scope: Scope, stretches: Callable[[], Stretches]) -> None:
+        self._plan, self._scope, self._stretches = plan, scope, stretches
+        self._latest: dict[str | None, GroupStretches] = {}
+
+    def __call__(self, group: str | None) -> GroupStretches:
+        if group not in self._latest:
+            before, recent = (view_of(group) for view_of in self._scoped_views)
+            self._latest = {group: GroupStretches(before, recent, self._stretches().bounds.since)}
+        return self._latest[group]
+
+    @cached_property
+    def _scoped_views(self) -> list[Callable[[str | None], BaseView]]:
+        (before, recent, _), spellings = self._stretches(), dict(self._scope.spellings)
+        return [scoped_view(self._plan, view, spellings) for view in (before, recent)]
+
+
 class _GroupRunner:
     """Runs a query for one group after another, until together they hold too many patterns."""
 
-    def __init__(
-        self, plan: QueryPlan, bounds: WindowBounds, progress: ProgressCallback | None
-    ) -> None:
-        self._plan, self._bounds, self._progress = plan, bounds, progress
+    def __init__(self, plan: QueryPlan, progress: ProgressCallback | None) -> None:
+        self._plan, self._progress = plan, progress
         self._limit, self._n_patterns = max(2 * plan.query.max_patterns, tuning.min_group_budget), 0
 
     def run(self, scope: Scope) -> Snapshot:
@@ -94,14 +121,14 @@ class _GroupRunner:
         try:
             return self._with_findings(scope, snapshot) if scope.query.findings else snapshot
         except (TooManyPatterns, PluginError, OptionError) as error:
-            return failed_snapshot(self._plan, scope, self._bounds, error)
+            return failed_snapshot(self._plan, scope, error)
 
     def _run_or_fail(self, scope: Scope, *errors: type[RuletideError]) -> Snapshot:
         try:
             with release_memory_if_refused():
                 return self._run(scope)
         except errors as error:
-            return failed_snapshot(self._plan, scope, self._bounds, error)
+            return failed_snapshot(self._plan, scope, error)
 
     def _run(self, scope: Scope) -> Snapshot:
         """Return one group's rules. Raises `TooManyPatterns` if earlier groups hold too much."""
@@ -111,7 +138,7 @@ class _GroupRunner:
                 "Raise {min_support} or {min_count}, set {max_length}, or raise {max_patterns}."
             )
             raise TooManyPatterns(OptionText(template, scope.group, self._limit))
-        snapshot = run_query(self._plan, scope, self._bounds, self._progress)
+        snapshot = run_query(self._plan, scope, self._progress)
         self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
         return (
             replace(snapshot, spellings=spellings) if (spellings := scope.spellings) else snapshot

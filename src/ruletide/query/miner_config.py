@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ruletide.hooks.registry import Registry
-from ruletide.model.rule import CORE_METRICS
 from ruletide.model.times import Span
 from ruletide.query.plan import QueryPlan
 from ruletide.results.diff import check_fdr
@@ -33,6 +32,5 @@ class MinerConfig(NamedTuple):
             check_fdr(fdr)
         recent = checked_recent(window, options.pop("recent", None))
         plan = QueryPlan.of(registry, settings, options)
-        reads_stretches = changes or any(name not in CORE_METRICS for name in plan.query.columns)
-        keeps_past = reads_stretches and compares_windows(window, recent)
+        keeps_past = compares_windows(window, recent) and (changes or plan.may_read_stretches)
         return MinerConfig(registry, plan, changes, fdr, recent, keeps_past)

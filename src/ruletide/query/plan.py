@@ -46,6 +46,12 @@ class QueryPlan:
                 raise OptionError(f"the settings of {name!r} must be a mapping, not {values!r}")
         return plan
 
+    @property
+    def may_read_stretches(self) -> bool:
+        """Whether a column may read `before` or `recent`. No built-in metric does."""
+        modules = (self.metrics[name].obj.formula.__module__ for name in self.query.columns)
+        return any(module != "ruletide.builtin.metrics" for module in modules)
+
     def algorithm_for(self, kind: Kind) -> Registration[Algorithm]:
         """Return the query's algorithm if it finds that kind of itemset, or else one that does."""
         asked = find_registration(self.algorithms, "algorithm", self.query.algorithm)

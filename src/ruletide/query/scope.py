@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ruletide.engine.rules.measure import GroupStretches
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools
 from ruletide.model.errors import OptionError
@@ -14,7 +15,9 @@ from ruletide.model.event import Item, item_order
 from ruletide.model.name_matching import fold, unknown_name_message
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
+from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.names import Names, tag_name, tags_by_value
+from ruletide.windows.stretches import empty_view
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class Scope:
     groups_left_out: int = 0  #: for having fewer than `min_baskets`
     #: Masks of the ids allowed in the antecedent and in the consequent. None allows all.
     side_masks: tuple[Bools | None, Bools | None] = None, None
+    bounds: WindowBounds = field(default_factory=WindowBounds)
+    #: Returns any group's stretches. A batch has none.
+    stretches_of: Callable[[str | None], GroupStretches] | None = None
 
     @staticmethod
     def of(query: Query, whole: BaseView, settled: Mapping[Item, Item] | None = None) -> Scope:
@@ -100,6 +106,12 @@ class Scope:
             return self
         ids = self.view.ids([self.tags[group]]).tolist() if group in self.tags else [-1]
         return replace(self, view=self.view.containing(ids), group=group)
+
+    def stretches(self) -> GroupStretches:
+        """Return this group's stretches. All the baskets of a batch are recent."""
+        if self.stretches_of is None:
+            return GroupStretches(empty_view(), self.view, None)
+        return self.stretches_of(self.group)
 
     def not_live(self) -> Scope:
         """Return this scope without `view.live`, so extra runs can't alter an algorithm's state."""

@@ -11,7 +11,7 @@ from ruletide.engine.kernels.ragged_rows import take
 from ruletide.engine.rules.across import sides_share_no_group
 from ruletide.engine.rules.generate import RuleNodes, generate_rules, is_confident
 from ruletide.engine.rules.lattice import Lattice
-from ruletide.engine.rules.measure import RuleArrays, measure
+from ruletide.engine.rules.measure import MetricContext, RuleArrays
 from ruletide.engine.rules.rank import best_first
 from ruletide.engine.rules.rule_amounts import NoAmounts
 from ruletide.engine.rules.significance import (
@@ -28,6 +28,7 @@ from ruletide.model.query import Query
 from ruletide.model.rule import CORE_METRICS
 from ruletide.query.plan import QueryPlan
 from ruletide.query.scope import Scope
+from ruletide.windows.stretches import WindowNotKept
 
 
 class MeasuredRules(NamedTuple):
@@ -47,7 +48,7 @@ def select_rules(
     """Return the rules that pass the sides, `alpha`, confidence, `across`, `where` and `prune`.
 
     Raises `TooManyPatterns` if there are more than `budget` rules to choose from, and `OptionError`
-    if a metric needs amounts that the baskets lack.
+    if a metric needs amounts that the baskets lack, or a window that was not kept.
     """
     query, trie = scope.query, lattice.trie
     itemsets = itemsets if query.rules else itemsets[:0]
@@ -66,7 +67,7 @@ def select_rules(
     if query.prune:
         deferred.discard("confidence")
     names = [name for name in query.columns if name not in deferred]
-    rules = MeasuredRules(nodes, _compute_metrics(plan, lattice, nodes, names))
+    rules = MeasuredRules(nodes, _compute_metrics(plan, scope, lattice, nodes, names))
     if query.conditions:
         values = rules.metrics | {"count": take(trie.count, nodes.whole, np.float64)}
         passed = np.logical_and.reduce([c.holds(values[c.metric]) for c in query.conditions])
@@ -111,27 +112,30 @@ def rank_rules(plan: QueryPlan, lattice: Lattice, rules: MeasuredRules) -> Indic
 
 
 def with_all_metrics(
-    plan: QueryPlan, lattice: Lattice, rules: MeasuredRules, rows: Indices
+    plan: QueryPlan, scope: Scope, lattice: Lattice, rules: MeasuredRules, rows: Indices
 ) -> MeasuredRules:
     """Return the rules in `rows`, with every column of the query."""
     others = {name: values for name, values in rules.metrics.items() if name not in CORE_METRICS}
     nodes, metrics = MeasuredRules(rules.nodes, others).take(rows)
-    metrics |= _compute_metrics(plan, lattice, nodes, CORE_METRICS)
+    metrics |= _compute_metrics(plan, scope, lattice, nodes, CORE_METRICS)
     return MeasuredRules(nodes, {name: metrics[name] for name in plan.query.columns})
 
 
 def _compute_metrics(
-    plan: QueryPlan, lattice: Lattice, nodes: RuleNodes, names: Iterable[str]
+    plan: QueryPlan, scope: Scope, lattice: Lattice, nodes: RuleNodes, names: Iterable[str]
 ) -> dict[str, Floats]:
-    counts, metrics = RuleArrays(lattice, nodes), {}
+    context = MetricContext(plan.metrics, plan.settings, scope.group, scope.bounds, scope.stretches)
+    counts, metrics = RuleArrays(lattice, nodes, context), {}
     for name in names:
-        metric = plan.metrics[name]
         try:
-            with metric.wrap_errors("metric"):
-                metrics[name] = measure(metric.obj, counts, plan.settings.get(name, {}))
+            metrics[name] = counts.metric(name)
         except PluginError as error:
-            if not isinstance(cause := error.__cause__, NoAmounts):
+            cause = error.__cause__
+            while isinstance(cause, PluginError):  # of a metric that this one uses
+                cause = cause.__cause__
+            if not isinstance(cause, NoAmounts | WindowNotKept):
                 raise
-            problem = OptionText("the metric {!r} needs money, and {}", name, cause.message)
+            need = "money" if isinstance(cause, NoAmounts) else "the window before"
+            problem = OptionText("the metric {!r} needs {}, and {}", name, need, cause.message)
             raise OptionError(problem) from None
     return metrics

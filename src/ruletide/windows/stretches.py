@@ -10,9 +10,15 @@ from typing import NamedTuple
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.view import BaseView, TableView
 from ruletide.model.arrays import Rows
+from ruletide.model.errors import OptionError
+from ruletide.model.option_text import OptionText
 
 #: Returns a view of the baskets with keys in `[low, high)`, all of one window.
 Between = Callable[[int, int], BaseView]
+
+
+class WindowNotKept(OptionError):
+    """The stretch before is an earlier window, and the miner had no reason to keep it."""
 
 
 class StretchBounds(NamedTuple):
@@ -45,11 +51,6 @@ class Stretches(NamedTuple):
         before, recent = between(*bounds.before_keys), between(bounds.cut, bounds.high)
         return Stretches(before, recent, bounds if before.n else bounds._replace(is_complete=False))
 
-    @staticmethod
-    def of_batch(view: BaseView) -> Stretches:
-        """Return the stretches of baskets that are in no stream, so that all are recent."""
-        return Stretches(empty_view(), view, StretchBounds(0, 0, view.n, 0, False))
-
 
 class WindowViews(NamedTuple):
     """A window's baskets: all of them, a range of them, or, made on first use, its stretches."""
@@ -62,6 +63,11 @@ class WindowViews(NamedTuple):
     def of(whole: BaseView, between: Between, cut: Callable[[], StretchBounds]) -> WindowViews:
         read = cache(between)
         return WindowViews(whole, read, cache(lambda: Stretches.of(cut(), read)))
+
+
+def refuse_stretches() -> Stretches:
+    problem = "it was not kept. Put the metric in the miner's own {metrics}, or set {changes}"
+    raise WindowNotKept(OptionText(problem))
 
 
 def empty_view() -> BaseView:

@@ -80,11 +80,8 @@ class Shard:
         counters = self.pair_counters.items()
         self.pair_counters = {key: each for key, each in counters if key[0] in self.views}
 
-    def containing(self, handle: int, items: list[int]) -> ViewSummary:
-        return self.open_view(self.views[handle].containing(items), labelled=False)
-
-    def lacking(self, handle: int, items: list[int]) -> ViewSummary:
-        return self.open_view(self.views[handle].lacking(items), labelled=False)
+    def selected(self, handle: int, items: list[int], holding: bool) -> ViewSummary:
+        return self.open_view(self.views[handle].selected(items, holding), labelled=False)
 
     def without_customers(self, handle: int, customers: Longs) -> ViewSummary:
         return self.open_view(self.views[handle].without_customers(customers), labelled=False)

@@ -203,15 +203,10 @@ class ShardedView(BaseView):
         view.item_counts[hidden], view.is_incremental = 0, self.is_incremental and follow
         return view
 
-    def containing(self, items: Sequence[int]) -> BaseView:
-        return self._selected("containing", items)
-
-    def lacking(self, items: Sequence[int]) -> BaseView:
-        return self._selected("lacking", items)
-
-    def _selected(self, method: str, items: Sequence[int]) -> BaseView:
+    def selected(self, items: Sequence[int], holding: bool) -> BaseView:
         ids = self._blank_hidden(np.array(items, np.int32))
-        return self._subview(self._call(method, lambda part: (part.to_local[ids].tolist(),)))
+        summaries = self._call("selected", lambda part: (part.to_local[ids].tolist(), holding))
+        return self._subview(summaries)
 
     def without_customers(self, customers: Longs) -> BaseView:
         return self._subview(self._call("without_customers", lambda part: (customers,)))

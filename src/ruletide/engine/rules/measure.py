@@ -1,13 +1,13 @@
-"""Evaluates metrics on rules, and computes the counts that metrics ask for."""
+"""Evaluates metrics on rules."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
-from itertools import chain
 from types import MappingProxyType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,160 +18,78 @@ from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.rules.rule_amounts import (
     ANTECEDENT,
     CONSEQUENT,
-    RuleAmounts,
-    as_money,
-    require_amounts,
 )
+from ruletide.engine.rules.rule_tables import LazyTables
 from ruletide.engine.rules.subrules import best_subrule_confidence
 from ruletide.engine.views.view import BaseView
+from ruletide.hooks.dispatch import Registration
 from ruletide.hooks.metric import Metric, PerItem, RuleCounts
-from ruletide.model.arrays import Floats, Ints, Longs, Rows, offsets_of, read_only
-from ruletide.model.basket_packing import pack, unpack
-from ruletide.model.event import Item
+from ruletide.model.arrays import Floats, Ints, read_only
+from ruletide.model.errors import OptionError
+from ruletide.model.name_matching import unknown_name_message
+from ruletide.model.window_bounds import WindowBounds
 
 
-class _LazyTables:
-    """Implements `RuleTables`, and computes each array on first use.
+class GroupStretches(NamedTuple):
+    """One group's baskets in the recent stretch and in the one before, as its query sees them."""
 
-    `view` holds some or all of the lattice's baskets.
-    """
-
-    def __init__(self, lattice: Lattice, rules: RuleNodes, view: BaseView) -> None:
-        self._lattice, self._rules, self._view = lattice, rules, view
-
-    def __len__(self) -> int:
-        return len(self._rules.whole)
-
-    @cached_property
-    def n(self) -> Floats:
-        return np.broadcast_to(np.float64(self._view.n), len(self))
-
-    @cached_property
-    def count(self) -> Floats:
-        return read_only(self._counts(self._rules.whole))
-
-    @cached_property
-    def antecedent_count(self) -> Floats:
-        return read_only(self._counts(self._rules.antecedent))
-
-    @cached_property
-    def consequent_count(self) -> Floats:
-        return read_only(self._counts(self._rules.consequent))
-
-    @property
-    def n11(self) -> Floats:
-        return self.count
-
-    @cached_property
-    def n10(self) -> Floats:
-        return read_only(self.antecedent_count - self.count)
-
-    @cached_property
-    def n01(self) -> Floats:
-        return read_only(self.consequent_count - self.count)
-
-    @cached_property
-    def n00(self) -> Floats:
-        return read_only(self.n - self.antecedent_count - self.n01)
-
-    @cached_property
-    def antecedent(self) -> tuple[tuple[Item, ...], ...]:
-        return tuple(self._lattice.trie.rows(self._rules.antecedent).decode(self._lattice.labels))
-
-    @cached_property
-    def consequent(self) -> tuple[tuple[Item, ...], ...]:
-        return tuple(self._lattice.trie.rows(self._rules.consequent).decode(self._lattice.labels))
-
-    @cached_property
-    def item_counts(self) -> PerItem:
-        items, counts = self._view.header()
-        labels = self._lattice.view.labels(items)
-        return MappingProxyType(dict(zip(labels, counts.astype(float).tolist(), strict=True)))
-
-    @cached_property
-    def has_amounts(self) -> bool:
-        return self._view.has_amounts
-
-    @cached_property
-    def amounts(self) -> RuleAmounts:
-        return RuleAmounts(self._lattice, self._rules, self._view)
-
-    @cached_property
-    def amount(self) -> Floats:
-        return read_only(as_money(self.amounts.totals().sum(axis=1)))
-
-    @cached_property
-    def antecedent_amount(self) -> Floats:
-        return read_only(as_money(self.amounts.totals()[:, ANTECEDENT]))
-
-    @cached_property
-    def consequent_amount(self) -> Floats:
-        return read_only(as_money(self.amounts.totals()[:, CONSEQUENT]))
-
-    @cached_property
-    def item_amounts(self) -> PerItem:
-        require_amounts(self._view)
-        items = self._view.header().items
-        money = as_money(self._view.sum_amounts(Rows(np.arange(len(items) + 1), items)))
-        return MappingProxyType(dict(zip(self.item_counts, money.tolist(), strict=True)))
-
-    @cached_property
-    def has_customers(self) -> bool:
-        return self._view.has_customers
-
-    @cached_property
-    def customers(self) -> Floats:
-        return read_only(self._per_itemset(self._view.count_customers, self._rules.whole))
-
-    def weighted_antecedent_amount(self, weights: PerItem, missing: float = math.nan) -> Floats:
-        return self.amounts.weighted(ANTECEDENT, self._by_item(weights, missing))
-
-    def weighted_consequent_amount(self, weights: PerItem, missing: float = math.nan) -> Floats:
-        return self.amounts.weighted(CONSEQUENT, self._by_item(weights, missing))
-
-    def antecedent_sum(self, values: PerItem, missing: float = math.nan) -> Floats:
-        return self._fold(np.add, 0, values, missing).take(self._rules.antecedent)
-
-    def consequent_sum(self, values: PerItem, missing: float = math.nan) -> Floats:
-        return self._fold(np.add, 0, values, missing).take(self._rules.consequent)
-
-    def count_many(self, itemsets: Iterable[Iterable[Item]]) -> Floats:
-        sets = [unpack(pack(itemset)) for itemset in itemsets]
-        offsets = offsets_of(np.fromiter(map(len, sets), np.int64))
-        ids = self._lattice.view.ids(list(chain(*sets)))
-        return self._view.count_many(Rows(offsets, ids)).astype(np.float64)
-
-    def _counts(self, nodes: Ints) -> Floats:
-        return self._per_itemset(self._view.count_many, nodes)
-
-    def _per_itemset(self, count: Callable[[Rows], Longs], nodes: Ints) -> Floats:
-        """Return what `count` gives for each node. Each distinct itemset is counted once."""
-        trie = self._lattice.trie
-        counts = np.zeros(len(trie))
-        counts[nodes] = 1
-        distinct = np.flatnonzero(counts)
-        counts[distinct] = count(trie.rows(distinct).renumber(self._lattice.ids))
-        return counts.take(nodes)
-
-    def _by_item(self, values: PerItem, missing: float) -> Floats:
-        return np.array([values.get(label, missing) for label in self._lattice.labels], float)
-
-    def _fold(self, combine: np.ufunc, start: float, values: PerItem, missing: float) -> Floats:
-        """Return, for every node of the lattice, the values of its items combined."""
-        trie, of_item = self._lattice.trie, self._by_item(values, missing)
-        of_set = np.full(len(trie), start, float)
-        for length in range(1, trie.length.max() + 1):
-            level = np.flatnonzero(trie.length == length)
-            of_set[level] = combine(of_set[trie.parent[level]], of_item[trie.item[level]])
-        return of_set
+    before: BaseView
+    recent: BaseView
+    recent_start: datetime | int | None
 
 
-class RuleArrays(_LazyTables):
+class MetricContext(NamedTuple):
+    """What metrics may know beyond the counts in a query's own baskets."""
+
+    metrics: Mapping[str, Registration[Metric]]
+    settings: Mapping[str, Mapping[str, Any]]
+    group: str | None
+    bounds: WindowBounds
+    stretches: Callable[[], GroupStretches]
+
+
+class RuleArrays(LazyTables):
     """Implements `RuleCounts`, for rules that are counted in all the lattice's baskets."""
 
-    def __init__(self, lattice: Lattice, rules: RuleNodes) -> None:
+    def __init__(self, lattice: Lattice, rules: RuleNodes, context: MetricContext) -> None:
         super().__init__(lattice, rules, lattice.view)
-        self.settings: Mapping[str, Any] = {}
+        self.group, self.start, self.end = context.group, context.bounds.start, context.bounds.end
+        self._context, self._values = context, dict[str, Floats]()
+        self._running: list[str] = []  # each of these metrics has asked for the next
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._context.settings.get(self._running[-1], {}))
+
+    @cached_property
+    def before(self) -> LazyTables:
+        return LazyTables(self._lattice, self._rules, self._context.stretches().before)
+
+    @cached_property
+    def recent(self) -> LazyTables:
+        return LazyTables(self._lattice, self._rules, self._context.stretches().recent)
+
+    @cached_property
+    def recent_start(self) -> datetime | int | None:
+        return self._context.stretches().recent_start
+
+    def metric(self, name: str) -> Floats:
+        """Return a metric's values. Raises `PluginError` if it fails."""
+        if name == "count":
+            return self.count
+        if name not in self._values:
+            if name in self._running:
+                cycle = " → ".join([*self._running[self._running.index(name) :], name])
+                raise OptionError(f"a metric can't use itself, as in {cycle}")
+            if not (registration := self._context.metrics.get(name)):
+                raise OptionError(unknown_name_message("metric", name, self._context.metrics))
+            self._running.append(name)
+            try:
+                with registration.wrap_errors("metric"):
+                    self._values[name] = read_only(_measure(registration.obj, self))
+            finally:
+                self._running.pop()
+        return self._values[name]
 
     @cached_property
     def expected_count(self) -> Floats:
@@ -191,9 +109,9 @@ class RuleArrays(_LazyTables):
     def subrule_confidence(self) -> Floats:
         return read_only(best_subrule_confidence(self._lattice, self._rules))
 
-    def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, _LazyTables]]:
+    def by_size(self, cuts: Sequence[int]) -> Iterator[tuple[range, LazyTables]]:
         for sizes, band in self._view.by_size(cuts):
-            yield sizes, _LazyTables(self._lattice, self._rules, band)
+            yield sizes, LazyTables(self._lattice, self._rules, band)
 
     def _counts(self, nodes: Ints) -> Floats:
         return take(self._lattice.trie.count, nodes, np.float64)
@@ -209,6 +127,17 @@ class _OneRule:
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._rules, name)
         return value[self._index] if isinstance(value, np.ndarray | tuple) else value
+
+    @property
+    def before(self) -> _OneRule:
+        return _OneRule(self._rules.before, self._index, {})
+
+    @property
+    def recent(self) -> _OneRule:
+        return _OneRule(self._rules.recent, self._index, {})
+
+    def metric(self, name: str) -> np.float64:
+        return np.float64(self._rules.metric(name)[self._index])
 
     def antecedent_sum(self, values: PerItem, missing: float = math.nan) -> np.float64:
         return np.float64(sum(values.get(item, missing) for item in self.antecedent))
@@ -232,11 +161,10 @@ class _OneRule:
 
 
 @np.errstate(all="ignore")
-def measure(metric: Metric, rules: RuleArrays, settings: Mapping[str, Any]) -> Floats:
+def _measure(metric: Metric, rules: RuleArrays) -> Floats:
     """Return a metric's value for each rule. Division by zero silently gives NaN or infinity."""
     if not len(rules):
         return np.empty(0)
-    rules.settings = MappingProxyType(settings)
     if metric.per_rule:
         bands: dict[object, list[Any]] = {}
         one_by_one = (cast(RuleCounts, _OneRule(rules, row, bands)) for row in range(len(rules)))

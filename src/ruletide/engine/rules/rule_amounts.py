@@ -8,7 +8,7 @@ from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.lattice import Lattice
 from ruletide.engine.views.view import BaseView
 from ruletide.model.amounts import MONEY_SCALE
-from ruletide.model.arrays import Floats, Longs, Rows
+from ruletide.model.arrays import Floats, Ints, Longs, Rows
 from ruletide.model.errors import OptionError
 from ruletide.model.option_text import OptionText
 from ruletide.model.tuning import tuning
@@ -41,17 +41,18 @@ def as_money(units: Longs) -> Floats:
 class RuleAmounts:
     """The money on each item's lines, in the baskets of `view` that hold the whole of its rule.
 
-    Raises `NoAmounts` if the view has none.
+    `ids` are the view's for the lattice's items. Raises `NoAmounts` if the lattice's own baskets
+    have no money.
     """
 
-    def __init__(self, lattice: Lattice, rules: RuleNodes, view: BaseView) -> None:
-        require_amounts(view)
+    def __init__(self, lattice: Lattice, rules: RuleNodes, view: BaseView, ids: Ints) -> None:
+        require_amounts(lattice.view)
         #: A row for each rule's antecedent, and then one for its consequent.
         self._sides = lattice.trie.rows(np.column_stack(rules[1:]).ravel())
         whole = Rows(self._sides.offsets[::2].copy(), self._sides.values)
         starts = range(0, whole.n, tuning.amount_batch)
         batches = (whole.between(start, start + tuning.amount_batch) for start in starts)
-        self._units = np.concatenate([view.sum_amounts(b.renumber(lattice.ids)) for b in batches])
+        self._units = np.concatenate([view.sum_amounts(b.renumber(ids)) for b in batches])
 
     def totals(self) -> Longs:
         """Return a row for each rule, with its two sides' money in ten-thousandths."""

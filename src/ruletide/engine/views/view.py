@@ -61,11 +61,11 @@ class BaseView(ABC):
 
     def containing(self, items: Sequence[int]) -> BaseView:
         """Return a view of the baskets that hold all of `items`, with those items removed."""
-        return self.as_table().containing(items)
+        return self.selected(items, holding=True)
 
-    def lacking(self, items: Sequence[int]) -> BaseView:
-        """Return a view of the baskets that `containing` leaves out, with those items removed."""
-        return self.as_table().lacking(items)
+    def selected(self, items: Sequence[int], holding: bool) -> BaseView:
+        """Return `containing(items)`, or if not `holding` the other baskets, also without them."""
+        return self.as_table().selected(items, holding)
 
     def without(self, hidden: Indices | Bools, follow: bool = True) -> BaseView:
         """Return a view with the `hidden` items removed. It keeps `live` only if `follow`."""
@@ -303,13 +303,7 @@ class TableView(BaseView):
     def as_table(self) -> BaseView:
         return self
 
-    def containing(self, items: Sequence[int]) -> BaseView:
-        return self._selected(items, holding=True)
-
-    def lacking(self, items: Sequence[int]) -> BaseView:
-        return self._selected(items, holding=False)
-
-    def _selected(self, items: Sequence[int], holding: bool) -> BaseView:
+    def selected(self, items: Sequence[int], holding: bool) -> BaseView:
         baskets, others = self._baskets, np.arange(self._n_ids, dtype=np.int32)
         others[[item for item in items if item >= 0]] = -1
         rows = selected_rows(map(self._rows_containing, items), baskets.n, holding)
@@ -373,10 +367,10 @@ class _FilteredView(BaseView):
     def as_table(self) -> BaseView:
         return self._view.as_table().without(self.item_counts == 0)
 
-    def containing(self, items: Sequence[int]) -> BaseView:
+    def selected(self, items: Sequence[int], holding: bool) -> BaseView:
         hidden = self.item_counts == 0
         visible_items = [-1 if hidden[item] else item for item in items]
-        return self._view.containing(visible_items).without(hidden)
+        return self._view.selected(visible_items, holding).without(hidden)
 
 
 def blocks_of(n_baskets: int) -> list[slice]:
