@@ -205,6 +205,7 @@ def brute_force(
     metrics=(),
     antecedent=(),
     consequent=(),
+    containing=(),
     exclude=(),
     given=(),
     taxonomy=None,
@@ -219,9 +220,9 @@ def brute_force(
 ):
     """n, the count needed, itemsets as (items, count), and rules as (left, right, measures)."""
     baskets, related = narrowed(baskets, taxonomy, level, given, exclude)
-    antecedent, consequent = (
+    antecedent, consequent, containing = (
         [*side, *(below for below, above in related if above in side)]
-        for side in (antecedent, consequent)
+        for side in (antecedent, consequent, containing)
     )
     n, n_items = len(baskets), len(set().union(*baskets))
     counts = Counter(subset for basket in baskets for subset in subsets(basket, max_length))
@@ -246,6 +247,7 @@ def brute_force(
         else:
             above = () if itemsets == "all" else [c for s, c in frequent.items() if own < set(s)]
             fits = count not in above if itemsets == "closed" else not above
+        fits = fits and (not containing or own & set(containing))
         sides = [set(side) for side in (antecedent, consequent) if side]
         within = len(sides) < 2 or own <= sides[0] | sides[1]
         return fits and within and all(own & s for s in sides) and len(own) >= (min_length or 1)

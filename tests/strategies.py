@@ -44,6 +44,7 @@ _named = st.lists(st.sampled_from(_NAMES), min_size=1, max_size=3)
 _narrowing = {
     "antecedent": _named,
     "consequent": _named,
+    "containing": _named,
     "exclude": _named,
     "given": _named.map(lambda items: items[:1]) | _named,
     "itemsets": st.sampled_from(["closed", "maximal", "generators"]),

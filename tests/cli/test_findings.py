@@ -83,6 +83,7 @@ def test_a_small_shop_is_told_so(cli, shop):
         "--min-count 5",
         "--min-confidence 0.5",
         "--consequent b1",
+        "--containing b1",
         "--sort-by lift",
         "--top-k 3",
         "--metric leverage",

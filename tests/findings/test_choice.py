@@ -136,7 +136,7 @@ def test_no_item_floods_the_list_and_no_pair_is_told_twice(n_pairs):
     assert sum("left" in str(items) for items in sets_of(findings)) == n_pairs
 
 
-@pytest.mark.parametrize("side", ["antecedent", "consequent"])
+@pytest.mark.parametrize("side", ["antecedent", "consequent", "containing"])
 def test_a_side_gives_all_the_findings_about_that_item(side):
     findings = found(with_hub(8, 3), **{side: "slicing"})
     assert sorted(map(sorted, sets_of(findings))) == [[f"loaf {n}", "slicing"] for n in range(8)]

@@ -33,6 +33,7 @@ def test_a_snapshot_is_of_the_window_now(start):
         {"metrics": ["leverage", "conviction"], "where": "lift >= 2", "sort_by": "leverage"},
         {"given": "store=1", "exclude": ["tea", "coffee"], "limit": 7},
         {"consequent": ["jam", "toast"], "prune": "redundant", "itemsets": "closed"},
+        {"containing": ["jam", "toast"], "min_confidence": 0.2},
         {"top_k": 4, "alpha": 0.01, "adjust": "bh", "min_count": 5},
     ],
 )

@@ -11,7 +11,7 @@ from ruletide.cli.flags import FlagGroup
 from ruletide.ingest.options import ReadOptions
 from ruletide.model.errors import OptionError
 from ruletide.model.option_text import about
-from ruletide.model.query import Query
+from ruletide.model.query import ITEM_OPTIONS, Query
 
 if TYPE_CHECKING:
     from ruletide.windows.window import Timing, Window
@@ -170,7 +170,7 @@ QueryFlags = Annotated[
         _query_keywords,
         flag_names={"metrics": ("--metric",)},
         metavars=dict.fromkeys(("algorithm", "metrics", "sort_by", "level", "across"), "NAME")
-        | dict.fromkeys(("antecedent", "consequent", "exclude", "given"), "ITEM")
+        | dict.fromkeys(ITEM_OPTIONS, "ITEM")
         | {"by": "TAG", "taxonomy": "FILE"},
     ),
 ]

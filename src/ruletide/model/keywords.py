@@ -25,6 +25,7 @@ class QueryKeywords(TypedDict, total=False):
     limit: int | None
     antecedent: str | int | Iterable[str | int] | None
     consequent: str | int | Iterable[str | int] | None
+    containing: str | int | Iterable[str | int] | None
     exclude: str | int | Iterable[str | int] | None
     given: str | int | Iterable[str | int] | None
     loose_items: bool | None

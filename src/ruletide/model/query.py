@@ -29,7 +29,9 @@ DEFAULT_COUNT = 5
 DEFAULT_FINDINGS = 50
 DEFAULT_ALPHA = 0.05  # for self-sufficient itemsets
 DEFAULT_MAX_PATTERNS = 10_000_000
-ITEM_OPTIONS = ("antecedent", "consequent", "exclude", "given")
+#: The options that say which items a rule may or must have.
+SIDE_OPTIONS = ("antecedent", "consequent", "containing")
+ITEM_OPTIONS = (*SIDE_OPTIONS, "exclude", "given")
 _MAX_INT32 = 2**31 - 1
 _OPERATORS = {
     ">=": operator.ge,
@@ -106,6 +108,9 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     limit: Annotated[Annotated[int, Meta(ge=0)] | None, about("Keep only the best few.")] = None
     antecedent: Annotated[tuple[Item, ...], about("An item or group allowed on the left.")] = ()
     consequent: Annotated[tuple[Item, ...], about("An item or group allowed on the right.")] = ()
+    containing: Annotated[
+        tuple[Item, ...], about("Keep rules with this item or group on either side.")
+    ] = ()
     exclude: Annotated[tuple[Item, ...], about("An item or group to ignore.")] = ()
     given: Annotated[tuple[Item, ...], about("Mine only baskets with this item or group.")] = ()
     loose_items: Annotated[bool, about("Let the text 39 in these options name the int 39.")] = False
@@ -205,6 +210,11 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return self.level or (self.taxonomy.levels if self.taxonomy else ())
 
     @property
+    def has_sides(self) -> bool:
+        """Whether any of `antecedent`, `consequent` and `containing` is given."""
+        return bool(self.antecedent or self.consequent or self.containing)
+
+    @property
     def has_stated_support(self) -> bool:
         """Whether `min_support` or `min_count` is given."""
         return self.min_support is not None or self.min_count is not None
@@ -245,7 +255,7 @@ def _convert(name: str, value: Any) -> Any:
     if isinstance(field.default, tuple):
         is_several = isinstance(value, Iterable) and not isinstance(value, str)
         value = list(value) if is_several else [value]
-        if name in ("antecedent", "consequent") and not value:
+        if name in SIDE_OPTIONS and not value:
             text = "{} names no item; to allow any, leave it out or pass None"
             raise OptionError(OptionText(text, Option(name)))
         if name in ITEM_OPTIONS:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ruletide.model.errors import OptionError, PluginError, TooManyPatterns
 from ruletide.model.option_text import Option, OptionText
-from ruletide.model.query import DEFAULT_ALPHA
+from ruletide.model.query import DEFAULT_ALPHA, SIDE_OPTIONS
 from ruletide.model.rule import Rule
 from ruletide.query.build_snapshot import run_query
 from ruletide.query.name_notes import name_notes
@@ -73,7 +73,7 @@ def _no_baskets_hint(scope: Scope) -> str | None:
         return OptionText("No group reaches {min_baskets}.", min_baskets=scope.query.min_baskets)
     if not scope.view.n and (notes := name_notes(scope.query, scope.names, "given")):
         return notes[0]
-    for option in "antecedent", "consequent":
+    for option in SIDE_OPTIONS:
         notes = name_notes(scope.query, scope.names, option)
         if notes and len(notes) == len(getattr(scope.query, option)):
             return notes[0]

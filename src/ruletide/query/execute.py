@@ -14,6 +14,7 @@ from ruletide.engine.views.view import BaseView
 from ruletide.model.errors import OptionError, PluginError, RuletideError, TooManyPatterns
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
+from ruletide.model.query import SIDE_OPTIONS
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import ProgressCallback, failed_snapshot, run_query
@@ -69,7 +70,7 @@ def scoped_view(
 
     `view` is a part of a window, and `spellings` has the labels that names stand for in the whole.
     """
-    scope = Scope.of(plan.query.override({"antecedent": None, "consequent": None}), view, spellings)
+    scope = Scope.of(plan.query.override(dict.fromkeys(SIDE_OPTIONS)), view, spellings)
     return lambda group: scope.in_group(group).view
 
 

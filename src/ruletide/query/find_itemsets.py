@@ -45,7 +45,7 @@ def find_itemsets(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, I
     """
     query = scope.query
     across_levels = len(query.levels) > 1
-    is_narrowed = task.kind != "all" or query.antecedent or query.consequent or query.min_length
+    is_narrowed = task.kind != "all" or query.has_sides or query.min_length
     if across_levels or is_narrowed:
         kind = "all" if across_levels and task.kind not in _PRUNED_BY_SUBSETS else task.kind
         allowance = 2 * task.budget
@@ -70,12 +70,18 @@ def find_itemsets(plan: QueryPlan, scope: Scope, task: Task) -> tuple[Lattice, I
         nodes = self_sufficient(lattice, lattice.members, query.alpha or DEFAULT_ALPHA)
     else:
         nodes = of_kind(lattice, lattice.members, task.kind)
-    if query.antecedent or query.consequent:
-        nodes = nodes[_fits_sides(lattice, nodes, scope)]
-    if query.min_length:
-        nodes = nodes[lattice.trie.length[nodes] >= query.min_length]
+    nodes = fitting_itemsets(lattice, nodes, scope)
     task.check(len(nodes))
     return lattice, nodes
+
+
+def fitting_itemsets(lattice: Lattice, nodes: Ints, scope: Scope) -> Ints:
+    """Return the nodes that meet the query's sides, `containing` and `min_length`."""
+    if scope.query.has_sides:
+        nodes = nodes[_fits_sides(lattice, nodes, scope)]
+    if scope.query.min_length:
+        nodes = nodes[lattice.trie.length[nodes] >= scope.query.min_length]
+    return nodes
 
 
 def _mine_candidates(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
@@ -92,12 +98,12 @@ def _mine_candidates(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
 
 
 def _mine_for_sides(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
-    """Mine only the baskets that hold an item of a named side, since a rule needs one.
+    """Mine only the baskets that hold an item of a named side, or one of `containing`.
 
-    The rarer side's items are the targets, and each target's baskets are mined in turn.
+    A rule needs one of each. The rarest option's items are the targets, and each target's baskets
+    are mined in turn.
     """
-    view, (left, right) = scope.view, scope.side_masks
-    sides = [side for side in (left, right) if side is not None]
+    view, (left, right), sides = scope.view, scope.side_masks, scope.needed_masks
     if not sides:
         return _mine(plan, view, task)
     if left is not None and right is not None and scope.query.itemsets in _SELF_CONTAINED_KINDS:
@@ -121,14 +127,13 @@ def _mine_for_sides(plan: QueryPlan, scope: Scope, task: Task) -> Itemsets:
 
 
 def _fits_sides(lattice: Lattice, nodes: Ints, scope: Scope) -> Bools:
-    """Return which sets have an item for each named side, and no item that fits neither side."""
+    """Return which sets have an item of each needed mask, and no item that fits neither side."""
     rows, fits = lattice.trie.rows(nodes), np.ones(len(nodes), np.bool_)
-    is_allowed = np.zeros(len(lattice.ids), np.bool_)
-    for side in scope.side_masks:
-        is_allowed |= True if side is None else side[lattice.ids]
-        if side is not None:
-            fits &= rows.sums(side[lattice.ids]) > 0
-    fits &= rows.sums(~is_allowed) == 0
+    for mask in scope.needed_masks:
+        fits &= rows.sums(mask[lattice.ids]) > 0
+    left, right = scope.side_masks
+    if left is not None and right is not None:
+        fits &= rows.sums(~(left | right)[lattice.ids]) == 0
     return fits
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from ruletide.model.event import Item
 from ruletide.model.name_matching import did_you_mean
 from ruletide.model.option_text import Option, OptionText
-from ruletide.model.query import Query
+from ruletide.model.query import SIDE_OPTIONS, Query
 from ruletide.query.names import Names
 
 #: Looking for a near spelling among a whole catalogue is slow.
@@ -19,7 +19,7 @@ def name_notes(query: Query, names: Names, option: str) -> list[str]:
     if not (asked := getattr(query, option)):
         return []
     held = kept = mined = _held(names)
-    if option in ("antecedent", "consequent"):
+    if option in SIDE_OPTIONS:
         items = [item for item in names.items if not names.dropped_by(item)]
         kept = mined = dict.fromkeys(x for item in items for x in names.all_labels(item))
         if taxonomy := query.taxonomy:

@@ -34,6 +34,8 @@ class Scope:
     groups_left_out: int = 0  #: for having fewer than `min_baskets`
     #: Masks of the ids allowed in the antecedent and in the consequent. None allows all.
     side_masks: tuple[Bools | None, Bools | None] = None, None
+    #: A mask of the ids of which a rule needs one, on either side. None needs none.
+    containing_mask: Bools | None = None
     bounds: WindowBounds = field(default_factory=WindowBounds)
     #: Returns any group's stretches. A batch has none.
     stretches_of: Callable[[str | None], GroupStretches] | None = None
@@ -67,7 +69,12 @@ class Scope:
         if query.by is not None:
             scope = scope._with_tags(query.by)
         masks = scope._mask(query.antecedent), scope._mask(query.consequent)
-        return replace(scope, side_masks=masks)
+        return replace(scope, side_masks=masks, containing_mask=scope._mask(query.containing))
+
+    @property
+    def needed_masks(self) -> list[Bools]:
+        """The masks of ids from each of which an itemset needs an item."""
+        return [mask for mask in (*self.side_masks, self.containing_mask) if mask is not None]
 
     @property
     def spellings(self) -> tuple[tuple[Item, Item], ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ruletide.model.query import Query
+from ruletide.model.query import SIDE_OPTIONS, Query
 
 #: The options that choose the baskets and items, and so mean the same to findings as to rules.
 SCOPE_OPTIONS = (
@@ -18,7 +18,7 @@ SCOPE_OPTIONS = (
     "level",
     "across",
 )
-_FINDINGS_OPTIONS = (*SCOPE_OPTIONS, "findings", "antecedent", "consequent", "sort_by", "alpha")
+_FINDINGS_OPTIONS = (*SCOPE_OPTIONS, "findings", *SIDE_OPTIONS, "sort_by", "alpha")
 #: No item reaches this count, so there is nothing to search, and `limit` turns the hint off.
 _NO_RULES = {"min_count": 2**31 - 1, "limit": 0, "rules": False}
 

@@ -31,7 +31,9 @@ def choose(
 ) -> Iterator[Chosen]:
     """Yield each finding's seed and items, best first, and count each item's findings in `uses`."""
     query = scope.query
-    room = _Room(uses, {*scope.names.labels((*query.antecedent, *query.consequent))})
+    room = _Room(
+        uses, {*scope.names.labels((*query.antecedent, *query.consequent, *query.containing))}
+    )
     if query.sort_by in _SORTABLE:
         candidates = _sorted(list(_by_score(levels, query.taxonomy, _Room(Counter()))), scope)
     else:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from ruletide.engine.findings.pair_counts import ViewPairCounts
 from ruletide.model.arrays import Rows
 from ruletide.model.option_text import Option, OptionText
+from ruletide.model.query import SIDE_OPTIONS
 from ruletide.query.scope import Scope
 
 #: A shop is too small if chance gives fewer baskets than this to a pair of its bestsellers, since
 #: twice as many would not be significant. The pair is the fifth and the sixth.
 _MIN_EXPECTED, _BESTSELLERS = 20, 6
 _MIN_CUSTOMERS = 20
-_FILTERS = ("across", "antecedent", "consequent")
+_FILTERS = ("across", *SIDE_OPTIONS)
 
 
 def why_none(scope: Scope, levels: Sequence[ViewPairCounts], any_significant: bool) -> str:

@@ -132,12 +132,13 @@ class SignificantTies:
     def _fit_sides(self) -> Bools:
         """Return which pairs have, either way round, an item for each side that the query names."""
         everything = np.ones(len(self._counts.items), np.bool_)
-        left, right = (
+        left, right, either = (
             everything if mask is None else mask[self._counts.ids]
-            for mask in self._scope.side_masks
+            for mask in (*self._scope.side_masks, self._scope.containing_mask)
         )
         first, second = self._pairs.antecedent, self._pairs.consequent
-        return left[first] & right[second] | left[second] & right[first]
+        fits: Bools = left[first] & right[second] | left[second] & right[first]
+        return fits & (either[first] | either[second])
 
 
 def _validated(ties: object, counts: ViewPairCounts) -> tuple[PairArrays, Floats | None, Floats]:

@@ -51,7 +51,7 @@ class TrendRequest(NamedTuple):
         if not (antecedent := _items(items, "items")):
             raise OptionError("a trend needs at least one item")
         right = () if consequent is None else _items(consequent, Option("consequent"))
-        sides = {"antecedent": antecedent, "consequent": right or None}
+        sides = {"antecedent": antecedent, "consequent": right or None, "containing": None}
         levels = {"level": None, "across": None}  # they may not fit another taxonomy
         query = plan.override({**options, **sides, **levels}).query
         return TrendRequest(query, None if step is None else checked_size(step, Option("step")))
