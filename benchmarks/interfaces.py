@@ -40,6 +40,7 @@ def works(cafe: Cafe, n_baskets: int, support: float, stack: ExitStack) -> tuple
         "`to_json`": snapshot.to_json,
         "`from_json`": partial(ruletide.Snapshot.from_json, text),
         "`to_csv`": snapshot.to_csv,
+        "`to_pmml`": snapshot.to_pmml,
         "`to_pandas`": snapshot.to_pandas,
         "`to_polars`": snapshot.to_polars,
         "`to_arrow`": snapshot.to_arrow,

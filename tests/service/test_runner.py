@@ -406,6 +406,7 @@ def test_the_ids_in_a_state_of_format_1_are_still_found():
         ([], {"max_unsent": 0}, "max_unsent"),
         ([], {"sinks": ["a.jsonl", "changes:a.jsonl"]}, "two sinks are the same"),
         ([], {"sinks": "no/a.jsonl"}, "there is no folder"),
+        ([], {"sinks": "a.pmml"}, "would hold JSON Lines; for PMML"),
         ("a.jsonl", {"sinks": "a.jsonl", "follow": True}, "both the source and a sink"),
     ],
 )

@@ -112,7 +112,7 @@ class OutputOptions(msgspec.Struct, frozen=True, kw_only=True):
     """How to write results."""
 
     format: Annotated[
-        Literal["table", "json", "csv", "parquet", "html"] | None,
+        Literal["table", "json", "csv", "parquet", "pmml", "html"] | None,
         about("A table, unless the name of the output says otherwise."),
     ] = None
     output: Annotated[

@@ -14,7 +14,14 @@ from typing import cast
 from ruletide.cli.diary_writer import DiaryWriter
 from ruletide.cli.flag_groups import OutputOptions
 from ruletide.cli.table_writer import TableWriter
-from ruletide.cli.writers import CsvWriter, HtmlWriter, JsonWriter, ParquetWriter, Writer
+from ruletide.cli.writers import (
+    CsvWriter,
+    HtmlWriter,
+    JsonWriter,
+    ParquetWriter,
+    PmmlWriter,
+    Writer,
+)
 from ruletide.model.errors import OptionError
 
 _WRITERS: dict[str, type[Writer]] = {
@@ -22,6 +29,7 @@ _WRITERS: dict[str, type[Writer]] = {
     "json": JsonWriter,
     "csv": CsvWriter,
     "parquet": ParquetWriter,
+    "pmml": PmmlWriter,
     "html": HtmlWriter,
 }
 #: File extensions that imply a format, besides each format's own name.

@@ -19,6 +19,7 @@ from ruletide.cli.terminal import notify
 from ruletide.miner import BaseMiner
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
+from ruletide.model.query import Query
 from ruletide.model.rule import Change, RuleStats
 from ruletide.query.without_rules import without_rules
 from ruletide.results import dashboard
@@ -209,6 +210,42 @@ class ParquetWriter(_OneTableWriter):
                 file = Path(folder, "rules.parquet")
                 write_parquet(self._parts, file)
                 self.out.buffer.write(file.read_bytes())
+        super().close()
+
+
+class PmmlWriter(Writer):
+    """Writes one PMML document, with a model for each group, once it has every snapshot."""
+
+    def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
+        if series:
+            raise OptionError(
+                "PMML holds the rules of one window; leave out --window and --every, or write JSON"
+            )
+        super().__init__(out, series, rows)
+        self._snapshots: list[Snapshot] = []
+
+    def query_for(
+        self, typed: dict[str, Any], thresholds_are_saved: bool = False
+    ) -> dict[str, Any]:
+        if Query().override({"findings": typed.get("findings")}).findings:
+            raise OptionError("PMML holds rules or itemsets, and not --findings")
+        return typed
+
+    def _write_snapshot(self, snapshot: Snapshot) -> None:
+        self._snapshots.append(snapshot)
+
+    def changes(self, changes: Sequence[Change]) -> None:
+        raise OptionError("PMML holds rules or itemsets, and not their changes")
+
+    def stories(self, stories: StoryList) -> None:
+        raise OptionError("PMML holds rules or itemsets, and not a comparison")
+
+    def close(self) -> None:
+        from ruletide.results.pmml_export import pmml_pieces  # here, since it loads urllib
+
+        if self._snapshots:
+            for piece in pmml_pieces(self._snapshots):
+                self.out.buffer.write(piece)
         super().close()
 
 

@@ -35,7 +35,7 @@ def to_mlxtend(table: ColumnarList[Any], side_supports: Mapping[str, Floats]) ->
 
 def to_arrow(table: ColumnarList[Any]) -> Any:
     arrow, (columns, sides) = _import_optional("pyarrow"), _columns_and_sides(table)
-    labels, are_ints = _of_one_type(_labels(table))
+    labels, are_ints = of_one_type(_labels(table))
     items = arrow.array(labels, arrow.int64() if are_ints else arrow.large_string())
     for name, side in sides.items():
         rows = side.rows()
@@ -45,7 +45,7 @@ def to_arrow(table: ColumnarList[Any]) -> Any:
 
 def to_polars(table: ColumnarList[Any]) -> Any:
     polars, (columns, sides) = _import_optional("polars"), _columns_and_sides(table)
-    labels, are_ints = _of_one_type(_labels(table))
+    labels, are_ints = of_one_type(_labels(table))
     items = polars.Series(labels, dtype=polars.Int64 if are_ints else polars.String)
     for name, side in sides.items():
         rows, which = side.distinct()
@@ -72,7 +72,7 @@ def write_parquet(
     import duckdb
 
     known = list({label: None for _, table in parts for label in _labels(table)})
-    _, are_ints = _of_one_type(known)
+    _, are_ints = of_one_type(known)
     item_type = "BIGINT" if are_ints else "VARCHAR"
     settings: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with duckdb.connect(config=settings) as db:
@@ -116,7 +116,7 @@ def _as_json(items: tuple[Item, ...]) -> str:
     return msgspec.json.encode(items).decode()
 
 
-def _of_one_type(labels: Sequence[Item]) -> tuple[Sequence[Item], bool]:
+def of_one_type(labels: Sequence[Item]) -> tuple[Sequence[Item], bool]:
     """Return the labels as ints if they all are, or else as text, and whether they are ints."""
     if labels and all(isinstance(label, int) and label < 2**63 for label in labels):
         return labels, True
@@ -124,7 +124,7 @@ def _of_one_type(labels: Sequence[Item]) -> tuple[Sequence[Item], bool]:
     if len(set(texts)) < len(texts):
         ambiguous = next(n for n in labels if not isinstance(n, str) and str(n) in labels)
         raise InputError(
-            f"the items {ambiguous} and '{ambiguous}' would be the same in a typed column; "
+            f"the items {ambiguous} and '{ambiguous}' would be the same in this format; "
             "JSON, CSV and pandas keep them apart"
         )
     return texts, False

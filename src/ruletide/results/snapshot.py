@@ -103,6 +103,22 @@ class Snapshot(SnapshotData, Exports):
         """
         return load_json(text, Snapshot)
 
+    def to_pmml(self) -> str:
+        """Return the rules, or the itemsets under `rules=False`, as a PMML 4.4 document.
+
+        Findings and news are left out. Raises `InputError` if the snapshot has an `error`, if a
+        name has a control character that XML forbids, or if two items, such as `1` and `"1"`, would
+        become the same string.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"]] * 3, min_count=1)
+        >>> snapshot.to_pmml()
+        '<?xml ...<AssociationRule antecedent="1" consequent="2" support="1.0" ...'
+        """
+        from ruletide.results.pmml_export import pmml_pieces  # here, since it loads urllib
+
+        return b"".join(pmml_pieces([self])).decode()
+
     def to_pandas(self, mlxtend: bool = False) -> pandas.DataFrame:
         """Return the table as a pandas DataFrame, in which a side is a tuple.
 

@@ -61,6 +61,11 @@ class FileSink(Sink):
         super().__init__(address)
         self._path = Path(address.path).absolute()
         self.label = f"file {self._path}"
+        if self._path.suffix.lower() == ".pmml":
+            raise OptionError(
+                f"the sink {address} would hold JSON Lines; for PMML, give the process's URL or "
+                "state folder to `ruletide snapshot`, with that file as its output"
+            )
         if not self._path.parent.is_dir():
             raise OptionError(f"there is no folder {self._path.parent} for the sink {address}")
         if self._path.exists() and not self._path.is_file():
