@@ -63,7 +63,10 @@ def test_with_no_rules_csv_and_parquet_hold_the_news(cli, replay):
     cli(*replay, "--no-rules", "-o", "news.parquet")
     rows = duckdb.read_parquet("news.parquet").select("sequence, items, lasted").fetchall()
     assert rows == [(3, ["galette"], None), (4, ["galette"], False)]
-    assert "--no-rules" in cli(*replay, "-o", "news.parquet", code=2).stderr
+    cli(*replay, "-o", "changes.parquet")
+    changes = list(csv.DictReader(io.StringIO(cli(*replay, "--format", "csv").stdout)))
+    kinds = duckdb.sql("SELECT kind FROM 'changes.parquet'").fetchall()
+    assert kinds == [(row["kind"],) for row in changes] != []
 
 
 def test_run_takes_recent_from_a_config_file(cli):

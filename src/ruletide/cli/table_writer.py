@@ -16,6 +16,7 @@ from ruletide.cli.writers import Writer
 from ruletide.model.rule import Change
 from ruletide.query.without_rules import without_rules
 from ruletide.results import display
+from ruletide.results.rule_display import changes_table
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
 from ruletide.results.text_table import DEFAULT_ROWS, RowLimit
@@ -73,7 +74,7 @@ class TableWriter(Writer):
             show("", self.out)
 
     def changes(self, changes: Sequence[Change]) -> None:
-        show(display.changes_table(changes, self._limit) if changes else "No changes.", self.out)
+        show(changes_table(changes, self._limit) if changes else "No changes.", self.out)
 
     def stories(self, stories: StoryList) -> None:
         shown, lines = stories[: self._limit.rows], []

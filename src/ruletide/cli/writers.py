@@ -20,27 +20,20 @@ from ruletide.miner import BaseMiner
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.query import Query
-from ruletide.model.rule import Change, RuleStats
+from ruletide.model.rule import Change
 from ruletide.query.without_rules import without_rules
 from ruletide.results import dashboard
 from ruletide.results.columnar import ColumnarList
-from ruletide.results.columns import ItemsetList, RuleList
+from ruletide.results.columns import ChangeList
 from ruletide.results.csv_export import csv_header, csv_pieces, spreadsheet_text
 from ruletide.results.frames import write_parquet
 from ruletide.results.json_export import changes_pieces, json_pieces
-from ruletide.results.record_list import RecordList
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_json import ComparisonBody
 from ruletide.results.story_list import StoryList
 from ruletide.results.text_table import format_items
 
 _MAX_UNMAPPED_SHOWN = 10
-_NO_PARQUET = "changes can be written as a table, JSON or CSV, but not as Parquet"
-_CHANGE_COLUMNS = [
-    *Change.__struct_fields__[:3],
-    *(f"{name}_{when}" for when in ("before", "after") for name in RuleStats.__struct_fields__),
-    *Change.__struct_fields__[5:],
-]
 
 
 class Writer(ABC):
@@ -135,7 +128,7 @@ class _OneTableWriter(Writer):
     def query_for_changes(self, typed: dict[str, Any]) -> dict[str, Any]:
         return without_rules(typed) if typed.get("rules") is False else typed
 
-    def _table(self, snapshot: Snapshot) -> Sequence[Any]:
+    def _table(self, snapshot: Snapshot) -> ColumnarList[Any]:
         """Return its findings; or else its changes, which with no rules are only the news."""
         if snapshot.findings is not None or snapshot.changes is None:
             return snapshot.exported
@@ -165,21 +158,17 @@ class CsvWriter(_OneTableWriter):
         self._write(self._table(snapshot), leading)
 
     def changes(self, changes: Sequence[Change]) -> None:
-        self._write(changes, {})
+        self._write(ChangeList.of(changes), {})
 
     def stories(self, stories: StoryList) -> None:
         self._write(stories, {})
 
-    def _write(self, table: Sequence[object], leading: Mapping[str, object]) -> None:
-        """Write a table's rows. A boundary with nothing to compare has `()` for its changes."""
+    def _write(self, table: ColumnarList[Any], leading: Mapping[str, object]) -> None:
         if not self._wrote_header:
-            names = table.arrays(slice(0)) if isinstance(table, ColumnarList) else _CHANGE_COLUMNS
-            self.out.buffer.write(csv_header([*leading, *names]))
+            self.out.buffer.write(csv_header([*leading, *table.arrays(slice(0))]))
             self._wrote_header = True
-        if table:
-            assert isinstance(table, ColumnarList)
-            for piece in csv_pieces(table, leading.values()):
-                self.out.buffer.write(piece)
+        for piece in csv_pieces(table, leading.values()):
+            self.out.buffer.write(piece)
         self.out.flush()
 
 
@@ -193,13 +182,10 @@ class ParquetWriter(_OneTableWriter):
         self._parts: list[tuple[Mapping[str, object], ColumnarList[Any]]] = []
 
     def _write_snapshot(self, snapshot: Snapshot) -> None:
-        table = self._table(snapshot)
-        if not isinstance(table, RuleList | ItemsetList | RecordList):
-            raise OptionError(f"{_NO_PARQUET}. With --no-rules, it holds the news")
-        self._parts.append((self._leading_columns(snapshot), table))
+        self._parts.append((self._leading_columns(snapshot), self._table(snapshot)))
 
     def changes(self, changes: Sequence[Change]) -> None:
-        raise OptionError(_NO_PARQUET)
+        self._parts.append(({}, ChangeList.of(changes)))
 
     def stories(self, stories: StoryList) -> None:
         self._parts.append(({}, stories))

@@ -13,6 +13,7 @@ from ruletide.query.changes import GroupBaskets, changes_at_boundary
 from ruletide.query.execute import scoped_view
 from ruletide.query.plan import QueryPlan
 from ruletide.results.change_tracker import ChangeTracker
+from ruletide.results.columns import ChangeList
 from ruletide.results.snapshot import Snapshot
 from ruletide.windows.stretches import WindowViews
 
@@ -29,7 +30,7 @@ def with_rule_changes(
 ) -> list[Snapshot]:
     """Return the snapshots with `changes` set. They are empty where there is no earlier one."""
     baseline = {s.group: s for s in tracker.baseline if not s.error}
-    compared = [replace(s, changes=()) for s in snapshots]
+    compared = [replace(s, changes=_no_changes()) for s in snapshots]
     pairs = {pair for each in (*tracker.baseline, *snapshots) for pair in each.spellings}
     # If a name now stands for another label, the two boundaries answer different queries.
     if not baseline or len(spellings := dict(pairs)) < len(pairs):
@@ -53,3 +54,8 @@ def with_rule_changes(
             )
             compared[at] = replace(newer, changes=changes)
     return compared
+
+
+@cache
+def _no_changes() -> ChangeList:
+    return ChangeList.of(())

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import operator
+import html
+import reprlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ruletide.model.arrays import Indices, Rows
 from ruletide.model.event import Item
 from ruletide.model.tuning import tuning
+
+if TYPE_CHECKING:
+    from rich.console import Group
 
 T = TypeVar("T")
 
@@ -45,8 +49,9 @@ ColumnArrays = dict[str, NDArray[Any] | ItemsetColumn]
 class ColumnarList(Sequence[T]):
     """An immutable sequence of records that are stored in columns.
 
-    An index gives one record, and raises `IndexError` if it is out of range. A slice gives a list.
-    It equals any sequence of equal records.
+    An index gives one record. A slice, a mask or an array of indices gives a table of the same
+    kind. Raises `IndexError` if an index is out of range, or a mask has another length.
+    It prints as a table, and equals any sequence of equal records.
     """
 
     @abstractmethod
@@ -57,19 +62,28 @@ class ColumnarList(Sequence[T]):
     def read(self, rows: slice) -> list[T]:
         """Return the given rows as records."""
 
+    @abstractmethod
+    def take(self, rows: slice | Indices) -> Self:
+        """Return a table of the rows in a slice, or in an array of indices."""
+
+    @abstractmethod
+    def __rich__(self) -> Group: ...
+
     def lists(self, rows: slice | Indices) -> dict[str, list[Any]]:
         """Return the given rows as a list of Python values for each field."""
         return {name: column.tolist() for name, column in self.arrays(rows).items()}
 
     @overload
-    def __getitem__(self, index: int) -> T: ...
+    def __getitem__(self, index: int | np.integer[Any]) -> T: ...
     @overload
-    def __getitem__(self, index: slice) -> list[T]: ...
-    def __getitem__(self, index: int | slice) -> T | list[T]:
-        if isinstance(index, slice):
-            return self.read(index)
-        row = range(len(self))[operator.index(index)]
-        return self.read(slice(row, row + 1))[0]
+    def __getitem__(self, index: slice | ArrayLike) -> Self: ...
+    def __getitem__(self, index: Any) -> T | Self:
+        if isinstance(index, slice):  # kernels take only arrays with no gaps
+            return self.take(index if index.step is None else np.arange(len(self))[index])
+        if isinstance(index, SupportsIndex) and not getattr(index, "ndim", 0):
+            row = range(len(self))[index]
+            return self.read(slice(row, row + 1))[0]
+        return self.take(_chosen_rows(index, len(self)))
 
     def __iter__(self) -> Iterator[T]:
         for rows in self.chunks():
@@ -88,7 +102,34 @@ class ColumnarList(Sequence[T]):
     def __repr__(self) -> str:
         return f"<{len(self):,} {type(self).__name__.removesuffix('List').lower()}s>"
 
+    def __str__(self) -> str:
+        from ruletide.results.text_table import as_text  # here, since it loads rich
+
+        return as_text(self.__rich__())
+
+    def _repr_html_(self) -> str:
+        from ruletide.results.text_table import as_html
+
+        return as_html(self.__rich__()) if self else f"<p>{html.escape(repr(self))}</p>"
+
     def chunks(self) -> list[slice]:
         """Return slices that cover the rows, each small enough to convert at once."""
         size = tuning.export_chunk_rows
         return [slice(start, start + size) for start in range(0, len(self), size)]
+
+
+def _chosen_rows(index: Any, n_rows: int) -> Indices:
+    """Return the rows that a mask or some indices choose."""
+    chosen = np.asarray(index)
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+        raise TypeError(
+            "rows are chosen by an index, a slice, a mask of booleans with none missing, or an "
+            f"array of indices, not by {reprlib.repr(index)}"
+        )
+    if chosen.dtype.kind != "b":
+        return np.arange(n_rows)[chosen.astype(np.intp)]
+    if len(chosen) != n_rows:
+        raise IndexError(f"the mask has {len(chosen):,} values, and there are {n_rows:,} rows")
+    if hasattr(index, "sort_index") and np.array_equal(index.sort_index().index, range(n_rows)):
+        chosen = np.asarray(index.sort_index())  # a sorted pandas frame keeps the rows' numbers
+    return np.flatnonzero(chosen)

@@ -5,11 +5,12 @@ They hold arrays, and make Python objects only for the rows that are read.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
+from operator import attrgetter
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +18,28 @@ from numpy.typing import NDArray
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.rank import lexical_order
 from ruletide.engine.views.trie import EMPTY, ItemsetTrie
-from ruletide.model.arrays import Floats, Indices, Ints, Longs, read_only
+from ruletide.model.arrays import Floats, Indices, Ints, Longs, Rows, read_only
 from ruletide.model.errors import OptionError
-from ruletide.model.event import Item
+from ruletide.model.event import Item, item_order
 from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.rule import CORE_METRICS, Change, Itemset, Rule, RuleStats
 from ruletide.results.columnar import ColumnarList, ColumnArrays, ItemsetColumn
 from ruletide.results.exports import Exports
 
+if TYPE_CHECKING:
+    from rich.console import Group
+
 SIDES = ("antecedent", "consequent")
+_STATS = {"count": int, "antecedent_count": int, "support": float, "confidence": float}
+#: For each column of a `ChangeList` after the sides, its field in a `Change` and its type.
+_CHANGE_COLUMNS: dict[str, tuple[str, type]] = {
+    "kind": ("kind", object),
+    **{
+        f"{n}_{when}": (f"{when}.{n}", t) for when in ("before", "after") for n, t in _STATS.items()
+    },
+    "measure": ("measure", object),
+    **{name: (name, float) for name in ("effect", "p_value", "q_value")},
+}
 
 
 class LabelledTrie(NamedTuple):
@@ -58,6 +72,8 @@ class RuleList(ColumnarList[Rule], Exports):
     <2 rules>
     >>> print(rules[0])
     jam → tea (count 2, support 0.6667, confidence 1, lift 1)
+    >>> rules[rules.column("confidence") < 1]
+    <1 rules>
     """
 
     def __init__(self, sets: LabelledTrie, nodes: RuleNodes, metrics: Mapping[str, Floats]) -> None:
@@ -115,6 +131,11 @@ class RuleList(ColumnarList[Rule], Exports):
         values = zip(*lists.values(), strict=True) if lists else repeat(())
         return list(map(Rule, *core, map(dict, map(zip, repeat(lists), values))))
 
+    def __rich__(self) -> Group:
+        from ruletide.results.rule_display import rules_table  # here, since it loads rich
+
+        return rules_table(self)
+
 
 class ItemsetList(ColumnarList[Itemset], Exports):
     """The itemsets of a snapshot: an immutable sequence of `Itemset`.
@@ -131,7 +152,9 @@ class ItemsetList(ColumnarList[Itemset], Exports):
         self, sets: LabelledTrie, nodes: Ints, n_baskets: int, limit: int | None = None
     ) -> None:
         """Internal: users get one from a `Snapshot`."""
-        self.sets, self._unsorted, self._n_baskets = sets, nodes, n_baskets
+        self.sets, self._n_baskets = sets, n_baskets
+        #: Internal: the nodes as they were given, with any that `limit` leaves out.
+        self.unsorted = nodes
         self._size = len(nodes[:limit])
 
     def __len__(self) -> int:
@@ -140,7 +163,7 @@ class ItemsetList(ColumnarList[Itemset], Exports):
     @cached_property
     def nodes(self) -> Ints:
         """The trie node of each row. They are sorted on first use."""
-        trie, nodes = self.sets.trie, self._unsorted
+        trie, nodes = self.sets.trie, self.unsorted
         order = lexical_order([self._n_baskets - trie.count[nodes], trie.ranks()[nodes]])
         return read_only(nodes[order[: self._size]])
 
@@ -152,11 +175,22 @@ class ItemsetList(ColumnarList[Itemset], Exports):
     def read(self, rows: slice) -> list[Itemset]:
         return list(map(Itemset, *self.lists(rows).values()))
 
+    def take(self, rows: slice | Indices) -> ItemsetList:
+        taken = ItemsetList(self.sets, self.nodes[rows], self._n_baskets)
+        taken.nodes = read_only(taken.unsorted)
+        return taken
 
-class ChangeList(ColumnarList[Change]):
+    def __rich__(self) -> Group:
+        from ruletide.results.rule_display import itemsets_table  # here, since it loads rich
+
+        return itemsets_table(self)
+
+
+class ChangeList(ColumnarList[Change], Exports):
     """How rules differ between two snapshots: an immutable sequence of `Change`.
 
-    The largest effect comes first, and untested changes come last.
+    The largest effect comes first, and untested changes come last. In its exports `before` and
+    `after` are spread over columns such as `count_before`.
 
     >>> import ruletide
     >>> older = ruletide.mine([["tea", "jam"]] * 50, min_count=1)
@@ -169,22 +203,43 @@ class ChangeList(ColumnarList[Change]):
         """Internal: users get one from a `Snapshot`."""
         self.sets, self.columns = sets, columns
 
+    @staticmethod
+    def of(changes: Iterable[Change]) -> ChangeList:
+        """Internal: return a list of any changes, in their order."""
+        if isinstance(changes, ChangeList):
+            return changes
+        records = list(changes)
+        sides = [getattr(change, side) for side in SIDES for change in records]
+        labels = tuple(sorted({item for side in sides for item in side}, key=item_order))
+        ids, trie = {label: at for at, label in enumerate(labels)}, ItemsetTrie(len(labels))
+        nodes = trie.add_rows(Rows.of([[ids[item] for item in side] for side in sides]))
+        columns: dict[str, NDArray[Any]] = dict(zip(SIDES, nodes.reshape(2, -1), strict=True))
+        for name, (field, dtype) in _CHANGE_COLUMNS.items():
+            values = map(attrgetter(field), records)
+            unknown = {int: -1, float: np.nan}.get(dtype)
+            columns[name] = np.array([unknown if v is None else v for v in values], dtype)
+        return ChangeList(LabelledTrie(labels, trie), columns)
+
     def __len__(self) -> int:
         return len(self.columns["kind"])
 
-    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
-        """Return the given rows as a column for each field, with None where a value is unknown.
+    def take(self, rows: slice | Indices) -> ChangeList:
+        return ChangeList(self.sets, {name: each[rows] for name, each in self.columns.items()})
 
-        `before` and `after` are flattened into columns such as `count_before`.
-        """
+    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
+        """Return the given rows as a column for each field, masked where a value is unknown."""
         arrays: ColumnArrays = {}
         for name, column in self.columns.items():
             values = column[rows]
             if name in SIDES:
                 arrays[name] = self.sets.column(values)
+            elif values.dtype == object:
+                arrays[name] = np.ma.array(
+                    values.astype(str), mask=np.equal(values, np.array(None))
+                )
             else:
-                known = values >= 0 if values.dtype.kind == "i" else values == values
-                arrays[name] = np.where(known, values, np.array(None))
+                is_unknown = values < 0 if values.dtype.kind == "i" else np.isnan(values)
+                arrays[name] = np.ma.array(values, mask=is_unknown)
         return arrays
 
     def read(self, rows: slice) -> list[Change]:
@@ -193,3 +248,8 @@ class ChangeList(ColumnarList[Change]):
             fields = [lists.pop(f"{name}_{when}") for name in RuleStats.__struct_fields__]
             lists[when] = list(map(RuleStats, *fields))
         return list(map(Change, *(lists[name] for name in Change.__struct_fields__)))
+
+    def __rich__(self) -> Group:
+        from ruletide.results.rule_display import changes_table  # here, since it loads rich
+
+        return changes_table(self)

@@ -113,7 +113,7 @@ def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnaps
     nodes = rules.nodes._asdict() | {"itemsets": itemsets}
     arrays = _pack_sets("rules", description, rules.sets, nodes)
     arrays |= {f"metric.{name}": values for name, values in rules.metrics.items()}
-    if isinstance(changes, ChangeList) and changes:
+    if changes:
         sides = {name: changes.columns[name] for name in SIDES}
         description.change_columns = dict.fromkeys(changes.columns)
         for name, column in changes.columns.items():
@@ -122,7 +122,7 @@ def pack_snapshot(snapshot: Snapshot, changes_only: bool = False) -> PackedSnaps
             arrays[f"changes.{name}"] = column
         arrays |= _pack_sets("changes", description, changes.sets, sides)
     elif changes is not None:
-        description.listed_changes = tuple(changes)
+        description.listed_changes = ()
     arrays = {name: _compact(array) for name, array in arrays.items()}
     return PackedSnapshot.of(msgspec.json.encode(description), arrays)
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from copy import copy
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from ruletide.model.arrays import Indices, Rows
 from ruletide.results.columnar import ColumnarList, ColumnArrays, ItemsetColumn
 from ruletide.results.exports import Exports
-
-if TYPE_CHECKING:
-    from rich.console import Group
 
 T = TypeVar("T")
 
@@ -37,14 +35,16 @@ class RecordList(ColumnarList[T], Exports):
     def _cells(self, record: T) -> Mapping[str, Any]:
         """Return a record's value for each of `_COLUMNS`."""
 
-    @abstractmethod
-    def __rich__(self) -> Group: ...
-
     def __len__(self) -> int:
         return len(self._records)
 
     def read(self, rows: slice) -> list[T]:
         return list(self._records[rows])
+
+    def take(self, rows: slice | Indices) -> Self:
+        taken = copy(self)
+        taken._records = tuple(self._records[row] for row in np.arange(len(self))[rows].tolist())
+        return taken
 
     def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
         cells = list(map(self._cells, self._records))
@@ -64,13 +64,3 @@ class RecordList(ColumnarList[T], Exports):
             else:
                 arrays[name] = np.array(values, dtype)
         return arrays
-
-    def __str__(self) -> str:
-        from ruletide.results.text_table import as_text  # here, since it loads rich
-
-        return as_text(self.__rich__())
-
-    def _repr_html_(self) -> str:
-        from ruletide.results.text_table import as_html
-
-        return as_html(self.__rich__())

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
-from ruletide.model.rule import Change
 from ruletide.model.window_bounds import WindowBounds
-from ruletide.results.columns import ItemsetList, RuleList
+from ruletide.results.columns import ChangeList, ItemsetList, RuleList
 from ruletide.results.finding_list import FindingList
 from ruletide.results.story_list import StoryList
 from ruletide.results.wording import format_count, format_time
@@ -43,7 +42,7 @@ class SnapshotData:
     findings: FindingList | None = None  #: with the option `findings`
     findings_hint: str | None = None  #: why there are no findings, or few
     news: StoryList | None = None  #: at a boundary, with `changes=True`
-    changes: Sequence[Change] | None = None  #: at a boundary, with `changes=True`
+    changes: ChangeList | None = None  #: at a boundary, with `changes=True`
     option_texts: tuple[OptionText, ...] = ()  #: for `marked`; it is not saved
 
     def __post_init__(self) -> None:
@@ -51,6 +50,8 @@ class SnapshotData:
             object.__setattr__(self, "findings", FindingList(self.findings))
         if self.news is not None:
             object.__setattr__(self, "news", StoryList(self.news))
+        if self.changes is not None:
+            object.__setattr__(self, "changes", ChangeList.of(self.changes))
         for name in MESSAGE_FIELDS:  # some serializers refuse a subclass of str
             if isinstance(text := getattr(self, name), OptionText):
                 object.__setattr__(self, name, str(text))

@@ -31,6 +31,9 @@ class RowLimit(NamedTuple):
     rows_by_kind: Mapping[str, int] = {}
 
 
+DEFAULT_LIMIT = RowLimit()
+
+
 class TextColumn(NamedTuple):
     """A column of text, aligned right unless `left`. `styles` maps a cell's text to its style."""
 
