@@ -27,6 +27,7 @@ from .hooks.parted_source import Part as Part
 from .hooks.parted_source import PartedSource as PartedSource
 from .hooks.reader import InputFile as InputFile
 from .hooks.reader import Reader as Reader
+from .hooks.recommender import Recommender as Recommender
 from .hooks.registry import hookimpl as hookimpl
 from .hooks.sink import Delivery as Delivery
 from .hooks.sink import Refused as Refused
@@ -86,6 +87,7 @@ from .model.story import StretchCounts as StretchCounts
 from .model.taxonomy import Taxonomy as Taxonomy
 from .model.trend_point import TrendPoint as TrendPoint
 from .model.window_bounds import WindowBounds as WindowBounds
+from .query.recommending.request import RecommendKeywords as RecommendKeywords
 from .query.trends.batch import trend as trend
 from .query.trends.request import Named as Named
 from .query.trends.request import TrendKeywords as TrendKeywords

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
 from functools import partial
-from threading import get_ident
+from threading import Lock, get_ident
 from time import perf_counter
 from types import ModuleType
-from typing import Any, ClassVar, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, Unpack
 
 from msgspec.structs import astuple
 
@@ -24,6 +24,7 @@ from ruletide.model.event import Amount, BasketId, Event, Item, Op, Time
 from ruletide.model.keywords import QueryKeywords
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
+from ruletide.model.rule import Recommendation
 from ruletide.model.times import NEVER, Span, datetime_of
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.batch import batch_view
@@ -33,6 +34,7 @@ from ruletide.query.empty_result_hints import BoundaryHints
 from ruletide.query.execute import execute_at_boundary, execute_on_demand
 from ruletide.query.miner_config import MinerConfig
 from ruletide.query.plan import QueryPlan, Settings
+from ruletide.query.recommending.request import Customer, RecommendKeywords, RecommendRequest
 from ruletide.query.trends.count import count_trend
 from ruletide.query.trends.request import Named, TrendKeywords, TrendRequest
 from ruletide.results.change_tracker import ChangeTracker, have_same_news
@@ -53,6 +55,9 @@ from ruletide.windows.steps import copy_window
 from ruletide.windows.stretches import WindowViews, refuse_stretches
 from ruletide.windows.time_operators import operator_for
 from ruletide.windows.window import Landmark, Size, Window, window_of
+
+if TYPE_CHECKING:
+    from ruletide.query.recommending.refresher import Refresher
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
 
@@ -237,6 +242,39 @@ class BaseMiner(ABC):
         """
         return self._trend(TrendRequest.of(self._config.plan, items, step, consequent, options))
 
+    def recommend(
+        self,
+        cart: Iterable[Item],
+        k: int | None = 5,
+        customer: Customer = None,
+        **options: Unpack[RecommendKeywords],
+    ) -> list[Recommendation]:
+        """Return the `k` best items to offer a cart, each with a rule of the window as its reason.
+
+        It needs no thresholds, uses the `customer`'s own baskets, and never offers a substitute for
+        something in the cart. The first call fits a model, which a thread then keeps fresh.
+
+        Raises `InputError` for a bad cart or customer, `OptionError` for a bad option or on a
+        cluster, and `PluginError` if a plugin fails.
+
+        >>> import ruletide
+        >>> miner = ruletide.Miner()
+        >>> miner.add_many([["tea", "jam"], ["tea", "jam"], ["bun"]])
+        >>> [(o.item, o.rule.antecedent, o.rule.count) for o in miner.recommend(["tea"])]
+        [('jam', ('tea',), 2), ('bun', (), 1)]
+        """
+        return self._recommend(RecommendRequest.of([cart], k, [customer], options))[0]
+
+    def recommend_many(
+        self,
+        carts: Iterable[Iterable[Item]],
+        k: int | None = 5,
+        customers: Iterable[Customer] | None = None,
+        **options: Unpack[RecommendKeywords],
+    ) -> list[list[Recommendation]]:
+        """Return each cart's offers, as `recommend` does. `customers` has one or None for each."""
+        return self._recommend(RecommendRequest.of(carts, k, customers, options))
+
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
         """Internal: return what saves this miner to `database` as it goes, and restores it."""
         return Checkpointer(
@@ -294,6 +332,12 @@ class BaseMiner(ABC):
     def _current_view(self, is_brief: bool) -> Iterator[tuple[WindowBounds, BaseView]]:
         with self._current_views(is_brief) as (bounds, views):
             yield bounds, views.whole
+
+    def _recommend(self, request: RecommendRequest) -> list[list[Recommendation]]:
+        raise OptionError(
+            "recommend is not available on a cluster, since its model needs all the baskets in one "
+            "process; a snapshot's recommend reads the rules instead"
+        )
 
     def _trend(self, request: TrendRequest) -> Trend:
         with self._processor.lock:
@@ -364,6 +408,8 @@ class Miner(BaseMiner):
 
     def __init__(self, *, window: Window | None = None, **keywords: Unpack[MinerKeywords]) -> None:
         super().__init__(operator_for(checked_window(window)), keywords)
+        self._refresher: Refresher | None = None
+        self._refresher_lock = Lock()
 
     def add(
         self,
@@ -487,6 +533,14 @@ class Miner(BaseMiner):
         """
         with StateDatabase(folder, write=False) as database, database.transaction():
             return cls.from_database(database, **keywords, **({"window": window} if window else {}))
+
+    def _recommend(self, request: RecommendRequest) -> list[list[Recommendation]]:
+        with self._refresher_lock:
+            if self._refresher is None:
+                from ruletide.query.recommending.refresher import Refresher  # it loads kernels
+
+                self._refresher = Refresher(self._processor, lambda: self._config)
+        return self._refresher.recommend(request)
 
     @contextmanager
     def _current_views(self, is_brief: bool) -> Iterator[tuple[WindowBounds, WindowViews]]:

@@ -58,13 +58,14 @@ def test_the_built_in_metrics_import_only_what_is_documented():
 
 
 def test_the_references_metric_works():
-    [_, (_, code), _] = blocks(REFERENCE)
+    [_, (_, code), *_] = blocks(REFERENCE)
     exec(code, names := {"ruletide": ruletide})
     check_metric(names["miss_rate"], expected=lambda r: 1 - r.count / r.antecedent_count)
 
 
 def test_the_references_growth_metric_works():
-    exec(blocks(REFERENCE)[-1][1], names := {"ruletide": ruletide})
+    [code] = [code for _, code in blocks(REFERENCE) if "def growth_rate" in code]
+    exec(code, names := {"ruletide": ruletide})
     check_metric(growth_rate := names["growth_rate"])
     miner = ruletide.Miner(window=ruletide.Sliding(8, every=1), min_count=1, sort_by=growth_rate)
     miner.add_many([["tea", "jam"], *[["bun", "egg"]] * 6, ["tea", "jam"]])

@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -20,11 +21,13 @@ from internals import (
     values_of,
 )
 from oracle import ALGORITHMS, assert_exact
+from recommend_oracle import assert_offers_all
 from table_kit import assert_same_values, assert_values, batch_of
 from trend_oracle import assert_aligned, assert_counts
 from window_oracle import MINUTE, STRAY_GAP, Days, Rules, WindowOracle, nominal
 
 import ruletide
+from ruletide.query.recommending.refresher import Refresher
 from ruletide.state.database import StateDatabase
 
 # Each is shortly before a change of the clocks.
@@ -94,6 +97,7 @@ class WindowMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.patches = tiny_batches()
+        self.patches.enter_context(patch.object(Refresher, "_keep_running"))
         folder = self.patches.enter_context(TemporaryDirectory())
         self.database = self.patches.enter_context(StateDatabase(folder, write=True))
 
@@ -256,6 +260,7 @@ class WindowMachine(RuleBasedStateMachine):
         before, recent, bounds = stretches_in(miner, detached=resort)()
         self.assert_stretches(values_of(before), values_of(recent), bounds, window)
         check_store(self.miners[0])
+        assert_offers_all(self.miners[0].recommend(["a"], None), ["a"], window.baskets)
 
     @rule(sales=st.lists(st.tuples(baskets, st.none() | st.integers(0, 30), moves), max_size=9))
     def sales(self, sales):

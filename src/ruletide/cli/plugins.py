@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def plugins(given: PluginFlags) -> None:
-    """List the algorithms, metrics, kinds of finding and connectors, each with its plugin."""
+    """List the algorithms, metrics, kinds of finding, recommenders and connectors, by plugin."""
     from ruletide.hooks.registry import Registry
 
     registry = Registry(given.plugin)
@@ -33,7 +33,7 @@ def plugins(given: PluginFlags) -> None:
     print()
     kinds = registry.finding_kinds
     _show_listing("finding", kinds, help=[each.obj.help for each in kinds.values()])
-    for kind in "source", "sink", "reader", "decoder":
+    for kind in "recommender", "source", "sink", "reader", "decoder":
         print()
         _show_listing(kind, getattr(registry, f"{kind}s"))
 

@@ -23,13 +23,22 @@ from ruletide.hooks.decoder import Decoder
 from ruletide.hooks.finding_kind import FindingKind, finding_kind
 from ruletide.hooks.metric import Metric, as_metric
 from ruletide.hooks.reader import Reader
+from ruletide.hooks.recommender import Recommender
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.hooks.specs import Hooks
 from ruletide.model.errors import PluginError, RuletideError, TooManyPatterns
 
 T = TypeVar(
-    "T", Algorithm, Metric, FindingKind, type[Source], type[Sink], type[Reader], type[Decoder]
+    "T",
+    Algorithm,
+    Metric,
+    FindingKind,
+    Recommender,
+    type[Source],
+    type[Sink],
+    type[Reader],
+    type[Decoder],
 )
 
 
@@ -239,10 +248,10 @@ def _raise_snapshot_errors() -> Generator[None, list[object], list[object]]:
     return results
 
 
-def _as_algorithm(given: Any) -> Algorithm:
-    if isinstance(given, type) or not callable(getattr(given, "mine", None)) or not given.name:
-        raise TypeError(f"{given!r} is not an object with a `name` and a `mine` method")
-    return given  # type: ignore[no-any-return]
+def _with_method(method: str, given: Any) -> Any:
+    if isinstance(given, type) or not callable(getattr(given, method, None)) or not given.name:
+        raise TypeError(f"{given!r} is not an object with a `name` and a `{method}` method")
+    return given
 
 
 def _as_subclass(base: type, given: Any) -> Any:
@@ -253,9 +262,10 @@ def _as_subclass(base: type, given: Any) -> Any:
 
 #: For each hook that returns objects, the function that checks one of them.
 _VALIDATORS: dict[str, Callable[[Any], Any]] = {
-    "ruletide_algorithms": _as_algorithm,
+    "ruletide_algorithms": partial(_with_method, "mine"),
     "ruletide_metrics": as_metric,
     "ruletide_finding_kinds": finding_kind,
+    "ruletide_recommenders": partial(_with_method, "fit"),
     "ruletide_sources": partial(_as_subclass, Source),
     "ruletide_sinks": partial(_as_subclass, Sink),
     "ruletide_readers": partial(_as_subclass, Reader),

@@ -18,6 +18,7 @@ import pluggy
 from ruletide.hooks.decoder import Decoder
 from ruletide.hooks.dispatch import HookManager, Registration, T, hook_functions, wrap_errors
 from ruletide.hooks.reader import Reader
+from ruletide.hooks.recommender import Recommender
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.model.errors import OptionError, Rejected
@@ -42,6 +43,10 @@ class Registry:
         self.metrics, self.finding_kinds = self._manager.metrics, self._manager.finding_kinds
         #: Whether any plugin implements or wraps `ruletide_snapshot`.
         self.wants_snapshots = "ruletide_snapshot" in self._manager.used_hooks
+
+    @cached_property
+    def recommenders(self) -> dict[str, Registration[Recommender]]:
+        return self._manager.collect("ruletide_recommenders")
 
     @cached_property
     def sources(self) -> dict[str, Registration[type[Source]]]:

@@ -12,6 +12,7 @@ from ruletide.hooks.decoder import Decoder
 from ruletide.hooks.finding_kind import FindingKind
 from ruletide.hooks.metric import Metric
 from ruletide.hooks.reader import Reader
+from ruletide.hooks.recommender import Recommender
 from ruletide.hooks.sink import Sink
 from ruletide.hooks.source import Source
 from ruletide.model.errors import Rejected
@@ -45,6 +46,10 @@ class Hooks(Protocol):
     @hookspec
     def ruletide_finding_kinds(self) -> Iterable[FindingKind]:
         """Return kinds of finding. Their findings follow the bundles and the substitutes."""
+
+    @hookspec
+    def ruletide_recommenders(self) -> Iterable[Recommender]:
+        """Return recommenders. `Miner.recommend` uses the last, so any replaces the default."""
 
     @hookspec
     def ruletide_sources(self) -> Iterable[type[Source]]:

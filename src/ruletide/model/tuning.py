@@ -70,6 +70,15 @@ class Tuning:
     #: Itemsets that a search may find beyond its budget, where some are dropped afterwards.
     search_slack: int = 1_000_000
 
+    # Recommending
+    history_baskets: int = 100  #: A customer's latest baskets that a recommender is given.
+    refresh_interval_s: float = 0.25  #: How often the recommender's thread looks at the window.
+    #: A change of more baskets is counted only by the thread that fed it, or by the next fit.
+    max_catch_up_baskets: int = 10_000
+    refit_share: float = 0.02  #: The model is fitted again once this share of the window is new.
+    max_model_age_s: float = 300.0  #: After this long, any change is enough for a new fit.
+    rest_per_fit: float = 4.0  #: The pause after a fit, as a multiple of the time that it took.
+
     # Results and state
     export_chunk_rows: int = 1 << 14  #: Rows of a snapshot converted at once.
     json_load_chunk_rows: int = 2048  #: Rows of a JSON snapshot decoded at once.

@@ -19,7 +19,7 @@ from ruletide.model.rule import Recommendation
 from ruletide.results.columns import RuleList
 
 
-class Recommender:
+class RuleIndex:
     """An index of rules by antecedent.
 
     A call visits only the itemsets that are in the cart, and the rules that start from them.
@@ -44,12 +44,7 @@ class Recommender:
         self, cart: Iterable[Item], k: int | None, counts_as: Callable[[Item], list[Item]] | None
     ) -> list[Recommendation]:
         """Implement `Snapshot.recommend`. `counts_as` gives an item's labels under a taxonomy."""
-        if k is not None and (not isinstance(k, int | np.integer) or k < 0):
-            raise OptionError(OptionText("{k} is a number of items, not {!r}", k))
-        try:
-            cart_labels = unpack(pack(cart))
-        except Rejected as error:
-            raise InputError(f"the cart can't be read: {error.detail}") from None
+        k, cart_labels = checked_k(k), checked_items(cart)
         if counts_as:
             cart_labels += [label for item in cart_labels for label in counts_as(item)]
         cart_ids = {self._label_ids[x] for x in map(self._label, cart_labels) if x is not None}
@@ -64,6 +59,21 @@ class Recommender:
         first = np.sort(first[[label_id not in cart_ids for label_id in ids.tolist()]])[:k]
         best_rules = self._rules.read(rows[consequents.offsets.searchsorted(first, "right") - 1])
         return list(map(Recommendation, (labels[n] for n in consequents.values[first]), best_rules))
+
+
+def checked_k(k: int | None) -> int | None:
+    """Return the number of offers that a caller asks for. Raises `OptionError` if it is none."""
+    if k is not None and (not isinstance(k, int | np.integer) or k < 0):
+        raise OptionError(OptionText("{k} is a number of items, not {!r}", k))
+    return k if k is None else int(k)
+
+
+def checked_items(items: Iterable[Item], name: str = "the cart") -> list[Item]:
+    """Return a caller's items as text and ints. Raises `InputError` if they are anything else."""
+    try:
+        return unpack(pack(items))
+    except Rejected as error:
+        raise InputError(f"{name} can't be read: {error.detail}") from None
 
 
 @kernel

@@ -15,7 +15,7 @@ from ruletide.results.columns import SIDES, ChangeList
 from ruletide.results.diff import diff
 from ruletide.results.exports import Exports
 from ruletide.results.json_export import json_pieces, load_json
-from ruletide.results.recommend import Recommender
+from ruletide.results.recommend import RuleIndex
 from ruletide.results.snapshot_data import SnapshotData
 
 if TYPE_CHECKING:
@@ -63,8 +63,8 @@ class Snapshot(SnapshotData, Exports):
         return self._recommender.recommend(cart, k, self.counts_as)
 
     @cached_property
-    def _recommender(self) -> Recommender:
-        return Recommender(self.rules)
+    def _recommender(self) -> RuleIndex:
+        return RuleIndex(self.rules)
 
     def diff(self, older: Snapshot, fdr: float | None = 0.05) -> ChangeList:
         """Return how the rules changed since `older`, at the false discovery rate `fdr`.

@@ -167,13 +167,17 @@ class BasketStore:
 
     def copy(self, low: int, high: int, detached: bool) -> BasketCopy:
         """Return the baskets with keys in `[low, high)`. If `detached`, they share no state."""
-        slots, blocks = self._read_blocks(self.timeline.between(low, high))
+        return self.copy_slots(self.timeline.between(low, high), detached)[1]
+
+    def copy_slots(self, slots: Ints, detached: bool) -> tuple[Ints, BasketCopy]:
+        """Return the slots that hold a basket, and a copy. They must be in key order."""
+        slots, blocks = self._read_blocks(slots)
         values = None
         if self._has_values:
             copy = partial(self.values.copy, slots, blocks)
             values = copy() if detached else lambda: copy()()
         dictionary = self.dictionary.copy() if detached else self.dictionary
-        return BasketCopy(take(self.keys, slots), blocks, dictionary, values)
+        return slots, BasketCopy(take(self.keys, slots), blocks, dictionary, values)
 
     def keyed_copy(self, low: int, high: int) -> KeyedBaskets:
         """Return the baskets with keys in `[low, high)`, sharing no state with the store."""

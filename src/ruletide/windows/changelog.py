@@ -36,13 +36,16 @@ class DirtySlots:
 
     def __init__(self) -> None:
         self._slots = [np.empty(0, np.int32)]
+        self.n_noted = 0  #: since the last `take`, repeats included
 
     def note(self, slots: Ints) -> None:
         self._slots.append(slots)
+        self.n_noted += len(slots)
 
     def take(self) -> Ints:
         """Return the distinct slots that were noted since the last call."""
         slots, self._slots = np.concatenate(self._slots), [np.empty(0, np.int32)]
+        self.n_noted = 0
         _, first = np.unique(slots, return_index=True)
         return slots[np.sort(first)]  # in arrival order, which is close to key order
 

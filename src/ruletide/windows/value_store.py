@@ -47,7 +47,7 @@ class ValueStore:
             ordered = in_id_order(rows)
             for column, numbers in (self._amounts, amounts), (self._quantities, quantities):
                 if numbers is not None:
-                    column.put(slots, ordered.offsets, _sums(rows, numbers, ordered))
+                    column.put(slots, ordered.offsets, sums_by_item(rows, numbers, ordered))
         if len(self._customers) or (customers is not None and customers.any()):
             self._customers = with_capacity(self._customers, int(slots.max()) + 1)
             self._customers[slots] = NO_CUSTOMER if customers is None else customers
@@ -158,7 +158,7 @@ def in_id_order(rows: Rows) -> Rows:
     return sorted_rows(rows, np.arange(n_ids, dtype=np.int32), n_ids)
 
 
-def _sums(rows: Rows, numbers: NDArray[Any], distinct: Rows) -> NDArray[Any]:
+def sums_by_item(rows: Rows, numbers: NDArray[Any], distinct: Rows) -> NDArray[Any]:
     """Return, for each value in `distinct`, the sum of its `numbers` in the same row of `rows`."""
     sums = np.empty(len(distinct.values), numbers.dtype)
     places = np.empty(int(rows.values.max(initial=0)) + 1, np.int64)

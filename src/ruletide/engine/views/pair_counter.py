@@ -71,7 +71,7 @@ class LocalPairCounter:
 
     def __init__(self, baskets: Rows, weights: Longs, n_items: int, cuts: Sequence[int]) -> None:
         n_dense = min(n_items, tuning.dense_pair_items)
-        triangle = np.zeros(_row_start(n_dense), np.int32)
+        triangle = np.zeros(row_start(n_dense), np.int32)
         self._index, self._n_items = _Index(baskets, weights, n_dense, triangle), n_items
         longest = int(baskets.lengths.max(initial=0))
         band_of_size = np.searchsorted(cuts, np.arange(longest + 1), "right")
@@ -116,7 +116,7 @@ _NO_WORKSPACE = Rows.of([]), _Scratch(np.empty(0, np.int64), np.empty(0, np.int3
 
 
 @inline_kernel
-def _row_start(item: int) -> int:
+def row_start(item: int) -> int:
     """Return where an item's pairs with the commoner items start in the triangle."""
     return item * (item - 1) // 2
 
@@ -139,9 +139,9 @@ def _count_baskets(index: _Index, band_of_size: Longs, bands: SizeBands) -> None
         for at in range(start + 1, stop):
             if items[at] >= n_dense:
                 break
-            row_start = _row_start(items[at])
+            first_pair = row_start(items[at])
             for earlier in range(start, at):
-                triangle[row_start + items[earlier]] += weight
+                triangle[first_pair + items[earlier]] += weight
 
 
 @inline_kernel
@@ -170,7 +170,7 @@ def _count_given(index: _Index, tidlists: Rows, scratch: _Scratch, pairs: Counte
         if item == partner:
             pairs.counts[at] = 0
         elif item < index.n_dense:
-            pairs.counts[at] = index.triangle[_row_start(item) + partner]
+            pairs.counts[at] = index.triangle[row_start(item) + partner]
         else:
             if item != in_scratch:
                 for entry in range(n_touched):
@@ -194,7 +194,7 @@ def _count_seen(
         is_dense = item < index.n_dense
         for entry in range(item if is_dense else _count_partners(index, tidlists, scratch, item)):
             if is_dense:
-                partner, count = entry, index.triangle[_row_start(item) + entry]
+                partner, count = entry, index.triangle[row_start(item) + entry]
             else:
                 partner = scratch.touched[entry]
                 count, scratch.counts[partner] = scratch.counts[partner], 0

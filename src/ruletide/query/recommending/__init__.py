@@ -1,0 +1,1 @@
+"""Recommends from a live window: a model scores the items, and exact counts give the reasons."""
