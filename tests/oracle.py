@@ -144,26 +144,32 @@ def sides_of(baskets, given, taxonomy=None, level=(), exclude=()):
     return [[*map(set, narrowed(side, taxonomy, level, (), dropped)[0])] for side in sides]
 
 
+def count_in(baskets, *items):
+    return sum(map({*items}.issubset, baskets))
+
+
+def assert_story_counts(stories, before, after, has_taxonomy=False):
+    """A story's counts are those of brute force. An `ended` one has an earlier story's `before`."""
+    for story in stories:
+        is_link = (story.was or story.kind) in ("linked", "unlinked")
+        items = story.items[: 1 + is_link]
+        for counts, side in [(story.after, after), (story.before, before)][: 1 if story.was else 2]:
+            assert (counts.count, counts.n_baskets) == (count_in(side, *items), len(side))
+            singles = tuple(count_in(side, item) for item in items)
+            assert counts.item_counts == (singles if is_link else None)
+            if not has_taxonomy:
+                assert counts.n_lines == sum("=" not in str(x) for b in side for x in b)
+
+
 def assert_compared_exactly(stories, baskets, given, taxonomy=None, level=(), exclude=()):
     """Every count in the stories, and in their changes, is that of brute force."""
     rest, chosen = sides_of(baskets, given, taxonomy, level, exclude)
-    for when, side in ("before", rest), ("after", chosen):
-
-        def count(*items, side=side):
-            return sum(map({*items}.issubset, side))
-
-        for story in stories:
-            counts, is_link = getattr(story, when), story.kind in ("linked", "unlinked")
-            items = story.items[: 1 + is_link]
-            assert (counts.count, counts.n_baskets) == (count(*items), len(side))
-            assert counts.item_counts == (tuple(map(count, items)) if is_link else None)
-            if not taxonomy:
-                assert counts.n_lines == sum("=" not in str(x) for b in side for x in b)
-            for change in story.changes:
-                stats = getattr(change, when)
-                assert stats.count == count(*change.antecedent, *change.consequent)
-                assert stats.antecedent_count == count(*change.antecedent)
-                assert change.p_value is not None
+    assert_story_counts(stories, rest, chosen, bool(taxonomy))
+    for change in (change for story in stories for change in story.changes):
+        assert change.p_value is not None
+        for stats, side in (change.before, rest), (change.after, chosen):
+            assert stats.count == count_in(side, *change.antecedent, *change.consequent)
+            assert stats.antecedent_count == count_in(side, *change.antecedent)
 
 
 def groups_of(baskets, by, min_baskets=1, given=(), **options):

@@ -517,5 +517,6 @@ def test_a_clusters_state_of_format_1_opens():
     for part, old in zip(log, sales_until(150), strict=True):
         part[: len(old)] = [(MUCH_LATER, b"gone")] * len(old)
     runner = shared(**HOURLY)
-    assert bodies(runner) == expected
+    stored_then = [body.replace(b'"news":[],', b"") for body in expected[:2]]
+    assert bodies(runner) == stored_then + expected[2:]
     assert (len(expected), runner.status().events.rejected) == (4, 0)

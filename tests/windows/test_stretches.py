@@ -72,7 +72,12 @@ def test_a_stray_does_not_stretch_a_landmark():
 
 
 @pytest.mark.parametrize(
-    ("options", "n_kept"), [({}, 0), ({"changes": True}, 10), ({"metrics": ["leverage"]}, 10)]
+    ("options", "n_kept"),
+    [
+        ({"metrics": ["leverage"]}, 0),
+        ({"changes": True}, 10),
+        ({"metrics": [ruletide.metric(lambda r: r.count, name="own")]}, 10),
+    ],
 )
 def test_the_window_before_is_kept_only_if_it_may_be_read(options, n_kept):
     miner = Miner(window=Tumbling(10), **options)

@@ -7,6 +7,7 @@ from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pytest
 import strategies
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -20,7 +21,7 @@ from internals import (
     tiny_batches,
     values_of,
 )
-from oracle import ALGORITHMS, assert_exact
+from oracle import ALGORITHMS, assert_compared_exactly, assert_exact
 from recommend_oracle import assert_offers_all
 from table_kit import assert_same_values, assert_values, batch_of
 from trend_oracle import assert_aligned, assert_counts
@@ -286,6 +287,19 @@ class WindowMachine(RuleBasedStateMachine):
         assert_counts(trend, keyed, items, consequent, given)
         if step in SPANS:
             assert_aligned(trend, step, self.model.origin, self.zone.key)
+
+    @rule(lists=st.lists(baskets, min_size=2, max_size=2), given=st.sampled_from("ad"))
+    def compare(self, lists, given):
+        """First come enough sales of two kinds to make stories."""
+        first, second = ["a", "b", *lists[0]], ["d", "e", *lists[1]]
+        self.feed_events([(items, None, self.at(0), "sale") for items in [first, second] * 7])
+        held = self.model.now().baskets
+        if 0 < sum(given in basket for basket in held) < len(held):
+            stories = self.miners[-1].compare(given=given, fdr=1)
+            assert_compared_exactly(stories, held, [given])
+        else:
+            with pytest.raises(ruletide.OptionError, match="basket"):
+                self.miners[-1].compare(given=given)
 
     @rule(restart=st.booleans())
     def checkpoint(self, restart):

@@ -13,7 +13,7 @@ from ruletide.model.arrays import Bools, Floats, Indices, Longs, Rows
 from ruletide.model.story import Episode
 from ruletide.results.columns import ChangeList
 from ruletide.results.diff import ChangeTest
-from ruletide.results.rule_union import RuleCounts, RuleUnion, Shares
+from ruletide.results.rule_union import RuleTotals, RuleUnion, Shares
 from ruletide.results.snapshot import Snapshot
 from ruletide.windows.stretches import Between, StretchBounds
 
@@ -112,7 +112,7 @@ def _are_echoes(
     first, cut = baskets.bounds.first, baskets.bounds.cut
     third, signs = (cut - first) // 3, np.where(test.rose[rows], 1, -1)
 
-    def gain(old: RuleCounts, new: RuleCounts) -> Floats:
+    def gain(old: RuleTotals, new: RuleTotals) -> Floats:
         with np.errstate(invalid="ignore"):  # with no trials it is NaN, and nothing is alike
             was, now = np.divide(*old.shares(by_support)), np.divide(*new.shares(by_support))
         return np.asarray(signs * (now - was))

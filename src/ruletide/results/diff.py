@@ -19,7 +19,7 @@ from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.model.rule import ChangeKind, RuleStats
 from ruletide.results.columns import ChangeList
-from ruletide.results.rule_union import RuleCounts, RuleUnion, Shares
+from ruletide.results.rule_union import RuleTotals, RuleUnion, Shares
 from ruletide.results.snapshot_data import SnapshotData
 
 _KINDS = np.array(get_args(ChangeKind), object)
@@ -61,7 +61,7 @@ class ChangeTest:
     def __init__(
         self,
         union: RuleUnion,
-        samples: tuple[RuleCounts, RuleCounts] | None = None,
+        samples: tuple[RuleTotals, RuleTotals] | None = None,
         split_newer: bool = False,
     ) -> None:
         self.union = union
@@ -87,7 +87,7 @@ class ChangeTest:
         self.run(known, old.take(known), new.take(known), needed)
 
     def run(
-        self, rows: Indices, old: RuleCounts, new: RuleCounts, needed: Longs | None = None
+        self, rows: Indices, old: RuleTotals, new: RuleTotals, needed: Longs | None = None
     ) -> None:
         """Test some rules, given their counts in two samples. Each keeps its clearest result."""
         crossed = np.flatnonzero(~self.stayed[rows])
@@ -143,7 +143,7 @@ class ChangeTest:
         return p_values, q_values
 
 
-def _below_raised_count(snapshot: SnapshotData, own: RuleCounts, other: RuleCounts) -> Bools:
+def _below_raised_count(snapshot: SnapshotData, own: RuleTotals, other: RuleTotals) -> Bools:
     """Return which rules `snapshot` lacks only because its `min_count` was raised.
 
     A rule whose `own` count is unknown is among them if its `other` count is too low as well.
@@ -155,12 +155,12 @@ def _below_raised_count(snapshot: SnapshotData, own: RuleCounts, other: RuleCoun
     return np.where(own.whole == UNCOUNTED, other.whole < snapshot.min_count, meets_defaults)
 
 
-def _confident_count(snapshot: SnapshotData, window: RuleCounts) -> Longs:
+def _confident_count(snapshot: SnapshotData, window: RuleTotals) -> Longs:
     """Return the count at which each rule reaches the snapshot's `min_confidence`."""
     return np.ceil((snapshot.min_confidence or 0) * window.antecedent - 1e-9).astype(np.int64)
 
 
-def _count_to_qualify(snapshot: SnapshotData, window: RuleCounts, tested: RuleCounts) -> Longs:
+def _count_to_qualify(snapshot: SnapshotData, window: RuleTotals, tested: RuleTotals) -> Longs:
     """Return the count among the tested baskets at which each rule would be in `snapshot`."""
     confident = _confident_count(snapshot, window)
     untested = window.whole - tested.whole
@@ -186,7 +186,7 @@ def _cohens_h(old: Shares, new: Shares) -> Floats:
     return np.asarray(angles[1] - angles[0])
 
 
-def _stats_columns(counts: RuleCounts, when: str) -> dict[str, Any]:
+def _stats_columns(counts: RuleTotals, when: str) -> dict[str, Any]:
     """Return a column for each field of `RuleStats`, with `when` as its name's suffix."""
     whole, antecedent = (np.where(c < 0, np.nan, c) for c in (counts.whole, counts.antecedent))
     with np.errstate(all="ignore"):

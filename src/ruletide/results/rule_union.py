@@ -21,7 +21,7 @@ from ruletide.results.snapshot_data import SnapshotData
 Shares = NDArray[Any]
 
 
-class RuleCounts(NamedTuple):
+class RuleTotals(NamedTuple):
     """For each rule: the baskets with all its items, those with its antecedent, and all baskets.
 
     An unknown count is `UNCOUNTED`.
@@ -31,12 +31,12 @@ class RuleCounts(NamedTuple):
     antecedent: Longs
     n: Longs
 
-    def take(self, rows: Indices | slice) -> RuleCounts:
-        return RuleCounts(*(column[rows] for column in self))
+    def take(self, rows: Indices | slice) -> RuleTotals:
+        return RuleTotals(*(column[rows] for column in self))
 
-    def less(self, part: RuleCounts) -> RuleCounts:
+    def less(self, part: RuleTotals) -> RuleTotals:
         """Return the counts without those of some of the baskets."""
-        return RuleCounts(*np.subtract(self, part))
+        return RuleTotals(*np.subtract(self, part))
 
     def shares(self, by_support: Bools | bool) -> Shares:
         """Return the counts that give each rule's support or else its confidence."""
@@ -74,10 +74,10 @@ class RuleUnion:
         self.in_older, self.in_newer = np.zeros((2, len(first)), np.bool_)
         self.in_older[which[: len(older.rules)]] = self.in_newer[which[len(older.rules) :]] = True
 
-    def rule_counts(self, counts: Longs) -> RuleCounts:
+    def rule_counts(self, counts: Longs) -> RuleTotals:
         """Return each rule's counts, given a count for each trie node."""
         n = np.full(len(self.whole), counts[EMPTY])
-        return RuleCounts(counts[self.whole], counts[self.antecedent], n)
+        return RuleTotals(counts[self.whole], counts[self.antecedent], n)
 
     def holding_any(self, rows: Indices, itemsets: Sequence[Sequence[Item]]) -> Bools:
         """Return which of some rules hold all the items of at least one of `itemsets`."""
@@ -106,7 +106,7 @@ class RuleUnion:
         view: View,
         rows: Indices | slice = slice(None),
         count: Callable[[Rows], Longs] | None = None,
-    ) -> RuleCounts:
+    ) -> RuleTotals:
         """Return some rules' counts in `view`, or else what `count` gives for their itemsets."""
         nodes, counts = self._nodes_of(rows), np.zeros(len(self.before), np.int64)
         counts[nodes] = (count or view.count_many)(self._itemsets(view, nodes))

@@ -30,7 +30,8 @@ class _PastBaskets(msgspec.Struct):
 def write_past(database: StateDatabase, copies: Iterable[BasketCopy]) -> None:
     database.delete(_KIND)
     for copy in copies:
-        for start in range(0, len(copy.keys), tuning.segment_baskets):
+        # An empty copy has a record too, since it shows that its window was kept.
+        for start in range(0, len(copy.keys) or 1, tuning.segment_baskets):
             stop = start + tuning.segment_baskets
             rows, amounts, customers = copy.columns(start, stop)
             items, keys = StoredItems.of(rows, copy.dictionary), copy.keys[start:stop]

@@ -38,7 +38,7 @@ from ruletide.state.checkpointer import Checkpointer, read_header, require_heade
 from ruletide.state.database import StateDatabase
 from ruletide.windows.processor import Stats
 from ruletide.windows.steps import Extent
-from ruletide.windows.stretches import StretchBounds, WindowViews
+from ruletide.windows.stretches import StretchBounds, WindowViews, empty_view
 from ruletide.windows.time_operators import Frontier
 from ruletide.windows.window import Window, window_of
 
@@ -225,8 +225,13 @@ class CoordinatorMiner(BaseMiner):
             session.forget_on_exit(shard, handle)
         earlier = self.spellings
         spellings = _carried(earlier, summaries)
+        # A shard that a reload restarts closes its last window again, and may keep it this time.
+        past, next_low = self._operator.past, self._operator.next_keys[0]
+        is_past_lost = past.is_kept and not past.copies
 
         def between(low: int, high: int) -> BaseView:
+            if is_past_lost and high <= next_low:
+                return empty_view()
             requests = {shard: (handle, low, high) for shard, handle in enumerate(handles)}
             replies = session.call_selected("open_between", requests)
             parts = [replies[shard] for shard in requests]
