@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from zlib import crc32
 
@@ -71,6 +71,11 @@ class Taxonomy(msgspec.Struct, frozen=True, dict=True):
         """Return the labels of the groups above a product or a group."""
         found = self._ancestors.get(str(label))
         return found or self._ancestors.get(str(self.label(self._listed(label))), set())
+
+    def is_within(self, label: Item, groups: Set[Item]) -> bool:
+        """Internal: return whether a label, and all that is below it, is below some of `groups`."""
+        below = (above for above in self._ancestors.values() if label in above)
+        return all(groups & above for above in (self.ancestors(label), *below))
 
     def groups_at(self, label: Item, level: str) -> frozenset[Item]:
         """Internal: return the groups of one level that a product or a group lies in."""

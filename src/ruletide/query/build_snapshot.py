@@ -41,7 +41,7 @@ _MAX_LINEAR_SEARCH_COUNT = 20
 _MIN_LONG_ITEMSET = 8
 
 
-class _Answer(NamedTuple):
+class Answer(NamedTuple):
     """The itemsets and rules at one minimum count, before `top_k`, sorting and `limit`."""
 
     min_count: int
@@ -65,26 +65,26 @@ def run_query(plan: QueryPlan, scope: Scope, progress: ProgressCallback | None =
     answer = _answer_top_k if query.top_k and query.is_monotone else _answer_or_refuse
     if query.itemsets == "self-sufficient" and not query.has_stated_support:
         answer = _answer_top_k_in_steps
-    return _snapshot(plan, scope, answer(plan, scope, task))
+    return snapshot_of(plan, scope, answer(plan, scope, task))
 
 
 def failed_snapshot(plan: QueryPlan, scope: Scope, error: RuletideError) -> Snapshot:
     """Return a snapshot that has no rules or findings, and carries the error's message."""
     lattice = Lattice(Itemsets.empty(), scope.view)
     rules = select_rules(plan, scope, lattice, lattice.members, 0)
-    answer = _Answer(plan.query.threshold(scope.view.n), lattice, lattice.members, rules)
+    answer = Answer(plan.query.threshold(scope.view.n), lattice, lattice.members, rules)
     findings = FindingList(()) if plan.query.findings else None
-    return replace(_snapshot(plan, scope, answer), error=error.message, findings=findings)
+    return replace(snapshot_of(plan, scope, answer), error=error.message, findings=findings)
 
 
-def _answer_or_refuse(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:
+def _answer_or_refuse(plan: QueryPlan, scope: Scope, task: Task) -> Answer:
     """Return the answer at the task's count, or raise a `TooManyPatterns` that gives advice."""
     pattern_kind = "itemsets"
     try:
         lattice, itemsets = find_itemsets(plan, scope, task)
         pattern_kind = "rules"
         rules = select_rules(plan, scope, lattice, itemsets, plan.query.max_patterns)
-        return _Answer(task.min_count, lattice, itemsets, rules)
+        return Answer(task.min_count, lattice, itemsets, rules)
     except TooManyPatterns as error:
         is_certain = not isinstance(error, SearchTooLarge)
     # Raised outside the handler, to let go of the traceback, which holds the arrays.
@@ -121,7 +121,7 @@ def _refusal(pattern_kind: str, is_certain: bool, scope: Scope, min_count: int) 
     )
 
 
-def _answer_top_k(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:
+def _answer_top_k(plan: QueryPlan, scope: Scope, task: Task) -> Answer:
     """Lower the minimum count until `top_k` results meet the other options.
 
     A count that is too low can cost far more than the answer, so each try has a small budget,
@@ -147,7 +147,7 @@ def _answer_top_k(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:
         too_many_at = too_many_at if too_many_at < count else 0
 
 
-def _answer_top_k_in_steps(plan: QueryPlan, scope: Scope, task: Task) -> _Answer:
+def _answer_top_k_in_steps(plan: QueryPlan, scope: Scope, task: Task) -> Answer:
     """Lower the minimum count by a quarter at a time, until there are `top_k` results.
 
     This is for results that depend on the count, so the counts that are tried depend on no budget.
@@ -172,10 +172,10 @@ def _run_with_default_count(plan: QueryPlan, scope: Scope, task: Task) -> Snapsh
     for kind, size in ("itemsets", len(answer.itemsets)), ("rules", answer.n_results(query)):
         if size > query.max_patterns:
             raise _refusal(kind, True, scope, answer.min_count)
-    return _snapshot(plan, scope, answer, raised)
+    return snapshot_of(plan, scope, answer, raised)
 
 
-def _answer_if_it_fits(plan: QueryPlan, scope: Scope, task: Task, count: int) -> _Answer | None:
+def _answer_if_it_fits(plan: QueryPlan, scope: Scope, task: Task, count: int) -> Answer | None:
     """Return the answer at a count, or None as soon as it is too large for the defaults."""
     query, limit = plan.query, tuning.max_default_results
     is_filtered = query.alpha or query.across or query.where or query.prune
@@ -185,7 +185,7 @@ def _answer_if_it_fits(plan: QueryPlan, scope: Scope, task: Task, count: int) ->
         rules = select_rules(plan, scope, lattice, itemsets, rule_budget)
     except TooManyPatterns:
         return None
-    answer = _Answer(count, lattice, itemsets, rules)
+    answer = Answer(count, lattice, itemsets, rules)
     return answer if answer.n_results(query) <= limit else None
 
 
@@ -209,7 +209,7 @@ def least_that_fits(query: Query, default: int, answer_at: Callable[[int], T | N
     return best
 
 
-def _explain_raised_count(plan: QueryPlan, scope: Scope, task: Task, answer: _Answer) -> OptionText:
+def _explain_raised_count(plan: QueryPlan, scope: Scope, task: Task, answer: Answer) -> OptionText:
     """Return the text of `Snapshot.raised`. `task` has the default count."""
     query, count = plan.query, answer.min_count
     kind = "rules" if query.rules else "itemsets"
@@ -247,8 +247,8 @@ def _describe_longest_itemset(plan: QueryPlan, scope: Scope, task: Task) -> str 
     return f"{count:,} baskets share the same {len(items):,} items ({shown} and others)"
 
 
-def _snapshot(
-    plan: QueryPlan, scope: Scope, answer: _Answer, raised: str | None = None
+def snapshot_of(
+    plan: QueryPlan, scope: Scope, answer: Answer, raised: str | None = None
 ) -> Snapshot:
     """Apply `top_k`, sorting and `limit` to an answer, and build its snapshot."""
     query, (min_count, lattice, itemsets, rules) = plan.query, answer
@@ -264,6 +264,7 @@ def _snapshot(
     return Snapshot(
         rules=columns.RuleList(sets, *kept),
         itemsets=columns.ItemsetList(sets, itemsets, scope.view.n, min(limits, default=None)),
+        item_counts=scope.view.item_counts[lattice.ids],
         n_baskets=scope.view.n,
         min_count=min_count,
         min_confidence=float(query.min_confidence) if query.rules else None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -83,8 +83,14 @@ def _no_baskets_hint(scope: Scope) -> str | None:
 class EmptyResultAdvisor:
     """Relaxes a query's options, from the last applied to the first, until it finds something."""
 
-    def __init__(self, plan: QueryPlan, scope: Scope, snapshot: Snapshot) -> None:
-        self._query, self._min_count = plan.query, snapshot.min_count
+    def __init__(
+        self,
+        plan: QueryPlan,
+        scope: Scope,
+        snapshot: Snapshot,
+        run: Callable[[QueryPlan, Scope], Snapshot] = run_query,
+    ) -> None:
+        self._query, self._min_count, self._run = plan.query, snapshot.min_count, run
         self._plan = plan.override({"metrics": plan.query.columns, "limit": None, "top_k": None})
         self._scope, self._was_raised = scope.not_live(), snapshot.raised is not None
         self._relax(min_support=None, min_count=snapshot.min_count, max_patterns=_MAX_HINT_PATTERNS)
@@ -148,7 +154,7 @@ class EmptyResultAdvisor:
     def _rerun(self, **options: Any) -> Snapshot:
         """Relax more options, for this and all later runs, and run the query."""
         self._relax(**options)
-        return run_query(self._plan, replace(self._scope, query=self._plan.query))
+        return self._run(self._plan, replace(self._scope, query=self._plan.query))
 
 
 def _describe_range(metric: str, values: Any) -> str:

@@ -20,6 +20,7 @@ from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.build_snapshot import ProgressCallback, failed_snapshot, run_query
 from ruletide.query.empty_result_hints import BoundaryHints, with_hint
 from ruletide.query.plan import QueryPlan
+from ruletide.query.refine import Refiner
 from ruletide.query.scope import Scope
 from ruletide.results.finding_list import FindingList
 from ruletide.results.snapshot import Snapshot
@@ -141,9 +142,9 @@ class _GroupRunner:
             raise TooManyPatterns(OptionText(template, scope.group, self._limit))
         snapshot = run_query(self._plan, scope, self._progress)
         self._n_patterns += len(snapshot.rules) + len(snapshot.rules.sets.trie)
-        return (
-            replace(snapshot, spellings=spellings) if (spellings := scope.spellings) else snapshot
-        )
+        plan = self._plan
+        refiner = Refiner(plan.query, scope.view.n_items, plan.settings, plan.metrics)
+        return replace(snapshot, spellings=scope.spellings, refiner=refiner)
 
     def _with_findings(self, scope: Scope, snapshot: Snapshot) -> Snapshot:
         from ruletide.query.findings.find import find_findings  # here, since it loads kernels

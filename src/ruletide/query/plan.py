@@ -37,7 +37,11 @@ class QueryPlan:
     def of(registry: Registry, settings: Settings | None, options: Mapping[str, Any]) -> QueryPlan:
         """Plan a query. Raises `OptionError` if an option or a setting is invalid."""
         plugins = registry.algorithms, registry.metrics, registry.finding_kinds
-        plan = QueryPlan(*plugins, settings or {}).override(options)
+        return QueryPlan(*plugins, {}).override(options).with_settings(settings or {})
+
+    def with_settings(self, settings: Settings) -> QueryPlan:
+        """Return this plan with other settings. Raises `OptionError` if one is invalid."""
+        plan = replace(self, settings=settings)
         for name, values in plan.settings.items():
             if name not in plan.metrics:
                 problem = unknown_name_message("metric", name, plan.metrics)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ruletide.engine.rules.measure import GroupStretches
+from ruletide.engine.rules.measure import GroupStretches, StoredMetric
 from ruletide.engine.views.view import BaseView
 from ruletide.model.arrays import Bools
 from ruletide.model.errors import OptionError
@@ -39,6 +39,8 @@ class Scope:
     bounds: WindowBounds = field(default_factory=WindowBounds)
     #: Returns any group's stretches. A batch has none.
     stretches_of: Callable[[str | None], GroupStretches] | None = None
+    #: Set when a snapshot is refined, to give the columns that it has.
+    stored_metric: StoredMetric | None = None
 
     @staticmethod
     def of(query: Query, whole: BaseView, settled: Mapping[Item, Item] | None = None) -> Scope:
@@ -65,11 +67,14 @@ class Scope:
 
     def over(self, chosen: BaseView) -> Scope:
         """Complete a scope from `before_given`, with the baskets that were chosen from its view."""
-        scope, query = replace(self, view=chosen), self.query
-        if query.by is not None:
-            scope = scope._with_tags(query.by)
-        masks = scope._mask(query.antecedent), scope._mask(query.consequent)
-        return replace(scope, side_masks=masks, containing_mask=scope._mask(query.containing))
+        scope, by = replace(self, view=chosen), self.query.by
+        return (scope if by is None else scope._with_tags(by)).with_masks()
+
+    def with_masks(self) -> Scope:
+        """Return this scope with the masks of the items that its query's sides name."""
+        query = self.query
+        masks = self._mask(query.antecedent), self._mask(query.consequent)
+        return replace(self, side_masks=masks, containing_mask=self._mask(query.containing))
 
     @property
     def needed_masks(self) -> list[Bools]:

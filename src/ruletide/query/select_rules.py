@@ -21,6 +21,7 @@ from ruletide.engine.rules.significance import (
     upper_tail,
 )
 from ruletide.engine.rules.subrules import best_subrule_confidence
+from ruletide.engine.views.counts_view import NeedsBaskets
 from ruletide.model.arrays import Bools, Floats, Indices, Ints
 from ruletide.model.errors import OptionError, PluginError
 from ruletide.model.option_text import OptionText
@@ -50,7 +51,12 @@ def select_rules(
     Raises `TooManyPatterns` if there are more than `budget` rules to choose from, and `OptionError`
     if a metric needs amounts that the baskets lack, or a window that was not kept.
     """
-    query, trie = scope.query, lattice.trie
+    return filter_rules(plan, scope, lattice, candidate_rules(scope, lattice, itemsets, budget))
+
+
+def candidate_rules(scope: Scope, lattice: Lattice, itemsets: Ints, budget: int) -> RuleNodes:
+    """Return the rules of some itemsets that pass the sides, `alpha`, confidence and `across`."""
+    query = scope.query
     itemsets = itemsets if query.rules else itemsets[:0]
     sides = [None if side is None else side[lattice.ids] for side in scope.side_masks]
     # Adjusting for only the confident rules would let noise through.
@@ -61,7 +67,14 @@ def select_rules(
     if query.across:
         groups = [query.taxonomy.groups_at(label, query.across) for label in lattice.labels]
         nodes = nodes.take(np.flatnonzero(sides_share_no_group(lattice, nodes, groups)))
+    return nodes
 
+
+def filter_rules(
+    plan: QueryPlan, scope: Scope, lattice: Lattice, nodes: RuleNodes
+) -> MeasuredRules:
+    """Measure some rules, and return those that pass `where` and `prune`."""
+    query, trie = scope.query, lattice.trie
     # The core metrics are cheaper to compute once the rules are sorted than to reorder.
     deferred = set(CORE_METRICS) - {query.sort_by, *(c.metric for c in query.conditions)}
     if query.prune:
@@ -88,7 +101,7 @@ def _passes_alpha(query: Query, alpha: float, lattice: Lattice, nodes: RuleNodes
     if query.itemsets == "self-sufficient":  # every split of these has passed already
         return np.ones(len(both), np.bool_)
     lengths = trie.length.take(nodes.whole)
-    levels = layered_rule_log_levels(alpha, lattice.n_items, int(lengths.max()))
+    levels = layered_rule_log_levels(alpha, lattice.view.n_items, int(lengths.max()))
     return is_significant(both, left, right, n, levels.take(lengths))
 
 
@@ -124,7 +137,8 @@ def with_all_metrics(
 def _compute_metrics(
     plan: QueryPlan, scope: Scope, lattice: Lattice, nodes: RuleNodes, names: Iterable[str]
 ) -> dict[str, Floats]:
-    context = MetricContext(plan.metrics, plan.settings, scope.group, scope.bounds, scope.stretches)
+    known = scope.group, scope.bounds, scope.stretches, scope.stored_metric
+    context = MetricContext(plan.metrics, plan.settings, *known)
     counts, metrics = RuleArrays(lattice, nodes, context), {}
     for name in names:
         try:
@@ -133,6 +147,10 @@ def _compute_metrics(
             cause = error.__cause__
             while isinstance(cause, PluginError):  # of a metric that this one uses
                 cause = cause.__cause__
+            if isinstance(cause, NeedsBaskets):
+                text = "the metric {!r} needs the baskets, and this snapshot lacks its values for "
+                text += "these rules. Mine again with {metrics}."
+                raise NeedsBaskets(OptionText(text, name, metrics=name)) from None
             if not isinstance(cause, NoAmounts | WindowNotKept):
                 raise
             need = "money" if isinstance(cause, NoAmounts) else "the window before"

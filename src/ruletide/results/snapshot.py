@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Unpack
 
+from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
+from ruletide.model.keywords import QueryKeywords
 from ruletide.model.rule import Recommendation
 from ruletide.results import frames
 from ruletide.results.columnar import ColumnarList
@@ -48,6 +52,37 @@ class Snapshot(SnapshotData, Exports):
     >>> snapshot.rules[0].antecedent, snapshot.rules[0].consequent
     (('jam',), ('tea',))
     """
+
+    def refine(
+        self,
+        *,
+        plugins: Iterable[object] | ModuleType | os.PathLike[str] = (),
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+        **options: Unpack[QueryKeywords],
+    ) -> Snapshot:
+        """Return the rules and itemsets that mining again with other query options would give.
+
+        They come from this snapshot's counts. `metrics`, `where` and `exclude` add to its own, the
+        other options replace its own, and None restores a default. The result has no findings,
+        news or changes. Raises `OptionError`, which names the cause, if the answer needs the
+        baskets, as a lower support does; and otherwise what `Miner.snapshot` raises.
+
+        >>> import ruletide
+        >>> snapshot = ruletide.mine([["tea", "jam"], ["tea", "bun"], ["tea"]], min_count=1)
+        >>> print(snapshot.refine(containing="jam", min_confidence=0.3, sort_by="leverage").summary)
+        2 rules and 2 itemsets from 3 baskets
+        """
+        if self.error:
+            raise OptionError(f"this snapshot has no rules to refine, because {self.error}")
+        if self.refiner is None:
+            raise OptionError(
+                "a snapshot that was loaded or stored does not know its query, so it can't be "
+                "refined. Choose its rules with a mask, as in rules[rules.column('lift') > 2]"
+            )
+        refined: Snapshot = self.refiner(
+            self, {**options, "plugins": plugins, "settings": settings}
+        )
+        return refined
 
     def recommend(self, cart: Iterable[Item], k: int | None = 5) -> list[Recommendation]:
         """Return up to `k` items that are not in the cart, each with its best rule.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
+from ruletide.model.arrays import Longs
 from ruletide.model.event import Item
 from ruletide.model.option_text import OptionText
 from ruletide.model.window_bounds import WindowBounds
@@ -36,6 +38,10 @@ class SnapshotData:
     counts_as: Callable[[Item], list[Item]] | None = None
     #: Each name in `given` and `exclude`, with the label that it stood for. It is not kept in JSON.
     spellings: tuple[tuple[Item, Item], ...] = ()
+    #: The count of each of the labels in `rules.sets`. It is not kept in JSON.
+    item_counts: Longs | None = None
+    #: Implements `Snapshot.refine`. It is not kept in JSON.
+    refiner: Callable[[Any, Mapping[str, Any]], Any] | None = None
     hint: str | None = None  #: on demand, why nothing was found and what would find something
     raised: str | None = None  #: why `min_count` is above what the default thresholds come to
     error: str | None = None  #: why a boundary's snapshot has no rules

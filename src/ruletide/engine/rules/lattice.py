@@ -55,11 +55,6 @@ class Lattice:
         empty = self.members[:0]
         self.links = Links(np.zeros(0, np.int64), empty, empty, np.array([1]))
 
-    @property
-    def n_items(self) -> int:
-        """The number of different items in the baskets, frequent or not."""
-        return int(np.count_nonzero(self.view.item_counts))
-
     def in_linking_order(self, nodes: Ints) -> Ints:
         """Sort nodes by last item, then roughly by length, then as tuples of items.
 

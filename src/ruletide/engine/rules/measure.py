@@ -29,6 +29,9 @@ from ruletide.model.errors import OptionError
 from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.window_bounds import WindowBounds
 
+#: Returns a metric's values for some rules if they are known already, and otherwise None.
+StoredMetric = Callable[[str, RuleNodes], Floats | None]
+
 
 class GroupStretches(NamedTuple):
     """One group's baskets in the recent stretch and in the one before, as its query sees them."""
@@ -46,6 +49,7 @@ class MetricContext(NamedTuple):
     group: str | None
     bounds: WindowBounds
     stretches: Callable[[], GroupStretches]
+    stored: StoredMetric | None = None
 
 
 class RuleArrays(LazyTables):
@@ -77,6 +81,9 @@ class RuleArrays(LazyTables):
         """Return a metric's values. Raises `PluginError` if it fails."""
         if name == "count":
             return self.count
+        stored = self._context.stored
+        if stored and name not in self._values and (known := stored(name, self._rules)) is not None:
+            self._values[name] = read_only(known)
         if name not in self._values:
             if name in self._running:
                 cycle = " → ".join([*self._running[self._running.index(name) :], name])
@@ -97,12 +104,12 @@ class RuleArrays(LazyTables):
 
     @cached_property
     def rarest_item_count(self) -> Floats:
-        least = self._fold(np.minimum, math.inf, self.item_counts, 0)
+        least = self._fold(np.minimum, math.inf, self._view.item_counts[self._ids])
         return read_only(least.take(self._rules.whole))
 
     @cached_property
     def commonest_item_count(self) -> Floats:
-        most = self._fold(np.maximum, 0, self.item_counts, 0)
+        most = self._fold(np.maximum, 0, self._view.item_counts[self._ids])
         return read_only(most.take(self._rules.whole))
 
     @cached_property

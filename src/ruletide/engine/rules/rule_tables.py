@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ruletide.engine.rules.generate import RuleNodes
 from ruletide.engine.rules.lattice import Lattice
@@ -132,10 +134,10 @@ class LazyTables:
         return self.amounts.weighted(CONSEQUENT, self._by_item(weights, missing))
 
     def antecedent_sum(self, values: PerItem, missing: float = math.nan) -> Floats:
-        return self._fold(np.add, 0, values, missing).take(self._rules.antecedent)
+        return self._fold(np.add, 0, self._by_item(values, missing)).take(self._rules.antecedent)
 
     def consequent_sum(self, values: PerItem, missing: float = math.nan) -> Floats:
-        return self._fold(np.add, 0, values, missing).take(self._rules.consequent)
+        return self._fold(np.add, 0, self._by_item(values, missing)).take(self._rules.consequent)
 
     def count_many(self, itemsets: Iterable[Iterable[Item]]) -> Floats:
         sets = [unpack(pack(itemset)) for itemset in itemsets]
@@ -158,9 +160,9 @@ class LazyTables:
     def _by_item(self, values: PerItem, missing: float) -> Floats:
         return np.array([values.get(label, missing) for label in self._lattice.labels], float)
 
-    def _fold(self, combine: np.ufunc, start: float, values: PerItem, missing: float) -> Floats:
+    def _fold(self, combine: np.ufunc, start: float, of_item: NDArray[Any]) -> Floats:
         """Return, for every node of the lattice, the values of its items combined."""
-        trie, of_item = self._lattice.trie, self._by_item(values, missing)
+        trie = self._lattice.trie
         of_set = np.full(len(trie), start, float)
         for length in range(1, trie.length.max() + 1):
             level = np.flatnonzero(trie.length == length)

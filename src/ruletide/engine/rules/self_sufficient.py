@@ -33,7 +33,7 @@ def self_sufficient(lattice: Lattice, nodes: Ints, alpha: float) -> Ints:
     """
     lengths = lattice.trie.length[nodes]
     longest = int(lengths.max(initial=0))
-    levels = layered_log_levels(alpha, lattice.n_items, longest)
+    levels = layered_log_levels(alpha, lattice.view.n_items, longest)
     productive = {
         length: _productive(lattice, nodes[lengths == length], length, levels[length])
         for length in range(longest, 1, -1)

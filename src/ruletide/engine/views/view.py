@@ -119,6 +119,11 @@ class BaseView(ABC):
     def n_ids(self) -> int:
         return len(self.item_counts)
 
+    @property
+    def n_items(self) -> int:
+        """The number of different items in the baskets, frequent or not."""
+        return int(np.count_nonzero(self.item_counts))
+
     def header(self, min_count: int = 1) -> Header:
         if self._header is None or self._header[0] != min_count:
             items = self.in_order(self.item_counts >= min(max(min_count, 1), self.n + 1))
