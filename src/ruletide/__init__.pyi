@@ -46,6 +46,8 @@ from .miner import CompareKeywords as CompareKeywords
 from .miner import MineKeywords as MineKeywords
 from .miner import Miner as Miner
 from .miner import MinerKeywords as MinerKeywords
+from .miner import TableMineKeywords as TableMineKeywords
+from .miner import WindowMinerKeywords as WindowMinerKeywords
 from .miner import compare as compare
 from .miner import mine as mine
 from .model.arrays import Bools as Bools
@@ -76,6 +78,7 @@ from .model.keywords import ReadKeywords as ReadKeywords
 from .model.option_text import Option as Option
 from .model.option_text import OptionText as OptionText
 from .model.query import Query as Query
+from .model.receipt import Receipt as Receipt
 from .model.rule import Change as Change
 from .model.rule import Itemset as Itemset
 from .model.rule import Recommendation as Recommendation
@@ -90,11 +93,13 @@ from .model.window_bounds import WindowBounds as WindowBounds
 from .query.recommending.request import RecommendKeywords as RecommendKeywords
 from .query.trends.batch import trend as trend
 from .query.trends.request import Named as Named
+from .query.trends.request import Subject as Subject
 from .query.trends.request import TrendKeywords as TrendKeywords
 from .results.columns import ChangeList as ChangeList
 from .results.columns import ItemsetList as ItemsetList
 from .results.columns import RuleList as RuleList
 from .results.finding_list import FindingList as FindingList
+from .results.receipt_list import ReceiptList as ReceiptList
 from .results.snapshot import Snapshot as Snapshot
 from .results.story_list import StoryList as StoryList
 from .results.trend import Trend as Trend

@@ -21,7 +21,7 @@ from ruletide.ingest.times import instant_of
 from ruletide.model.arrays import Rows
 from ruletide.model.errors import OptionError, PluginError, Rejected
 from ruletide.model.event import Amount, BasketId, Event, Item, Op, Time
-from ruletide.model.keywords import QueryKeywords
+from ruletide.model.keywords import QueryKeywords, ReadKeywords
 from ruletide.model.option_text import OptionText
 from ruletide.model.query import Query
 from ruletide.model.rule import Recommendation
@@ -35,9 +35,11 @@ from ruletide.query.execute import execute_at_boundary, execute_on_demand
 from ruletide.query.miner_config import MinerConfig
 from ruletide.query.plan import QueryPlan, Settings
 from ruletide.query.recommending.request import Customer, RecommendKeywords, RecommendRequest
-from ruletide.query.trends.count import count_trend
-from ruletide.query.trends.request import Named, TrendKeywords, TrendRequest
+from ruletide.query.table_input import read_if_table
+from ruletide.query.trends.count import count_trend, match_names
+from ruletide.query.trends.request import Named, Subject, TrendKeywords, TrendRequest
 from ruletide.results.change_tracker import ChangeTracker, have_same_news
+from ruletide.results.receipt_list import ReceiptList
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
 from ruletide.results.trend import Trend
@@ -50,13 +52,15 @@ from ruletide.windows.history import History
 from ruletide.windows.id_index import NewId
 from ruletide.windows.operator import WindowOperator
 from ruletide.windows.processor import EventProcessor, Outcome, Stats, WindowStatus
+from ruletide.windows.receipts import copy_receipts
 from ruletide.windows.recent import compares_windows, recent_length
 from ruletide.windows.steps import copy_window
 from ruletide.windows.stretches import WindowViews, refuse_stretches
 from ruletide.windows.time_operators import operator_for
-from ruletide.windows.window import Landmark, Size, Window, window_of
+from ruletide.windows.window import Landmark, Size, Timing, Window, window_from, window_of
 
 if TYPE_CHECKING:
+    from ruletide.ingest.formats import TableSource
     from ruletide.query.recommending.refresher import Refresher
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
@@ -83,6 +87,17 @@ class MinerKeywords(MineKeywords, total=False):
     recent: Size | None
 
 
+class WindowMinerKeywords(MinerKeywords, Timing, total=False):
+    """The keywords of `Miner`, with those that go with a `window` that is a size."""
+
+    #: The step between boundaries.
+    every: Size | None
+
+
+class TableMineKeywords(MineKeywords, ReadKeywords, total=False):
+    """The keywords of `mine`, with those of `read` for a data frame or a file."""
+
+
 class CompareKeywords(QueryKeywords, total=False):
     """The keywords of `Miner.compare`: the query options, of which `given` is needed, and `fdr`."""
 
@@ -90,8 +105,8 @@ class CompareKeywords(QueryKeywords, total=False):
     fdr: float | None
 
 
-class BatchCompareKeywords(CompareKeywords, MineKeywords, total=False):
-    """The keywords of `compare`: those of `Miner.compare`, and the plugins that they may use."""
+class BatchCompareKeywords(CompareKeywords, TableMineKeywords, total=False):
+    """The keywords of `compare`: those of `Miner.compare` and of `read`, and the plugins."""
 
 
 class BaseMiner(ABC):
@@ -222,7 +237,7 @@ class BaseMiner(ABC):
 
     def trend(
         self,
-        items: Named,
+        items: Subject,
         step: Size | None = None,
         *,
         consequent: Named | None = None,
@@ -230,9 +245,9 @@ class BaseMiner(ABC):
     ) -> Trend:
         """Return an itemset's exact count in each step of the window now, frequent or not.
 
-        With `consequent` it is the trend of the rule from `items`. `step` is a span or a number of
-        baskets: by default the window's own, or one that suits its length. Raises `OptionError`
-        for a bad argument, or for too many steps.
+        With `consequent` it is the trend of the rule from `items`, which may also be a rule or a
+        finding itself. `step` is a span or a number of baskets: by default the window's own, or one
+        that suits its length. Raises `OptionError` for a bad argument, or for too many steps.
 
         >>> import ruletide
         >>> miner = ruletide.Miner(window=ruletide.Sliding(4, every=2))
@@ -274,6 +289,21 @@ class BaseMiner(ABC):
     ) -> list[list[Recommendation]]:
         """Return each cart's offers, as `recommend` does. `customers` has one or None for each."""
         return self._recommend(RecommendRequest.of(carts, k, customers, options))
+
+    def baskets(self, items: Subject, **options: Unpack[TrendKeywords]) -> ReceiptList:
+        """Return the receipts in the window now that hold all these items, the oldest first.
+
+        `items` may also be a rule or a finding, which gives the receipts that its `count` counts.
+        The options are those of `trend`. Raises `OptionError` for a bad argument.
+
+        >>> import ruletide
+        >>> miner = ruletide.Miner(min_count=1)
+        >>> miner.add(["tea", "jam", "bun"], id="r1")
+        >>> miner.add(["tea"], id="r2")
+        >>> [receipt.id for receipt in miner.baskets(miner.snapshot().rules[0])]
+        ['r1']
+        """
+        return self._baskets(TrendRequest.of(self._config.plan, items, None, None, options))
 
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
         """Internal: return what saves this miner to `database` as it goes, and restores it."""
@@ -344,6 +374,16 @@ class BaseMiner(ABC):
             extent, baskets = copy_window(self._operator)
         return count_trend(request, extent, baskets)
 
+    def _baskets(self, request: TrendRequest) -> ReceiptList:
+        with self._processor.lock:
+            _, baskets = copy_window(self._operator)
+            matched = match_names(request.query, baskets.contents().labels)
+            columns = copy_receipts(self._operator, baskets, matched.all_terms)
+        notes = matched.notes
+        if columns.ids and columns.ids.count(None) == len(columns.ids):
+            notes.append("These baskets have no ids. A table has them if read with keep_ids=True.")
+        return ReceiptList(columns.receipts(self.window.zone), matched.all_terms, notes)
+
     def _execute(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
         is_lost = not self.keeps_past and compares_windows(self.window, self._config.recent)
         with self._current_views(is_brief=False) as (bounds, views):
@@ -391,8 +431,10 @@ class BaseMiner(ABC):
 class Miner(BaseMiner):
     """Keeps a window of baskets, and gives its exact rules on demand or at each boundary.
 
-    `window` is a `Landmark` (the default), `Tumbling` or `Sliding`. The other keywords are the
-    query options, such as `min_support`, and `plugins`, `settings`, `changes`, `fdr` and `recent`.
+    `window` is a `Landmark` (the default), `Tumbling` or `Sliding`. Or it is a size, as in
+    `window="7d", every="1d"`, which slides by `every` and without that tumbles; it may then have
+    `timezone`, `grace` and `origin` beside it. The other keywords are the query options, such as
+    `min_support`, and `plugins`, `settings`, `changes`, `fdr` and `recent`.
     Raises `OptionError` for a bad one, and `PluginError` if a plugin can't be loaded.
 
     One thread may feed it while others take snapshots.
@@ -406,8 +448,13 @@ class Miner(BaseMiner):
 
     _role = "alone"
 
-    def __init__(self, *, window: Window | None = None, **keywords: Unpack[MinerKeywords]) -> None:
-        super().__init__(operator_for(checked_window(window)), keywords)
+    def __init__(
+        self, *, window: Window | Size | None = None, **keywords: Unpack[WindowMinerKeywords]
+    ) -> None:
+        options: Any = dict(keywords)
+        timing: Any = {name: options.pop(name) for name in options.keys() & Timing.__annotations__}
+        window = window_from(window, options.pop("every", None), timing)
+        super().__init__(operator_for(window), options)
         self._refresher: Refresher | None = None
         self._refresher_lock = Lock()
 
@@ -523,8 +570,8 @@ class Miner(BaseMiner):
         cls,
         folder: str | os.PathLike[str],
         *,
-        window: Window | None = None,
-        **keywords: Unpack[MinerKeywords],
+        window: Window | Size | None = None,
+        **keywords: Unpack[WindowMinerKeywords],
     ) -> Self:
         """Return the miner in a state folder. Any argument given here replaces the saved one.
 
@@ -561,36 +608,40 @@ class Miner(BaseMiner):
 
 
 def mine(
-    baskets: Iterable[Iterable[Item] | Event],
+    baskets: Iterable[Iterable[Item] | Event] | TableSource,
     *,
     progress: ProgressCallback | None = None,
-    **keywords: Unpack[MineKeywords],
+    **keywords: Unpack[TableMineKeywords],
 ) -> Snapshot:
     """Return the rules of some baskets. The keywords are the query options, as for `Miner`.
 
-    Raises `InputError` if a basket is malformed, and otherwise what `Miner.snapshot` raises.
+    A data frame or a path is first given to `read`, with any of its options, such as `basket` and
+    `item`. Raises `InputError` if it can't be read or a basket is malformed, and otherwise what
+    `Miner.snapshot` raises.
 
     >>> import ruletide
     >>> snapshot = ruletide.mine([["bread", "jam"], ["bread", "jam"], ["bread"]], min_count=2)
     >>> snapshot.rules[0].antecedent, snapshot.rules[0].consequent, snapshot.rules[0].confidence
     (('jam',), ('bread',), 1.0)
     """
-    for name in keywords.keys() & {"window", "changes", "fdr", "recent"}:
+    for name in keywords.keys() & {"window", "every", "changes", "fdr", "recent"}:
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
-    config = MinerConfig.of(Landmark(), keywords)
+    baskets, options = read_if_table(baskets, keywords)
+    config = MinerConfig.of(Landmark(), options)
     plan = _ungrouped(config.plan)
     return execute_on_demand(plan, view_of(baskets, config.registry), WindowBounds(), progress)[0]
 
 
 def compare(
-    baskets: Iterable[Iterable[Item] | Event],
+    baskets: Iterable[Iterable[Item] | Event] | TableSource,
     *,
     progress: ProgressCallback | None = None,
     **keywords: Unpack[BatchCompareKeywords],
 ) -> StoryList:
     """Return the stories that set the baskets with `given` apart from the others.
 
-    Raises `InputError` if a basket is malformed, and otherwise what `Miner.compare` raises.
+    It takes a data frame or a path as `mine` does. Raises `InputError` if a basket is malformed,
+    and otherwise what `Miner.compare` raises.
 
     >>> import ruletide
     >>> baskets = [["store=a", "tea"], ["store=b", "jam"], ["store=c", "jam"]] * 50
@@ -599,7 +650,7 @@ def compare(
     """
     from ruletide.query.compare import ComparisonPlan
 
-    options: dict[str, Any] = dict(keywords)
+    baskets, options = read_if_table(baskets, keywords)
     registry = Registry(options.pop("plugins", ()))
     plan = QueryPlan.of(registry, options.pop("settings", None), {})
     return ComparisonPlan.of(plan, options).run(
@@ -615,14 +666,6 @@ def view_of(baskets: Iterable[Iterable[Item] | Event], registry: Registry) -> Ba
         EventProcessor(operator, bool, registry.notify_rejected).add_many(baskets)
         view = operator.current_views(detached=False)[1].whole
     return view
-
-
-def checked_window(window: object) -> Window:
-    """Return the window that a caller gave, or the default. Raises `OptionError` for a bad one."""
-    if window is not None and not isinstance(window, Window):
-        text = "{window} is a Landmark, Tumbling or Sliding, not {!r}"
-        raise OptionError(OptionText(text, window))
-    return window or Landmark()
 
 
 def _ungrouped(plan: QueryPlan) -> QueryPlan:

@@ -38,7 +38,13 @@ def test_the_shards_counts_add_up_in_any_spelling():
         for step, options in (None, {}), ("25m", {"consequent": "7"}), ("1d", {"given": "jam"}):
             assert runner.miner.trend("tea", step, **options) == alone.trend("tea", step, **options)
         trend = runner.miner.trend(7, "10m", consequent="Tea")
+        receipts = runner.miner.baskets(["Tea", 7])
         assert runner.miner.trend("scone").notes == ("No basket holds 'scone'.",)
     held = [(datetime.fromtimestamp(time, UTC), items) for time, items in sales]
     start = alone.snapshot().start
     assert_counts(trend, [each for each in held if each[0] >= start], ["7"], ["tea"])
+    ids = [
+        f"r{n}" for n, (at, items) in enumerate(held) if at >= start and {*items} == {"7", "tea"}
+    ]
+    assert [each.id for each in receipts] == ids != []
+    assert len({each.items for each in receipts}) == 1

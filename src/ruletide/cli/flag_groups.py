@@ -46,7 +46,7 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
 
     def build(self) -> Window:
         """Return the window that the flags describe."""
-        from ruletide.windows.window import Landmark, Sliding, Tumbling
+        from ruletide.windows.window import window_from
 
         timing: Timing = {"grace": self.grace, "timezone": self.timezone, "origin": self.origin}
         if self.window is None or self.window == "all":
@@ -56,10 +56,7 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
                 )
             if self.recent and self.every is None:
                 raise OptionError("--recent needs --window SIZE or --every")
-            return Landmark(self.every, **timing)
-        if self.every is None:
-            return Tumbling(self.window, **timing)
-        return Sliding(self.window, self.every, **timing)
+        return window_from(self.window, self.every, timing)
 
     def check_fdr(self) -> None:
         """Refuse `--fdr` without `--changes`. Skip this if a sink of changes turns them on."""

@@ -17,7 +17,7 @@ from ruletide.ingest.assemble import BasketAssembler
 from ruletide.ingest.database import connect, wrap_read_errors
 from ruletide.ingest.formats import TableSource, list_sources, open_source, source_name
 from ruletide.ingest.line_items import LineItems
-from ruletide.ingest.options import ReadOptions
+from ruletide.ingest.options import ReadOptions, WindowReadOptions
 from ruletide.ingest.reader_group import SINGLE_READER, ReaderGroup
 from ruletide.ingest.table import Report, Table
 from ruletide.ingest.trials import Trials
@@ -33,6 +33,7 @@ def read(
     *,
     progress: Callable[[float], None] | None = None,
     plugins: Iterable[object] | ModuleType | os.PathLike[str] = (),
+    keep_ids: bool = False,
     **options: Unpack[ReadKeywords],
 ) -> Table:
     r"""Read baskets from a path, a list of paths, "-" (stdin), or a pandas, Polars or Arrow frame.
@@ -40,6 +41,7 @@ def read(
     `options` say how, as in `basket="Order", item="Item"`. What they leave open is guessed where
     the data has only one reading, and the table's `report` lists the guesses. `progress` is called
     now and then with the fraction done. `plugins` may add readers to those that are installed.
+    With `keep_ids` the baskets have their ids and any evident times, as a stream's would.
 
     Raises `InputError` if the data can't be read, or has several readings; the message then names
     the option that settles it. Raises `OptionError` if an option is unknown or has a bad value.
@@ -50,7 +52,10 @@ def read(
     >>> list(ruletide.read("sales.csv", basket="Order", item="Item"))
     [['bun', 'tea'], ['tea']]
     """
-    return read_shard(source, ReadOptions.parse(options), SINGLE_READER, progress, plugins)
+    parsed = ReadOptions.parse(options)
+    if keep_ids:
+        parsed = WindowReadOptions.parse({**options, "keeps_ids": True})
+    return read_shard(source, parsed, SINGLE_READER, progress, plugins)
 
 
 def read_shard(

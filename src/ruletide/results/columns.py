@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import repeat
 from operator import attrgetter
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,7 @@ from ruletide.results.columnar import ColumnarList, ColumnArrays, ItemsetColumn
 from ruletide.results.exports import Exports
 
 if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
     from rich.console import Group
 
 SIDES = ("antecedent", "consequent")
@@ -124,6 +125,15 @@ class RuleList(ColumnarList[Rule], Exports):
         """
         metrics = {name: values[rows] for name, values in self._metrics.items()}
         return RuleList(self.sets, RuleNodes(*(nodes[rows] for nodes in self.nodes)), metrics)
+
+    def plot(self, kind: Literal["scatter", "graph"] = "scatter") -> Figure:
+        """Return a Plotly figure: support against confidence, or a graph of their items.
+
+        Its title says so if it leaves any out. Raises `OptionError` for another `kind`.
+        """
+        from ruletide.results.plots import rules_figure  # here, since it loads Plotly
+
+        return rules_figure(self, kind)
 
     def read(self, rows: slice | Indices) -> list[Rule]:
         lists = self.lists(rows)

@@ -10,6 +10,7 @@ from ruletide.model.finding import Finding
 from ruletide.results.record_list import ColumnType, RecordList
 
 if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
     from rich.console import Group
 
 
@@ -35,6 +36,12 @@ class FindingList(RecordList[Finding]):
 
     def _cells(self, record: Finding) -> dict[str, Any]:
         return asdict(record)
+
+    def plot(self) -> Figure:
+        """Return a Plotly graph of the strongest pair of each of the first 15 findings."""
+        from ruletide.results.plots import findings_figure  # here, since it loads Plotly
+
+        return findings_figure(self._records)
 
     def __rich__(self) -> Group:
         from ruletide.results.findings_display import findings_tables  # here, since it loads rich

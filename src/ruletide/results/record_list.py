@@ -5,11 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from copy import copy
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from ruletide.model.arrays import Indices, Rows
+from ruletide.model.event import Item
 from ruletide.results.columnar import ColumnarList, ColumnArrays, ItemsetColumn
 from ruletide.results.exports import Exports
 
@@ -46,16 +48,21 @@ class RecordList(ColumnarList[T], Exports):
         taken._records = tuple(self._records[row] for row in np.arange(len(self))[rows].tolist())
         return taken
 
-    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
-        cells = list(map(self._cells, self._records))
+    @cached_property
+    def _label_ids(self) -> dict[Item, int]:
+        """A number for each item of any row, so that all chunks share their labels."""
         sides = [name for name, column in self._COLUMNS.items() if column.type is tuple]
-        items = (item for each in cells for name in sides for item in each[name])
-        ids = {label: at for at, label in enumerate(dict.fromkeys(items))}
-        chosen = [cells[row] for row in np.arange(len(self))[rows]]
+        items = (
+            item for each in map(self._cells, self._records) for n in sides for item in each[n]
+        )
+        return {label: at for at, label in enumerate(dict.fromkeys(items))}
+
+    def arrays(self, rows: slice | Indices = slice(None)) -> ColumnArrays:
+        chosen, ids = list(map(self._cells, self.take(rows)._records)), self._label_ids
         arrays: ColumnArrays = {}
         for name, (dtype, is_nullable) in self._COLUMNS.items():
             values = [each[name] for each in chosen]
-            if name in sides:
+            if dtype is tuple:
                 sets = Rows.of([[ids[item] for item in each] for each in values])
                 arrays[name] = ItemsetColumn(tuple(ids), np.arange(sets.n), sets.take)
             elif is_nullable:

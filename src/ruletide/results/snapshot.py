@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
@@ -24,6 +24,7 @@ from ruletide.results.snapshot_data import SnapshotData
 
 if TYPE_CHECKING:
     import pandas
+    from plotly.graph_objects import Figure
     from rich.console import Group
 
 
@@ -116,6 +117,19 @@ class Snapshot(SnapshotData, Exports):
         jam → tea vanished
         """
         return diff(older, self, fdr)
+
+    def plot(self, kind: Literal["scatter", "graph"] = "scatter") -> Figure:
+        """Return the rules as a Plotly figure, as `RuleList.plot` does.
+
+        Raises `OptionError` for another `kind`, or if rules were not asked for.
+
+        >>> import ruletide
+        >>> ruletide.mine([["tea", "jam"]] * 3, min_count=1).plot().layout.title.text
+        '2 rules'
+        """
+        if self.min_confidence is None:
+            raise OptionError("a plot shows rules, and this snapshot was made with rules=False")
+        return self.rules.plot(kind)
 
     def to_json(self) -> str:
         """Return one line of strict JSON, with `null` for NaN and `"inf"` for infinity.

@@ -13,6 +13,7 @@ from ruletide.model.trend_point import TrendPoint
 from ruletide.results.record_list import ColumnType, RecordList
 
 if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
     from rich.console import Group
 
 _ITEMS, _COUNT, _SHARE = ColumnType(tuple), ColumnType(np.int64), ColumnType(np.float64, True)
@@ -65,6 +66,14 @@ class Trend(RecordList[TrendPoint]):
     def _cells(self, record: TrendPoint) -> Mapping[str, Any]:
         sides = {"items": self.items, "antecedent": self.items, "consequent": self.consequent}
         return sides | msgspec.structs.asdict(record)
+
+    def plot(self) -> Figure:
+        """Return a Plotly line of the rule's confidence, or the itemset's support, in each step."""
+        from ruletide.results.plots import trend_figure  # here, since it loads Plotly
+        from ruletide.results.trend_display import trend_title
+
+        title = trend_title(self.items, self.consequent, self.given, self._records)
+        return trend_figure(title, self._records, is_rule=bool(self.consequent))
 
     def to_json(self) -> str:
         """Return the trend as one line of JSON.

@@ -24,14 +24,25 @@ def trend_table(
     notes: Sequence[str],
 ) -> Group:
     """Return a title, the points and the notes. A bar shows a count, or a rule's confidence."""
+    title = trend_title(items, consequent, given, points)
+    tables = [TextTable(*_columns(points, bool(consequent)))] if points else []
+    return Group(Text(printable(title)), *tables, *(Text(printable(note)) for note in notes))
+
+
+def trend_title(
+    items: Sequence[Item],
+    consequent: Sequence[Item],
+    given: Sequence[Item],
+    points: Sequence[TrendPoint],
+) -> str:
+    """Return what a trend is of, with its totals."""
     title = " → ".join(map(format_items, filter(None, (items, consequent))))
     count, n_baskets = sum(p.count for p in points), sum(p.n_baskets for p in points)
     title += f": in {count:,} of {format_count(n_baskets, 'basket')}"
     title += f" with {format_items(given)}" * bool(given)
     if points and isinstance(start := points[0].start, datetime):
         title += f" ({start.tzinfo})"
-    tables = [TextTable(*_columns(points, bool(consequent)))] if points else []
-    return Group(Text(printable(title)), *tables, *(Text(printable(note)) for note in notes))
+    return title
 
 
 def _columns(points: Sequence[TrendPoint], is_rule: bool) -> list[TextColumn]:

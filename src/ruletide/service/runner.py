@@ -30,7 +30,7 @@ from ruletide.service.table_source import (
     refuse_file_options,
 )
 from ruletide.windows.processor import Stats
-from ruletide.windows.window import Window
+from ruletide.windows.window import Size, Window, window_from
 
 if TYPE_CHECKING:
     from ruletide.service.backfill.reading import HistorySource
@@ -69,12 +69,14 @@ class Runner(BaseRunner):
         *,
         state: StateFolder = None,
         fields: Fields | None = None,
-        window: Window | None = None,
+        window: Window | Size | None = None,
+        every: Size | None = None,
         backfill: HistorySource | None = None,
         backfill_options: Mapping[str, Any] | None = None,
         **keywords: Unpack[RunnerKeywords],
     ) -> None:
         super().__init__(source, sinks, keywords)
+        window = window_from(window, every, {})
         miner, options = Miner(window=window, **self._miner_keywords), self._options
         fields, has_history = fields or Fields(), backfill is not None
         if backfill_options and not has_history:

@@ -183,7 +183,7 @@ class BasketStore:
         """Return the baskets with keys in `[low, high)`, sharing no state with the store."""
         slots, blocks = self._read_blocks(self.timeline.between(low, high))
         keys, times = take(self.keys, slots), take(self.times, slots)
-        return KeyedBaskets(blocks, self.dictionary.copy(), keys, times)
+        return KeyedBaskets(blocks, self.dictionary.copy(), keys, times, slots)
 
     def read_columns(self, slots: Ints) -> tuple[Ints, BasketColumns, int]:
         """Return what `read_any` does, with all else that is kept of the baskets."""

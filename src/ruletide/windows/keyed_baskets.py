@@ -10,7 +10,7 @@ import numpy as np
 from ruletide.engine.kernels.ragged_rows import as_masks
 from ruletide.engine.tree.dictionary import Dictionary
 from ruletide.engine.views.view import TableView
-from ruletide.model.arrays import Bools, Longs, Rows
+from ruletide.model.arrays import Bools, Ints, Longs, Rows
 from ruletide.model.event import Item
 from ruletide.model.times import FOREVER, NEVER
 from ruletide.model.tuning import tuning
@@ -58,6 +58,7 @@ class KeyedBaskets(NamedTuple):
     dictionary: Dictionary
     keys: Longs
     times: Longs
+    slots: Ints | None = None  #: if they are a store's
 
     def view(self) -> TableView:
         return TableView(self.blocks, self.dictionary)
@@ -70,13 +71,13 @@ class KeyedBaskets(NamedTuple):
     def count_steps(self, query: StepQuery) -> Longs:
         # The first bin takes the baskets that have no time.
         bins = query.edges.searchsorted(self.times if query.by_time else self.keys, "right")
-        given = self._meeting(query.given)
-        left, right = (given & self._meeting(side) for side in (query.antecedent, query.consequent))
+        given = self.meeting(query.given)
+        left, right = (given & self.meeting(side) for side in (query.antecedent, query.consequent))
         chosen = given, left & right, left, right
         counts = [np.bincount(bins[each], minlength=len(query.edges)) for each in chosen]
         return np.array(counts)[:, 1 : len(query.edges)]
 
-    def _meeting(self, terms: Terms) -> Bools:
+    def meeting(self, terms: Terms) -> Bools:
         """Return whether each basket meets the terms, each of which is a bit of a mask."""
         meets = np.ones(len(self.keys), np.bool_)
         for first in range(0, len(terms), tuning.max_mask_items):

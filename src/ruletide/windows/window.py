@@ -138,6 +138,24 @@ class Sliding(Window):
         super().__init__(size or 0, every, timing)
 
 
+def window_from(window: Window | Size | None, every: Size | None, timing: Timing) -> Window:
+    """Return a `Window` as it is, or the one that a size and a step describe, as the flags do.
+
+    Raises `OptionError` if they are not valid.
+    """
+    if isinstance(window, Window):
+        for name in (name for name, value in {"every": every, **timing}.items() if value):
+            text = "{} goes with a size such as {window}; with {!r}, give it to that window"
+            raise OptionError(OptionText(text, Option(name), window, window="7d"))
+        return window
+    if window is None or window == "all":
+        return Landmark(every, **timing)
+    if not isinstance(window, str | Integral | timedelta):
+        text = "{window} is a size such as '7d', or a Landmark, Tumbling or Sliding, not {!r}"
+        raise OptionError(OptionText(text, window))
+    return Tumbling(window, **timing) if every is None else Sliding(window, every, **timing)
+
+
 def window_of(spec: Mapping[str, Any]) -> Window:
     """Return the window that a `Window.spec` describes."""
     arguments = dict(spec)

@@ -23,15 +23,16 @@ from ruletide.cluster.streaming.window import (
 )
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
-from ruletide.miner import BaseMiner, MinerKeywords, checked_window
+from ruletide.miner import BaseMiner, MinerKeywords
 from ruletide.model.arrays import Rows
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, RuletideError
 from ruletide.model.event import Item
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.boundary import NetViews
-from ruletide.query.trends.count import count_trend
+from ruletide.query.trends.count import count_trend, match_names
 from ruletide.query.trends.request import TrendRequest
+from ruletide.results.receipt_list import ReceiptList
 from ruletide.results.trend import Trend
 from ruletide.service.status import Unavailable
 from ruletide.state.checkpointer import Checkpointer, read_header, require_header
@@ -120,11 +121,10 @@ class CoordinatorMiner(BaseMiner):
     def __init__(
         self,
         supervisor: ShardSupervisor,
-        window: Window | None,
+        window: Window,
         exact_labels: bool = False,
         **keywords: Unpack[MinerKeywords],
     ) -> None:
-        window = checked_window(window)
         if not (window.timed and window.step):
             raise OptionError(
                 f"a cluster needs a window with boundaries in time, and {window} has none: "
@@ -190,13 +190,31 @@ class CoordinatorMiner(BaseMiner):
             yield bounds, self._views_of(session, opened, cut)[0]
 
     def _trend(self, request: TrendRequest) -> Trend:
+        with self._keyed_copies(request) as (request, extent, baskets, _):
+            return count_trend(request, extent, baskets)
+
+    def _baskets(self, request: TrendRequest) -> ReceiptList:
+        with self._keyed_copies(request) as (request, extent, baskets, pool):
+            matched = match_names(request.query, baskets.contents().labels)
+            terms = baskets.in_every_spelling(matched.all_terms)
+            parts = pool.call("copy_receipts", extent.low, extent.high, terms)
+        shown = (part._replace(labels=tuple(map(baskets.shown, part.labels))) for part in parts)
+        receipts = (each for part in shown for each in part.receipts(self.window.zone))
+        in_order = sorted(receipts, key=lambda each: each.time.timestamp() if each.time else 0)
+        return ReceiptList(in_order, matched.all_terms, matched.notes)
+
+    @contextmanager
+    def _keyed_copies(
+        self, request: TrendRequest
+    ) -> Iterator[tuple[TrendRequest, Extent, ShardedStepCounter, ActorPool]]:
+        """Offer the shards' copies of the window on demand, and the request as it suits them."""
         if self.spellings:  # by which 1 and "1" are one item
             request = request._replace(query=replace(request.query, loose_items=True))
         with self._supervisor.querying() as pool, ShardSession(pool) as session:
             with self._processor.lock:
                 extent = Extent.of(self._operator)
                 opened = pool.call("open_keyed_copy", extent.low, extent.high)
-            return count_trend(request, extent, ShardedStepCounter(session, opened, self.spellings))
+            yield request, extent, ShardedStepCounter(session, opened, self.spellings), pool
 
     @contextmanager
     def _boundary_views(self) -> Iterator[tuple[WindowViews, NetViews]]:

@@ -39,7 +39,7 @@ from ruletide.service.state_folder import default_folder
 from ruletide.service.status import Status
 from ruletide.service.table_source import file_options, refuse_file_options
 from ruletide.windows.processor import Stats
-from ruletide.windows.window import Window
+from ruletide.windows.window import Size, Window, window_from
 
 if TYPE_CHECKING:
     from ruletide.cluster.connection import DaskActorPool
@@ -76,7 +76,8 @@ class ClusterRunner(BaseRunner):
         shards: int | None = None,
         state: StateFolder = None,
         fields: Fields | None = None,
-        window: Window | None = None,
+        window: Window | Size | None = None,
+        every: Size | None = None,
         **keywords: Unpack[RunnerKeywords],
     ) -> None:
         if not isinstance(source, str):
@@ -101,7 +102,10 @@ class ClusterRunner(BaseRunner):
         self._cluster, self._n_shards, self._supervisor = cluster, shards, ShardSupervisor()
         fields = fields or Fields()
         miner = CoordinatorMiner(
-            self._supervisor, window, fields.exact_labels, **self._miner_keywords
+            self._supervisor,
+            window_from(window, every, {}),
+            fields.exact_labels,
+            **self._miner_keywords,
         )
         self._new_config = partial(ShardConfig, source, fields, self._options)
         self._config = self._shard_config(self._miner_keywords, miner.keeps_past)

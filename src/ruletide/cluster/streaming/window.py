@@ -18,8 +18,9 @@ from ruletide.model.times import FOREVER, NEVER
 from ruletide.results.change_tracker import ChangeTracker
 from ruletide.state.checkpointer import Checkpointer
 from ruletide.state.database import StateDatabase
-from ruletide.windows.keyed_baskets import Contents, KeyedBaskets, StepQuery
+from ruletide.windows.keyed_baskets import Contents, KeyedBaskets, StepQuery, Terms
 from ruletide.windows.processor import EventProcessor
+from ruletide.windows.receipts import ReceiptColumns, copy_receipts
 from ruletide.windows.stretches import Between
 from ruletide.windows.time_operators import Frontier, HoppingTimeOperator, StreamStart
 from ruletide.windows.window import Window
@@ -212,6 +213,10 @@ class WindowShard(Shard):
 
     def count_steps(self, handle: int, query: StepQuery) -> Longs:
         return self._keyed_copies[handle].count_steps(query)
+
+    def copy_receipts(self, low: int, high: int, terms: Terms) -> ReceiptColumns:
+        self._operator.commit()
+        return copy_receipts(self._operator, self._operator.store.keyed_copy(low, high), terms)
 
     def forget_all(self) -> None:
         self.forget([*self.views, *self._readers])

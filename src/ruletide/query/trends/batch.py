@@ -14,7 +14,7 @@ from ruletide.model.baskets import Baskets
 from ruletide.model.event import Event, Item
 from ruletide.query.plan import QueryPlan
 from ruletide.query.trends.count import count_trend
-from ruletide.query.trends.request import Named, TrendKeywords, TrendRequest
+from ruletide.query.trends.request import Named, Subject, TrendKeywords, TrendRequest
 from ruletide.results.trend import Trend
 from ruletide.windows.count_operator import CountOperator
 from ruletide.windows.keyed_baskets import KeyedBaskets
@@ -26,7 +26,7 @@ from ruletide.windows.window import Landmark, Size, Window
 
 def trend(
     baskets: Iterable[Iterable[Item] | Event],
-    items: Named,
+    items: Subject,
     step: Size | None = None,
     *,
     consequent: Named | None = None,

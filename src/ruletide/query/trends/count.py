@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ruletide.model.arrays import Longs
 from ruletide.model.errors import OptionError
@@ -17,35 +18,55 @@ from ruletide.query.name_notes import unmatched_notes
 from ruletide.query.names import Names
 from ruletide.query.trends.request import TrendRequest
 from ruletide.results.trend import Trend
-from ruletide.windows.keyed_baskets import StepCounter, StepQuery
+from ruletide.windows.keyed_baskets import StepCounter, StepQuery, Terms
 from ruletide.windows.steps import Extent, Steps, steps_of
 from ruletide.windows.window import Window
 
 
+class MatchedNames(NamedTuple):
+    """What a request's names stand for. Each list is for `given`, the left side and the right."""
+
+    sides: list[tuple[Item, ...]]
+    terms: list[Terms]
+    spellings: dict[Item, Item]  #: the label of each name that some basket holds
+    notes: list[str]
+
+    @property
+    def all_terms(self) -> Terms:
+        return [term for side in self.terms for term in side]
+
+
 def count_trend(request: TrendRequest, extent: Extent, baskets: StepCounter) -> Trend:
     """Return the trend of a window's baskets. Raises `OptionError` for a bad step or rule."""
-    query, contents = request.query, baskets.contents()
-    steps, names = steps_of(extent, contents, request.step), names_among(query, contents.labels)
-    asked = query.given, query.antecedent, query.consequent
+    contents = baskets.contents()
+    steps = steps_of(extent, contents, request.step)
+    sides, terms, spellings, notes = match_names(request.query, contents.labels)
+    step = str(steps.step) if isinstance(steps.step, Span) else steps.step
+    by_time = isinstance(step, str) and not extent.window.timed  # or else the keys are the times
+    counts = baskets.count_steps(StepQuery(steps.edges, by_time, *terms))
+    if by_time and (n_untimed := contents.n_baskets - contents.n_timed):
+        notes.append(f"Baskets with no time are in no step: {n_untimed:,}.")
+    points = _points(steps, extent.window, counts, is_rule=bool(request.query.consequent))
+    return Trend(points, step, sides, notes, spellings, extent.low)
+
+
+def match_names(query: Query, labels: Sequence[Item]) -> MatchedNames:
+    """Match a request's names with some baskets' labels. Raises `OptionError` for a bad rule."""
+    names, asked = names_among(query, labels), (query.given, query.antecedent, query.consequent)
     given, items, consequent = sides = [_sorted_labels(names, each) for each in asked]
     for label in set(items) & set(consequent):
         raise OptionError(OptionText("{!r} can't be in {consequent} and on the left too", label))
 
     members = _members(query, names, {*given, *items, *consequent})
-    terms = [[members.get(each, []) for each in side] for side in (names.given, items, consequent)]
+    terms: list[Terms] = [
+        [members.get(each, []) for each in side] for side in (names.given, items, consequent)
+    ]
     if groups := [label for labels in names.chosen_groups.values() for label in labels]:
-        terms[0].append([item for label in groups for item in members.get(label, [])])
-    step = str(steps.step) if isinstance(steps.step, Span) else steps.step
-    by_time = isinstance(step, str) and not extent.window.timed  # or else the keys are the times
-    counts = baskets.count_steps(StepQuery(steps.edges, by_time, *terms))
-
+        terms[0] = [*terms[0], [item for label in groups for item in members.get(label, [])]]
     named = dict.fromkeys(name for each in asked for name in each)
     spellings = {name: names.label(name) for name in named if names.label(name) in members}
     notes = unmatched_notes(query, names, [name for name in named if name not in spellings])
-    if by_time and (n_untimed := contents.n_baskets - contents.n_timed):
-        notes.append(f"Baskets with no time are in no step: {n_untimed:,}.")
-    points = _points(steps, extent.window, counts, is_rule=bool(consequent))
-    return Trend(points, step, sides, notes, spellings, extent.low)
+    return MatchedNames(sides, terms, spellings, notes)
 
 
 def _points(steps: Steps, window: Window, counts: Longs, is_rule: bool) -> Iterator[TrendPoint]:

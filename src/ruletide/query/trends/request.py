@@ -8,14 +8,19 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict
 from ruletide.model.basket_packing import pack, unpack
 from ruletide.model.errors import OptionError, Rejected
 from ruletide.model.event import Item
+from ruletide.model.finding import Finding
 from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import Query
+from ruletide.model.rule import Change, Itemset, Rule
+from ruletide.model.story import Story
 from ruletide.query.plan import QueryPlan
 from ruletide.windows.steps import Step
 from ruletide.windows.window import Size, checked_size
 
 Named: TypeAlias = Item | Iterable[Item]
+#: Items, or a result that has them. A rule, a finding or a change stands for its two sides.
+Subject: TypeAlias = Named | Rule | Finding | Change | Itemset | Story
 
 
 class TrendKeywords(TypedDict, total=False):
@@ -40,7 +45,7 @@ class TrendRequest(NamedTuple):
     @staticmethod
     def of(
         plan: QueryPlan,
-        items: Named,
+        items: Subject,
         step: Size | None,
         consequent: Named | None,
         options: Mapping[str, Any],
@@ -48,8 +53,12 @@ class TrendRequest(NamedTuple):
         """Check a caller's arguments. Raises `OptionError` for a bad one."""
         for name in options.keys() - TrendKeywords.__annotations__:
             raise OptionError(unknown_name_message("option", name, TrendKeywords.__annotations__))
+        if isinstance(items, Rule | Finding | Change):
+            consequent, items = consequent or items.consequent, items.antecedent
+        elif isinstance(items, Itemset | Story):
+            items = items.items
         if not (antecedent := _items(items, "items")):
-            raise OptionError("a trend needs at least one item")
+            raise OptionError("name at least one item")
         right = () if consequent is None else _items(consequent, Option("consequent"))
         sides = {"antecedent": antecedent, "consequent": right or None, "containing": None}
         levels = {"level": None, "across": None}  # they may not fit another taxonomy

@@ -18,7 +18,7 @@ from ruletide.model.event import BasketId, Op
 from ruletide.model.option_text import OptionText
 from ruletide.model.times import DAY, FOREVER, MINUTE, NEVER, are_apart
 from ruletide.service.backfill.history_index import HistoryIndex
-from ruletide.service.backfill.receipts import Receipt, have_same_values
+from ruletide.service.backfill.receipts import StreamReceipt, have_same_values
 from ruletide.windows.basket_lines import BasketLines
 from ruletide.windows.id_matching import EDITS, starts_another
 
@@ -109,7 +109,7 @@ class CopyFinder:
         """Return whether an event is dated further from a time than its id lasts."""
         return are_apart(event.time, time, self._span(event))
 
-    def note_new_basket(self, event: StreamEvent, known: Receipt | None) -> None:
+    def note_new_basket(self, event: StreamEvent, known: StreamReceipt | None) -> None:
         """Learn whether a basket with no copy takes the id of `known`, or of the history's."""
         if not self._evidence.has_reused_ids:
             held = [] if self.has_other_ids else self._with_id(event)
@@ -154,7 +154,7 @@ class CopyFinder:
             (at for at in found if time == NEVER or history.time_at(at) <= time), default=None
         )
 
-    def by_content(self, receipt: Receipt, lines: BasketLines) -> int | None:
+    def by_content(self, receipt: StreamReceipt, lines: BasketLines) -> int | None:
         """Return the copy of a basket that holds `lines` so far. It may be its present copy."""
         history, items = self._history, self._history.items_of(lines)
         if not lines.is_counted:

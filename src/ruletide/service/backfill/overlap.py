@@ -26,7 +26,7 @@ from ruletide.service.backfill.held_batch import HeldBatch
 from ruletide.service.backfill.history_index import HistoryIndex, StoredHistory
 from ruletide.service.backfill.id_trial import IdTrial
 from ruletide.service.backfill.matching import CopyFinder, Evidence, StreamEvent
-from ruletide.service.backfill.receipts import Receipt, rewritten
+from ruletide.service.backfill.receipts import StreamReceipt, rewritten
 from ruletide.service.backfill.rewriter import Plan, Rewriter
 from ruletide.service.retry import log
 from ruletide.state.database import StateDatabase
@@ -46,7 +46,7 @@ class _Changes(msgspec.Struct):
     """What changed between two checkpoints: a record of kind `overlap`."""
 
     evidence: Evidence
-    receipts: list[tuple[BasketId, Receipt]]
+    receipts: list[tuple[BasketId, StreamReceipt]]
     claims: list[tuple[int, BasketId | None]]
     released: list[int]
 
@@ -75,7 +75,7 @@ class Overlap:
         if not (data := b"".join(chunk for _, chunk in database.get("history", bytes))):
             return None
         overlap = Overlap(msgspec.msgpack.decode(data, type=StoredHistory), miner, left_out)
-        evidence, receipts = Evidence(), dict[BasketId, Receipt]()
+        evidence, receipts = Evidence(), dict[BasketId, StreamReceipt]()
         for _, changes in database.get("overlap", _Changes):
             evidence = changes.evidence
             receipts.update(changes.receipts)
@@ -225,7 +225,7 @@ class Overlap:
         self._feed_held()
         del self._history, self._finder, self._rewriter, self._trial
 
-    def _use(self, evidence: Evidence, receipts: dict[BasketId, Receipt]) -> None:
+    def _use(self, evidence: Evidence, receipts: dict[BasketId, StreamReceipt]) -> None:
         self._evidence, self._finder = evidence, CopyFinder(self._history, evidence)
         self._trial = IdTrial(self._history, self._finder, evidence)
         window = self._miner.window

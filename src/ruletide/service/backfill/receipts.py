@@ -18,7 +18,7 @@ from ruletide.windows.basket_lines import BasketLines
 _NO_LINES = BasketLines({}, None, None, {}, is_counted=False)
 
 
-class Receipt(msgspec.Struct, array_like=True, gc=False):
+class StreamReceipt(msgspec.Struct, array_like=True, gc=False):
     """One basket of the stream, while the stream may still repeat the history."""
 
     time: int  # of its first event

@@ -11,8 +11,8 @@ from ruletide.model.times import DAY, NEVER
 from ruletide.service.backfill.history_index import HistoryIndex
 from ruletide.service.backfill.matching import CopyFinder, Evidence, StreamEvent, cannot_tell
 from ruletide.service.backfill.receipts import (
-    Receipt,
     Rewrite,
+    StreamReceipt,
     have_same_values,
     merged,
     still_awaited,
@@ -43,7 +43,7 @@ class Rewriter:
         self,
         history: HistoryIndex,
         evidence: Evidence,
-        receipts: dict[BasketId, Receipt],
+        receipts: dict[BasketId, StreamReceipt],
         counts_places: bool,
     ) -> None:
         self.receipts = receipts
@@ -122,7 +122,7 @@ class Rewriter:
             else:
                 self._update_copy(at, event, receipt)
 
-    def _belongs_to(self, event: StreamEvent, receipt: Receipt) -> bool:
+    def _belongs_to(self, event: StreamEvent, receipt: StreamReceipt) -> bool:
         if self._finder.is_far(event, receipt.time):
             if not self._finder.reaches_afar(event):
                 return False
@@ -133,7 +133,7 @@ class Rewriter:
                 return False
         return not receipt.is_voided or self._repeats(event, receipt)
 
-    def _follows_void(self, event: StreamEvent, known: Receipt | None) -> bool:
+    def _follows_void(self, event: StreamEvent, known: StreamReceipt | None) -> bool:
         """Return whether an event is for a basket whose copy the stream has voided."""
         if not (known and known.is_voided):
             return False
@@ -141,7 +141,7 @@ class Rewriter:
             event.op not in EDITS and self._finder.is_far(event, known.time)
         )
 
-    def _repeats(self, event: StreamEvent, receipt: Receipt) -> bool:
+    def _repeats(self, event: StreamEvent, receipt: StreamReceipt) -> bool:
         """Return whether an event is a producer's retry of one that made a basket."""
         sold, held = (
             self._history.items_of(event.lines),
@@ -154,10 +154,10 @@ class Rewriter:
         times = event.time, self._evidence.last_time, event.stamp
         return next((time < self._history.end for time in times if time != NEVER), False)
 
-    def _open(self, event: StreamEvent, may_have_copy: bool) -> Receipt | None:
+    def _open(self, event: StreamEvent, may_have_copy: bool) -> StreamReceipt | None:
         """Return a receipt for a basket's first event, or None for an edit of an unknown one."""
         history, evidence, time = self._history, self._evidence, event.time
-        receipt, stored = Receipt(time), history.stored
+        receipt, stored = StreamReceipt(time), history.stored
         has_id = self._finder.shares(event.id) or self._finder.reaches_afar(event)
         if may_have_copy and has_id and (copy := self._finder.by_id(event)) is not None:
             self._claim(receipt, copy, event.id)
@@ -175,19 +175,19 @@ class Rewriter:
             evidence.n_missing += receipt.copy is None
         return receipt
 
-    def _claim(self, receipt: Receipt, copy: int, id: BasketId | None) -> None:
+    def _claim(self, receipt: StreamReceipt, copy: int, id: BasketId | None) -> None:
         self._history.claims[copy], receipt.copy, receipt.held = id, copy, None
         self.changed_claims.add(copy)
         receipt.is_old = copy < self._history.stored.n_expired
 
-    def _lines(self, receipt: Receipt) -> BasketLines:
+    def _lines(self, receipt: StreamReceipt) -> BasketLines:
         return receipt.lines or self._copy_of(receipt)
 
-    def _copy_of(self, receipt: Receipt) -> BasketLines:
+    def _copy_of(self, receipt: StreamReceipt) -> BasketLines:
         assert receipt.copy is not None
         return self._history.lines_at(receipt.copy)
 
-    def _add(self, event: StreamEvent, receipt: Receipt) -> None:
+    def _add(self, event: StreamEvent, receipt: StreamReceipt) -> None:
         """Add an event to what the stream has said of its basket."""
         history, lines = self._history, self._lines(receipt)
         if event.op not in _ADDITIONS:
@@ -206,7 +206,7 @@ class Rewriter:
             receipt.awaited = awaited if is_in_history else still_awaited(copy, lines, awaited)
 
     def _match_by_content(
-        self, at: int, event: StreamEvent, receipt: Receipt, is_continued: bool
+        self, at: int, event: StreamEvent, receipt: StreamReceipt, is_continued: bool
     ) -> None:
         """At a basket's last line in the batch, look for its copy, and settle its lines so far."""
         self._undecided.setdefault((event.id, receipt.time), []).append(at)
@@ -235,7 +235,7 @@ class Rewriter:
             self._update_copy(at, event, receipt)
         self._plan.rewrites[at][:0] = undo
 
-    def _give_up_place(self, receipt: Receipt, id: BasketId | None) -> list[Rewrite]:
+    def _give_up_place(self, receipt: StreamReceipt, id: BasketId | None) -> list[Rewrite]:
         """Return the events that undo a basket's effect so far, now that it has another copy."""
         history, undo = self._history, []
         if receipt.copy is None:
@@ -251,7 +251,7 @@ class Rewriter:
         receipt.is_fed, receipt.awaited = False, ()
         return undo
 
-    def _update_copy(self, at: int, event: StreamEvent, receipt: Receipt) -> None:
+    def _update_copy(self, at: int, event: StreamEvent, receipt: StreamReceipt) -> None:
         """Replace a basket's copy if the stream has added to it, and otherwise drop the event."""
         assert receipt.copy is not None
         history, copy = self._history, self._copy_of(receipt)
