@@ -24,7 +24,7 @@ def snapshot():
 
 @pytest.fixture(scope="module")
 def boundaries():
-    miner, seen = Miner(window=600, every=200, changes=True, fdr=None, min_confidence=0.1), []
+    miner, seen = Miner(window=200, changes=True, min_confidence=0.1), []
     miner.subscribe(seen.append)
     miner.add_many(seasonal_baskets())
     return seen

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -113,23 +113,27 @@ class ScratchDatabase:
         return list(self.connection.execute(sql).fetchnumpy().values())
 
 
-@contextmanager
-def connect(readers: ReaderGroup = SINGLE_READER) -> Iterator[ScratchDatabase]:
-    """Open an empty database that loads no extensions, and delete its files afterwards."""
+def open_duckdb(**settings: Any) -> duckdb.DuckDBPyConnection:
+    """Return an empty database that loads no extensions, and prints no progress bar."""
     import duckdb
 
-    with TemporaryDirectory(prefix="ruletide-") as folder:
-        config: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "temp_directory": folder,
-        }
-        with duckdb.connect(config=config) as connection:
-            # DuckDB's progress bar would print among the results.
-            connection.execute("SET enable_progress_bar = false")
-            with _as_keyboard_interrupt():
-                yield ScratchDatabase(connection, Path(folder), readers)
+    off = "autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements"
+    connection = duckdb.connect(config=dict.fromkeys(off, False) | settings)
+    # In a notebook without ipywidgets there is no bar, and the setting is refused.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@contextmanager
+def connect(readers: ReaderGroup = SINGLE_READER) -> Iterator[ScratchDatabase]:
+    """Open an empty database, and delete its files afterwards."""
+    with (
+        TemporaryDirectory(prefix="ruletide-") as folder,
+        open_duckdb(temp_directory=folder) as connection,
+        _as_keyboard_interrupt(),
+    ):
+        yield ScratchDatabase(connection, Path(folder), readers)
 
 
 @contextmanager

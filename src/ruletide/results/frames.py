@@ -71,12 +71,13 @@ def write_parquet(
     """
     import duckdb
 
+    from ruletide.ingest.database import open_duckdb
+
     known = list({label: None for _, table in parts for label in _labels(table)})
     _, are_ints = of_one_type(known)
     item_type = "BIGINT" if are_ints else "VARCHAR"
-    settings: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config=settings) as db:
-        db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    with open_duckdb() as db:
+        db.execute("SET TimeZone = 'UTC'")
         for at, (constants, table) in enumerate(parts):
             columns, sides = _columns_and_sides(table)
             # DuckDB takes no lists from NumPy.
