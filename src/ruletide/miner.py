@@ -35,7 +35,7 @@ from ruletide.query.execute import execute_at_boundary, execute_on_demand
 from ruletide.query.miner_config import MinerConfig
 from ruletide.query.plan import QueryPlan, Settings
 from ruletide.query.recommending.request import Customer, RecommendKeywords, RecommendRequest
-from ruletide.query.table_input import read_if_table
+from ruletide.query.table_input import read_if_table, split_keywords
 from ruletide.query.trends.count import count_trend, match_names
 from ruletide.query.trends.request import Named, Subject, TrendKeywords, TrendRequest
 from ruletide.results.change_tracker import ChangeTracker, have_same_news
@@ -381,7 +381,9 @@ class BaseMiner(ABC):
             columns = copy_receipts(self._operator, baskets, matched.all_terms)
         notes = matched.notes
         if columns.ids and columns.ids.count(None) == len(columns.ids):
-            notes.append("These baskets have no ids. A table has them if read with keep_ids=True.")
+            notes.append(
+                "These baskets have no ids. To keep a table's, read it with keep_ids=True."
+            )
         return ReceiptList(columns.receipts(self.window.zone), matched.all_terms, notes)
 
     def _execute(self, plan: QueryPlan, progress: ProgressCallback | None) -> list[Snapshot]:
@@ -480,13 +482,20 @@ class Miner(BaseMiner):
         else:
             self._processor.add(items, id, time, op, (amounts, customer, quantities))
 
-    def add_many(self, baskets: Iterable[Iterable[Item] | Event]) -> None:
+    def add_many(
+        self,
+        baskets: Iterable[Iterable[Item] | Event] | TableSource,
+        **options: Unpack[ReadKeywords],
+    ) -> None:
         """Feed baskets in order. A list of lists, or what `read` returns, is the quickest.
 
+        A data frame or a path is read first, with `read`'s options, and keeps its ids and times.
         It stops at the first error that `add` would raise. A `Rejected` then has its `index`.
-        Raises `InputError` if `baskets` is not an iterable of baskets.
+        Raises `InputError` if `baskets` can't be read, and `OptionError` for a bad option.
         """
-        self._processor.add_many(baskets)
+        self._processor.add_many(
+            read_if_table(baskets, options, self._config.registry, self.window)
+        )
 
     def feed(
         self,
@@ -626,10 +635,11 @@ def mine(
     """
     for name in keywords.keys() & {"window", "every", "changes", "fdr", "recent"}:
         raise OptionError(f"mine gives one snapshot of all the baskets; for {name}, use a Miner")
-    baskets, options = read_if_table(baskets, keywords)
+    reading, options = split_keywords(baskets, keywords, TableMineKeywords.__annotations__)
     config = MinerConfig.of(Landmark(), options)
     plan = _ungrouped(config.plan)
-    return execute_on_demand(plan, view_of(baskets, config.registry), WindowBounds(), progress)[0]
+    view = view_of(read_if_table(baskets, reading, config.registry), config.registry)
+    return execute_on_demand(plan, view, WindowBounds(), progress)[0]
 
 
 def compare(
@@ -650,12 +660,12 @@ def compare(
     """
     from ruletide.query.compare import ComparisonPlan
 
-    baskets, options = read_if_table(baskets, keywords)
+    reading, options = split_keywords(baskets, keywords, BatchCompareKeywords.__annotations__)
     registry = Registry(options.pop("plugins", ()))
     plan = QueryPlan.of(registry, options.pop("settings", None), {})
-    return ComparisonPlan.of(plan, options).run(
-        view_of(baskets, registry), WindowBounds(), progress
-    )
+    comparison = ComparisonPlan.of(plan, options)
+    view = view_of(read_if_table(baskets, reading, registry), registry)
+    return comparison.run(view, WindowBounds(), progress)
 
 
 def view_of(baskets: Iterable[Iterable[Item] | Event], registry: Registry) -> BaseView:

@@ -93,8 +93,20 @@ def test_mine_reads_a_frame_or_a_path(tmp_path, caplog):
     assert "Read 5 rows into 3 baskets" in caplog.text
     with pytest.raises(ruletide.InputError, match="'Wat'"):
         ruletide.mine(FRAME, basket="No", item="Wat")
-    with pytest.raises(ruletide.OptionError, match="read already"):
+    with pytest.raises(ruletide.OptionError, match="only for a data frame or a path"):
         ruletide.mine(Cafe().days(1), item="What")
+    with pytest.raises(ruletide.OptionError, match="did you mean 'basket'"):
+        ruletide.mine(FRAME, baskett="No")
+
+
+def test_a_window_of_time_reads_a_frame_with_its_times_and_ids():
+    miner = Miner(window="7d", every="1d", timezone="Asia/Tokyo")
+    with pytest.raises(ruletide.InputError, match="needs each basket's time"):
+        miner.add_many(FRAME, basket="No", item="What")
+    times = [f"2026-03-{day} 09:00" for day in (10, 10, 20, 20, 21)]
+    miner.add_many(FRAME.assign(Time=times), basket="No", item="What")
+    [receipt] = miner.baskets("tea")
+    assert (receipt.id, receipt.time.isoformat()) == (2, "2026-03-20T09:00:00+09:00")
 
 
 @pytest.mark.parametrize(

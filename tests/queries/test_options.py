@@ -173,7 +173,7 @@ def test_a_share_is_the_number_as_typed(share):
         ({"min_baskets": 5}, "so it needs by"),
         ({"level": "category"}, "none is given"),
         ({"top_k": 5, "alpha": 0.05, "adjust": "holm"}, "needs min_support or min_count"),
-        ({"window": 100}, "window is a Landmark"),
+        ({"window": 1.5}, "window is a size such as"),
         ({"changes": True, "fdr": 5}, "fdr is a share"),
     ],
 )

@@ -80,7 +80,7 @@ def test_any_collection_of_items_is_a_basket():
 @pytest.mark.parametrize("baskets", ["sales.csv", pd.DataFrame({"a": [1]}), {"r1": ["a"]}, None])
 def test_what_is_not_a_list_of_baskets(baskets):
     with pytest.raises(ruletide.InputError, match="expected a list of baskets"):
-        ruletide.mine(baskets)
+        Miner().feed(baskets)
 
 
 def test_an_iterator_is_not_read_ahead():
