@@ -208,7 +208,8 @@ class Rabbit(Server):
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
             "RABBITMQ_MNESIA_BASE": str(folder / "db"),
             "RABBITMQ_LOG_BASE": str(folder / "log"),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}"
+            " +S 1 +sbwt none +sbwtdcpu none +sbwtdio none",  # one thread, which does not spin
         }
         # Our own, or Erlang would leave a daemon behind.
         self.epmd = subprocess.Popen(["epmd"], env=self.environment)

@@ -23,11 +23,11 @@ def servers():
 
 
 @pytest.fixture
-def watch(page, servers):
+def watch(page, servers, address):
     def watch(miner, baskets=(), token=None):
         runner = InMemoryRunner(miner)
         miner.add_many(baskets)
-        page.goto(servers.enter_context(serve(runner, "0", token)))
+        page.goto(servers.enter_context(serve(runner, address, token)))
         return runner
 
     return watch
@@ -70,6 +70,7 @@ def test_a_lower_threshold_mines_again(page, watch):
     expect(page.locator("#notice")).to_contain_text("mined again")
 
 
+@pytest.mark.own_tab
 def test_a_window_with_no_boundaries_is_followed_too(page, watch):
     page.clock.install()
     runner = watch(Miner(by="shop"))
@@ -93,6 +94,7 @@ def test_the_streams_health(page, watch, servers, monkeypatch):
     expect(page.locator("#pulse")).to_have_text("Not answering")
 
 
+@pytest.mark.own_tab
 def test_the_token_is_typed_or_comes_in_the_fragment(page, watch):
     token, asked = 'op%en"+/=', []
     page.on("request", lambda request: asked.append(request.url))

@@ -30,8 +30,14 @@ def save(page, folder, *snapshots):
     page.goto(path.as_uri())
 
 
-@pytest.fixture(params=["live", "saved"])
-def show(request, page, tmp_path):
+@pytest.fixture(scope="module", params=["live", "saved"])
+def kind(request):
+    """Its scope keeps each kind's tests together, so that the tab stays at one URL."""
+    return request.param
+
+
+@pytest.fixture
+def show(kind, page, address, folder):
     """Open the page on the window that these baskets fill, and give its snapshot."""
     with ExitStack() as servers:
 
@@ -40,10 +46,10 @@ def show(request, page, tmp_path):
             runner = InMemoryRunner(miner)
             miner.subscribe(closed.append)
             miner.add_many(baskets)
-            if request.param == "live":
-                page.goto(servers.enter_context(serve(runner, "0")))
+            if kind == "live":
+                page.goto(servers.enter_context(serve(runner, address)))
             else:
-                save(page, tmp_path, *closed)
+                save(page, folder, *closed)
             expect(page.locator("#n-rules")).to_have_text(
                 re.compile(rf"^{len(closed[0].rules):,}( of [\d,]+)?$")
             )
@@ -145,9 +151,9 @@ def test_a_hundred_thousand_rules_make_a_small_page(page, show):
     assert page.locator("main *").count() < 3000
 
 
-def test_a_saved_page_filters_exactly_and_has_no_stream(page, tmp_path):
+def test_a_saved_page_filters_exactly_and_has_no_stream(page, folder):
     baskets = [[2**63 + 1, "1"]] * 7 + [[1, "a"]] * 6 + [["b"]] * 87
-    save(page, tmp_path, ruletide.mine(baskets, min_count=6))
+    save(page, folder, ruletide.mine(baskets, min_count=6))
     expect(page.locator("#health, #history, #pulse, #changes:visible")).to_have_count(0)
     enter(page, "#support", "7")
     assert rows(page) == [((str(2**63 + 1),), ("1",), 7), (("1",), (str(2**63 + 1),), 7)]
@@ -159,12 +165,12 @@ def test_a_saved_page_filters_exactly_and_has_no_stream(page, tmp_path):
     expect(page.locator("html")).to_have_js_property("scrollWidth", 360)
 
 
-def test_a_saved_series_has_each_window_and_group(page, tmp_path):
+def test_a_saved_series_has_each_window_and_group(page, folder):
     miner, closed = Miner(window=Tumbling(80), by="shop", changes=True), []
     miner.subscribe(closed.append)
     for with_tea in "cake", "jam":
         miner.add_many([["tea", with_tea, "shop=north"], ["soup", "bread", "shop=south"]] * 40)
-    save(page, tmp_path, *closed)
+    save(page, folder, *closed)
     assert (("tea",), ("jam",), 40) in rows(page)
     expect(page.locator("#changes .appeared")).to_have_count(2)
     page.select_option("#window", "1")
@@ -179,6 +185,6 @@ def test_a_raised_count_is_explained(page, show):
     expect(page.locator("#notice")).to_have_text(snapshot.raised)
 
 
-def test_a_limit_shows_how_many_rules_there_are_in_all(page, tmp_path):
-    save(page, tmp_path, ruletide.mine([["a", "b", "c"]] * 5, limit=5))
+def test_a_limit_shows_how_many_rules_there_are_in_all(page, folder):
+    save(page, folder, ruletide.mine([["a", "b", "c"]] * 5, limit=5))
     expect(page.locator("#n-rules")).to_have_text("5 of 12")

@@ -5,8 +5,6 @@ import json
 import logging
 import random
 import shutil
-import subprocess
-import sys
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -517,20 +515,21 @@ def test_advice_on_the_history_leaves_the_streams_mapping_alone():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ids", ["same", "other"])
-def test_kills_neither_lose_nor_double_a_sale(redis, name, ids):
+def test_kills_neither_lose_nor_double_a_sale(redis, name, ids, launcher, here):
     sales, rng = shop(40_000, gap=20), random.Random(0)
     renamed = [(no if ids == "same" else f"S-{no}", t, items) for no, t, items in sales]
     redis.publish(name, map(json.dumps, lines(renamed[2000:])))
     export(sales[:25_000], cut=16)
     flags = "--basket no --item sku --time at --amount paid --backfill-option amount=Net"
     flags += " --window 5d --every 1d --backfill past.csv --sink out.jsonl --until-idle"
-    command = [sys.executable, "-m", "ruletide", "run", redis.address(name), *flags.split()]
+    command = ["run", redis.address(name), *flags.split()]
     for sign, wait in [(b"Read ", 0), (b"Backfilled", 0), *[(b"Reading", 1.5)] * 6]:
-        with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-            wait_for(lambda: sign in process.stderr.readline() or process.poll() is not None)  # noqa: B023
-            time.sleep(wait * rng.random())
-            process.kill()
-    subprocess.run(command, check=True, capture_output=True)
+        launcher.start(here, *command)
+        wait_for(lambda: sign in Path("log").read_bytes())  # noqa: B023
+        time.sleep(wait * rng.random())
+        launcher.kill()
+    launcher.start(here, *command)
+    assert launcher.wait() == 0
 
     sent = [json.loads(line) for line in lines_of(Path("out.jsonl"))]
     assert [(each["sequence"], each["n_baskets"]) for each in sent] == [

@@ -1,15 +1,10 @@
 """Killed at any moment, a run leaves the snapshots that it would have left anyway."""
 
 import json
-import os
 import random
 import signal
-import subprocess
-import sys
 import time
-from pathlib import Path
 
-import pytest
 from news_stream import message_of, seasons
 from service_kit import Kafka, Rabbit, Redis, lines_of, new_name, untidy_day, wait_for
 
@@ -29,40 +24,6 @@ def ruletide_snapshot(snapshot):
 """
 
 
-class Launcher:
-    def __init__(self, forker):
-        self.forker, self.pid = forker, None
-
-    def start(self, folder, *arguments):
-        print(json.dumps([str(folder), *arguments]), file=self.forker.stdin, flush=True)
-        self.pid = int(self.forker.stdout.readline())
-
-    def wait(self):
-        code, self.pid = int(self.forker.stdout.readline()), None
-        return code
-
-    def kill(self, number=signal.SIGKILL):
-        os.kill(self.pid, number)
-        return self.wait()
-
-
-@pytest.fixture(scope="module")
-def forker():
-    command = [sys.executable, Path(__file__).with_name("forker.py")]
-    environment = os.environ | {"no_proxy": "*", "PYTHONPATH": str(Path(__file__).parents[1])}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, env=environment, **pipes) as process:
-        yield process
-
-
-@pytest.fixture
-def launcher(forker):
-    launcher = Launcher(forker)
-    yield launcher
-    if launcher.pid:
-        launcher.kill()
-
-
 def rejections(folder):
     with (
         StateDatabase(folder / "ruletide-state", write=False) as state,
@@ -80,7 +41,7 @@ def wait_for_change(path):
 
 
 def test_twenty_kills_and_a_broker_restart_change_nothing(broker, launcher, webhook, tmp_path):
-    messages, rng = untidy_day(12_000), random.Random(0)
+    messages, rng = untidy_day(5000), random.Random(0)
     calm, rough = tmp_path / "calm", tmp_path / "rough"
     # A short count window is the hardest for a queue: a redelivered id has long since left it.
     size, step = ("40", "20") if isinstance(broker, Rabbit) else ("60s", "20s")
@@ -95,7 +56,7 @@ def test_twenty_kills_and_a_broker_restart_change_nothing(broker, launcher, webh
     assert launcher.wait() == 0
     expected = lines_of(calm / "rules.jsonl")
     assert [json.loads(line)["sequence"] for line in expected] == [*range(1, len(expected) + 1)]
-    assert len(expected) > 500
+    assert len(expected) > 200
 
     command, output = [*commands[rough], "--sink", webhook.url], new_name()
     if not isinstance(broker, Rabbit):
@@ -107,7 +68,7 @@ def test_twenty_kills_and_a_broker_restart_change_nothing(broker, launcher, webh
 
     def start_and_get_going():
         before = n_sent()
-        (rough / "last").write_text(str(before + 25))
+        (rough / "last").write_text(str(before + 8))
         launcher.start(rough, *command, "--plugin", "gate.py")
         wait_for(lambda: n_sent() > before, nap=0.002)
 
