@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import signal
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,13 @@ gc.set_threshold(20_000)
 typer.testing._get_command = cache(typer.testing._get_command)
 
 SLOW_FIXTURES = {"redis", "rabbit", "kafka", "broker", "browser", "data"}
+# Kernels don't check bounds, so .ci/run compiles them with checks for these tests.
+BOUNDS_CHECKED = re.compile(
+    r"tests/(engine/|queries/|findings/test_counts|windows/test_window_machine)"
+    r"(?!.*(online_retail|TwentyRefusals|kernel_cache|without_jit|disconnects|jpmml))"
+)
+# Checks change the machine code, so these run both with and without them.
+BOTH_WAYS = re.compile(r"tests/engine/test_(miner_machine|larger_inputs|pattern_bases|ranking)")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -32,6 +40,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        if is_checked := BOUNDS_CHECKED.match(item.nodeid):
+            item.add_marker(pytest.mark.bounds_checked)
+        if not is_checked or BOTH_WAYS.match(item.nodeid):
+            item.add_marker(pytest.mark.unchecked)
     # Slow files go first, so that no worker is left alone with one at the end.
     slow = {item.path for item in items if item.get_closest_marker("slow")}
     waiting = {item.path for item in items if SLOW_FIXTURES.intersection(item.fixturenames)}
