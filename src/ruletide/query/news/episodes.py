@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from ruletide.model.story import Episode, StretchCounts
 from ruletide.model.times import DAY
 from ruletide.query.news.comparison import Comparison
-from ruletide.query.news.moves import MARGIN, Move
+from ruletide.query.news.moves import FAINT_MARGIN, MARGIN, Move
 from ruletide.query.news.shares import Shares, p_moved
 from ruletide.windows.stretches import StretchBounds
 
 #: An episode goes on while this far weaker test holds, so that it does not end and begin by turns.
-_GOING_ON_LEVEL, _GOING_ON_MARGIN = 0.05, 1.2
+_GOING_ON_LEVEL = 0.05
 #: With fewer trials than this share of those that it began with, as when a shop is shut, it waits.
 _MIN_SHARE_OF_TRIALS = 1 / 3
 #: It can become the usual after this many times the earlier stretch, so that a short season does
@@ -92,4 +92,4 @@ def _may_be_weekly(episode: Episode, bounds: StretchBounds) -> bool:
 
 
 def _differs(before: Shares, after: Shares, sign: int) -> bool:
-    return bool(p_moved(before, after, sign, _GOING_ON_MARGIN) <= _GOING_ON_LEVEL)
+    return bool(p_moved(before, after, sign, FAINT_MARGIN) <= _GOING_ON_LEVEL)

@@ -10,18 +10,32 @@ import numpy as np
 from ruletide.engine.findings.false_discovery import weights_of
 from ruletide.engine.findings.pairs import PairArrays
 from ruletide.model.arrays import Floats, Indices, Longs
-from ruletide.query.news.moves import MARGIN, Move, Sign, explains, moves_of
-from ruletide.query.news.shares import Shares, evidence_of_move, p_moved
+from ruletide.query.news.moves import (
+    FAINT_MARGIN,
+    MARGIN,
+    TOO_CLEAR_TO_WAIT,
+    Move,
+    Sign,
+    explains,
+    moves_of,
+)
+from ruletide.query.news.shares import (
+    Shares,
+    Visits,
+    evidence_of_move,
+    p_moved,
+    p_moved_across_customers,
+)
 from ruletide.query.news.stretch_table import StretchTable
 
 #: The level of a test that only confirms another, and so is not adjusted.
 _CONFIRMING_LEVEL = 0.003
 #: A consequent that seldom sells alone can hardly show whether it is in season. Its rule's move is
-#: then a link if the p-value for a link is below the first, and that for a season above the second.
-_LIKELY_LINK, _UNLIKELY_SEASON = 0.25, 0.05
+#: then a link if the p-value for a season is above the first, and the second times that for a link.
+_UNLIKELY_SEASON, _LIKELIER_LINK = 0.05, 3
 #: A pair's ratio to chance must move with its link by this factor. If one item is mostly sold with
-#: the other, the ratio can hardly move, and need only not go far the other way.
-_RATIO_GAIN, _RATIO_GAIN_IF_CONFIDENT = 1.1, 0.85
+#: the other, the tie itself sets their baskets' sizes, and their lift need only not go far back.
+_RATIO_GAIN, _LIFT_GAIN_IF_CONFIDENT = 1.1, 0.85
 #: Where an item is so scarce that the stronger tie would give fewer baskets, a tie can't be judged.
 _MIN_COUNT_TO_MISS = 3
 #: An item that has this share of its sales with another has none of its own to compare with.
@@ -35,10 +49,7 @@ class _Rules(NamedTuple):
     antecedent: Longs
     consequent: Longs
     n: int
-    design_effect: Floats
-
-    def shares(self, hits: Longs, trials: Longs) -> Shares:
-        return Shares.of(hits, trials).deflated(self.design_effect)
+    visits: Visits
 
 
 def with_links(
@@ -50,8 +61,9 @@ def with_links(
     right kind whichever test passes first.
     """
     by_item, links = {move.key[0]: move for move in items}, []
+    sure = {item for item, move in by_item.items() if not move.is_faint}
     for link in *_candidates(before, after, level, 1), *_candidates(before, after, level, -1):
-        explained = [item for item in link.key if item in by_item and explains(link, by_item[item])]
+        explained = [item for item in link.key if item in sure and explains(link, by_item[item])]
         if link.is_unclear:
             by_item.update((item, by_item[item]._replace(is_unclear=True)) for item in explained)
         elif explained or link.p_value <= level:
@@ -76,28 +88,34 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     keys = [(tied.pairs.items[i], tied.pairs.items[j]) for i, j in zip(left, right, strict=True)]
 
     def rules(table: StretchTable, pairs: PairArrays, counts: Longs) -> _Rules:
-        effects = table.design_effects(keys[: len(pairs)])
-        return _Rules(pairs.count[rows], counts[left], counts[right], table.n, effects[rows])
+        visits = Visits(*(each[rows] for each in table.visits(keys[: len(pairs)])))
+        return _Rules(pairs.count[rows], counts[left], counts[right], table.n, visits)
 
     low = rules(loose, weak, loose.pairs.item_counts[places])
     high = rules(tied, strong, tied.pairs.item_counts)
-    confidences = low.shares(low.both, low.antecedent), high.shares(high.both, high.antecedent)
-    p_values = 2 * p_moved(*confidences, 1, MARGIN)
+    # Extra sales of the antecedent lower the confidence with no pair lost, so they are left out.
+    usual = high.antecedent * low.n // high.n + 1
+    undiluted = np.where(low.antecedent > FAINT_MARGIN * usual, usual, low.antecedent)
+    confidences = Shares.of(low.both, undiluted), Shares.of(high.both, high.antecedent)
+    visits = low.visits, high.visits
+    p_values = 2 * p_moved_across_customers(confidences, visits, 1, MARGIN)
     weights = weights_of(strong, len(tied.pairs.items))[rows]
     adjusted = p_values / weights
     p_link, p_season = _explanations(low, high)
-    is_likely = (adjusted <= level) & (p_link <= _LIKELY_LINK) & (p_season > _UNLIKELY_SEASON)
+    is_likely = (adjusted <= level) & (p_season > (_LIKELIER_LINK * p_link).clip(_UNLIKELY_SEASON))
+    is_likely |= (adjusted <= TOO_CLEAR_TO_WAIT) & (p_season > p_link.clip(_CONFIRMING_LEVEL))
     # A season moves the confidence of all its item's rules, so then this test must be adjusted.
     is_season = p_season <= _CONFIRMING_LEVEL
     is_link = is_likely | (p_link <= np.where(is_season, level * weights, _CONFIRMING_LEVEL))
     # Two seasons on the same few days make their items meet often, though not most of the time.
-    are_both_seasons = is_season.reshape(2, -1).all(axis=0) & (strong.confidence < 1 / 2)
+    are_both_seasons = (p_season <= _UNLIKELY_SEASON).reshape(2, -1).all(axis=0)
+    are_both_seasons &= strong.confidence < 1 / 2
     is_link &= ~are_both_seasons[rows]
 
     old, new = (low, high)[::sign]
     excess = new.both - old.both * after.n_lines / before.n_lines
     moves = moves_of(
-        keys, [sign] * len(keys), adjusted, evidence_of_move(*confidences), excess, ~is_link
+        keys, [sign] * len(keys), adjusted, evidence_of_move(confidences, visits), excess, ~is_link
     )
     kept = np.flatnonzero((p_values <= _CONFIRMING_LEVEL) & (is_link | ~is_season))
     in_order = sorted((moves[row] for row in kept), key=lambda m: (not m.is_unclear, m.evidence))
@@ -114,8 +132,12 @@ def _moved_pairs(
     strong = tied.pairs.above_chance
     strong = strong.take((places[strong.antecedent] >= 0) & (places[strong.consequent] >= 0))
     weak = loose.pairs.of(places[strong.antecedent], places[strong.consequent])
-    least_gain = np.where(strong.confidence >= 1 / 2, _RATIO_GAIN_IF_CONFIDENT, _RATIO_GAIN)
-    has_moved = strong.ratio >= least_gain * weak.ratio
+    strong_lift, weak_lift = (pairs.count / pairs.independent for pairs in (strong, weak))
+    has_moved = np.where(
+        strong.confidence >= 1 / 2,
+        strong_lift >= _LIFT_GAIN_IF_CONFIDENT * weak_lift,
+        strong.ratio >= _RATIO_GAIN * weak.ratio,
+    )
     has_moved &= strong.ratio * weak.expected >= _MIN_COUNT_TO_MISS
     for low, high in (loose.n, tied.n), (loose.n_lines, tied.n_lines):
         shares = Shares.of(weak.count, low), Shares.of(strong.count, high)
@@ -134,7 +156,7 @@ def _explanations(low: _Rules, high: _Rules) -> tuple[Floats, Floats]:
     split = Shares.of(
         usual / np.maximum(usual + low_alone.hits, 1) * low.consequent, low.consequent
     )
-    seen = high.shares(high.both, high.consequent)
-    p_link = p_moved(split.deflated(low.design_effect), seen, 1, margin=1)
+    seen = Shares.of(high.both, high.consequent)
+    p_link = p_moved_across_customers((split, seen), (low.visits, high.visits), 1, margin=1)
     p_link[(low.both >= _ALWAYS * low.consequent) & (high.both >= _ALWAYS * high.consequent)] = 0
     return p_link, p_moved(low_alone, high_alone, 1, margin=1)

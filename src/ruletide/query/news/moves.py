@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ruletide.model.arrays import Bools, Floats
-from ruletide.query.news.shares import Shares, evidence_of_move, p_moved
+from ruletide.query.news.shares import Shares, evidence_of_move, p_moved, p_moved_across_customers
 from ruletide.query.news.stretch_table import Key, StretchTable
 
 Sign = Literal[-1, 1]
@@ -17,6 +19,10 @@ Sign = Literal[-1, 1]
 MARGIN = 1.5
 #: They seldom wander by this factor, so an item that is seen to needs only to have surely moved.
 _LEAP = 2.5
+#: A far weaker test, which is not adjusted, finds the items that may have moved with another.
+_FAINT_LEVEL, FAINT_MARGIN = 0.01, 1.2
+#: A move whose kind is unclear waits for a later boundary, until its p-value is this small.
+TOO_CLEAR_TO_WAIT = 1e-12
 #: A shop's typical growth is the median among this many of its bestsellers.
 _N_TYPICAL = 25
 
@@ -31,33 +37,43 @@ class Move(NamedTuple):
     excess: float
     #: Whether it is yet to be seen if an item sells more, or goes with another more.
     is_unclear: bool = False
+    #: Whether it passed only the weaker test, so that it can join a story but not begin one.
+    is_faint: bool = False
 
 
 def item_moves(before: StretchTable, after: StretchTable, level: float) -> list[Move]:
-    """Return the items whose share of the lines moved, at the family-wise error rate `level`."""
+    """Return the items whose share of the lines moved.
+
+    All but the faint ones pass at the family-wise error rate `level`.
+    """
     labels = [*dict.fromkeys((*before.common_items(), *after.common_items()))]
     old, new = (Shares.of(side.item_counts(labels), side.n_lines) for side in (before, after))
-    signs = np.where(new.share > old.share, 1, -1)
-    # One item's surge lowers every other's share, so an item must also leave the typical one.
+    # One item's surge lowers every other's share of the lines. So the usual share is the middle
+    # of three: the same share, the bestsellers' typical move, and the same share of the baskets.
     top = np.argsort(-np.minimum(old.share, new.share), kind="stable")[:_N_TYPICAL]
     top = top[(old.hits[top] > 0) & (new.hits[top] > 0)]
     typical = np.median(new.share[top] / old.share[top]) if len(top) > 2 else 1
-    usual = old.scaled(np.where(signs > 0, max(typical, 1), min(typical, 1)))
+    size_ratio = (before.n_lines / before.n) / (after.n_lines / after.n)
+    usual = old.scaled(float(np.median([1, typical, size_ratio])))
+    signs = np.where(new.share > usual.share, 1, -1)
 
     shares = np.array([usual.share, new.share])
     margins = np.where(shares.max(axis=0) >= _LEAP * shares.min(axis=0), 1, MARGIN)
 
     n_tests = 2 * len(labels)
-    rows = np.flatnonzero(n_tests * p_moved(usual, new, signs, margins) <= level)
-    keys = [(labels[row],) for row in rows]
-    deflated = (
-        usual.take(rows).deflated(before.design_effects(keys)),
-        new.take(rows).deflated(after.design_effects(keys)),
+    rows = np.flatnonzero(
+        (n_tests * p_moved(usual, new, signs, margins) <= level)
+        | (p_moved(usual, new, signs, FAINT_MARGIN) <= _FAINT_LEVEL)
     )
-    p_values = n_tests * p_moved(*deflated, signs[rows], margins[rows])
+    keys = [(labels[row],) for row in rows]
+    sides, visits = (usual.take(rows), new.take(rows)), (before.visits(keys), after.visits(keys))
+    test = partial(p_moved_across_customers, sides, visits, signs[rows])
+    p_values = n_tests * test(margins[rows])
+    has_moved = (p_values <= level) | (test(FAINT_MARGIN) <= _FAINT_LEVEL)
+    evidence = evidence_of_move(sides, visits)
     excess = new.hits[rows] - old.share[rows] * after.n_lines
-    moves = moves_of(keys, signs[rows].tolist(), p_values, evidence_of_move(*deflated), excess)
-    return [move for move in moves if move.p_value <= level]
+    moves = moves_of(keys, signs[rows].tolist(), p_values, evidence, excess)
+    return [move._replace(is_faint=move.p_value > level) for move in compress(moves, has_moved)]
 
 
 def explains(link: Move, item: Move) -> bool:

@@ -1,9 +1,9 @@
-"""Joins what moved together into stories, and gives each the rule changes that it accounts for."""
+"""Makes stories of moves, and gives each the rule changes that it accounts for."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -12,9 +12,9 @@ from ruletide.engine.views.view import BaseView
 from ruletide.model.query import Query
 from ruletide.model.rule import Change
 from ruletide.model.story import Story, StoryKind
-from ruletide.query.news.comparison import Comparison, explained_by
-from ruletide.query.news.moves import Move, Sign
-from ruletide.query.news.stretch_table import Key
+from ruletide.query.news.comparison import Comparison
+from ruletide.query.news.joining import moved_together
+from ruletide.query.news.moves import Move
 
 _KINDS: dict[tuple[int, int], StoryKind] = {
     (1, 1): "rose",
@@ -29,42 +29,8 @@ def stories_between(
 ) -> list[Story]:
     """Return the stories that set `after` apart from `before`, the strongest first."""
     comparison = Comparison(query, before, after, fdr)
-    groups = moved_together(comparison, comparison.moves())
+    groups = moved_together(comparison, comparison.moves(), {})
     return with_changes([story_of(comparison, moves, None) for moves, _ in groups], changes)
-
-
-def moved_together(
-    comparison: Comparison, moves: Sequence[Move], known: Collection[tuple[Key, Sign]] = ()
-) -> list[tuple[list[Move], list[Key]]]:
-    """Split moves into those of each story, with the keys in `known` that belong with them.
-
-    The clearest move is first in a story, but any link comes before the items that it explains.
-    """
-    parents = {node: node for node in (*known, *((move.key, move.sign) for move in moves))}
-
-    def root(node: tuple[Key, Sign]) -> tuple[Key, Sign]:
-        while parents[node] != node:
-            parents[node] = parents[parents[node]]
-            node = parents[node]
-        return node
-
-    links, explained = [move for move in moves if len(move.key) == 2], set()
-    for move in moves:
-        if len(move.key) == 1 and (link := explained_by(links, move)):
-            parents[root((move.key, move.sign))] = root((link.key, link.sign))
-            explained.add((move.key, move.sign))
-    for sign in {move.sign for move in moves}:
-        keys = {node[0] for node in parents.keys() - explained if node[1] == sign}
-        for one, other in comparison.joins(keys, sign, [key for key, way in known if way == sign]):
-            parents[root((one, sign))] = root((other, sign))
-
-    groups = defaultdict[object, tuple[list[Move], list[Key]]](lambda: ([], []))
-    for move in moves:
-        groups[root((move.key, move.sign))][0].append(move)
-    for node in known:
-        if root(node) in groups:
-            groups[root(node)][1].append(node[0])
-    return [(sorted(each, key=lambda move: -len(move.key)), keys) for each, keys in groups.values()]
 
 
 def story_of(comparison: Comparison, moves: Sequence[Move], since: datetime | int | None) -> Story:

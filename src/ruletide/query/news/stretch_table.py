@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
 from ruletide.engine.findings.pair_counts import ViewPairCounts
-from ruletide.engine.findings.pairs import MIN_COUNT
+from ruletide.engine.findings.pairs import MIN_COUNT, PairArrays
 from ruletide.engine.views.view import BaseView
-from ruletide.model.arrays import Floats, Indices, Longs, Rows, offsets_of
+from ruletide.model.arrays import Bools, Floats, Indices, Longs, Rows, offsets_of
 from ruletide.model.event import Item
 from ruletide.model.story import StretchCounts
+from ruletide.query.news.shares import Visits
 
 #: One item, or a pair as antecedent and consequent.
 Key = tuple[Item, ...]
+
+#: Two items that moved are a bundle at this level, which is not adjusted.
+_BUNDLE_LEVEL = 1e-3
+#: A pair's confidence or cosine is high from this, if it has a lift that a shared season can't give.
+_HIGH, _MIN_LIFT = 0.4, 3
 
 
 class StretchTable:
@@ -39,13 +45,38 @@ class StretchTable:
         """Return each item's place in `pairs.items`, or -1 if it is too rare to have one."""
         return np.fromiter((self._places.get(label, -1) for label in labels), np.intp, len(labels))
 
-    def design_effects(self, keys: Sequence[Key]) -> Floats:
-        """Return, for a basket with each key, the mean number of its customer's that have it."""
+    def visits(self, keys: Sequence[Key]) -> Visits:
+        ones = np.ones(len(keys))
         if not (keys and self.view.has_customers):
-            return np.ones(len(keys))
+            return Visits(ones, ones * np.inf)
         itemsets = self._itemsets(keys)
-        counts, (_, squares) = self.view.count_many(itemsets), self.view.count_visits(itemsets)
-        return np.divide(squares, counts, np.ones(len(keys)), where=counts > 0)
+        counts, (customers, squares) = (
+            self.view.count_many(itemsets),
+            self.view.count_visits(itemsets),
+        )
+        return Visits(np.divide(squares, counts, ones, where=counts > 0), customers.astype(float))
+
+    def bundles_among(self, items: Collection[Item]) -> dict[frozenset[Item], bool]:
+        """Return the pairs of some items that are surely above chance, and if each is confident."""
+        if not (labels := self.common_items()):
+            return {}
+        is_wanted = np.fromiter((label in items for label in labels), np.bool_, len(labels))
+        pairs = self.pairs.above_chance
+        pairs = pairs.take(is_wanted[pairs.antecedent] & is_wanted[pairs.consequent])
+        pairs = pairs.take(pairs.p_value <= _BUNDLE_LEVEL)
+        is_confident = _is_high(pairs.confidence, pairs)
+        return dict(zip(_labelled(pairs, labels), is_confident.tolist(), strict=True))
+
+    def companions_among(self, items: Collection[Item]) -> list[frozenset[Item]]:
+        """Return the pairs of some items that share many of their baskets, however large those."""
+        if len(common := [item for item in items if item in self._places]) < 2:
+            return []
+        is_other = self.view.item_counts > 0
+        is_other[self.view.ids(common)] = False
+        counts = ViewPairCounts(self.view.without(is_other))
+        pairs = counts.frequent(MIN_COUNT)
+        cosines = pairs.count / np.sqrt(pairs.independent * self.n)
+        return _labelled(pairs.take(_is_high(cosines, pairs)), counts.items)
 
     def measure(self, key: Key) -> StretchCounts:
         counts = self.item_counts(key).tolist()
@@ -65,3 +96,12 @@ class StretchTable:
     def _itemsets(self, keys: Sequence[Key]) -> Rows:
         offsets = offsets_of(np.fromiter(map(len, keys), np.int64, len(keys)))
         return Rows(offsets, self.view.ids([*chain(*keys)]))
+
+
+def _is_high(values: Floats, pairs: PairArrays) -> Bools:
+    return (values >= _HIGH) & (pairs.count >= _MIN_LIFT * pairs.independent)
+
+
+def _labelled(pairs: PairArrays, labels: Sequence[Item]) -> list[frozenset[Item]]:
+    ends = zip(pairs.antecedent.tolist(), pairs.consequent.tolist(), strict=True)
+    return [frozenset((labels[first], labels[second])) for first, second in ends]

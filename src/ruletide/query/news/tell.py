@@ -14,16 +14,14 @@ from ruletide.model.event import Item
 from ruletide.model.story import Episode, Story, ToldStory
 from ruletide.query.execute import scoped_view
 from ruletide.query.news import episodes
-from ruletide.query.news.comparison import Comparison, explained_by
-from ruletide.query.news.moves import Move
-from ruletide.query.news.stories import moved_together, story_of, with_changes
+from ruletide.query.news.comparison import Comparison
+from ruletide.query.news.joining import moved_together
+from ruletide.query.news.moves import TOO_CLEAR_TO_WAIT, Move, explains
+from ruletide.query.news.stories import story_of, with_changes
 from ruletide.query.plan import QueryPlan
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
 from ruletide.windows.stretches import StretchBounds, Stretches
-
-#: A move whose kind is unclear waits for a later boundary, until its p-value is this small.
-_TOO_CLEAR_TO_WAIT = 1e-15
 
 
 def with_news(
@@ -89,23 +87,25 @@ def _begin(
 ) -> list[Story]:
     """Return the new stories, and add them to `told`. What joins an open story is no news."""
     moves = _without_recurrences(comparison.moves(), told, comparison, bounds)
-    open_in = {
-        (episode.items, episode.sign): at
-        for at, each in enumerate(told)
-        for episode in each.episodes
-        if episode.end is None and not each.has_ended
-    }
+    open_in, is_strict = {}, {}
+    for at, each in enumerate(told):
+        for part in each.episodes:
+            if part.end is None and not each.has_ended:
+                open_in[part.items, part.sign] = at
+                # What joins a story later is never told, so it needs a close tie. But the links
+                # of one new habit are heard over some days, and none of them need be close.
+                is_strict[part.items, part.sign] = len(part.items) == 1 or part.start <= bounds.cut
     in_order = sorted((part for each in told for part in each.episodes), key=attrgetter("start"))
     past = {frozenset(episode.items): episode for episode in in_order}  # the latest of each
     going_on = {key for key, episode in past.items() if episode.end is None}
     moves, stories = _without_returns(moves, past, comparison), []
-    for together, known in moved_together(comparison, moves, open_in):
+    for together, known in moved_together(comparison, moves, is_strict):
         new = [move for move in together if frozenset(move.key) not in going_on]
         parts = tuple(episodes.begin(move, comparison, bounds) for move in new)
         if known:
             at = open_in[known[0], together[0].sign]
             told[at] = replace(told[at], episodes=told[at].episodes + parts)
-        elif new:
+        elif new and not new[0].is_faint:
             stories.append(story_of(comparison, new, bounds.since))
             told.append(ToldStory(group, stories[-1], parts))
     return stories
@@ -136,8 +136,12 @@ def _without_returns(
         episode = past.get(frozenset(move.key))
         return episode is not None and episodes.is_return(move, episode, comparison)
 
-    returns = list(filter(is_return, moves))
-    links = [move for move in returns if len(move.key) == 2]
-    returns += [move for move in moves if len(move.key) == 1 and explained_by(links, move)]
-    dropped = {*returns, *(m for m in moves if m.is_unclear and m.p_value > _TOO_CLEAR_TO_WAIT)}
+    returns = set(filter(is_return, moves))
+    dropped = {*returns, *(m for m in moves if m.is_unclear and m.p_value > TOO_CLEAR_TO_WAIT)}
+    # A link and an item that it explains are one move, so both are a return if either is.
+    item_moves = {move.key[0]: move for move in moves if len(move.key) == 1}
+    for link in (move for move in moves if len(move.key) == 2):
+        for item in filter(None, map(item_moves.get, link.key)):
+            if explains(link, item) and not returns.isdisjoint((link, item)):
+                dropped |= {link, item}
     return [move for move in moves if move not in dropped]
