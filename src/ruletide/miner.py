@@ -278,7 +278,7 @@ class BaseMiner(ABC):
         >>> [(o.item, o.rule.antecedent, o.rule.count) for o in miner.recommend(["tea"])]
         [('jam', ('tea',), 2), ('bun', (), 1)]
         """
-        return self._recommend(RecommendRequest.of([cart], k, [customer], options))[0]
+        return self.answer_carts(RecommendRequest.of([cart], k, [customer], options))[0]
 
     def recommend_many(
         self,
@@ -288,7 +288,7 @@ class BaseMiner(ABC):
         **options: Unpack[RecommendKeywords],
     ) -> list[list[Recommendation]]:
         """Return each cart's offers, as `recommend` does. `customers` has one or None for each."""
-        return self._recommend(RecommendRequest.of(carts, k, customers, options))
+        return self.answer_carts(RecommendRequest.of(carts, k, customers, options))
 
     def baskets(self, items: Subject, **options: Unpack[TrendKeywords]) -> ReceiptList:
         """Return the receipts in the window now that hold all these items, the oldest first.
@@ -363,7 +363,8 @@ class BaseMiner(ABC):
         with self._current_views(is_brief) as (bounds, views):
             yield bounds, views.whole
 
-    def _recommend(self, request: RecommendRequest) -> list[list[Recommendation]]:
+    def answer_carts(self, request: RecommendRequest) -> list[list[Recommendation]]:
+        """Internal: implement `recommend_many`, for a request that has been checked."""
         raise OptionError(
             "recommend is not available on a cluster, since its model needs all the baskets in one "
             "process; a snapshot's recommend reads the rules instead"
@@ -590,7 +591,7 @@ class Miner(BaseMiner):
         with StateDatabase(folder, write=False) as database, database.transaction():
             return cls.from_database(database, **keywords, **({"window": window} if window else {}))
 
-    def _recommend(self, request: RecommendRequest) -> list[list[Recommendation]]:
+    def answer_carts(self, request: RecommendRequest) -> list[list[Recommendation]]:
         with self._refresher_lock:
             if self._refresher is None:
                 from ruletide.query.recommending.refresher import Refresher  # it loads kernels

@@ -9,6 +9,7 @@ import typer
 import ruletide
 from ruletide.cli.compare import compare
 from ruletide.cli.demo import demo
+from ruletide.cli.evaluate import evaluate
 from ruletide.cli.flags import FlagCommand, command
 from ruletide.cli.mine import mine
 from ruletide.cli.plugins import plugins
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for function in demo, mine, run, snapshot, trend, compare, diff, recommend, rejected, plugins:
+for function in demo, mine, run, snapshot, trend, compare, diff, recommend, evaluate, rejected, plugins:
     app.command(cls=RunCommand if function is run else FlagCommand)(command(function))
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ruletide.model.arrays import Ints, Rows
 from ruletide.model.baskets import Baskets
@@ -46,3 +47,11 @@ class Recommender(Protocol):
         chance that the item is bought. `fit` may run on any thread while an earlier function is in
         use, but a function is called by one thread at a time.
         """
+
+
+def checked_scores(given: ArrayLike, n_items: int) -> NDArray[Any]:
+    """Return a `Scorer`'s answer as an array. Raises `ValueError` unless it scores every item."""
+    scores = np.asarray(given)
+    if scores.shape != (n_items,) or scores.dtype.kind not in "biuf" or np.isnan(scores).any():
+        raise ValueError(f"its scores must be a number for each of {n_items} items")
+    return scores

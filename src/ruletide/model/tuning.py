@@ -71,6 +71,8 @@ class Tuning:
     search_slack: int = 1_000_000
 
     # Recommending
+    dense_model_items: int = 2048  #: The commonest items, among which the model has every weight.
+    sparse_neighbours: int = 64  #: The weights that each item has beyond those.
     history_baskets: int = 100  #: A customer's latest baskets that a recommender is given.
     refresh_interval_s: float = 0.25  #: How often the recommender's thread looks at the window.
     #: A change of more baskets is counted only by the thread that fed it, or by the next fit.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ruletide.engine.views.live_counts import LiveCounts
 from ruletide.hooks.dispatch import Registration
-from ruletide.hooks.recommender import Recommender, Scorer
+from ruletide.hooks.recommender import Recommender, Scorer, checked_scores
 from ruletide.model.amounts import NO_CUSTOMER
 from ruletide.model.arrays import Indices, Ints, Longs, Rows, offsets_of, with_capacity
 from ruletide.model.baskets import Baskets
@@ -154,10 +154,8 @@ class Offers:
             return counts.recent_confidence(cart, _RECENT_BASKETS) + shares / _RECENT_BASKETS
         history = self._history(customer, model.n_items)
         with model.recommender.wrap_errors("recommender"):
-            given = np.asarray(model.score(known, history))
-            if given.shape != (model.n_items,) or np.isnan(given).any():
-                raise ValueError(f"its scores must be a number for each of {model.n_items} items")
-            scores = np.empty(counts.n_items, np.promote_types(given.dtype, np.float32))
+            given = checked_scores(model.score(known, history), model.n_items)
+        scores = np.empty(counts.n_items, np.promote_types(given.dtype, np.float32))
         scores[: model.n_items], scores[model.n_items :] = given, -np.inf
         return scores
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from ruletide.model.amounts import NO_CUSTOMER, customer_key
@@ -38,11 +38,11 @@ class Cart(NamedTuple):
 class RecommendRequest(NamedTuple):
     carts: list[Cart]
     k: int | None
-    only: list[Item] | None
-    exclude: list[Item]
-    by_amount: bool
-    group: str | None
-    refit: bool
+    only: Sequence[Item] | None = None
+    exclude: Sequence[Item] = ()
+    by_amount: bool = False
+    group: str | None = None
+    refit: bool = False
 
     @staticmethod
     def of(
