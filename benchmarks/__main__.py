@@ -10,6 +10,7 @@ SUITES = [
     "boundary",
     "cold",
     "findings",
+    "recommending",
     "feeding",
     "algorithms",
     "queries",

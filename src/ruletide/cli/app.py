@@ -24,7 +24,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for function in demo, mine, run, snapshot, trend, compare, diff, recommend, evaluate, rejected, plugins:
+for function in (
+    demo,
+    mine,
+    run,
+    snapshot,
+    trend,
+    compare,
+    diff,
+    recommend,
+    evaluate,
+    rejected,
+    plugins,
+):
     app.command(cls=RunCommand if function is run else FlagCommand)(command(function))
 
 

@@ -43,27 +43,33 @@ def evaluate(
 
     It learns from the earlier baskets, and hides one item in each later one.
     """
+    from ruletide.hooks.registry import Registry
+    from ruletide.query.plan import QueryPlan
     from ruletide.query.recommending.evaluation import Holdout
 
     if not 0 < test_share < 1:
         raise OptionError(f"--test-share is above 0 and below 1, not {test_share:g}")
     if "by" in query:
         raise OptionError("evaluate does not take --by; test one group with --given TAG=VALUE")
-    checked = ruletide.Miner(**plugins.keywords(), **query).query
+    plan = QueryPlan.of(Registry(plugins.plugin), plugins.settings(), query)
     baskets = read_files(files, reading | {"takes_dates": True}, plugins.plugin)
-    holdout = Holdout.of(baskets, checked, test_share, _MAX_CARTS)
-    query = query | {"taxonomy": checked.taxonomy}  # so that its file is read once
+    holdout = Holdout.of(baskets, plan.query, test_share, _MAX_CARTS)
+    query = query | {"taxonomy": plan.query.taxonomy}  # so that its file is read once
     with progress("Evaluating"):
         scores = [holdout.score(*method) for method in _methods(holdout, k, plugins, query)]
+        n_substitutes = holdout.count_substitutes(plan)
     n_earlier, n_carts = len(holdout.earlier), len(holdout.carts)
     if format == "json":
-        counts = {"k": k, "trained_on": n_earlier, "carts": n_carts}
+        counts = {"k": k, "trained_on": n_earlier, "carts": n_carts, "substitutes": n_substitutes}
         typer.echo(msgspec.json.encode(counts | {"methods": scores}))
         return
     order = "in the file" if baskets.times is None else "by time"
     print(f"Learnt from the first {n_earlier:,} baskets {order}.")
     print(f"Hid one item in each of {n_carts:,} later ones, and made up to {k} offers.")
     _show_scores(scores)
+    if (share := n_substitutes / n_carts) >= 0.01:
+        print(f"{share:.0%} of the hidden items were substitutes for something in the cart.")
+        print("recommend never offers those.")
 
 
 def _methods(
@@ -75,8 +81,8 @@ def _methods(
 
     with_customers = RecommendRequest(holdout.carts, k)
     for name in reversed(Registry(plugins.plugin).recommenders):
-        chosen = plugins.keywords() | {"plugins": [*plugins.plugin, _keeping_only(name)]}
-        miner = ruletide.Miner(**chosen, **query)
+        chosen = [*plugins.plugin, _keeping_only(name)]
+        miner = ruletide.Miner(plugins=chosen, settings=plugins.settings(), **query)
         miner.add_many(holdout.earlier)
         label = f"recommend ({name})"
         if any(cart.customer for cart in holdout.carts):

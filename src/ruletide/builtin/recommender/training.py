@@ -15,9 +15,10 @@ from ruletide.model.tuning import tuning
 
 _PENALTIES, _DEFAULT_PENALTY = (30, 150, 750, 3750), 30
 #: The latest baskets are held out: this share of them, of which there must be enough to learn from.
-_HELD_OUT, _MIN_CASES, _MAX_CASES = 1 / 8, 50, 3000
+_HELD_OUT, _MIN_CASES, _MAX_CASES = 1 / 8, 100, 3000
 #: Over the length of the window, weight falls by e to these powers: a basket's, and in a trend.
 _DECAY, _TREND_DECAY = 2, 15
+_MIN_AGEING_LENGTH = 3000  # a shorter window ages as slowly as one of this many baskets
 _OLD_WEIGHT = 0.2  # what a basket keeps, however old
 #: Added to an item's sales, and to those expected, in a ratio of the two.
 _SMOOTHING = 5
@@ -51,7 +52,11 @@ def _validate(baskets: Baskets) -> tuple[float, tuple[Floats, Floats]]:
     for penalty in _PENALTIES:
         ranker = Ranker(sums.solve(penalty), stats)
         trials.append((*_fit_logit(ranker, cases, PRIOR), penalty, ranker))
-    _, anonymous, penalty, ranker = max(trials, key=lambda trial: trial[0])
+    # A high penalty silences rare items' ties, which few cases test, so it must be clearly better.
+    best = max((trial[0] for trial in trials), key=np.sum)
+    _, anonymous, penalty, ranker = next(
+        trial for trial in trials if (best - trial[0]).sum() <= np.linalg.norm(best - trial[0])
+    )
     known = anonymous
     if customers is not None and len(later := later[customers[later] != NO_CUSTOMER]):
         _, known = _fit_logit(ranker, _cases(rows, later, customers), anonymous)
@@ -60,7 +65,7 @@ def _validate(baskets: Baskets) -> tuple[float, tuple[Floats, Floats]]:
 
 def _count(rows: Rows, n_items: int, n_dense: int) -> tuple[PairSums, ItemStats]:
     """Count with more weight for short and late baskets, and none for one of a single item."""
-    lengths, ages = rows.lengths, np.linspace(1, 0, rows.n)
+    lengths, ages = rows.lengths, np.arange(rows.n)[::-1] / max(rows.n, _MIN_AGEING_LENGTH)
     recency = (np.exp(-_DECAY * ages) + _OLD_WEIGHT) * (lengths > 1)
     weights = recency / np.sqrt(np.maximum(lengths - 1, 1))
     weights *= lengths[lengths > 1].sum() / (weights @ lengths or 1)
@@ -71,7 +76,8 @@ def _count(rows: Rows, n_items: int, n_dense: int) -> tuple[PairSums, ItemStats]
 
     def log_ratio(basket_weights: Floats) -> Floats:
         sold = weighted_counts(rows, basket_weights, n_items)
-        return np.log((sold + _SMOOTHING) / (shares * sold.sum() + _SMOOTHING))
+        ratios: Floats = (sold + _SMOOTHING) / (shares * sold.sum() + _SMOOTHING)
+        return np.log(ratios)
 
     trends = log_ratio(weights * np.exp(-_TREND_DECAY * ages))
     in_short = log_ratio(recency / np.maximum(lengths, 1))
@@ -96,8 +102,8 @@ def _cases(rows: Rows, chosen: Indices, customers: Longs | None) -> _Cases:
     return _Cases(Carts(carts, history, offsets_of(n_earlier)), baskets.values[cells])
 
 
-def _fit_logit(ranker: Ranker, cases: _Cases, prior: Floats) -> tuple[float, Floats]:
-    """Fit a conditional logit. Return how high it ranks the hidden items, and its coefficients."""
+def _fit_logit(ranker: Ranker, cases: _Cases, prior: Floats) -> tuple[Floats, Floats]:
+    """Fit a conditional logit. Return how high it ranks each hidden item, and its coefficients."""
     found, _ = ranker.candidates(cases.carts)
     is_hidden = (found.items == cases.hidden[:, None]) & (found.score > 0)
     kept = is_hidden.any(axis=1)
@@ -112,5 +118,6 @@ def _fit_logit(ranker: Ranker, cases: _Cases, prior: Floats) -> tuple[float, Flo
         step = np.linalg.solve(scaled.T @ scaled + ridge, gradient)
         coefficients = coefficients + step / max(1, abs(step).max())  # a full step may overshoot
     logits = features @ coefficients + padding
-    ranks = (logits >= logits[is_hidden][:, None]).sum(axis=1)
-    return float((1 / (ranks + 2)).sum()), coefficients
+    merits = np.zeros(len(kept))
+    merits[kept] = 1 / (2 + (logits >= logits[is_hidden][:, None]).sum(axis=1))
+    return merits, coefficients

@@ -22,9 +22,6 @@ from ruletide.query.recommending.substitutes import find_substitutes
 from ruletide.windows.follower import WindowChange, WindowFollower
 from ruletide.windows.operator import WindowOperator
 
-#: These options are about which findings are shown, and every substitute counts here.
-_UNFILTERED = {"antecedent": None, "consequent": None, "across": None, "min_baskets": None}
-
 
 class FittedWindow:
     """Make it and call `read_changes` under the processor's lock, and call `fit` once without."""
@@ -54,13 +51,12 @@ class FittedWindow:
     def fit(self) -> None:
         """Count the copy, and fit the model. Raises `PluginError` if a plugin fails."""
         baskets, plan = self._copies.pop()(), self.config.plan
-        unfiltered = plan.override(_UNFILTERED | {"sort_by": "confidence"})
-        scope = scope_of(unfiltered.query, baskets)
+        scope = scope_of(plan.query, baskets)
         self._spellings, self._n_fitted = dict(scope.spellings), len(baskets)
         self._add(baskets, 0)
         *_, recommender = self.config.registry.recommenders.values()
         for group, offers in self._groups.items():
-            offers.fit(recommender, find_substitutes(unfiltered, scope.in_group(group)))
+            offers.fit(recommender, find_substitutes(plan, scope.in_group(group)))
 
     def read_changes(self, max_baskets: int = FOREVER) -> None:
         """Note how the window has changed, unless that is by over `max_baskets`."""

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from dataclasses import replace
+
+from msgspec import structs
 
 from ruletide.model.event import Item
 from ruletide.query.findings.choice import choose
@@ -17,6 +20,9 @@ def find_substitutes(plan: QueryPlan, scope: Scope) -> dict[Item, set[Item]]:
     kind, found = plan.finding_kinds.get("substitutes"), defaultdict[Item, set[Item]](set)
     if kind is None:
         return {}
+    # These options only choose which findings are shown.
+    query = structs.replace(scope.query, across=None, sort_by="confidence")
+    scope = replace(scope, query=query, side_masks=(None, None), containing_mask=None)
     levels = levels_of(scope)
     ties = [SignificantTies(kind, level, scope, len(levels)) for level in levels]
     sets: list[tuple[Item, ...]] = [(s.antecedent, s.consequent) for t in ties for s in t.seeds()]
