@@ -107,10 +107,10 @@ def speed() -> None:
     first_call, _ = timed(lambda: miner.recommend([]))
     n_products = len(np.unique(window.codes))
     title = f"A cart among {n_products:,} products and {len(window.codes):,} lines, in ms"
-    table(title, ["cart", "median", "99th percentile"])
+    table(title, ["cart", "median", "99th percentile", "longest"])
 
     def measure(name: str, took: list[float]) -> None:
-        row(name, *(f"{1000 * each:.2f}" for each in np.percentile(took, [50, 99])))
+        row(name, *(f"{1000 * each:.2f}" for each in np.percentile(took, [50, 99, 100])))
 
     def ask(event: ruletide.Event, is_known: bool = False, **options: object) -> float:
         customer = event.customer if is_known else None

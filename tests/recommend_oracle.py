@@ -1,5 +1,7 @@
 """Checks offers against brute force over a list of baskets."""
 
+import math
+
 import pytest
 
 
@@ -10,12 +12,17 @@ def assert_reasons(offers, cart, baskets):
     def count(*items):
         return sum(basket.issuperset(items) for basket in baskets)
 
+    def is_reason(left, right):
+        both, chance = count(left, right), count(left) * count(right) / n
+        if not both or both < chance:
+            return False
+        return both >= count(left) / 2 or both * math.log(both / chance) - both + chance >= 2
+
     n = len(baskets)
     for offer in offers:
         rule, item = offer.rule, offer.item
-        lifting = [x for x in cart if count(x, item) * n >= count(x) * count(item) > 0]
         assert rule.consequent == (item,)
-        assert rule.antecedent in ([(x,) for x in lifting] or [()])
+        assert rule.antecedent in ([(x,) for x in cart if is_reason(x, item)] or [()])
         both, left = count(*rule.antecedent, item), count(*rule.antecedent)
         assert rule.count == both > 0
         shares = both / n, both / left, both * n / left / count(item)

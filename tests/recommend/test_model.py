@@ -44,6 +44,14 @@ def test_items_beyond_the_dense_part_offer_and_are_offered(monkeypatch):
     assert "lemon" in [offer.item for offer in miner.recommend(["sku-9"], 3)]
 
 
+def test_a_rare_bundle_is_offered_in_a_shop_where_nothing_else_goes_together():
+    bundles = [Bundle((f"gin {n}", f"tonic {n}"), 0.002) for n in range(3)]
+    miner = Miner()
+    miner.add_many(Shop(products=500, patterns=bundles).days(10))
+    for gin, tonic in (bundle.items for bundle in bundles):
+        assert tonic in [offer.item for offer in miner.recommend([gin, "sku-3", "sku-40"], 2)]
+
+
 @pytest.mark.parametrize(("regulars", "least_gain"), [(0.5, 1.15), (0, 0.97)])
 def test_customers_help_if_they_have_habits_and_otherwise_do_no_harm(regulars, least_gain):
     sales = Shop(products=300, regulars=regulars, households=200).days(9)

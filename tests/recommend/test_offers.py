@@ -169,6 +169,8 @@ def test_given_exclude_and_by_choose_the_baskets_as_they_come_and_go():
         miner.recommend(["tea"])
     with pytest.raises(OptionError, match="no group '7'"):
         miner.recommend(["tea"], group="7")
+    with pytest.raises(OptionError, match="there is no tag 'till'"):
+        fed(sales, by="till").recommend(["tea"], group="0")
 
 
 def test_money_ranks_by_chance_times_the_mean_amount_and_forgets_a_void():

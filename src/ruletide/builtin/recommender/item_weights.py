@@ -24,34 +24,39 @@ _DROPOUT = 0.25
 _MAX_SPARSE_LENGTH = 256
 #: With no regression to share out the credit, a basket's length to this power divides it.
 _DAMPING = 0.25
+_N_SURE = 8
+
+
+class Neighbours(NamedTuple):
+    """A row for each item, with its best partners and their values. It is padded with values of 0."""
+
+    items: Ints
+    values: Singles
 
 
 class ItemWeights(NamedTuple):
     dense: Singles  #: among the commonest items: a row for the one in the cart
-    neighbours: Ints  #: a row for each item, padded with -1; no columns if all items are dense
-    sparse: Singles  #: the weight of each of `neighbours`
+    sparse: Neighbours
+    #: Lower bounds on confidence beyond chance, which no penalty shrinks and no coincidence reaches.
+    sure: Neighbours
 
 
 class PairSums:
     """Weighted counts of items and pairs, from which the weights at any penalty follow."""
 
     def __init__(self, baskets: Rows, weights: Floats, n_items: int, n_dense: int) -> None:
-        n_dense = min(n_dense, n_items)
+        n_dense, lengths = min(n_dense, n_items), baskets.lengths
         self.counts = weighted_counts(baskets, weights, n_items)
         self._gram = np.zeros((n_dense, n_dense))
         _add_pairs(baskets, weights, self._gram)
         self._gram += self._gram.T
-        shape = n_items, tuning.sparse_neighbours * (n_items > n_dense)
-        self._neighbours, self._excess = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-        if n_items > n_dense:
-            lengths = baskets.lengths
-            damped = weights / np.maximum(lengths - 1, 1) ** _DAMPING
-            damped[lengths > _MAX_SPARSE_LENGTH] = 0
-            shares = self.counts / max(self.counts.sum(), 1)
-            scratch = np.zeros(n_items), np.empty(n_items + 1, np.int32)
-            best = self._neighbours, self._excess
-            tidlists = transpose(baskets, n_items)
-            _find_neighbours(baskets, tidlists, damped, shares, n_dense, *scratch, *best)
+        tidlists, is_short = transpose(baskets, n_items), 1.0 * (lengths <= _MAX_SPARSE_LENGTH)
+        damped = is_short * weights / np.maximum(lengths - 1, 1) ** _DAMPING
+        width = tuning.sparse_neighbours * (n_items > n_dense)
+        self._excess, _ = _neighbours(baskets, tidlists, damped, n_dense, width)
+        (items, excess), chance = _neighbours(baskets, tidlists, is_short, 0, _N_SURE)
+        sure = (excess - chance - 2 * np.sqrt(excess + chance)).clip(min=0)
+        self._sure = Neighbours(items, sure / tidlists.lengths.clip(min=1).astype("f4")[:, None])
 
     def solve(self, penalty: float) -> ItemWeights:
         diagonal = self.counts * (1 + _DROPOUT) + penalty
@@ -59,8 +64,26 @@ class PairSums:
         inverse = np.linalg.inv(self._gram).astype(np.float32)
         inverse /= -inverse.diagonal()
         np.fill_diagonal(inverse, 0)
-        sparse = self._excess / diagonal.astype(np.float32)[:, None]
-        return ItemWeights(np.ascontiguousarray(inverse), self._neighbours, sparse)
+        items, excess = self._excess
+        sparse = Neighbours(items, excess / diagonal.astype(np.float32)[:, None])
+        return ItemWeights(inverse, sparse, self._sure)
+
+
+def _neighbours(
+    baskets: Rows, tidlists: Rows, weights: Floats, n_dense: int, width: int
+) -> tuple[Neighbours, Singles]:
+    """Return the partners whose weighted counts most exceed chance, and those counts by chance.
+
+    The pairs among the first `n_dense` items are left out.
+    """
+    n_items = tidlists.n
+    found = Neighbours(np.zeros((n_items, width), np.int32), np.zeros((n_items, width), np.float32))
+    room = weighted_counts(baskets, weights * (baskets.lengths - 1), n_items)
+    shares = room / max(room.sum(), 1)
+    if width:
+        scratch = np.zeros(n_items), np.empty(n_items + 1, np.int32)
+        _find_neighbours(baskets, tidlists, weights, room, shares, n_dense, *scratch, found)
+    return found, shares.astype(np.float32)[found.items] * room.astype(np.float32)[:, None]
 
 
 def weighted_counts(baskets: Rows, weights: Floats, n_items: int) -> Floats:
@@ -94,23 +117,20 @@ def _find_neighbours(
     baskets: Rows,
     tidlists: Rows,
     weights: Floats,
+    room: Floats,
     shares: Floats,
     n_dense: int,
     sums: Floats,
     touched: Ints,
-    neighbours: Ints,
-    excess: Singles,
+    found: Neighbours,
 ) -> None:
-    """For each item, keep the partners that most exceed chance, but for those in the dense part."""
-    last = excess.shape[1] - 1
+    last = found.values.shape[1] - 1
     for item in range(len(shares)):
-        n_touched, room = 0, 0.0
+        n_touched = 0
         for entry in range(tidlists.offsets[item], tidlists.offsets[item + 1]):
             row = tidlists.values[entry]
             if weights[row] > 0:
-                start, stop = baskets.offsets[row], baskets.offsets[row + 1]
-                room += weights[row] * (stop - start - 1)
-                for at in range(start, stop):
+                for at in range(baskets.offsets[row], baskets.offsets[row + 1]):
                     partner = baskets.values[at]
                     if partner != item and max(item, partner) >= n_dense:
                         touched[n_touched] = partner
@@ -118,6 +138,6 @@ def _find_neighbours(
                         sums[partner] += weights[row]
         for entry in range(n_touched):
             partner = touched[entry]
-            value, sums[partner] = sums[partner] - room * shares[partner], 0
-            if value > excess[item, last]:
-                keep_best(neighbours[item], excess[item], partner, value)
+            value, sums[partner] = sums[partner] - room[item] * shares[partner], 0
+            if value > found.values[item, last]:
+                keep_best(found.items[item], found.values[item], partner, value)

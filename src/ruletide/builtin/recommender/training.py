@@ -13,7 +13,7 @@ from ruletide.model.arrays import Floats, Indices, Ints, Longs, Rows, offsets_of
 from ruletide.model.baskets import Baskets
 from ruletide.model.tuning import tuning
 
-_PENALTIES, _DEFAULT_PENALTY = (30, 150, 750, 3750), 30
+_PENALTIES, _DEFAULT_PENALTY = (30, 150, 750), 30
 #: The latest baskets are held out: this share of them, of which there must be enough to learn from.
 _HELD_OUT, _MIN_CASES, _MAX_CASES = 1 / 8, 100, 3000
 #: Over the length of the window, weight falls by e to these powers: a basket's, and in a trend.
@@ -71,7 +71,8 @@ def _count(rows: Rows, n_items: int, n_dense: int) -> tuple[PairSums, ItemStats]
     weights *= lengths[lengths > 1].sum() / (weights @ lengths or 1)
     sums = PairSums(rows, weights, n_items, n_dense)
     # An item that only sells alone still needs a share, in the order of its sales.
-    counts = sums.counts + np.bincount(rows.values, minlength=n_items) / 1000 + 0.1
+    n_sold = np.bincount(rows.values, minlength=n_items)
+    counts = sums.counts + n_sold / 1000 + 0.1
     shares = counts / counts.sum()
 
     def log_ratio(basket_weights: Floats) -> Floats:
@@ -81,7 +82,7 @@ def _count(rows: Rows, n_items: int, n_dense: int) -> tuple[PairSums, ItemStats]
 
     trends = log_ratio(weights * np.exp(-_TREND_DECAY * ages))
     in_short = log_ratio(recency / np.maximum(lengths, 1))
-    return sums, ItemStats(*np.array([shares, trends, in_short], np.float32))
+    return sums, ItemStats(*np.array([n_sold, shares, trends, in_short], np.float32))
 
 
 def _cases(rows: Rows, chosen: Indices, customers: Longs | None) -> _Cases:

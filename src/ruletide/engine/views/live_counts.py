@@ -139,11 +139,20 @@ def _count_pairs(table: _Table, items: Ints, places: Ints, counts: Ints) -> None
             high, low = max(items[left], items[right]), min(items[left], items[right])
             if high < table.n_dense:
                 counts[left, right - n_left] = table.triangle[row_start(high) + low]
+    last_left = last_right = 0
     for place in range(len(items)):
+        if place < n_left:
+            last_left = max(last_left, items[place])
+        else:
+            last_right = max(last_right, items[place])
+    for place in range(len(items)):
+        last = last_right if place < n_left else last_left
         at = table.latest[items[place]] if items[place] >= table.n_dense else _END
         while at != _END:
             if table.is_live[table.rows[at]]:
                 for before in range(table.offsets[table.rows[at]], at):
+                    if table.items[before] > last:
+                        break
                     other = places[table.items[before]]
                     if other >= 0 and (other < n_left) != (place < n_left):
                         counts[min(place, other), max(place, other) - n_left] += 1

@@ -52,6 +52,7 @@ class FittedWindow:
         """Count the copy, and fit the model. Raises `PluginError` if a plugin fails."""
         baskets, plan = self._copies.pop()(), self.config.plan
         scope = scope_of(plan.query, baskets)
+        scope.check_tag()
         self._spellings, self._n_fitted = dict(scope.spellings), len(baskets)
         self._add(baskets, 0)
         *_, recommender = self.config.registry.recommenders.values()

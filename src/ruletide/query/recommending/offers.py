@@ -27,6 +27,8 @@ from ruletide.windows.value_store import in_id_order, sums_by_item
 _NO_BASKETS = Rows.of([])
 #: While the model can't judge a cart, this many of each item's latest baskets do.
 _RECENT_BASKETS = 200
+#: A reason is this far above chance, about two standard deviations, or holds half of the time.
+_MIN_EVIDENCE = 2
 #: Pairs of an item in the cart and an offer that are counted at once.
 _PAIRS_PER_BLOCK = 1 << 20
 
@@ -176,15 +178,17 @@ class Offers:
         n, counts, labels = self._counts.n, self._counts.item_counts, self._items.labels
         together = self._counts.count_pairs(cart, offers)
         chance = counts[cart, None] * counts[offers] / n
-        is_lifted = (together >= chance) & (together > 0)
-        lifts = np.divide(together, chance, np.ones(chance.shape), where=is_lifted)
-        evidence = np.where(is_lifted, together * np.log(lifts) - together + chance, -1)
+        lifts = np.divide(together, chance, np.ones(chance.shape), where=together > chance)
+        evidence = together * np.log(lifts) - together + chance  # the log-likelihood ratio
+        is_usual = 2 * together >= np.maximum(counts[cart, None], 1)
+        is_reason = (together >= chance) & ((evidence >= _MIN_EVIDENCE) | is_usual)
+        evidence[~is_reason] = -1
         sources = evidence.argmax(axis=0).tolist() if len(cart) else []
         for at, offer in enumerate(offers.tolist()):
             left: tuple[Item, ...] = ()
             n_left, n_right = n, counts.item(offer)
             count = n_right
-            if sources and is_lifted[sources[at], at]:
+            if sources and is_reason[sources[at], at]:
                 item = cart.item(sources[at])
                 left, n_left = (labels[item],), counts.item(item)
                 count = together.item(sources[at], at)

@@ -35,7 +35,7 @@ class Refresher:
 
     def recommend(self, request: RecommendRequest) -> list[list[Recommendation]]:
         if (fitted := self._fitted) is None or request.refit:
-            fitted = self._refit()
+            fitted = self._refit(must_be_new=request.refit)
         self._catch_up(fitted, timeout=0)
         self._keep_running()
         return fitted.recommend(request)
@@ -47,17 +47,19 @@ class Refresher:
         self._catch_up(fitted, tuning.refresh_interval_s)
         is_due = fitted.is_outdated or fitted.config is not self._config()
         if is_due and monotonic() >= self._rests_until:
-            self._refit()
+            self._refit(must_be_new=False)
 
-    def _catch_up(self, fitted: FittedWindow, timeout: float) -> None:
+    def _catch_up(self, fitted: FittedWindow, timeout: float, is_new: bool = False) -> None:
         """Count the window's changes, unless feeding holds its lock for `timeout` seconds."""
         processor = self._processor
         try:
             if processor.lock.acquire(timeout=timeout):
                 try:
-                    # The thread that fed a burst pays for it. Others leave it to the next fit.
+                    # Counting a burst holds answers up, unless they don't use this fit yet.
+                    # The thread that fed it still counts it, and others leave it to the next fit.
                     is_feeding = processor.feeding_thread in (None, get_ident())
-                    fitted.read_changes(FOREVER if is_feeding else tuning.max_catch_up_baskets)
+                    counts_all = is_feeding or is_new
+                    fitted.read_changes(FOREVER if counts_all else tuning.max_catch_up_baskets)
                 finally:
                     processor.lock.release()
             fitted.apply_changes()
@@ -65,8 +67,11 @@ class Refresher:
             self._fitted = None
             raise
 
-    def _refit(self) -> FittedWindow:
-        """Return a model of the window as it is now, and fit one unless that has been done."""
+    def _refit(self, must_be_new: bool) -> FittedWindow:
+        """Return a model of the window as it is now, and fit one unless that has been done.
+
+        Unless it `must_be_new`, a fit that was already under way will do.
+        """
         with self._processor.lock:
             if (old := self._fitted) and old.config is self._config():
                 old.read_changes(0)
@@ -74,15 +79,19 @@ class Refresher:
                     return old
             new = FittedWindow(self._processor.operator, self._config())
         with self._fitting:
-            # Calls that all came first share one fit, and no fit replaces a later one.
-            if (latest := self._fitted) and (not old or latest.copied_at > new.copied_at):
+            latest = self._fitted
+            if (
+                latest
+                and latest is not old
+                and (latest.copied_at > new.copied_at or not must_be_new)
+            ):
                 return latest
             started = monotonic()
             try:
                 new.fit()
             finally:
                 self._rests_until = monotonic() + (monotonic() - started) * tuning.rest_per_fit
-            self._catch_up(new, timeout=0)
+            self._catch_up(new, tuning.refresh_interval_s, is_new=True)
             self._fitted = new
             return new
 
