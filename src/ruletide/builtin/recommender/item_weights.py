@@ -28,7 +28,7 @@ _N_SURE = 8
 
 
 class Neighbours(NamedTuple):
-    """A row for each item, with its best partners and their values. It is padded with values of 0."""
+    """A row for each item, with its best partners and their values. The rest of a row is 0."""
 
     items: Ints
     values: Singles
@@ -37,7 +37,7 @@ class Neighbours(NamedTuple):
 class ItemWeights(NamedTuple):
     dense: Singles  #: among the commonest items: a row for the one in the cart
     sparse: Neighbours
-    #: Lower bounds on confidence beyond chance, which no penalty shrinks and no coincidence reaches.
+    #: Lower bounds on confidence beyond chance. No penalty shrinks them, and a coincidence has 0.
     sure: Neighbours
 
 
@@ -50,7 +50,8 @@ class PairSums:
         self._gram = np.zeros((n_dense, n_dense))
         _add_pairs(baskets, weights, self._gram)
         self._gram += self._gram.T
-        tidlists, is_short = transpose(baskets, n_items), 1.0 * (lengths <= _MAX_SPARSE_LENGTH)
+        tidlists = transpose(baskets, n_items)
+        is_short = (lengths <= _MAX_SPARSE_LENGTH).astype(np.float64)
         damped = is_short * weights / np.maximum(lengths - 1, 1) ** _DAMPING
         width = tuning.sparse_neighbours * (n_items > n_dense)
         self._excess, _ = _neighbours(baskets, tidlists, damped, n_dense, width)

@@ -20,6 +20,8 @@ _HELD_OUT, _MIN_CASES, _MAX_CASES = 1 / 8, 100, 3000
 _DECAY, _TREND_DECAY = 2, 15
 _MIN_AGEING_LENGTH = 3000  # a shorter window ages as slowly as one of this many baskets
 _OLD_WEIGHT = 0.2  # what a basket keeps, however old
+#: A rarer item is not worth the regression's cubic time, unless the items are few.
+_MIN_DENSE_COUNT, _MIN_DENSE_ITEMS = 10, 256
 #: Added to an item's sales, and to those expected, in a ratio of the two.
 _SMOOTHING = 5
 #: The precision of the coefficients' prior, and the steps of Newton's method.
@@ -69,9 +71,10 @@ def _count(rows: Rows, n_items: int, n_dense: int) -> tuple[PairSums, ItemStats]
     recency = (np.exp(-_DECAY * ages) + _OLD_WEIGHT) * (lengths > 1)
     weights = recency / np.sqrt(np.maximum(lengths - 1, 1))
     weights *= lengths[lengths > 1].sum() / (weights @ lengths or 1)
-    sums = PairSums(rows, weights, n_items, n_dense)
-    # An item that only sells alone still needs a share, in the order of its sales.
     n_sold = np.bincount(rows.values, minlength=n_items)
+    n_common = max(int(np.count_nonzero(n_sold >= _MIN_DENSE_COUNT)), _MIN_DENSE_ITEMS)
+    sums = PairSums(rows, weights, n_items, min(n_dense, n_common))
+    # An item that only sells alone still needs a share, in the order of its sales.
     counts = sums.counts + n_sold / 1000 + 0.1
     shares = counts / counts.sum()
 
