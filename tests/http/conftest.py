@@ -25,12 +25,17 @@ class Client(NamedTuple):
     url: str
     runner: InMemoryRunner
 
-    def get(self, path, method="GET", **headers):
+    def get(self, path, method="GET", body=None, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=120)) as connection:
-            connection.request(method, path, headers=headers)
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
             return Answer(response.status, response.headers, response.read().decode())
+
+    def post(self, path, body, **headers):
+        """Post bytes as they are, and anything else as JSON."""
+        body = body if isinstance(body, bytes) else json.dumps(body)
+        return self.get(path, "POST", body, **{"Content_Type": "application/json"} | headers)
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def test_text_names_an_int_item(start):
     client = start(Miner(min_count=2), [[1, 2, 3], [1, 2, 3], [4]])
     assert {rule.antecedent for rule in rules_of(client.get("/snapshot?given=1"))} == {(2,), (3,)}
     offered = client.get(f"/recommend?item=1&item={'9' * 20}").json["recommendations"]
-    assert [each["item"] for each in offered] == [2, 3]
+    assert [each["item"] for each in offered] == [2, 3, 4]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_text_names_an_int_item(start):
         ("/snapshots/1", 404, "has 3 to 5"),
         ("/snapshots/5?group=x", 404, "no groups"),
         (f"/snapshots/{10**30}", 404, "has 3 to 5"),
-        ("/recommend", 400, "'item'"),
+        ("/recommend?itme=tea", 400, "did you mean 'item'"),
         ("/recommend?item=tea&k=0", 400, "k: "),
         ("/dashboard/history?antecedent=tea&consequent=[]", 400, "JSON array"),
         ("/nowhere", 404, "Not Found"),
@@ -102,7 +102,7 @@ def test_the_history(cafe, baskets):
     assert rules_of(cafe.get("/snapshots/4")) == list(ruletide.mine(baskets[300:900]).rules)
 
 
-def test_recommendations_come_from_the_latest_boundary_without_mining_or_parsing(
+def test_by_rules_recommendations_come_from_the_latest_boundary_without_mining_or_parsing(
     start, monkeypatch
 ):
     miner = Miner(window=Tumbling(2), min_count=2)
@@ -111,30 +111,32 @@ def test_recommendations_come_from_the_latest_boundary_without_mining_or_parsing
     monkeypatch.delattr(Snapshot, "from_json")
     rule = {"antecedent": ["tea"], "consequent": ["cake"], "count": 2}
     rule |= {"support": 1.0, "confidence": 1.0, "lift": 1.0}
-    assert client.get("/recommend?item=tea&item=unheard-of").json == {
+    assert client.get("/recommend?using=rules&item=tea&item=unheard-of").json == {
         "sequence": 1,
+        "using": "rules",
         "recommendations": [{"item": "cake", "rule": rule}],
     }
     miner.add(["tea", "jam"])
-    assert client.get("/recommend?item=tea").json["recommendations"][0]["item"] == "jam"
+    assert client.get("/recommend?using=rules&item=tea").json["recommendations"][0]["item"] == "jam"
 
 
-def test_recommendations_after_a_restart_come_from_the_history(cafe, baskets):
+def test_by_rules_recommendations_after_a_restart_come_from_the_history(cafe, baskets):
     expected = ruletide.mine(baskets[400:1000]).recommend(["scone", "eggs"], k=2)
-    offered = cafe.get("/recommend?item=scone&item=eggs&k=2").json["recommendations"]
+    offered = cafe.get("/recommend?using=rules&item=scone&item=eggs&k=2").json["recommendations"]
     assert len(offered) == 2
     assert [(each["item"], each["rule"]["count"]) for each in offered] == [
         (each.item, each.rule.count) for each in expected
     ]
 
 
-def test_with_no_boundary_recommendations_are_cached_for_a_while(start, monkeypatch):
+def test_with_no_boundary_the_rules_are_cached_for_a_while(start, monkeypatch):
     clock = [1000.0]
     monkeypatch.setattr(snapshot_cache, "monotonic", lambda: clock[0])
     client = start(Miner(min_count=2), [["tea", "cake"]] * 2)
 
     def offered():
-        return [each["item"] for each in client.get("/recommend?item=tea").json["recommendations"]]
+        answer = client.get("/recommend?using=rules&item=tea").json
+        return [each["item"] for each in answer["recommendations"]]
 
     assert offered() == ["cake"]
     client.runner.miner.add_many([["tea", "jam"]] * 9)
@@ -165,9 +167,10 @@ def test_old_boundaries_are_let_go(start):
 def test_a_failed_window_is_reported_and_not_mined_for_each_call(start, monkeypatch, window):
     monkeypatch.setattr(tuning, "recommend_max_age_s", 600)
     client = start(Miner(window=window, min_count=1, max_patterns=3), [list("abcd")])
-    client.get("/recommend?item=a")
+    assert client.get("/recommend?item=a").status == 200
+    client.get("/recommend?item=a&using=rules")
     monkeypatch.setattr(Miner, "snapshots", None)
-    answer = client.get("/recommend?item=a")
+    answer = client.get("/recommend?item=a&using=rules")
     assert answer.status == 503
     assert "more than 3 itemsets" in answer.json["error"]
 
@@ -188,5 +191,5 @@ def test_a_url_names_groups_and_items_as_typed(start):
     client = start(miner, [[1, 3, "Bag "], [2, 3, "Bag "], [3, "Bag "]])
     [rule] = rules_of(client.get("/snapshot?given=meat&antecedent=BAG&consequent=aisle%3DWine"))
     assert (rule.antecedent, rule.consequent, rule.count) == (("Bag ",), (3,), 2)
-    offers = client.get("/recommend?item=bag").json["recommendations"]
+    offers = client.get("/recommend?item=bag&k=1").json["recommendations"]
     assert [offer["item"] for offer in offers] == [3]

@@ -169,7 +169,8 @@ def test_workers_are_killed_between_boundaries_and_during_one(client, redis, her
         assert json.loads(get("/healthz"))["healthy"]
         assert f"applied_total {one.miner.stats.applied}".encode() in get("/metrics")
         assert json.loads(get("/dashboard/rules"))["snapshot"]
-        assert json.loads(get("/recommend?item=a"))["sequence"] == one.miner.stats.boundaries
+        offers = json.loads(get("/recommend?item=a"))
+        assert (offers["sequence"], offers["using"]) == (one.miner.stats.boundaries, "rules")
     assert lines_of(Path("out.jsonl")) == lines_of(Path("alone.jsonl"))
 
 

@@ -16,7 +16,7 @@ from ruletide.model.times import FOREVER
 from ruletide.model.tuning import tuning
 from ruletide.query.miner_config import MinerConfig
 from ruletide.query.recommending.offers import Offers
-from ruletide.query.recommending.request import RecommendRequest
+from ruletide.query.recommending.request import RecommendRequest, UnknownGroup
 from ruletide.query.recommending.sales import sales_by_group, scope_of
 from ruletide.query.recommending.substitutes import find_substitutes
 from ruletide.windows.follower import WindowChange, WindowFollower
@@ -101,9 +101,9 @@ class FittedWindow:
         if group in self._groups:
             return self._groups[group]
         if self.config.plan.query.by is None:
-            raise OptionError(OptionText("there is no group {!r}, since {by} is not set", group))
+            raise UnknownGroup(OptionText("there is no group {!r}, since {by} is not set", group))
         if not (names := sorted(map(str, self._groups))):
             return None
         if group is None:
             raise OptionError(OptionText("under {by}, set group to one of {}", names))
-        raise OptionError(unknown_name_message("group", group, names))
+        raise UnknownGroup(unknown_name_message("group", group, names))

@@ -30,6 +30,10 @@ class RecommendKeywords(TypedDict, total=False):
     refit: bool
 
 
+class UnknownGroup(OptionError):
+    """The window has no baskets of the group that a call names."""
+
+
 class Cart(NamedTuple):
     items: list[Item]
     customer: int  #: as `customer_key` gives it

@@ -20,14 +20,21 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.types import Guard
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
-from ruletide.service.http import dashboard, findings, monitoring, news, rules, trend
+from ruletide.query.recommending.request import UnknownGroup
+from ruletide.service.http import dashboard, findings, monitoring, news, recommend, rules, trend
 from ruletide.service.http.address import is_loopback
 from ruletide.service.http.limits import AnyRequest
 from ruletide.service.http.snapshot_cache import SnapshotCache
 from ruletide.service.status import Unavailable
 
 Connection = ASGIConnection[Any, Any, Any, Any]
-_STATUSES = {OptionError: 400, TooManyPatterns: 422, Unavailable: 503, RuletideError: 500}
+_STATUSES = {
+    UnknownGroup: 404,
+    OptionError: 400,
+    TooManyPatterns: 422,
+    Unavailable: 503,
+    RuletideError: 500,
+}
 _BEARER_SCHEME = SecurityScheme("http", scheme="bearer")
 _log = logging.getLogger(__name__)
 
@@ -36,7 +43,8 @@ def create_app(cache: SnapshotCache, token: str | None) -> Litestar:
     """Return the application. With a `token` it demands that, and otherwise a local client."""
     return Litestar(
         [
-            *(rules.snapshot, rules.snapshots, rules.stored, rules.recommend, findings.findings),
+            *(rules.snapshot, rules.snapshots, rules.stored, findings.findings),
+            *(recommend.one_cart, recommend.many_carts),
             *(news.news, news.compare, trend.trend),
             *(monitoring.stats, monitoring.healthz, monitoring.livez, monitoring.metrics),
             *(dashboard.page, dashboard.open_window, dashboard.closed_window, dashboard.history),

@@ -1,11 +1,10 @@
-"""The routes that give snapshots and recommendations, and the query options as URL parameters.
+"""The routes that give snapshots, and the query options as URL parameters.
 
 A handler's docstring is its description in the OpenAPI document.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +12,6 @@ from typing import Annotated, Any, get_args
 
 import msgspec
 from litestar import Response, get
-from litestar.exceptions import ServiceUnavailableException
 from litestar.openapi import ResponseSpec
 from litestar.openapi.spec import Operation, Parameter
 from litestar.params import FromPath, QueryParameter
@@ -114,20 +112,6 @@ class SnapshotBody(msgspec.Struct):
     findings_hint: str | None = None
 
 
-class Suggestion(msgspec.Struct):
-    """An item to offer, and the best rule that leads to it from the cart."""
-
-    item: Item
-    rule: RuleBody
-
-
-class Suggestions(msgspec.Struct):
-    """The items to offer a cart, and the number of the snapshot that they come from."""
-
-    sequence: int
-    recommendations: list[Suggestion]
-
-
 _SNAPSHOT_RESPONSES = {
     200: ResponseSpec(SnapshotBody, description="A snapshot.", generate_examples=False)
 }
@@ -157,31 +141,6 @@ async def stored(
     return await cache.downloads.respond(packed.pieces())
 
 
-@get("/recommend")
-async def recommend(
-    request: AnyRequest,
-    cache: Cache,
-    item: Annotated[
-        list[str], QueryParameter(description="An item in the cart; repeat it for more.")
-    ],
-    k: Annotated[int, QueryParameter(ge=1, le=1000, description="The most to give.")] = 5,
-    group: GroupParameter = None,
-) -> Suggestions:
-    """Recommend items for a cart, by the latest boundary's rules."""
-
-    def answer() -> Suggestions:
-        latest = cache.latest(group)
-        if latest.error:
-            raise ServiceUnavailableException(f"the latest window has no rules: {latest.error}")
-        found = [
-            Suggestion(each.item, msgspec.convert(each.rule, RuleBody, from_attributes=True))
-            for each in latest.recommend([*item, *_as_ints(item)], k)
-        ]
-        return Suggestions(latest.sequence, found)
-
-    return await cache.recommending.run(answer, request)
-
-
 def option_texts(request: AnyRequest, **texts: str | None) -> dict[str, object]:
     """Return `{"option_texts": ...}` with the parts of each `OptionText` among `texts`.
 
@@ -201,9 +160,3 @@ def _snapshots_pieces(
         texts = option_texts(request, **marked)
         yield from json_pieces(each, **texts)
     yield b"]" * as_array
-
-
-def _as_ints(texts: list[str]) -> list[int]:
-    """Return the ints that some texts spell. A URL has only text, so "39" names the int as well."""
-    numbers = [int(text) for text in texts if re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text)]
-    return [number for number in numbers if -(2**63) <= number < 2**64]

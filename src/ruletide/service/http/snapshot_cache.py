@@ -33,7 +33,7 @@ Items = tuple[Item, ...]
 class SnapshotCache:
     """What the routes share: access to a runner's snapshots, and the limits on that work.
 
-    It caches the snapshots that `/recommend` answers from, and the rules that `rule_at` finds.
+    It caches the snapshots whose rules `/recommend` can use, and the rules that `rule_at` finds.
     """
 
     def __init__(self, runner: RunnerStatusView) -> None:
@@ -42,6 +42,7 @@ class SnapshotCache:
         self.mining = BoundedExecutor(running=2, waiting=8)
         self.reading = BoundedExecutor(running=2, waiting=32)
         self.recommending = BoundedExecutor(running=4, waiting=1024)
+        self.recommending_many = BoundedExecutor(running=1, waiting=32)
         self.downloads = DownloadLimiter(4)
         self.rule_at = lru_cache(maxsize=4096)(self._find_rule)
         self._latest: dict[str | None, Snapshot] = {}
