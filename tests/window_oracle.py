@@ -362,6 +362,8 @@ class WindowOracle:
         if not self.timed:
             return so_far - (recent or max((self.size or so_far) // 4, self.step or 1))
         quarter = (nominal(self.size) or window.end - so_far) // 4
+        if quarter >= (week := timedelta(7)) / 2:
+            quarter = (quarter + week / 2) // week * week
         if not recent and nominal(self.step) >= quarter:
             recent = self.step
         if not isinstance(recent or self.size, Days):

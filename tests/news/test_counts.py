@@ -58,7 +58,7 @@ def test_a_window_of_baskets():
     snapshots = boundaries(baskets, Sliding(1200, every=150))
     assert {"rose", "linked", "ended"} <= kinds_of(snapshots)
     for snapshot in snapshots:
-        end = 150 * snapshot.sequence
+        end = 1050 + 150 * snapshot.sequence
         before, after = baskets[:end][-1200:-300], baskets[:end][-300:]
         assert_story_counts(snapshot.news, before, after)
 

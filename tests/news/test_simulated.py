@@ -166,6 +166,7 @@ WEEKENDS = (
         (WEEKENDS[0], "28d"),
         pytest.param(WEEKENDS[0], "7d", marks=slow),
         pytest.param(WEEKENDS[1], "28d", marks=slow),
+        pytest.param(WEEKENDS[1], "14d", marks=slow),
     ],
 )
 def test_a_steady_stream_with_a_weekly_rhythm_seldom_has_news(simulator, window):

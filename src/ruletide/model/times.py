@@ -21,6 +21,7 @@ from ruletide.model.option_text import Option, OptionText
 
 SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
+WEEK = 7 * DAY
 #: Before and after every instant. They fit in an int64, with room to add a span.
 NEVER, FOREVER = -(1 << 62), 1 << 62
 
@@ -36,7 +37,7 @@ _UNITS = {
     "m": MINUTE,
     "h": HOUR,
     "d": DAY,
-    "w": 7 * DAY,
+    "w": WEEK,
 }
 _SPAN_TERM = re.compile(r"(\d{1,18})\s*(us|ms|[smhdw])\s*")
 

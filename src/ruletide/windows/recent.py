@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ruletide.model.errors import OptionError
 from ruletide.model.option_text import Option, OptionText
-from ruletide.model.times import DAY, Span, datetime_of
+from ruletide.model.times import DAY, WEEK, Span, datetime_of
 from ruletide.windows.schedule import subtract_span
 from ruletide.windows.stretches import StretchBounds
 from ruletide.windows.window import Size, Tumbling, Window, checked_size
@@ -90,7 +90,10 @@ def _had_begun(window: Window, first: int, low: int, high: int) -> bool:
 
 def _default_length(window: Window, n_keys: int) -> int | Span:
     """Return a quarter of the window, or of a landmark's `n_keys`; or the step if it is longer."""
-    quarter = max(_length(window.size or n_keys) // _PARTS, 1)
+    whole = _length(window.size or n_keys)
+    quarter = max(whole // _PARTS, 1)
+    if window.timed and whole >= 2 * WEEK:  # or weekends would be set against weekdays
+        quarter = (quarter + WEEK // 2) // WEEK * WEEK
     if window.step and _length(window.step) >= quarter:
         return window.step
     is_calendar = isinstance(window.size, Span) and window.size.calendar

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from ruletide.model.story import Episode, StretchCounts
-from ruletide.model.times import DAY
+from ruletide.model.times import DAY, WEEK
 from ruletide.query.news.comparison import Comparison
 from ruletide.query.news.moves import FAINT_MARGIN, MARGIN, Move
 from ruletide.query.news.shares import Shares, p_moved
@@ -22,7 +22,7 @@ _MIN_SHARE_OF_TRIALS = 1 / 3
 _TIME_TO_LAST = 5 / 3
 #: The way back, or a weekly repeat, is news only if it goes this surely past what was seen before.
 _BEYOND_LEVEL = 1e-5
-_WEEK, _WEEKS_REMEMBERED = 7 * DAY, 4
+_WEEKS_REMEMBERED = 4
 
 
 def begin(move: Move, comparison: Comparison, bounds: StretchBounds) -> Episode:
@@ -52,7 +52,7 @@ def is_remembered(episode: Episode, bounds: StretchBounds) -> bool:
     """Return whether an episode is open, can echo as it leaves the window, or may recur weekly."""
     if episode.end is None or episode.lasted:
         return episode.end is None
-    is_recent = bounds.high - episode.end < _WEEKS_REMEMBERED * _WEEK
+    is_recent = bounds.high - episode.end < _WEEKS_REMEMBERED * WEEK
     return episode.end > bounds.low or (is_recent and _may_be_weekly(episode, bounds))
 
 
@@ -65,7 +65,7 @@ def recurrence(
     """
     if move.sign != episode.sign or episode.end is None or not _may_be_weekly(episode, bounds):
         return None
-    shift = (bounds.high - episode.start + DAY) // _WEEK * _WEEK
+    shift = (bounds.high - episode.start + DAY) // WEEK * WEEK
     is_in_step = bounds.high <= episode.end + shift + DAY
     if not is_in_step or _is_beyond(episode.peak, move, episode, comparison):
         return None
@@ -88,7 +88,7 @@ def _is_beyond(counts: StretchCounts, move: Move, episode: Episode, comparison: 
 def _may_be_weekly(episode: Episode, bounds: StretchBounds) -> bool:
     if episode.end is None or not isinstance(bounds.since, datetime):
         return False
-    return max(episode.end - episode.start, bounds.high - bounds.cut) < _WEEK - DAY
+    return max(episode.end - episode.start, bounds.high - bounds.cut) < WEEK - DAY
 
 
 def _differs(before: Shares, after: Shares, sign: int) -> bool:

@@ -33,6 +33,8 @@ _CONFIRMING_LEVEL = 0.003
 #: A consequent that seldom sells alone can hardly show whether it is in season. Its rule's move is
 #: then a link if the p-value for a season is above the first, and the second times that for a link.
 _UNLIKELY_SEASON, _LIKELIER_LINK = 0.05, 3
+#: A move that is too clear to wait is a season only at this level.
+_SEASON_IF_NO_WAIT = 0.015
 #: A pair's ratio to chance must move with its link by this factor. If one item is mostly sold with
 #: the other, the tie itself sets their baskets' sizes, and their lift need only not go far back.
 _RATIO_GAIN, _LIFT_GAIN_IF_CONFIDENT = 1.1, 0.85
@@ -103,7 +105,7 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     adjusted = p_values / weights
     p_link, p_season = _explanations(low, high)
     is_likely = (adjusted <= level) & (p_season > (_LIKELIER_LINK * p_link).clip(_UNLIKELY_SEASON))
-    is_likely |= (adjusted <= TOO_CLEAR_TO_WAIT) & (p_season > p_link.clip(_CONFIRMING_LEVEL))
+    is_likely |= (adjusted <= TOO_CLEAR_TO_WAIT) & (p_season > _SEASON_IF_NO_WAIT)
     # A season moves the confidence of all its item's rules, so then this test must be adjusted.
     is_season = p_season <= _CONFIRMING_LEVEL
     is_link = is_likely | (p_link <= np.where(is_season, level * weights, _CONFIRMING_LEVEL))

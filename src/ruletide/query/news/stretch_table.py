@@ -21,7 +21,7 @@ Key = tuple[Item, ...]
 
 #: Two items that moved are a bundle at this level, which is not adjusted.
 _BUNDLE_LEVEL = 1e-3
-#: A pair's confidence or cosine is high from this, if it has a lift that a shared season can't give.
+#: A pair's confidence or cosine is high from this, at a lift that a shared season seldom gives.
 _HIGH, _MIN_LIFT = 0.4, 3
 
 
@@ -50,10 +50,8 @@ class StretchTable:
         if not (keys and self.view.has_customers):
             return Visits(ones, ones * np.inf)
         itemsets = self._itemsets(keys)
-        counts, (customers, squares) = (
-            self.view.count_many(itemsets),
-            self.view.count_visits(itemsets),
-        )
+        counts = self.view.count_many(itemsets)
+        customers, squares = self.view.count_visits(itemsets)
         return Visits(np.divide(squares, counts, ones, where=counts > 0), customers.astype(float))
 
     def bundles_among(self, items: Collection[Item]) -> dict[frozenset[Item], bool]:
