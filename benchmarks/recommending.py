@@ -90,6 +90,8 @@ def hit_rates() -> None:
         groceries = ruletide.read(DATA / "groceries.csv")
         compare("groceries, first 1,200", groceries.take(np.arange(1200)))
         compare("retail", ruletide.read(DATA / "retail.dat.gz"))
+        compare("T10I4D100K", ruletide.read(DATA / "T10I4D100K.dat.gz"))
+        compare("Bakery", ruletide.read(DATA / "Bakery.csv"))
         shops = ((name, ruletide.read(DATA / file, **how)) for name, (file, how) in SHOPS.items())
         summary("The last four, over EASE", [compare(*shop) for shop in shops])
 
