@@ -6,6 +6,7 @@ from math import sqrt
 
 import numpy as np
 import pytest
+from scipy.stats import poisson
 
 import ruletide
 from ruletide.simulate import DEMO, PATTERNS, Bundle, Shop, Substitutes, Variants
@@ -143,6 +144,19 @@ def test_shuffled_real_sales_give_no_findings(data, name):
     baskets = whole.take(np.flatnonzero(whole.offsets[1:] < 50_000))  # Shuffling is slow.
     assert found(baskets)
     assert_at_most_one_run_in_twenty([found(shuffled(baskets, seed)) for seed in range(20)])
+
+
+@pytest.mark.parametrize("name", ["online_retail.dat.gz", "fruithut.txt.gz"])
+def test_the_first_findings_of_half_a_shop_hold_in_the_other_half(data, name):
+    whole = ruletide.read(data / name)
+    is_first = np.random.default_rng(0).random(len(whole)) < 0.5
+    first, second = (whole.take(np.flatnonzero(half)) for half in (is_first, ~is_first))
+    best, n_holding = ruletide.mine(first, findings=25).findings[:25], 0
+    baskets = list(map(set, second))
+    for each in best:
+        seen = count(baskets, *each.antecedent, *each.consequent)
+        n_holding += poisson.sf(seen - 1, each.expected * len(second) / len(first)) < 0.001
+    assert n_holding >= 24
 
 
 @pytest.mark.parametrize("shop", cases("bakery", "corner shop", quick=["corner shop"]))

@@ -122,6 +122,16 @@ def test_each_shift_is_one_story_that_ends_once_with_no_echo(stream, length, eve
     check_told_once(stream(length), 84, every)
 
 
+@pytest.mark.parametrize(("length", "seed"), [(17, 104), (None, 102)])
+def test_a_season_in_an_item_that_seldom_sells_alone_is_no_link_later(length, seed):
+    check_told_once(replace(falls(length), seed=seed), 84, "1d")
+
+
+def test_regulars_do_not_hide_a_link_that_many_others_share():
+    news = news_by_day(replace(links(17), seed=23), 42, "7d")
+    assert ("linked", "cookie", "latte") in {(s.kind, *s.items) for n in news.values() for s in n}
+
+
 def test_seasons_on_the_same_days_are_no_link():
     seasons = (Season((item,), 8, start=32, end=34) for item in ("quiche", "cookie"))
     news = news_by_day(planting(CAFE, *seasons), 36, "1d")

@@ -108,7 +108,8 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
     is_likely |= (adjusted <= TOO_CLEAR_TO_WAIT) & (p_season > _SEASON_IF_NO_WAIT)
     # A season moves the confidence of all its item's rules, so then this test must be adjusted.
     is_season = p_season <= _CONFIRMING_LEVEL
-    is_link = is_likely | (p_link <= np.where(is_season, level * weights, _CONFIRMING_LEVEL))
+    is_no_season = p_link <= level * weights
+    is_link = is_likely | is_no_season | (~is_season & (p_link <= _CONFIRMING_LEVEL))
     # Two seasons on the same few days make their items meet often, though not most of the time.
     are_both_seasons = (p_season <= _UNLIKELY_SEASON).reshape(2, -1).all(axis=0)
     are_both_seasons &= strong.confidence < 1 / 2
@@ -116,9 +117,8 @@ def _candidates(before: StretchTable, after: StretchTable, level: float, sign: S
 
     old, new = (low, high)[::sign]
     excess = new.both - old.both * after.n_lines / before.n_lines
-    moves = moves_of(
-        keys, [sign] * len(keys), adjusted, evidence_of_move(confidences, visits), excess, ~is_link
-    )
+    evidence = evidence_of_move(confidences, visits)
+    moves = moves_of(keys, [sign] * len(keys), adjusted, evidence, excess, ~is_link, is_no_season)
     kept = np.flatnonzero((p_values <= _CONFIRMING_LEVEL) & (is_link | ~is_season))
     in_order = sorted((moves[row] for row in kept), key=lambda m: (not m.is_unclear, m.evidence))
     return [*{frozenset(move.key): move for move in in_order}.values()]  # the clearer of the two

@@ -37,6 +37,8 @@ class Move(NamedTuple):
     excess: float
     #: Whether it is yet to be seen if an item sells more, or goes with another more.
     is_unclear: bool = False
+    #: For a link, whether a season in one of its items is ruled out, and not only less likely.
+    is_no_season: bool = False
     #: Whether it passed only the weaker test, so that it can join a story but not begin one.
     is_faint: bool = False
 

@@ -98,7 +98,7 @@ def _begin(
     in_order = sorted((part for each in told for part in each.episodes), key=attrgetter("start"))
     past = {frozenset(episode.items): episode for episode in in_order}  # the latest of each
     going_on = {key for key, episode in past.items() if episode.end is None}
-    moves, stories = _without_returns(moves, past, comparison), []
+    moves, stories = _without_seasons(_without_returns(moves, past, comparison), told), []
     for together, known in moved_together(comparison, moves, is_strict):
         new = [move for move in together if frozenset(move.key) not in going_on]
         parts = tuple(episodes.begin(move, comparison, bounds) for move in new)
@@ -145,3 +145,10 @@ def _without_returns(
             if explains(link, item) and not returns.isdisjoint((link, item)):
                 dropped |= {link, item}
     return [move for move in moves if move not in dropped]
+
+
+def _without_seasons(moves: list[Move], told: Sequence[ToldStory]) -> list[Move]:
+    """Return the moves, less the links that may be only a season that has been told."""
+    seasons = (each for each in told if each.story.kind in ("rose", "fell"))
+    in_season = {item for each in seasons for part in each.episodes for item in part.items}
+    return [m for m in moves if len(m.key) == 1 or m.is_no_season or in_season.isdisjoint(m.key)]
