@@ -95,8 +95,6 @@ class SinkWorker(Thread):
         for entry in self._outbox.unsent(self.sink, _WAKE_INTERVAL_S)[:1]:
             if self.stopped.is_set():  # during the wait, so the entry is for this sink's successor
                 return
-            if self.stopped.is_set():  # a reload replaced this worker while it waited
-                return
             self._last_attempted = max(self._last_attempted, entry.number)
             if entry.is_skipped_by(self.sink):
                 self._clear_refusals(entry)
