@@ -11,6 +11,7 @@ import ruletide
 from benchmarks.inputs import DATA, Case, available
 from benchmarks.peers import pyfim
 from benchmarks.timing import ms, race, row, summary, table, times
+from ruletide.query.without_rules import without_rules
 from ruletide.simulate import PATTERNS, Shop
 
 SOURCES = [
@@ -34,18 +35,21 @@ HALVINGS = 5
 
 
 def speed() -> None:
-    table("Findings from cold", ["input", "findings", "ms", "PyFIM"])
+    table("Findings from cold", ["input", "findings", "ms", "PyFIM", "with the rules"])
     inputs = ((str(case), case, case.baskets()) for case in available(CASES))
     grocer = "100,000 products (300,000), 0.1%", Case("", 0.001), list(GROCER.days(1))
     leads = []
     for name, case, baskets in (*inputs, grocer):
-        ours = partial(ruletide.mine, baskets, findings=True)
-        n_findings = len(ours().findings or ())
+        with_rules = partial(ruletide.mine, baskets, findings=True)
+        alone = partial(with_rules, **without_rules({"findings": True}))
+        findings = alone().findings
+        assert findings == with_rules().findings
         theirs = {s.__name__: partial(pyfim, s, baskets, case) for s in (fim.eclat, fim.fpgrowth)}
-        took = race({"ours": ours} | theirs)
-        our_time = took.pop("ours")
-        leads.append(min(took.values()) / our_time)
-        row(name, n_findings, ms(our_time), times(leads[-1]))
+        took = race({"alone": alone, "with rules": with_rules} | theirs)
+        fastest = min(map(took.__getitem__, theirs))
+        leads.append(fastest / took["alone"])
+        ratios = times(leads[-1]), times(fastest / took["with rules"])
+        row(name, len(findings), ms(took["alone"]), *ratios)
     summary("Over PyFIM", leads)
 
 
