@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from news_stream import seasons
+from news_stream import START, seasons
 from oracle import assert_story_counts, narrowed
 
 import ruletide
@@ -92,6 +92,22 @@ def test_each_group_has_the_news_of_its_own_baskets():
         own = [each for each in snapshots if each.group == store]
         assert "rose" in kinds_of(own)
         assert [[*map(str, each.news)] for each in own] == [[*map(str, s.news)] for s in alone]
+
+
+@pytest.mark.parametrize("stores", ["a", "abb"])
+def test_a_group_that_is_too_small_for_a_time_keeps_its_stories(stores):
+    def sales_on(day):
+        for n in range(90 if day == 22 else 100):  # the windows that end on days 23 to 30 are short
+            items = [f"staple {n % 5}", *["galette"] * (20 <= day < 32 and n % 2)]
+            for store in stores:
+                yield ruletide.Event([*items, f"store={store}"], time=START + timedelta(day, n))
+
+    sales = [sale for day in range(44) for sale in sales_on(day)]
+    snapshots = boundaries(sales, Sliding("8d", every="1d"), by="store", min_baskets=800)
+    own = [each for each in snapshots if each.group == "a"]
+    assert 25 not in [each.sequence for each in own]
+    told = [(story.kind, story.items) for each in own for story in each.news]
+    assert told == [("rose", ("galette",)), ("ended", ("galette",))]
 
 
 def test_the_news_is_the_same_when_the_rules_are_refused():

@@ -41,20 +41,23 @@ def with_news(
     for each in told:
         told_in[each.group].append(each)
 
-    # A group that has no snapshot has left the window, and its stories go with it.
     results, record = [], []
     for snapshot in snapshots:
-        group = snapshot.group
+        group, own = snapshot.group, told_in.pop(snapshot.group, [])
         comparison = Comparison(plan.query, earlier(group), later(group), fdr)
         try:
-            kept, ended = _follow(told_in[group], comparison, bounds)
+            kept, ended = _follow(own, comparison, bounds)
             begun = _begin(kept, comparison, bounds, group)
         except TooManyPatterns as error:
-            kept, begun, ended = told_in[group], [], []
+            kept, begun, ended = own, [], []
             snapshot = dataclasses.replace(snapshot, error=snapshot.error or error.message)
         record += kept
         news = with_changes([*begun, *ended], snapshot.changes or ())
         results.append(dataclasses.replace(snapshot, news=StoryList(news)))
+    # The stories of a group that `min_baskets` left out wait for it, until it leaves the window.
+    for group, own in told_in.items():
+        if later(group).n or earlier(group).n:
+            record += own
     return results, record
 
 
