@@ -183,11 +183,11 @@ def test_a_window_that_has_just_begun_leaves_it_to_the_rules_of_the_last(start):
     assert client.get("/recommend?item=tea&group=west").status == 404
 
 
-def test_a_cluster_answers_by_its_rules_and_refuses_what_needs_the_model(cafe):
+def test_a_cluster_answers_by_its_rules_and_refuses_what_needs_the_model(cafe, tmp_path):
     TOPICS["sales"] = [
         [((MARCH + 60 * n) * 10**6, sale(n, time=MARCH + 60 * n)) for n in range(150)]
     ]
-    runner = LocalRunner("memory://sales", until_idle=True, window=Tumbling("1h"), state=None)
+    runner = LocalRunner("memory://sales", until_idle=True, window=Tumbling("1h"), state=tmp_path)
     runner.run()
     with serve(runner, "0") as url:
         client = cafe._replace(url=url)
