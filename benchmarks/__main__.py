@@ -11,6 +11,7 @@ SUITES = [
     "cold",
     "findings",
     "recommending",
+    "http_recommend",
     "feeding",
     "algorithms",
     "queries",

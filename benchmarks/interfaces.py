@@ -62,9 +62,9 @@ def routes(url: str, rule: ruletide.Rule) -> Works:
     sides = {
         side: msgspec.json.encode(getattr(rule, side)) for side in ("antecedent", "consequent")
     }
-    queries = {"/recommend": {"item": rule.antecedent}, "/dashboard/history": sides}
+    queries = {"/dashboard/history": sides}
     queries["/trend"] = {"item": rule.antecedent, "consequent": rule.consequent}
-    paths = ["/snapshot", "/snapshots", "/snapshots/1", "/recommend", "/stats", "/metrics", "/"]
+    paths = ["/snapshot", "/snapshots", "/snapshots/1", "/stats", "/metrics", "/"]
     paths += ["/dashboard/rules", "/dashboard/rules/1", "/dashboard/history", "/trend"]
     return {f"`GET {path}`": partial(get, path, queries.get(path, {})) for path in paths}
 
