@@ -146,6 +146,15 @@ def test_shuffled_real_sales_give_no_findings(data, name):
     assert_at_most_one_run_in_twenty([found(shuffled(baskets, seed)) for seed in range(20)])
 
 
+def test_items_that_miss_each_other_only_by_selling_alone_are_no_substitutes(data):
+    whole = ruletide.read(data / "Bakery.csv", time="DateTime")
+    earlier = whole.take(np.argsort(whole.times, kind="stable")[:7887])
+    findings = ruletide.mine(earlier, findings=True).findings
+    sets = [{*each.items} for each in findings if each.kind == "substitutes"]
+    assert {"Tea", "Coffee"} in sets
+    assert {"Bread", "Coffee"} not in sets
+
+
 @pytest.mark.parametrize("name", ["online_retail.dat.gz", "fruithut.txt.gz"])
 def test_the_first_findings_of_half_a_shop_hold_in_the_other_half(data, name):
     whole = ruletide.read(data / name)

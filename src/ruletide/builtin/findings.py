@@ -75,7 +75,7 @@ def substitutes(counts: PairCounts) -> Ties:
     stands_out = 2 * pairs.evidence > other_misses
 
     # The oftener the two do meet, the more alike their company must be.
-    is_alike = likeness > np.maximum(share_of_chance - _SAME_COMPANY, _OTHER_COMPANY)
+    is_alike = likeness > np.maximum(pairs.ratio - _SAME_COMPANY, _OTHER_COMPANY)
     return Ties(pairs.take((likeness >= _SAME_COMPANY) | stands_out & is_alike))
 
 
