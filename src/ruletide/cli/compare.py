@@ -33,7 +33,7 @@ def compare(
     cluster: groups.ClusterFlags,
     fdr: Annotated[
         float | None,
-        typer.Option(metavar="NUMBER", help="The false discovery rate. Default: 0.05."),
+        typer.Option(metavar="NUMBER", help="The chance of a false story. Default: 0.05."),
     ] = None,
     timezone: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The clock of tags such as weekday.")

@@ -41,7 +41,7 @@ class WindowOptions(msgspec.Struct, frozen=True, kw_only=True):
         about("What is tested against the rest of the window. Default: a quarter, or the step."),
     ] = None
     fdr: Annotated[
-        float, about("The false discovery rate of news and changes; 1 shows every difference.")
+        float, about("The error rate of news and of changes; 1 shows every difference.")
     ] = 0.05
 
     def build(self) -> Window:

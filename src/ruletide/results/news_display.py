@@ -51,7 +51,7 @@ class DiaryEntry(NamedTuple):
 def stories_table(stories: Sequence[Story]) -> Group:
     """Return a table with each story's kind and sentence, and its date if it has one."""
     if not stories:
-        return Group(Text("There is no news."))
+        return Group(Text("There are no stories."))
     starts = [each.since + 1 if isinstance(each.since, int) else each.since for each in stories]
     dates = TextColumn("since", [format_moment(at) if at else "" for at in starts], left=True)
     kinds = TextColumn("kind", [each.kind for each in stories], left=True, styles=_KIND_STYLES)
