@@ -75,6 +75,7 @@ from .model.itemsets import Itemsets as Itemsets
 from .model.itemsets import Task as Task
 from .model.keywords import QueryKeywords as QueryKeywords
 from .model.keywords import ReadKeywords as ReadKeywords
+from .model.narrowing import Narrowing as Narrowing
 from .model.option_text import Option as Option
 from .model.option_text import OptionText as OptionText
 from .model.query import Query as Query

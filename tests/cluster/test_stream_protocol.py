@@ -4,6 +4,7 @@ import heapq
 import itertools
 import json
 import random
+import re
 import shutil
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -517,6 +518,6 @@ def test_a_clusters_state_of_format_1_opens():
     for part, old in zip(log, sales_until(150), strict=True):
         part[: len(old)] = [(MUCH_LATER, b"gone")] * len(old)
     runner = shared(**HOURLY)
-    stored_then = [body.replace(b'"news":[],', b"") for body in expected[:2]]
+    stored_then = [re.sub(rb'"news":\[\],("not_\w+":"[^"]*",)*', b"", b) for b in expected[:2]]
     assert bodies(runner) == stored_then + expected[2:]
     assert (len(expected), runner.status().events.rejected) == (4, 0)

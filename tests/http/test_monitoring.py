@@ -31,6 +31,16 @@ def test_stats_and_metrics(start):
     assert ("ruletide_lag_messages",) not in figures  # unknown is not zero
 
 
+def test_each_start_has_its_own_run_and_the_same_snapshots(start):
+    first, second = (start(Miner(window=Tumbling(5)), [["a", "b"]] * 5) for _ in range(2))
+    runs = [client.get("/stats").json["run"] for client in (first, second)]
+    assert runs[0] != runs[1]
+    paths = "/stats", "/snapshot", "/snapshots", "/snapshots/1", "/snapshots/9", "/news", "/healthz"
+    for client, run in zip((first, second), runs, strict=True):
+        assert {client.get(path).headers["Ruletide-Run"] for path in paths} == {run}
+    assert first.get("/snapshots/1").text == second.get("/snapshots/1").text
+
+
 def test_a_problem_fails_the_health_check(start, monkeypatch):
     client = start(Miner())
     assert client.get("/healthz").status == 200

@@ -27,6 +27,40 @@ def test_the_latest_stories_come_first(start):
     assert [shop.get(f"/news?{bad}").status for bad in ("group=c", "limit=0")] == [404, 400]
 
 
+def test_no_test_is_told_from_no_news(start):
+    steady = [["tea", "jam", "store=a"], ["bun", "store=a"]] * 10
+    miner = Miner(window=Tumbling(20), changes=True, by="store")
+    shop = start(miner, [*steady, *steady, *steady[:10], *[["tea", "store=b"]] * 10])
+    with miner.reconfiguring(changes=True, by="store", min_count=2):
+        pass
+    miner.add_many(steady * 2)
+
+    def reasons(sequence, group="a"):
+        body = shop.get(f"/snapshots/{sequence}?group={group}").json
+        assert body["news"] == body["changes"] == []
+        return body.get("not_tested"), body.get("not_compared")
+
+    no_earlier = "no earlier window was mined with the same options"
+    assert "not yet long enough" in reasons(1)[0]
+    assert reasons(1)[1] == no_earlier
+    assert reasons(2) == reasons(3) == reasons(5) == (None, None)
+    assert "none before them" in reasons(3, "b")[0]
+    assert reasons(3, "b")[1] == "the window before did not have this group"
+    assert reasons(4) == (None, no_earlier)
+    tested = [shop.get(f"/news?{each}").json["tested"] for each in ("", "after=3", "group=b")]
+    assert tested == [[2, 3, 4, 5], [4, 5], []]
+
+
+def test_a_failed_window_and_the_next_are_not_compared(start):
+    miner = Miner(window=Tumbling(2), changes=True, min_count=1, max_patterns=9)
+    shop = start(miner, [["a"]] * 2 + [[*"abcde"]] * 2 + [["a"]] * 4)
+    assert [shop.get(f"/snapshots/{n}").json.get("not_compared") for n in (2, 3, 4)] == [
+        "this window's rules could not be mined",
+        "the rules of the window before could not be mined",
+        None,
+    ]
+
+
 def test_news_needs_changes(start, cafe):
     assert "--changes" in cafe.get("/news").json["error"]
     assert start(Miner(window=Tumbling(5), changes=True)).get("/news").json["news"] == []

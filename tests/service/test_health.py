@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -20,6 +21,7 @@ from service_kit import (
     stored_json,
     wait_for,
 )
+from stream_kit import LocalRunner, Plugin
 
 import ruletide
 from ruletide import Fields, Runner, Tumbling
@@ -57,6 +59,11 @@ class Watched:
 
     def recovers(self):
         return wait_for(lambda: ask(self.url, "/healthz") == WELL)
+
+
+def lag_of(runner):
+    status = runner.status()
+    return status.lag_messages, status.lag_seconds
 
 
 @pytest.fixture
@@ -130,6 +137,7 @@ def test_a_pause_fails_health_and_not_liveness(stack, monkeypatch):
     watched = Watched(stack, shelf, window=Tumbling(10), max_unsent=1)
     watched.send(sales(10))
     assert watched.problems()[0].startswith("intake is paused")
+    assert lag_of(watched.runner) == (None, None)
     time.sleep(1.2)
     assert ask(watched.url, "/livez") == (200, {"alive": True})
     shelf.may_finish.set()
@@ -145,6 +153,59 @@ def test_a_dead_broker_fails_health_and_not_liveness(stack, monkeypatch):
     stack.enter_context(running(runner))
     time.sleep(1.2)
     assert [ask(url, path)[0] for path in ("/healthz", "/livez")] == [503, 200]
+
+
+class Fickle(ruletide.PartedSource):
+    """Two empty parts. `faults` has "down" while the second can't be reached, or "partly"."""
+
+    name, faults = "fickle", set()
+
+    def list_parts(self):
+        return [0, 1]
+
+    def open(self, position):
+        self.parts = {name: ruletide.Part(0) for name in self.choose(self.list_parts())}
+
+    def fetch(self, limit, timeout):
+        time.sleep(0.001)
+        faults = self.faults if 1 in self.parts else ()
+        self.problem = "a part has no leader" if "partly" in faults else None
+        if "down" in faults:
+            raise ConnectionError("refused")
+
+
+@pytest.mark.parametrize("fault", ["down", "partly"])
+@pytest.mark.parametrize("make", [Runner, LocalRunner])
+def test_the_lag_is_unknown_while_any_of_the_source_is(make, fault, monkeypatch):
+    monkeypatch.setattr(Plugin, "ruletide_sources", ruletide.hookimpl(lambda self: [Fickle]))
+    monkeypatch.setattr(Fickle, "faults", faults := set())
+    plugins = {"plugins": [Plugin()]} if make is Runner else {}
+    with running(make("fickle://", window=Tumbling("1d"), state="kept", **plugins)) as runner:
+        wait_for(lambda: lag_of(runner) == (0, 0))
+        faults.add(fault)
+        wait_for(lambda: runner.status().problems)
+        assert lag_of(runner) == (None, None)
+        faults.clear()
+        wait_for(lambda: lag_of(runner) == (0, 0) and not runner.status().problems)
+    if make is LocalRunner:  # its shards are gone
+        assert lag_of(runner) == (None, None)
+
+
+@pytest.mark.parametrize("remove", [Path.unlink, lambda path: path.rename("elsewhere")])
+def test_a_followed_file_that_is_gone_fails_health_until_it_is_replaced(stack, monkeypatch, remove):
+    monkeypatch.setattr(tuning, "missing_file_grace_s", 0.05)
+    (path := Path("sales.jsonl").absolute()).write_bytes(sale(0) + b"\n")
+    runner = Runner(path, follow=True)
+    url = stack.enter_context(serve(runner, "0"))
+    stack.enter_context(running(runner))
+    wait_for(lambda: runner.status().lag_seconds == 0)
+    remove(path)
+    problems = wait_for(lambda: ask(url, "/healthz")[1]["problems"])
+    assert problems == [f"{path} was moved or deleted, and no file has replaced it"]
+    stats = ask(url, "/stats")[1]
+    assert (stats["problems"], stats["lag_seconds"]) == (problems, None)
+    path.write_bytes(sale(1) + b"\n")
+    wait_for(lambda: runner.status().window_baskets == 2 and ask(url, "/healthz") == WELL)
 
 
 def test_liveness_tells_a_long_boundary_from_a_stuck_one(stack, monkeypatch):

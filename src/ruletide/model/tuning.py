@@ -115,6 +115,8 @@ class Tuning:
     kafka_max_buffered: int = 50_000
     #: A file that is emptied or deleted this soon after its end was read has lost nothing.
     truncation_grace_s: float = 2.0
+    #: A followed file may be absent for this long, as in a rotation, before that is a problem.
+    missing_file_grace_s: float = 5.0
     iterable_read_ahead: int = 10_000  #: Events read from a Python iterable ahead of the service.
     stdin_last_line_timeout_s: float = 0.5  #: How long a stop waits for the rest of a line.
     webhook_timeout_s: float = 30.0  #: How long a webhook's receiver may make no progress.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -28,12 +28,16 @@ def with_rule_changes(
     net_change: NetViews,
     tracker: ChangeTracker,
 ) -> list[Snapshot]:
-    """Return the snapshots with `changes` set. They are empty where there is no earlier one."""
-    baseline = {s.group: s for s in tracker.baseline if not s.error}
-    compared = [replace(s, changes=_no_changes()) for s in snapshots]
+    """Return the snapshots with `changes` set, and with `not_compared` where that can't be done."""
+    baseline = {s.group: s for s in tracker.baseline}
     pairs = {pair for each in (*tracker.baseline, *snapshots) for pair in each.spellings}
     # If a name now stands for another label, the two boundaries answer different queries.
-    if not baseline or len(spellings := dict(pairs)) < len(pairs):
+    is_respelt = len(spellings := dict(pairs)) < len(pairs)
+    compared = [
+        replace(s, changes=_no_changes(), not_compared=_why_not(baseline, s, is_respelt))
+        for s in snapshots
+    ]
+    if all(each.not_compared for each in compared):
         return compared
     scoped = partial(scoped_view, plan, spellings=spellings)
     added, removed = map(scoped, net_change())
@@ -47,13 +51,28 @@ def with_rule_changes(
         return GroupBaskets(views.stretches().bounds, in_group, added(group), removed(group))
 
     for at, newer in enumerate(snapshots):
-        if (group := newer.group) in baseline and not newer.error:
-            older = baseline[group]
+        if not compared[at].not_compared:
+            older = baseline[group := newer.group]
             changes = changes_at_boundary(
                 older, newer, baskets_of(group), episodes[group], tracker.fdr
             )
             compared[at] = replace(newer, changes=changes)
     return compared
+
+
+def _why_not(
+    baseline: Mapping[str | None, Snapshot], newer: Snapshot, is_respelt: bool
+) -> str | None:
+    """Return why a snapshot can't be compared with the boundary before, or None if it can."""
+    if newer.error:
+        return "this window's rules could not be mined"
+    if not baseline:
+        return "no earlier window was mined with the same options"
+    if (older := baseline.get(newer.group)) is None:
+        return "the window before did not have this group"
+    if older.error:
+        return "the rules of the window before could not be mined"
+    return "a name in the options now stands for another item" if is_respelt else None
 
 
 @cache

@@ -271,6 +271,7 @@ def snapshot_of(
         bounds=scope.bounds,
         group=scope.group,
         groups_left_out=scope.groups_left_out or None,
+        narrowed=scope.narrowing,
         unmapped=scope.unmapped,
         raised=raised,
         total=total if query.limit is not None and query.limit < total else None,

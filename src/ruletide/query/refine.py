@@ -137,7 +137,7 @@ class _Refinement:
     def _scope(self, query: Query) -> tuple[Scope, Ints]:
         """Return a query's scope, and the id of each item that it newly excludes, or -1."""
         snapshot, catalogue = self._snapshot, self._catalogue
-        names = Names(query, catalogue, {})
+        names = Names(query, catalogue, dict(snapshot.spellings))
         excluded = catalogue.ids(
             names.labels(n for n in query.exclude if n not in self._old.exclude)
         )

@@ -13,8 +13,9 @@ from ruletide.model.arrays import Bools
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item, item_order
 from ruletide.model.name_matching import fold, unknown_name_message
+from ruletide.model.narrowing import Narrowing
 from ruletide.model.option_text import OptionText
-from ruletide.model.query import Query
+from ruletide.model.query import ITEM_OPTIONS, Query
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.query.names import Names, tag_name, tags_by_value
 from ruletide.windows.stretches import empty_view
@@ -86,6 +87,17 @@ class Scope:
         """Each name in `given` and `exclude` that has a match, and the label that it stands for."""
         named = filter(self.names.matches, (*self.query.given, *self.query.exclude))
         return tuple((name, self.names.label(name)) for name in named)
+
+    @property
+    def narrowing(self) -> Narrowing | None:
+        """How the query narrows the baskets and rules, or None if only its thresholds do."""
+        query, names = self.query, self.names
+        values = {name: getattr(query, name) for name in Narrowing.__struct_fields__}
+        values |= {name: tuple(names.labels(values[name])) for name in ITEM_OPTIONS}
+        values |= {"given": tuple(names.given), "level": tuple(query.levels)}
+        if query.limit is None or not query.rules:
+            del values["sort_by"]
+        return None if (narrowing := Narrowing(**values)) == Narrowing() else narrowing
 
     def check_tag(self) -> None:
         """Raise `OptionError` if there are baskets, and none has the tag `by`."""

@@ -19,6 +19,7 @@ from ruletide.model.arrays import Rows, positions_of
 from ruletide.model.errors import InputError
 from ruletide.model.event import Item
 from ruletide.model.finding import Finding
+from ruletide.model.narrowing import Narrowing
 from ruletide.model.rule import CORE_METRICS, Change, RuleStats
 from ruletide.model.tuning import tuning
 from ruletide.model.window_bounds import WindowBounds
@@ -41,7 +42,8 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Side = Annotated[tuple[Item, ...], msgspec.Meta(min_length=1)]
 _Number = float | Literal["inf", "-inf"] | None
 #: Keys that are written only when they have a value.
-_OPTIONAL_KEYS = ("total", "group", "groups_left_out", "hint", "raised", "unmapped")
+_UNCOMPARED_KEYS = ("not_tested", "not_compared")
+_OPTIONAL_KEYS = ("narrowed", "total", "group", "groups_left_out", "hint", "raised", "unmapped")
 _SNAPSHOT_FIELDS = (
     "n_baskets",
     "min_count",
@@ -49,6 +51,7 @@ _SNAPSHOT_FIELDS = (
     "error",
     "findings_hint",
     *_OPTIONAL_KEYS,
+    *_UNCOMPARED_KEYS,
 )
 
 
@@ -62,6 +65,7 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
     end: datetime | None = None
     partial: bool = False
     error: str | None = None
+    narrowed: Narrowing | None = None
     total: _Count | None = None
     group: str | None = None
     groups_left_out: _Count | None = None
@@ -72,6 +76,8 @@ class SnapshotHeader(msgspec.Struct, kw_only=True):
     places: tuple[int, int] | None = None
     metrics: tuple[str, ...] = ()
     news: list[StoryObject] | None = None
+    not_tested: str | None = None
+    not_compared: str | None = None
     findings_hint: str | None = None
     findings: list[dict[str, Any]] | None = None
 
@@ -99,15 +105,19 @@ def header_of(snapshot: SnapshotData) -> dict[str, object]:
     keys = "sequence", "n_baskets", "min_count", "start", "end", "partial", "error"
     header = {key: getattr(snapshot, key) for key in (*keys, "min_confidence")}
     header |= {"places": snapshot.bounds.places, "metrics": list(snapshot.rules.metrics)}
-    optional = {key: getattr(snapshot, key) for key in _OPTIONAL_KEYS}
-    header |= {key: value for key, value in optional.items() if value not in (None, ())}
+    header |= _with_values(snapshot, _OPTIONAL_KEYS)
     return header | news_keys(snapshot) | findings_keys(snapshot)
 
 
+def _with_values(snapshot: SnapshotData, keys: _Keys) -> dict[str, object]:
+    return {key: value for key in keys if (value := getattr(snapshot, key)) not in (None, ())}
+
+
 def news_keys(snapshot: SnapshotData) -> dict[str, object]:
-    """Return the JSON key `news`, or none if changes are not tracked."""
+    """Return the JSON key `news` and any reasons for no comparison, if changes are tracked."""
     news = snapshot.news
-    return {} if news is None else {"news": story_objects(news, snapshot.changes or ())}
+    keys = {} if news is None else {"news": story_objects(news, snapshot.changes or ())}
+    return keys | _with_values(snapshot, _UNCOMPARED_KEYS)
 
 
 def findings_keys(snapshot: SnapshotData) -> dict[str, object]:

@@ -41,6 +41,13 @@ class _Description(msgspec.Struct, omit_defaults=True):
     change_columns: dict[str, list[str | None] | None] | None = None
 
 
+class StoredNews(msgspec.Struct):
+    """The keys of a snapshot's JSON that are about its news."""
+
+    stories: list[StoryObject] | None = msgspec.field(default=None, name="news")
+    not_tested: str | None = None
+
+
 class PackedSnapshot(NamedTuple):
     """A snapshot as named arrays and a description.
 
@@ -61,10 +68,10 @@ class PackedSnapshot(NamedTuple):
         """Yield the snapshot's JSON in pieces."""
         yield from json_pieces(self.snapshot())
 
-    def news(self) -> list[StoryObject] | None:
+    def news(self) -> StoredNews:
         """Return the snapshot's news as its JSON has it, without unpacking the arrays."""
         head = msgspec.json.decode(self.description, type=_Description).head
-        return msgspec.json.decode(head, type=SnapshotHeader).news
+        return msgspec.json.decode(head, type=StoredNews)
 
     def snapshot(self) -> Snapshot:
         """Unpack the snapshot."""
@@ -92,8 +99,8 @@ class JsonText(NamedTuple):
     def pieces(self) -> Iterator[bytes]:
         yield self.text
 
-    def news(self) -> None:
-        return None
+    def news(self) -> StoredNews:
+        return StoredNews()
 
     def snapshot(self) -> Snapshot:
         return Snapshot.from_json(self.text)

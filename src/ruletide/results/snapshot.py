@@ -40,7 +40,9 @@ class Snapshot(SnapshotData, Exports):
     why a query found nothing, `raised` why `min_count` is above the default, and `error` why a
     boundary has no rules; each is otherwise None. `group`, `unmapped` and `changes` are set by the
     options `by`, `taxonomy` and `changes`. If `limit` left some rules out, `total` is how many
-    there are in all.
+    there are in all. `narrowed` has the options, such as `given`, that left baskets or rules out.
+    If `news` or `changes` is empty because nothing could be compared, `not_tested` or
+    `not_compared` says why.
 
     With the option `findings`, `findings` has the bundles and substitutes, and `findings_hint` says
     why there are none. They are then printed first, and are the table that `to_csv` and the like

@@ -9,6 +9,7 @@ from typing import Any
 
 from ruletide.model.arrays import Longs
 from ruletide.model.event import Item
+from ruletide.model.narrowing import Narrowing
 from ruletide.model.option_text import OptionText
 from ruletide.model.window_bounds import WindowBounds
 from ruletide.results.columns import ChangeList, ItemsetList, RuleList
@@ -30,6 +31,7 @@ class SnapshotData:
     min_count: int  #: the support threshold, as a number of baskets
     min_confidence: float | None  #: None if rules were not asked for
     bounds: WindowBounds
+    narrowed: Narrowing | None = None  #: the options, beyond thresholds, that left anything out
     total: int | None = None  #: if `limit` cut `table` short, how many rows it had before
     group: str | None = None  #: with `by`, the tag's value; blank if the window has none
     groups_left_out: int | None = None  #: if any groups had fewer than `min_baskets`, how many
@@ -49,6 +51,8 @@ class SnapshotData:
     findings_hint: str | None = None  #: why there are no findings, or few
     news: StoryList | None = None  #: at a boundary, with `changes=True`
     changes: ChangeList | None = None  #: at a boundary, with `changes=True`
+    not_tested: str | None = None  #: why `news` is empty with no test having been made
+    not_compared: str | None = None  #: why `changes` is empty with no comparison having been made
     option_texts: tuple[OptionText, ...] = ()  #: for `marked`; it is not saved
 
     def __post_init__(self) -> None:

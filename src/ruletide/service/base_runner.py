@@ -149,15 +149,19 @@ class BaseRunner(ABC):
 
     def status(self) -> Status:
         """Return the stream's health. Any thread may call it, and it never waits for mining."""
+        source_problem, is_paused = self._source_client.problem, self._is_paused
+        is_stuck = monotonic() >= self._last_progress + tuning.stuck_after_s
         status = self._status
-        connections = [self._source_client.problem, *self._sink_workers.problems]
+        if source_problem or is_paused or is_stuck:
+            status = status.without_lag()
+        connections = [source_problem, *self._sink_workers.problems]
         problems = [*connections, self._recent_messages.problem, self._progress.failure]
         return replace(
             status,
             problems=(*status.problems, *filter(None, problems)),
-            alive=not self._is_closed and monotonic() < self._last_progress + tuning.stuck_after_s,
+            alive=not (self._is_closed or is_stuck),
             unsent_snapshots=self._outbox.n_unsent,
-            paused=self._is_paused,
+            paused=is_paused,
             mining_seconds=self._miner.mining_seconds,
         )
 

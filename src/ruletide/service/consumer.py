@@ -107,6 +107,8 @@ class SourceConsumer:
             self.is_dirty = True
         elif batch.drained:
             self._backlog, self._lag = batch.backlog, 0.0
+        if self.client.problem or self._source.problem:  # what can't be read can't be counted
+            self._backlog = self._lag = None
         if (problem := self._source.problem) and problem != self._logged_problem:
             self._ingestor.warn.log.warning("%s", problem)
         self._logged_problem = problem

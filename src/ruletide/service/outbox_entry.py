@@ -85,7 +85,7 @@ class OutboxEntry:
         """Return whether the sink takes only news, and this snapshot has neither news nor error."""
         if not (sink.news_only and self.changes) or self.boundary.error:
             return False
-        return self.changes.news() == []
+        return self.changes.news().stories == []
 
     def notice(self, reason: str) -> Delivery:
         """Return the delivery that replaces this snapshot in a sink that refused it."""

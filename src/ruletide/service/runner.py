@@ -216,8 +216,7 @@ class Runner(BaseRunner):
                 self._note_messages(self._consumer.ingestion_time)
             elif batch.drained and (time := self._idle_stream_time(read_at)) is not None:
                 self.miner.advance(datetime_of(time, UTC))
-        if batch.messages or batch.drained or batch.ended or self._source.problem:
-            self._status = self._consumer.status()
+        self._status = self._consumer.status()
 
     def _checkpoint(self) -> None:
         if not self._ingestor.mapping_unverified:

@@ -48,7 +48,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     window: str
     window_baskets: int
     problems: tuple[str, ...] = ()  #: such as a broker that is down, or a boundary that failed
-    lag_messages: int | None = None  #: still on the broker, where it can say
+    lag_messages: int | None = None  #: still on the broker. Both lags are None while unknown
     lag_seconds: float | None = None  #: between a message's arrival there and its being applied
     mining_seconds: float | None = None  #: of the latest boundary
     waiting_baskets: int = 0  #: of the window's baskets, those dated after its next boundary
@@ -63,6 +63,10 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
         """Return the status of a window with these counts, and any other fields."""
         others |= {"window_baskets": counts.n_baskets, "waiting_baskets": counts.n_waiting}
         return Status(events=counts.stats, window=repr(window), **others)
+
+    def without_lag(self) -> Status:
+        """Internal: return this status for a time when the source is not being read."""
+        return msgspec.structs.replace(self, lag_messages=None, lag_seconds=None)
 
 
 class Boundary(msgspec.Struct, frozen=True, kw_only=True):

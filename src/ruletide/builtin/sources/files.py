@@ -245,6 +245,20 @@ class FollowedSource(FileSource):
     name = "follow"
     finite = False
 
+    _seen_at = 0.0  # when a file was last at the path
+
+    def open(self, position: Any) -> None:
+        super().open(position)
+        self._seen_at = time.monotonic()
+
+    def read(self, limit: int, timeout: float) -> Batch:
+        batch = super().read(limit, timeout)
+        if self._path.exists():
+            self._seen_at, self.problem = time.monotonic(), None
+        elif time.monotonic() > self._seen_at + tuning.missing_file_grace_s:
+            self.problem = f"{self._path} was moved or deleted, and no file has replaced it"
+        return batch
+
 
 def _start_after(files: list[RotatedFile], index: int) -> FilePosition:
     """Return the position at the start of the file that follows `files[index]`.

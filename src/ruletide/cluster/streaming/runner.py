@@ -126,7 +126,9 @@ class ClusterRunner(BaseRunner):
 
     def status(self) -> Status:
         status, problem = super().status(), self._supervisor.problem
-        return replace(status, problems=(problem, *status.problems)) if problem else status
+        if problem is None:
+            return status
+        return replace(status.without_lag(), problems=(problem, *status.problems))
 
     @contextmanager
     def open_pool(
@@ -321,8 +323,8 @@ class ClusterRunner(BaseRunner):
             in_doubt=sum(shard.in_doubt for shard in shards),
             left_out=dict(sum((Counter(shard.left_out) for shard in shards), Counter())),
             problems=tuple(dict.fromkeys(each for shard in shards for each in shard.problems)),
-            lag_messages=sum(backlogs) if backlogs else None,
-            lag_seconds=max(lags, default=None),
+            lag_messages=sum(backlogs) if len(backlogs) == len(shards) else None,
+            lag_seconds=max(lags) if len(lags) == len(shards) else None,
         )
 
     def _arguments_of(self, number: int) -> Arguments:

@@ -23,6 +23,10 @@ from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
 from ruletide.windows.stretches import StretchBounds, Stretches
 
+_TOO_SHORT = "the stream is not yet long enough to set its recent baskets against earlier ones"
+_NO_BASKETS = "there are no recent baskets, or none before them"
+_TOO_MANY = "there are too many pairs of items to test"
+
 
 def with_news(
     plan: QueryPlan,
@@ -34,7 +38,9 @@ def with_news(
     """Return a boundary's snapshots with their `news`, and the new record of what has been told."""
     before, recent, bounds = stretches
     if not (bounds.is_complete and before.n and recent.n):
-        return [dataclasses.replace(each, news=StoryList(())) for each in snapshots], list(told)
+        reason = _NO_BASKETS if bounds.is_complete else _TOO_SHORT
+        empty = [dataclasses.replace(s, news=StoryList(()), not_tested=reason) for s in snapshots]
+        return empty, list(told)
     spellings = dict(pair for snapshot in snapshots for pair in snapshot.spellings)
     earlier, later = (scoped_view(plan, view, spellings) for view in (before, recent))
     told_in = defaultdict(list)
@@ -44,16 +50,19 @@ def with_news(
     results, record = [], []
     for snapshot in snapshots:
         group, own = snapshot.group, told_in.pop(snapshot.group, [])
-        comparison = Comparison(plan.query, earlier(group), later(group), fdr)
+        old, new = earlier(group), later(group)
+        comparison = Comparison(plan.query, old, new, fdr)
+        not_tested = None if old.n and new.n else _NO_BASKETS
         try:
             kept, ended = _follow(own, comparison, bounds)
             begun = _begin(kept, comparison, bounds, group)
         except TooManyPatterns as error:
-            kept, begun, ended = own, [], []
+            kept, begun, ended, not_tested = own, [], [], _TOO_MANY
             snapshot = dataclasses.replace(snapshot, error=snapshot.error or error.message)
         record += kept
         news = with_changes([*begun, *ended], snapshot.changes or ())
-        results.append(dataclasses.replace(snapshot, news=StoryList(news)))
+        not_tested = None if news else not_tested
+        results.append(dataclasses.replace(snapshot, news=StoryList(news), not_tested=not_tested))
     # The stories of a group that `min_baskets` left out wait for it, until it leaves the window.
     for group, own in told_in.items():
         if later(group).n or earlier(group).n:

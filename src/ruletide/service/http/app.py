@@ -11,13 +11,14 @@ from typing import Any
 import msgspec
 from litestar import Litestar, MediaType, Response
 from litestar.connection import ASGIConnection
+from litestar.datastructures import MutableScopeHeaders
 from litestar.di import Provide
 from litestar.exceptions import HTTPException, NotAuthorizedException, PermissionDeniedException
 from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.types import Guard
+from litestar.types import Guard, Message, Scope
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
 from ruletide.query.recommending.request import UnknownGroup
@@ -41,6 +42,12 @@ _log = logging.getLogger(__name__)
 
 def create_app(cache: SnapshotCache, token: str | None) -> Litestar:
     """Return the application. With a `token` it demands that, and otherwise a local client."""
+
+    async def name_run(message: Message, _: Scope) -> None:
+        # Litestar shares `response_headers` among the applications of a process.
+        if message["type"] == "http.response.start":
+            MutableScopeHeaders.from_message(message)["Ruletide-Run"] = cache.run
+
     return Litestar(
         [
             *(rules.snapshot, rules.snapshots, rules.stored, findings.findings),
@@ -51,6 +58,7 @@ def create_app(cache: SnapshotCache, token: str | None) -> Litestar:
         ],
         dependencies={"cache": Provide(lambda: cache, sync_to_thread=False)},
         guards=[_access_guard(token)],
+        before_send=[name_run],
         exception_handlers={Exception: _error_response},
         response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
         openapi_config=OpenAPIConfig(

@@ -17,6 +17,12 @@ from ruletide.service.http.snapshot_cache import Cache
 from ruletide.service.status import Status
 
 
+class RunStatus(Status, frozen=True, kw_only=True):
+    """The stream's status, and an id that differs for each start of the process."""
+
+    run: str
+
+
 class Health(msgspec.Struct):
     """Whether the stream is healthy, and if not, why."""
 
@@ -31,9 +37,9 @@ class Liveness(msgspec.Struct):
 
 
 @get("/stats", sync_to_thread=True)
-def stats(cache: Cache) -> Status:
+def stats(cache: Cache) -> RunStatus:
     """Return the counts of events by outcome, the window's size, and the lag."""
-    return cache.runner.status()
+    return RunStatus(**msgspec.structs.asdict(cache.runner.status()), run=cache.run)
 
 
 @route("/healthz", http_method=["GET", "HEAD"], sync_to_thread=True)

@@ -32,6 +32,7 @@ class NewsBody(msgspec.Struct):
     total: int
     oldest: int | None
     sequence: int | None
+    tested: Annotated[list[int], msgspec.Meta(description="The boundaries that had a test.")]
 
 
 @get("/news")
@@ -49,16 +50,20 @@ async def news(
             raise NotFoundException("this process has no news; start it with --changes")
         history, stories = cache.runner.stored_history(), list[BoundaryStory]()
         if not history:
-            return NewsBody([], 0, None, None)
+            return NewsBody([], 0, None, None, [])
         if group is not None:
             of_group({entry.boundary.group: entry for entry in history}, group)
+        tested = set[int]()
         for boundary, stored, _ in history:
             if boundary.sequence > after and group in (None, boundary.group):
                 told = {key: getattr(boundary, key) for key in ("sequence", "group", "end")}
-                stories += (BoundaryStory(**asdict(each), **told) for each in stored.news() or ())
+                found = stored.news()
+                stories += (BoundaryStory(**asdict(each), **told) for each in found.stories or ())
+                if found.stories is not None and not found.not_tested:
+                    tested.add(boundary.sequence)
         stories.sort(key=lambda each: -each.sequence)
         first, last = (history[at].boundary.sequence for at in (0, -1))
-        return NewsBody(stories[:limit], len(stories), first, last)
+        return NewsBody(stories[:limit], len(stories), first, last, sorted(tested))
 
     return await cache.reading.run(answer, request)
 

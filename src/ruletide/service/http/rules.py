@@ -20,6 +20,7 @@ from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.finding import Finding
 from ruletide.model.name_matching import unknown_name_message
+from ruletide.model.narrowing import Narrowing
 from ruletide.model.option_text import Option, OptionText
 from ruletide.model.query import Query
 from ruletide.model.rule import Itemset
@@ -107,7 +108,11 @@ class SnapshotBody(msgspec.Struct):
     error: str | None
     rules: list[RuleBody]
     itemsets: list[Itemset]
+    narrowed: Narrowing | None = None
+    total: int | None = None
     news: list[StoryObject] = []
+    not_tested: str | None = None
+    not_compared: str | None = None
     findings: list[Finding] = []
     findings_hint: str | None = None
 

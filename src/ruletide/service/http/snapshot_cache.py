@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from secrets import token_hex
 from threading import Lock
 from time import monotonic
 from typing import Any, TypeVar
@@ -38,6 +39,8 @@ class SnapshotCache:
 
     def __init__(self, runner: RunnerStatusView) -> None:
         self.runner = runner
+        #: Tells this server's snapshots from those that an earlier one gave the same numbers.
+        self.run = token_hex(8)
         # Separate, so that a till's recommendation never waits behind an analyst's requests.
         self.mining = BoundedExecutor(running=2, waiting=8)
         self.reading = BoundedExecutor(running=2, waiting=32)
