@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from operation_kit import ask
 from service_kit import MARCH, sale, wait_for
 from stream_kit import TOPICS, LocalRunner
 
@@ -233,6 +234,14 @@ def test_neither_intake_nor_one_cart_waits_for_many_carts_and_none_waits_for_min
         finally:
             release.set()
     assert {each.result().status for each in many} == {200}
+
+
+def test_stored_rules_know_a_products_groups_after_a_restart(tmp_path):
+    aisles = Taxonomy(["product", "aisle"], [["jam", "sweet"], ["tea", "drinks"]])
+    options = {"window": Tumbling(5), "taxonomy": aisles, "level": "aisle", "state": tmp_path}
+    ruletide.Runner([["tea", "jam"]] * 5, **options).run()
+    with ruletide.Runner([], **options) as runner, serve(runner, "0") as url:
+        assert items(ask(url, "/recommend?item=jam&using=rules")[1]) == ["aisle=drinks"]
 
 
 def test_both_methods_are_described(cafe):
