@@ -9,11 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
-import msgspec
-
 import ruletide
 from benchmarks.timing import ms, race, row, table, times
-from ruletide.results.dashboard import payload, saved_page
 from ruletide.service.http import serve
 from ruletide.service.http.in_memory import InMemoryRunner
 from ruletide.simulate import SPARSE, Cafe
@@ -45,7 +42,6 @@ def works(cafe: Cafe, n_baskets: int, support: float, stack: ExitStack) -> tuple
         "`to_polars`": snapshot.to_polars,
         "`to_arrow`": snapshot.to_arrow,
         "`to_parquet`": partial(snapshot.to_parquet, folder / "rules.parquet"),
-        "as a page": lambda: saved_page([payload(snapshot)]),
         "`diff`": partial(snapshot.diff, older),
         "`recommend`": partial(snapshot.recommend, cart),
         "`save`": partial(miner.save, folder),
@@ -59,13 +55,9 @@ def routes(url: str, rule: ruletide.Rule) -> Works:
     def get(path: str, query: dict[str, object]) -> bytes:
         return opener.open(f"{url}{path}?{urlencode(query, doseq=True)}").read()
 
-    sides = {
-        side: msgspec.json.encode(getattr(rule, side)) for side in ("antecedent", "consequent")
-    }
-    queries = {"/dashboard/history": sides}
-    queries["/trend"] = {"item": rule.antecedent, "consequent": rule.consequent}
-    paths = ["/snapshot", "/snapshots", "/snapshots/1", "/stats", "/metrics", "/"]
-    paths += ["/dashboard/rules", "/dashboard/rules/1", "/dashboard/history", "/trend"]
+    queries = {"/trend": {"item": rule.antecedent, "consequent": rule.consequent}}
+    paths = ["/snapshot", "/snapshots", "/snapshots/1", "/stats", "/metrics"]
+    paths += ["/trend"]
     return {f"`GET {path}`": partial(get, path, queries.get(path, {})) for path in paths}
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, Unpack
 
 from msgspec.structs import astuple
 
+from ruletide.engine.rules.measure import GroupStretches
 from ruletide.engine.views.view import BaseView
 from ruletide.hooks.registry import Registry
 from ruletide.ingest.times import instant_of
@@ -61,6 +62,7 @@ from ruletide.windows.window import Landmark, Size, Timing, Window, window_from,
 
 if TYPE_CHECKING:
     from ruletide.ingest.formats import TableSource
+    from ruletide.query.exploration import Exploration
     from ruletide.query.recommending.refresher import Refresher
 
 Subscriber = TypeVar("Subscriber", bound=Callable[[Snapshot], object])
@@ -304,6 +306,25 @@ class BaseMiner(ABC):
         ['r1']
         """
         return self._baskets(TrendRequest.of(self._config.plan, items, None, None, options))
+
+    @contextmanager
+    def exploring(self) -> Iterator[Exploration]:
+        """Internal: hold the window now steady, for the dashboard's questions."""
+        with self._current_views(is_brief=False) as (bounds, views):
+
+            def stretches() -> GroupStretches:
+                before, recent, cut = views.stretches()
+                return GroupStretches(before, recent, cut.since)
+
+            yield self.exploration(views.whole, bounds, stretches)
+
+    def exploration(
+        self, view: BaseView, bounds: WindowBounds, stretches: Callable[[], GroupStretches] | None
+    ) -> Exploration:
+        """Internal: return some baskets as this miner's query narrows them."""
+        from ruletide.query.exploration import Exploration  # here, since it loads kernels
+
+        return Exploration(self._config.plan, view, bounds, stretches, self._config.fdr)
 
     def checkpointer(self, database: StateDatabase) -> Checkpointer:
         """Internal: return what saves this miner to `database` as it goes, and restores it."""
@@ -609,6 +630,10 @@ class Miner(BaseMiner):
                 yield found
                 return
         yield found
+
+    def copy_firing_window(self) -> BaseView:
+        """Internal, for a subscriber: return a lasting copy of the boundary's baskets."""
+        return self._operator.read(*self._operator.next_keys, detached=True)[0]
 
     @contextmanager
     def _boundary_views(self) -> Iterator[tuple[WindowViews, NetViews]]:

@@ -1,10 +1,13 @@
 import os
 import shutil
 import socket
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import pytest
+from page_kit import Server
 from playwright.sync_api import expect, sync_playwright
+
+from ruletide.model.tuning import tuning
 
 OFF_THE_NETWORK = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
@@ -32,7 +35,6 @@ def new_tab(browser):
 
 @pytest.fixture(scope="module")
 def shared_tab(browser):
-    """A tab that has shown the page at the same URL before needs a third of the time."""
     with new_tab(browser) as tab:
         yield tab
 
@@ -53,11 +55,20 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def page(request, browser, shared_tab):
+def server(page, address):
+    with ExitStack() as stack:
+        yield Server(page, address, stack)
+        page.goto("about:blank")
+
+
+@pytest.fixture
+def page(request, browser, shared_tab, monkeypatch):
     """A test fails if its page throws, breaks its own policy, or asks another origin.
 
     One that changes the tab for good, such as its clock or storage, is marked `own_tab`.
     """
+    monkeypatch.setattr(tuning, "page_poll_s", 0.05)
+    monkeypatch.setattr(tuning, "page_refresh_s", 0.05)
     faults, origins = [], set()
     listeners = {
         "pageerror": lambda error: faults.append(error.stack),
@@ -69,6 +80,7 @@ def page(request, browser, shared_tab):
         for event, listener in listeners.items():
             page.on(event, listener)
         yield page
+        page.unroute_all(behavior="ignoreErrors")
         page.goto("about:blank")
         page.mouse.move(0, 0)
         page.set_viewport_size(VIEWPORT)

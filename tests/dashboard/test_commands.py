@@ -5,42 +5,99 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
+from page_kit import as_rows, block, enter, rows, run, save, view
 from playwright.sync_api import expect
-from typer.testing import CliRunner
 
-from ruletide.cli.app import app
+import ruletide
+from ruletide import Event, Miner, Sliding, Tumbling
+from ruletide.simulate import Cafe
 
 
-def run(*words):
-    return CliRunner().invoke(app, list(map(str, words)))
+@pytest.fixture(scope="module")
+def sales():
+    """Nine weeks of 50 baskets a day. Galettes sell in the fifth, and figs in the ninth."""
+    extras = {4: "galette", 8: "fig"}
+    return [
+        Event(
+            [*basket, *[extras.get(at // 350)] * (at // 350 in extras and at % 3 == 0)],
+            time=datetime(2026, 1, 5, 9) + timedelta(days=at // 50, minutes=at % 50),
+        )
+        for at, basket in enumerate(map(list, Cafe().baskets(63 * 50)))
+    ]
 
 
 @pytest.fixture
-def sales(tmp_path):
-    rows = (f"{order},{item}\n" for order in range(10) for item in ("<script>", "thé"))
-    (tmp_path / "sales.csv").write_text("Order,Item\n" + "".join(rows), encoding="utf-8")
+def sales_file(sales, tmp_path):
+    lines = (f"{at},{sale.time},{item}\n" for at, sale in enumerate(sales) for item in sale.items)
+    (tmp_path / "sales.csv").write_text("Order,Time,Item\n" + "".join(lines), encoding="utf-8")
     return tmp_path / "sales.csv"
 
 
-def test_mine_saves_the_page(page, sales, tmp_path):
-    assert run("mine", sales, "--window", 5, "--output", tmp_path / "rules.html").exit_code == 0
-    page.goto((tmp_path / "rules.html").as_uri())
-    expect(page.locator("#window option")).to_have_text(["Window 2", "Window 1"])
-    expect(page.locator("#rule-story")).to_contain_text(
-        "Of 5 baskets with <script>, 100.0% also have thé"
+@pytest.mark.parametrize("flags", [(), ("--window", "28d", "--every", "7d")])
+def test_a_saved_page_has_findings_trends_and_the_news_of_all_the_sales(
+    page, sales, sales_file, tmp_path, flags
+):
+    assert run("mine", sales_file, *flags, "-o", tmp_path / "page.html").exit_code == 0
+    page.goto((tmp_path / "page.html").as_uri())
+    expect(page.locator("#findings-bundle")).to_contain_text("scone")
+    story = page.locator("#news .row", has_text="galette sells more")
+    expect(story).to_contain_text("2026-02-09galette sells more: in 117 of 350 baskets")
+    story.click()
+    page.locator(".detail").get_by_role("link", name="galette").click()
+    bars, reading = page.locator("#trend .bars"), page.locator("#trend .reading")
+    trend = ruletide.trend(sales, "galette")
+    expect(bars.locator(".bar")).to_have_count(len(trend))
+    for at in 27, 28, 34, 35:
+        bars.locator(".bar").nth(at).hover()
+        expect(reading).to_contain_text(f"{trend[at].start:%Y-%m-%d}: {trend[at].count} of 50")
+    assert trend[28].count
+
+
+@pytest.mark.parametrize("window", [Sliding("28d", every="1d"), Tumbling("7d")], ids=repr)
+def test_a_plain_stream_opens_on_findings_and_news(page, server, sales, window):
+    next_morning = [Event(["tea"], time=datetime(2026, 3, 9, 9, at)) for at in range(30)]
+    server.mine(Miner(window=window), sales + next_morning)
+    server.open()
+    expect(page.locator("#findings-bundle")).to_contain_text("scone")
+    expect(page.locator("#news")).to_contain_text("fig sells more")
+    enter(page, "#product", "fig")
+    expect(page.locator(".sold")).to_contain_text("In 116 of")
+    expect(page.locator("#trend .trend").first).to_contain_text("Baskets with fig")
+    page.select_option("#window", "1")
+    view(page, "Overview")
+    expect(page.locator("main > .notice")).to_contain_text("start with --findings")
+
+
+def test_a_page_with_no_rules_has_findings(page, folder):
+    save(page, folder, Cafe().baskets(1000), "--no-rules")
+    expect(page.locator("#findings-bundle")).to_contain_text("scone")
+    expect(page.locator("#news")).to_contain_text("Nothing was tested: no usable times")
+    view(page, "Rules")
+    expect(page.locator("#rules .empty")).to_have_text(
+        "No rules were mined, because of --no-rules."
     )
 
 
-def test_what_a_page_cannot_show_is_refused(sales, tmp_path):
+def test_a_streams_snapshot_is_saved_as_a_page(page, server, tmp_path):
+    miner = server.mine(Miner(), Cafe().baskets(1000)).miner
+    assert run("snapshot", server.url, "-o", tmp_path / "page.html").exit_code == 0
+    page.goto((tmp_path / "page.html").as_uri())
+    page.locator("#findings-bundle").get_by_role("link", name="scone").first.click()
+    expect(page.locator("#trend")).to_contain_text("made from a snapshot")
+    expect(page.locator("#findings-bundle")).to_contain_text("jam")
+    assert rows(page) == as_rows(miner.snapshot(containing="scone").rules[:15])
+
+
+def test_a_difference_is_no_page(tmp_path):
     saved = tmp_path / "rules.json"
-    run("mine", sales, "--output", saved)
-    for words in ("mine", sales, "--no-rules"), ("diff", saved, saved):
-        result = run(*words, "--format", "html")
-        assert (result.exit_code, result.stdout) == (2, "")
-        assert "--format html shows" in result.stderr
+    saved.write_text(ruletide.mine(block("cake")).to_json())
+    result = run("diff", saved, saved, "--format", "html")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "--format html shows" in result.stderr
 
 
 def test_the_demo_serves_the_dashboard_on_a_free_port_until_enter(page):
@@ -61,7 +118,8 @@ def test_the_demo_serves_the_dashboard_on_a_free_port_until_enter(page):
         url = re.search(r"http://127\.0\.0\.1:\d+", shown.decode())[0]
         assert urlsplit(url).port != 8000
         page.goto(url)
-        expect(page.locator("#n-baskets")).to_have_text("9,000")
-        expect(page.locator("#history .point")).not_to_have_count(0)
+        expect(page.locator("main > .coverage")).to_contain_text("Window 9: 9,000 baskets")
+        page.locator("#findings-bundle .opener").first.click()
+        expect(page.locator(".detail .trend")).to_have_count(2)
         os.write(screen, b"\n")
         assert demo.wait(60) == 0

@@ -11,7 +11,7 @@ from ruletide.service.http.in_memory import InMemoryRunner
 TOKEN = "open-sesame"
 PRIVATE = [
     *("/snapshot", "/snapshots", "/snapshots/1", "/recommend?item=a", "/stats", "/healthz"),
-    *("/metrics", "/dashboard/rules", "/dashboard/rules/1", "/dashboard/history"),
+    *("/metrics", "/dashboard/outline", "/dashboard/rules/1", "/dashboard/history"),
     "/trend",
     "/schema/openapi.json",
 ]

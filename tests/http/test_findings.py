@@ -65,12 +65,12 @@ def test_a_snapshot_has_them_even_if_its_rules_are_refused(shop):
 
 
 @pytest.mark.slow
-def test_the_history_has_them_and_the_dashboard_is_unchanged(start):
+def test_the_history_has_them_and_the_rules_are_unchanged(start):
     window = Sliding(len(events()) - 1, every=len(events()) - 1)
     plain, found = (start(Miner(window=window, findings=f), events()) for f in (False, True))
     assert "findings" not in plain.get("/snapshots/1").json
     assert any("gin" in each["items"] for each in found.get("/snapshots/1").json["findings"])
-    for path in "/dashboard/rules", "/dashboard/rules/1", "/recommend?item=gin":
+    for path in "/dashboard/rules/now", "/dashboard/rules/1", "/recommend?item=gin":
         assert found.get(path).json == plain.get(path).json
 
 

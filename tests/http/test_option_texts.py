@@ -1,13 +1,12 @@
 """A snapshot's notes may be `OptionText`s, which readers get as plain strings."""
 
-import json
 from dataclasses import replace
 
 import pytest
 
 from ruletide import Miner, mine
 from ruletide.model.option_text import OptionText
-from ruletide.results import dashboard
+from ruletide.results.dashboard.words import notes
 from ruletide.results.packed import pack_snapshot
 
 TEXT = OptionText("try {min_count}", min_count=5)
@@ -19,7 +18,7 @@ def test_a_note_is_encoded_as_its_plain_text(field):
     marked, plain = (replace(snapshot, **{field: text}) for text in (TEXT, "try min_count=5"))
     assert marked.to_json() == plain.to_json()
     assert pack_snapshot(marked).snapshot() == plain
-    assert json.loads(dashboard.payload(marked))[field] == "try min_count=5"
+    assert notes(marked, field) == notes(plain, field) == ["Try 5 baskets."]
 
 
 def test_a_problem_is_served_as_its_plain_text(start, monkeypatch):

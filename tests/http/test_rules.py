@@ -79,7 +79,7 @@ def test_text_names_an_int_item(start):
         (f"/snapshots/{10**30}", 404, "has 3 to 5"),
         ("/recommend?itme=tea", 400, "did you mean 'item'"),
         ("/recommend?item=tea&k=0", 400, "k: "),
-        ("/dashboard/history?antecedent=tea&consequent=[]", 400, "JSON array"),
+        ("/dashboard/rules/99", 404, "has left the history"),
         ("/nowhere", 404, "Not Found"),
     ],
 )
@@ -89,7 +89,7 @@ def test_errors_name_their_cause(cafe, path, status, cause):
     assert cause in answer.json["error"]
 
 
-@pytest.mark.parametrize("route", ["/snapshot", "/dashboard/rules"])
+@pytest.mark.parametrize("route", ["/snapshot", "/dashboard/rules/now"])
 def test_a_url_reads_no_file(cafe, tmp_path, route):
     (tmp_path / "groups.csv").write_text("product,aisle\ntea,drinks\n")
     answer = cafe.get(f"{route}?taxonomy={tmp_path / 'groups.csv'}")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ruletide
-from ruletide.results import dashboard
+from ruletide.results.dashboard.rules import rules_answer
 from ruletide.results.packed import pack_snapshot
 
 BASKETS = [["a", "b", "c"]] * 5
@@ -29,4 +29,4 @@ def test_every_form_has_the_total(options, found, total):
         assert repr(snapshot) == f"<Snapshot 1: {found} from 5 baskets>"
         assert str(snapshot).startswith(found)
         assert snapshot.total == json.loads(snapshot.to_json()).get("total") == total
-        assert json.loads(dashboard.payload(snapshot))["total"] == total
+        assert (f" of {total} " in "".join(rules_answer(snapshot)["narrowed"])) == bool(total)

@@ -168,7 +168,7 @@ def test_workers_are_killed_between_boundaries_and_during_one(client, redis, her
         assert json.loads(get("/stats"))["window_baskets"] == one.status().window_baskets
         assert json.loads(get("/healthz"))["healthy"]
         assert f"applied_total {one.miner.stats.applied}".encode() in get("/metrics")
-        assert json.loads(get("/dashboard/rules"))["snapshot"]
+        assert json.loads(get("/dashboard/rules/now"))["coverage"]
         offers = json.loads(get("/recommend?item=a"))
         assert (offers["sequence"], offers["using"]) == (one.miner.stats.boundaries, "rules")
     assert lines_of(Path("out.jsonl")) == lines_of(Path("alone.jsonl"))

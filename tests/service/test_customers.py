@@ -17,7 +17,8 @@ pytestmark = pytest.mark.usefixtures("here")
 
 CARD = "card-4929"
 FIELDS = Fields(basket="no", item="lines.sku", time="at", customer="card")
-PAGES = "/", "/stats", "/metrics", "/snapshot", "/snapshots", "/snapshots/1", "/dashboard/rules"
+PAGES = "/", "/stats", "/metrics", "/snapshot", "/snapshots", "/snapshots/1"
+PAGES += tuple(f"/dashboard/{path}" for path in ("outline", "rules/now", "findings/now", "news"))
 
 
 def sale(no, **changed):

@@ -82,9 +82,9 @@ def test_one_is_stored_sent_served_and_restarted_from(small_records):
             assert digest(blocks(answer)) == expected
         page = fetch(url, "/dashboard/rules/1")
         assert len(page["count"]) == 500_000
-        assert "best 500,000 of its 523,250 rules" in page["raised"]
-        sides = "antecedent=[%22item+1%22]&consequent=[%22item+10%22,%22item+2%22]"
-        assert fetch(url, f"/dashboard/history?{sides}")[0]["rule"]["lift"] == 84
+        assert "best 500,000 of 523,250 rules" in page["narrowed"][-1]
+        [chart] = fetch(url, "/dashboard/history?left=item+1&right=item+10&right=item+2")["charts"]
+        assert chart["counts"] == chart["totals"] == [snapshot.rules[0].count]
 
 
 @pytest.mark.parametrize("address", ["out.jsonl", "out/", "-"])
@@ -181,8 +181,8 @@ def test_the_json_of_format_1_is_still_sent_and_served():
         for sequence, expected in enumerate([stored[0], *sent], 1):
             with get(url, f"/snapshots/{sequence}") as answer:
                 assert answer.read() == expected
-        history = fetch(url, "/dashboard/history?antecedent=[%22tea%22]&consequent=[%22cake%22]")
-        assert [each["rule"]["count"] for each in history] == [10] * 3
+        history = fetch(url, "/dashboard/history?left=tea&right=cake")
+        assert history["charts"][0]["counts"] == [10] * 3
     Runner([["jam"]] * 20, "out.jsonl", history=1, **options).run()
     with StateDatabase("kept", write=False) as new:
         assert not list(new.get("snapshot", dict))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -48,6 +50,7 @@ def mine(
     """
     from ruletide.cli.findings import raise_if_refused, unused_columns_advice
     from ruletide.cli.output import open_writer
+    from ruletide.cli.writers import MinedSales
     from ruletide.hooks.registry import Registry
     from ruletide.query.plan import QueryPlan
 
@@ -66,8 +69,16 @@ def mine(
     inputs = [*files, *filter(None, [query.get("taxonomy")])]
     with open_writer(output, *inputs, series=bool(window.step), changes=windows.changes) as writer:
         query = writer.query_for_changes(query) if windows.changes else writer.query_for(query)
+        # As `ruletide.mine` does, but with the plan checked before the files are read.
+        plan = QueryPlan.of(Registry(plugins.plugin), plugins.settings(), query)
+
+        def offer_sales(baskets: ruletide.Baskets) -> None:
+            timed = partial(_with_times, baskets, files, reading, plugins.plugin)
+            writer.sales(MinedSales(baskets, timed, plan, query, windows.timezone))
+
         if window.step:
             keywords = windows.keywords() | plugins.keywords() | query
+            keywords["changes"] |= writer.tells_news
             keywords["plugins"] = [*plugins.plugin, _rejection_reporter()]
             miner = ruletide.Miner(**keywords)
             baskets = read_files(files, reading | {"is_timed": window.timed}, plugins.plugin)
@@ -79,13 +90,12 @@ def mine(
                 unwritten = f", so {output.path} was not written" if output.path else ""
                 total = miner.stats.boundaries
                 raise RuletideError(f"{len(failed):,} of {total:,} snapshots failed{unwritten}")
+            offer_sales(baskets)
             return
-        # As `ruletide.mine` does, but with the plan checked before the files are read.
-        plan = QueryPlan.of(Registry(plugins.plugin), plugins.settings(), query)
         with ExitStack() as stack:
             table: ruletide.Table | ruletide.ClusterTable
             if cluster is None:
-                table = read_files(files, reading, plugins.plugin)
+                offer_sales(table := read_files(files, reading, plugins.plugin))
             else:
                 with progress("Reading"):
                     table = ruletide.ClusterTable(files, cluster, **plugins.keywords(), **reading)
@@ -115,7 +125,22 @@ def _rejection_reporter() -> object:
     return SimpleNamespace(ruletide_rejected=ruletide_rejected)
 
 
-def read_files(files: list[str], reading: dict[str, Any], plugins: Sequence[str]) -> ruletide.Table:
+def _with_times(
+    baskets: ruletide.Baskets, files: list[str], reading: dict[str, Any], plugins: Sequence[str]
+) -> ruletide.Baskets | None:
+    """Return the baskets if they have times, or else the files as read with any evident ones.
+
+    They are read again, since times can change which rows make a basket, or fail to be read.
+    """
+    if baskets.times is None and all(Path(file).is_file() for file in files):
+        with suppress(RuletideError):
+            baskets = read_files(files, reading | {"takes_dates": True}, plugins, is_reported=False)
+    return None if baskets.times is None else baskets
+
+
+def read_files(
+    files: list[str], reading: dict[str, Any], plugins: Sequence[str], is_reported: bool = True
+) -> ruletide.Table:
     """Read the files with a progress bar, and report how they were read."""
     from ruletide.ingest.options import WindowReadOptions
     from ruletide.ingest.reader import read_shard
@@ -124,7 +149,8 @@ def read_files(files: list[str], reading: dict[str, Any], plugins: Sequence[str]
     options = WindowReadOptions.parse(reading)
     with progress("Reading") as on_progress:
         table = read_shard(files, options, SINGLE_READER, on_progress, plugins)
-    notify(table.report.message, "dim")
+    if is_reported:
+        notify(table.report.message, "dim")
     return table
 
 

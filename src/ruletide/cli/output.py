@@ -13,10 +13,10 @@ from typing import cast
 
 from ruletide.cli.diary_writer import DiaryWriter
 from ruletide.cli.flag_groups import OutputOptions
+from ruletide.cli.page_writer import PageWriter
 from ruletide.cli.table_writer import TableWriter
 from ruletide.cli.writers import (
     CsvWriter,
-    HtmlWriter,
     JsonWriter,
     ParquetWriter,
     PmmlWriter,
@@ -30,7 +30,7 @@ _WRITERS: dict[str, type[Writer]] = {
     "csv": CsvWriter,
     "parquet": ParquetWriter,
     "pmml": PmmlWriter,
-    "html": HtmlWriter,
+    "html": PageWriter,
 }
 #: File extensions that imply a format, besides each format's own name.
 _EXTENSION_FORMATS = {"": "table", "txt": "table", "jsonl": "json", "ndjson": "json"}

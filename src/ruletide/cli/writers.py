@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from io import TextIOWrapper
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ruletide.cli.findings import is_for_findings_alone
 from ruletide.cli.terminal import notify
 from ruletide.miner import BaseMiner
+from ruletide.model.baskets import Baskets
 from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.query import Query
 from ruletide.model.rule import Change
+from ruletide.query.plan import QueryPlan
 from ruletide.query.without_rules import without_rules
-from ruletide.results import dashboard
 from ruletide.results.columnar import ColumnarList
 from ruletide.results.columns import ChangeList
 from ruletide.results.csv_export import csv_header, csv_pieces, spreadsheet_text
@@ -36,11 +37,24 @@ from ruletide.results.text_table import format_items
 _MAX_UNMAPPED_SHOWN = 10
 
 
+class MinedSales(NamedTuple):
+    """The baskets that a command's snapshots came from, and how it mined them."""
+
+    baskets: Baskets
+    #: Returns the same sales with their times, or None if they have no usable ones.
+    with_times: Callable[[], Baskets | None]
+    plan: QueryPlan
+    query: dict[str, Any]
+    timezone: str | None
+
+
 class Writer(ABC):
     """Writes one snapshot, a `series` of them, the changes between two, or a comparison."""
 
     #: Whether people read the output itself, which then shows `raised` and `findings_hint`.
     is_for_people = False
+    #: Whether it shows a replay's news, even if `--changes` was not typed.
+    tells_news = False
 
     def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
         self.out, self.series, self.rows = out, series, rows
@@ -63,6 +77,9 @@ class Writer(ABC):
     def replaying(self, miner: BaseMiner) -> AbstractContextManager[None]:
         """Return a context within which this miner's boundaries are written."""
         return nullcontext()
+
+    def sales(self, sales: MinedSales) -> None:  # noqa: B027 - few formats have a use for them
+        """Take the baskets behind the snapshots, if the command has them."""
 
     def snapshot(self, snapshot: Snapshot, hint: str | None = None) -> None:
         """Write a snapshot, and its notes to stderr. A boundary's `hint` is not in its snapshot."""
@@ -232,30 +249,4 @@ class PmmlWriter(Writer):
         if self._snapshots:
             for piece in pmml_pieces(self._snapshots):
                 self.out.buffer.write(piece)
-        super().close()
-
-
-class HtmlWriter(Writer):
-    """Writes the dashboard as one file, once it has every snapshot."""
-
-    def __init__(self, out: TextIOWrapper, series: bool, rows: int | None) -> None:
-        if out.isatty():
-            raise OptionError("--format html makes a page; name its file with --output")
-        super().__init__(out, series, rows)
-        self._payloads: list[bytes] = []
-
-    def _write_snapshot(self, snapshot: Snapshot) -> None:
-        if snapshot.min_confidence is None:
-            raise OptionError("--format html shows rules, so it can't go with --no-rules")
-        self._payloads.append(dashboard.payload(snapshot))
-
-    def changes(self, changes: Sequence[Change]) -> None:
-        raise OptionError("--format html shows snapshots; for changes, use mine --changes")
-
-    def stories(self, stories: StoryList) -> None:
-        raise OptionError("--format html shows snapshots, and not a comparison")
-
-    def close(self) -> None:
-        if self._payloads:
-            self.out.buffer.write(dashboard.saved_page(self._payloads).encode())
         super().close()

@@ -104,6 +104,11 @@ class Tuning:
     outbox_memory_bytes: int = 128 << 20
     #: Before the first boundary, the age at which the snapshot behind `/recommend` is replaced.
     recommend_max_age_s: float = 5.0
+    page_poll_s: float = 1.0  #: Between the dashboard's requests for the stream's status.
+    page_timeout_s: float = 5.0  #: How long it waits for that. A query gets four times as long.
+    page_refresh_s: float = 5.0  #: The least age at which it asks about the open window again.
+    #: The most items, over all groups, whose trends a saved page holds.
+    page_trends: int = 5000
     #: An HTTP answer no larger than this is sent whole, with its length.
     max_unstreamed_bytes: int = 8 << 20
     download_timeout_s: float = 30.0  #: How long a client may read nothing of a streamed answer.

@@ -113,12 +113,12 @@ class Scope:
         self.check_tag()
         if self.query.by is None or not self.view.n:
             return [self]
-        sizes, least = self._group_sizes(), self.query.min_baskets or 1
+        sizes, least = self.group_sizes(), self.query.min_baskets or 1
         kept = [value for value, size in sizes.items() if size >= least]
         table = replace(self, view=self.view.as_table(), groups_left_out=len(sizes) - len(kept))
         return list(map(table.in_group, kept)) or [replace(table, view=table.view.containing([-1]))]
 
-    def _group_sizes(self) -> dict[str, int]:
+    def group_sizes(self) -> dict[str, int]:
         """Return the number of baskets in each group, or in each that `given` chooses."""
         ids, chosen = self.view.ids([*self.tags.values()]), self.names.chosen_groups
         sizes = zip(self.tags, self.view.item_counts[ids].tolist(), strict=True)

@@ -25,15 +25,15 @@ from ruletide.results.text_table import (
 
 FINDINGS_LIMIT = RowLimit(advice="to_csv() has them all")
 #: A kind's heading, and what one and several of its findings are called.
-_WORDS = {
+KIND_WORDS = {
     "bundle": ("Bought together", "bundle", "bundles"),
     "substitutes": ("Bought instead of each other", "set of substitutes", "sets of substitutes"),
 }
-_LEGEND = {
+LEGEND = {
     "attach rate": "Attach rate: how often a basket with the first item has the second too.",
     "extra sales": "Extra sales: what the second item took in those baskets, over or under chance.",
 }
-_FAMILY_LEGEND = "The figures are for a row's first two items, and not for those in brackets."
+FAMILY_LEGEND = "The figures are for a row's first two items, and not for those in brackets."
 #: Where the width is no limit, a family's further items are named up to this many characters.
 _MAX_OTHERS_WIDTH = 60
 _MIN_ITEMS_WIDTH = 16
@@ -86,7 +86,7 @@ class FindingsTable(TextTable):
     def __init__(self, findings: Sequence[Finding]) -> None:
         self._items = list(map(_Items.of, findings))
         items = wrapping_column("items", (each.line() for each in self._items))
-        super().__init__(items, *_figure_columns(findings))
+        super().__init__(items, *figure_columns(findings))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         widths = [max(map(cell_len, (column.name, *column.cells))) for column in self.columns]
@@ -115,21 +115,21 @@ def findings_tables(
         shown = found[: limit.rows_by_kind.get(kind, limit.rows)]
         table = FindingsTable(shown)
         parts += _heading(kind, len(shown), len(found), limit.advice), table, ""
-        legend |= {_LEGEND[c.name]: None for c in table.columns if c.name in _LEGEND}
+        legend |= {LEGEND[c.name]: None for c in table.columns if c.name in LEGEND}
         has_families |= any(_Items.of(each).others for each in shown)
-    notes = [*legend, *[_FAMILY_LEGEND] * has_families] * has_legend
+    notes = [*legend, *[FAMILY_LEGEND] * has_families] * has_legend
     return Group(*parts, *(Text(note, "dim") for note in notes)) if notes else Group(*parts[:-1])
 
 
 def _heading(kind: str, n_shown: int, n_found: int, advice: str) -> Text:
-    title, one, several = _WORDS.get(kind, (printable(kind), "finding", "findings"))
+    title, one, several = KIND_WORDS.get(kind, (printable(kind), "finding", "findings"))
     count = f"{n_shown:,} {one if n_shown == 1 else several}"
     if n_shown < n_found:
         count = f"the first {n_shown:,}" + f" ({advice})" * bool(advice)
     return Text.assemble((title, "bold"), (f": {count}", "dim"))
 
 
-def _figure_columns(findings: Sequence[Finding]) -> Iterator[TextColumn]:
+def figure_columns(findings: Sequence[Finding]) -> Iterator[TextColumn]:
     counts = [f"{each.count:,}" for each in findings]
     if findings[0].kind == "substitutes":
         yield TextColumn("baskets with both", counts)
@@ -137,7 +137,7 @@ def _figure_columns(findings: Sequence[Finding]) -> Iterator[TextColumn]:
     else:
         yield TextColumn("baskets", counts)
         yield TextColumn("times chance", [format_ratio(each.ratio) for each in findings])
-        yield TextColumn("attach rate", [_percent(each.confidence) for each in findings])
+        yield TextColumn("attach rate", [format_share(each.confidence) for each in findings])
         if any(each.customers is not None for each in findings):
             yield TextColumn("customers", [_or_blank(each.customers, ",") for each in findings])
     if money := [abs(each.extra_amount) for each in findings if each.extra_amount is not None]:
@@ -149,7 +149,7 @@ def format_ratio(value: float) -> str:
     return f"{value:,.1f}" if value < 9.95 else f"{value:,.0f}"
 
 
-def _percent(share: float) -> str:
+def format_share(share: float) -> str:
     """Format a share, which is 0% or 100% only if it is exactly that."""
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 

@@ -38,7 +38,7 @@ class DiaryEntry(NamedTuple):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         margin = Text.assemble((encodable(printable(self.when), options), "bold"), "  ")
         width = max(options.max_width - margin.cell_len, _MIN_SENTENCE_WIDTH)
-        parts = [(_KIND_STYLES.get(each.kind, ""), _sentence_parts(each)) for each in self.stories]
+        parts = [(_KIND_STYLES.get(each.kind, ""), sentence_parts(each)) for each in self.stories]
         for style, texts in (*parts, *(("dim", (note, "")) for note in self.notes)):
             lead, rest = (encodable(printable(each), options) for each in texts)
             text = Text.assemble((lead, style), rest)
@@ -61,7 +61,7 @@ def stories_table(stories: Sequence[Story]) -> Group:
 
 def sentence(story: Story) -> str:
     """Return what a story says, with the counts that were tested."""
-    return "".join(_sentence_parts(story))
+    return "".join(sentence_parts(story))
 
 
 def format_moment(moment: datetime | int) -> str:
@@ -71,7 +71,7 @@ def format_moment(moment: datetime | int) -> str:
     return format_time(moment).removesuffix(" 00:00")
 
 
-def _sentence_parts(story: Story) -> tuple[str, str]:
+def sentence_parts(story: Story) -> tuple[str, str]:
     """Return what happened to the story's first item or pair, and then the rest of the sentence."""
     kind = story.was or story.kind
     is_link, is_up = kind in ("linked", "unlinked"), kind in ("rose", "linked")

@@ -10,7 +10,7 @@ import numpy as np
 from rich.console import Group
 from rich.text import Text
 
-from ruletide.model.arrays import Indices
+from ruletide.model.arrays import Floats, Indices
 from ruletide.model.event import Item
 from ruletide.model.rule import Change, Itemset, Rule
 from ruletide.results.columnar import ColumnarList, ItemsetColumn
@@ -107,7 +107,13 @@ def _format_metric(name: str, values: Sequence[float]) -> list[str]:
 
 def format_numbers(values: Sequence[float | None], decimals: int = 3) -> list[str]:
     """Format values with equal decimals, and enough of them that the smallest shows two digits."""
-    sizes = [abs(value) for value in values if value and math.isfinite(value)]
-    decimals = max(decimals, 1 - math.floor(math.log10(min(sizes, default=1))))
-    spec = f",.{decimals}f" if decimals <= 7 and max(sizes, default=0) < 1e12 else ".2e"
+    places = decimals_for(np.array(values, float), decimals)
+    spec = ".2e" if places is None else f",.{places}f"
     return ["unknown" if value is None else format(value, spec) for value in values]
+
+
+def decimals_for(values: Floats, least: int) -> int | None:
+    """Return the decimals for a column of numbers, or None if it needs exponents."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    decimals = max(least, 1 - math.floor(math.log10(sizes.min() if len(sizes) else 1)))
+    return decimals if decimals <= 7 and sizes.max(initial=0) < 1e12 else None

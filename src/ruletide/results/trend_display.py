@@ -50,7 +50,7 @@ def _columns(points: Sequence[TrendPoint], is_rule: bool) -> list[TextColumn]:
         values = (getattr(point, field) for point in points)
         return TextColumn(heading, ["" if each is None else format(each, form) for each in values])
 
-    columns = [_starts(points), column("baskets", "n_baskets", ",")]
+    columns = [step_starts(points), column("baskets", "n_baskets", ",")]
     if is_rule:
         columns += [column("left side", "antecedent_count", ","), column("count", "count", ",")]
         columns += [column("lift", "lift", ",.2f"), column("confidence", "confidence", ".1%")]
@@ -64,7 +64,7 @@ def _columns(points: Sequence[TrendPoint], is_rule: bool) -> list[TextColumn]:
     return [*columns, TextColumn("", cells, left=True)]
 
 
-def _starts(points: Sequence[TrendPoint]) -> TextColumn:
+def step_starts(points: Sequence[TrendPoint]) -> TextColumn:
     """Return the column that names the steps, with no more of each time than tells them apart."""
     times = [point.start for point in points if isinstance(point.start, datetime)]
     if not times:

@@ -75,6 +75,23 @@ def past_points(
     return list(points.values())
 
 
+def fraction_in(
+    snapshot: Snapshot, left: Sequence[Item], right: Sequence[Item]
+) -> tuple[int, int] | None:
+    """Return a rule's count and its left side's, if it is one of a snapshot's rules.
+
+    With no right side, return the itemset's count, if that is known, and the number of baskets.
+    """
+    sets, nodes = snapshot.rules.sets, snapshot.rules.nodes
+    if not right:
+        count = _count_in(sets, left)
+        return None if count is None else (count, snapshot.n_baskets)
+    first, second = (sets.find(sorted(side, key=item_order)) for side in (left, right))
+    for whole in nodes.whole[(nodes.antecedent == first) & (nodes.consequent == second)]:
+        return int(sets.trie.count[whole]), int(sets.trie.count[first])
+    return None
+
+
 def _chosen_groups(query: Query) -> dict[str, list[Item]]:
     return {} if query.by is None else tags_by_value(query.by, query.given)
 

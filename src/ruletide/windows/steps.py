@@ -127,10 +127,10 @@ def _default_step(extent: Extent, contents: Contents) -> Step:
     own = None if isinstance(window, Tumbling) else window.step  # which would give one step
     if own and length <= _MAX_OWN_STEPS * _length(own):
         return own
-    return _usual_step(length, by_time)
+    return usual_step(length, by_time)
 
 
-def _usual_step(length: int, by_time: bool) -> Step:
+def usual_step(length: int, by_time: bool) -> Step:
     if by_time:
         spans = (span_of(text, "a span") for text in _USUAL_SPANS)
         return next(span for span in spans if length <= _MAX_SPANS * span.micros)
@@ -140,7 +140,7 @@ def _usual_step(length: int, by_time: bool) -> Step:
 
 def _refuse_too_many(covered: range, step: Step) -> None:
     if (n_steps := -(-len(covered) // _length(step))) > tuning.max_trend_steps:
-        usual = _usual_step(len(covered), isinstance(step, Span))
+        usual = usual_step(len(covered), isinstance(step, Span))
         advice = Option("step", str(usual) if isinstance(usual, Span) else usual)
         text = "{step} {} gives {:,} steps, and the limit is {:,}; use a longer one, such as {}"
         raise OptionError(OptionText(text, step, n_steps, tuning.max_trend_steps, advice))

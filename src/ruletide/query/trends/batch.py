@@ -64,8 +64,12 @@ def batch_trend(
         operator = CountOperator(window)
         EventProcessor(operator, bool, Registry().notify_rejected).add_many(baskets)
         return count_trend(request, *copy_window(operator))
+    return count_trend(request, Extent(window, 0, len(baskets)), keyed_baskets(window, baskets))
+
+
+def keyed_baskets(window: Window, baskets: Baskets) -> KeyedBaskets:
+    """Return a table's baskets in one block, each with its place in the order of their times."""
     dictionary, times = Dictionary(), instants_in(event_table(baskets, window.zone))
     rows, places = dictionary.encode_table(baskets, baskets.rows), np.empty_like(times)
     places[np.argsort(times, kind="stable")] = np.arange(len(times))  # as a miner is fed them
-    keyed = KeyedBaskets([rows], dictionary, places, times)
-    return count_trend(request, Extent(window, 0, len(times)), keyed)
+    return KeyedBaskets([rows], dictionary, places, times)

@@ -22,8 +22,9 @@ from litestar.types import Guard, Message, Scope
 
 from ruletide.model.errors import OptionError, RuletideError, TooManyPatterns
 from ruletide.query.recommending.request import UnknownGroup
-from ruletide.service.http import dashboard, findings, monitoring, news, recommend, rules, trend
+from ruletide.service.http import findings, monitoring, news, recommend, rules, trend
 from ruletide.service.http.address import is_loopback
+from ruletide.service.http.dashboard import routes as dashboard
 from ruletide.service.http.limits import AnyRequest
 from ruletide.service.http.snapshot_cache import SnapshotCache
 from ruletide.service.status import Unavailable
@@ -54,7 +55,7 @@ def create_app(cache: SnapshotCache, token: str | None) -> Litestar:
             *(recommend.one_cart, recommend.many_carts),
             *(news.news, news.compare, trend.trend),
             *(monitoring.stats, monitoring.healthz, monitoring.livez, monitoring.metrics),
-            *(dashboard.page, dashboard.open_window, dashboard.closed_window, dashboard.history),
+            *(dashboard.page, dashboard.answer_routes()),
         ],
         dependencies={"cache": Provide(lambda: cache, sync_to_thread=False)},
         guards=[_access_guard(token)],

@@ -45,7 +45,7 @@ def stats(cache: Cache) -> RunStatus:
 @route("/healthz", http_method=["GET", "HEAD"], sync_to_thread=True)
 def healthz(cache: Cache) -> Response[Health]:
     """Answer 200, or 503 with the reasons while sales are not becoming rules that reach sinks."""
-    problems = _problems(cache.runner.status())
+    problems = problems_of(cache.runner.status())
     return Response(Health(not problems, problems), status_code=503 if problems else 200)
 
 
@@ -66,7 +66,7 @@ def metrics(cache: Cache) -> Response[bytes]:
     return Response(text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
-def _problems(status: Status) -> tuple[str, ...]:
+def problems_of(status: Status) -> tuple[str, ...]:
     paused = f"intake is paused until a sink takes some of {status.unsent_snapshots:,} snapshots"
     stuck = "the loop that reads and mines is stuck, or has ended"
     return (*status.problems, *[paused] * status.paused, *[stuck] * (not status.alive))
@@ -101,7 +101,7 @@ class _StatusCollector(Collector):
         ):
             yield CounterMetricFamily(f"ruletide_{name}", help_text, total)
         for name, help_text, value in (
-            ("healthy", "1, or 0 while /healthz gives 503.", not _problems(status)),
+            ("healthy", "1, or 0 while /healthz gives 503.", not problems_of(status)),
             ("paused", "1 while intake waits for a sink.", status.paused),
             ("window_baskets", "Baskets in the window.", status.window_baskets),
             ("waiting_baskets", "Baskets dated after the next boundary.", status.waiting_baskets),

@@ -138,7 +138,7 @@ async def one_cart(
     asked = CartsBody([CartBody(cart)], k, kept or None, left_out or None, sort_by, group, using)
 
     def answer() -> bytes:
-        sequence, used, [offers] = _offers(cache, asked)
+        sequence, used, [offers] = find_offers(cache, asked)
         return msgspec.json.encode(Suggestions(sequence, used, _suggestions(offers)))
 
     return json_response(await cache.recommending.run(answer, request))
@@ -156,7 +156,7 @@ async def many_carts(request: AnyRequest, cache: Cache) -> Response[bytes]:
     asked = _decoded(await _json_body(request))
 
     def answer() -> bytes:
-        sequence, used, by_cart = _offers(cache, asked)
+        sequence, used, by_cart = find_offers(cache, asked)
         carts = [CartSuggestions(_suggestions(offers)) for offers in by_cart]
         return msgspec.json.encode(ManySuggestions(sequence, used, carts))
 
@@ -197,7 +197,7 @@ def _without_values(error: Exception) -> str:
     return re.sub(r"(?s)^Invalid enum value .* - at ", "Unknown choice - at ", text)
 
 
-def _offers(cache: SnapshotCache, asked: CartsBody) -> _Offers:
+def find_offers(cache: SnapshotCache, asked: CartsBody) -> _Offers:
     """Answer by the miner's model, or by the latest boundary's rules where there can be none."""
     miner, group = cache.runner.miner, None if asked.group is None else str(asked.group)
     carts = [_text_and_ints(cart.items) for cart in asked.carts]

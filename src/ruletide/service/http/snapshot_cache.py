@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from secrets import token_hex
 from threading import Lock
 from time import monotonic
 from typing import Any, TypeVar
 
-import msgspec
-import numpy as np
 from litestar.di import NamedDependency
 from litestar.exceptions import NotFoundException, ServiceUnavailableException
 
@@ -21,20 +19,22 @@ from ruletide.model.name_matching import unknown_name_message
 from ruletide.model.query import Query
 from ruletide.model.tuning import tuning
 from ruletide.query.build_snapshot import ProgressCallback
-from ruletide.results.json_export import rules_pieces
+from ruletide.results.dashboard.findings import Sides
 from ruletide.results.packed import StoredSnapshot
 from ruletide.results.snapshot import Snapshot
+from ruletide.service.history import fraction_in
+from ruletide.service.http.closed_window import ClosedWindows
 from ruletide.service.http.limits import BoundedExecutor, DownloadLimiter
-from ruletide.service.status import Boundary, RunnerStatusView
+from ruletide.service.status import HistoryEntry, RunnerStatusView
 
 T = TypeVar("T")
-Items = tuple[Item, ...]
+_MAX_FRACTIONS = 4096
 
 
 class SnapshotCache:
     """What the routes share: access to a runner's snapshots, and the limits on that work.
 
-    It caches the snapshots whose rules `/recommend` can use, and the rules that `rule_at` finds.
+    It caches the snapshots whose rules `/recommend` can use, and what `fraction_at` finds.
     """
 
     def __init__(self, runner: RunnerStatusView) -> None:
@@ -47,7 +47,8 @@ class SnapshotCache:
         self.recommending = BoundedExecutor(running=4, waiting=1024)
         self.recommending_many = BoundedExecutor(running=1, waiting=32)
         self.downloads = DownloadLimiter(4)
-        self.rule_at = lru_cache(maxsize=4096)(self._find_rule)
+        self.closed = ClosedWindows()
+        self._fractions: dict[object, tuple[int, int] | None] = {}
         self._latest: dict[str | None, Snapshot] = {}
         self._latest_sequence: int | None = None
         self._stale_at = 0.0
@@ -63,7 +64,8 @@ class SnapshotCache:
         return self.runner.miner.query
 
     def on_boundary(self, snapshot: Snapshot) -> None:
-        """Note the latest boundary's taxonomy, which a stored snapshot lacks."""
+        """Note the latest boundary's taxonomy, which a stored snapshot lacks, and its baskets."""
+        self.closed.keep(self.runner.miner, snapshot.bounds)
         self._counts_as = snapshot.counts_as
 
     def mine_now(
@@ -72,10 +74,6 @@ class SnapshotCache:
         """Mine the window, and return its snapshots by group. The group is None without `by`."""
         found = self.runner.miner.snapshots(progress=progress, **options)
         return {snapshot.group: snapshot for snapshot in found}
-
-    def history(self, group: str | None) -> list[Boundary]:
-        """Return a group's boundaries that are still in the history, the oldest first."""
-        return [entry for entry in self.runner.history() if entry.group == group]
 
     def stored(self, sequence: int, group: str | None) -> StoredSnapshot:
         """Return a boundary's snapshot, still packed, or answer 404 if it is not in the history."""
@@ -121,14 +119,14 @@ class SnapshotCache:
             raise ServiceUnavailableException(f"the window has no rules: {self._failure}")
         return self._latest
 
-    def _find_rule(self, group: str | None, sides: tuple[Items, ...], sequence: int) -> Any:
-        """Return the rule with these sides at a boundary, as its JSON has it, or None."""
-        if (stored := self.runner.stored_snapshot(sequence, group)) is None:
-            return None
-        rules = stored.snapshot().rules
-        left, right = map(rules.sets.find, sides)
-        rows = np.flatnonzero((rules.nodes.antecedent == left) & (rules.nodes.consequent == right))
-        return next(iter(msgspec.json.decode(b"".join(rules_pieces(rules.take(rows))))), None)
+    def fraction_at(self, entry: HistoryEntry, sides: Sides) -> tuple[int, int] | None:
+        """Return a rule's or an itemset's count at a boundary, and the baskets that it is among."""
+        key = entry.boundary.sequence, entry.boundary.group, sides
+        if len(self._fractions) >= _MAX_FRACTIONS:
+            self._fractions = {}
+        if key not in (known := self._fractions):
+            known[key] = fraction_in(entry.stored.snapshot(), *sides)
+        return known[key]
 
 
 #: The type of a route's parameter `cache`, which the application supplies.

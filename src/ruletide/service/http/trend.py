@@ -60,7 +60,7 @@ async def trend(
     typed = {name: parameters[name] for name in parameters.keys() & _OPTIONS}
     options: Any = {"loose_items": True} | query_options(typed, own)
     if group is not None:
-        options["given"] = _given_in(group, own.override(options))
+        options["given"] = given_in(group, own.override(options))
     items, right = list(filter(None, item)), list(filter(None, consequent or ())) or None
 
     def answer() -> bytes:
@@ -72,7 +72,7 @@ async def trend(
     return json_response(await cache.mining.run(answer, request))
 
 
-def _given_in(group: str, query: Query) -> list[Item]:
+def given_in(group: str, query: Query) -> list[Item]:
     """Return the query's `given`, with `group` as the only one that it chooses."""
     if query.by is None:
         raise OptionError("this process has no groups; to choose baskets, use given")

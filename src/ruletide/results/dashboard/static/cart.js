@@ -1,113 +1,113 @@
-// A cart to try. It suggests as `Snapshot.recommend` does, from the rules that meet the thresholds.
+// A cart to try. A live page asks the process; a saved one can only read its rules.
 
-const SUGGESTIONS = 5;
+const OFFERS = 5;
 
-function recommend(rules, rows, cart) {
-  const applies = rules.within(cart);
-  const found = new Map();
+/** What `Snapshot.recommend` gives from some rows. `countsAs` has a taxonomy's groups. */
+function offersByRules(rules, rows, items, countsAs) {
+  const cart = items.flatMap((item) => [item, ...(countsAs.get(item) ?? [])]);
+  const [applies, found] = [rules.within(cart), new Map()];
   for (const row of rows) {
-    if (found.size >= SUGGESTIONS) break;
+    if (found.size >= OFFERS) break;
     if (!applies[rules.antecedent[row]]) continue;
-    for (const item of rules.itemsOf(rules.consequent[row])) {
-      if (!cart.includes(item) && !found.has(item)) found.set(item, row);
+    const [left, right] = rules.sidesOf(row);
+    for (const item of right.filter((each) => !cart.includes(each) && !found.has(each))) {
+      found.set(
+        item,
+        `in ${percent(rules.columns.confidence[row])} of the baskets with ${namesOf(left)}`,
+      );
     }
   }
-  return [...found].slice(0, SUGGESTIONS);
+  return [...found].slice(0, OFFERS).map(([item, reason]) => ({ item, reason }));
 }
 
-class Cart {
-  items = [];
+const Offers = ({ offers, add, empty }) => html`
+  <ul class="list offers">
+    ${offers.map(
+      ({ item, reason }) =>
+        html`<li key=${item} class="row">
+          <p>
+            <span class="then"><${Item} item=${item} /></span><span class="hint">${reason}</span>
+          </p>
+          <button aria-label=${`Add ${nameOf(item)}`} onClick=${() => add(item)}>Add</button>
+        </li>`,
+    )}
+  </ul>
+  ${offers.length === 0 && html`<${Empty}>${empty}<//>`}
+`;
 
-  constructor() {
-    const box = $("cart-item");
-    box.oninput = () => {
-      box.setCustomValidity("");
-      this.offerNames();
-    };
-    $("cart-form").onsubmit = (event) => {
-      event.preventDefault();
-      const [name] = this.namesLike(box.value);
-      if (name === undefined) {
-        box.setCustomValidity("No rule has this item.");
-        box.reportValidity();
-      } else if (box.value) {
-        box.value = "";
-        this.add(this.rules.items[this.rules.names.indexOf(name)]);
-      }
-    };
-  }
+function ServerOffers({ items, add }) {
+  const show = (answer) =>
+    html`<${Coverage} of=${answer} /><${Offers}
+        offers=${answer.offers}
+        add=${add}
+        empty="There is nothing to offer."
+      />`;
+  return html`<${Answer} request=${useAnswer("cart", { item: items })}>${show}<//>`;
+}
 
-  show(rules, rows) {
-    Object.assign(this, { rules, rows });
-    if (document.activeElement !== $("cart-item")) this.offerNames();
-    this.fill(this.items);
-  }
+function RuleOffers({ items, add }) {
+  const [{ request, reaching, note }, catalogue] = [useRules(), useCatalogue()];
+  const empty = items.length
+    ? "No rule applies to this cart."
+    : "Add items to see what to offer with them.";
+  const show = (rules) => html`
+    <${Coverage}
+      of=${{ ...rules, coverage: `From ${many(reaching.length, "rule")}. ${rules.coverage}` }}
+    />
+    ${note && html`<${Notice}>${note}<//>`}
+    <${Answer} request=${catalogue}
+      >${({ countsAs }) =>
+        html`<${Offers}
+          offers=${offersByRules(rules, reaching, items, countsAs)}
+          add=${add}
+          empty=${empty}
+        />`}<//
+    >
+  `;
+  return html`<${Answer} request=${request}>${show}<//>`;
+}
 
-  /** The very name first, and then the shortest that hold the text. */
-  namesLike(text) {
-    const names = this.rules.names.filter((name) =>
-      name.toLowerCase().includes(text.toLowerCase()),
-    );
-    return text ? names.sort((a, b) => (b === text) - (a === text) || a.length - b.length) : names;
-  }
-
-  offerNames() {
-    const names = this.namesLike($("cart-item").value).slice(0, 100);
-    $("cart-choices").replaceChildren(...names.map((name) => new Option(name)));
-  }
-
-  add(item) {
-    this.fill([...new Set([...this.items, item])]);
-  }
-
-  fill(items) {
-    this.items = items;
-    const button = (item, onclick) =>
-      element("button", { className: "item", onclick }, nameOf(item));
-    $("cart-items").replaceChildren(
-      ...items.map((item) =>
-        button(item, () => this.fill(items.filter((other) => other !== item))),
-      ),
-    );
-    const entries = recommend(this.rules, this.rows, items).map(([item, row]) =>
-      this.entry(item, row),
-    );
-    const hint = items.length
-      ? "No rule applies to this cart."
-      : "Add items to see what to offer with them.";
-    const starters = items.length
-      ? []
-      : this.starters().map((item) => button(item, () => this.add(item)));
-    $("suggestions").replaceChildren(
-      ...(entries.length
-        ? [element("h3", { className: "hint" }, "Offer"), ...entries]
-        : [element("p", { className: "empty" }, hint), ...starters]),
-    );
-  }
-
-  /** A few items that set off a rule on their own. */
-  starters() {
-    const sides = new Set(
-      Array.from(this.rows.subarray(0, 500), (row) => this.rules.antecedent[row]),
-    );
-    return [...sides]
-      .map((side) => this.rules.itemsOf(side))
-      .filter((items) => items.length === 1)
-      .flat()
-      .slice(0, 10);
-  }
-
-  entry(item, row) {
-    const { confidence, lift } = this.rules.columns;
-    return element(
-      "button",
-      { className: "entry then", title: "Add to the cart", onclick: () => this.add(item) },
-      span("chance", percent(confidence[row])),
-      ...chips([item]),
-      span(
-        "hint",
-        `goes with ${namesOf(this.rules.rule(row).antecedent)} · lift ${decimal(lift[row])}`,
-      ),
-    );
-  }
+function CartView() {
+  const items = listIn("cart");
+  // The button that was pressed is about to go, so the focus moves to the box.
+  const fill = (filled) => {
+    go({ cart: filled.length ? JSON.stringify([...new Set(filled)]) : "" });
+    document.getElementById("cart-item").focus();
+  };
+  const add = (item) => fill([...items, item]);
+  const held = (item) =>
+    html`<button
+      key=${item}
+      class="item held"
+      aria-label=${`Remove ${nameOf(item)}`}
+      onClick=${() => fill(items.filter((each) => each !== item))}
+    >
+      ${nameOf(item)}
+    </button>`;
+  const isByRules = !source.timing || state.using === "rules";
+  return html`<div class="columns">
+    <div class="column side narrow">
+      <${Card} id="cart" title="Try a cart">
+        <${Picker} id="cart-item" label="Add an item" list="products" onPick=${add} />
+        <p>${items.map(held)}</p>
+        ${
+          source.timing &&
+          html`<label class="check">
+            <input
+              type="checkbox"
+              autocomplete="off"
+              checked=${isByRules}
+              onChange=${() => go({ using: isByRules ? "" : "rules" })}
+            />
+            Offer only from the rules that meet the thresholds
+          </label>`
+        }
+      <//>
+    </div>
+    <div class="column">
+      <${Card} id="offers" title="What to offer"
+        ><${isByRules ? RuleOffers : ServerOffers} items=${items} add=${add}
+      /><//>
+    </div>
+  </div>`;
 }

@@ -1,10 +1,10 @@
 // One snapshot's rules, as columns. A rule is a row number until something shows it.
 
 class Rules {
-  constructor(payload) {
-    Object.assign(this, payload);
-    const { sides, count, antecedent, consequent, n_baskets: n } = payload;
-    const column = (measure) => Float64Array.from(count).map(measure);
+  constructor(answer) {
+    Object.assign(this, answer);
+    const { sides, count, antecedent, consequent, n_baskets: n } = answer;
+    const column = (measure) => new Float64Array(count).map(measure);
     this.columns = {
       count,
       support: column((both) => both / n),
@@ -13,11 +13,11 @@ class Rules {
         (both, row) => (both * n) / (sides.count[antecedent[row]] * sides.count[consequent[row]]),
       ),
     };
-    for (const [name, values] of Object.entries(payload.metrics)) {
+    for (const [name, values] of Object.entries(answer.metrics)) {
       this.columns[name] = Float64Array.from(values, (value) => value ?? NaN);
     }
     this.names = this.items.map(nameOf);
-    this.all = Uint32Array.from(count.keys());
+    this.all = new Uint32Array(count.length).map((_, row) => row);
   }
 
   membersOf(side) {
@@ -28,11 +28,8 @@ class Rules {
     return this.membersOf(side).map((member) => this.items[member]);
   }
 
-  rule(row) {
-    return {
-      antecedent: this.itemsOf(this.antecedent[row]),
-      consequent: this.itemsOf(this.consequent[row]),
-    };
+  sidesOf(row) {
+    return [this.itemsOf(this.antecedent[row]), this.itemsOf(this.consequent[row])];
   }
 
   /** For each side, how many of its items are `marked`. */
@@ -53,8 +50,8 @@ class Rules {
   }
 
   /** The row of a rule, or undefined. */
-  find(rule) {
-    const [left, right] = [rule.antecedent, rule.consequent].map((items) =>
+  find(sides) {
+    const [left, right] = sides.map((items) =>
       this.within(items).findIndex(
         (is, side) => is && this.membersOf(side).length === items.length,
       ),
@@ -72,11 +69,24 @@ class Rules {
 
   /** Those rows that have each word in the name of some item. */
   matching(rows, search) {
-    const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-    return words.reduce((kept, word) => {
-      const hits = this.tally(this.names.map((name) => name.toLowerCase().includes(word)));
-      return kept.filter((row) => hits[this.antecedent[row]] || hits[this.consequent[row]]);
-    }, rows);
+    const words = withoutAccents(search).split(" ").filter(Boolean);
+    const names = words.length ? (this.plainNames ??= this.names.map(withoutAccents)) : [];
+    const marks = words.map((word) => names.map((name) => name.includes(word)));
+    return marks.reduce((kept, marked) => this.holding(kept, marked), rows);
+  }
+
+  /** Those rows that have a `marked` item on either side. */
+  holding(rows, marked) {
+    const hits = this.tally(marked);
+    return rows.filter((row) => hits[this.antecedent[row]] || hits[this.consequent[row]]);
+  }
+
+  /** Whether some thresholds ask for rules that this snapshot was not mined for. */
+  lacks({ support, confidence }) {
+    const count = Math.ceil(support * this.n_baskets * (1 - 1e-12));
+    const isAsked = support !== undefined || confidence !== undefined;
+    if (this.min_confidence === null) return isAsked;
+    return Math.max(count, 1) < this.min_count || confidence < this.min_confidence;
   }
 
   /** Ties keep the snapshot's order, and undefined values come last. */

@@ -1,26 +1,41 @@
-// The saved page: its snapshots are inside it, and there is no stream to ask.
+// The saved page's source: the answers are inside it, compressed, by path and then by group.
 
-const saved = [...document.querySelectorAll("script[type='application/json']")].map(({ text }) =>
-  JSON.parse(text),
-);
-const isSeries = saved.some(({ sequence }) => sequence !== saved[0].sequence);
-const board = new Board({ onThresholds: () => board.show(board.rules) });
+const packed = JSON.parse(document.getElementById("data").text);
+const unpacked = new Map();
 
-function showChosen() {
-  const snapshots = saved.filter(isOfGroup).reverse();
-  offer(
-    $("window"),
-    snapshots.map((snapshot) => [`${snapshot.sequence}`, windowName(snapshot)]),
-  );
-  const snapshot = snapshots.find(({ sequence }) => `${sequence}` === $("window").value);
-  $("changes").hidden = !snapshot.changes;
-  board.show(
-    new Rules({ ...snapshot, title: isSeries ? windowName(snapshot) : "Association rules" }),
-  );
+async function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  return new Response(
+    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")),
+  ).json();
 }
 
-for (const part of document.querySelectorAll("[data-live]")) part.remove();
-offerGroups(saved.map(({ group }) => group));
-$("window").onchange = $("group").onchange = showChosen;
-if (saved.length) showChosen();
-else notify("There are no snapshots.");
+/** The answers about single items are packed together, as a list `each` of subjects and answers. */
+async function about(text, subject) {
+  if (!unpacked.has(text)) {
+    const { each, ...common } = await unpack(text);
+    unpacked.set(text, [common, new Map(each.map(([key, own]) => [JSON.stringify(key), own]))]);
+  }
+  const [common, answers] = unpacked.get(text);
+  return [common, answers.get(JSON.stringify(subject))];
+}
+
+const source = {
+  outline: null,
+
+  async ask(path, { group = "", item, left, right }) {
+    path = path.replace(/latest$/, this.outline?.latest);
+    const byGroup = new Map(Object.entries(packed[path] ?? {}));
+    const text = byGroup.get(group) ?? (path === "groups" ? byGroup.get("") : null);
+    if (!text) throw new Refusal(`This window has no baskets${group && ` in the group ${group}`}.`);
+    if (path === "product") return Object.assign({}, ...(await about(text, item)));
+    if (path !== "trend") return unpack(text);
+    const [{ shared, note }, chart] = await about(text, [left, right]);
+    if (!chart) return { charts: [], note };
+    const totals = chart.totals.length ? chart.totals : shared.totals;
+    return { charts: [{ ...chart, labels: shared.labels, totals }] };
+  },
+};
+
+source.outline = await source.ask("outline", {});
+start();

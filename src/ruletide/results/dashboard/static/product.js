@@ -1,0 +1,32 @@
+// One product: its trend, what it goes with and what replaces it, its news and its rules.
+
+function ProductView() {
+  const item = state.product;
+  const request = useAnswer("product", { item });
+  const title = useRef();
+  useLayoutEffect(() => {
+    scrollTo(0, 0);
+    title.current.focus();
+  }, [item]);
+  const { tables, is_limited: isLimited } = request.data ?? {};
+  const none = isLimited
+    ? "It is in none of this page's findings."
+    : "Nothing is bought with it, or instead of it, by more than chance explains.";
+  const about = (answer) =>
+    html`<${Coverage} of=${answer} />${answer.sold && html`<p class="sold">${answer.sold}</p>`}`;
+  return html`
+    <h2 class="product" tabindex="-1" ref=${title}>${nameOf(item)}</h2>
+    <${Answer} request=${request}>${about}<//>
+    <div class="columns">
+      <div class="column">
+        <${FindingsTables} tables=${tables ?? []} />
+        ${tables?.length === 0 && html`<${Card} title="Bought together"><${Empty}>${none}<//><//>`}
+      </div>
+      <div class="column side">
+        <${Card} id="trend" title="Its trend"><${Trends} of=${[[[item], []]]} /><//>
+        <${Stories} path="news" title="Its news" step=${4} item=${item} />
+      </div>
+    </div>
+    <${RulesView} item=${item} />
+  `;
+}

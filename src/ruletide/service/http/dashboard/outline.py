@@ -1,0 +1,61 @@
+"""What the page polls for: which windows there are, and the stream's health."""
+
+from __future__ import annotations
+
+from zlib import crc32
+
+import msgspec
+
+from ruletide.results.dashboard.words import Answer, in_page_words, window_name
+from ruletide.results.wording import format_count
+from ruletide.service.http.monitoring import problems_of
+from ruletide.service.status import RunnerStatusView, Status
+
+
+def outline_of(runner: RunnerStatusView, run: str) -> Answer:
+    """Return the outline. Answers go stale when `boundary` changes, and open ones with `sales`."""
+    status, query = runner.status(), runner.miner.query
+    closed = {each.sequence: each for each in runner.history()}
+    windows = [
+        {"id": str(each.sequence), "name": window_name(each.sequence, each.end)}
+        for each in reversed(closed.values())
+    ]
+    options = crc32(msgspec.json.encode([query.options(), runner.miner.tracks_changes]))
+    return {
+        "run": run,
+        "by": query.by,
+        "windows": windows,
+        "boundary": f"{max(closed, default=0)} {options}",
+        "sales": f"{status.events.applied} {status.events.boundaries}",
+        "health": _health(status),
+    }
+
+
+def _health(status: Status) -> Answer:
+    events, problems = status.events, problems_of(status)
+    reasons = (f"{n:,} {why.replace('_', ' ')}" for why, n in events.rejected_by_reason.items())
+    counts = {
+        "events applied": events.applied,
+        "baskets in the window": status.window_baskets,
+        "duplicates": events.duplicates,
+        f"rejected: {', '.join(reasons)}".removesuffix(": "): events.rejected,
+        "messages waiting": status.lag_messages,
+        "windows closed": events.boundaries,
+        "snapshots unsent": status.unsent_snapshots,
+    }
+    times = {"behind the broker": status.lag_seconds, "to mine the last": status.mining_seconds}
+    vitals = [("unknown" if n is None else f"{n:,}", name) for name, n in counts.items()]
+    vitals += [(_duration(seconds), name) for name, seconds in times.items()]
+    word = format_count(len(problems), "problem") if problems else "Live"
+    return {
+        "word": "Paused" if status.paused else word,
+        "problems": list(map(in_page_words, problems)),
+        "vitals": vitals,
+        "window": status.window,
+    }
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown"
+    return f"{1000 * seconds:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
