@@ -18,6 +18,7 @@ SUITES = [
     "memory",
     "files",
     "interfaces",
+    "dashboard",
     "commands",
     "metrics",
     "service",
