@@ -22,6 +22,7 @@ N_STORES, N_RULES, N_WINDOWS, ROUNDS = 500, 100_000, 20, 5
 #: Runs an action, and waits until nothing is loading and the next frame has been painted.
 TIME_ACTION = """async ([selector, value]) => {
   const [target, started] = [document.querySelector(selector), performance.now()];
+  const before = location.href;
   const send = (event) => target.dispatchEvent(event);
   if (value === null) send(new MouseEvent("click", { bubbles: true, cancelable: true }));
   else {
@@ -32,9 +33,10 @@ TIME_ACTION = """async ([selector, value]) => {
   }
   const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   const isBusy = () => document.querySelector("[aria-busy], .choices:not([hidden])");
-  await new Promise((done) => setTimeout(done));
+  if (target.matches("a")) await new Promise((done) => addEventListener("hashchange", done));
   do await frame(); while (isBusy());
-  if (document.querySelector(".notice:not(main > *)")?.textContent.includes("loaded")) return null;
+  const hasFailed = document.body.textContent.includes("Trying again");
+  if (hasFailed || location.href === before) throw selector;
   return (performance.now() - started) / 1000;
 }"""
 
@@ -43,19 +45,19 @@ def sales() -> list[list[str]]:
     """Each of the stores has 200 of the café's baskets, but for the first, which has dense ones."""
     cafe = Cafe().baskets(200 * (N_STORES - 1))
     others = [[*basket, f"store={2 + at % (N_STORES - 1)}"] for at, basket in enumerate(cafe)]
-    return [[*basket, "store=1"] for basket in DENSE.baskets(1000)] + others
+    return others + [[*basket, "store=1"] for basket in DENSE.baskets(1000)]
 
 
-def actions(item: str) -> Iterator[tuple[str, str, str | None]]:
-    """A name, a selector, and what to type there or None to click it."""
-    yield "choose a store", "#group", "250"
+def actions(item: str, n: int) -> Iterator[tuple[str, str, str | None]]:
+    """A name, a selector, and what to type there or None to click it. `n` is the round."""
+    yield "choose a store", "#group", str(250 + n)
     yield "open a finding", "#findings-bundle .opener", None
     yield "choose the largest store", "#group", "1"
     yield "show its rules", "nav [href*='view=rules']", None
     yield "sort by a figure", "#rules th:nth-child(6) button", None
     yield "sort by name", "#rules th button", None
     yield "turn the page", "[aria-label='Next page']", None
-    yield "open a rule", "#rules .opener", None
+    yield "open a rule", f"#rules tr:nth-child({n + 1}) .opener", None
     yield "choose a point", "#scatter svg", None
     yield "search", "#search", item[:3]
     yield "raise a threshold", "#confidence", "60"
@@ -66,16 +68,16 @@ def actions(item: str) -> Iterator[tuple[str, str, str | None]]:
     yield "add to the cart", "#cart-item", item
 
 
-def time_actions(page: Page, url: str, item: str) -> dict[str, float]:
-    """The median of each. The page is loaded afresh for a round, so it has no answer at hand."""
+def time_actions(page: Page, url: str, items: list[str]) -> dict[str, float]:
+    """The median of each. Each round loads the page afresh, and asks about other things."""
     times: dict[str, list[float]] = {}
-    for _ in range(1 + ROUNDS):
+    for n in range(1 + ROUNDS):
         page.goto("about:blank")
         page.goto(f"{url}#group=2")
         page.wait_for_function(
             "() => document.querySelector('.card') && !document.querySelector('[aria-busy]')"
         )
-        for name, selector, value in actions(item):
+        for name, selector, value in actions(items[n], n):
             times.setdefault(name, []).append(page.evaluate(TIME_ACTION, [selector, value]))
     return {name: statistics.median(each[1:]) for name, each in times.items()}
 
@@ -95,11 +97,11 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         miner = ruletide.Miner(window=ruletide.Sliding(len(baskets), every=100), **options)
-        miner.add_many(baskets[: -100 * N_WINDOWS])
+        miner.add_many(baskets)
         url = stack.enter_context(serve(runner := InMemoryRunner(miner, 100 * N_STORES), "0"))
-        miner.add_many(baskets[-100 * N_WINDOWS :])
+        miner.add_many(baskets[: 100 * N_WINDOWS])
         latest = [each.n_rules for each in runner.history()[-N_STORES:]]
-        assert max(latest) == N_RULES, max(latest)
+        assert (max(latest), len(runner.history())) == (N_RULES, N_WINDOWS * N_STORES)
 
         table("Saving a page", ["sales", "s", "MB"])
         for name in ("french_bakery.csv.zip", "online_retail.csv.gz") * (
@@ -114,7 +116,7 @@ def main() -> None:
         chromium = stack.enter_context(sync_playwright()).chromium
         browser = chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1366, "height": 800})
-        cases = [time_actions(page, each, baskets[0][0]) for each in (f"{url}/", saved.as_uri())]
+        cases = [time_actions(page, each, baskets[-1]) for each in (f"{url}/", saved.as_uri())]
     title = f"{N_STORES} stores with {sum(latest):,} rules, and {N_RULES:,} in the largest"
     table(title, ["action", "live, ms", "saved, ms"])
     for name in cases[0]:

@@ -92,6 +92,28 @@ def test_a_streams_snapshot_is_saved_as_a_page(page, server, tmp_path):
     assert rows(page) == as_rows(miner.snapshot(containing="scone").rules[:15])
 
 
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [
+        (("--given", "caviar"), "There are no baskets."),
+        (("--by", "store", "--min-baskets", 999), "No group has any baskets"),
+        (("--findings", 0), "No findings were looked for."),
+    ],
+)
+def test_a_page_with_nothing_to_show_says_why(page, folder, flags, shown):
+    save(page, folder, block("cake", "tea", 60, "store=north"), *flags)
+    expect(page.locator("main")).to_contain_text(shown)
+
+
+def test_times_that_cannot_be_read_cost_only_the_news(page, sales_file, tmp_path):
+    with sales_file.open("a") as file:
+        file.write("99999,the day after,tea\n")
+    result = run("mine", sales_file, "-o", tmp_path / "page.html")
+    assert (result.exit_code, "The page has no news" in result.stderr) == (0, True)
+    page.goto((tmp_path / "page.html").as_uri())
+    expect(page.locator("#findings-bundle")).to_contain_text("scone")
+
+
 def test_a_difference_is_no_page(tmp_path):
     saved = tmp_path / "rules.json"
     saved.write_text(ruletide.mine(block("cake")).to_json())

@@ -291,7 +291,8 @@ def test_a_hint_speaks_of_the_pages_boxes_and_no_chart_is_empty(page, folder):
     baskets = block("cake", "tea", 30) + [["tea"]] * 70
     save(page, folder, baskets, fragment="view=rules")
     expect(page.locator("#rules .empty")).to_have_text(
-        "No rule reaches a Confidence of 50%; a Confidence of 30% would give some."
+        "No rule reaches a Confidence of 50%; a Confidence of 30% would give some. "
+        "A saved page has only the rules that were mined for it."
     )
     expect(page.locator("#scatter, #graph, #pulse")).to_have_count(0)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -133,8 +133,15 @@ def _with_times(
     They are read again, since times can change which rows make a basket, or fail to be read.
     """
     if baskets.times is None and all(Path(file).is_file() for file in files):
-        with suppress(RuletideError):
+        try:
             baskets = read_files(files, reading | {"takes_dates": True}, plugins, is_reported=False)
+        except RuletideError as error:
+            notify(
+                "The page has no news, since the times can't be read: " + error.message, "yellow"
+            )
+        else:
+            if column := baskets.report.guessed.get("time"):
+                notify(f"Guessed, for the news and the trends: time {column}.", "dim")
     return None if baskets.times is None else baskets
 
 

@@ -31,7 +31,7 @@ Group = str | None
 #: The window through which a file is replayed for its news, if the user gave none.
 _NEWS_WINDOW, _NEWS_STEP = "28d", "7d"
 _NEWS_COVERAGE = "All the sales: each week, against the three before it"
-_NO_TREND = "A saved page has the trends of its findings, its news and its best sellers only."
+_NO_TREND = "A saved page has the trends of only its findings, news, best sellers and first rules."
 
 
 class Collected:
@@ -64,7 +64,11 @@ class Collected:
                 self._replay(sales, timed)
             for at, (group, snapshot) in enumerate(groups.items()):
                 narrowed = {"narrowed": narrowing_notes(snapshot.narrowed)}
-                self._add_products(page, exploration, group, tuning.page_trends // len(groups))
+                n_trends = tuning.page_trends // len(groups)
+                self._add_products(page, exploration, group, n_trends)
+                self._chart(
+                    group, ((r.antecedent, r.consequent) for r in snapshot.rules[: n_trends // 10])
+                )
                 if group:
                     found = exploration.differences(group)
                     page.add("differences", group, news.comparison_answer(*found[:3]) | narrowed)

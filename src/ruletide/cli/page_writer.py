@@ -53,7 +53,10 @@ class PageWriter(Writer):
         sequence, group, add = snapshot.sequence, snapshot.group, self._page.add
         self._windows[sequence] = window_name(sequence, snapshot.end)
         name = f"Window {sequence}" * self.series
-        add(f"rules/{sequence}", group, rules_answer(snapshot, name))
+        rules = rules_answer(snapshot, name)
+        if snapshot.hint and snapshot.n_baskets:
+            rules["empty"] += " A saved page has only the rules that were mined for it."
+        add(f"rules/{sequence}", group, rules)
         add(f"findings/{sequence}", group, findings_answer(snapshot, name))
         if snapshot.changes is not None:
             changes = changes_answer(snapshot.changes, snapshot.not_compared)

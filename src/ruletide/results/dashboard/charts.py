@@ -10,6 +10,7 @@ from ruletide.results.dashboard.findings import Sides
 from ruletide.results.dashboard.words import Answer
 from ruletide.results.text_table import format_items
 from ruletide.results.trend_display import step_starts
+from ruletide.results.wording import format_count
 
 _STEP_NAMES: dict[object, str] = {
     timedelta(hours=1): "hour",
@@ -28,9 +29,11 @@ def step_labels(points: Sequence[TrendPoint]) -> list[str]:
 
 
 def step_name(points: Sequence[TrendPoint]) -> str:
-    """Return such as "by week", or "by step" if the steps have no such name."""
+    """Return such as "by week" or "in runs of 200 sales", or else "by step"."""
     lengths = (each.end - each.start for each in points if not each.partial)  # type: ignore[operator]
-    return f"by {_STEP_NAMES.get(next(lengths, None), 'step')}"
+    if isinstance(length := next(lengths, None), int):
+        return f"in runs of {format_count(length, 'sale')}"
+    return f"by {_STEP_NAMES.get(length, 'step')}"
 
 
 def chart(

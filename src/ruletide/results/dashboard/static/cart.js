@@ -52,7 +52,7 @@ function RuleOffers({ items, add }) {
     : "Add items to see what to offer with them.";
   const show = (rules) => html`
     <${Coverage}
-      of=${{ ...rules, coverage: `From ${many(reaching.length, "rule")}. ${rules.coverage}` }}
+      of=${{ ...rules, coverage: `${rules.coverage}, by ${many(reaching.length, "rule")}` }}
     />
     ${note && html`<${Notice}>${note}<//>`}
     <${Answer} request=${catalogue}

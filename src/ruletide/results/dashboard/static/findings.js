@@ -1,6 +1,7 @@
 // What is bought together, and instead of each other. Python words every figure.
 
-const FIRST_FINDINGS = 10;
+// On a phone the news is below the findings, and should not be far.
+const FIRST_FINDINGS = matchMedia("(max-width: 640px)").matches ? 5 : 10;
 const MOST_OTHERS = 3;
 
 function FindingRow({ row, columns, kind }) {
@@ -60,17 +61,20 @@ const FindingsTables = ({ tables }) =>
 
 function Overview() {
   const request = useAnswer(`findings/${state.window ?? "latest"}`);
-  const { tables } = request.data ?? {};
-  const isBlank = tables?.length === 0 && !request.data.notes.length;
+  const { tables = [], notes } = request.data ?? {};
+  const isBlank = notes?.length === 0 && !tables.length;
+  const title = `How ${state.group} differs`;
   return html`
     <${Answer} request=${request}>${(found) => html`<${Coverage} of=${found} />`}<//>
+    ${isBlank && html`<${Empty}>There are no findings.<//>`}
     <div class="columns">
-      ${tables?.length > 0 && html`<div class="column"><${FindingsTables} tables=${tables.slice(0, 1)} /></div>`}
-      ${isBlank && html`<${Empty}>There are no findings.<//>`}
+      <div class="column">
+        <${FindingsTables} tables=${tables.slice(0, 1)} />
+        ${state.group && html`<${Stories} path="differences" title=${title} step=${4} />`}
+      </div>
       <div class="column side">
         <${Stories} path="news" title="What is new" step=${4} />
-        ${state.group && html`<${Stories} path="differences" title=${`How ${state.group} differs`} step=${4} />`}
-        <${FindingsTables} tables=${tables?.slice(1) ?? []} />
+        <${FindingsTables} tables=${tables.slice(1)} />
       </div>
     </div>
   `;

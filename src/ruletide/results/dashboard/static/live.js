@@ -16,6 +16,7 @@ const source = {
   wrongToken: false,
   /** While the process is not answering: when it last did, or true if it never has. */
   silentSince: null,
+  refusal: null,
 
   /** `patience` is the number of timeouts to wait for. */
   async ask(path, parameters, signal, patience) {
@@ -45,7 +46,8 @@ async function follow(answeredAt = null) {
     try {
       source.outline = await source.ask("outline", {}, null, 1);
       [answeredAt, source.silentSince] = [new Date(), null];
-    } catch {
+    } catch (error) {
+      source.refusal = error instanceof Refusal ? error.message : null;
       source.silentSince = answeredAt ?? true;
     }
     draw();

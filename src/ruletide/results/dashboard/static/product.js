@@ -10,8 +10,9 @@ function ProductView() {
   }, [item]);
   const { tables, is_limited: isLimited } = request.data ?? {};
   const none = isLimited
-    ? "It is in none of this page's findings."
-    : "Nothing is bought with it, or instead of it, by more than chance explains.";
+    ? "It is in none of this page's bundles."
+    : "Nothing is bought with it more than chance explains.";
+  const hasNoBundle = tables?.every(({ kind }) => kind !== "bundle");
   const about = (answer) =>
     html`<${Coverage} of=${answer} />${answer.sold && html`<p class="sold">${answer.sold}</p>`}`;
   return html`
@@ -19,8 +20,8 @@ function ProductView() {
     <${Answer} request=${request}>${about}<//>
     <div class="columns">
       <div class="column">
+        ${hasNoBundle && html`<${Card} title="Bought together"><${Empty}>${none}<//><//>`}
         <${FindingsTables} tables=${tables ?? []} />
-        ${tables?.length === 0 && html`<${Card} title="Bought together"><${Empty}>${none}<//><//>`}
       </div>
       <div class="column side">
         <${Card} id="trend" title="Its trend"><${Trends} of=${[[[item], []]]} /><//>

@@ -13,6 +13,7 @@ function Pulse() {
 function Problems() {
   const { silentSince: since, outline } = source;
   if (!since) return outline?.health.problems.map((problem) => html`<${Notice}>${problem}<//>`);
+  if (source.refusal) return html`<${Notice}>The process refuses this page: ${source.refusal}.<//>`;
   const age = outline ? ` This is how things stood at ${since.toLocaleTimeString()}.` : "";
   return html`<${Notice}>The process is not answering.${age} Trying again.<//>`;
 }

@@ -174,7 +174,7 @@ def trend(cache: SnapshotCache, sides: Sides, group: Group) -> Answer:
     totals = [each.antecedent_count if sides[1] else each.n_baskets for each in points]
     counts = [each.count for each in points]
     found = chart(
-        sides, f"{step_name(points)} in the open window", step_labels(points), counts, totals
+        sides, f"{step_name(points)} of the open window", step_labels(points), counts, totals
     )
     return {"charts": [found] * (any(totals) and len(points) > 1), "is_open": True}
 

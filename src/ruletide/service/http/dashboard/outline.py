@@ -10,6 +10,7 @@ from ruletide.results.dashboard.words import Answer, in_page_words, window_name
 from ruletide.results.wording import format_count
 from ruletide.service.http.monitoring import problems_of
 from ruletide.service.status import RunnerStatusView, Status
+from ruletide.windows.window import Window
 
 
 def outline_of(runner: RunnerStatusView, run: str) -> Answer:
@@ -27,7 +28,7 @@ def outline_of(runner: RunnerStatusView, run: str) -> Answer:
         "windows": windows,
         "boundary": f"{max(closed, default=0)} {options}",
         "sales": f"{status.events.applied} {status.events.boundaries}",
-        "health": _health(status),
+        "health": _health(status) | {"window": _in_words(runner.miner.window)},
     }
 
 
@@ -51,8 +52,14 @@ def _health(status: Status) -> Answer:
         "word": "Paused" if status.paused else word,
         "problems": list(map(in_page_words, problems)),
         "vitals": vitals,
-        "window": status.window,
     }
+
+
+def _in_words(window: Window) -> str:
+    size, step = (
+        format_count(n, "basket") if isinstance(n, int) else n for n in (window.size, window.step)
+    )
+    return f"A window of {size or 'all the sales'}" + f", closed every {step}" * bool(step)
 
 
 def _duration(seconds: float | None) -> str:
