@@ -10,7 +10,7 @@ from subprocess import run
 from sys import executable
 from tempfile import TemporaryDirectory
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, expect, sync_playwright
 
 import ruletide
 from benchmarks.timing import ms, row, table, timed
@@ -35,7 +35,7 @@ TIME_ACTION = """async ([selector, value]) => {
   const isBusy = () => document.querySelector("[aria-busy], .choices:not([hidden])");
   if (target.matches("a")) await new Promise((done) => addEventListener("hashchange", done));
   do await frame(); while (isBusy());
-  const hasFailed = document.body.textContent.includes("Trying again");
+  const hasFailed = document.querySelector("main").textContent.includes("Trying again");
   if (hasFailed || location.href === before) throw selector;
   return (performance.now() - started) / 1000;
 }"""
@@ -62,6 +62,8 @@ def actions(item: str, n: int) -> Iterator[tuple[str, str, str | None]]:
     yield "search", "#search", item[:3]
     yield "raise a threshold", "#confidence", "60"
     yield "reset", "#reset", None
+    yield "lower a threshold", "#confidence", str(45 - n)
+    yield "choose an earlier window", "#window", str(5 + n)
     yield "choose a product", "#product", item
     yield "show the news", "nav [href*='view=news']", None
     yield "show the cart", "nav [href*='view=cart']", None
@@ -74,11 +76,11 @@ def time_actions(page: Page, url: str, items: list[str]) -> dict[str, float]:
     for n in range(1 + ROUNDS):
         page.goto("about:blank")
         page.goto(f"{url}#group=2")
-        page.wait_for_function(
-            "() => document.querySelector('.card') && !document.querySelector('[aria-busy]')"
-        )
+        expect(page.locator("#group option")).to_have_count(N_STORES, timeout=60_000)
+        expect(page.locator("[aria-busy]")).to_have_count(0, timeout=60_000)
         for name, selector, value in actions(items[n], n):
-            times.setdefault(name, []).append(page.evaluate(TIME_ACTION, [selector, value]))
+            if selector != "#window" or url.startswith("http"):  # the file has one window
+                times.setdefault(name, []).append(page.evaluate(TIME_ACTION, [selector, value]))
     return {name: statistics.median(each[1:]) for name, each in times.items()}
 
 
@@ -120,7 +122,7 @@ def main() -> None:
     title = f"{N_STORES} stores with {sum(latest):,} rules, and {N_RULES:,} in the largest"
     table(title, ["action", "live, ms", "saved, ms"])
     for name in cases[0]:
-        row(name, *(ms(each[name]) for each in cases))
+        row(name, *(ms(each.get(name)) for each in cases))
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from itertools import islice
+
+import numpy as np
 
 from ruletide.model.rule import Change
 from ruletide.model.story import Story
+from ruletide.results.columns import ChangeList
 from ruletide.results.dashboard.findings import Sides
 from ruletide.results.dashboard.words import Answer, in_page_words, keys_of
 from ruletide.results.news_display import format_moment, sentence_parts
@@ -64,13 +66,14 @@ def comparison_answer(stories: Sequence[Story], n_baskets: int, n_others: int) -
     return stories_answer(coverage, story_rows(stories)) | {"empty": nothing}
 
 
-def changes_answer(changes: Sequence[Change] | None, not_compared: str | None) -> Answer:
+def changes_answer(changes: ChangeList | None, not_compared: str | None) -> Answer:
     """Return the largest changes since the window before, or why it was not compared."""
     if changes is None or not_compared:
         return {"rows": [], "note": in_page_words(f"Not compared: {not_compared}")}
     # Nearly every confidence drifts a little, which is worth showing only if it was tested.
-    notable = (c for c in changes if c.q_value is not None or c.kind in ("appeared", "vanished"))
-    rows = list(map(_change_row, islice(notable, _MAX_CHANGES + 1)))
+    kinds, q_values = changes.columns["kind"], changes.columns["q_value"]
+    notable = np.flatnonzero(~np.isnan(q_values) | (kinds == "appeared") | (kinds == "vanished"))
+    rows = list(map(_change_row, changes.take(notable[: _MAX_CHANGES + 1])))
     note = "There are more, with smaller effects." if len(rows) > _MAX_CHANGES else None
     note = note if rows else "No change was found since the window before."
     return {"rows": rows[:_MAX_CHANGES], "note": note}
