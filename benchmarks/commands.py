@@ -14,7 +14,7 @@ from benchmarks.timing import race
 from ruletide.service.http import serve
 from ruletide.service.http.in_memory import InMemoryRunner
 
-FORMATS = "table", "json", "csv", "parquet", "pmml", "html"
+FORMATS = "table", "json", "csv", "parquet", "pmml"
 
 
 def times_of(
