@@ -15,7 +15,8 @@ function scatterOf({ support, confidence, lift }, rows) {
   const logScale = (low, high) => (value) => Math.log(value / low) / (Math.log(high / low) || 1);
   const across = logScale(supports[0] / 1.1, Math.min(supports[1] * 1.1, 1));
   const floor = Math.min(Math.floor(10 * confidences[0] + 1e-9), 9) / 10;
-  const up = (share) => (share - floor) / (1 - floor);
+  const ceiling = Math.max(Math.ceil(10 * confidences[1] - 1e-9) / 10, floor + 0.1);
+  const up = (share) => (share - floor) / (ceiling - floor);
   // Of rules that would be drawn over each other, only the one with the highest lift is.
   const side = Math.floor(Math.sqrt(MOST_POINTS)) - 1;
   const best = new Map();
@@ -30,8 +31,10 @@ function scatterOf({ support, confidence, lift }, rows) {
   const middle = Math.sqrt(supports[0] * supports[1]);
   const isWide = supports[1] > 1.5 * supports[0];
   const xTicks = isWide ? [supports[0], middle, supports[1]] : [middle];
-  const tenths = Array.from({ length: 11 }, (_, tenth) => 1 - tenth / 10);
-  const yTicks = tenths.filter((tick, at) => tick > floor - 1e-9 && (floor >= 0.5 || at % 2 === 0));
+  const tenths = Array.from({ length: 11 }, (_, tenth) => ceiling - tenth / 10);
+  const yTicks = tenths.filter(
+    (tick, at) => tick > floor - 1e-9 && (ceiling - floor < 0.55 || at % 2 === 0),
+  );
   return { points, across, up, shade: logScale(...lifts), lifts, xTicks, yTicks };
 }
 
