@@ -67,6 +67,7 @@ def test_a_plain_stream_opens_on_findings_and_news(page, server, sales, window):
     enter(page, "#product", "fig")
     expect(page.locator(".sold")).to_contain_text("In 116 of")
     expect(page.locator("#trend .trend").first).to_contain_text("Baskets with fig")
+    expect(page.locator("#window option").last).to_contain_text("Window 1, up to 2026-01-")
     page.select_option("#window", "1")
     view(page, "Overview")
     expect(page.locator("main > .notice")).to_contain_text("start with --findings")
@@ -79,6 +80,12 @@ def test_a_page_with_no_rules_has_findings(page, folder):
     view(page, "Rules")
     expect(page.locator("#rules .empty")).to_have_text(
         "No rules were mined, because of --no-rules."
+    )
+    expect(page.locator("#rules input")).to_have_count(1)
+    page.fill("#search", "scone jam")
+    count = sum({"scone", "jam"} <= set(basket) for basket in Cafe().baskets(1000))
+    expect(page.locator("#rules li").first).to_have_text(
+        re.compile(f"(jam|scone){{2}}{count} bask")
     )
 
 

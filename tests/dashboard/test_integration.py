@@ -69,7 +69,7 @@ def expect_outage(page):
     expect(page.locator("main > .notice").first).to_contain_text("sales")
     expect(page.locator("#pulse")).to_contain_text("problem")
     expect(page.locator("#stream")).to_contain_text("messages waitingunknown")
-    expect(page.locator("#stream")).to_contain_text("behind the brokerunknown")
+    expect(page.locator("#stream")).to_contain_text("behind the sourceunknown")
 
 
 def test_kafka_goes_down_and_comes_back(page, mock, watch, monkeypatch):
@@ -97,6 +97,20 @@ def test_rabbitmq_is_followed_until_it_stops(page, stack, watch, tmp_path):
     expect_live(page, 600)
     rabbit.stop()
     expect_outage(page)
+
+
+def test_a_cluster_without_changes_names_the_flag(page, stack, mock, watch):
+    client_library("distributed", "dask")
+    from ruletide.cluster.connection import connect
+
+    mock.publish("sales", hours(0, 1))
+    client = stack.enter_context(connect(1))
+    watch(ClusterRunner(mock.address("sales"), cluster=client, window=OPTIONS["window"]))
+    expect(page.locator("main > .notice").first).to_contain_text("not window 1: a cluster keeps")
+    expect(page.locator("#news .empty")).to_contain_text("start with --changes")
+    view(page, "Cart")
+    enter(page, "#cart-item", "scone")
+    expect(page.locator("#offers li").first).to_contain_text("jam")
 
 
 def test_each_view_of_a_cluster(page, stack, mock, watch):

@@ -131,7 +131,7 @@ def test_the_cart_by_the_rules_offers_what_the_library_does(page, show):
         enter(page, "#cart-item", item)
         expect(page.locator(".held")).to_have_count(size)
         offered = [each.item for each in snapshot.recommend(cart[:size])]
-        expect(page.locator("#offers .item")).to_have_text(offered)
+        expect(page.locator("#offers > .offers .item")).to_have_text(offered)
     assert offered
 
 
@@ -173,7 +173,8 @@ def test_it_says_how_its_baskets_and_rules_were_narrowed(page, show):
     page.locator("#rules .opener").first.click()
     expect(page.locator(".sentence")).to_contain_text(f"of these {snapshot.n_baskets} baskets")
     view(page, "Overview")
-    expect(page.locator("main > .narrowed, #news .narrowed")).to_have_text([given] * 2)
+    expect(page.locator("#news .empty")).to_contain_text("Nothing was tested")
+    expect(page.locator(".narrowed")).to_have_text([given])
 
 
 def test_a_group_is_compared_with_the_rest(page, show):
@@ -199,7 +200,7 @@ def test_names_stay_text(page, show):
         expect(page.locator("main img, main script, main b:text('bold'), a[href=x]")).to_have_count(
             0
         )
-    expect(page).to_have_title("What sells together · ruletide")
+        expect(page).to_have_title(f"{name} · What sells together")
 
 
 def test_an_int_is_not_the_text_that_spells_it(page, server):
@@ -238,6 +239,9 @@ def test_on_a_phone_a_detail_is_where_it_was_chosen_and_long_names_fit(page, ser
             expect_it_fits()
     page.locator("#findings-bundle .item", has_text="XXX").first.click()
     expect(page.locator("h2.product")).to_be_in_viewport()
+    word, second = (page.locator(f".joined .{part}").first for part in ("word", "item"))
+    assert word.bounding_box()["y"] == pytest.approx(second.bounding_box()["y"], abs=5)
+    expect(page.locator("#rules th button").first).to_have_css("border-top-width", "1px")
     expect_it_fits()
 
 

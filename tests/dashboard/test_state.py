@@ -41,8 +41,10 @@ def test_a_restart_shows_the_new_runs_rules(page, server):
 
     page.select_option("#window", "1")
     server.mine(Miner(window=Tumbling(200)), block("pie"))
-    expect(page.locator("main > .notice")).to_contain_text("was of an earlier run")
+    expect(page.locator("main > .notice")).to_contain_text("before the process restarted")
     expect(page.locator("#rules")).to_have_count(0)
+    page.get_by_role("link", name="Show this run's Window 1").click()
+    expect_rules(page, "pie", "Window 1")
 
 
 def test_a_suspended_process_is_not_answering(page, tmp_path):
@@ -63,7 +65,7 @@ def test_a_suspended_process_is_not_answering(page, tmp_path):
         send(block("soup"))
         expect(page.locator("#pulse")).to_have_text("Not answering")
         expect(page.locator("main > .notice")).to_contain_text("This is how things stood at")
-        expect(page.locator("#stream")).to_contain_text("messages waitingunknown")
+        expect(page.locator("#stream")).to_contain_text("events appliedunknown")
         os.kill(process.pid, signal.SIGCONT)
         expect(page.locator("#stream")).to_contain_text("events applied400")
         expect(page.locator("#pulse")).to_have_text("Live")
@@ -187,7 +189,7 @@ def test_a_broker_that_is_down_has_an_unknown_lag(page, server):
         with running(runner):
             server.open("view=stream")
             expect(page.locator("#pulse")).to_have_text("1 problem")
-            expect(page.locator("#stream")).to_contain_text("behind the brokerunknown")
+            expect(page.locator("#stream")).to_contain_text("behind the sourceunknown")
 
 
 def test_a_followed_file_that_is_moved_away_is_a_problem(page, server, tmp_path, monkeypatch):
@@ -199,6 +201,9 @@ def test_a_followed_file_that_is_moved_away_is_a_problem(page, server, tmp_path,
         server.open("view=rules")
         expect_rules(page, "cake")
         expect(page.locator("#pulse")).to_have_text("Live")
+        view(page, "Stream")
+        expect(page.locator("#stream")).to_contain_text("A window of 200 baskets")
+        expect(page.locator("#stream")).not_to_contain_text(re.compile("broker|unknown"))
         file.rename(tmp_path / "elsewhere")
         expect(page.locator("#pulse")).to_have_text("1 problem")
         expect(page.locator("main > .notice")).to_contain_text("sales.jsonl")
@@ -216,7 +221,10 @@ def test_the_changes_of_every_window_are_listed_whichever_is_chosen(page, server
     page.unroute_all(behavior="ignoreErrors")
     listed = ["cake→teaNew · confidence 10.0% → 95.0%", "cake→teaGone · confidence 60.0% → 10.0%"]
     expect(page.locator("#changes .row")).to_have_text(listed)
+    view(page, "Rules")
     page.select_option("#window", "1")
+    view(page, "News")
+    expect(page.locator("#window")).to_be_disabled()
     expect(page.locator("#changes .row")).to_have_text(listed)
 
     page.locator("#changes .opener").first.click()

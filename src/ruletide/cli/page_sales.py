@@ -102,7 +102,8 @@ class Collected:
     ) -> None:
         counts, summary = exploration.item_counts(group), exploration.summary(group)
         pairs, n = exploration.pairs(group), summary.n_baskets
-        page.add("catalogue", group, catalogue_answer(counts, exploration.counts_as()))
+        catalogue = catalogue_answer(counts, exploration.counts_as())
+        page.add("catalogue", group, catalogue | {"is_ranked": True})
         each = [(key_of(x), product_answer(pairs.get(x, ()), k, n)) for x, k in counts.items()]
         about = heading(summary, "baskets", "All the sales") | product_answer([], 0, n)
         page.add("product", group, about | {"each": each})

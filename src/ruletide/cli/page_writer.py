@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from io import TextIOWrapper
 from typing import Any
@@ -13,11 +13,16 @@ from ruletide.model.errors import OptionError
 from ruletide.model.event import Item
 from ruletide.model.finding import Finding
 from ruletide.model.rule import Change
-from ruletide.results.dashboard.findings import catalogue_answer, findings_answer, product_answer
+from ruletide.results.dashboard.findings import (
+    catalogue_answer,
+    findings_answer,
+    items_named,
+    product_answer,
+)
 from ruletide.results.dashboard.news import changes_answer, stories_answer
 from ruletide.results.dashboard.page import SavedPage
 from ruletide.results.dashboard.rules import rules_answer
-from ruletide.results.dashboard.words import heading, key_of, window_name
+from ruletide.results.dashboard.words import groups_answer, heading, key_of, window_name
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.story_list import StoryList
 
@@ -37,6 +42,7 @@ class PageWriter(Writer):
         self._windows: dict[int, str] = {}
         self._latest_whole: int | None = None
         self._last: dict[str | None, Snapshot] = {}
+        self._n_baskets = Counter[str | None]()
         self._sales: MinedSales | None = None
 
     def query_for(
@@ -63,6 +69,7 @@ class PageWriter(Writer):
             add(f"changes/{sequence}", group, changes)
         self._collected.add(snapshot)
         self._last[group] = snapshot
+        self._n_baskets[group] += snapshot.n_baskets
         self._latest_whole = self._latest_whole if snapshot.partial else sequence
 
     def changes(self, changes: Sequence[Change]) -> None:
@@ -88,7 +95,7 @@ class PageWriter(Writer):
         outline = {"by": narrowed and narrowed.by, "windows": windows[::-1] * self.series}
         latest = self._latest_whole or max(self._windows)
         self._page.add("outline", None, outline | {"latest": str(latest)})
-        self._page.add("groups", None, {"groups": sorted(filter(None, self._last))})
+        self._page.add("groups", None, groups_answer(self._n_baskets))
 
 
 def _add_without_baskets(page: SavedPage, snapshot: Snapshot) -> None:
@@ -97,8 +104,7 @@ def _add_without_baskets(page: SavedPage, snapshot: Snapshot) -> None:
     for finding in snapshot.findings or ():
         for item in finding.items:
             findings[item].append(finding)
-    items = dict.fromkeys([*findings, *snapshot.rules.sets.labels], 0)
-    page.add("catalogue", group, catalogue_answer(items, {}))
+    page.add("catalogue", group, catalogue_answer(items_named(snapshot), {}))
     each = [(key_of(item), product_answer(own, None, 0)) for item, own in findings.items()]
     about = heading(snapshot, "findings") | product_answer([], None, 0)
     page.add("product", group, about | {"each": each, "is_limited": True})

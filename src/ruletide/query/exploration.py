@@ -63,10 +63,10 @@ class Exploration:
         view = scope.view if scope.query.by is None else scope.view.as_table()
         return replace(scope, view=view, bounds=self._bounds)
 
-    def groups(self) -> list[str]:
-        """Return the values of the tag `by` that have enough baskets."""
+    def groups(self) -> dict[str, int]:
+        """Return the number of baskets of each value of the tag `by` that has enough."""
         least = self._plan.query.min_baskets or 1
-        return [group for group, size in self._scope.group_sizes().items() if size >= least]
+        return {group: size for group, size in self._scope.group_sizes().items() if size >= least}
 
     def summary(self, group: str | None) -> Snapshot:
         """Return a snapshot with no results, which says what baskets these are."""

@@ -129,7 +129,7 @@ def _heading(kind: str, n_shown: int, n_found: int, advice: str) -> Text:
     return Text.assemble((title, "bold"), (f": {count}", "dim"))
 
 
-def figure_columns(findings: Sequence[Finding]) -> Iterator[TextColumn]:
+def figure_columns(findings: Sequence[Finding], always_cents: bool = False) -> Iterator[TextColumn]:
     counts = [f"{each.count:,}" for each in findings]
     if findings[0].kind == "substitutes":
         yield TextColumn("baskets with both", counts)
@@ -141,7 +141,7 @@ def figure_columns(findings: Sequence[Finding]) -> Iterator[TextColumn]:
         if any(each.customers is not None for each in findings):
             yield TextColumn("customers", [_or_blank(each.customers, ",") for each in findings])
     if money := [abs(each.extra_amount) for each in findings if each.extra_amount is not None]:
-        spec = "z,.0f" if max(money) >= 1000 else "z,.2f"
+        spec = "z,.0f" if max(money) >= 1000 and not always_cents else "z,.2f"
         yield TextColumn("extra sales", [_or_blank(each.extra_amount, spec) for each in findings])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -36,13 +36,22 @@ def product_answer(pairs: Sequence[Finding], count: int | None, n_baskets: int) 
     """Return one item's findings, and the number of baskets that hold it if that is known."""
     share = f" ({count / n_baskets:.1%})" if count and count * 1000 >= n_baskets else ""
     sold = f"In {count or 0:,} of {format_count(n_baskets, 'basket')}{share}."
-    return {"sold": None if count is None else sold, "tables": _tables(pairs)}
+    if count == 0:
+        sold = f"It was not sold: it is in none of these {format_count(n_baskets, 'basket')}."
+    known = {"sold": None if count is None else sold, "is_unsold": count == 0}
+    return known | {"tables": _tables(pairs)}
 
 
-def catalogue_answer(counts: Mapping[Item, int], counts_as: Mapping[Item, list[Item]]) -> Answer:
+def items_named(snapshot: SnapshotData) -> list[Item]:
+    """Return the items that a snapshot names without its baskets. Some may be repeated."""
+    in_findings = (item for each in snapshot.findings or () for item in each.items)
+    return [*in_findings, *snapshot.table.sets.labels]
+
+
+def catalogue_answer(items: Iterable[Item], counts_as: Mapping[Item, list[Item]]) -> Answer:
     """Return the items that can be chosen, and what each product counts as under a taxonomy."""
     groups = [(key_of(product), keys_of(labels)) for product, labels in counts_as.items()]
-    return {"items": keys_of(counts), "counts_as": groups}
+    return {"items": keys_of(dict.fromkeys(items)), "counts_as": groups}
 
 
 def trends_of(finding: Finding) -> list[Sides]:
@@ -56,7 +65,7 @@ def _tables(findings: Sequence[Finding]) -> list[Answer]:
 
 
 def _table(findings: Sequence[Finding]) -> Answer:
-    kind, columns = findings[0].kind, list(figure_columns(findings))
+    kind, columns = findings[0].kind, list(figure_columns(findings, always_cents=True))
     cells = zip(*(column.cells for column in columns), strict=True)
     rows = [_row(each) | {"cells": row} for each, row in zip(findings, cells, strict=True)]
     legend = [LEGEND[column.name] for column in columns if column.name in LEGEND]

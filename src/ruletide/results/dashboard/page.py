@@ -17,7 +17,8 @@ _LIBRARIES = "vendor/preact", "vendor/hooks", "vendor/htm"
 #: They share one scope. The live page or the saved one then adds its `source` of answers.
 _SCRIPTS = (
     *("text", "state", "answers", "parts", "picker", "trend", "findings", "news", "rules"),
-    *("rule_table", "scatter", "graph", "rules_view", "product", "cart", "stream", "app"),
+    *("rule_table", "scatter", "graph", "rules_view", "itemsets", "product", "cart", "stream"),
+    *("menus", "app"),
 )
 
 

@@ -16,6 +16,7 @@ from ruletide.results.snapshot_data import SnapshotData
 
 #: The least decimals of the metrics that are shown as percentages.
 _PERCENTAGES = {"support": 2, "confidence": 1}
+_MAX_ITEMSETS = 5000
 
 
 def rules_answer(snapshot: SnapshotData, name: str = "") -> Answer:
@@ -28,7 +29,7 @@ def rules_answer(snapshot: SnapshotData, name: str = "") -> Answer:
     rows = trie.rows(sides)
     used, members = np.unique(rows.values, return_inverse=True)
     others = [name for name in rules.metrics if name not in CORE_METRICS]
-    return heading(snapshot, "rules", name) | {
+    answer: Answer = heading(snapshot, "rules", name) | {
         "notes": notes(snapshot, "error", "raised"),
         "empty": _why_none(snapshot),
         "n_baskets": snapshot.n_baskets,
@@ -47,6 +48,12 @@ def rules_answer(snapshot: SnapshotData, name: str = "") -> Answer:
         "metrics": {name: _json_numbers(rules.metrics[name]) for name in others},
         "decimals": {name: _decimals(name, values) for name, values in rules.metrics.items()},
     }
+    if snapshot.min_confidence is None:
+        shown, total = snapshot.itemsets[:_MAX_ITEMSETS], len(snapshot.itemsets)
+        answer["itemsets"] = [(keys_of(each.items), each.count) for each in shown]
+        if len(shown) < total:
+            answer["narrowed"].append(f"Only the first {len(shown):,} of {total:,} are here.")
+    return answer
 
 
 def _why_none(snapshot: SnapshotData) -> str:

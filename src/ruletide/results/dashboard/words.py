@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -77,7 +77,12 @@ def item_of(key: str) -> Item:
 
 
 def window_name(sequence: int, end: datetime | None) -> str:
-    return f"Up to {format_moment(end)}" if end else f"Window {sequence}"
+    return f"Window {sequence}" + (f", up to {format_moment(end)}" if end else "")
+
+
+def groups_answer(n_baskets: Mapping[str | None, int]) -> Answer:
+    """Return the groups. The page opens on the first, which has the most baskets."""
+    return {"groups": sorted(filter(None, n_baskets), key=lambda name: (-n_baskets[name], name))}
 
 
 def heading(snapshot: SnapshotData, about: str, name: str = "") -> Answer:
@@ -89,7 +94,8 @@ def heading(snapshot: SnapshotData, about: str, name: str = "") -> Answer:
     narrowed = narrowing_notes(snapshot.narrowed, about)
     if about == "rules" and snapshot.total:
         order = snapshot.narrowed and snapshot.narrowed.sort_by
-        kept = f"{len(snapshot.rules):,} of {format_count(snapshot.total, 'rule')}"
+        row = "itemset" if snapshot.min_confidence is None else "rule"
+        kept = f"{len(snapshot.table):,} of {format_count(snapshot.total, row)}"
         narrowed.append(f"Only the best {kept} were kept{f', by {order}' * bool(order)}.")
     return {"coverage": f"{name}: {coverage}" if name else f"From {coverage}", "narrowed": narrowed}
 

@@ -14,51 +14,6 @@ function chosenView() {
   return view && (source.timing || !view.isLive) ? view : VIEWS[""];
 }
 
-/** A window's number means another window once a process has started afresh, so it has its run. */
-const isChosenWindow = ({ id }) => id === state.window && state.run === source.outline.run;
-const isWindowKnown = () =>
-  !state.window ||
-  (state.window === "now" && source.timing) ||
-  source.outline.windows.some(isChosenWindow);
-
-function WindowMenu() {
-  const { windows } = source.outline;
-  if (!windows.length && !state.window) return null;
-  const onChange = ({ target: { value } }) =>
-    go({ window: value, run: Number(value) > 0 && source.outline.run, page: "" });
-  return html`<select
-    id="window"
-    aria-label="Window"
-    autocomplete="off"
-    value=${isWindowKnown() ? (state.window ?? "") : "gone"}
-    onChange=${onChange}
-  >
-    <option value="">${source.timing ? "Latest" : "Last whole window"}</option>
-    ${source.timing && html`<option value="now">Open window, now</option>`}
-    ${!isWindowKnown() && html`<option value="gone" disabled>Window ${state.window} (gone)</option>`}
-    ${windows.map(({ id, name }) => html`<option key=${id} value=${id}>${name}</option>`)}
-  </select>`;
-}
-
-function GroupMenu({ groups }) {
-  const options = useMemo(
-    () =>
-      [...new Set([...groups, state.group])]
-        .sort(new Intl.Collator("en", { numeric: true }).compare)
-        .map((group) => html`<option key=${group} value=${group}>${group}</option>`),
-    [groups.join("\n"), groups.includes(state.group) || state.group],
-  );
-  return html`<select
-    id="group"
-    aria-label=${source.outline.by}
-    autocomplete="off"
-    value=${state.group}
-    onChange=${({ target }) => go({ group: target.value, page: "" })}
-  >
-    ${options}
-  </select>`;
-}
-
 /** The view, or why what the address names can't be shown. Nothing else is shown in its place. */
 function Content({ groups }) {
   const { View } = chosenView();
@@ -77,14 +32,37 @@ function Content({ groups }) {
       >${() => html`<${Empty}>No group has any baskets yet.<//>`}<//
     >`;
   }
-  if (!isWindowKnown() && View !== NewsView) {
-    const why = "has left the history, or was of an earlier run";
-    return instead(`Window ${state.window} ${why}.`, "Show the latest", { window: "", run: "" });
+  if (isWindowKnown() || fixedWindow()) return html`<${View} />`;
+  const { run, windows } = source.outline;
+  const own = windows.find(({ id }) => id === state.window);
+  if (own) {
+    const text = `Window ${own.id} was chosen before the process restarted, and may be another now.`;
+    return instead(text, `Show this run's ${own.name}`, { run });
   }
-  return html`<${View} />`;
+  const text = `Window ${state.window} has left the history, or was of an earlier run.`;
+  return instead(text, "Show the latest", { window: "", run: "" });
+}
+
+/** Names the tab. If a change of view took the focus away, it goes to the product that was left. */
+function usePlace() {
+  const { name = nameOf(state.product) } = chosenView();
+  const [main, left] = [useRef(), useRef()];
+  useLayoutEffect(() => {
+    document.title = [name, state.group, "What sells together"].filter(Boolean).join(" · ");
+  }, [name, state.group]);
+  useLayoutEffect(() => {
+    if (left.current && document.activeElement === document.body) {
+      const links = [...main.current.querySelectorAll("a.item")];
+      const link = links.find((each) => each.textContent === left.current);
+      (link ?? main.current).focus({ preventScroll: !link });
+    }
+    left.current = name;
+  }, [name]);
+  return main;
 }
 
 function Frame({ tools, children }) {
+  const main = usePlace();
   const tab = ([view, each]) =>
     (source.timing || !each.isLive) &&
     html`<a href=${href(toView(view))} aria-current=${each === chosenView() ? "page" : null}
@@ -100,16 +78,21 @@ function Frame({ tools, children }) {
         ${source.timing && html`<${Pulse} />`}
       </div>
       <div class="tools">${tools}</div>
-      <nav>${tools && Object.entries(VIEWS).map(tab)}</nav>
+      <div class="tabs">
+        <nav onClick=${() => scrollTo(0, 0)}>${tools && Object.entries(VIEWS).map(tab)}</nav>
+        ${tools && html`<${WindowNote} />`}
+      </div>
     </header>
-    <main>${source.timing && !source.isLocked && html`<${Problems} />`}${children}</main>
+    <main ref=${main} tabindex="-1">
+      ${source.timing && !source.isLocked && html`<${Problems} />`}${children}
+    </main>
   `;
 }
 
 function Board() {
   const groups = useAnswer(source.outline.by && "groups", { group: undefined });
   const names = groups?.data?.groups ?? [];
-  // The first group is written into the address, so that one which comes later can't replace it.
+  // The largest group is written into the address, so that one which comes later can't replace it.
   useLayoutEffect(() => {
     if (names.length && !state.group)
       queueMicrotask(() => go({ group: names[0] }, { replace: true }));
@@ -135,5 +118,6 @@ function App() {
 function start() {
   addEventListener("hashchange", draw);
   addEventListener("pageshow", draw);
+  addEventListener("keydown", closeOnEscape);
   draw();
 }

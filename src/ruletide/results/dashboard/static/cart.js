@@ -2,6 +2,8 @@
 
 const OFFERS = 5;
 
+const isCartByRules = () => !source.timing || state.using === "rules";
+
 /** What `Snapshot.recommend` gives from some rows. `countsAs` has a taxonomy's groups. */
 function offersByRules(rules, rows, items, countsAs) {
   const cart = items.flatMap((item) => [item, ...(countsAs.get(item) ?? [])]);
@@ -45,24 +47,55 @@ function ServerOffers({ items, add }) {
   return html`<${Answer} request=${useAnswer("cart", { item: items })}>${show}<//>`;
 }
 
+/** What a saved page can still offer with an item when no rule applies. */
+function Companions({ item, items, add }) {
+  const { data, asked } = useAnswer("product", { item });
+  if (!asked) return html`<p class="empty waiting" aria-busy="true">Loading…</p>`;
+  const rows = data?.tables.find(({ kind }) => kind === "bundle")?.rows ?? [];
+  const offers = rows
+    .filter(({ pair }) => pair.includes(item))
+    .map(({ pair, sentence }) => ({ item: pair.find((each) => each !== item), reason: sentence }))
+    .filter((offer) => !items.includes(offer.item));
+  return (
+    offers.length > 0 &&
+    html`<section class="companions">
+      <h3>Bought with ${nameOf(item)}</h3>
+      <p class="coverage">${data.coverage}</p>
+      <${Offers} offers=${offers.slice(0, OFFERS)} add=${add} />
+    </section>`
+  );
+}
+
+function BestSellers({ ranked, items, add }) {
+  const offers = ranked
+    .slice(0, OFFERS + items.length)
+    .map((item, at) => ({ item, reason: `number ${at + 1} in all the sales, by baskets` }))
+    .filter(({ item }) => !items.includes(item));
+  return html`<section class="best-sellers">
+    <h3>Best sellers</h3>
+    <${Offers} offers=${offers.slice(0, OFFERS)} add=${add} empty="They are all in the cart." />
+  </section>`;
+}
+
 function RuleOffers({ items, add }) {
   const [{ request, reaching, note }, catalogue] = [useRules(), useCatalogue()];
   const empty = items.length
     ? "No rule applies to this cart."
     : "Add items to see what to offer with them.";
+  const companions = (item) => html`<${Companions} key=${item} ...${{ item, items, add }} />`;
+  const list = ({ countsAs, items: ranked, is_ranked: isRanked }) => {
+    const offers = offersByRules(request.data, reaching, items, countsAs);
+    const needsOthers = !offers.length && !source.timing && items.length > 0;
+    return html`<${Offers} offers=${offers} add=${add} empty=${empty} />
+      ${needsOthers && items.map(companions)}
+      ${needsOthers && isRanked && html`<${BestSellers} ...${{ ranked, items, add }} />`}`;
+  };
   const show = (rules) => html`
     <${Coverage}
       of=${{ ...rules, coverage: `${rules.coverage}, by ${many(reaching.length, "rule")}` }}
     />
     ${note && html`<${Notice}>${note}<//>`}
-    <${Answer} request=${catalogue}
-      >${({ countsAs }) =>
-        html`<${Offers}
-          offers=${offersByRules(rules, reaching, items, countsAs)}
-          add=${add}
-          empty=${empty}
-        />`}<//
-    >
+    <${Answer} request=${catalogue}>${list}<//>
   `;
   return html`<${Answer} request=${request}>${show}<//>`;
 }
@@ -84,7 +117,7 @@ function CartView() {
     >
       ${nameOf(item)}
     </button>`;
-  const isByRules = !source.timing || state.using === "rules";
+  const isByRules = isCartByRules();
   return html`<div class="columns">
     <div class="column side narrow">
       <${Card} id="cart" title="Try a cart">

@@ -15,7 +15,8 @@ function FindingRow({ row, columns, kind }) {
   return html`
     <tr ...${opening(key)}>
       <td class="names">
-        <${Item} item=${pair[0]} /><span class="word">${word}</span><${Item} item=${pair[1]} />
+        <${Item} item=${pair[0]} />
+        <span class="joined"><span class="word">${word}</span><${Item} item=${pair[1]} /></span>
         ${others.length > 0 && family}
       </td>
       ${cells.map((cell, at) => html`<td class="figure" data-name=${columns[at]}>${cell}</td>`)}
@@ -61,19 +62,20 @@ const FindingsTables = ({ tables }) =>
 
 function Overview() {
   const request = useAnswer(`findings/${state.window ?? "latest"}`);
-  const { tables = [], notes } = request.data ?? {};
+  const { tables = [], notes, narrowed: said } = request.data ?? {};
   const isBlank = notes?.length === 0 && !tables.length;
   const title = `How ${state.group} differs`;
   return html`
     <${Answer} request=${request}>${(found) => html`<${Coverage} of=${found} />`}<//>
     ${isBlank && html`<${Empty}>There are no findings.<//>`}
+    ${request.asked && !tables.length && html`<p><a href=${href(toView("rules"))}>See the rules</a></p>`}
     <div class="columns">
       <div class="column">
         <${FindingsTables} tables=${tables.slice(0, 1)} />
-        ${state.group && html`<${Stories} path="differences" title=${title} step=${4} />`}
+        ${state.group && html`<${Stories} path="differences" title=${title} step=${4} said=${said} />`}
       </div>
       <div class="column side">
-        <${Stories} path="news" title="What is new" step=${4} />
+        <${Stories} path="news" title="What is new" step=${4} said=${said} />
         <${FindingsTables} tables=${tables.slice(1)} />
       </div>
     </div>

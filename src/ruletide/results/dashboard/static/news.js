@@ -21,15 +21,16 @@ function Story({ story: { kind, when, lead, rest, items, trends }, place }) {
   </li>`;
 }
 
-/** With an `item`, only the stories that name it. */
-function Stories({ path, title, step, item }) {
+/** With an `item`, only the stories that name it. What the view has `said` is not repeated. */
+function Stories({ path, title, step, item, said = [] }) {
+  const unsaid = (texts) => texts?.filter((text) => !said.includes(text));
   const name = `n_${path}`;
   const show = (answer) => {
     const stories = answer.stories.filter(({ items }) => !item || items.includes(item));
     const shown = stories.slice(0, shownOf(name, step));
     const empty = answer.stories.length ? "It is in no story." : answer.empty;
     return html`
-      <${Coverage} of=${answer} />
+      <${Coverage} of=${{ ...answer, narrowed: unsaid(answer.narrowed) }} />
       <ul class="list">
         ${shown.map((story) => html`<${Story} key=${story.when + story.lead} story=${story} place=${path} />`)}
       </ul>

@@ -40,6 +40,13 @@ function Detail({ children }) {
   return html`<div class="detail" ref=${box}>${children}</div>`;
 }
 
+/** The focus goes back to the row's button, if it was in the detail. */
+function closeOnEscape({ key, target }) {
+  if (key !== "Escape" || !state.open || target.matches("input, select")) return;
+  if (target.closest(".detail")) document.querySelector(".opener[aria-expanded=true]")?.focus();
+  go({ open: "" });
+}
+
 /** A text box that shows a choice, and is left alone while that stays the same. */
 function Box({ label, value = "", ...attributes }) {
   const box = useRef();

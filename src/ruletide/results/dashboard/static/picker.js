@@ -52,11 +52,19 @@ function Picker({ id, label, list, onPick }) {
   function onKeyDown(event) {
     if (event.key === "Escape") return setOpen(false);
     if (event.key === "Enter" && active in choices) return pick(choices[active]);
+    if (event.key === "Enter" && exact !== undefined) return pick(exact);
     if (event.key === "Enter" && text.trim()) setEntered(true);
     else if (/^Arrow(Up|Down)$/.test(event.key))
       setActive(stepped(event, active, choices.length) ?? -1);
     else return;
     setOpen(true);
+    draw();
+  }
+
+  // Both handlers draw at once, since a scanner's next key can come before Preact would.
+  function onInput({ target }) {
+    type(target.value);
+    draw();
   }
 
   let hint = catalogue?.error ?? (items ? null : "Loading…");
@@ -73,7 +81,7 @@ function Picker({ id, label, list, onPick }) {
       placeholder=${label}
       autocomplete="off"
       value=${text}
-      onInput=${({ target }) => type(target.value)}
+      onInput=${onInput}
       onClick=${() => setOpen(true)}
       onBlur=${() => setOpen(false)}
       onKeyDown=${onKeyDown}

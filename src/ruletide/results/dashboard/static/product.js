@@ -8,11 +8,13 @@ function ProductView() {
     scrollTo(0, 0);
     title.current.focus();
   }, [item]);
-  const { tables, is_limited: isLimited } = request.data ?? {};
+  const { tables, narrowed, is_limited: isLimited, is_unsold: isUnsold } = request.data ?? {};
   const none = isLimited
     ? "It is in none of this page's bundles."
     : "Nothing is bought with it more than chance explains.";
-  const hasNoBundle = tables?.every(({ kind }) => kind !== "bundle");
+  // A live product that is not sold now may still have a past.
+  const hasTrend = source.timing || !isUnsold;
+  const hasNoBundle = !isUnsold && tables?.every(({ kind }) => kind !== "bundle");
   const about = (answer) =>
     html`<${Coverage} of=${answer} />${answer.sold && html`<p class="sold">${answer.sold}</p>`}`;
   return html`
@@ -24,8 +26,8 @@ function ProductView() {
         <${FindingsTables} tables=${tables ?? []} />
       </div>
       <div class="column side">
-        <${Card} id="trend" title="Its trend"><${Trends} of=${[[[item], []]]} /><//>
-        <${Stories} path="news" title="Its news" step=${4} item=${item} />
+        ${hasTrend && html`<${Card} id="trend" title="Its trend"><${Trends} of=${[[[item], []]]} /><//>`}
+        <${Stories} path="news" title="Its news" step=${4} item=${item} said=${narrowed} />
       </div>
     </div>
     <${RulesView} item=${item} />

@@ -56,8 +56,9 @@ function useRules() {
   return { request, rules, reaching, note, own: own.data?.own ?? {} };
 }
 
-function Filters({ own }) {
-  const box = ([name, { unit, ...attributes }]) => {
+function Filters({ own, names = Object.keys(THRESHOLDS) }) {
+  const box = (name) => {
+    const { unit, ...attributes } = THRESHOLDS[name];
     const onChange = ({ target }) =>
       target.reportValidity() && go({ [name]: target.value, page: "" });
     return html`<${Box}
@@ -79,7 +80,7 @@ function Filters({ own }) {
       value=${state.search}
       onInput=${onInput}
     />
-    ${Object.entries(THRESHOLDS).map(box)}
+    ${names.map(box)}
     <button id="reset" onClick=${() => go(NO_FILTERS)}>Reset</button>
   </div>`;
 }
@@ -98,16 +99,21 @@ function RulesView({ item }) {
     return rules.matching(held, state.search ?? "");
   }, [rules, reaching, item, state.search]);
   const show = () => {
-    const empty = !rules.all.length
-      ? rules.empty
-      : reaching.length
-        ? "No rule has such an item."
-        : "No rule meets these thresholds.";
+    let empty = item ? "It is in no rule at these thresholds." : "No rule meets these thresholds.";
+    if (reaching.length && state.search?.trim()) empty = "No rule has such an item.";
+    if (!rules.all.length) empty = rules.empty;
     return html`
       <${Coverage} of=${rules} />
       ${rows.length ? html`<${RuleTable} rules=${rules} rows=${rows} />` : html`<${Empty}>${empty}<//>`}
     `;
   };
+  if (rules?.itemsets) {
+    const show = () => html`<${Itemsets} of=${rules} item=${item} />`;
+    return html`<${Card} id="rules" title="Itemsets">
+      <${Filters} own=${own} names=${source.timing ? ["confidence"] : []} />
+      <${Answer} request=${request}>${show}<//>
+    <//>`;
+  }
   const isCut = rules && rows.length < rules.all.length;
   const count = rules
     ? `${isCut ? `${whole(rows.length)} of ` : ""}${many(rules.all.length, "rule")}`

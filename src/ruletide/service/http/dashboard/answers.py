@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,14 +23,22 @@ from ruletide.results.dashboard.findings import (
     Sides,
     catalogue_answer,
     findings_answer,
+    items_named,
     product_answer,
 )
 from ruletide.results.dashboard.rules import rules_answer
-from ruletide.results.dashboard.words import Answer, heading, key_of, narrowing_notes, window_name
+from ruletide.results.dashboard.words import (
+    Answer,
+    groups_answer,
+    heading,
+    key_of,
+    narrowing_notes,
+    window_name,
+)
 from ruletide.results.findings_display import format_share
 from ruletide.results.snapshot import Snapshot
 from ruletide.results.text_table import format_items
-from ruletide.service.http.dashboard.windows import OPEN_WINDOW, entry_at, exploring
+from ruletide.service.http.dashboard.windows import OPEN_WINDOW, entry_at, exploring, why_not_kept
 from ruletide.service.http.limits import stop_if_disconnected
 from ruletide.service.http.recommend import CartBody, CartsBody, find_offers
 from ruletide.service.http.snapshot_cache import SnapshotCache
@@ -45,16 +54,27 @@ MAX_BARS = 100
 
 def groups(cache: SnapshotCache) -> Answer:
     """Return the groups of the history and of the open window."""
-    found = {each.group for each in cache.runner.history()}
+    found = Counter[Group]()
+    for each in cache.runner.history():
+        found[each.group] += each.n_baskets
     with suppress(Unavailable), exploring(cache, "now") as explored:
-        found.update(explored.baskets.groups())
-    return {"groups": sorted(filter(None, found)), "is_open": True}
+        for group, n_baskets in explored.baskets.groups().items():
+            found[group] += n_baskets
+    return groups_answer(found) | {"is_open": True}
 
 
 def catalogue(cache: SnapshotCache, group: Group) -> Answer:
-    with exploring(cache) as (baskets, _, is_open):
-        found = catalogue_answer(baskets.item_counts(group), baskets.counts_as())
-    return found | {"is_open": is_open}
+    """Return the items of the baskets at hand, of the open window, and of the latest boundary."""
+    items: list[Item] = []
+    counts_as: dict[Item, list[Item]] = {}
+    for window in ("latest", "now") if cache.closed.latest else ("now",):
+        with exploring(cache, window) as (baskets, _, _):
+            items += baskets.item_counts(group)
+            counts_as |= baskets.counts_as()
+    if not cache.closed.latest and (history := cache.runner.stored_history()):
+        with suppress(NotFoundException):
+            items += items_named(entry_at(history, "latest", group).stored.snapshot())
+    return catalogue_answer(items, counts_as) | {"is_open": True}
 
 
 def findings(cache: SnapshotCache, window: str, group: Group) -> Answer:
@@ -65,27 +85,41 @@ def findings(cache: SnapshotCache, window: str, group: Group) -> Answer:
         if snapshot.findings is not None:
             return findings_answer(snapshot, f"Window {snapshot.sequence}")
     with exploring(cache, window) as (baskets, name, is_open):
-        return findings_answer(baskets.findings(group), name) | {"is_open": is_open}
+        found: Answer = findings_answer(baskets.findings(group), name) | {"is_open": is_open}
+    if window == "latest":
+        found["notes"][:0] = _in_place_of_latest(cache, " To keep findings, start with --findings.")
+    return found
+
+
+def _in_place_of_latest(cache: SnapshotCache, advice: str = "") -> list[str]:
+    """Return a note if the open window has to stand in for the latest one that closed."""
+    if not ((why := why_not_kept(cache)) and (history := cache.runner.history())):
+        return []
+    return [f"This is the open window, and not window {history[-1].sequence}: {why}.{advice}"]
 
 
 def product(cache: SnapshotCache, item: Item, group: Group) -> Answer:
     with exploring(cache) as (baskets, name, is_open):
         summary, count = baskets.summary(group), baskets.item_counts(group).get(item, 0)
         pairs = baskets.pairs(group, item)[item] if count else []
-    found = product_answer(pairs, count, summary.n_baskets)
+    found = product_answer(pairs, count, summary.n_baskets) | {"notes": _in_place_of_latest(cache)}
     return heading(summary, "baskets", name) | found | {"is_open": is_open}
 
 
 def differences(cache: SnapshotCache, group: str) -> Answer:
     with exploring(cache) as (baskets, name, is_open):
         found = stories.comparison_answer(*baskets.differences(group)[:3])
+    found["notes"] = _in_place_of_latest(cache)
     return found | {"coverage": f"{name}. {found['coverage']}"} | _state(cache, is_open)
 
 
 def news(cache: SnapshotCache, group: Group) -> Answer:
     """Return the stories in the history. Without any history of them, test the baskets now."""
     own = [each for each in cache.runner.stored_history() if each.boundary.group == group]
-    if not (own and cache.runner.miner.tracks_changes):
+    tracks_changes = cache.runner.miner.tracks_changes
+    if not tracks_changes and (why := why_not_kept(cache)):
+        return stories.stories_answer("", [], f"{why}; start with --changes") | _state(cache, False)
+    if not (own and tracks_changes):
         with exploring(cache) as (baskets, _, is_open):
             return stories.recent_answer(*baskets.recent_differences(group)) | _state(
                 cache, is_open
@@ -145,6 +179,10 @@ def _why_not_compared(
         return "it has no rules, or the window before has none"
     if max(len(older.rules), len(newer.rules)) > MAX_PATTERNS:
         return "there are too many rules; start with --changes"
+    if any(each.total or (each.narrowed and each.narrowed.top_k) for each in (older, newer)):
+        return "only the best rules were kept; start with --changes"
+    if newer.bounds.overlaps(older.bounds):
+        return "it shares baskets with the window before; start with --changes"
 
     def options(each: Snapshot) -> object:
         has_own_support = each.min_count == query.threshold(each.n_baskets)
@@ -173,6 +211,8 @@ def trend(cache: SnapshotCache, sides: Sides, group: Group) -> Answer:
         points = cache.runner.miner.trend(sides[0], size, **options)
     totals = [each.antecedent_count if sides[1] else each.n_baskets for each in points]
     counts = [each.count for each in points]
+    if not (sides[1] or any(counts)):
+        return {"charts": [], "note": "It is in no basket of the open window.", "is_open": True}
     found = chart(
         sides, f"{step_name(points)} of the open window", step_labels(points), counts, totals
     )

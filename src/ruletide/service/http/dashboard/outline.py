@@ -44,9 +44,11 @@ def _health(status: Status) -> Answer:
         "windows closed": events.boundaries,
         "snapshots unsent": status.unsent_snapshots,
     }
-    times = {"behind the broker": status.lag_seconds, "to mine the last": status.mining_seconds}
+    times = {"behind the source": status.lag_seconds, "to mine the last": status.mining_seconds}
     vitals = [("unknown" if n is None else f"{n:,}", name) for name, n in counts.items()]
     vitals += [(_duration(seconds), name) for name, seconds in times.items()]
+    # A file never knows its backlog, so "unknown" is news only when something is wrong.
+    vitals = [(value, name) for value, name in vitals if problems or value != "unknown"]
     word = format_count(len(problems), "problem") if problems else "Live"
     return {
         "word": "Paused" if status.paused else word,

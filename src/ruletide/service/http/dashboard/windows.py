@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from litestar.exceptions import NotFoundException
 
+from ruletide.miner import Miner
 from ruletide.service.http.snapshot_cache import SnapshotCache
 from ruletide.service.status import HistoryEntry
+from ruletide.windows.recent import compares_windows
 
 if TYPE_CHECKING:
     from ruletide.query.exploration import Exploration
@@ -39,6 +41,17 @@ def exploring(cache: SnapshotCache, window: str = "latest") -> Iterator[Explored
         raise NotFoundException(
             "This window's findings were not kept. To keep every window's, start with --findings."
         )
+
+
+def why_not_kept(cache: SnapshotCache) -> str | None:
+    """Say why the latest tumbling window's baskets are not at hand, if they are not."""
+    miner = cache.runner.miner
+    if cache.closed.latest or not compares_windows(miner.window, None):
+        return None
+    if not isinstance(miner, Miner):
+        return "a cluster keeps no baskets of a closed window"
+    was_restarted = bool(cache.runner.history())
+    return "the baskets of closed windows were not kept over the restart" if was_restarted else None
 
 
 def entry_at(history: Sequence[HistoryEntry], window: str, group: str | None) -> HistoryEntry:
