@@ -136,3 +136,15 @@ def test_items_that_move_together_are_one_story(shift, seed):
     (story,) = (story for snapshot in snapshots for story in snapshot.news)
     assert len(story.items) > 1
     assert {*story.items} <= {*shift.products}
+
+
+def test_a_stretch_too_quiet_to_show_a_difference_does_not_end_a_story():
+    def day(number, n_baskets, n_with_jam):
+        for at in range(n_baskets):
+            items = ["tea", "bun"] + ["jam"] * (at < n_with_jam)
+            yield ruletide.Event(items, time=START + timedelta(number, at))
+
+    days = (1000, 40), (1000, 40), (1000, 5), (400, 8), (1000, 40), (1000, 40)
+    sales = [sale for number, counts in enumerate(days) for sale in day(number, *counts)]
+    kinds = [[story.kind for story in each.news] for each in boundaries(sales, Tumbling("1d"))]
+    assert kinds == [[], [], ["fell"], [], ["ended"]]

@@ -39,7 +39,9 @@ def follow(episode: Episode, comparison: Comparison, bounds: StretchBounds) -> E
     is_old = bounds.cut - episode.start >= _TIME_TO_LAST * earlier
     if not is_old and recent.trials < _MIN_SHARE_OF_TRIALS * peak.trials:
         return episode
-    if not _differs(usual, recent, episode.sign):
+    # A quiet week can't show a difference, so the share must also have come half way back.
+    is_nearer_usual = abs(recent.share - usual.share) <= abs(recent.share - peak.share)
+    if is_nearer_usual and not _differs(usual, recent, episode.sign):
         return replace(episode, end=bounds.high)
     if is_old and not (_differs(before, recent, 1) or _differs(before, recent, -1)):
         lasted = abs(recent.share - usual.share) > abs(peak.share - usual.share) / 3
