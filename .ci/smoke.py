@@ -36,7 +36,11 @@ def check_commands() -> None:
     assert "cake → tea" in command("mine", "sales.csv", "--rules")
     assert "cake → tea" in command("mine", "sales.csv", "--rules", "--workers", 2)
     command("mine", "sales.csv", "--output", "rules.html")
-    assert "plotly.js v" in Path("rules.html").read_text("utf-8")
+    assert "preactHooks" in Path("rules.html").read_text("utf-8")
+
+
+def check_plot() -> None:
+    assert ruletide.mine([["tea", "cake"]] * 9).plot().data
 
 
 def check_time_zones() -> None:
@@ -48,6 +52,7 @@ def check_http() -> None:
     feed = InMemoryRunner(ruletide.Miner())
     feed.miner.add_many([["tea", "cake"]] * 9)
     expected = {
+        "/": "preactHooks",
         "/snapshot": '"antecedent":["cake"]',
         "/recommend?item=cake": '"item":"tea"',
         "/metrics": "# TYPE ruletide_",
@@ -75,6 +80,7 @@ def check_broker(broker: Redis | Rabbit | Kafka, is_sink_too: bool) -> None:
 
 
 check_commands()
+check_plot()
 check_time_zones()
 check_http()
 check_broker(Redis(folder("redis")), is_sink_too=True)
