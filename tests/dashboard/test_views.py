@@ -72,6 +72,22 @@ def test_keys_that_come_all_at_once_are_not_lost(page, show):
     expect(page.locator(".held")).to_have_text(["water", "cake", "tea"])
 
 
+def test_a_link_to_a_window_survives_a_restart_on_the_same_state(page, server, tmp_path):
+    options = {"window": Tumbling(200), "state": tmp_path / "state"}
+    with Runner(block("cake") + block("soup"), **options) as runner:
+        runner.run()
+        server.start(runner)
+        server.open("view=rules")
+        page.select_option("#window", "1")
+        link = page.url
+        page.goto("about:blank")
+    with Runner([], **options) as runner:
+        server.start(runner)
+        page.goto(link)
+        expect(page.locator("#rules tbody")).to_contain_text("cake")
+        expect(page.locator("#window")).to_have_value("1")
+
+
 def test_after_a_restart_the_open_window_is_not_taken_for_the_latest(page, server, tmp_path):
     options = {"window": Tumbling(200), "state": tmp_path / "state"}
     Runner(block("cake"), **options).run()

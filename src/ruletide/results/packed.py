@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
+from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -25,6 +26,8 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 #: About what an array's Python objects take.
 _ARRAY_OVERHEAD_BYTES = 250
+#: How many counts or bytes a fingerprint reads, so that it is quick for any snapshot.
+_FINGERPRINT_LENGTH = 4096
 
 
 class _Description(msgspec.Struct, omit_defaults=True):
@@ -68,6 +71,11 @@ class PackedSnapshot(NamedTuple):
         """Yield the snapshot's JSON in pieces."""
         yield from json_pieces(self.snapshot())
 
+    def fingerprint(self) -> int:
+        """Return a checksum that tells this snapshot from others, and is the same once stored."""
+        counts = self.arrays["rules.trie.count"][:_FINGERPRINT_LENGTH]
+        return crc32(counts.tobytes(), crc32(self.description))
+
     def news(self) -> StoredNews:
         """Return the snapshot's news as its JSON has it, without unpacking the arrays."""
         head = msgspec.json.decode(self.description, type=_Description).head
@@ -98,6 +106,9 @@ class JsonText(NamedTuple):
 
     def pieces(self) -> Iterator[bytes]:
         yield self.text
+
+    def fingerprint(self) -> int:
+        return crc32(self.text[:_FINGERPRINT_LENGTH])
 
     def news(self) -> StoredNews:
         return StoredNews()

@@ -33,14 +33,13 @@ function Content({ groups }) {
     >`;
   }
   if (isWindowKnown() || fixedWindow()) return html`<${View} />`;
-  const { run, windows } = source.outline;
-  const own = windows.find(({ id }) => id === state.window);
+  const own = source.outline.windows.find(({ id }) => id === state.window);
   if (own) {
     const text = `Window ${own.id} was chosen before the process restarted, and may be another now.`;
-    return instead(text, `Show this run's ${own.name}`, { run });
+    return instead(text, `Show this run's ${own.name}`, toWindow(own.id));
   }
   const text = `Window ${state.window} has left the history, or was of an earlier run.`;
-  return instead(text, "Show the latest", { window: "", run: "" });
+  return instead(text, "Show the latest", toWindow(""));
 }
 
 /** Names the tab. If a change of view took the focus away, it goes to the product that was left. */

@@ -1,7 +1,16 @@
 // The menus of the group and the window, and what the window's menu does not choose.
 
-/** A window's number means another window once a process has started afresh, so it has its run. */
-const isChosenWindow = ({ id }) => id === state.window && state.run === source.outline.run;
+/** After a restart, a window's number may mean another window, unless its fingerprint is the same. */
+const isChosenWindow = ({ id, fingerprint }) =>
+  id === state.window &&
+  (state.run === source.outline.run || (fingerprint && fingerprint === state.fingerprint));
+
+/** The choices for "now", for a window's number, or with a blank for the latest. */
+function toWindow(window) {
+  const closed = source.outline.windows.find(({ id }) => id === window);
+  return { window, run: closed && source.outline.run, fingerprint: closed?.fingerprint, page: "" };
+}
+
 const isWindowKnown = () =>
   !state.window ||
   (state.window === "now" && source.timing) ||
@@ -38,8 +47,7 @@ function WindowMenu() {
       <option>${fixed}</option>
     </select>`;
   }
-  const onChange = ({ target: { value } }) =>
-    go({ window: value, run: Number(value) > 0 && source.outline.run, page: "" });
+  const onChange = ({ target }) => go(toWindow(target.value));
   return html`<select
     id="window"
     aria-label="Window"

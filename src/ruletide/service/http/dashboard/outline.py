@@ -16,10 +16,14 @@ from ruletide.windows.window import Window
 def outline_of(runner: RunnerStatusView, run: str) -> Answer:
     """Return the outline. Answers go stale when `boundary` changes, and open ones with `sales`."""
     status, query = runner.status(), runner.miner.query
-    closed = {each.sequence: each for each in runner.history()}
+    closed = {each.boundary.sequence: each for each in runner.stored_history()}
     windows = [
-        {"id": str(each.sequence), "name": window_name(each.sequence, each.end)}
-        for each in reversed(closed.values())
+        {
+            "id": str(sequence),
+            "name": window_name(sequence, entry.boundary.end),
+            "fingerprint": f"{entry.stored.fingerprint():x}",
+        }
+        for sequence, entry in reversed(closed.items())
     ]
     options = crc32(msgspec.json.encode([query.options(), runner.miner.tracks_changes]))
     return {
