@@ -73,7 +73,7 @@ def item_moves(before: StretchTable, after: StretchTable, level: float) -> list[
     p_values = n_tests * test(margins[rows])
     has_moved = (p_values <= level) | (test(FAINT_MARGIN) <= _FAINT_LEVEL)
     evidence = evidence_of_move(sides, visits)
-    excess = new.hits[rows] - old.share[rows] * after.n_lines
+    excess = new.hits[rows] - usual.share[rows] * after.n_lines
     moves = moves_of(keys, signs[rows].tolist(), p_values, evidence, excess)
     return [move._replace(is_faint=move.p_value > level) for move in compress(moves, has_moved)]
 
